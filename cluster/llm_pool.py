@@ -14,7 +14,7 @@ from causal_tasks.llm.gateway import Gateway
 from causal_tasks.llm.local import replay
 from causal_tasks.llm.settings import Llm
 from cluster.connection import on_this_node
-from cluster.ray_worker import get
+from cluster.execution.ray_worker import get
 
 _RETRIES = 5
 _MOST_CALLERS = 10_000

@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     module, function = arguments.handler
     resumes = function in ("run", "tune", "audit", "sync")
-    return guarded(lambda: getattr(import_module(f"{__name__}.{module}"), function)(arguments), resumes)
+    return guarded(lambda: getattr(import_module(f"{__name__}.commands.{module}"), function)(arguments), resumes)
 
 
 def guarded(command: Callable[[], int], resumes: bool = False) -> int:

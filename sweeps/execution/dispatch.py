@@ -14,7 +14,7 @@ from causal_tasks.llm.cache import ReplyCache
 from causal_tasks.llm.dry_run import DryRunChat
 from causal_tasks.llm.local import offline_miss
 from causal_tasks.records import Outcome, TrialRecord
-from cluster.executor import Executor
+from cluster.execution.executor import Executor
 from cluster.task import Failure, Task
 from sweeps.execution.executors import check_room, open_executor
 from sweeps.execution.llm_usage import dry_run

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from causal_tasks.discovery.registry import load_methods
 from causal_tasks.errors import InputError
-from cluster.executor import Executor, ExecutorSettings
-from cluster.local_executor import LocalExecutor
-from cluster.trainer import TrainingOptions
+from cluster.execution.executor import Executor, ExecutorSettings
+from cluster.execution.local_executor import LocalExecutor
+from cluster.training.trainer import TrainingOptions
 from sweeps.execution.llm_usage import account_name
 from sweeps.execution.options import RunOptions
 from sweeps.spec.recipes import content_key
@@ -28,7 +28,7 @@ def open_executor(plan: Plan, folder: Path, options: RunOptions, keeps_work: boo
     )
     if not _needs_ray(plan, options, settings.training):
         return LocalExecutor(settings)
-    from cluster.ray_executor import RayExecutor
+    from cluster.execution.ray_executor import RayExecutor
 
     modules = plug_in_paths({trial.method for trial in plan.trials})
     version = content_key([(str(path), content_hash(path)) for path in modules]) if modules else ""

@@ -54,7 +54,7 @@ def _keep(order: Order, workspace: Workspace, kept: Path) -> None:
 
 
 def _run(order: Order, workspace: Workspace, inputs: Path) -> int:
-    from sweeps.cli.running import run_and_tell
+    from sweeps.cli.commands.running import run_and_tell
     from sweeps.tasks.plan import make_plan
 
     os.environ.update({"MLFLOW_TRACKING_URI": order.mlflow} if order.mlflow else {})
@@ -62,7 +62,7 @@ def _run(order: Order, workspace: Workspace, inputs: Path) -> int:
     spec, options = unpacked_spec(inputs), RunOptions("auto", **order.options)
     if spec.settings.tune is None:
         return run_and_tell(make_plan(spec), options, str(workspace.folder))
-    from sweeps.cli.tuning import tune_and_tell
+    from sweeps.cli.commands.tuning import tune_and_tell
 
     return tune_and_tell(spec, options, str(workspace.folder))
 

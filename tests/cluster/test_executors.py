@@ -8,10 +8,10 @@ from functools import partial
 
 import pytest
 
-from cluster import ray_executor
-from cluster.executor import ExecutorSettings
-from cluster.local_executor import LocalExecutor
-from cluster.ray_executor import RayExecutor
+from cluster.execution import ray_executor
+from cluster.execution.executor import ExecutorSettings
+from cluster.execution.local_executor import LocalExecutor
+from cluster.execution.ray_executor import RayExecutor
 from cluster.resources import WAITING, Resources
 from cluster.software import installed
 from cluster.task import Failure

@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 
 from causal_tasks import InputError
 from causal_tasks.files import space
-from cluster import executor
+from cluster.execution import executor
 from sweeps import load_results, run_sweep, tune
 from sweeps.storage.ledger import Ledger
 from tests.processes import free_port

@@ -13,15 +13,15 @@ from typing import Any
 import ray
 
 from cluster.connection import connect, live_nodes, on_this_node
-from cluster.executor import Executor, ExecutorSettings, Queue
-from cluster.inbox import Inbox
+from cluster.execution.executor import Executor, ExecutorSettings, Queue
+from cluster.execution.inbox import Inbox
+from cluster.execution.ray_errors import cause_of
+from cluster.execution.ray_worker import Setup, WaitingTasks, compute, run_tasks, run_waiting
+from cluster.execution.worker import Batch, Results
 from cluster.llm_pool import LlmPool
-from cluster.ray_errors import cause_of
-from cluster.ray_trainer import RayTrainer, checked_options
-from cluster.ray_worker import Setup, WaitingTasks, compute, run_tasks, run_waiting
 from cluster.resources import Node, Resources
 from cluster.task import Failure, Task
-from cluster.worker import Batch, Results
+from cluster.training.ray_trainer import RayTrainer, checked_options
 
 # Long enough for an autoscaler to start a machine.
 _NODE_SECONDS = 600

@@ -11,7 +11,7 @@ from typing import Any
 
 from causal_tasks.errors import InputError
 from causal_tasks.llm.chat import Blocked
-from cluster.limits import allocating_at_most, exit_after
+from cluster.execution.limits import allocating_at_most, exit_after
 from cluster.task import Failure, Services, Task, TaskError
 
 # By position in the batch: each task's value or `Failure`, and its seconds.

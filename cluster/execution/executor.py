@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.llm.settings import Llm
+from cluster.execution.worker import Batch, Results
 from cluster.resources import WAITING, Node, Resources
 from cluster.task import CRASHES_TO_FAIL, LOSSES_TO_BLOCK, LOST, Failure, Task
-from cluster.trainer import TrainingOptions, TrainingStatus
-from cluster.worker import Batch, Results
+from cluster.training.trainer import TrainingOptions, TrainingStatus
 
 _logger = logging.getLogger(__name__)
 _POLL_SECONDS, _FEW_BATCHES = 0.1, 8

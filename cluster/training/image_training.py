@@ -14,7 +14,7 @@ import ray
 from causal_tasks.dscm.family import Family, Fitted
 from cluster.connection import live_nodes, on_this_node
 from cluster.task import Failure
-from cluster.trainer import Trained, TrainingOptions
+from cluster.training.trainer import Trained, TrainingOptions
 
 _CHECKPOINT = "checkpoint.npz"
 _RECOVERIES, _START_SECONDS = 3, 120

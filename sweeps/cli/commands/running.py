@@ -24,7 +24,7 @@ _ROWS_SHOWN = 60
 def plan(arguments: Namespace) -> int:
     spec, workspace = spec_from(arguments), Workspace.at(arguments.workspace)
     if spec.settings.tune is not None:
-        from sweeps.cli.tuning import write_design
+        from sweeps.cli.commands.tuning import write_design
         from sweeps.tuning.design import Design
 
         write_design(design := Design(spec))

@@ -13,8 +13,8 @@ from causal_tasks.dscm.family import Family, Fitted
 from causal_tasks.llm.chat import Chat
 from cluster import software
 from cluster.connection import Connection
+from cluster.execution.worker import Batch, Results, run_batch, warm_up
 from cluster.task import Failure, Services, Task, TaskError
-from cluster.worker import Batch, Results, run_batch, warm_up
 
 _SERVICE_DIED = Failure("The process of an LLM pool or of the trainer kept dying. Run again.", "blocked")
 

@@ -14,12 +14,12 @@ import ray
 from causal_tasks.dscm.family import Family, Fitted
 from causal_tasks.errors import InputError
 from cluster.connection import Connection, live_nodes
-from cluster.image_training import train_data_parallel
-from cluster.ray_errors import cause_of
-from cluster.ray_worker import prepared
+from cluster.execution.ray_errors import cause_of
+from cluster.execution.ray_worker import prepared
 from cluster.resources import Resources
 from cluster.task import CRASHES_TO_FAIL, LOSSES_TO_BLOCK, LOST, Failure, TaskError
-from cluster.trainer import Trained, Trainer, TrainingOptions, train_within
+from cluster.training.image_training import train_data_parallel
+from cluster.training.trainer import Trained, Trainer, TrainingOptions, train_within
 
 
 def checked_options(

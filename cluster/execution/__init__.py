@@ -1,0 +1,1 @@
+"""Running tasks: the two executors, and what their workers do."""

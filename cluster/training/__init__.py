@@ -1,0 +1,1 @@
+"""Training families for all of a sweep's tasks, on CPUs or GPUs."""

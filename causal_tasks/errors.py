@@ -31,3 +31,10 @@ def suggestion(wrong: str, valid: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     return f"Choose from {quoted(by_folded.values())}." if by_folded else "There are none to choose from."
+
+
+def shortened(text: str, most: int) -> str:
+    """Its start and its end, if it is longer than that, and without what UTF-8 cannot hold."""
+    if len(text) > most:
+        text = f"{text[: most // 2]} [{len(text) - most:,} characters cut] {text[-most // 2 :]}"
+    return text.encode(errors="replace").decode()

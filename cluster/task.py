@@ -9,9 +9,12 @@ from typing import Any, ClassVar, Literal
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.services import train_in_this_process
 from causal_tasks.dscm.family import Trainer
+from causal_tasks.errors import shortened
 from causal_tasks.files.space import is_write_failure
 from causal_tasks.llm.chat import Chat
 from cluster.resources import Resources
+
+_LONGEST_CAUSE, _LONGEST_TRACEBACK = 2000, 20_000
 
 
 class Task(ABC):
@@ -74,6 +77,10 @@ class Failure:
     cause: str
     status: Literal["failed", "timeout", "blocked", "fatal"] = "failed"
     traceback: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "cause", shortened(self.cause, _LONGEST_CAUSE))
+        object.__setattr__(self, "traceback", shortened(self.traceback, _LONGEST_TRACEBACK))
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":

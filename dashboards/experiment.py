@@ -29,9 +29,19 @@ class Experiment:
                 client.restore_experiment(self.id)
         self._present: dict[str, list[tuple[str, Any]]] = {}
         self._open: dict[str, Any] = {}
+        self._read("")
+
+    def read_again(self, identity: str) -> None:
+        """After a write that failed, and may have been carried out in part. Raises if MLflow does not answer."""
+        if self._client.get_experiment(self.id).lifecycle_stage == "deleted":
+            self._client.restore_experiment(self.id)
+        self._present.pop(identity, None)
+        self._read(f"tags.`{_CONTENT_TAG}` LIKE '{identity}/%'")
+
+    def _read(self, condition: str) -> None:
         page = None
         while page is None or page.token:
-            page = client.search_runs([self.id], max_results=1000, page_token=page and page.token)
+            page = self._client.search_runs([self.id], condition, max_results=1000, page_token=page and page.token)
             for run in page:
                 identity, _, revision = run.data.tags.get(_CONTENT_TAG, "").partition("/")
                 self._present.setdefault(identity, []).append((revision, run.info))
@@ -83,7 +93,7 @@ def _name(name: str) -> str:
 
 
 def _value(value: object) -> str:
-    text = str(value)
+    text = str(value).replace("\0", " ").encode(errors="replace").decode()
     return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 6]} [cut]"
 
 

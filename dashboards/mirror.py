@@ -12,7 +12,7 @@ from dashboards.tracking import Tracking, without_credentials
 
 # A run is made only when its turn comes, so that a long backlog is small.
 LazyRun = Callable[[], Run]
-_LONGEST_PAUSE_SECONDS = 15
+_LONGEST_PAUSE_SECONDS, _REFUSED_PAUSE_SECONDS = 15, 30
 _LAST_ATTEMPTS = 3
 _logger = logging.getLogger(__name__)
 
@@ -20,19 +20,23 @@ _logger = logging.getLogger(__name__)
 class Mirror:
     """Trials go to the experiment `name`, and the rest, ahead of them, to `name/PART`.
 
-    It keeps trying through an outage, and gives up only after `close`. `error` is set while its last attempt failed.
+    It keeps trying through an outage, and gives up only after `close`. `error` is set during one. A run that fails
+    while MLflow answers is set aside, with its cause in `refusal`, and tried again when the others are done.
     """
 
     def __init__(self, tracking: Tracking, name: str) -> None:
         self._tracking, self._name = tracking, name
         self._parts: deque[tuple[str, LazyRun]] = deque()
         self._trials: deque[tuple[str, LazyRun]] = deque()
+        self._refused: list[tuple[str, LazyRun]] = []
+        self._last_refusal = 0.0
         self._closed, self._abandoned, self._held_until = threading.Event(), False, 0.0
         self._thread = threading.Thread(target=self._copy, name="mlflow-mirror", daemon=True)
         self._experiments: dict[str, Any] = {}
         self._client: Any = None
         self.experiment_ids: dict[str, str] = {}
         self.error: str | None = None
+        self.refusal: str | None = None
         self.written = 0
 
     def start(self) -> None:
@@ -51,7 +55,7 @@ class Mirror:
 
     @property
     def backlog(self) -> int:
-        return len(self._parts) + len(self._trials)
+        return len(self._parts) + len(self._trials) + len(self._refused)
 
     def close(self) -> None:
         """Say that no more runs will come."""
@@ -70,21 +74,28 @@ class Mirror:
             self.wait(2)
 
     def _copy(self) -> None:
-        failures, attempts_left = 0, _LAST_ATTEMPTS
-        while not self._abandoned and attempts_left and (not self._closed.is_set() or self.backlog):
-            if not self._closed.is_set() and time.monotonic() < self._held_until:
+        failures, attempts_left, rounds_left = 0, _LAST_ATTEMPTS, _LAST_ATTEMPTS
+        while not self._abandoned and attempts_left:
+            is_closed, queue = self._closed.is_set(), self._parts or self._trials
+            if is_closed and not queue and not (self._refused and rounds_left):
+                return
+            if not is_closed and time.monotonic() < self._held_until:
                 self._closed.wait(0.2)
                 continue
             try:
                 self._client = self._client or self._tracking.client()
-                if not self.backlog:
+                if queue:
+                    self._write_next(queue)
+                    failures, attempts_left, self.error = 0, _LAST_ATTEMPTS, None
+                elif self._refused and (is_closed or time.monotonic() - self._last_refusal > _REFUSED_PAUSE_SECONDS):
+                    rounds_left -= is_closed
+                    time.sleep(0.3)
+                    self._trials.extend(self._refused)
+                    self._refused = []
+                else:
                     self._closed.wait(0.05)
-                    continue
-                self._write_next(self._parts or self._trials)
-                failures, attempts_left, self.error = 0, _LAST_ATTEMPTS, None
             except Exception as error:
-                self.error = without_credentials(f"{type(error).__name__}: {error}").splitlines()[0][:300]
-                _logger.info("Copying to MLflow failed: %s", self.error)
+                self.error = _told(error)
                 # A request that failed may still have been carried out, so what MLflow holds is read again.
                 self._experiments.clear()
                 failures += 1
@@ -93,19 +104,33 @@ class Mirror:
                     time.sleep(0.3)
 
     def _write_next(self, queue: deque[tuple[str, LazyRun]]) -> None:
+        """Raises only if MLflow does not answer."""
         from dashboards.experiment import Experiment
 
         name, make = queue[0]
         if name not in self._experiments:
             self._experiments[name] = Experiment(self._client, name, self._tracking.artifact_location())
             self.experiment_ids[name] = self._experiments[name].id
-        run = make()
+        run, experiment = None, self._experiments[name]
         try:
-            self._experiments[name].write(run)
+            experiment.write(run := make())
             self.written += 1
-        except Exception:
-            # To the back, lest one run that MLflow refuses hold up the rest. A trial's last run repeats its steps.
-            queue.extend([] if run.status == RUNNING else [queue[0]])
-            raise
+        except Exception as error:
+            # A trial's last run repeats its steps.
+            again = [] if run and run.status == RUNNING else [queue[0]]
+            try:
+                if run:
+                    experiment.read_again(run.identity)
+            except Exception:
+                queue.extend(again)
+                raise
+            self._refused += again
+            self.refusal, self._last_refusal = f"{run.name[:80] if run else name}: {_told(error)}", time.monotonic()
         finally:
             queue.popleft()
+
+
+def _told(error: Exception) -> str:
+    text = without_credentials(f"{type(error).__name__}: {error}"[:2000]).splitlines()[0][:300]
+    _logger.info("Copying to MLflow failed: %s", text)
+    return text

@@ -54,7 +54,10 @@ def trial_run(
             return {"error.txt": f"{outcome.error}\n\n{outcome.traceback}"}
         if outcome.graph is None:
             return {"transcript.txt": transcript_text(transcript())}
-        chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
+        # Earlier releases stored a method's probabilities unchecked.
+        nodes = set(outcome.graph.nodes)
+        sound = {(a, b): p for a, b, p in outcome.probabilities or () if a != b and {a, b} <= nodes and 0 <= p <= 1}
+        chances = None if outcome.probabilities is None else sound
         texts = {
             "edges.csv": edge_list_csv(outcome.graph, chances),
             "graph.svg": graph_svg(outcome.graph, truth(), name),

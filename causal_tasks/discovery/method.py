@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from causal_tasks.data.checks import check_is_continuous
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.result_checks import checked_files, checked_metrics
 from causal_tasks.discovery.services import Iteration, Services
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.independence import make_test
@@ -63,6 +64,10 @@ class MethodParameters(Parameters):
     def check_prior(self, prior: Prior) -> None:
         """Raise `InputError` for a prior that these settings cannot honour."""
 
+    def revision(self, dataset: Dataset) -> str:
+        """Joins `Method.version` in a trial's key, for a correction that touches only some settings or data."""
+        return ""
+
     def shared_work(self) -> str:
         """Trials on one data set that give the same label here run on one worker, in one context."""
         return ""
@@ -86,13 +91,13 @@ class Result:
 
     Args:
         graph: Over the data's columns.
-        probabilities: By (cause, effect).
+        probabilities: By (cause, effect), each from 0 to 1.
         metrics: They become result columns, but never replace a score.
         disagreements: Where the graph and the prior differ.
         bidirectional: Pairs that may cause each other.
         confounders: Each as (a, b, a common cause outside the data).
         steps: The figures of each iteration.
-        files: By relative path.
+        files: Bytes or text, by relative path.
         transcript: An LLM's prompts and replies.
         notes: Sentences for the user, on what the method saw in the data and did about it.
 
@@ -159,11 +164,12 @@ class Context:
 
     def report_step(self, **metrics: float) -> None:
         """Record the figures of one iteration."""
-        self.steps.append({name: float(value) for name, value in metrics.items()})
+        self.steps.append({name: float(value) for name, value in checked_metrics(metrics).items()})
 
     def report_iteration(self, graph: Graph, metrics: Mapping[str, float], files: Mapping[str, bytes]) -> None:
         """Record a step that has a graph. A sweep scores it, and shows it while the trial runs."""
-        iteration = self.services.on_iteration(Iteration(len(self.steps), graph, metrics, files))
+        checked = Iteration(len(self.steps), graph, checked_metrics(metrics), checked_files(files))
+        iteration = self.services.on_iteration(checked)
         self.report_step(**{"predicted_edges": len(graph.edges), **iteration.metrics})
         self.files |= iteration.paths()
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from causal_tasks.discovery.method import Method
+from causal_tasks.discovery.own_modules import own_modules
 from causal_tasks.errors import InputError, suggestion
 
 BUILTIN_METHODS = {
@@ -56,7 +57,15 @@ def load_methods(names: Iterable[str], folder: str) -> None:
 
 
 def method_version(name: str) -> str:
-    """What names this method's behaviour in a trial's key. A user's own changes with its module's source."""
-    version = str(find_method(name).version)
-    source = None if name in BUILTIN_METHODS else getattr(sys.modules[name.partition(":")[0]], "__file__", None)
-    return f"{version}-{hashlib.sha256(Path(source).read_bytes()).hexdigest()}" if source else version
+    """What names this method's behaviour in a trial's key. A user's own changes with its source, and its imports'."""
+    version, module = str(find_method(name).version), name.partition(":")[0]
+    if name in BUILTIN_METHODS:
+        return version
+    sources = own_modules(module)
+    # A notebook's `__main__` has no file, and a script's cannot be found by name.
+    own = sources.pop(module, None) or getattr(sys.modules[module], "__file__", None)
+    digest = hashlib.sha256(Path(own).read_bytes() if own else b"")
+    for imported, path in sorted(sources.items()):
+        if source := path.read_bytes():
+            digest.update(f"\0{imported}\0".encode() + source)
+    return f"{version}-{digest.hexdigest()}" if own else version

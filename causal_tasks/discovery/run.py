@@ -18,15 +18,16 @@ from causal_tasks.data.variables import Variables
 from causal_tasks.discovery.bootstrap import bootstrap
 from causal_tasks.discovery.method import Context, Method, MethodParameters, Result
 from causal_tasks.discovery.registry import find_method
+from causal_tasks.discovery.result_checks import checked_files, checked_result
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.names import canonical_order
 from causal_tasks.parameters import validate
 from causal_tasks.priors.files import read_prior
-from causal_tasks.priors.prior import Belief, Prior
+from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
 
-PriorLike = Prior | str | os.PathLike[str] | Iterable[Sequence[Any]]
+PriorLike = Prior | str | os.PathLike[str] | Mapping[Pair, Any] | Iterable[Sequence[Any]]
 
 
 def discover(
@@ -45,7 +46,8 @@ def discover(
     Args:
         frame: One row for each observation.
         method: A built-in method's name, or `module:name` for your own.
-        prior: A `Prior`, the path of a prior file, or rows of `(cause, effect[, probability[, constraint]])`.
+        prior: A `Prior`, the path of a prior file, rows of `(cause, effect[, probability[, constraint]])`, or a
+            mapping of `(cause, effect)` to probability.
         seed: For all that is random.
         exclude: Columns to leave out.
         missing: `error`, `drop` or `impute`.
@@ -138,9 +140,8 @@ def _run_once(method: Method, prior: Prior | None, parameters: MethodParameters,
     result = method.run(context.dataset, prior, parameters, context)
     if not isinstance(result, Result):
         raise TypeError(f"A method must return a causal_tasks.Result, got {type(result).__name__}.")
-    if set(result.graph.nodes) != set(context.dataset.variables):
-        raise ValueError("A method's graph must have the data's columns as its nodes.")
-    return replace(result, steps=tuple(context.steps), files={**context.files, **result.files})
+    result = checked_result(result, context.dataset.variables)
+    return replace(result, steps=tuple(context.steps), files=checked_files({**context.files, **result.files}))
 
 
 @cache
@@ -154,8 +155,5 @@ def _as_prior(prior: PriorLike) -> Prior:
         return prior
     if isinstance(prior, str | os.PathLike):
         return read_prior(Path(prior))
-    rows = list(prior)
-    for row in rows:
-        if not isinstance(row, tuple | list) or not 2 <= len(row) <= 4:
-            raise InputError(f"A prior's rows must be (cause, effect[, probability[, constraint]]), got {row!r}.")
-    return Prior(tuple(Belief(str(cause), str(effect), *rest) for cause, effect, *rest in rows))
+    beliefs: Any = prior
+    return Prior(beliefs.to_dict() if isinstance(prior, pd.Series) else beliefs)

@@ -1,10 +1,12 @@
 """The one type for beliefs about edges."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Annotated, Any, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from causal_tasks.errors import InputError
@@ -51,7 +53,8 @@ class Prior:
     """Beliefs about ordered pairs; a pair that is not listed has probability 0. They may form cycles.
 
     Args:
-        beliefs: Each as `(cause, effect[, probability[, constraint]])`. A probability of None means unknown.
+        beliefs: Each as `(cause, effect[, probability[, constraint]])`, or a mapping of `(cause, effect)` to
+            probability. A probability of None means unknown.
         origin: Where it comes from.
         opinions: An LLM's answers in full, where it gave probabilities.
 
@@ -69,12 +72,12 @@ class Prior:
 
     def __post_init__(self) -> None:
         by_pair: dict[Pair, Belief] = {}
-        for belief in (Belief(*given) for given in self.beliefs):
+        for belief in _beliefs(self.beliefs):
             cause, effect, probability, constraint = belief
             edge = f"{cause!r} --> {effect!r}"
             if cause == effect:
                 raise InputError(f"The prior joins {cause!r} to itself. Remove that edge.")
-            if probability is not None and not 0 <= probability <= 1:
+            if probability is not None and not (isinstance(probability, Real | np.bool_) and 0 <= probability <= 1):
                 raise InputError(f"A probability must be from 0 to 1, got {probability} for {edge}.")
             if constraint not in (None, "required", "forbidden"):
                 raise InputError(f"A constraint must be 'required' or 'forbidden', got {constraint!r} for {edge}.")
@@ -114,3 +117,25 @@ class Prior:
             return tuple(each._replace(cause=spelt(each.cause), effect=spelt(each.effect)) for each in kept)
 
         return Prior(respelt(self.beliefs), self.origin, self.opinions and respelt(self.opinions))
+
+
+def _beliefs(given: Any) -> Iterator[Belief]:
+    """Iterating over a mapping would give its pairs alone, and so make each of them certain."""
+    for row in given.items() if isinstance(given, Mapping) else given:
+        match row:
+            case [[cause, effect], Mapping() as attributes]:
+                # The edges of a networkx graph.
+                if "weight" in attributes and "probability" not in attributes:
+                    raise InputError("The prior's edges have a `weight`. Rename it `probability`, or remove it.")
+                yield Belief(str(cause), str(effect), attributes.get("probability", 1.0))
+            case [[cause, effect], "required" | "forbidden" as constraint]:
+                yield Belief(str(cause), str(effect), 1.0, constraint)
+            case [[cause, effect], probability]:
+                yield Belief(str(cause), str(effect), probability)
+            case [cause, effect, *rest] if len(rest) <= 2 and not isinstance(given, Mapping):
+                yield Belief(str(cause), str(effect), *rest)
+            case _:
+                raise InputError(
+                    "A prior's rows must be (cause, effect[, probability[, constraint]]), or it must map "
+                    f"(cause, effect) to a probability; got {row!r}."
+                )

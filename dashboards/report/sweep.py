@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.priors.prior import Prior
 from causal_tasks.records import TrialRecord
 from dashboards.runs import Run
 from dashboards.summary import Summary, is_about_data, short_name, summarise, telling_columns
@@ -62,9 +63,10 @@ class Cell(Summary):
 
 @dataclass(frozen=True)
 class Sweep:
-    """`truth` and `file` take a trial's key. `details` are what the sweep was registered with.
+    """`truth`, `file` and `constraints` take a trial's key; the last gives the hard part of its prior, if it has one.
 
-    `tables` has the content hash of each real data set. For a search, `records` are those of its final test.
+    `details` are what the sweep was registered with. `tables` has the content hash of each real data set.
+    For a search, `records` are those of its final test.
     """
 
     name: str
@@ -77,6 +79,7 @@ class Sweep:
     tuning_runs: Sequence[Run] = ()
     is_search: bool = False
     is_running: bool = False
+    constraints: Callable[[str], Prior | None] = lambda key: None
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from causal_tasks.discovery.registry import load_methods
+from causal_tasks.discovery.registry import load_methods, method_version
 from causal_tasks.errors import InputError
 from cluster.execution.executor import Executor, ExecutorSettings
 from cluster.execution.local_executor import LocalExecutor
@@ -30,8 +30,9 @@ def open_executor(plan: Plan, folder: Path, options: RunOptions, keeps_work: boo
         return LocalExecutor(settings)
     from cluster.execution.ray_executor import RayExecutor
 
-    modules = plug_in_paths({trial.method for trial in plan.trials})
-    version = content_key([(str(path), content_hash(path)) for path in modules]) if modules else ""
+    modules = plug_in_paths(methods := {trial.method for trial in plan.trials})
+    versions = sorted(method_version(name) for name in methods if ":" in name)
+    version = content_key(versions, [(str(path), content_hash(path)) for path in modules]) if modules else ""
     return RayExecutor(settings, options.address, modules, version, plan.spec.settings.limits.wait_for_nodes)
 
 

@@ -95,6 +95,8 @@ class Tracker(AbstractContextManager["Tracker"]):
             if mirror.backlog >= _BACKLOG_SHOWN and written:
                 note += f", {time_left(started, written, mirror.backlog)} (Ctrl-C leaves them for `sync`)"
             progress.note(note)
+        if mirror.backlog and not mirror.error:
+            return f"{mirror.backlog:,} runs could not be copied to MLflow ({mirror.refusal}). The results are safe."
         return f"MLflow is {mirror.backlog:,} runs behind ({mirror.error}). {CATCH_UP}" if mirror.backlog else None
 
     def _trial_run(self, key: str) -> Run:

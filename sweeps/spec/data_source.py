@@ -1,13 +1,14 @@
 """A data set of a spec, once it has been read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from causal_tasks.data.dataset import Dataset, rows_held_out
 from causal_tasks.data.variables import Variables
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, suggestion
+from causal_tasks.files.yaml_files import locate
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.llm.topic import Topic, topic_of
@@ -30,6 +31,13 @@ class DataSource:
     variables: Variables = field(default_factory=Variables)
     # A table's file, as the spec writes it.
     path: str | None = None
+    # Its name with a number, if others that it differs from only in a column have that name too.
+    numbered_name: str = ""
+
+    @property
+    def names(self) -> set[str]:
+        """What `only` may call it."""
+        return {self.name, self.graph_name, self.numbered_name} - {""}
 
     @property
     def table(self) -> Dataset | None:
@@ -66,3 +74,11 @@ class DataSource:
     def _recipe_with(self, **changes: Any) -> DataRecipe:
         """A copy would keep the old key."""
         return DataRecipe(**{name: getattr(self.recipe, name) for name in DataRecipe.model_fields} | changes)
+
+
+def check_only(entry: Mapping[str, Any], only: Iterable[str] | None, sources: Iterable[DataSource]) -> None:
+    """Raise `InputError` if an entry's `only` names a data set that the spec lacks."""
+    names = sorted({name for source in sources for name in source.names})
+    for wanted in (name for name in only or () if name not in names):
+        hint = suggestion(wanted, names)
+        raise InputError(f"{locate(entry, 'only')}{wanted!r} is not one of the spec's data sets. {hint}")

@@ -1,6 +1,6 @@
 """The `datasets` of a spec, read and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import Annotated, Any
@@ -22,6 +22,7 @@ from causal_tasks.parameters import Parameters, Text, validate
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import expand_section
+from sweeps.spec.labels import Named, told_apart
 from sweeps.spec.recipes import DataRecipe, ScmRows, content_key
 from sweeps.spec.table_folders import TableFiles, tables_in
 
@@ -77,13 +78,13 @@ class _Reader:
     def _variables(self, path: str | None) -> Variables:
         return Variables() if path is None else read_variables(self._spec.path(path))
 
-    def sources(self, entry: Mapping[str, Any]) -> list[DataSource]:
+    def members(self, entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+        """The entry itself, or one for each table of its folder."""
         if "tables" not in entry:
-            return [self._source(entry)]
+            return [entry]
         folder = validate(TablesEntry, entry, "a folder of tables").tables
         with blame(entry, "tables"):
-            members = [self._member(entry, files) for files in tables_in(self._spec, folder)]
-        return list(map(self._table, members))
+            return [self._member(entry, files) for files in tables_in(self._spec, folder)]
 
     def _member(self, entry: Mapping[str, Any], files: TableFiles) -> Mapping[str, Any]:
         """One table's own entry. Columns that its graph does not list, such as dates, are no variables."""
@@ -94,7 +95,7 @@ class _Reader:
         shared = {key: value for key, value in entry.items() if key != "tables"}
         return with_items(entry, {**shared, **vars(files), "exclude": exclude})
 
-    def _source(self, entry: Mapping[str, Any]) -> DataSource:
+    def source(self, entry: Mapping[str, Any]) -> DataSource:
         if "table" in entry and "simulate" in entry:
             raise InputError(f"{locate(entry)}a data set is either a `table` or simulated. Remove one of the two keys.")
         needs = "a data set needs a `table`, a folder of `tables`, an `scm`, or a `graph` with `simulate: {}`."
@@ -166,15 +167,28 @@ class _Reader:
 
 
 def data_sources(spec: Spec, entries: list[Any]) -> list[DataSource]:
-    """Each distinct cell once. Different data that would carry the same labels are numbered, so none are pooled."""
-    reader = _Reader(spec)
-    contents_by_label: dict[str, list[str]] = {}
-    sources = []
-    example = "{graph: asia, simulate: {rows: 1000}}"
+    """Each distinct cell once. Different data that would carry the same labels get columns that name their files."""
+    reader, example = _Reader(spec), "{graph: asia, simulate: {rows: 1000}}"
     cells = (entry_mapping(entry, "datasets", example, spec.document) for entry in expand_section(entries))
-    for source in (source for cell in cells for source in reader.sources(cell)):
-        contents = contents_by_label.setdefault(content_key(source.name, source.parameters), [])
-        if (content := content_key(source.recipe.key, source.variables.model_dump())) not in contents:
-            contents.append(content)
-            sources.append(source if len(contents) == 1 else replace(source, name=f"{source.name} ({len(contents)})"))
-    return sources
+    read = [(reader.source(entry), _files(entry)) for cell in cells for entry in reader.members(cell)]
+    named = [
+        Named(content_key(each.name, each.parameters), content_key(each.recipe.key, each.variables.model_dump()), files)
+        for each, files in read
+    ]
+    sources: dict[Hashable, DataSource] = {}
+    for (source, _), (label, content, _), (suffix, columns) in zip(read, named, told_apart(named), strict=True):
+        # One table with two files of variables is still that table, but two tables need two names.
+        is_same_file = columns.keys().isdisjoint(("table.path", "graph.path"))
+        name, numbered = source.name + suffix * (not is_same_file), source.name + suffix
+        parameters = {**source.parameters, **{column: path for column, path in columns.items() if path}}
+        sources.setdefault((label, content), replace(source, name=name, parameters=parameters, numbered_name=numbered))
+    return list(sources.values())
+
+
+def _files(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that it names, as result columns."""
+    written = {key: as_written(entry.get(key)) for key in ("table", "graph", "variables")}
+    if "table" not in entry:
+        return {"graph.path": written["graph"], "simulate.variables": written["variables"]}
+    images = dotted("table.images", entry.get("images", {}))
+    return {"table.path": written["table"], "table.variables": written["variables"], **images}

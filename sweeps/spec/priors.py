@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from causal_tasks.errors import InputError, quoted, suggestion
 from causal_tasks.files.yaml_files import locate, with_items
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import validate
-from sweeps.spec.data_source import DataSource
+from sweeps.spec.data_source import DataSource, check_only
 from sweeps.spec.document import Spec, dotted, entry_mapping, require_key
 from sweeps.spec.grid import expand
 from sweeps.spec.prior_kinds import SOURCES, Entry, Inputs, Variant
@@ -40,7 +39,7 @@ class PriorSource:
         return f"embedder {self.variant.embedder.model}" if self.variant.embedder else ""
 
     def is_for(self, data: DataSource) -> bool:
-        is_listed = self.settings.only is None or not {data.name, data.graph_name}.isdisjoint(self.settings.only)
+        is_listed = self.settings.only is None or not data.names.isdisjoint(self.settings.only)
         return is_listed and self.variant.is_for(data)
 
     def fitted_to(self, data: DataSource) -> PriorRecipe:
@@ -60,9 +59,8 @@ class PriorSource:
 
 
 def prior_sources(spec: Spec, data: Sequence[DataSource], llms: Mapping[str, Llm]) -> dict[str, list[PriorSource]]:
-    data_names = {name for source in data for name in (source.name, source.graph_name) if name}
-    cells = partial(_cells, Inputs(spec, llms, data), data_names)
-    return {name: list(cells(name, grid)) for name, grid in spec.settings.priors.items()}
+    inputs = Inputs(spec, llms, data)
+    return {name: list(_cells(inputs, name, grid)) for name, grid in spec.settings.priors.items()}
 
 
 def asked_prior(spec: Spec, llms: Mapping[str, Llm], entry: Mapping[str, Any]) -> PriorSource:
@@ -71,16 +69,13 @@ def asked_prior(spec: Spec, llms: Mapping[str, Llm], entry: Mapping[str, Any]) -
     return PriorSource("", entry, settings, *settings.variants(entry, Inputs(spec, llms)))
 
 
-def _cells(inputs: Inputs, data_names: set[str], name: str, grid: Any) -> Iterator[PriorSource]:
+def _cells(inputs: Inputs, name: str, grid: Any) -> Iterator[PriorSource]:
     for cell in expand(grid):
         entry = entry_mapping(cell, "priors", "NAME: {source: bundled}", inputs.spec.document)
         require_key(entry, ["source"], f"the prior {name!r} needs a `source`: one of {quoted(SOURCES)}.")
         if (kind := str(entry["source"])) not in SOURCES:
             raise InputError(f"{locate(entry, 'source')}unknown source {kind!r}. {suggestion(kind, SOURCES)}")
         settings = validate(SOURCES[kind], entry, f"the prior {name!r}")
-        for wanted in settings.only or ():
-            if wanted not in data_names:
-                hint = suggestion(wanted, sorted(data_names))
-                raise InputError(f"{locate(entry, 'only')}{wanted!r} is not one of the spec's data sets. {hint}")
+        check_only(entry, settings.only, inputs.data)
         for variant in settings.variants(entry, inputs):
             yield PriorSource(name, entry, settings, variant)

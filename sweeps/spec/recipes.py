@@ -91,3 +91,8 @@ class PriorRecipe(Recipe):
         prior = self.fixed if self.expert is None or truth is None else self.expert.draw(truth, seed)
         prior = asked.prior if asked else prior
         return prior.forbidding(self.forbidden) if prior and self.forbidden else prior
+
+    def constraints(self) -> Prior:
+        """Its required and forbidden edges, which no seed or LLM changes."""
+        prior = (self.fixed or Prior(())).forbidding(self.forbidden or ())
+        return Prior(tuple(belief for belief in prior.beliefs if belief.constraint))

@@ -14,6 +14,7 @@ from dashboards.tracking import Tracking
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import results_frame
 from sweeps.storage.workspace import Workspace, folder_name
+from sweeps.tasks.discovery import DiscoveryTrial
 
 
 def read_sweep(name: str, workspace: Workspace) -> Sweep:
@@ -27,6 +28,7 @@ def read_sweep(name: str, workspace: Workspace) -> Sweep:
             records, trials = (ledger.records(test), [*trials, *ledger.trials(test)]) if is_tested else ([], trials)
         tuning_runs = ledger.tuning_runs(name)
     recipes = {trial.key: trial.data for trial in trials}
+    priors = {trial.key: trial.prior for trial in trials if isinstance(trial, DiscoveryTrial) and trial.prior}
 
     def file(key: str, file_name: str) -> bytes | None:
         return path.read_bytes() if (path := workspace.files_folder(key) / file_name).is_file() else None
@@ -34,7 +36,14 @@ def read_sweep(name: str, workspace: Workspace) -> Sweep:
     tables = {trial.labels.dataset: trial.data.table for trial in trials if trial.data.table}
     is_running = workspace.has_writer() and names[-1].partition("/")[0] == name.partition("/")[0]
     rest = text, details, tables, tuning_runs, is_search, is_running
-    return Sweep(name, records, lambda key: recipes[key].truth(), file, *rest)
+    return Sweep(
+        name,
+        records,
+        lambda key: recipes[key].truth(),
+        file,
+        *rest,
+        lambda key: priors[key].constraints() if key in priors else None,
+    )
 
 
 def write_report(name: str, workspace: Workspace, folder: Path | None) -> tuple[Path, str | None]:
@@ -54,4 +63,4 @@ def _log(name: str, files: Mapping[str, bytes], workspace: Workspace) -> str | N
     mirror.close()
     mirror.start()
     mirror.wait(None)
-    return f"MLflow did not take the report ({mirror.error})." if mirror.backlog else None
+    return f"MLflow did not take the report ({mirror.error or mirror.refusal})." if mirror.backlog else None

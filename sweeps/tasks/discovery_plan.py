@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -21,6 +22,7 @@ from causal_tasks.records import Labels
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import MAX_TRIALS, check_size, expand_section
+from sweeps.spec.labels import distinct_key
 from sweeps.spec.llms import llm_columns, llms_named
 from sweeps.spec.priors import PriorSource, asked_prior, prior_sources
 from sweeps.spec.recipes import KEY_FORMAT, PriorRecipe, content_key
@@ -123,7 +125,7 @@ class Planner:
         check_size(len(sources) * len(cells))
         configured = [(source, self._configurations(source, cells)) for source in sources]
         check_size(sum(len(seeds) if each.is_random else 1 for _, found in configured for each in found))
-        trials, keys = [], set()
+        trials, seen = [], Counter[str]()
         for source, configurations in configured:
             for position, seed in enumerate(seeds):
                 data = source.for_seed(seed)
@@ -132,10 +134,7 @@ class Planner:
                         continue
                     labels = Labels(source.name, seed, each.method, each.prior_name, each.columns)
                     key = content_key(each.key, data.key, seed if each.is_random else None)
-                    # The same work under two names keeps a row, and an MLflow run, for each.
-                    if key in keys and not repeat:
-                        key = content_key(key, labels.configuration_key())
-                    keys.add(key)
+                    key = key if repeat else distinct_key(key, seen)
                     work = sys.intern(each.shared_work and f"{data.key} {each.shared_work}")
                     trials.append(
                         DiscoveryTrial(key=key, labels=labels, data=data, seed=seed, shared_work=work, **each.details)
@@ -177,7 +176,7 @@ class Planner:
         method_columns = dotted("method", {**values, "oracle": method.oracle or None})
         columns = {**source.parameters, **method_columns, **prior_columns, **cell.columns}
         settings = {name: value for name, value in values.items() if value is not None}
-        version = self._version(cell.name)
+        version = self._version(cell.name) + parameters.revision(source.sample)
         key = content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior and prior.key)
         key = content_key(key, consultation.model_dump(mode="json", exclude_none=True)) if consultation else key
         is_random = bool(source.is_random or parameters.is_random() or parameters.bootstrap or (prior and prior.expert))

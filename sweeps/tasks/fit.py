@@ -1,6 +1,8 @@
 """One fit of a graph, and the `fits` of a spec. It only waits for its families, which others train."""
 
+import json
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -28,9 +30,10 @@ from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.records import Labels, Outcome
 from cluster.resources import Resources
 from cluster.task import Services
-from sweeps.spec.data_source import DataSource
+from sweeps.spec.data_source import DataSource, check_only
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping
 from sweeps.spec.grid import check_size, expand_section, is_literal, section_size
+from sweeps.spec.labels import Named, distinct_key, told_apart
 from sweeps.spec.recipes import KEY_FORMAT, content_key
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.discovery_plan import Planner
@@ -113,12 +116,9 @@ def fit_trials(planner: Planner) -> list[Trial]:
     entries, seeds = [_with_literals(entry) for entry in spec.settings.fits], spec.settings.seeds
     check_size(section_size(entries) * len(sources) * len(seeds))
     cells = [_Cell(spec, entry_mapping(e, "fits", "{graph: truth}", spec.document)) for e in expand_section(entries)]
-    data_names = sorted({name for source in sources for name in (source.name, source.graph_name) if name})
     for cell in cells:
-        for wanted in set(cell.only or ()) - set(data_names):
-            hint = suggestion(wanted, data_names)
-            raise InputError(f"{locate(cell.entry, 'only')}{wanted!r} is not one of the spec's data sets. {hint}")
-    trials: dict[str, Trial] = {}
+        check_only(cell.entry, cell.only, sources)
+    trials, seen = list[Trial](), Counter[str]()
     waits = Resources(cpus=0, seconds=spec.settings.limits.trial_seconds)
     for source in sources:
         tasks = _tasks([cell for cell in cells if cell.is_for(source)], source)
@@ -127,12 +127,9 @@ def fit_trials(planner: Planner) -> list[Trial]:
             for columns, parameters in tasks:
                 labels = Labels(source.name, seed, METHOD, "", columns)
                 key = content_key(FitTrial.kind, DSCM_VERSION, KEY_FORMAT, parameters, data.key, seed)
-                # The same work under two names keeps a row for each.
-                key = content_key(key, labels.configuration_key()) if key in trials else key
-                trials[key] = FitTrial(
-                    key=key, labels=labels, data=data, method=METHOD, parameters=parameters, seed=seed, resources=waits
-                )
-    return list(trials.values())
+                given: Any = {"method": METHOD, "parameters": parameters, "resources": waits}
+                trials.append(FitTrial(key=distinct_key(key, seen), labels=labels, data=data, seed=seed, **given))
+    return trials
 
 
 def _with_literals(entry: Any) -> Any:
@@ -161,11 +158,12 @@ class _Cell:
         if graph and graph != _TRUTH:
             structure = graph if graph in (*builtin_names(), *SCMS) else spec.path(graph)
             self.name = self._own.name or name_of_file(Path(structure))
+        self.origin = {f"fit.{'path' if graph else given[0]}": graph or json.dumps(entry[given[0]], default=str)}
         with blame(entry, given[0]):
             self._described = None if structure is None else description_of(structure, self._own.undirected)
 
     def is_for(self, source: DataSource) -> bool:
-        return self.only is None or not {source.name, source.graph_name}.isdisjoint(self.only)
+        return self.only is None or not source.names.isdisjoint(self.only)
 
     def task(self, source: DataSource) -> tuple[dict[str, Any], dict[str, Any]]:
         """Its result columns but for its name, and its trial's parameters."""
@@ -192,11 +190,11 @@ class _Cell:
 
 def _tasks(cells: Sequence[_Cell], source: DataSource) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """Each distinct one once. Different graphs of one name are numbered, so that none are pooled."""
-    tasks, namesakes = {}, {cell.name: dict[str, None]() for cell in cells}
-    for cell in cells:
-        columns, parameters = cell.task(source)
-        namesakes[cell.name][graph := content_key(parameters["nodes"])] = None
-        number = list(namesakes[cell.name]).index(graph) + 1
-        columns = {"fit.graph": cell.name if number == 1 else f"{cell.name} ({number})"} | columns
+    tasks, found = {}, [cell.task(source) for cell in cells]
+    named = [
+        Named(cell.name, content_key(task[1]["nodes"]), cell.origin) for cell, task in zip(cells, found, strict=True)
+    ]
+    for cell, (columns, parameters), (suffix, origin) in zip(cells, found, told_apart(named), strict=True):
+        columns = {"fit.graph": cell.name + suffix} | origin | columns
         tasks[content_key(columns)] = columns, parameters
     return list(tasks.values())

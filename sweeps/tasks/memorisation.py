@@ -1,9 +1,11 @@
 """One test of whether an LLM has memorised a graph, and the `memorisation` of a spec."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 from causal_tasks.dates import Date
@@ -21,6 +23,7 @@ from cluster.task import Services, Task
 from sweeps.spec.datasets import graph_of
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping
 from sweeps.spec.grid import check_size, expand_section, section_size
+from sweeps.spec.labels import Named, distinct_key, told_apart
 from sweeps.spec.llms import llm_columns, llms_named
 from sweeps.spec.recipes import DataRecipe, content_key
 from sweeps.tasks.discovery_plan import Planner
@@ -62,36 +65,27 @@ def memorisation_trials(planner: Planner) -> list[Trial]:
     spec, llms, seeds = planner.spec, planner.chat_llms, planner.spec.settings.seeds
     check_size(section_size(spec.settings.memorisation) * len(seeds))
     read = cache(partial(_graph, spec))
-    trials: dict[str, Trial] = {}
-    contents_by_name: dict[str, dict[str, None]] = {}
+    cells, named = [], []
     for cell in expand_section(spec.settings.memorisation):
         entry = entry_mapping(cell, "memorisation", "{graph: asia, test: M1}", spec.document)
         checked = validate(MemorisationEntry, entry, "a memorisation test")
         with blame(entry, "graph"):
             reference, data = read(checked.graph)
-        # Different graphs of one name are numbered, so that none are pooled.
-        namesakes = contents_by_name.setdefault(reference.name, {})
-        namesakes[data.key] = None
-        number = list(namesakes).index(data.key) + 1
-        name = reference.name if number == 1 else f"{reference.name} ({number})"
+        cells.append((checked, reference, data, llms_named(entry, checked.llm, llms)))
+        named.append(Named(reference.name, data.key, {"graph.path": checked.graph}))
+    trials, seen = dict[str, Trial](), Counter[str]()
+    for (checked, reference, data, asked), (suffix, origin) in zip(cells, told_apart(named), strict=True):
         probe = checked.model_dump(include=set(Probe.model_fields))
-        for llm in llms_named(entry, checked.llm, llms):
-            columns = _columns(checked, reference) | llm_columns(llm, llms[llm])
-            for seed in seeds:
-                test = Memorisation(**probe, model=llms[llm].identity(), title=_title(checked, reference, seed))
-                values = test.model_dump(mode="json", exclude_none=True)
-                labels = Labels(name, seed, checked.test, "", columns)
-                key = content_key(MemorisationTrial.kind, MEMORISATION_VERSION, values, data.key, seed)
-                # The same work under two names keeps a row for each.
-                if key in trials and trials[key].labels != labels:
-                    key = content_key(key, labels.configuration_key())
-                given: Any = {
-                    "method": checked.test,
-                    "parameters": values,
-                    "resources": WAITING,
-                    "llms": (llm,),
-                }
-                trials[key] = MemorisationTrial(key=key, labels=labels, data=data, seed=seed, **given)
+        for llm, seed in product(asked, seeds):
+            columns = origin | _columns(checked, reference) | llm_columns(llm, llms[llm])
+            labels = Labels(reference.name + suffix, seed, checked.test, "", columns)
+            test = Memorisation(**probe, model=llms[llm].identity(), title=_title(checked, reference, seed))
+            values = test.model_dump(mode="json", exclude_none=True)
+            key = content_key(MemorisationTrial.kind, MEMORISATION_VERSION, values, data.key, seed)
+            if (row := key + labels.configuration_key()) not in trials:
+                given: Any = {"method": checked.test, "parameters": values, "resources": WAITING, "llms": (llm,)}
+                key = distinct_key(key, seen)
+                trials[row] = MemorisationTrial(key=key, labels=labels, data=data, seed=seed, **given)
     return list(trials.values())
 
 

@@ -1,15 +1,12 @@
 """The files that a user's own methods are made of, for machines that lack them."""
 
-import ast
 import hashlib
 import json
 import sys
-import sysconfig
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 
-from cluster.software import OWN_PACKAGES
+from causal_tasks.discovery.own_modules import OWN_PACKAGES, imported_names, is_installed
 from sweeps.spec.published_files import files_under
 
 
@@ -32,23 +29,14 @@ def _add(path: Path, found: dict[Path, None]) -> None:
     if path in found or not is_python:
         return
     found[path] = None
-    if path.parent.name.endswith("-packages") or str(path.parent) == sysconfig.get_path("stdlib"):
+    if is_installed(path):
         return
-    for name in sorted(set(_imported(path)) - {*OWN_PACKAGES, *sys.stdlib_module_names}):
+    files = path.rglob("*.py") if path.is_dir() else [path]
+    imported = {name.partition(".")[0] for file in files for name in imported_names(file)}
+    for name in sorted(imported - {"", *OWN_PACKAGES, *sys.stdlib_module_names}):
         _add(path.with_name(f"{name}.py"), found)
         if any(path.with_name(name).glob("*.py")):
             _add(path.with_name(name), found)
-
-
-def _imported(path: Path) -> Iterator[str]:
-    """Read from the source, so that an import inside a function counts too."""
-    for file in path.rglob("*.py") if path.is_dir() else [path]:
-        with suppress(SyntaxError, ValueError, OSError):
-            for node in ast.walk(ast.parse(file.read_bytes())):
-                if isinstance(node, ast.Import):
-                    yield from (alias.name.partition(".")[0] for alias in node.names)
-                elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                    yield node.module.partition(".")[0]
 
 
 def content_hash(path: Path) -> str:

@@ -1,9 +1,11 @@
+import pandas as pd
 import pytest
 
-from causal_tasks import Graph, InputError, Prior, score
+from causal_tasks import Graph, InputError, Prior, discover, score
 from causal_tasks.graphs.catalogue import load_graph
 from causal_tasks.priors.files import bundled_prior, read_prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
+from tests.examples import frame_of, graph
 
 
 def read(tmp_path, text, encoding="utf-8"):
@@ -102,3 +104,17 @@ def test_a_precision_is_either_met_or_refused(name):
             outcomes.add("met")
             assert sizes == {round(right / precision)}
     assert outcomes == {"met", "refused"}
+
+
+@pytest.mark.parametrize("form", [dict, dict.items, pd.Series, Prior])
+def test_a_mapping_of_pairs_keeps_its_probabilities(form):
+    frame, chances = frame_of(graph("a-->b b-->c"), rows=30), {("a", "b"): 0.01, ("b", "c"): 0.9}
+    assert discover(frame, "prior_only", prior=form(chances)).graph.arrows == [("b", "c")]
+
+
+@pytest.mark.parametrize(
+    "given", [{"a": ["b"]}, {"a": "b"}, {("a", "b"): "high"}, {("a", "b"): {"weight": 0.1}}, ["ab"]]
+)
+def test_other_shapes_of_prior_are_not_guessed_at(given):
+    with pytest.raises(InputError):
+        Prior(given)

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from sweeps import load_results, run_sweep
+from tests.examples import frame_of, graph
 from tests.processes import wait_until
 from tests.reports import reported
 from tests.specs import SCRIPTED, mlflow_runs, spec, write_spec
@@ -67,3 +68,18 @@ def test_two_sweeps_are_compared(cli):
     assert Path("both/figures/comparison.pdf").exists()
     assert "Did you mean 'recall'" in cli("compare", "few", "many", "--metric", "recal")[2]
     assert "Did you mean 'many'" in cli("compare", "few", "mny")[2]
+
+
+def test_the_consensus_obeys_the_constraints_that_all_priors_share(cli, tmp_path):
+    frame_of(graph("a-->b b-->c c-->d"), rows=500, scale="per_node").assign(e=[n * n % 7.5 for n in range(500)]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    shared = "cause,effect,constraint\na,b,forbidden\nb,a,forbidden\nb,c,forbidden\ne,a,required\n"
+    for name, more in (("p", ""), ("q", "c,d,forbidden\nd,c,forbidden\n")):
+        (tmp_path / f"{name}.csv").write_text(shared + more)
+    priors = {name: {"source": "file", "path": f"{name}.csv"} for name in "pq"}
+    methods = {"method": "pc", "alpha": [0.001, 0.01]}, {"method": "prior_only", "prior": ["p", "q"]}
+    document = spec(*methods, datasets=[{"table": "t.csv"}], priors=priors, tracking="summaries")
+    run_sweep(write_spec(tmp_path, document), tmp_path / "ws", cpus=1, progress=False)
+    found = reported(cli, "test", tmp_path / "out", "--workspace", tmp_path / "ws")("data-1-consensus")
+    assert set(found.source + found.mark.str.lstrip("'") + found.target) == {"c-->b", "c---d", "e-->a"}

@@ -1,11 +1,11 @@
 """The graphs themselves: against the truth, how often each edge came, and what the methods agree on."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from causal_tasks.evaluation.metrics import arrow_weights
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Edge, Graph, Pair
+from causal_tasks.priors.prior import Prior
 from dashboards.report.blocks import Block, Fold, Table, Text
 from dashboards.report.drawing import MOST_PANELS
 from dashboards.report.graph_figures import MOST_NODES, frequency_figure, graph_figure, node_order, panels_per_figure
@@ -24,22 +24,26 @@ def graphs(sweep: Sweep) -> Iterator[Block]:
         yield Text(f"Only {MOST_PANELS} of {len(found)} data sets are drawn. MLflow has every trial's graph.")
 
 
-def edge_shares(cell: Cell) -> dict[Pair, float]:
-    """An edge without a direction counts half each way, as it does in the scores."""
-    found, totals = _graphs(cell), Counter[Pair]()
+def edge_shares(cell: Cell, forbidden: Collection[Pair] = ()) -> dict[Pair, float]:
+    """An edge without a direction counts half each way, as in the scores, or whole in the only one allowed."""
+    found, totals = _graphs(cell), dict[Pair, float]()
     for graph in found:
-        totals.update(arrow_weights(graph))
+        for (a, b), weight in arrow_weights(graph).items():
+            if (a, b) not in forbidden:
+                totals[a, b] = totals.get((a, b), 0) + (1 if (b, a) in forbidden else weight)
     return {pair: total / len(found) for pair, total in totals.items()}
 
 
-def consensus(cells: Sequence[Cell]) -> tuple[Graph, dict[Pair, float]]:
-    """Each method counts equally, whatever its number of settings and seeds."""
+def consensus(
+    cells: Sequence[Cell], required: Collection[Pair] = (), forbidden: Collection[Pair] = ()
+) -> tuple[Graph, dict[Pair, float]]:
+    """Each method counts equally, whatever its number of settings and seeds. The constraints overrule them all."""
     methods, shares = grouped(cells, lambda cell: cell.method), dict[Pair, float]()
     for members in methods.values():
-        for pair, share in (each for cell in members for each in edge_shares(cell).items()):
+        for pair, share in (each for cell in members for each in edge_shares(cell, forbidden).items()):
             shares[pair] = shares.get(pair, 0) + share / len(members) / len(methods)
-    edges = []
-    for a, b in {tuple(sorted(pair)) for pair in shares}:
+    edges = [Edge(*pair) for pair in required]
+    for a, b in {tuple(sorted(pair)) for pair in shares} - {tuple(sorted(pair)) for pair in required}:
         forwards, total = shares.get((a, b), 0), shares.get((a, b), 0) + shares.get((b, a), 0)
         if total > 0.5 + 1e-9:
             is_clear = max(forwards, total - forwards) >= _CLEAR_DIRECTION * total - 1e-9
@@ -57,7 +61,7 @@ def _of_data(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Itera
         return
     truth, shown = sweep.truth(cells[0].trials[0].key), _chosen(cells)
     if truth is None or truth.is_partial:
-        yield from _agreed(data, [cell for cell in cells if cell.method != "prior_only"] or cells, name)
+        yield from _agreed(sweep, data, [cell for cell in cells if cell.method != "prior_only"] or cells, name)
     if len(shown) < len(cells):
         yield Text(f"Of {len(cells):,} settings, each method's best on these same seeds is drawn.")
     repeated = {cell.name: edge_shares(cell) for cell in shown if len(_graphs(cell)) > 1}
@@ -91,14 +95,18 @@ def _chosen(cells: Sequence[Cell]) -> Sequence[Cell]:
     return [max(each, key=lambda cell: metric != "predicted_edges" and cell.mean(metric)) for each in families]
 
 
-def _agreed(data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:
+def _agreed(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:
     if sum(len(_graphs(cell)) for cell in cells) < 2:
         return
-    graph, shares = consensus(cells)
+    priors = [prior for cell in sweep.by_data[data] if (prior := sweep.constraints(cell.trials[0].key))]
+    required, forbidden = (_in_all(priors, kind) for kind in ("required", "forbidden"))
+    graph, shares = consensus(cells, required, forbidden)
     caption = (
         f"The consensus on {data}: pairs that more than half of the graphs join, with each method counting equally, "
         "and directed where two thirds of those agree. Agreement is no proof, since methods share assumptions."
     )
+    if required or forbidden:
+        caption += f" It obeys the {len(required) + len(forbidden):,} constraints that all the priors share."
     yield graph_figure(graph, None, f"{name}-consensus", caption)
     records = [_edge_record(edge, shares) for edge in graph.edges]
     records.sort(key=lambda record: -record["forwards"] - record["backwards"])
@@ -106,6 +114,10 @@ def _agreed(data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:
     if rows:
         caption = f"The consensus on {data}: the share of graphs with each direction."
         yield Table(f"{name}-consensus", caption, list(records[0]), {"": rows[:_MOST_EDGES]}, 3, (), records)
+
+
+def _in_all(priors: Sequence[Prior], constraint: str) -> set[Pair]:
+    return set.intersection(*(set(prior.constrained(constraint)) for prior in priors)) if priors else set()
 
 
 def _edge_record(edge: Edge, shares: Mapping[Pair, float]) -> dict[str, Any]:

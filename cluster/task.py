@@ -11,7 +11,7 @@ from causal_tasks.discovery.services import train_in_this_process
 from causal_tasks.dscm.family import Trainer
 from causal_tasks.errors import shortened
 from causal_tasks.files.space import is_write_failure
-from causal_tasks.llm.chat import Chat
+from causal_tasks.llm.chat import Blocked, Chat
 from cluster.resources import Resources
 
 _LONGEST_CAUSE, _LONGEST_TRACEBACK = 2000, 20_000
@@ -87,6 +87,8 @@ class Failure:
         if isinstance(error, TaskError):
             return error.failure
         status: Any = "blocked" if is_write_failure(error) else "failed"
+        if isinstance(error, Blocked):
+            return cls(str(error), "blocked")
         return cls(f"{type(error).__name__}: {error}", status, "".join(traceback.format_exception(error)))
 
     @classmethod

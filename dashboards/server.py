@@ -1,17 +1,22 @@
 """Serving the MLflow UI, for as long as this process lives and no longer."""
 
+import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from http.client import HTTPConnection, HTTPException
+
+import psutil
 
 from causal_tasks.errors import InputError
 from dashboards.tracking import Tracking, without_credentials
 
-_USUAL_PORT = 5000
+_USUAL_PORT, _EVERY_ADDRESS = 5000, "0.0.0.0"
+_HOST = re.compile(r"[\w.-]+(:\d+)?")
 # Leads the server's process group, and ends it when its input closes, which even kill -9 of this process causes.
 _GUARD = """
 import os, signal, subprocess, sys, threading
@@ -32,9 +37,42 @@ def choose_port(host: str, wanted: int | None) -> int:
     raise InputError(problem)
 
 
-def serve(tracking: Tracking, host: str, port: int, on_ready: Callable[[], None]) -> None:
-    """Block until interrupted."""
+def host_names(host: str, named: Sequence[str]) -> list[str]:
+    """What a browser may call a server that listens on `host`, the likeliest first.
+
+    Raises:
+        InputError: If one of `named` is not a host's name.
+    """
+    for name in (name for name in named if not _HOST.fullmatch(name)):
+        raise InputError(f"--allowed-host takes one name or address, with a port if a proxy changes it; got {name!r}.")
+    own = [host]
+    if host == _EVERY_ADDRESS:
+        addresses = (each for found in psutil.net_if_addrs().values() for each in found)
+        own = [
+            socket.gethostname(),
+            socket.getfqdn(),
+            *(a.address for a in addresses if a.family == socket.AF_INET),
+            host,
+        ]
+    return list(dict.fromkeys(name.lower() for name in (*named, *own, "localhost", "127.0.0.1")))
+
+
+def _allowing(names: Sequence[str], port: int) -> dict[str, str]:
+    """MLflow refuses other hosts, and searches from other origins. Its own variables, if set, add to these."""
+    hosts = [each for name in names for each in ((name,) if ":" in name else (name, f"{name}:{port}"))]
+    origins = [f"{scheme}://{host}" for host in hosts for scheme in ("http", "https")]
+    # A tunnel may have any port.
+    allowed = {
+        "MLFLOW_SERVER_ALLOWED_HOSTS": [*hosts, "localhost:*", "127.0.0.1:*"],
+        "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": origins,
+    }
+    return {name: ",".join(filter(None, (*values, os.environ.get(name)))) for name, values in allowed.items()}
+
+
+def serve(tracking: Tracking, host: str, port: int, names: Sequence[str], on_ready: Callable[[], None]) -> None:
+    """Answer to those `names`, and block until interrupted."""
     command, environment = tracking.server_command(host, port)
+    environment |= _allowing(names, port)
     with (
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(

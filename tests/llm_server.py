@@ -116,7 +116,8 @@ class LlmServer(AbstractContextManager):
     def _respond(self, handler):
         body = json.loads(handler.rfile.read(int(handler.headers["Content-Length"])))
         with self._lock:
-            seen = Seen(time.monotonic(), body, handler.headers.get("Authorization", "").removeprefix("Bearer "))
+            key = handler.headers.get("Authorization", "").removeprefix("Bearer ")
+            seen = Seen(time.monotonic(), body, key)
             (self.embedded if "input" in body else self.seen).append(seen)
             self._at_once += 1
             self.most_at_once = max(self.most_at_once, self._at_once)

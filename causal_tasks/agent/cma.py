@@ -1,7 +1,9 @@
 """The agent's loop (Abdulaal et al., 2024, algorithm 1)."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
+from typing import Any
 
 from causal_tasks.agent.draft import Change, Draft
 from causal_tasks.agent.global_phase import GlobalPhase, grant
@@ -17,7 +19,7 @@ from causal_tasks.dscm.family import DSCM_VERSION
 from causal_tasks.dscm.fitting import Diverged
 from causal_tasks.dscm.stored_forms import MODEL_FILE, model_bytes
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.llm.questions import Questioner
+from causal_tasks.llm.questions import Questioner, answered
 from causal_tasks.llm.topic import Briefing
 from causal_tasks.priors.prior import Prior
 
@@ -37,7 +39,9 @@ class _Iteration:
 
 
 class _Agent:
-    def __init__(self, dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context) -> None:
+    def __init__(
+        self, dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context, attempts: int
+    ) -> None:
         self._parameters, services = parameters, context.services
         if prior:
             parameters.check_prior(prior)
@@ -48,7 +52,7 @@ class _Agent:
         self.questioner = self.critic = self.judge = None
         if parameters.global_phase:
             chat, topic = services.llm()
-            self.questioner = Questioner(chat)
+            self.questioner = Questioner(chat, attempts)
             self.questioner.counts["llm_invented_names"] = 0
             self.critic = GlobalPhase(self.questioner, Briefing(topic, context.seed, False), parameters.per_node)
         if parameters.fit != "none":
@@ -85,7 +89,17 @@ class _Agent:
 
 def cma(dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context) -> Result:
     """The Causal Modelling Agent: an LLM, or a prior, amends a graph, and deep SCMs judge its fit."""
-    agent, memory, last_gain = _Agent(dataset, prior, parameters, context), "", 0
+    run = partial(_run, dataset, prior, parameters, context)
+    return answered(run) if parameters.global_phase else run(1)[0]
+
+
+def _run(
+    dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context, attempts: int
+) -> tuple[Result, Any]:
+    """Also returns its questioner, if it had one."""
+    context.steps.clear()
+    context.files.clear()
+    agent, memory, last_gain = _Agent(dataset, prior, parameters, context, attempts), "", 0
     history: list[_Iteration] = []
     for number in range(parameters.max_iterations):
         changes, now = agent.amend(number, memory), agent.assess(number)
@@ -99,7 +113,7 @@ def cma(dataset: Dataset, prior: Prior | None, parameters: CmaParameters, contex
         context.report_iteration(now.graph, figures, iteration_files(now.graph, changes, memory))
         if number - last_gain >= parameters.patience:
             break
-    return _result(agent, history, dataset, parameters)
+    return _result(agent, history, dataset, parameters), agent.questioner
 
 
 def _result(agent: _Agent, history: list[_Iteration], dataset: Dataset, parameters: CmaParameters) -> Result:

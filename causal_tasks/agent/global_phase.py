@@ -29,12 +29,12 @@ class Wish(NamedTuple):
 
 class GlobalPhase:
     def __init__(self, questioner: Questioner, briefing: Briefing, per_node: bool) -> None:
-        self._interview, self._briefing, self._per_node = questioner, briefing, per_node
+        self._questioner, self._briefing, self._per_node = questioner, briefing, per_node
 
     def wishes(self, draft: Draft, iteration: int, memory: str) -> list[Wish]:
         """Removals come first, since they may make room for the rest. An unusable reply wishes nothing."""
         foci: Sequence[str | None] = self._briefing.names if self._per_node else [None]
-        answers = self._interview.ask([self._question(draft, iteration, memory, focus) for focus in foci])
+        answers = self._questioner.ask([self._question(draft, iteration, memory, focus) for focus in foci])
         return sorted((wish for answer in answers for wish in answer or ()), key=lambda wish: wish.wanted is not None)
 
     def remember(self, before: Graph, after: Graph, verdict: str) -> str:
@@ -55,7 +55,7 @@ class GlobalPhase:
                 raise Unusable("its note was not text")
             return note
 
-        return self._interview.ask([Question(prompt, object_of(note=TEXT), read, 768, self._briefing.repeat)])[0] or ""
+        return self._questioner.ask([Question(prompt, object_of(note=TEXT), read, 768, self._briefing.repeat)])[0] or ""
 
     def _opening(self) -> str:
         return f"{self._briefing.opening()}\n\nThe variables:\n{self._briefing.listed(self._briefing.names)}"
@@ -104,7 +104,7 @@ class GlobalPhase:
                 pair, reason = (cause, effect), short_text(details.get("reason"))
                 wanted = {"add": pair, "reverse": (effect, cause)}.get(action)
                 wishes.append(Wish(pair, wanted, reason, None if action == "add" else pair))
-        self._interview.counts.update(llm_invented_names=invented)
+        self._questioner.counts.update(llm_invented_names=invented)
         return wishes
 
 

@@ -10,7 +10,7 @@ from causal_tasks.evaluation.metrics import Scores
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.llm.answers import TEXT, edges_in, edges_of, list_of, names_in, object_of, written
 from causal_tasks.llm.chat import Chat, likely_tokens
-from causal_tasks.llm.questions import Question, Questioner
+from causal_tasks.llm.questions import Question, Questioner, answered
 from causal_tasks.llm.settings import Model
 from causal_tasks.llm.spelling import Speller, squashed
 from causal_tasks.llm.topic import code_names
@@ -57,8 +57,13 @@ class Memorisation(Probe):
             [names[name] for name in shuffled(graph.nodes, seed, "nodes shown")],
             [(names[a], names[b]) for a, b in shuffled(graph.arrows, seed, "edges shown")],
         )
-        shown, questioner = self._shown(whole), Questioner(chat)
-        (answer,) = questioner.ask([self._question(shown, whole, seed)])
+        shown = self._shown(whole)
+
+        def ask(attempts: int) -> tuple[tuple[_Part | None, Questioner], Questioner]:
+            asker = Questioner(chat, attempts)
+            return (asker.ask([self._question(shown, whole, seed)])[0], asker), asker
+
+        answer, questioner = answered(ask, may_decline=True)
         scores, wanted = Scores(), _WANTED[self.test]
         speller = Speller(whole.nodes)
 

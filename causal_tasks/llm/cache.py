@@ -12,6 +12,7 @@ from filelock import FileLock
 from causal_tasks.errors import InputError
 from causal_tasks.files.database import open_database
 from causal_tasks.llm.chat import Reply, Request
+from causal_tasks.llm.providers.endpoints import was_unnamed
 from causal_tasks.llm.settings import Model
 
 # A released script never changes; add another.
@@ -24,13 +25,19 @@ MIGRATIONS = (
     );
     CREATE INDEX by_time ON recent_requests (sent);
     """,
+    # Format 1 left some endpoints out of the key. Each such reply goes to the first endpoint that asks for it.
+    """
+    CREATE TABLE unnamed_endpoints (key TEXT PRIMARY KEY, api_base TEXT);
+    INSERT INTO unnamed_endpoints SELECT key, NULL FROM replies WHERE json_extract(request, '$.api_base') IS NULL;
+    """,
 )
 REPLY_FIELDS = ("text", "finish_reason", "prompt_tokens", "completion_tokens", "usd")
 
 
 def described(model: Model, request: Request) -> dict[str, Any]:
     """All that determines a reply. Defaults stay out, so that a setting added later leaves stored keys valid."""
-    return model.model_dump(mode="json", include=set(Model.model_fields), exclude_defaults=True) | vars(request)
+    asked = {name: value for name, value in vars(request).items() if name != "attempt" or value}
+    return model.model_dump(mode="json", include=set(Model.model_fields), exclude_defaults=True) | asked
 
 
 def key_of(description: dict[str, Any]) -> str:
@@ -41,6 +48,7 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
     """The file `llm_cache.db` in a workspace's folder. Several processes of one machine may write to it."""
 
     def __init__(self, folder: Path, write: bool = False) -> None:
+        self._writes = write
         try:
             if write:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -56,6 +64,19 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
     def get(self, key: str) -> Reply | None:
         row = self.database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
         return row and Reply(**json.loads(row[0]), key=key, cached=True)
+
+    def find(self, description: dict[str, Any]) -> Reply | None:
+        """The reply to that request, under today's key or an earlier release's."""
+        if (reply := self.get(key_of(description))) or not (api_base := description.get("api_base")):
+            return reply
+        key = key_of({name: value for name, value in description.items() if name != "api_base"})
+        row = self.database.execute("SELECT api_base FROM unnamed_endpoints WHERE key = ?", (key,)).fetchone()
+        if row not in ((None,), (api_base,)) or not was_unnamed(description["model"], api_base):
+            return None
+        if self._writes:
+            with self.database:
+                self.database.execute("UPDATE unnamed_endpoints SET api_base = ? WHERE key = ?", (api_base, key))
+        return self.get(key)
 
     def add(self, description: dict[str, Any], reply: Reply) -> bool:
         """Store a reply, within the caller's transaction, unless the request has one. Say whether it was new."""

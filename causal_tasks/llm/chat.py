@@ -19,12 +19,16 @@ class Blocked(InputError):
 
 @dataclass(frozen=True)
 class Request:
-    """`schema` describes the wanted JSON, which fits in `room` tokens. Another `repeat` gets a fresh reply."""
+    """`schema` describes the wanted JSON, which fits in `room` tokens. Another `repeat` gets a fresh reply.
+
+    So does another `attempt`, which follows a run that failed for want of answers.
+    """
 
     messages: tuple[Mapping[str, str], ...]
     schema: Mapping[str, Any] | None = None
     room: int = 512
     repeat: int = 0
+    attempt: int = 0
 
     def most_prompt_tokens(self) -> int:
         """A bound that holds for any tokeniser, since no token is shorter than a byte."""

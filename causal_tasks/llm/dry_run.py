@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from causal_tasks.llm.cache import ReplyCache, described, key_of
 from causal_tasks.llm.chat import Reply, Request
-from causal_tasks.llm.provider import most_completion_tokens, price_of
+from causal_tasks.llm.providers.allowance import Allowance
+from causal_tasks.llm.providers.prices import price_of
 from causal_tasks.llm.settings import Llm
 
 NOT_ASKED = "not asked"
@@ -38,8 +39,8 @@ class DryRunChat:
         return [self._reply(request) for request in requests]
 
     def _reply(self, request: Request) -> Reply:
-        key = key_of(described(self._llm, request))
-        if reply := self._cache.get(key):
+        key = key_of(description := described(self._llm, request))
+        if reply := self._cache.find(description):
             self._cached.add(key)
             return reply
         self.misses += 1
@@ -50,7 +51,7 @@ class DryRunChat:
         requests = self._missing.values()
         if not requests:
             return Estimate(len(self._cached), 0, 0, 0, 0.0, 0.0)
-        rooms = [most_completion_tokens(self._llm, request) for request in requests]
+        rooms = list(map(Allowance(self._llm).tokens, requests))
         prompt = sum(request.likely_prompt_tokens() for request in requests)
         completion = sum(min(room, request.room) for room, request in zip(rooms, requests, strict=True))
         likely, price = (prompt, completion // _ROOM_PER_ANSWER), price_of(self._llm)

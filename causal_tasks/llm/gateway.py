@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from causal_tasks.llm.account import Account
 from causal_tasks.llm.admission import Admission
 from causal_tasks.llm.cache import ReplyCache, described, key_of
 from causal_tasks.llm.chat import Blocked, Reply, Request
-from causal_tasks.llm.faults import Fault
-from causal_tasks.llm.provider import Provider, most_completion_tokens
+from causal_tasks.llm.providers.allowance import Allowance
+from causal_tasks.llm.providers.faults import Fault
+from causal_tasks.llm.providers.provider import Completion, Provider
 from causal_tasks.llm.settings import Llm
 
 _FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 30.0
@@ -61,7 +63,7 @@ class Gateway:
         key = key_of(description)
         if key in self._under_way:
             return replace(await asyncio.shield(self._under_way[key]), cached=True)
-        if stored := self._cache.get(key):
+        if stored := self._cache.find(description):
             return stored
         self._under_way[key] = purchase = asyncio.create_task(self._buy(request, description))
         purchase.add_done_callback(lambda _: self._under_way.pop(key))
@@ -89,9 +91,12 @@ class Gateway:
         successes_before, failures, avoid_schema = self._successes, 0, False
         while True:
             with_schema = request.schema is not None and self._takes_schemas and not avoid_schema
+            tokens = self._allowance.tokens(request)
             try:
-                reply = await self._attempt(provider, request, description, with_schema)
+                reply = await self._attempt(provider, request, description, with_schema, tokens)
             except Fault as fault:
+                if fault.is_about_the_limit and self._allowance.lower_below(request, tokens):
+                    continue
                 if fault.kind == "invalid" and with_schema:
                     avoid_schema = True
                     continue
@@ -103,26 +108,37 @@ class Gateway:
                 # Once schemas have worked, a refusal is about that one schema.
                 self._takes_schemas &= not (avoid_schema and not successes_before)
                 self._successes += 1
-                return reply
+                if reply:
+                    return reply
 
-    async def _attempt(self, provider: Provider, request: Request, description: Any, with_schema: bool) -> Reply:
-        most = request.most_prompt_tokens(), most_completion_tokens(self._llm, request)
-        most_usd = provider.price.of(*most) if provider.price else 0.0
-        ticket = await self._admission.admit(sum(most), most_usd)
+    @cached_property
+    def _allowance(self) -> Allowance:
+        return Allowance(self._llm)
+
+    async def _attempt(
+        self, provider: Provider, request: Request, description: Any, with_schema: bool, limit: int
+    ) -> Reply | None:
+        """None if the model was cut off while it thought, and can be given more room."""
+        allowance = self._allowance
+        most = request.most_prompt_tokens(), allowance.most_billed(limit)
+        most_usd = provider.most_usd(*most)
+        ticket = await self._admission.admit(sum(most), most_usd or 0.0)
         try:
-            reply, is_counted = await provider.complete(request, with_schema)
+            completion = await provider.complete(request, with_schema, limit, allowance.seconds(request, limit))
         except Fault as fault:
             if fault.kind != "filtered":
-                tokens, usd = (sum(most), most_usd) if fault.kind == "lost" else (most[0], 0.0)
+                tokens, usd = (sum(most), most_usd or 0.0) if fault.kind == "lost" else (most[0], 0.0)
                 with self._cache.database:
                     self._admission.settle(ticket, tokens, usd, was_sent=fault.kind != "unreachable")
                 raise
-            reply, is_counted = Reply("", "content_filter", usd=0.0 if provider.price else None), False
-        used = (
-            (reply.prompt_tokens + reply.completion_tokens, reply.usd or 0.0) if is_counted else (sum(most), most_usd)
-        )
+            completion = Completion(Reply("", "content_filter", usd=None if most_usd is None else 0.0))
+        reply = completion.reply
+        allowance.note_billed(limit, reply.completion_tokens)
+        counted = reply.prompt_tokens + reply.completion_tokens, reply.usd or 0.0
         with self._cache.database:
-            self._admission.settle(ticket, *used)
+            self._admission.settle(ticket, *(counted if completion.is_counted else (sum(most), most_usd or 0.0)))
+            if completion.was_cut_off_thinking and allowance.raise_above(request, limit):
+                return None
             self._cache.add(description, reply)
         # Read back: if another process stored a reply first, that is the one every later run will get.
         return replace(self._cache.get(key_of(description)) or reply, cached=False)
@@ -136,6 +152,8 @@ class Gateway:
             raise self._admission.close(InputError(f"{name} refused the request: {fault.message}. {fix}"))
         if fault.kind in ("invalid", "too long"):
             raise Blocked(f"{name} refused a request: {fault.message}.")
+        if fault.kind == "spent":
+            raise self._admission.close(Blocked(f"{name} has used up its quota for the day. Run again tomorrow."))
         if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:
             raise self._admission.close(Blocked(f"{name} asks to wait {fault.retry_after:.0f} s. Run again then."))
         is_absent = fault.kind == "unreachable" and not self._successes

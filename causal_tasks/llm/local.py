@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 
-from causal_tasks.llm.cache import ReplyCache, described, key_of
+from causal_tasks.llm.cache import ReplyCache, described
 from causal_tasks.llm.chat import Blocked, Chat, Reply, Request
 from causal_tasks.llm.gateway import Gateway
 from causal_tasks.llm.settings import Llm, Model
@@ -31,7 +31,7 @@ def chat_here(llm: Llm, folder: Path, offline: bool) -> AbstractContextManager[C
 def replay(model: Model, folder: Path, requests: Sequence[Request]) -> list[Reply]:
     """Answer from the cache in `folder` alone. Raises `Blocked` if it lacks a reply."""
     with ReplyCache(folder) as cache:
-        replies = [cache.get(key_of(described(model, request))) for request in requests]
+        replies = [cache.find(described(model, request)) for request in requests]
     if None in replies:
         raise offline_miss(model)
     return list(filter(None, replies))

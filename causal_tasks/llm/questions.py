@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import count, product
 from typing import Any, Generic, TypeVar
 
-from causal_tasks.llm.chat import CUT_OFF, Chat, Reply, Request
+from causal_tasks.llm.chat import CUT_OFF, Blocked, Chat, Reply, Request
 from causal_tasks.llm.dry_run import NOT_ASKED
 from causal_tasks.llm.reply_json import Unusable, answer_in
 
@@ -33,20 +34,23 @@ class Question(Generic[T]):
     room: int = 512
     repeat: int = 0
 
-    def request(self, complaint: str | None = None) -> Request:
+    def request(self, complaint: str | None = None, attempt: int = 0) -> Request:
         prompt, room = self.prompt, self.room
         if complaint is not None:
             # One message and no dialogue, since some providers refuse an empty turn of the model's.
             prompt += f"\n\nAn earlier reply could not be used: {complaint}. Send the JSON object and nothing else."
             room *= 2
-        return Request(({"role": "user", "content": prompt},), self.schema, room, self.repeat)
+        return Request(({"role": "user", "content": prompt},), self.schema, room, self.repeat, attempt)
 
 
 class Questioner:
-    """`counts` become metrics, and `transcript` has an entry for each reply."""
+    """`counts` become metrics, and `transcript` has an entry for each reply.
 
-    def __init__(self, chat: Chat) -> None:
-        self._chat = chat
+    In each of its `attempts` an unanswered question gets two more tries.
+    """
+
+    def __init__(self, chat: Chat, attempts: int = 1) -> None:
+        self._chat, self._attempts, self.is_dry = chat, attempts, False
         self.counts = Counter(dict.fromkeys(_COUNTS, 0))
         self.transcript: list[dict[str, Any]] = []
 
@@ -56,17 +60,19 @@ class Questioner:
         for part in parts:
             whole.counts.update(part.counts)
             whole.transcript += part.transcript
+            whole.is_dry |= part.is_dry
         return whole
 
     def ask(self, questions: Sequence[Question[T]]) -> list[T | None]:
         """None stands for a question whose reply stayed unusable."""
         answers: dict[int, T] = {}
         complaints: dict[int, str | None] = dict.fromkeys(range(len(questions)))
-        for _ in range(2):
-            requests = {number: questions[number].request(complaint) for number, complaint in complaints.items()}
+        for attempt, is_second in product(range(self._attempts), (False, True)):
+            requests = {n: questions[n].request(why if is_second else None, attempt) for n, why in complaints.items()}
             replies, complaints = self._chat(list(requests.values())) if requests else (), {}
             for (number, request), reply in zip(requests.items(), replies, strict=True):
                 if reply.finish_reason == NOT_ASKED:
+                    self.is_dry = True
                     continue
                 keys = [key for key in questions[number].schema["required"] if key not in _ASIDES]
                 try:
@@ -101,3 +107,41 @@ class Questioner:
         prompt = request.messages[-1]["content"]
         entry = {"repeat": request.repeat, "prompt": prompt, "reply": reply.text, "unusable": problem}
         self.transcript.append(entry | {name: value for name, value in vars(reply).items() if name != "text"})
+
+
+def is_mostly_unanswered(metrics: Mapping[str, float]) -> bool:
+    return 2 * metrics.get("llm_unanswered", 0) > metrics.get("llm_questions", 0)
+
+
+def answered(work: Callable[[int], tuple[T, Questioner]], may_decline: bool = False) -> T:
+    """The value of work in which at least half of the questions got an answer.
+
+    The cache keeps unusable replies, so that all work can be replayed. So work that failed on old ones is done with
+    one more attempt, until it has had new ones.
+
+    Args:
+        work: Takes the `attempts` for its questioner, and returns its value and that questioner.
+        may_decline: Whether a whole reply without an answer is a result too. An empty or cut-off one never is.
+
+    Raises:
+        Blocked: If most questions stay unanswered.
+    """
+    for attempts in count(1):
+        value, questioner = work(attempts)
+        counts = questioner.counts
+        has_declined = may_decline and any(_is_whole(entry) for entry in questioner.transcript)
+        if questioner.is_dry or has_declined or not is_mostly_unanswered(counts):
+            return value
+        if any(entry["unusable"] and not entry["cached"] for entry in questioner.transcript):
+            break
+    reasons = Counter(entry["unusable"] for entry in questioner.transcript if entry["unusable"])
+    hint = " Raise `max_tokens`, or lower `reasoning_effort`." if counts["llm_cut_off_replies"] else ""
+    raise Blocked(
+        f"The LLM gave no usable answer to {counts['llm_unanswered']:,} of {counts['llm_questions']:,} questions, "
+        f"most often because {reasons.most_common(1)[0][0]}.{hint} The next run asks them again."
+    )
+
+
+def _is_whole(entry: Mapping[str, Any]) -> bool:
+    reason = entry["finish_reason"]
+    return bool(reason == "content_filter" or (entry["reply"].strip() and reason != CUT_OFF))

@@ -1,6 +1,5 @@
 """An LLM's settings: those that shape its replies, and those that only govern how it is reached."""
 
-import os
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from causal_tasks.dates import Date
+from causal_tasks.llm.providers.endpoints import endpoint_of
 from causal_tasks.parameters import Parameters, Text
 
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,29}|[A-Z_][A-Z0-9_]*")
@@ -48,19 +48,24 @@ class Llm(Model):
     max_usd: float | None = Field(default=None, ge=0)
     max_requests: int | None = Field(default=None, ge=0)
     price: Price | None = None
-    timeout_seconds: float = Field(default=120, gt=0)
+    timeout_seconds: float | None = Field(default=None, gt=0)
     max_attempts: int = Field(default=8, ge=1, le=100)
     training_cutoff: Date | None = None
+    base_model: Text | None = None
+
+    @property
+    def listed_as(self) -> str:
+        """The name under which LiteLLM's list would have its price and limits."""
+        if self.base_model is None:
+            return self.model
+        return self.base_model if "/" in self.base_model else f"{self.model.partition('/')[0]}/{self.base_model}"
 
     @model_validator(mode="before")
     @classmethod
     def _name_the_endpoint(cls, given: Any) -> Any:
-        """LiteLLM would follow these variables unseen, and one server's replies would be cached as another's."""
         if not isinstance(given, Mapping):
             return given
-        provider, slash, _ = str(given.get("model")).partition("/")
-        prefix = provider.upper().removesuffix("_CHAT") if slash else "OPENAI" if provider.startswith("gpt") else ""
-        base = given.get("api_base") or os.environ.get(f"{prefix}_BASE_URL") or os.environ.get(f"{prefix}_API_BASE")
+        base = given.get("api_base") or endpoint_of(str(given.get("model")))
         return {**given, "api_base": base.rstrip("/") if isinstance(base, str) else base}
 
     @model_validator(mode="after")

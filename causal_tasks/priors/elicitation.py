@@ -16,7 +16,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.llm.chat import Chat
 from causal_tasks.llm.local import chat_here
-from causal_tasks.llm.questions import Questioner
+from causal_tasks.llm.questions import Questioner, answered
 from causal_tasks.llm.retrieval import Evidence, Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm, Model
 from causal_tasks.llm.topic import Briefing, Topic, topic_of
@@ -81,10 +81,17 @@ class Elicitation(Parameters):
     version: int = ELICITATION_VERSION
 
     def run(self, chat: Chat, embedder: Chat | None = None, threads: int = 1) -> Elicited:
-        """Repeats go side by side on `threads`; the result does not depend on how many."""
+        """Repeats go side by side on `threads`; the result does not depend on how many.
+
+        Raises:
+            Blocked: If most questions get no usable answer.
+        """
+        return answered(partial(self._run, chat, embedder, threads))
+
+    def _run(self, chat: Chat, embedder: Chat | None, threads: int, attempts: int) -> tuple[Elicited, Questioner]:
         first, reading = self.strategy.first_repeat, Questioner(embedder or chat)
         evidence = self.retrieval.evidence(reading.embedded, self.topic) if self.retrieval else {}
-        questioners = {repeat: Questioner(chat) for repeat in range(first, first + self.strategy.repeats)}
+        questioners = {repeat: Questioner(chat, attempts) for repeat in range(first, first + self.strategy.repeats)}
         has_tables = self.strategy.strategy == "probabilities"
         ask: Callable[[int, Questioner], list[Any]] = partial(self._answers, evidence) if has_tables else self._votes
         if min(threads, len(questioners)) == 1:
@@ -97,7 +104,7 @@ class Elicitation(Parameters):
         whole = Questioner.joined(chat, questioners.values())
         metrics = {"llm_invented_names": 0, **whole.metrics(), "prior_unknown_pairs": len(prior.unknown())}
         metrics |= {"embedding_tokens": reading.counts["llm_prompt_tokens"]} if self.retrieval else {}
-        return Elicited(prior, metrics, [*reading.transcript, *whole.transcript])
+        return Elicited(prior, metrics, [*reading.transcript, *whole.transcript]), whole
 
     def _answers(self, evidence: Evidence, repeat: int, questioner: Questioner) -> list[Answer]:
         return list(probabilities(questioner, Briefing(self.topic, repeat, self.strategy.anonymise), evidence))
@@ -137,7 +144,8 @@ def elicit(
         A prior in which a pair that the model gave no usable answer on is unknown.
 
     Raises:
-        InputError: For wrong settings, a refusal, an outage, a cap that is reached, or a miss when offline.
+        InputError: For wrong settings, a refusal, an outage, a cap that is reached, a miss when offline, or
+            if most questions get no usable answer.
 
     Example:
         >>> prior = causal_tasks.elicit(frame.columns, "openai/gpt-4o", strategy="pairwise")  # doctest: +SKIP

@@ -94,9 +94,9 @@ def _attempt(task: Task, services: Services, batch: Batch, send: Callable[[Any],
         exit_after(None)
         try:
             return call(request)
+        except Blocked as error:
+            raise TaskError(Failure.of(error)) from None
         except InputError as error:
-            if isinstance(error, Blocked):
-                raise TaskError(Failure(str(error), "blocked")) from None
             raise TaskError(Failure(f"The LLM {' or '.join(map(repr, task.llms))}: {error}", "fatal")) from None
         finally:
             if hard_limit and batch.reports_each:

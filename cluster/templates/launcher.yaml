@@ -7,7 +7,8 @@
 cluster_name: causal-sweeps
 max_workers: 20
 idle_timeout_minutes: 3
-provider: {type: aws, region: eu-west-1}
+# By default Ray only stops the nodes that it is done with, and their disks are still billed.
+provider: {type: aws, region: eu-west-1, cache_stopped_nodes: false}
 auth: {ssh_user: ubuntu}
 docker:
   image: REGISTRY/causal-sweeps:0.1.0
@@ -23,7 +24,7 @@ available_node_types:
     node_config:
       InstanceType: m7a.xlarge
       BlockDeviceMappings: &disk
-        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, DeleteOnTermination: true}}
   cpu:
     max_workers: 20
     resources: {CPU: 16}

@@ -32,7 +32,9 @@ services:
       - --workers=2
       - --backend-store-uri=postgresql+psycopg://mlflow@database/mlflow
       - --artifacts-destination=/data/artifacts
-      - --allowed-hosts=${MLFLOW_HOST:-localhost}:5000,127.0.0.1:5000
+      - --allowed-hosts=${MLFLOW_HOST:-localhost}:5000,${MLFLOW_BIND:-127.0.0.1}:5000,localhost:*,127.0.0.1:*
+      # The UI's searches are refused unless its own address is listed here.
+      - --cors-allowed-origins=http://${MLFLOW_HOST:-localhost}:5000,http://${MLFLOW_BIND:-127.0.0.1}:5000
     ports: ["${MLFLOW_BIND:-127.0.0.1}:5000:5000"]
     volumes: ["artifacts:/data"]
 volumes:

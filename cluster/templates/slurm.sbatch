@@ -11,6 +11,14 @@
 #SBATCH --no-kill
 set -euo pipefail
 
+# Many systems map their own name to 127.0.1.1, which no other node can reach. Set HEAD_ADDRESS to choose a network.
+addresses="$(hostname --ip-address || true) $(hostname --all-ip-addresses || true)"
+head_address=${HEAD_ADDRESS:-$(tr ' ' '\n' <<<"$addresses" | awk '/^[0-9.]+$/ && !/^(127|169\.254)\./ && !n++')}
+if [ -z "$head_address" ]; then
+    echo "error: This node has no address that others can reach. Set HEAD_ADDRESS." >&2
+    exit 2
+fi
+
 # Other users share these nodes and can reach Ray's ports.
 RAY_AUTH_TOKEN=$(python3 -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
@@ -26,7 +34,6 @@ fi
 trap 'jobs -p | xargs --no-run-if-empty kill; rmdir "$kept.in-use"' EXIT
 cp -a "$kept" "$scratch/workspace"
 
-read -r head_address _ <<<"$(hostname --ip-address)"
 port=$((20000 + SLURM_JOB_ID % 10000))
 ray start --block --head --node-ip-address="$head_address" --port="$port" --include-dashboard=false \
     --num-cpus=$((SLURM_CPUS_PER_TASK - 1)) --temp-dir="/tmp/ray-$SLURM_JOB_ID" &

@@ -25,12 +25,12 @@ _RAY_TRAIN = {
 }
 
 
-def train_data_parallel(family: Family, options: TrainingOptions) -> Trained:
+def train_data_parallel(family: Family, options: TrainingOptions, on_gpus: bool) -> Trained:
     """Train it on `image_workers`. A run that was cut short goes on from its last epoch in `storage`."""
     # An actor, since Ray Train cannot be stopped but by ending its caller.
     launcher = ray.remote(num_cpus=0, scheduling_strategy=on_this_node())(_Launcher).remote()
     try:
-        answer = launcher.run.remote(family, options.image_workers, bool(options.gpus), options.storage)
+        answer = launcher.run.remote(family, options.image_workers, on_gpus, options.storage)
         found: Trained = ray.get(answer, timeout=options.seconds and options.seconds + _START_SECONDS)
     except ray.exceptions.GetTimeoutError:
         found = Failure.timeout(options.seconds or 0)

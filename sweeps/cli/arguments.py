@@ -85,6 +85,8 @@ def build_parser() -> ArgumentParser:
 
     ui = command("ui", "ui", "serve the MLflow UI for a workspace")
     ui.add_argument("--host", default="127.0.0.1", help="default: 127.0.0.1, which only this machine can reach")
+    explanation = "a name that browsers reach it by, beside this machine's own"
+    ui.add_argument("--allowed-host", action="append", default=[], metavar="NAME", help=explanation)
     ui.add_argument("--port", type=int, help="default: 5000, or a free one if that is taken")
 
     audit = command("audit", "audit", "a graph's statistics, and whether LLMs have memorised it")

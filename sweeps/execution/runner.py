@@ -16,6 +16,7 @@ from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.llm_usage import Meter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
+from sweeps.execution.stored_priors import check_stored_priors
 from sweeps.execution.tracker import CATCH_UP, Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
@@ -81,6 +82,7 @@ def run_sweep(
 def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedSweep:
     with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
         register(plan, plan.trials, workspace, ledger)
+        check_stored_priors(plan, workspace, ledger)
         settled = ledger.statuses(plan.trials)
         if options.retry_failed:
             settled = {key: status for key, status in settled.items() if status == "ok"}

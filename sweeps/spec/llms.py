@@ -6,7 +6,7 @@ from typing import Any
 
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.yaml_files import locate, read_yaml
-from causal_tasks.llm.provider import check_cap_can_hold
+from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.settings import Llm, Model
 from causal_tasks.parameters import validate
 from sweeps.spec.document import Spec, blame, dotted

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from causal_tasks.errors import InputError
-from causal_tasks.llm.provider import check_cap_can_hold
+from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.retrieval import Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.llm.topic import Topic

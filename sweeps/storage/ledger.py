@@ -83,7 +83,21 @@ class Ledger(AbstractContextManager["Ledger"]):
     def keep_asked_prior(self, key: str, asked: Elicited) -> None:
         row = key, json.dumps(vars(asked.prior)), json.dumps(asked.metrics)
         with self._database as database:
-            database.execute("REPLACE INTO asked_priors VALUES (?, ?, ?)", row)
+            database.execute("REPLACE INTO asked_priors VALUES (?, ?, ?, 1)", row)
+
+    def unchecked_priors(self) -> set[str]:
+        """The keys of asked priors that an earlier release read from their replies."""
+        return {key for (key,) in self._database.execute("SELECT key FROM asked_priors WHERE NOT is_checked")}
+
+    def forget_asked_prior(self, key: str) -> None:
+        """With the outcomes of all trials that rest on it, in any sweep."""
+        with self._database as database:
+            rows = database.execute("SELECT key FROM recipes WHERE json_extract(content, '$.asked') IS NOT NULL")
+            database.executemany(
+                "UPDATE trials SET status = 'pending', outcome = NULL WHERE json_extract(task, '$.prior') = ?",
+                [row for row in rows.fetchall() if self._reader.prior(row[0]).asked_key == key],
+            )
+            database.execute("DELETE FROM asked_priors WHERE key = ?", (key,))
 
     def keep_tuning_run(self, name: str, run: Run) -> None:
         with self._database as database:

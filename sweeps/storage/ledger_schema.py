@@ -34,4 +34,6 @@ MIGRATIONS = (
     """,
     # No table changes, but outcomes, recipes and settings have fields that earlier releases cannot read.
     "SELECT 1;",
+    # Whether a prior is what today's rules make of its replies. Set it to 0 again when those rules change.
+    "ALTER TABLE asked_priors ADD COLUMN is_checked INTEGER NOT NULL DEFAULT 0;",
 )

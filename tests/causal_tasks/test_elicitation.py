@@ -6,7 +6,7 @@ import pytest
 
 from causal_tasks import Graph, InputError, elicit
 from causal_tasks.graphs.catalogue import load_graph
-from causal_tasks.llm.chat import Reply
+from causal_tasks.llm.chat import Blocked, Reply
 from causal_tasks.llm.settings import Model
 from causal_tasks.llm.topic import Topic, code_names
 from causal_tasks.priors.elicitation import Elicitation, Strategy
@@ -79,10 +79,19 @@ def test_anonymised_names_are_hidden_and_mapped_back(strategy):
 @pytest.mark.parametrize(
     "reply", ["", "I cannot say.", Reply('{"reason": "Well', "length"), '{"answer": 3, "edges": 3}']
 )
-def test_a_reply_that_stays_unusable_is_unknown_and_not_absent(strategy, reply):
-    asked, _ = ask(lambda _: reply, strategy=strategy)
-    assert len(asked.prior.unknown()) == asked.metrics["prior_unknown_pairs"] == 12
-    assert asked.metrics["llm_unusable_replies"] == 2 * asked.metrics["llm_unanswered"] == asked.metrics["llm_calls"]
+def test_a_reply_that_stays_unusable_is_unknown_and_most_being_so_is_a_failure(strategy, reply):
+    spoilt = []
+
+    def answer(prompt):
+        spoilt.extend([prompt] if not spoilt and "caused by none" not in prompt else [])
+        return reply if spoilt and prompt.startswith(spoilt[0]) else knowing(CHAIN)(prompt)
+
+    asked, _ = ask(answer, strategy=strategy)
+    assert (asked.metrics["llm_unusable_replies"], asked.metrics["llm_unanswered"]) == (2, 1)
+    # The other strategies ask about each pair more than once.
+    assert len(asked.prior.unknown()) == asked.metrics["prior_unknown_pairs"] == 3 * (strategy == "bfs")
+    with pytest.raises(Blocked, match="no usable answer"):
+        ask(lambda _: reply, strategy=strategy)
 
 
 def test_a_cut_off_reply_is_asked_for_again_with_more_room():

@@ -227,7 +227,7 @@ def test_reservations_under_way_delay_a_request_but_do_not_refuse_it(server, ask
 
 def test_a_reply_without_usage_is_charged_its_worst_case(server, ask, tmp_path):
     server.script.append(Response(None, usage=None, finish_reason="length"))
-    (reply,) = ask("a", price=PRICE)
+    (reply,) = ask("a", price=PRICE, max_tokens=512)
     assert (reply.text, reply.finish_reason, spent(tmp_path)[1]) == ("", "length", pytest.approx(1.089))
 
 

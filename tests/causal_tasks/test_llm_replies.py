@@ -81,3 +81,31 @@ def test_what_is_no_single_edge_is_not_guessed(item):
 def test_near_misses_match_but_other_things_do_not(text, meant):
     names = ["brain volume", "ventricle volume", "hypertension", "IL-6", "CD4+", "CD4-"]
     assert Speller(names, {"hypertension": "High blood pressure."}).near(text) == meant
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("microalbuminuria", "macroalbuminuria"),
+        ("cysteine", "cystine"),
+        ("lactose", "lactase"),
+        ("hip abduction", "hip adduction"),
+        ("mortality", "morality"),
+        ("marital status", "martial status"),
+        ("CD4+", "CD4-"),
+        ("age > 65", "age < 65"),
+        ("dose 1.2", "dose 12"),
+        ("waist-to-hip ratio", "hip-to-waist ratio"),
+        ("LDL/HDL", "HDL/LDL"),
+        ("stage II", "stage III"),
+    ],
+)
+def test_another_thing_with_a_close_name_is_not_taken_for_it(name, other):
+    assert (Speller([name]).near(other), Speller([other]).near(name)) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("haemoglobin", "hemoglobin"), ("tumour", "tumor"), ("pressure", "presure")]
+)
+def test_another_spelling_of_one_word_is_taken_for_it(name, text):
+    assert Speller([name]).near(text) == name

@@ -1,11 +1,14 @@
 """What can be checked of the templates without Docker, Kubernetes, a cloud or Slurm."""
 
 import re
+import subprocess
 from importlib.metadata import version
 
 import kubernetes_validate
+import pytest
 import yaml
 from mlflow.cli import server
+from mlflow.server import security_utils
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from tests.processes import ROOT
@@ -46,3 +49,27 @@ def test_the_image_gets_every_package_and_its_tag_is_this_release():
         tag for path in TEMPLATES.iterdir() for tag in re.findall(r"REGISTRY/causal-sweeps:(\S+)", path.read_text())
     }
     assert tags == {version("causal-sweeps")}
+
+
+def test_the_shared_server_takes_searches_from_the_host_that_is_named_and_no_other():
+    command = documents("mlflow.compose.yaml")[0]["services"]["mlflow"]["command"][2:]
+    given = server.make_context("server", [each.replace("${MLFLOW_HOST:-localhost}", "lab") for each in command]).params
+    hosts, origins = (given[name].split(",") for name in ("allowed_hosts", "cors_allowed_origins"))
+    for host, is_allowed in (("lab:5000", True), ("other:5000", False)):
+        assert security_utils.is_allowed_host_header(hosts, host) == is_allowed
+        assert security_utils.should_block_cors_request(f"http://{host}", "POST", origins) != is_allowed
+
+
+def test_the_launcher_has_its_programs_and_leaves_no_disks():
+    assert re.search(r"apt-get install.* openssh-client rsync", (TEMPLATES / "Dockerfile").read_text())
+    assert documents("launcher.yaml")[0]["provider"]["cache_stopped_nodes"] is False
+
+
+@pytest.mark.parametrize(
+    ("own", "chosen"), [("127.0.1.1", "10.0.0.5"), ("::1 fe80::1 127.0.1.1 10.9.9.9", "10.9.9.9"), ("", "10.0.0.5")]
+)
+def test_slurms_head_is_at_an_address_that_other_nodes_reach(own, chosen):
+    hostname = f'hostname() {{ [ "$1" = --ip-address ] && echo {own} || echo 169.254.0.2 10.0.0.5 172.17.0.1; }}'
+    start = (TEMPLATES / "slurm.sbatch").read_text().partition("# Other users")[0]
+    script = f'{hostname}\n{start}\necho "$head_address"'
+    assert subprocess.check_output(["bash", "-c", script], text=True).strip() == chosen

@@ -1,14 +1,18 @@
 import shutil
 import urllib.request
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from http.client import HTTPConnection
 
 import pytest
 from mlflow import MlflowClient
 
+from causal_tasks import InputError
 from causal_tasks.records import Labels, Outcome, TrialRecord
 from dashboards.mirror import Mirror
 from dashboards.runs import trial_run
+from dashboards.server import host_names
 from dashboards.tracking import Tracking
 from tests.examples import graph
 from tests.processes import PROGRAM, Started, free_port, wait_until
@@ -92,6 +96,23 @@ def test_a_value_too_long_for_mlflow_says_that_it_was_cut(workspace):
     assert mlflow_runs(workspace)[0].data.params["note"].endswith("x [cut]")
 
 
+def searching(port, host, origin):
+    """The status of a search on this machine, from a browser that calls it `host` and shows a page of `origin`."""
+    headers = {"Host": f"{host}:{port}", "Origin": f"http://{origin}:{port}", "Content-Type": "application/json"}
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("POST", "/ajax-api/2.0/mlflow/runs/search", '{"experiment_ids": ["1"]}', headers)
+        return connection.getresponse().status
+
+
+def test_a_ui_on_every_address_answers_to_this_machines_names_and_takes_no_pattern(monkeypatch):
+    monkeypatch.setattr("socket.gethostname", lambda: "Node7")
+    monkeypatch.setattr("socket.getfqdn", lambda: "node7.lab")
+    assert host_names("0.0.0.0", [])[:2] == ["node7", "node7.lab"]
+    assert host_names("127.0.0.1", []) == ["127.0.0.1", "localhost"]
+    with pytest.raises(InputError, match="one name or address"):
+        host_names("0.0.0.0", ["*"])
+
+
 def test_an_outage_is_reported_without_credentials_and_caught_up_over_http(workspace, tmp_path, monkeypatch):
     port = free_port()
     with monkeypatch.context() as patch:
@@ -100,7 +121,8 @@ def test_an_outage_is_reported_without_credentials_and_caught_up_over_http(works
     assert f"127.0.0.1:{port}" in error
     assert "secret" not in error
 
-    with Started(*PROGRAM, "ui", "--workspace", workspace, "--port", port, cwd=tmp_path) as ui:
+    options = "--workspace", workspace, "--port", port, "--allowed-host", "127.0.0.1", "--allowed-host", "Lab"
+    with Started(*PROGRAM, "ui", *options, cwd=tmp_path) as ui:
         wait_until(lambda: "Ctrl-C" in ui.stderr or ui.process.poll() is not None)
         assert f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning" in ui.stdout
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
@@ -109,6 +131,10 @@ def test_an_outage_is_reported_without_credentials_and_caught_up_over_http(works
         assert sorted(run.data.tags["trial"] for run in runs) == ["first", "second"]
         picture = f"http://127.0.0.1:{port}/get-artifact?path=graph.svg&run_uuid={runs[0].info.run_id}"
         assert urllib.request.build_opener(urllib.request.ProxyHandler({})).open(picture).read().startswith(b"<svg")
+        searches = [
+            searching(port, host, origin) for host, origin in (("lab", "lab"), ("lab", "evil"), ("evil", "evil"))
+        ]
+        assert searches == [200, 403, 403]
         assert len(ui.family()) > 2
         ui.process.kill()
         wait_until(lambda: not ui.family(), 20)

@@ -3,6 +3,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 from ray.autoscaler._private.util import prepare_config
@@ -86,24 +87,44 @@ def test_a_node_with_other_versions_is_named_before_any_trial(project, cluster, 
     assert sweep.done() == 0
 
 
-def test_rays_autoscaler_starts_nodes_for_a_sweep(project, sealed_network, drivers_folder, undisturbed, monkeypatch):
+def autoscaled(project, folder, monkeypatch, **kinds):
     """With the template's settings and Ray's provider for tests, whose machines are processes on the head's host."""
     config = prepare_config(yaml.safe_load((TEMPLATES / "launcher.yaml").read_text()))
-    kinds = {"ray.head.default": {"CPU": 0}, "worker": {"CPU": 1, "object_store_memory": 200_000_000}}
-    config |= {"head_node_type": "ray.head.default", "max_workers": 2, "docker": {}, "provider": FAKE_PROVIDER}
+    config |= {"head_node_type": "ray.head.default", "max_workers": 3, "docker": {}, "provider": FAKE_PROVIDER}
     config |= {name: [] for name in config if name.endswith("_commands")}
     config["available_node_types"] = {
-        name: {"resources": resources, "node_config": {}, "max_workers": 2 * resources["CPU"]}
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0}
+    } | {
+        name: {"resources": resources | {"object_store_memory": 200_000_000}, "node_config": {}, "max_workers": 2}
         for name, resources in kinds.items()
     }
     (project / "autoscaler.yaml").write_text(yaml.safe_dump(config))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     options = f"--autoscaling-config={project / 'autoscaler.yaml'}", "--include-dashboard=false"
     fake = dict.fromkeys(("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), FAKE_HEAD_NODE_ID)
-    with Cluster(drivers_folder, 6379, *options, host="127.0.0.1", RAY_FAKE_CLUSTER="1", **fake) as cluster:
+    return Cluster(folder, 6379, *options, host="127.0.0.1", RAY_FAKE_CLUSTER="1", **fake)
+
+
+def test_rays_autoscaler_starts_nodes_for_a_sweep(project, sealed_network, drivers_folder, undisturbed, monkeypatch):
+    with autoscaled(project, drivers_folder, monkeypatch, worker={"CPU": 1}) as cluster:
         sweep = Sweep(project, cluster)
         assert "waits up to 600 s for one to join" in finished(sweep.run()).stderr
     assert_same_results(sweep.results(), undisturbed)
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_training_starts_the_nodes_that_it_can_use(project, sealed_network, drivers_folder, monkeypatch, gpus):
+    """The GPUs are logical, so a trainer that got one tells that torch saw none."""
+    data = {"scm": "neuropathic" if gpus else "synthetic_brains", "simulate": {"rows": 40}}
+    document = {
+        "datasets": [data],
+        "fits": [{"graph": "truth", "epochs": 1, "image_epochs": 1}],
+        "tracking": "summaries",
+    }
+    document["trainers"] = {} if gpus else {"image_workers": 2, "storage": str(project / "shared")}
+    kinds = {"cpu": {"CPU": 2}} | ({"gpu": {"CPU": 1, "GPU": 1}} if gpus else {})
+    with autoscaled(project, drivers_folder, monkeypatch, **kinds) as cluster:
+        assert ("torch saw none" in finished(Sweep(project, cluster, document).run()).stderr) == bool(gpus)
 
 
 def test_the_slurm_template_runs_with_stand_ins_for_slurms_commands(project, sealed_network, undisturbed, tmp_path):

@@ -11,7 +11,7 @@ from causal_tasks.priors.files import read_prior
 from sweeps import load_results, run_sweep
 from tests.llm_server import PRICE, Response
 from tests.reports import reported
-from tests.scripted_llm import knowing
+from tests.scripted_llm import changes, knowing
 from tests.specs import mlflow_runs, spec, write_spec
 
 pytestmark = pytest.mark.usefixtures("ray_cluster")
@@ -124,3 +124,19 @@ def test_recorded_answers_on_the_real_arctic_data(shared_data):
     said |= {(x["b"], x["a"]) for x in run["answers"] if x["answer"] in ("b->a", "both")}
     right = len(said.intersection(load_graph("arctic_sea_ice").graph.arrows))
     assert results[results["prior.run"] == run["id"]].prior_f1.iloc[0] == pytest.approx(2 * right / (len(said) + 48))
+
+
+def test_work_without_answers_is_blocked_and_asked_again_once_the_server_is_mended(server, cli, tmp_path):
+    document = asking(server) | {
+        "seeds": 1,
+        "tracking": "summaries",
+        "memorisation": [{"graph": "cancer", "test": "M1"}],
+    }
+    document["methods"].append({"method": "cma", "local_phase": False, "fit": "none", "max_iterations": 1})
+    right, server.answer = server.answer, lambda _: ""
+    status, out, _ = cli("run", path := write_spec(tmp_path, document))
+    assert (status, "no usable answer to 20 of 20" in out) == (1, True)
+    assert list(load_results("test").status) == ["ok", *["blocked"] * 4]
+    server.answer = lambda seen: changes("add Smoker Cancer") if '"changes"' in seen.prompt else right(seen)
+    assert cli("run", path)[0] == 0
+    assert load_results("test").set_index("method").f1[["prior_only", "cma", "M1"]].tolist() == [1, 0.4, 1]

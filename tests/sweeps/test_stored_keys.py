@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
 from causal_tasks import dscm
 from causal_tasks.evaluation import registry
 from causal_tasks.evaluation.metrics import Scores
 from sweeps import load_results, run_sweep
+from tests.specs import write_spec
 
 KEYS = {
     "pc on a table": "5591c005c57cfef9",
@@ -53,7 +55,7 @@ def test_it_opens_whole(stored):
 
 
 def test_its_trials_run_again_to_the_same_graphs(stored, cli):
-    for row in load_results("stored", stored).itertuples():
+    for row in load_results("stored", stored).query("method != 'cma'").itertuples():
         out = cli("rerun", row.trial, "--workspace", stored)[1]
         again, before = json.loads(out), json.loads(cli("show", row.trial, "--workspace", stored)[1])
         assert (again["metrics"]["f1"], again.get("edges")) == (row.f1, before.get("edges"))
@@ -72,10 +74,28 @@ def test_its_spec_has_the_same_keys_and_finds_its_replies_and_families(stored, t
     # The default of `calibrated` is another method now, whose results must not be taken from the old one's.
     same = before.method != "calibrated"
     assert list(found.trial == before.trial) == list(same)
-    assert (set(found.status), list(found.f1[same])) == ({"ok"}, list(before.f1[same]))
+    # The agent's stored replies are all unusable, which is no longer a result.
+    answered = before.method != "cma"
+    assert list(found.status) == ["ok" if each else "blocked" for each in answered]
+    assert list(found.f1[same & answered]) == list(before.f1[same & answered])
     assert keys_in(fresh / "ledger.db", "asked_priors") == {"fc27733cb9b99edf"}
     assert keys_in(fresh / "ledger.db", "recipes") == keys_in(stored / "ledger.db", "recipes")
     assert (found.families_trained.sum(), found.families_reused.sum() > 0) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "change", ["", "metrics = json_set(metrics, '$.llm_unanswered', 4)", "prior = '{\"beliefs\": []}'"]
+)
+def test_a_stored_prior_that_its_replies_do_not_give_is_made_again(stored, tmp_path, change):
+    with closing(sqlite3.connect(stored / "ledger.db")) as database, database:
+        database.execute(f"UPDATE asked_priors SET {change or 'key = key'}")
+    document = yaml.safe_load((tmp_path / "spec.yaml").read_text()) | {
+        "methods": [{"method": "pc_prior", "prior": "asked"}]
+    }
+    before = load_results("stored", stored).query("prior == 'asked'")
+    found = run_sweep(write_spec(tmp_path, document), stored, cpus=1, offline=True, progress=False)[:2]
+    assert (list(found.trial), list(found.f1)) == (list(before.trial), list(before.f1))
+    assert (list(found.seconds) != list(before.seconds)) == bool(change)
 
 
 def test_a_new_metric_is_computed_from_stored_graphs(stored, monkeypatch):

@@ -1,14 +1,21 @@
 """What a failed request means: whether to try again, and whether it may have been billed."""
 
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Literal
+from typing import Any, Literal
 
 _OUT_OF_CREDIT = ("insufficient_quota", "exceeded your current quota", "credit balance")
 _SCHEMA_WORDS = ("response_format", "json_schema", "structured output", "grammar")
 _NOT_CONNECTED = ("ConnectError", "ConnectTimeout", "ClientConnectorError", "ConnectionRefusedError", "gaierror")
+# Google's replies. Its ordinary rate limit has the words of OpenAI's lack of credit.
+_RETRY_DELAY = re.compile(r"retrydelay\W+([\d.]+)s|please retry in ([\d.]+)s")
+_DAILY_QUOTA, _NO_QUOTA = re.compile(r"quotaid\W+\w*perday"), re.compile(r"\blimit: 0\b")
+_ABOUT_THE_LIMIT = re.compile(r"max.?(completion|output|new|model)?.?(tokens|len)|context (length|window|size)", re.I)
+# Reasons to finish that come with status 200, and that LiteLLM turns into "stop".
+_BROKEN_OFF = ("insufficient_system_resource", "error", "network_error", "abort", "engine_overloaded")
 
 Kind = Literal[
     "denied",  # the key or the model is wrong, so no request will do better
@@ -16,6 +23,7 @@ Kind = Literal[
     "too long",  # for the model's context
     "filtered",  # the provider declines to answer
     "busy",  # over a rate limit
+    "spent",  # the day's quota is used up
     "erred",  # the server said that it failed
     "unreachable",  # nothing was sent
     "lost",  # sent, and perhaps billed, but no readable answer came
@@ -30,6 +38,18 @@ class Fault(Exception):
     message: str
     retry_after: float | None = None
 
+    @property
+    def is_about_the_limit(self) -> bool:
+        """Whether a lower limit on the reply's tokens might be accepted."""
+        return self.kind == "too long" or (self.kind == "invalid" and bool(_ABOUT_THE_LIMIT.search(self.message)))
+
+
+def check_finished(choice: Any) -> None:
+    """Raise a `Fault` for a reply that its server broke off, which must not be cached as the model's answer."""
+    reason = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
+    if str(reason).lower() in _BROKEN_OFF:
+        raise Fault("lost" if choice.message.content else "erred", f"the server broke off its reply ({reason})")
+
 
 def fault_of(error: BaseException, message: str) -> Fault:
     causes = list(_causes(error))
@@ -42,6 +62,8 @@ def fault_of(error: BaseException, message: str) -> Fault:
     kind: Kind
     if names.intersection(_NOT_CONNECTED):
         kind = "unreachable"
+    elif status == 429 and ("resource_exhausted" in words or "retrydelay" in words):
+        kind = "denied" if _NO_QUOTA.search(words) else "spent" if _DAILY_QUOTA.search(words) else "busy"
     elif status in (401, 402, 403, 404) or any(phrase in words for phrase in _OUT_OF_CREDIT):
         kind = "denied"
     elif "ContextWindowExceededError" in names or status == 413:
@@ -54,7 +76,10 @@ def fault_of(error: BaseException, message: str) -> Fault:
         kind = "invalid"
     else:
         kind = "erred" if was_answered and status not in (408, 504, 524) else "lost"
-    return Fault(kind, message, _retry_after(causes))
+    in_the_body = _RETRY_DELAY.findall(words)
+    return Fault(
+        kind, message, _retry_after(causes) or max((_number(a or b) or 0 for a, b in in_the_body), default=None)
+    )
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,0 +1,1 @@
+"""What differs between providers and models: endpoints, prices, limits, arguments and faults."""

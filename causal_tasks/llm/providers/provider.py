@@ -1,0 +1,135 @@
+"""One request through LiteLLM."""
+
+import asyncio
+import os
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from causal_tasks.errors import InputError
+from causal_tasks.llm.chat import CUT_OFF, Reply, Request, likely_tokens
+from causal_tasks.llm.embeddings import LOCAL, is_embedding, local_model, vectors_text
+from causal_tasks.llm.providers.arguments import arguments_of, limit_arguments
+from causal_tasks.llm.providers.faults import Fault, check_finished, fault_of
+from causal_tasks.llm.providers.library import litellm, provider_of
+from causal_tasks.llm.providers.prices import check_cap_can_hold, price_of
+from causal_tasks.llm.settings import Llm
+
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
+_SHORTEST_SECRET = 12
+_NO_KEY = "no-key-needed"
+
+
+class Completion(NamedTuple):
+    """A reply `is_counted` if its tokens are the provider's own figures, and not estimates."""
+
+    reply: Reply
+    is_counted: bool = False
+    was_cut_off_thinking: bool = False
+
+
+class Provider:
+    """Raises `InputError` at once for an unknown provider or a missing key."""
+
+    def __init__(self, llm: Llm) -> None:
+        check_cap_can_hold(llm)
+        self._llm, self._tiers = llm, set[str | None]([None])
+        self._local = local_model(llm.model) if llm.model.startswith(LOCAL) else None
+        self._name = "" if self._local is not None else provider_of(llm.model) or ""
+        key = None if self._local is not None else self._key()
+        found = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)} | {key or ""}
+        self._secrets = sorted((value for value in found if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._short_key = key if key and len(key) < _SHORTEST_SECRET else None
+        self._arguments = arguments_of(llm, self._name) | ({"api_key": key} if key else {})
+
+    def most_usd(self, prompt_tokens: int, completion_tokens: int) -> float | None:
+        """In the dearest tier that was asked for or has been served, since an account can have a default of its own."""
+        prices = filter(None, (price_of(self._llm, prompt_tokens, tier) for tier in self._tiers))
+        return max((price.of(prompt_tokens, completion_tokens) for price in prices), default=None)
+
+    def _key(self) -> str | None:
+        """None leaves LiteLLM to find the provider's usual variable."""
+        llm, provider = self._llm, self._name
+        if not provider:
+            raise InputError(
+                f"The model {llm.model!r} names no known provider. Write PROVIDER/MODEL; "
+                f"for an OpenAI-compatible server that is 'openai/{llm.model}', with `api_base`."
+            )
+        if llm.api_key_env is not None:
+            if not (key := os.environ.get(llm.api_key_env, "").strip()):
+                raise InputError(f"{llm.model} needs a key in the environment variable {llm.api_key_env}. Set it.")
+            return key
+        usual = f"{provider.upper()}_API_KEY"
+        if key := os.environ.get(usual, "").strip():
+            return key
+        if llm.api_base is not None:
+            return _NO_KEY if provider == "openai" else None
+        if litellm().validate_environment(llm.model)["missing_keys"] == [usual]:
+            raise InputError(f"{llm.model} needs a key. Set {usual}, or name another variable in `api_key_env`.")
+        return None
+
+    async def complete(self, request: Request, with_schema: bool, tokens: int, seconds: float) -> Completion:
+        """Within that many tokens and seconds. Raises `Fault`."""
+        arguments = self._arguments | {"timeout": seconds}
+        try:
+            # LiteLLM's own limit is on each read, which a server that trickles never reaches.
+            async with asyncio.timeout(seconds):
+                if is_embedding(request):
+                    return await self._embed(request, arguments)
+                return await self._chat(request, with_schema, tokens, arguments)
+        except TimeoutError:
+            raise Fault("lost", f"no reply within {seconds:g} s (`timeout_seconds`)") from None
+        except Fault:
+            raise
+        except Exception as error:
+            raise fault_of(error, self._summary(error)) from None
+
+    async def _chat(self, request: Request, with_schema: bool, tokens: int, arguments: dict[str, Any]) -> Completion:
+        arguments = arguments | limit_arguments(self._llm, self._name, tokens)
+        if with_schema:
+            wanted = {"name": "answer", "schema": request.schema, "strict": True}
+            arguments["response_format"] = {"type": "json_schema", "json_schema": wanted}
+        response = await litellm().acompletion(messages=[dict(message) for message in request.messages], **arguments)
+        check_finished(choice := response.choices[0])
+        text = self._without_secrets(str(choice.message.content or "")).encode(errors="replace").decode()
+        reply, is_counted, _ = self._billed(request, Reply(text, str(choice.finish_reason)), response)
+        details = getattr(getattr(response, "usage", None), "completion_tokens_details", None)
+        thought = getattr(choice.message, "reasoning_content", None) or getattr(details, "reasoning_tokens", 0)
+        # Some servers leave thoughts in the text without a mark, where the answer would have begun as JSON.
+        is_prose = text.lstrip()[:1] not in "{[`" and reply.completion_tokens > 0.9 * tokens
+        was_thinking = bool(thought) or not text.strip() or "<think" in text or is_prose
+        return Completion(reply, is_counted, reply.finish_reason == CUT_OFF and was_thinking)
+
+    async def _embed(self, request: Request, arguments: dict[str, Any]) -> Completion:
+        texts = [message["content"] for message in request.messages]
+        if self._local is not None:
+            return self._billed(request, Reply(vectors_text(self._local.encode(texts, show_progress_bar=False))), None)
+        response = await litellm().aembedding(input=texts, **arguments)
+        vectors = [item["embedding"] for item in sorted(response.data, key=lambda item: item["index"])]
+        if len(vectors) != len(texts):
+            raise ValueError(f"{len(vectors)} vectors came back for {len(texts)} texts")
+        return self._billed(request, Reply(vectors_text(vectors)), response)
+
+    def _billed(self, request: Request, reply: Reply, response: Any) -> Completion:
+        usage: Any = getattr(response, "usage", None)
+        if is_counted := bool(usage and usage.prompt_tokens):
+            # Some providers count thinking in the total alone.
+            asked = usage.prompt_tokens
+            answered = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - asked)
+        else:
+            asked, answered = request.likely_prompt_tokens(), 0 if is_embedding(request) else likely_tokens(reply.text)
+        self._tiers.add(tier := getattr(response, "service_tier", None))
+        price = price_of(self._llm, asked, tier) or price_of(self._llm, asked)
+        usd = price.of(asked, answered) if price else None
+        return Completion(replace(reply, prompt_tokens=asked, completion_tokens=answered, usd=usd), is_counted)
+
+    def _summary(self, error: Exception) -> str:
+        text = self._without_secrets(str(error).partition("Traceback (most recent")[0])
+        text = text.replace(self._short_key, "[key]") if self._short_key else text
+        text = re.sub(r"^((litellm\.)?\w*(Error|Exception|Timeout)(:| -) )+", "", " ".join(text.split()))
+        return text[:300].rstrip(".") or type(error).__name__
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text

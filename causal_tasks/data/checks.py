@@ -1,19 +1,20 @@
 """Faults in a table that would give a wrong graph or a cryptic error, each told with its column and its fix."""
 
 import datetime
+import logging
 import re
 
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.dataset import Dataset, correlation_root
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.determinism import determined_columns
 from causal_tasks.errors import InputError, quoted
 
 MAX_COLUMNS = 2000
 EXCLUDE_IT = "Remove it, or name it in `exclude`."
 
-# Unexplained share of a column's spread below which it counts as a combination of others.
-_DEPENDENT = 1e-7
+_logger = logging.getLogger(__name__)
 _DATE_OR_TIME = re.compile(r"(\d{4}[-/]\d\d([-/.]\d\d?)?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}|\d\d?:\d\d)([T :].*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z]I[dD]")
 
@@ -81,14 +82,13 @@ def check_columns(dataset: Dataset) -> None:
             raise ColumnError(name, "is constant")
         if (twin := first_with_values.setdefault(column.tobytes(), name)) != name:
             raise ColumnError(name, f"duplicates {twin!r}")
-    continuous = dataset.select([i for i, name in enumerate(dataset.names) if name not in dataset.levels])
-    if len(continuous.names) < 2:
-        return
-    triangle = correlation_root(continuous.values)
-    for at in np.flatnonzero(np.abs(triangle.diagonal()) < _DEPENDENT):
-        weights = np.abs(np.linalg.solve(triangle[:at, :at], triangle[:at, at]))
-        others = [continuous.names[i] for i in np.flatnonzero(weights > 1e-4 * weights.max())]
-        raise ColumnError(continuous.names[at], f"is a linear function of {quoted(others)}")
+    for name, others, is_linear in determined_columns(dataset):
+        if is_linear:
+            are_numbers = dataset.levels.keys().isdisjoint((name, *others))
+            raise ColumnError(name, f"is {'a linear function of' if are_numbers else 'determined by'} {quoted(others)}")
+        _logger.warning(
+            "Column %r is determined by %s, which can hide edges. Consider `exclude`.", name, quoted(others)
+        )
 
 
 def check_is_continuous(dataset: Dataset, needed_by: str, alternative: str = "") -> None:

@@ -46,6 +46,9 @@ class TestBased(MethodParameters):
                 dataset, f"the test {self.test!r}", "Or use `test: mixed`, or `chisq` if all are categories."
             )
 
+    def revision(self, dataset: Dataset) -> str:
+        return " with a null for sparse tables" if self.test in ("chisq", "gsq") else ""
+
     def shared_work(self) -> str:
         return self.test
 

@@ -1,11 +1,12 @@
 """A graph with what is known about it, as it comes from a file or the built-in collection."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.latent import latent_projection
 from causal_tasks.names import NameMatcher, folded, tidy
 
 if TYPE_CHECKING:
@@ -28,11 +29,19 @@ class ReferenceGraph:
     network: "Network | None" = None
     domain: str = ""
     title: str = ""
+    latent: tuple[str, ...] = ()
+
+    def measured_in(self, names: Sequence[str]) -> "ReferenceGraph":
+        """Without the `latent` nodes that are not among `names`."""
+        if not (hidden := [node for node in self.latent if not NameMatcher(names).find(node)]):
+            return self
+        return replace(self, graph=latent_projection(self.graph, hidden), latent=())
 
     def truth_for(self, names: Sequence[str], holder: str, excluded: Collection[str] = ()) -> Graph:
         """The graph over `names`, in their spelling. `holder` says in messages where they come from."""
         matcher, left_out = NameMatcher(names), {folded(name) for name in excluded}
-        kept = [node for node in self.graph.nodes if folded(node) not in left_out]
+        graph = self.measured_in(names).graph
+        kept = [node for node in graph.nodes if folded(node) not in left_out]
         spelling = {node: matcher.require(node, f"The graph {self.name!r}", holder) for node in kept}
         if len(set(spelling.values())) < len(spelling):
             twins = [node for node in kept if list(spelling.values()).count(spelling[node]) > 1]
@@ -42,7 +51,7 @@ class ReferenceGraph:
             raise InputError(
                 f"The graph {self.name!r} lacks {quoted(unknown)} of {holder}. Add to its nodes, or leave those out."
             )
-        return self.graph.on_nodes(names, spelling)
+        return graph.on_nodes(names, spelling)
 
 
 def labels_if_distinct(labels: Mapping[str, str | None]) -> dict[str, str]:
@@ -53,6 +62,7 @@ def labels_if_distinct(labels: Mapping[str, str | None]) -> dict[str, str]:
 
 def on_common_nodes(predicted: ReferenceGraph, truth: ReferenceGraph) -> tuple[Graph, Graph]:
     """Both graphs over the same nodes, in the truth's spelling. A node that the prediction omits has no edges."""
+    predicted, truth = predicted.measured_in(truth.graph.nodes), truth.measured_in(predicted.graph.nodes)
     matcher = NameMatcher(truth.graph.nodes)
     if truth.lists_nodes and not truth.graph.is_partial:
         spelling = {node: matcher.require(node, "The graph", "the truth") for node in predicted.graph.nodes}

@@ -9,12 +9,19 @@ from scipy.special import xlogy
 from causal_tasks.errors import InputError
 from causal_tasks.independence.base import IndependenceTest, Query
 from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.permutation_null import log_permutation_p
 
 MAX_LEVELS = 50
+# In standard deviations of the statistic. At this bias a test at 0.05 rejects 0.067 of the time.
+_TOLERATED_BIAS = 0.15
+_PLAIN_LOG_P = math.log(1e-6)
 
 
 class Contingency(IndependenceTest):
-    """Every distinct value is a level. Only the strata, rows and columns that occur count as degrees of freedom."""
+    """Every distinct value is a level. Only the strata, rows and columns that occur count as degrees of freedom.
+
+    Where a table is too sparse for the chi-squared distribution, the null is that of permutations within strata.
+    """
 
     def __init__(self, values: np.ndarray, likelihood_ratio: bool) -> None:
         super().__init__(*values.shape)
@@ -43,14 +50,34 @@ class Contingency(IndependenceTest):
         strata, height, width = self._strata(given), self._levels[x], self._levels[y]
         cells = (strata * height + self._codes[x]) * width + self._codes[y]
         counts = np.bincount(cells, minlength=(int(strata.max()) + 1) * height * width).reshape(-1, height, width)
-        observed = counts[counts.any(axis=(1, 2))]
-        by_x, by_y = observed.sum(axis=2), observed.sum(axis=1)
+        by_x, by_y = counts.sum(axis=2), counts.sum(axis=1)
+        varies = (np.count_nonzero(by_x, axis=1) > 1) & (np.count_nonzero(by_y, axis=1) > 1)
+        if not varies.any():
+            return 0.0
+        observed, by_x, by_y = counts[varies], by_x[varies], by_y[varies]
         freedom = int(((np.count_nonzero(by_x, axis=1) - 1) * (np.count_nonzero(by_y, axis=1) - 1)).sum())
         expected = by_x[:, :, None] * by_y[:, None, :] / by_x.sum(axis=1)[:, None, None]
         observed, expected = observed[expected > 0], expected[expected > 0]
-        terms = (
-            2 * xlogy(observed, observed / expected)
-            if self._likelihood_ratio
-            else (observed - expected) ** 2 / expected
-        )
-        return log_gamma_tail(freedom / 2, max(float(terms.sum()), 0) / 2) if freedom else 0.0
+        terms = _g_terms if self._likelihood_ratio else _pearson_terms
+        statistic = max(float(terms(observed, expected).sum()), 0)
+        is_unbiased = expected.min() >= 1 and _williams_bias(by_x, by_y) < _TOLERATED_BIAS * math.sqrt(2 * freedom)
+        # Pearson's statistic has no such bias, and Cochran's rule suffices for it.
+        if is_unbiased or (not self._likelihood_ratio and expected.min() >= 1 and np.mean(expected < 5) <= 0.2):
+            return log_gamma_tail(freedom / 2, statistic / 2)
+        is_plain = log_gamma_tail(freedom / 2, max(float(_g_terms(observed, expected).sum()), 0) / 2) < _PLAIN_LOG_P
+        return log_permutation_p(statistic, by_x, by_y, terms, is_plain)
+
+
+def _g_terms(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return np.asarray(2 * xlogy(observed, observed / expected))
+
+
+def _pearson_terms(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return np.asarray((observed - expected) ** 2 / expected)
+
+
+def _williams_bias(by_x: np.ndarray, by_y: np.ndarray) -> float:
+    """How far the mean of G exceeds its degrees of freedom (Williams, 1976)."""
+    totals = by_x.sum(axis=1)
+    first, second = (totals * ((each > 0) / np.maximum(each, 1)).sum(axis=1) - 1 for each in (by_x, by_y))
+    return float((first * second / (6 * totals)).sum())

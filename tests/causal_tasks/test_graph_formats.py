@@ -119,3 +119,49 @@ def test_a_format_that_cannot_hold_a_graph_says_so():
         graph_text(ReferenceGraph(graph("a---b")), "bif")
     with pytest.raises(InputError, match="cannot hold the name"):
         graph_text(ReferenceGraph(Graph(["a;b"])), "tetrad")
+
+
+def written(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    return read_graph(tmp_path / name)
+
+
+def test_tetrads_latent_nodes_are_read_and_left_out_where_the_data_lack_them(tmp_path):
+    edges = "1. A --> M\n2. L --> B\n3. L --> C\n4. M --> B\n"
+    found = written(tmp_path, "g.txt", text := f"Graph Nodes:\nA;B;C;(L);(M)\n\nGraph Edges:\n{edges}")
+    assert (found.graph, graph_text(found, "tetrad")) == (graph("A-->M L-->B L-->C M-->B"), text)
+    assert found.truth_for(["A", "B", "C"], "the table") == graph("A-->B B<->C")
+    assert found.truth_for(["A", "B", "C", "L"], "the table") == graph("A-->B L-->B L-->C")
+
+
+def test_html_labels_give_their_text(tmp_path):
+    table = '<<table><tr><td port="p">Blood</td></tr><tr><td>fat &amp; sugar</td></tr></table>>'
+    text = f"digraph {{ a [label=<<b>Age</b>>]; b [label={table}]; a -> b:p; b -> <X<sub>1</sub><br/>y> }}"
+    assert written(tmp_path, "g.dot", text).graph.arrows == [
+        ("Age", "Blood fat & sugar"),
+        ("Blood fat & sugar", "X1 y"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("column", "present", "absent"),
+    [
+        ("weight", "-0.5", "0"),
+        ("Probability", "1", "0.0"),
+        ("is_edge", "TRUE", "FALSE"),
+        ("constraint", "", "forbidden"),
+    ],
+)
+def test_a_row_without_weight_is_no_edge(tmp_path, column, present, absent):
+    text = f"source,target,{column}\na,b,{present}\na,c,{absent}\n"
+    assert written(tmp_path, "g.csv", text).graph == graph("a-->b", isolated="c")
+
+
+def test_zeros_that_may_be_weights_are_told_of(tmp_path, caplog):
+    assert len(written(tmp_path, "g.csv", "source,target,lag,votes\na,b,0,3\na,c,1,0\n").graph.edges) == 2
+    assert ("'votes'" in caplog.text, "'lag'" in caplog.text) == (True, False)
+
+
+def test_graphml_edges_without_weight_are_none(tmp_path):
+    nx.write_graphml(nx.DiGraph([("a", "b", {"weight": 2.0}), ("a", "c", {"weight": 0.0})]), tmp_path / "g.graphml")
+    assert read_graph(tmp_path / "g.graphml").graph == graph("a-->b", isolated="c")

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from causal_tasks import InputError, discover
+from causal_tasks.data.frames import dataset_from_frame
 from causal_tasks.data.tables import TableOptions, read_table
 
 CLEAN = pd.DataFrame(np.random.default_rng(0).normal(0, 2000, (30, 3)).round(2), columns=["âge", "no", "x y"])
@@ -144,3 +145,36 @@ def test_a_frame_gets_the_same_checks_and_is_left_untouched():
         discover(CLEAN.assign(site=["a", "b"] * 15))
     with pytest.raises(InputError, match="'no' lacks"):
         discover(CLEAN.assign(no=CLEAN["no"].where(CLEAN["no"] > 0)))
+
+
+def grouped_rows():
+    rng = np.random.default_rng(0)
+    group = pd.Series(rng.choice(list("pqr"), 300), name="g")
+    return group, pd.DataFrame({"y": 2 * (group == "p") + rng.normal(size=300)})
+
+
+@pytest.mark.parametrize("kind", [bool, int, "category", str])
+def test_a_full_set_of_dummies_is_refused_whatever_their_type(kind):
+    group, frame = grouped_rows()
+    dummies = pd.get_dummies(group).astype(kind)
+    with pytest.raises(InputError, match=r"Column 'r' is .* 'p', 'q'\."):
+        dataset_from_frame(frame.join(dummies))
+    assert dataset_from_frame(frame.join(dummies), exclude=["r"]).names == ("y", "p", "q")
+
+
+@pytest.mark.parametrize("recoded", [("z", "y", "x"), ("in", "in", "out"), (0.5, 7.0, 2.0)])
+def test_a_column_that_a_categorical_one_determines_is_refused(recoded):
+    group, frame = grouped_rows()
+    frame = frame.assign(g=group, h=group.map(dict(zip("pqr", recoded, strict=True))))
+    with pytest.raises(InputError, match="Column 'h' is determined by 'g'"):
+        dataset_from_frame(frame)
+
+
+def test_bands_of_a_number_and_either_of_two_rare_events_are_told_of(caplog):
+    _, frame = grouped_rows()
+    dataset_from_frame(frame.assign(a=frame.index < 6, b=frame.index > 290, c=frame.index % 2 == 0))
+    assert not caplog.text
+    dataset_from_frame(frame.assign(high=frame.y > 1))
+    dataset_from_frame(frame.assign(a=frame.index < 6, b=frame.index > 290).eval("either = a | b"))
+    assert "'high' is determined by 'y'" in caplog.text
+    assert "'either' is determined by 'a', 'b'" in caplog.text

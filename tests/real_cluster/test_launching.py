@@ -112,8 +112,10 @@ def test_rays_autoscaler_starts_nodes_for_a_sweep(project, sealed_network, drive
     assert_same_results(sweep.results(), undisturbed)
 
 
-@pytest.mark.parametrize("gpus", [0, 1])
-def test_training_starts_the_nodes_that_it_can_use(project, sealed_network, drivers_folder, monkeypatch, gpus):
+@pytest.mark.parametrize(("gpus", "autoscaler_v2"), [(0, "1"), (1, "1"), (1, "0")])
+def test_training_starts_the_nodes_that_it_can_use(
+    project, sealed_network, drivers_folder, monkeypatch, gpus, autoscaler_v2
+):
     """The GPUs are logical, so a trainer that got one tells that torch saw none."""
     data = {"scm": "neuropathic" if gpus else "synthetic_brains", "simulate": {"rows": 40}}
     document = {
@@ -122,6 +124,7 @@ def test_training_starts_the_nodes_that_it_can_use(project, sealed_network, driv
         "tracking": "summaries",
     }
     document["trainers"] = {} if gpus else {"image_workers": 2, "storage": str(project / "shared")}
+    monkeypatch.setenv("RAY_enable_autoscaler_v2", autoscaler_v2)
     kinds = {"cpu": {"CPU": 2}} | ({"gpu": {"CPU": 1, "GPU": 1}} if gpus else {})
     with autoscaled(project, drivers_folder, monkeypatch, **kinds) as cluster:
         assert ("torch saw none" in finished(Sweep(project, cluster, document).run()).stderr) == bool(gpus)

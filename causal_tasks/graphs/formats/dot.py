@@ -8,6 +8,7 @@ from pydot import dot_parser
 from pyparsing import ParseBaseException
 
 from causal_tasks.errors import InputError
+from causal_tasks.graphs.formats.html_labels import label_text
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph, edge_between
 from causal_tasks.graphs.reference import ReferenceGraph, labels_if_distinct
 from causal_tasks.names import tidy
@@ -20,6 +21,7 @@ _ATTRIBUTES = {
     OPEN: " [dir=both, arrowtail=odot, arrowhead=odot]",
 }
 _QUOTED = re.compile(r'"((?:\\.|[^"\\])*)"', re.DOTALL)
+_HTML = re.compile(r"<(.*)>", re.DOTALL)
 
 
 def parse(text: str) -> ReferenceGraph:
@@ -82,11 +84,13 @@ def _mark(attributes: Mapping[str, str]) -> str:
 
 def _node_name(written: str) -> str:
     """Without its quotes, or the port after a colon."""
-    quoted = _QUOTED.match(written)
+    quoted = _QUOTED.match(written) or _HTML.match(written)
     return _unquote(quoted[0] if quoted else written.partition(":")[0])
 
 
 def _unquote(written: str) -> str:
+    if html := _HTML.fullmatch(written):
+        return label_text(html[1])
     quoted = _QUOTED.fullmatch(written)
     return tidy(
         re.sub(r"\\(.)", lambda found: " " if found[1] in "nlr" else found[1], quoted[1]) if quoted else written

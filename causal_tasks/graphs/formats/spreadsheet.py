@@ -1,5 +1,7 @@
 """Edge lists and labelled matrices, in any file that holds cells."""
 
+import logging
+import re
 from collections.abc import Mapping
 
 from causal_tasks.errors import InputError, quoted
@@ -9,6 +11,12 @@ from causal_tasks.files.numbers import parse_number
 from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher, folded
+
+_logger = logging.getLogger(__name__)
+_WEIGHT = re.compile(r"((edge|is|has).?)?(weights?|w|coef\w*|beta|strength|prob\w*|value|edge|present|exists)")
+_NO_WEIGHT = re.compile(
+    r"cause|effect|source|target|from|to|parent|child|(for|back)wards|lag|p(.?value)?|id|index|unnamed.*"
+)
 
 
 def parse(cells: Cells) -> ReferenceGraph:
@@ -41,13 +49,32 @@ def write_matrix(reference: ReferenceGraph) -> str:
 
 
 def _edge_list(cells: Cells) -> ReferenceGraph:
-    edges = []
-    for place, row in edge_rows(cells, ["mark"]):
+    """A row whose weight is 0, or that is forbidden, names its nodes and no edge."""
+    edges, rows, weight = [], edge_rows(cells, ["mark", "constraint"]), _weight_column(cells)
+    for (place, row), (_, texts) in zip(rows, cells.rows[1:], strict=True):
         mark = row["mark"].lower() or DIRECTED
         if mark not in MARKS:
             raise InputError(f"{place}: a mark must be one of {quoted(MARKS)}, got {row['mark']!r}.")
-        edges.append((row["cause"], row["effect"], mark))
-    return ReferenceGraph(Graph({name for edge in edges for name in edge[:2]}, edges), lists_nodes=False)
+        is_absent = row["constraint"].lower() == "forbidden" or (weight is not None and _is_zero(texts[weight]))
+        if not is_absent or row["constraint"].lower() == "required":
+            edges.append((row["cause"], row["effect"], mark))
+    nodes = {row[end] for _, row in rows for end in ("cause", "effect")}
+    return ReferenceGraph(Graph(nodes, edges), lists_nodes=False)
+
+
+def _weight_column(cells: Cells) -> int | None:
+    """Its position. Warns of another column whose zeros may mean the same."""
+    header = [folded(name) for name in cells.header]
+    found = next((at for at, name in enumerate(header) if _WEIGHT.fullmatch(name)), None)
+    for at, name in enumerate(header) if found is None else ():
+        if name and not _NO_WEIGHT.fullmatch(name) and any(_is_zero(row[at]) for _, row in cells.rows[1:]):
+            message = "%s: rows with 0 under %r count as edges. If they are none, rename that column `weight`."
+            _logger.warning(message, cells.path, cells.header[at])
+    return found
+
+
+def _is_zero(cell: str) -> bool:
+    return cell.lower() in ("false", "no") or parse_number(cell.replace(",", "."), ".") == 0
 
 
 def _matrix(cells: Cells, causes: list[str]) -> ReferenceGraph:

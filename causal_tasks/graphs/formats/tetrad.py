@@ -18,7 +18,11 @@ def parse(text: str) -> ReferenceGraph:
     sections = _SECTIONS.search(text)
     if sections is None:
         raise InputError("not Tetrad text: expected `Graph Nodes:` and then `Graph Edges:`.")
-    nodes = [tidy(name) for name in sections[1].split(";" if ";" in sections[1] else ",") if name.strip()]
+    listed = [tidy(name) for name in sections[1].split(";" if ";" in sections[1] else ",") if name.strip()]
+    # A latent node is listed as (L), and a selection node as [S]. Edges name them bare.
+    is_marked = {name: name[0] + name[-1] in ("()", "[]") and name not in tidy(sections[2]) for name in listed}
+    nodes = [tidy(name[1:-1]) if is_marked[name] else name for name in listed]
+    latent = tuple(node for node, name in zip(nodes, listed, strict=True) if is_marked[name] and name[0] == "(")
     matcher, edges = NameMatcher(nodes), []
     for line in filter(None, map(tidy, sections[2].splitlines())):
         if (found := _EDGE.fullmatch(line)) is None:
@@ -26,7 +30,7 @@ def parse(text: str) -> ReferenceGraph:
         target = matcher.find(found[3]) or _NOTES.sub("", found[3], count=1)
         source, target = (matcher.require(name, "An edge", "`Graph Nodes`") for name in (found[1], target))
         edges.append(edge_between(source, target, found[2]))
-    return ReferenceGraph(Graph(nodes, edges))
+    return ReferenceGraph(Graph(nodes, edges), latent=latent)
 
 
 def write(reference: ReferenceGraph) -> str:
@@ -35,4 +39,5 @@ def write(reference: ReferenceGraph) -> str:
         if ";" in name or _EDGE.fullmatch(name):
             raise InputError(f"Tetrad text cannot hold the name {name!r}. Use another format.")
     edges = [f"{number}. {source} {mark} {target}" for number, (source, target, mark) in enumerate(graph.edges, 1)]
-    return "\n".join(["Graph Nodes:", ";".join(graph.nodes), "", "Graph Edges:", *edges, ""])
+    nodes = (f"({name})" if name in reference.latent else name for name in graph.nodes)
+    return "\n".join(["Graph Nodes:", ";".join(nodes), "", "Graph Edges:", *edges, ""])

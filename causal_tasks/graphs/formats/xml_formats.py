@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import networkx as nx
 
 from causal_tasks.errors import InputError
+from causal_tasks.graphs.formats.html_labels import label_text
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph, labels_if_distinct
 from causal_tasks.names import tidy
@@ -23,6 +24,9 @@ def parse_graphml(text: str) -> ReferenceGraph:
     except (nx.NetworkXError, KeyError, ValueError) as error:
         raise InputError(f"not GraphML that can be read: {error}.") from None
     labels = {node: attributes.get("name") or attributes.get("label") for node, attributes in found.nodes(data=True)}
+    labels = {node: label_text(text) if str(text).startswith("<html>") else text for node, text in labels.items()}
+    keys = {"keys": True} if found.is_multigraph() else {}
+    found.remove_edges_from([edge[:-1] for edge in found.edges(data="weight", **keys) if edge[-1] == 0])
     return ReferenceGraph(Graph.from_networkx(nx.relabel_nodes(found, labels_if_distinct(labels))))
 
 

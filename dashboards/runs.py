@@ -106,7 +106,10 @@ def summary_run(summary: Summary, columns: Sequence[str]) -> Run:
     metrics: dict[str, float] = {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
     for name, estimate in summary.estimates.items():
         metrics[name] = estimate.mean
-        if estimate.half_width is not None:
+        # Seeds that split one real table anew do not show an effect's error.
+        if estimate.half_width is not None and (
+            "simulate.rows" in summary.configuration or not name.startswith("effect.")
+        ):
             metrics[f"{name}_low"] = estimate.mean - estimate.half_width
             metrics[f"{name}_high"] = estimate.mean + estimate.half_width
         if estimate.count < succeeded:

@@ -34,7 +34,7 @@ class Judge:
     def model(self, graph: Graph) -> Fit:
         """With the graph's images, if it has any. From one training to the next an image's bound varies by more
         than most edges are worth, so it would drown the other nodes' say."""
-        return self._fitter.fit(Description.of_graph(graph))
+        return self._fitter.fit(Description.of_graph(graph, "chain"))
 
     def with_chains(self, graph: Graph, fit: Fit, pairs: Iterable[Pair]) -> tuple[Graph, Fit]:
         """Make each pair a chain in turn, in place of any edge that it has, and keep that if the fit gains."""
@@ -42,7 +42,7 @@ class Judge:
             edges = [edge for edge in graph.edges if {a, b} != set(edge[:2])]
             # Refused if either is not continuous, or if a path would lead out of the chain and back.
             with suppress(InputError):
-                chained = Description.of_graph(Graph(graph.nodes, [*edges, (a, b, UNDIRECTED)])).graph()
+                chained = Description.of_graph(Graph(graph.nodes, [*edges, (a, b, UNDIRECTED)]), "chain").graph()
                 if {a, b} <= set(self._columns) and (other := self.fit(chained)) and _total(other) > _total(fit):
                     graph, fit = chained, other
         return graph, fit

@@ -11,6 +11,7 @@ from causal_tasks.discovery.method import MethodParameters
 from causal_tasks.dscm.description import Description
 from causal_tasks.dscm.fitting import check_fit
 from causal_tasks.dscm.settings import Training
+from causal_tasks.dscm.variables import counts_revision
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.names import NameMatcher
@@ -74,6 +75,9 @@ class CmaParameters(MethodParameters):
             for share in shares if self.verify else shares[:1]:
                 check_fit(dataset, Description.of_graph(Graph(dataset.variables)), Training(held_out=share))
         self.watched(dataset)
+
+    def revision(self, dataset: Dataset) -> str:
+        return "" if self.fit == "none" else counts_revision(dataset)
 
     def watched(self, dataset: Dataset) -> list[str]:
         matcher = NameMatcher(dataset.variables)

@@ -46,7 +46,8 @@ def cells_of(variable: Variable, numbers: np.ndarray, index: pd.Index, like: pd.
     if variable.shape:
         return image_column(numbers, index)
     if not variable.levels:
-        return pd.Series(numbers, index=index)
+        are_whole = variable.count and bool((np.abs(numbers) < 2**53).all()) and not (numbers % 1).any()
+        return pd.Series(numbers.astype(np.int64) if are_whole else numbers, index=index)
     typed = [_typed(level) for level in variable.levels]
     values = list(variable.levels) if any(isinstance(value, str) for value in typed) else typed
     for value in () if like is None else like.unique():

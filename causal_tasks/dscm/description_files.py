@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,22 @@ from causal_tasks.data.scms import SCMS
 from causal_tasks.dscm.description import TYPES, Description, Node
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.text import read_text
-from causal_tasks.graphs.graph import DIRECTED, Graph, edge_between
+from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED, Edge, Graph, edge_between
 from causal_tasks.names import NameMatcher, folded, tidy
 
 Structure = Graph | Mapping[str, Any] | str | os.PathLike[str] | Iterable[Sequence[str] | str]
+_TYPED_CHAIN = (
+    "`---` is taken for a chain, in which neither end causes the other; `<->` says so plainly. "
+    "If its direction is only unknown, effects through it will be wrong."
+)
 _KEYS = ("parents", "type", "chain", "positive")
 _NO_CHAIN = ("", "0", "none", "false")
 _DRAWN_EDGE = re.compile(r"(.+?)\s*(<->|-->|---|<--|\so->|\so-o|->|<-)\s*(.+)")
 
 
-def description_of(structure: Structure, undirected: str = "chain", folder: Path = Path()) -> tuple[Description, bool]:
+def description_of(
+    structure: Structure, undirected: str | None = None, folder: Path = Path()
+) -> tuple[Description, bool]:
     """The description, and whether it lists all its nodes. A bare list of edges cannot name the isolated ones."""
     if isinstance(structure, str | os.PathLike):
         return _read(structure, undirected, folder)
@@ -30,7 +37,12 @@ def description_of(structure: Structure, undirected: str = "chain", folder: Path
         return Description.of_graph(structure, undirected), True
     if not isinstance(structure, Iterable):
         raise InputError(f"Expected edges, a graph, a description or a file, got {type(structure).__name__}.")
-    edges = [_edge(edge) for edge in structure]
+    edges = list(map(_edge, written := list(structure)))
+    marks, is_typed = {edge[2] for edge in edges if edge[2:]}, not any(isinstance(given, Edge) for given in written)
+    # A method's edges are `Edge`s. One that was typed by hand as `---` means a chain.
+    if undirected is None and is_typed and marks - {DIRECTED, BIDIRECTED} == {UNDIRECTED}:
+        warnings.warn(_TYPED_CHAIN, stacklevel=3)
+        undirected = "chain"
     return Description.of_graph(Graph({end for edge in edges for end in edge[:2]}, edges), undirected), False
 
 
@@ -43,7 +55,7 @@ def _edge(edge: Any) -> tuple[str, ...]:
     return tuple(map(tidy, edge))
 
 
-def _read(given: str | os.PathLike[str], undirected: str, folder: Path) -> tuple[Description, bool]:
+def _read(given: str | os.PathLike[str], undirected: str | None, folder: Path) -> tuple[Description, bool]:
     if given in SCMS:
         return Description.of_graph(SCMS[str(given)].reference(str(given)).graph), True
     path = folder / Path(given).expanduser()

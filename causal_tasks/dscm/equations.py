@@ -8,7 +8,8 @@ from torch import Tensor
 from causal_tasks.dscm.description import Node, shared_parents
 from causal_tasks.dscm.family import Fitted
 from causal_tasks.dscm.fitting import Fit
-from causal_tasks.dscm.mechanisms import Categories, Flow, Mechanism, log_normal
+from causal_tasks.dscm.mechanisms import Flow, Mechanism, mechanism_of
+from causal_tasks.dscm.network import log_normal
 from causal_tasks.randomness import stream
 
 Values = Mapping[str, Tensor]
@@ -19,7 +20,7 @@ def _mechanism(fitted: Fitted) -> Mechanism:
         from causal_tasks.dscm.image_network import Images
 
         return Images(fitted)
-    return Categories(fitted) if fitted.child.levels else Flow(fitted)
+    return mechanism_of(fitted)
 
 
 class Equations:
@@ -37,7 +38,7 @@ class Equations:
                 mechanism, given = self.mechanisms[node.name], (values[node.name], parents_of(node, values))
                 scores[node.name] = mechanism.log_prob(*given)
                 if isinstance(mechanism, Flow) and node.chain:
-                    noise = mechanism.to_noise(*given)[0].nan_to_num(0, 0, 0)
+                    noise = mechanism.noise_in_chain(*given).nan_to_num(0, 0, 0)
                     if noises:
                         coupled = self.couplings[node.name].log_prob(noise, coupled_to(chain, noises, values))
                         scores[node.name] += coupled - log_normal(noise)

@@ -75,7 +75,7 @@ class Family:
         inputs = sum(len(parent.variable.levels) or 1 for parent in self.parents)
         classes = len(self.child.variable.levels)
         settings = tuple(self.training.relevant(to_image=False).values())
-        return padded(inputs), classes and padded(classes), len(self.child.values), settings
+        return padded(inputs), classes and padded(classes), self.child.variable.count, len(self.child.values), settings
 
 
 def padded(size: int) -> int:

@@ -1,6 +1,6 @@
 """Fitting descriptions to one data set, family by family, whoever does the training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -85,11 +85,7 @@ class Fitter:
         check_types(description, {name: column.variable for name, column in columns.items()})
         families = {n.name: self._family(columns[n.name], [columns[p] for p in n.parents]) for n in description.nodes}
         mechanisms = self._sound(families)
-        families = {}
-        for chain in (nodes for nodes in description.components() if len(nodes) > 1):
-            noises = [self._noise(mechanisms[node.name], columns) for node in chain]
-            shared = [columns[name] for name in shared_parents(chain)]
-            families |= {n.name: self._family(noises[at], [*noises[:at], *shared]) for at, n in enumerate(chain) if at}
+        families = coupling_families(description.components(), mechanisms, columns, self._training, self._seed)
         couplings = {name: self._gain(fitted, families[name].child) for name, fitted in self._sound(families).items()}
         return Fit(description, self._training, self._seed, mechanisms, couplings)
 
@@ -131,18 +127,37 @@ class Fitter:
                 )
         return found
 
-    @staticmethod
-    def _noise(fitted: Fitted, columns: Mapping[str, Column]) -> Column:
-        import torch
-
-        from causal_tasks.dscm.mechanisms import Flow
-        from causal_tasks.torch_runs import one_thread
-
-        values, *parents = (torch.tensor(columns[each.name].values) for each in (fitted.child, *fitted.parents))
-        with one_thread():
-            return Column(Variable(f"noise of {fitted.child.name}"), Flow(fitted).to_noise(values, parents)[0].numpy())
-
     def _gain(self, coupling: Fitted, noise: Column) -> Fitted:
         alone = -0.5 * (noise.values**2 + np.log(2 * np.pi))
         in_sample = coupling.in_sample - float(alone[self._split.training].mean())
         return replace(coupling, held_out=coupling.held_out - alone[self._split.held_out], in_sample=in_sample)
+
+
+def coupling_families(
+    components: Iterable[Sequence[Node]],
+    mechanisms: Mapping[str, Fitted],
+    columns: Mapping[str, Column],
+    training: Training,
+    seed: int,
+) -> dict[str, Family]:
+    """For each member of a chain but the first."""
+    families = {}
+    for chain in (nodes for nodes in components if len(nodes) > 1):
+        noises = [_noise(mechanisms[node.name], columns) for node in chain]
+        shared = [columns[name] for name in shared_parents(chain)]
+        families |= {
+            n.name: Family(noises[at], (*noises[:at], *shared), training, seed) for at, n in enumerate(chain) if at
+        }
+    return families
+
+
+def _noise(fitted: Fitted, columns: Mapping[str, Column]) -> Column:
+    import torch
+
+    from causal_tasks.dscm.mechanisms import Counts, Flow
+    from causal_tasks.torch_runs import one_thread
+
+    values, *parents = (torch.tensor(columns[each.name].values) for each in (fitted.child, *fitted.parents))
+    with one_thread():
+        noise = (Counts if fitted.child.count else Flow)(fitted).noise_in_chain(values, parents)
+    return Column(Variable(f"noise of {fitted.child.name}"), noise.numpy())

@@ -26,7 +26,7 @@ def fit(
     edges: Structure,
     seed: int = 0,
     *,
-    undirected: str = "chain",
+    undirected: str | None = None,
     exclude: str | Sequence[str] = (),
     missing: str = "error",
     types: Mapping[str, str] | None = None,
@@ -40,7 +40,8 @@ def fit(
         edges: `(cause, effect)` or `(a, b, mark)`, and then every column is a node; or a `Graph`, a description or a
             file with either, and then only its own nodes are.
         seed: For the held-out rows and the starting weights.
-        undirected: `chain` makes undirected edges a chain component, and `orient` directs them.
+        undirected: For edges of unknown direction, which are otherwise refused. `orient` guesses directions, and
+            under `chain` neither end causes the other.
         exclude: As for `discover`.
         missing: As for `discover`.
         types: As for `discover`.

@@ -11,6 +11,8 @@ from torch.nn.functional import one_hot, pad
 from causal_tasks.dscm import network
 from causal_tasks.dscm.family import Fitted
 from causal_tasks.dscm.inputs import Inputs
+from causal_tasks.dscm.network import log_normal, log_normal_between
+from causal_tasks.randomness import stream
 
 Parents = Sequence[Tensor]
 WEIGHTS = "weights."
@@ -81,8 +83,48 @@ class Flow(Mechanism):
         values = self._line(inputs) + residuals * self._arrays["spread"]
         return values.exp() if self.is_logged else values
 
+    def noise_in_chain(self, values: Tensor, parents: Parents) -> Tensor:
+        """What its mates are fitted to, and scored on."""
+        return self.abduct(values, parents, stream(0, "noise in a chain", self.variable.name))
+
     def _line(self, inputs: Tensor) -> Tensor:
         return self._arrays["centre"] + self._arrays["slopes"] @ inputs
+
+
+class Counts(Flow):
+    """A flow's value, rounded. All that lies below the least count is that count, so zeros can have any share.
+
+    A logged flow is of the count plus 1.
+    """
+
+    def noise_bounds(self, values: Tensor, parents: Parents) -> tuple[Tensor, Tensor]:
+        """Between which the noise gives these counts."""
+        least = int(self.variable.positive)
+        low, high = (
+            self.to_noise(values.clamp(min=least) + end + int(self.is_logged), parents)[0] for end in (-0.5, 0.5)
+        )
+        return torch.where(values <= least, -torch.inf, low), high
+
+    def log_prob(self, values: Tensor, parents: Parents) -> Tensor:
+        between = log_normal_between(*self.noise_bounds(values, parents))
+        return torch.where(values >= int(self.variable.positive), between, -torch.inf)
+
+    def abduct(self, values: Tensor, parents: Parents, rng: np.random.Generator) -> Tensor:
+        low, high = self.noise_bounds(values, parents)
+        sign = torch.where(low > 0, -1.0, 1.0)
+        shares = (
+            torch.special.log_ndtr(sign * low)
+            .exp()
+            .lerp(torch.special.log_ndtr(sign * high).exp(), torch.tensor(rng.random(len(low))))
+        )
+        noise = sign * torch.special.ndtri(shares)
+        # Too far out for the shares to be told from 0, the nearer end has all the probability.
+        return torch.where(noise.isfinite(), noise, torch.where(low > 0, low, high))
+
+    def predict(self, noise: Tensor, parents: Parents) -> Tensor:
+        return (super().predict(noise, parents) - int(self.is_logged)).round().clamp(
+            min=int(self.variable.positive)
+        ) + 0.0
 
 
 class Categories(Mechanism):
@@ -109,5 +151,5 @@ class Categories(Mechanism):
         return (self.log_probabilities(parents, len(noise)) + noise).argmax(1).double()
 
 
-def log_normal(noise: Tensor) -> Tensor:
-    return -0.5 * noise * noise - network.HALF_LOG_TAU
+def mechanism_of(fitted: Fitted) -> Categories | Flow:
+    return Categories(fitted) if fitted.child.levels else Counts(fitted) if fitted.child.count else Flow(fitted)

@@ -1,5 +1,6 @@
 """A fitted model, for use with DataFrames."""
 
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +21,8 @@ from causal_tasks.graphs.graph import Graph
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed
 from causal_tasks.torch_runs import one_thread
+
+_logger = logging.getLogger(__name__)
 
 
 class Model:
@@ -76,12 +79,14 @@ class Model:
     def counterfactual(self, frame: pd.DataFrame, do: Mapping[str, Any], seed: int = 0) -> pd.DataFrame:
         """These rows as they would have been under `do`. Other columns, and all that `do` cannot reach, stay.
 
-        A categorical node's noise is not determined by its value, so its counterfactual is a draw under `seed`.
+        The noise of a category or a count is not determined by its value, so its counterfactual is a draw under `seed`.
         """
         observed, labels = self._values(frame), self._labels(frame)
+        settings = self._interventions(do, frame.index)
+        if guesses := self._fit.description.guesses_behind(settings):
+            _logger.warning(guesses)
         with one_thread():
-            noise = self._equations.abduct(observed, check_seed(seed))
-            values = self._equations.predict(noise, self._interventions(do, frame.index), observed)
+            values = self._equations.predict(self._equations.abduct(observed, check_seed(seed)), settings, observed)
         changed = frame.copy()
         for name, variable in self.variables.items():
             if not values[name].isfinite().all():

@@ -100,6 +100,26 @@ class FlowLoss:
         return self._affine.network.gradients(by_outputs) | {"spline": by_spline}
 
 
+class CountLoss:
+    """`targets` are the lower and the upper end of each row's interval, whose probability is the row's likelihood."""
+
+    def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
+        self._affine = Affine(weights, inputs)
+        self._ends = [(end - self._affine.shift) / self._affine.scale for end in targets.unbind(1)]
+        self._splines = [spline.Forward(weights["spline"], end) for end in self._ends]
+        self.rows = -log_normal_between(*(each.images for each in self._splines))
+
+    def gradients(self) -> dict[str, Tensor]:
+        (by_lower, by_low_end), (by_upper, by_high_end) = (
+            each.image_gradients(sign * (log_normal(each.images) + self.rows).exp())
+            for sign, each in zip((1, -1), self._splines, strict=True)
+        )
+        by_log_scale = -(by_low_end * self._ends[0] + by_high_end * self._ends[1])
+        by_shift = -(by_low_end + by_high_end) / self._affine.scale
+        by_outputs = torch.stack([by_shift, by_log_scale * (1 - self._affine.squashed.square())], 1)
+        return self._affine.network.gradients(by_outputs) | {"spline": by_lower + by_upper}
+
+
 class CategoryLoss:
     """`targets` are one-hot. Spare classes start with a bias so low that they never count."""
 
@@ -115,3 +135,14 @@ class CategoryLoss:
 def from_noise(weights: Weights, inputs: Tensor, noise: Tensor) -> Tensor:
     affine = Affine(weights, inputs)
     return affine.shift + spline.inverse(weights["spline"], noise) * affine.scale
+
+
+def log_normal(noise: Tensor) -> Tensor:
+    return -0.5 * noise * noise - HALF_LOG_TAU
+
+
+def log_normal_between(low: Tensor, high: Tensor) -> Tensor:
+    """The log of the standard normal's probability between them. The lower tail keeps its digits."""
+    is_above = low > 0
+    smaller, larger = (torch.special.log_ndtr(torch.where(is_above, -a, b)) for a, b in ((high, low), (low, high)))
+    return larger + (-(smaller - larger).clamp(max=-torch.finfo(low.dtype).eps).expm1()).log()

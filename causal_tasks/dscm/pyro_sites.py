@@ -1,7 +1,9 @@
 """A fitted model's nodes as Pyro sample sites."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
+import numpy as np
 import pyro
 import torch
 from pyro import distributions, poutine
@@ -10,7 +12,9 @@ from torch import Tensor
 
 from causal_tasks.dscm.equations import Equations, coupled_to, parents_of
 from causal_tasks.dscm.image_network import Images
-from causal_tasks.dscm.mechanisms import Categories, Flow, Parents
+from causal_tasks.dscm.interval_regression import FAR_BELOW
+from causal_tasks.dscm.mechanisms import Categories, Counts, Flow, Parents
+from causal_tasks.dscm.network import log_normal_between
 
 
 class _FlowTransform(distributions.transforms.Transform):
@@ -38,6 +42,36 @@ class _FlowTransform(distributions.transforms.Transform):
         return [each.reshape(shape) for each in self._flow.to_noise(values, parents)]
 
 
+class _CountDistribution(distributions.TorchDistribution):
+    """`coupling` takes standard normal noise to the count's own, in a chain."""
+
+    arg_constraints: ClassVar[dict[str, object]] = {}
+    support = constraints.nonnegative
+
+    def __init__(self, counts: Counts, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None) -> None:
+        self._counts, self._parents, self._coupling = counts, parents, coupling
+        super().__init__(shape, validate_args=False)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        noise = torch.randn(*sample_shape, *self.batch_shape, dtype=torch.float64)
+        shape, (noise, *parents) = _flattened([self._coupling(noise) if self._coupling else noise, *self._parents])
+        return self._counts.predict(noise, parents).reshape(shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        low, high = self._bounds(value)
+        if self._coupling:
+            low, high = self._coupling.inv(low.nan_to_num(neginf=FAR_BELOW)), self._coupling.inv(high)
+        return torch.where(value >= int(self._counts.variable.positive), log_normal_between(low, high), -torch.inf)
+
+    def noise_of(self, value: Tensor) -> Tensor:
+        shape, (value, *parents) = _flattened([value, *self._parents])
+        return self._counts.abduct(value, parents, np.random.default_rng(int(torch.randint(2**62, ())))).reshape(shape)
+
+    def _bounds(self, value: Tensor) -> list[Tensor]:
+        shape, (value, *parents) = _flattened([value, *self._parents])
+        return [each.reshape(shape) for each in self._counts.noise_bounds(value, parents)]
+
+
 def _flattened(tensors: Sequence[Tensor]) -> tuple[torch.Size, list[Tensor]]:
     alike = torch.broadcast_tensors(*tensors)
     return alike[0].shape, [each.double().flatten() for each in alike]
@@ -63,11 +97,16 @@ def sample_sites(equations: Equations, rows: int) -> dict[str, Tensor]:
                         steps.insert(
                             0, _FlowTransform(equations.couplings[node.name], coupled_to(chain, noises, values))
                         )
-                    base = distributions.Normal(zeros.expand(shape), 1.0)
+                    if isinstance(mechanism, Counts):
+                        site = _CountDistribution(mechanism, parents, shape, steps[0] if noises else None)
+                        noise_of = site.noise_of
+                    else:
+                        base = distributions.Normal(zeros.expand(shape), 1.0)
+                        site, noise_of = distributions.TransformedDistribution(base, steps), steps[-1].inv
                     # `pyro.do` returns the value that it sets, but a chain's mates follow the one that it replaced.
                     with poutine.trace() as tracer:
-                        values[node.name] = pyro.sample(node.name, distributions.TransformedDistribution(base, steps))
-                    noises += [steps[-1].inv(tracer.trace.nodes[node.name]["value"])] if node.chain else []
+                        values[node.name] = pyro.sample(node.name, site)
+                    noises += [noise_of(tracer.trace.nodes[node.name]["value"])] if node.chain else []
                 values[node.name] = torch.as_tensor(values[node.name])
     return values
 

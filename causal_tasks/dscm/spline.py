@@ -77,6 +77,21 @@ class Forward:
         )
         return by_parameters, torch.where(self._excess == 0, by_inside, images)
 
+    def image_gradients(self, by_images: Tensor) -> tuple[Tensor, Tensor]:
+        """Of a loss that depends on the images alone, by the parameters and by the values."""
+        bins, share, slope, mixed = self._bins, self._share, self._slope, self._mixed
+        by_above = by_images * bins.height / self._below
+        by_below = -by_above * self._risen
+        by_share = (by_above * bins.first + by_below * self._bend) * (1 - 2 * share) + 2 * by_above * slope * share
+        by_slope, by_inside = (
+            (by_below * (1 - 2 * mixed) + by_above * self._squared) / bins.width,
+            by_share / bins.width,
+        )
+        by_width, by_height = -(by_slope * slope + by_inside * share), by_slope + by_images * self._risen
+        by_knots = (by_above + by_below) * mixed, by_below * mixed
+        by_parameters = bins.gradient(-by_inside, by_images, by_width, by_height, *by_knots)
+        return by_parameters, torch.where(self._excess == 0, by_inside, by_images)
+
 
 def inverse(parameters: Tensor, images: Tensor) -> Tensor:
     inside = images.clamp(-BOUND, BOUND)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from causal_tasks.dscm.network import CategoryLoss, FlowLoss, Weights
+from causal_tasks.dscm.network import CategoryLoss, CountLoss, FlowLoss, Weights
 from causal_tasks.dscm.settings import Training
 from causal_tasks.randomness import stream
 
@@ -27,7 +27,7 @@ _STEPS_AVERAGED = 20
 # Nats a row above the loss before training, which sound training never ends at.
 _BLOWN_UP = 2.0
 
-Loss = type[FlowLoss] | type[CategoryLoss]
+Loss = type[FlowLoss] | type[CountLoss] | type[CategoryLoss]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class _Stack:
             total += loss.rows.sum(1)
         return total / order.size
 
-    def _losses(self, weights: Weights, data: Tensor) -> FlowLoss | CategoryLoss:
+    def _losses(self, weights: Weights, data: Tensor) -> FlowLoss | CountLoss | CategoryLoss:
         return self._loss(weights, data[:, : self._inputs], data[:, self._inputs :])
 
     def _adamw_step(self, gradient: Tensor, learning_rate: float) -> None:

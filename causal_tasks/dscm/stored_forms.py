@@ -14,7 +14,8 @@ from causal_tasks.dscm.variables import Variable
 from causal_tasks.errors import InputError
 from causal_tasks.files.arrays import pack, unpack
 
-MODEL_FORMAT = 1
+# 2 added counts, and the edges whose directions were guessed.
+MODEL_FORMAT = 2
 # What a trial calls its model.
 MODEL_FILE = "model.dscm"
 _KIND = "causal-sweeps model"
@@ -38,7 +39,7 @@ def model_bytes(fit: Fit) -> bytes:
         document[role] = {name: _document(fitted) for name, fitted in parts.items()}
         for number, fitted in enumerate(parts.values()):
             arrays |= _arrays(fitted, f"{role}/{number}/")
-    return pack(document | {"seed": fit.seed}, arrays)
+    return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed}, arrays)
 
 
 def model_from(content: bytes, source: str) -> Fit:
@@ -50,7 +51,8 @@ def model_from(content: bytes, source: str) -> Fit:
                 {name: _fitted(each, arrays, f"{role}/{at}/") for at, (name, each) in enumerate(document[role].items())}
                 for role in _ROLES
             ]
-            return Fit(Description(nodes), Training(**document["training"]), document["seed"], *parts)
+            description = Description(nodes, tuple(map(tuple, document.get("guessed", ()))))
+            return Fit(description, Training(**document["training"]), document["seed"], *parts)
         written = document["format"]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{source} is not a saved model, or is damaged. `fit` writes one.") from None
@@ -71,7 +73,7 @@ def _arrays(fitted: Fitted, prefix: str) -> dict[str, np.ndarray]:
 def _fitted(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray], prefix: str) -> Fitted:
     own = {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
     child, *parents = (
-        Variable(each["name"], tuple(each["levels"]), each["positive"], tuple(each["shape"]))
+        Variable(each["name"], tuple(each["levels"]), each["positive"], tuple(each["shape"]), each.get("count", False))
         for each in document["variables"]
     )
     losses, held_out = own.pop("losses"), own.pop("held_out")

@@ -10,11 +10,14 @@ import torch
 from causal_tasks.dscm import network, spline
 from causal_tasks.dscm.family import Family, Fitted, padded, stacks
 from causal_tasks.dscm.inputs import Inputs, least_squares
-from causal_tasks.dscm.mechanisms import WEIGHTS, Categories, Flow
-from causal_tasks.dscm.stack import Problem, solve
+from causal_tasks.dscm.interval_regression import FAR_BELOW, interval_regression
+from causal_tasks.dscm.mechanisms import WEIGHTS, mechanism_of
+from causal_tasks.dscm.stack import Loss, Problem, solve
 from causal_tasks.torch_runs import one_thread
 
 _NEVER = -1e4
+# A large count's interval is widened to this many spreads for training, or float32 could not tell its ends apart.
+_NARROWEST = 0.02
 
 
 def train(families: Sequence[Family], device: str = "cpu") -> list[Fitted]:
@@ -43,10 +46,8 @@ def _train_columns(families: Sequence[Family], device: str) -> list[Fitted]:
     starts, problems = zip(*map(prepared, families), strict=True)
     if settings.form == "linear" and not is_categorical:
         return [_scored(family, arrays, None) for family, arrays in zip(families, starts, strict=True)]
-    loss, inputs = (
-        network.CategoryLoss if is_categorical else network.FlowLoss,
-        problems[0].weights["direct"].shape[1],
-    )
+    numeric: Loss = network.CountLoss if families[0].child.variable.count else network.FlowLoss
+    loss, inputs = network.CategoryLoss if is_categorical else numeric, problems[0].weights["direct"].shape[1]
     found = []
     for family, arrays, solution in zip(families, starts, solve(problems, loss, inputs, settings, device), strict=True):
         weights = {WEIGHTS + name: values for name, values in solution.weights.items()}
@@ -64,6 +65,8 @@ def prepared(family: Family) -> tuple[dict[str, np.ndarray], Problem]:
     is_flow = family.training.form == "flow"
     if child.levels:
         targets = (values[:, None] == np.arange(padded(len(child.levels)))).astype(np.float64)
+    elif child.count:
+        targets = np.log1p(values) if is_flow else values
     else:
         targets = np.log(values) if child.positive and is_flow else values
     inputs = Inputs.for_rows(family.parents, split.training, targets[split.training] if is_flow else None)
@@ -73,6 +76,15 @@ def prepared(family: Family) -> tuple[dict[str, np.ndarray], Problem]:
     if child.levels:
         weights["bias"][:, 0] = np.log((targets[split.training].sum(axis=0) + 0.5) / len(split.training))
         weights["bias"][len(child.levels) :] = _NEVER
+    elif child.count:
+        ends = (np.log1p if is_flow else np.asarray)(values[:, None] + [-0.5, 0.5])
+        ends[values == child.positive, 0] = -np.inf
+        rows = split.training
+        centre, slopes, spread = interval_regression(features[:, rows], ends[rows], targets[rows])
+        targets = np.maximum((ends - (centre + slopes @ features)[:, None]) / spread, FAR_BELOW)
+        targets += np.maximum(_NARROWEST - np.diff(targets), 0) * [-0.5, 0.5]
+        arrays = {"centre": centre, "slopes": slopes, "spread": spread, "is_logged": is_flow}
+        weights["spline"] = np.zeros(spline.PARAMETERS, np.float32)
     else:
         centre = targets[split.training].mean()
         slopes, variance = least_squares(features[:, split.training], targets[split.training])
@@ -89,11 +101,11 @@ def _scored(family: Family, arrays: dict[str, np.ndarray], losses: np.ndarray | 
     child, split = family.child.variable, family.split()
     fitted = Fitted(child, tuple(parent.variable for parent in family.parents), np.empty((0, 2)), arrays)
     parents = [torch.tensor(parent.values) for parent in family.parents]
-    scores = (Categories if child.levels else Flow)(fitted).log_prob(torch.tensor(family.child.values), parents).numpy()
+    scores = mechanism_of(fitted).log_prob(torch.tensor(family.child.values), parents).numpy()
     means = -np.array([scores[split.training].mean(), scores[split.validation].mean()])
     if losses is None:
         losses = means[None]
-    elif not child.levels:
+    elif not child.levels and not child.count:
         # The stack leaves out the terms that training cannot change.
         logs = np.log(family.child.values) if child.positive else np.zeros(len(scores))
         jacobians = [logs[rows].mean() + np.log(arrays["spread"]) for rows in (split.training, split.validation)]

@@ -9,28 +9,31 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.frames import level_name
-from causal_tasks.dscm.description import ORIENT_THEM, Description, Node
+from causal_tasks.dscm.description import NUMBERS, ORIENT_THEM, Description, Node
 from causal_tasks.errors import InputError
 
 # Whole numbers with up to this many values count as categories, since a density would spike at each of them.
 _FEW_VALUES = 10
 _MOST_LEVELS = 100
+# Beyond this, float64 cannot tell the likelihood of one whole number from that of the next.
+_LARGEST_COUNT = 1e10
 
 
 @dataclass(frozen=True)
 class Variable:
-    """Categorical if it has `levels`, an image if it has a `shape`, and otherwise continuous."""
+    """Categorical if it has `levels`, an image if it has a `shape`, and otherwise a `count` or continuous."""
 
     name: str
     levels: tuple[str, ...] = ()
     positive: bool = False
     shape: tuple[int, ...] = ()
+    count: bool = False
 
     @property
     def type(self) -> str:
         if self.levels:
             return "binary" if len(self.levels) == 2 else "discrete"
-        return "image" if self.shape else "continuous"
+        return "image" if self.shape else "count" if self.count else "continuous"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,9 @@ class Column:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(astuple(self.variable)).encode() + self.values.tobytes()).hexdigest()
+        # Stored keys were made without `count`.
+        described = astuple(self.variable)[: None if self.variable.count else -1]
+        return hashlib.sha256(json.dumps(described).encode() + self.values.tobytes()).hexdigest()
 
 
 def column_of(dataset: Dataset, node: Node) -> Column:
@@ -54,9 +59,9 @@ def column_of(dataset: Dataset, node: Node) -> Column:
     if node.type == "image":
         raise InputError(f"{name!r} is described as an image. Say where its pictures are, in `images`.")
     values, levels = dataset.values[:, dataset.names.index(name)], dataset.levels.get(name, ())
-    if levels and node.type == "continuous":
-        raise InputError(f"{name!r} is described as continuous but holds categories, such as {levels[0]!r}.")
-    if not levels and node.type != "continuous":
+    if levels and node.type in NUMBERS:
+        raise InputError(f"{name!r} is described as {node.type} but holds categories, such as {levels[0]!r}.")
+    if not levels and node.type not in NUMBERS:
         distinct, positions = np.unique(values, return_inverse=True)
         are_few = len(distinct) <= 2 or (len(distinct) <= _FEW_VALUES and not (distinct % 1).any())
         if node.type or are_few:
@@ -67,13 +72,25 @@ def column_of(dataset: Dataset, node: Node) -> Column:
     can_be_positive = not levels and bool(values.min() > 0)
     if node.positive and not can_be_positive:
         raise InputError(f"{name!r} is described as positive but holds {levels[0] if levels else values.min()}.")
-    return Column(Variable(name, levels, can_be_positive and node.positive is not False), values)
+    is_count = not levels and node.type != "continuous" and bool(0 <= values.min() <= values.max() < _LARGEST_COUNT)
+    is_count = is_count and not (values % 1).any()
+    if node.type == "count" and not is_count:
+        raise InputError(f"{name!r} is described as a count, but does not hold only whole numbers of 0 or more.")
+    return Column(Variable(name, levels, can_be_positive and node.positive is not False, count=is_count), values)
+
+
+def counts_revision(dataset: Dataset) -> str:
+    """For the keys of trials that fit these data, so that results which took counts for continuous are made again."""
+    numbers = (name for name in dataset.names if name not in dataset.levels)
+    return " with counts" if any(column_of(dataset, Node(name)).variable.count for name in numbers) else ""
 
 
 def check_types(description: Description, variables: dict[str, Variable]) -> None:
     for node in description.nodes:
-        if node.chain and (kind := variables[node.name].type) != "continuous":
-            raise InputError(f"{node.name!r} is {kind}, but a chain joins continuous nodes only. {ORIENT_THEM}")
+        if node.chain and (kind := variables[node.name].type) not in NUMBERS:
+            raise InputError(
+                f"{node.name!r} is {kind}, but a chain joins continuous nodes only, or counts. {ORIENT_THEM}"
+            )
         for parent in node.parents:
             if variables[parent].shape:
                 raise InputError(f"The image {parent!r} is a parent of {node.name!r}, but an image can cause nothing.")

@@ -14,17 +14,33 @@ _COLUMNS = ["node", "measure", "observed", "counterfactual", "effect", "effect_l
 _TESTS = ["cohens_d", "welch_t", "welch_p"]
 
 
-def effects(observed: pd.DataFrame, counterfactual: pd.DataFrame, variables: Sequence[Variable]) -> pd.DataFrame:
+def effects(
+    observed: pd.DataFrame,
+    counterfactual: pd.DataFrame,
+    variables: Sequence[Variable],
+    refitted: Sequence[pd.DataFrame] = (),
+    variance_share: float = 1,
+) -> pd.DataFrame:
     """A row for each node, or for each level of a categorical one. A figure that is undefined is missing.
 
-    The interval is the 95% t interval of the rows' own changes. Welch's test takes the two sets of rows as
-    independent samples. Neither allows for error in the model.
+    Args:
+        observed: The rows.
+        counterfactual: The same rows under the model.
+        variables: The model's.
+        refitted: Columns of those rows under refits of it. Only they get a 95% interval, of the model's error and of
+            the rows' own spread.
+        variance_share: The model's error variance, as a share of the refits' mean squared distance from it.
+
+    Returns:
+        With Welch's test, which takes the two sets of rows as independent samples, and the model as right.
     """
     rows = []
     for variable in variables:
-        before, after = (numbers_in(variable, frame[variable.name], "") for frame in (observed, counterfactual))
-        for (measure, old), (_, new) in zip(measures(variable, before), measures(variable, after), strict=True):
-            rows.append({"node": variable.name, "measure": measure, **_compared(old, new)})
+        frames = observed, counterfactual, *(frame for frame in refitted if variable.name in frame)
+        measured = (measures(variable, numbers_in(variable, frame[variable.name], "")) for frame in frames)
+        for (measure, old), (_, new), *others in zip(*measured, strict=True):
+            interval = _interval(new - old, [(each - old).mean() for _, each in others], variance_share)
+            rows.append({"node": variable.name, "measure": measure, **_compared(old, new), **interval})
     return pd.DataFrame(rows, columns=[*_COLUMNS, *_TESTS])
 
 
@@ -37,13 +53,24 @@ def measures(variable: Variable, numbers: np.ndarray) -> Iterator[tuple[str, np.
         yield "mean", numbers
 
 
+def _interval(change: np.ndarray, refitted: Sequence[float], variance_share: float) -> dict[str, float]:
+    """A single row is asked about for itself, and stands for no others."""
+    if len(refitted) < 2:
+        return {}
+    count, effect = len(change), float(change.mean())
+    of_the_model = stats.t.ppf(0.975, len(refitted) - 1) * np.sqrt(
+        variance_share * np.mean(np.subtract(refitted, effect) ** 2)
+    )
+    of_the_rows = stats.t.ppf(0.975, count - 1) * change.std(ddof=1) / np.sqrt(count) if count > 1 else 0
+    margin = float(np.hypot(of_the_model, of_the_rows))
+    return {"effect_low": effect - margin, "effect_high": effect + margin}
+
+
 def _compared(old: np.ndarray, new: np.ndarray) -> dict[str, Any]:
     change, count = new - old, len(old)
     found = {"observed": old.mean(), "counterfactual": new.mean(), "effect": change.mean()}
     if count < 2:
         return found
-    margin = stats.t.ppf(0.975, count - 1) * change.std(ddof=1) / np.sqrt(count)
-    found |= {"effect_low": change.mean() - margin, "effect_high": change.mean() + margin}
     before, after = (each.std(ddof=1) if np.ptp(each) else 0.0 for each in (old, new))
     if before or after:
         test = stats.ttest_ind_from_stats(new.mean(), after, count, old.mean(), before, count, equal_var=False)

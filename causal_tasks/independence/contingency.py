@@ -14,7 +14,10 @@ from causal_tasks.independence.permutation_null import log_permutation_p
 MAX_LEVELS = 50
 # In standard deviations of the statistic. At this bias a test at 0.05 rejects 0.067 of the time.
 _TOLERATED_BIAS = 0.15
-_PLAIN_LOG_P = math.log(1e-6)
+_PLAIN_LOG_P, _NEGLIGIBLE_LOG_P = math.log(1e-6), math.log(1e-9)
+# Sparse cells inflate G by less than this factor, and by twice that in a stratum of very few rows. So most tests of
+# dependent columns need no draws.
+_MOST_INFLATION, _TINY_STRATUM = 1.5, 8
 
 
 class Contingency(IndependenceTest):
@@ -34,7 +37,7 @@ class Contingency(IndependenceTest):
         self._latest: tuple[tuple[int, ...], np.ndarray] = ((), np.zeros(self.rows, np.int64))
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
-        return [self._log_p(*query) for query in queries]
+        return [self._log_p(*query, floor) for query in queries]
 
     def _strata(self, given: tuple[int, ...]) -> np.ndarray:
         if self._latest[0] != given:
@@ -46,7 +49,7 @@ class Contingency(IndependenceTest):
             self._latest = given, strata
         return self._latest[1]
 
-    def _log_p(self, x: int, y: int, given: tuple[int, ...]) -> float:
+    def _log_p(self, x: int, y: int, given: tuple[int, ...], floor: float) -> float:
         strata, height, width = self._strata(given), self._levels[x], self._levels[y]
         cells = (strata * height + self._codes[x]) * width + self._codes[y]
         counts = np.bincount(cells, minlength=(int(strata.max()) + 1) * height * width).reshape(-1, height, width)
@@ -55,7 +58,8 @@ class Contingency(IndependenceTest):
         if not varies.any():
             return 0.0
         observed, by_x, by_y = counts[varies], by_x[varies], by_y[varies]
-        freedom = int(((np.count_nonzero(by_x, axis=1) - 1) * (np.count_nonzero(by_y, axis=1) - 1)).sum())
+        freedoms = (np.count_nonzero(by_x, axis=1) - 1) * (np.count_nonzero(by_y, axis=1) - 1)
+        freedom = int(freedoms.sum())
         expected = by_x[:, :, None] * by_y[:, None, :] / by_x.sum(axis=1)[:, None, None]
         observed, expected = observed[expected > 0], expected[expected > 0]
         terms = _g_terms if self._likelihood_ratio else _pearson_terms
@@ -64,8 +68,12 @@ class Contingency(IndependenceTest):
         # Pearson's statistic has no such bias, and Cochran's rule suffices for it.
         if is_unbiased or (not self._likelihood_ratio and expected.min() >= 1 and np.mean(expected < 5) <= 0.2):
             return log_gamma_tail(freedom / 2, statistic / 2)
-        is_plain = log_gamma_tail(freedom / 2, max(float(_g_terms(observed, expected).sum()), 0) / 2) < _PLAIN_LOG_P
-        return log_permutation_p(statistic, by_x, by_y, terms, is_plain)
+        g = max(float(_g_terms(observed, expected).sum()), 0)
+        tiny = freedoms[by_x.sum(axis=1) < _TINY_STRATUM].sum()
+        at_most = log_gamma_tail(freedom / 2, max(min(g, statistic) / _MOST_INFLATION - tiny, 0) / 2)
+        if at_most < max(floor - 1, _NEGLIGIBLE_LOG_P):
+            return at_most
+        return log_permutation_p(statistic, by_x, by_y, terms, floor, log_gamma_tail(freedom / 2, g / 2) < _PLAIN_LOG_P)
 
 
 def _g_terms(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:

@@ -11,13 +11,15 @@ from causal_tasks.randomness import stream
 # From observed and expected counts to each cell's part of the statistic.
 Terms = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # Tables drawn in each round, and how many of all so far must reach the statistic to show that it is ordinary.
-_ROUNDS = (32, 8), (224, 40), (768, 0)
+_ROUNDS = (32, 8), (96, 20), (256, 40), (640, 0)
 _FAR_OUT, _ENOUGH_TO_COUNT, _MOST_NUMBERS = 12, 10, 2_000_000
 # With fewer, shuffling the rows is the quicker way to draw a table.
 _ROWS_PER_CELL = 4
 
 
-def log_permutation_p(statistic: float, by_x: np.ndarray, by_y: np.ndarray, terms: Terms, is_plain: bool) -> float:
+def log_permutation_p(
+    statistic: float, by_x: np.ndarray, by_y: np.ndarray, terms: Terms, floor: float, is_plain: bool
+) -> float:
     """The mid-p-value. Beyond the draws, the tail is that of a gamma distribution with their three moments.
 
     Args:
@@ -25,6 +27,7 @@ def log_permutation_p(statistic: float, by_x: np.ndarray, by_y: np.ndarray, term
         by_x: Each stratum's counts of the levels of x.
         by_y: And of y.
         terms: Gives the statistic.
+        floor: A log p-value far below this need not be exact.
         is_plain: Whether the dependence is plain already, so that few draws will do.
     """
     # Sorted, so that the draws do not depend on what the levels are called.
@@ -41,6 +44,8 @@ def log_permutation_p(statistic: float, by_x: np.ndarray, by_y: np.ndarray, term
         drawn = np.concatenate([drawn, *(draw(by_x, by_y, terms, size, rng) for size in sizes)])
         reached = (np.sum(drawn > statistic + 1e-7) + np.sum(drawn > statistic - 1e-7)) / 2
         if reached >= ordinary or (is_plain and statistic > drawn.mean() + _FAR_OUT * drawn.std()):
+            break
+        if not reached and (is_plain or len(drawn) > _ROUNDS[0][0]) and _log_tail(statistic, drawn) < floor - 3:
             break
     if reached >= _ENOUGH_TO_COUNT or (reached and len(drawn) == _ROUNDS[0][0]):
         return math.log(reached / len(drawn))

@@ -53,8 +53,8 @@ def add_model_arguments(fit: ArgumentParser, counterfactual: ArgumentParser) -> 
     fit.add_argument("--graph", required=True, help=f"a model's description, {GRAPH}")
     fit.add_argument("--out", metavar="FILE", type=Path, required=True, help="where to save the model")
     fit.add_argument("--plots", metavar="DIR", type=Path, help="draw the losses, and samples beside the data")
-    explanation = "make undirected edges chains (default), or give them directions"
-    fit.add_argument("--undirected", choices=["chain", "orient"], default="chain", help=explanation)
+    explanation = "for edges of unknown direction: guess directions, or take it that neither end causes the other"
+    fit.add_argument("--undirected", choices=["chain", "orient"], help=explanation)
     fit.add_argument("--device", default="auto", help="auto (default), cpu, cuda or cuda:N")
     counterfactual.add_argument("model", metavar="MODEL", help=f"a saved model, or {TRIAL}")
     add_table(counterfactual, ["error", "drop"], chooses_columns=False)
@@ -62,7 +62,9 @@ def add_model_arguments(fit: ArgumentParser, counterfactual: ArgumentParser) -> 
     counterfactual.add_argument("--do", action="append", required=True, metavar="NODE=VALUE", help=explanation)
     counterfactual.add_argument("--where", action="append", default=[], metavar="COLUMN=VALUE", help="only these rows")
     counterfactual.add_argument("--out", metavar="DIR", type=Path, help="write the counterfactual rows and plots")
-    counterfactual.add_argument("--seed", type=int, default=0, help="for categorical nodes; default: 0")
+    explanation = "times to refit the model to half of TABLE, for intervals; 0 for none (default: 20)"
+    counterfactual.add_argument("--refits", type=int, default=20, metavar="N", help=explanation)
+    counterfactual.add_argument("--seed", type=int, default=0, help="for categories, counts and refits; default: 0")
 
 
 def add_cache_commands(cache: ArgumentParser) -> None:

@@ -6,5 +6,5 @@ datasets:
 fits:
   - {graph: truth}
   - {name: missing edge, edges: [age --> av45, age --> tau]}
-  - {name: chain, edges: [age --> av45, age --> tau, av45 --- tau]}
+  - {name: chain, edges: [age --> av45, age --> tau, av45 <-> tau]}
 tracking: summaries

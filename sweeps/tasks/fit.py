@@ -17,9 +17,10 @@ from causal_tasks.dscm.description import Description, Node
 from causal_tasks.dscm.description_files import description_of
 from causal_tasks.dscm.family import DSCM_VERSION
 from causal_tasks.dscm.fitting import Fit, Fitter, check_fit
-from causal_tasks.dscm.interventions import as_numbers, check_interventions, interventions
+from causal_tasks.dscm.interventions import as_numbers, check_interventions, interventions, split_assignment
 from causal_tasks.dscm.settings import NAMES, Training
 from causal_tasks.dscm.stored_forms import MODEL_FILE, model_bytes
+from causal_tasks.dscm.variables import counts_revision
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.evaluation.metrics import Scores, score
 from causal_tasks.files.cells import frame_csv
@@ -50,7 +51,7 @@ class FitEntry(Parameters):
     edges: list[Any] | None = None
     nodes: Any = None
     name: Text | None = None
-    undirected: Literal["chain", "orient"] = "chain"
+    undirected: Literal["chain", "orient"] | None = None
     do: Texts = ()
     only: Texts | None = None
 
@@ -65,17 +66,19 @@ class FitTrial(Trial):
         if nodes is None and data.truth is not None:
             description = Description.of_graph(data.truth)
         else:
-            description = Description(tuple(Node(**node) for node in nodes))
+            description = Description(tuple(Node(**node) for node in nodes), tuple(self.parameters.get("guessed", ())))
         fitter = Fitter(data.dataset, Training(**self.parameters["training"]), self.seed, services.train)
         fit, graph = fitter.fit(description), description.graph()
         is_scorable = data.truth is not None and data.truth.nodes == graph.nodes
         scores = score(graph, data.truth) if data.truth and is_scorable else Scores({}, {})
         metrics = fit.likelihoods() | scores.values | fitter.metrics()
         metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
-        files = {MODEL_FILE: model_bytes(fit)}
+        files, notes = {MODEL_FILE: model_bytes(fit)}, []
         if self.parameters["do"]:
             figures, files["effects.csv"] = _counterfactuals(fit, data.dataset, self)
             metrics |= figures
+            set_nodes = [split_assignment(text, description.names)[0] for text in self.parameters["do"]]
+            notes += filter(None, [description.guesses_behind(set_nodes)])
         versions = software() | {"torch": version("torch")}
         finished = time.time()
         return Outcome(
@@ -88,6 +91,7 @@ class FitTrial(Trial):
             steps=fit.curves(),
             software=versions,
             files=files,
+            notes=notes,
         )
 
 
@@ -185,7 +189,10 @@ class _Cell:
         has_images = not set(sample.images).isdisjoint(description.names)
         shown = training if has_images else self._training.relevant(to_image=False)
         columns = dict(source.parameters) | dotted("fit", {**shown, "do": "; ".join(own.do) or None})
-        return columns, {"nodes": nodes, "training": training, "do": list(own.do)}
+        # Only where they have a value, so that other trials keep their keys.
+        revision = counts_revision(sample) + " without intervals" * bool(own.do)
+        added = {name: value for name, value in (("guessed", description.guessed), ("revision", revision)) if value}
+        return columns, {"nodes": nodes, "training": training, "do": list(own.do), **added}
 
 
 def _tasks(cells: Sequence[_Cell], source: DataSource) -> list[tuple[dict[str, Any], dict[str, Any]]]:

@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,7 +7,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from causal_tasks import dscm
+from causal_tasks import InputError, discover, dscm
 from sweeps.spec.document import load_spec
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import make_plan
@@ -39,14 +40,12 @@ def test_fit_and_then_ask(cli, table, tmp_path):
     assert np.allclose(after, dscm.load("m.dscm").counterfactual(men, {"sex": "F"})[TAU])
     assert effect.effect == pytest.approx(2, abs=0.4)
     assert (effect.welch_t, effect.welch_p) == pytest.approx(tuple(stats.ttest_ind(after, before, equal_var=False)))
-    assert (effect.effect_low, effect.effect_high) == pytest.approx(
-        stats.ttest_rel(after, before).confidence_interval()
-    )
+    assert effect.effect_low < 2 < effect.effect_high < effect.effect_low + 1.5
     assert effect.cohens_d == pytest.approx(effect.effect / before.std(ddof=1), rel=0.05)
     for picture in ("p/losses.png", "p/samples.png", "c/effects.png"):
         assert np.ptp(np.asarray(Image.open(tmp_path / picture)))
 
-    _, out, err = cli("counterfactual", "m.dscm", "t.csv", "--do", "CD4++=9")
+    _, out, err = cli("counterfactual", "m.dscm", "t.csv", "--do", "CD4++=9", "--refits", 0)
     assert pd.read_csv(io.StringIO(out)).effect[0] == pytest.approx(9)
     assert "set outside their range" in err
     for arguments, message in (
@@ -89,3 +88,48 @@ def test_a_folder_of_synthetic_pictures(cli, table, tmp_path):
     assert workspace.table(content_hash).content_hash() == content_hash
     Image.new("L", (32, 32)).save("slices/synthetic-000003.png")
     assert content_hash not in make_plan(load_spec(document)).tables
+
+
+def effect_on_y(cli, frame, graph, *options, table="t.csv"):
+    frame.to_csv("t.csv", index=False)
+    Path("g.csv").write_text(f"source,target,mark\n{graph}")
+    assert cli("fit", "t.csv", "--graph", "g.csv", "--out", "m.dscm", "--set", "form=linear", *options)[0] == 0
+    _, out, err = cli("counterfactual", "m.dscm", table, "--do", "x+=1")
+    return pd.read_csv(io.StringIO(out)).set_index("node").loc["y"], err
+
+
+def confounded(seed):
+    z, *noise = np.random.default_rng(seed).normal(size=(3, 400))
+    return pd.DataFrame({"z": z, "x": z + noise[0], "y": z + noise[1]})
+
+
+def test_intervals_cover_an_effect_of_nothing_and_are_about_as_wide_as_least_squares(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = pd.DataFrame(
+        effect_on_y(cli, confounded(seed), "z,x,\nz,y,\nx,y,\n", "--seed", seed)[0] for seed in range(20)
+    )
+    assert ((found.effect_low < 0) & (found.effect_high > 0)).sum() >= 17
+    # The fit trains on 68% of the 400 rows.
+    assert (found.effect_high - found.effect).mean() == pytest.approx(1.96 / (0.68 * 400) ** 0.5, rel=0.15)
+
+
+def test_other_rows_than_the_fitted_ones_get_no_interval(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    confounded(1).to_csv("other.csv", index=False)
+    found, err = effect_on_y(cli, confounded(0), "x,y,\n", table="other.csv")
+    assert (np.isnan(found.effect_low), "not the rows that the model was fitted to" in err) == (True, True)
+
+
+@pytest.mark.parametrize("remedy", [("--undirected", "orient"), ("--set", "undirected=orient")])
+def test_an_unknown_direction_is_refused_and_a_guessed_one_is_flagged(cli, tmp_path, monkeypatch, caplog, remedy):
+    monkeypatch.chdir(tmp_path)
+    found, _ = effect_on_y(cli, confounded(0), "x,y,---\n", *remedy)
+    assert (np.isnan(found.effect_low), "rest on guessed directions" in caplog.text) == (True, True)
+    status, _, err = cli("fit", "t.csv", "--graph", "g.csv", "--out", "m.dscm")
+    assert (status, "'x --- y'" in err, "`--undirected orient`" in err) == (2, True, True)
+    found = discover(confounded(0)).graph
+    for given in (found, found.edges, [("x", "y", "o->")]):
+        with pytest.raises(InputError, match="leaves open what causes what"):
+            dscm.fit(confounded(0), given)
+    with pytest.warns(UserWarning, match="taken for a chain"):
+        assert dscm.fit(confounded(0), [("x", "y", "---")], epochs=1).summary().chain["y"] == "x"

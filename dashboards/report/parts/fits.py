@@ -3,13 +3,14 @@
 import io
 from collections.abc import Iterator, Mapping
 from itertools import islice
+from statistics import fmean
 
 import pandas as pd
 
 from causal_tasks.files.cells import name_in_cell
 from causal_tasks.records import PENDING
 from dashboards.anova import fits_anova, fits_by_data
-from dashboards.report.blocks import Block, Table
+from dashboards.report.blocks import Block, Table, Text
 from dashboards.report.drawing import MOST_PANELS, Plot, label
 from dashboards.report.sweep import Sweep
 from dashboards.report.wording import fields, interval, p_value, three_figures
@@ -34,6 +35,9 @@ def fits(sweep: Sweep) -> Iterator[Block]:
     effects = {title if do in title else f"do {do}: {title}": found for title, do, found in asked if found}
     if effects:
         yield from _counterfactuals(effects)
+        yield from map(
+            Text, dict.fromkeys(note for each in sweep.records if each.is_fit for note in each.outcome.notes)
+        )
 
 
 def _likelihoods(by_data: Mapping[str, Mapping[str, Summary]]) -> Iterator[Table]:
@@ -61,9 +65,13 @@ def _effects(sweep: Sweep, fit: Summary) -> Effects:
     files = (sweep.file(trial.key, "effects.csv") for trial in fit.trials if trial.outcome.status == "ok")
     tables = [pd.read_csv(io.BytesIO(each), converters={"node": name_in_cell}) for each in files if each]
     groups = pd.concat(tables).groupby(["node", "measure"], sort=False) if tables else ()
+    # On a real table the seeds only split the same rows anew, so their spread is not the effect's error.
+    has_intervals = "simulate.rows" in fit.configuration
     return {
         node if measure == "mean" else f"{node}, {measure}": {
-            name: estimate(values) for name in _FIGURES if (values := rows[name].dropna().tolist())
+            name: estimate(values if has_intervals else [fmean(values)])
+            for name in _FIGURES
+            if (values := rows[name].dropna().tolist())
         }
         for (node, measure), rows in groups
     }
@@ -81,7 +89,7 @@ def _counterfactuals(effects: Mapping[str, Effects]) -> Iterator[Block]:
         panel.set_yticks(range(len(sizes)), [label(name, 30) for name in sizes], fontsize=8)
         panel.axvline(0, color="black", linewidth=0.8)
         panel.set(xlabel="Cohen's d", ylim=(len(sizes) - 0.4, -0.6))
-    caveat = "Intervals are over the seeds. Each answer is only as right as its graph."
+    caveat = "Intervals are over seeds, and for simulated data only. Each answer is only as right as its graph."
     yield plot.finished(
         "counterfactuals", f"How far each intervention moves each node, in standard deviations. {caveat}"
     )

@@ -5,6 +5,7 @@ import re
 from argparse import Namespace
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,16 +17,18 @@ from causal_tasks.data.table_files import read_frame
 from causal_tasks.data.variables import Variables, read_variables
 from causal_tasks.dscm.cells import numbers_in
 from causal_tasks.dscm.description_files import description_of
+from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.interventions import interventions, split_assignment
 from causal_tasks.dscm.local import fit_dataset, modelled_data
-from causal_tasks.dscm.model import Model, load
+from causal_tasks.dscm.model import Model
+from causal_tasks.dscm.refits import refits, variance_share
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.stored_forms import MODEL_FILE
+from causal_tasks.dscm.stored_forms import MODEL_FILE, model_from
 from causal_tasks.dscm.variables import Variable
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, quoted
 from causal_tasks.evaluation.effects import effects
 from causal_tasks.files.cells import frame_csv
-from causal_tasks.files.text import check_writable, write_bytes
+from causal_tasks.files.text import check_writable, read_bytes, write_bytes
 from causal_tasks.names import NameMatcher, folded
 from sweeps.cli.output import say, write
 from sweeps.cli.settings import image_paths, settings_of
@@ -36,8 +39,20 @@ _ROWS_SAMPLED = 2000
 
 
 def fit(arguments: Namespace) -> int:
-    training = Training.of(settings_of(arguments.set))
-    description, lists_nodes = description_of(arguments.graph, arguments.undirected)
+    try:
+        return _fit(arguments)
+    except InputError as error:
+        raise InputError(
+            re.sub(r"set `undirected` to `(\w+)`", r"add `--undirected \1`", str(error)).replace(
+                "or to `chain`", "or `--undirected chain`"
+            )
+        ) from None
+
+
+def _fit(arguments: Namespace) -> int:
+    settings = settings_of(arguments.set)
+    undirected, training = settings.pop("undirected", arguments.undirected), Training.of(settings)
+    description, lists_nodes = description_of(arguments.graph, undirected)
     types = (read_variables(arguments.variables) if arguments.variables else Variables()).types
     as_text = [name for name, kind in (types | description.table_types()).items() if kind == "categorical"]
     frame = _read(arguments, [*as_text, *arguments.exclude], description.names if lists_nodes else None)
@@ -51,6 +66,8 @@ def fit(arguments: Namespace) -> int:
         check_writable(path, inputs=[arguments.table, Path(arguments.graph)])
     for chain in (nodes for nodes in description.components() if len(nodes) > 1):
         say(f"{' --- '.join(repr(node.name) for node in chain)} are a chain: associated, with none causing another.")
+    if description.guessed:
+        say(f"warning: these directions are guesses: {quoted(f'{a} --> {b}' for a, b in description.guessed)}.")
     say(
         f"Fitting {len(description.nodes)} nodes to {dataset.rows} rows, of which {training.held_out:.0%} are held out."
     )
@@ -68,17 +85,27 @@ def fit(arguments: Namespace) -> int:
 
 
 def counterfactual(arguments: Namespace) -> int:
-    model = _model(arguments.model, Workspace.at(arguments.workspace))
+    if arguments.refits < 0 or arguments.refits == 1:
+        raise InputError(f"--refits takes 2 or more, or 0 for no intervals; got {arguments.refits}.")
+    path = _model_file(arguments.model, Workspace.at(arguments.workspace))
+    model = Model(fitted := model_from(read_bytes(path), str(path)))
     variables = model.variables
     frame = _read(arguments, [name for name, variable in variables.items() if variable.levels], list(variables))
     matcher = NameMatcher(frame.columns)
     frame = frame.rename(columns={matcher.require(name, "The model", str(arguments.table)): name for name in variables})
     check_has_no_total(frame)
-    frame = _chosen(frame.dropna(subset=list(variables)) if arguments.missing == "drop" else frame, arguments.where)
+    whole = frame.dropna(subset=list(variables)) if arguments.missing == "drop" else frame
+    frame = _chosen(whole, arguments.where)
     do = interventions(arguments.do, frame, variables)
     changed = model.counterfactual(frame, do, arguments.seed)
-    table = frame_csv(effects(frame, changed, list(variables.values())))
+    refitted = _under_refits(fitted, whole, frame, do, arguments)
+    share = variance_share(fitted, len(whole)) if refitted else 1
+    table = frame_csv(effects(frame, changed, list(variables.values()), refitted, share))
     write(table)
+    say("`welch_t` and `welch_p` take the model as right, so they do not test whether there is an effect.")
+    for chain in fitted.description.components():
+        if len(chain) > 1 and any(node.name in do for node in chain):
+            say(f"warning: the graph assumes that none of {quoted(node.name for node in chain)} causes another.")
     _tell_of_extrapolation(frame, changed, [variables[name] for name in do])
     if folder := arguments.out:
         check_writable(folder / "counterfactual.csv", inputs=[arguments.table])
@@ -94,20 +121,38 @@ def counterfactual(arguments: Namespace) -> int:
     return 0
 
 
+def _under_refits(
+    fitted: Fit, whole: pd.DataFrame, frame: pd.DataFrame, do: Mapping[str, Any], arguments: Namespace
+) -> list[pd.DataFrame]:
+    """The columns that `do` moves, under each refit; or none, with the reason told."""
+    moved = sorted(name for name in fitted.description.moved_by(do) if not fitted.mechanisms[name].child.shape)
+    if not arguments.refits or not moved:
+        return []
+    try:
+        if fitted.description.guesses_behind(do):
+            raise InputError("None could allow for the guessed directions.")
+        say(f"Refitting {len(moved)} nodes {arguments.refits} times for the intervals. `--refits 0` skips that.")
+        models = map(Model, refits(fitted, whole, moved, arguments.refits, arguments.seed))
+        return [model.counterfactual(frame, do, number)[moved] for number, model in enumerate(models)]
+    except InputError as error:
+        say(f"warning: the effects have no intervals. {error}")
+        return []
+
+
 def _read(arguments: Namespace, as_text: Collection[str], only: Collection[str] | None) -> pd.DataFrame:
     images = image_paths(arguments.images)
     frame = read_frame(arguments.table, [*as_text, *images], arguments.decimal, arguments.sheet, only)
     return with_images(named_columns(frame), images)
 
 
-def _model(given: str, workspace: Workspace) -> Model:
+def _model_file(given: str, workspace: Workspace) -> Path:
     if Path(given).exists() or not re.fullmatch("[0-9a-fA-F]+", given):
-        return load(given)
+        return Path(given).expanduser()
     with Ledger(workspace) as ledger:
         trial, record = ledger.find(given)
     if not (path := workspace.files_folder(trial.key) / MODEL_FILE).exists():
         raise InputError(f"The trial {trial.key} ({trial.method}, {record.outcome.status}) has no model.")
-    return load(path)
+    return path
 
 
 def _chosen(frame: pd.DataFrame, conditions: Iterable[str]) -> pd.DataFrame:

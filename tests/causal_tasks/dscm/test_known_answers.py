@@ -11,7 +11,7 @@ from causal_tasks.data.scms import SCMS
 ROWS = 4000
 EDGES = [
     *[("x", "wave"), ("x", "spread"), ("wave", "growth"), ("x", "flag"), ("flag", "shifted")],
-    *[("x", "grade"), ("x", "a"), ("x", "b"), ("side", "a"), ("a", "b", "---"), ("b", "after")],
+    *[("x", "grade"), ("x", "a"), ("x", "b"), ("side", "a"), ("a", "b", "<->"), ("b", "after")],
 ]
 GRADES = np.array(["low", "mid", "top"])
 

@@ -99,7 +99,9 @@ def test_bad_settings_are_named(settings, message):
 
 def test_marks_become_arrows_or_chains():
     graph = Graph("abcde", [("a", "b", "o->"), ("b", "c", "---"), ("d", "e", "<->")])
-    assert Description.of_graph(graph).graph() == Graph("abcde", [("a", "b"), ("b", "c", "---"), ("d", "e", "---")])
+    assert Description.of_graph(graph, "chain").graph() == Graph(
+        "abcde", [("a", "b"), ("b", "c", "---"), ("d", "e", "---")]
+    )
     assert Description.of_graph(graph, "orient").graph() == Graph("abcde", [("a", "b"), ("b", "c"), ("d", "e", "---")])
 
 

@@ -50,9 +50,9 @@ def test_the_spline_is_pyros_and_can_be_inverted():
 
 
 @pytest.mark.parametrize("has_hidden", [True, False])
-@pytest.mark.parametrize("kind", [network.FlowLoss, network.CategoryLoss])
+@pytest.mark.parametrize("kind", [network.FlowLoss, network.CountLoss, network.CategoryLoss])
 def test_the_written_gradients_are_autograds(kind, has_hidden):
-    rng, is_flow = np.random.default_rng(0), kind is network.FlowLoss
+    rng, is_flow = np.random.default_rng(0), kind is not network.CategoryLoss
     shapes = {name: w.shape for name, w in network.first_weights(0, "", [], 8, 2, has_hidden).items()}
     shapes |= {"spline": spline.PARAMETERS} if is_flow else {}
     weights = {
@@ -60,6 +60,8 @@ def test_the_written_gradients_are_autograds(kind, has_hidden):
     }
     # Wide enough to reach beyond the spline.
     targets = rng.normal(0, 3, (3, 1, 99)) if is_flow else np.eye(2)[rng.integers(2, size=(3, 99))].swapaxes(1, 2)
+    if kind is network.CountLoss:
+        targets = np.hstack([np.where(targets < 0, -1e6, targets - 0.3), targets])
     loss = kind(weights, torch.tensor(rng.normal(size=(3, 8, 99))), torch.tensor(targets))
     expected = dict(zip(weights, torch.autograd.grad(loss.rows.sum(), list(weights.values())), strict=True))
     with torch.no_grad():

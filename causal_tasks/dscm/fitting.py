@@ -141,7 +141,7 @@ def coupling_families(
     seed: int,
 ) -> dict[str, Family]:
     """For each member of a chain but the first."""
-    families = {}
+    families: dict[str, Family] = {}
     for chain in (nodes for nodes in components if len(nodes) > 1):
         noises = [_noise(mechanisms[node.name], columns) for node in chain]
         shared = [columns[name] for name in shared_parents(chain)]

@@ -73,7 +73,7 @@ class FitTrial(Trial):
         scores = score(graph, data.truth) if data.truth and is_scorable else Scores({}, {})
         metrics = fit.likelihoods() | scores.values | fitter.metrics()
         metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
-        files, notes = {MODEL_FILE: model_bytes(fit)}, []
+        files, notes = {MODEL_FILE: model_bytes(fit)}, list[str]()
         if self.parameters["do"]:
             figures, files["effects.csv"] = _counterfactuals(fit, data.dataset, self)
             metrics |= figures

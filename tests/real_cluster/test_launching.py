@@ -16,7 +16,9 @@ from tests.specs import assert_mirrored_once, assert_same_results, write_spec
 
 TEMPLATES = ROOT / "cluster" / "templates"
 FAKE_PROVIDER = {
-    "type": "fake_multinode",
+    # Under its own type, the second autoscaler would look for a file that Ray's wheel lacks.
+    "type": "external",
+    "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
     **dict.fromkeys(("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True),
 }
 

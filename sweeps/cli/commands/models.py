@@ -102,6 +102,8 @@ def counterfactual(arguments: Namespace) -> int:
     share = variance_share(fitted, len(whole)) if refitted else 1
     table = frame_csv(effects(frame, changed, list(variables.values()), refitted, share))
     write(table)
+    if refitted and fitted.training.form == "linear":
+        say("The intervals hold only if the effects are linear. A fit with `--set form=flow` does not assume that.")
     say("`welch_t` and `welch_p` take the model as right, so they do not test whether there is an effect.")
     for chain in fitted.description.components():
         if len(chain) > 1 and any(node.name in do for node in chain):

@@ -126,7 +126,11 @@ def test_the_tables_amend_the_global_phase_and_flag_pairs(ask, server):
 )
 def test_a_pair_without_a_usable_answer_is_left_as_it_is(ask, reply):
     script = agent_script([changes("add a c")])
-    result = ask(lambda prompt: reply if "100 points" in prompt else script(prompt), frame()[["a", "c"]], fit="none")
+
+    def answer(prompt):
+        return reply if "100 points" in prompt and '- "b"' not in prompt else script(prompt)
+
+    result = ask(answer, frame()[["a", "b", "c"]], fit="none")
     assert (result.graph.arrows, result.metrics["prior_unknown_pairs"]) == ([("a", "c")], 2)
 
 

@@ -34,8 +34,10 @@ setup: .venv/installed
 	@touch $@
 
 benchmarks: setup
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite
 	for name in fisher_z_speed shared_work kci_speed kci_memory anm_speed rcot_scale neural_parity llm_pool \
 			calibrated_accuracy calibrated_robustness calibrated_scale tuning_cost tuning_objectives \
+			series_accuracy designs \
 			dscm_speed dscm_images effect_coverage cma_speed cma_accuracy threshold_sweep core_scaling many_trials busy_workers; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 
@@ -45,5 +47,5 @@ docs schema: setup
 
 # Keeps the present pins where they still fit. Delete constraints.txt first to move them all.
 constraints:
-	$(BIN)/uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --extra dev --extra peers --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt

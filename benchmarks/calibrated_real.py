@@ -1,6 +1,11 @@
-"""The preset `real`, with `robust: false` and `prior_average`. DATA holds the tables, a folder for each."""
+"""The preset `real`, with `robust: false` and `prior_average`. DATA holds the tables, a folder for each.
+
+Those two take no time series, and so get every table as independent rows.
+"""
 
 from pathlib import Path
+
+import pandas as pd
 
 from benchmarks.calibrated_tables import METHODS, parser_for, print_table, probability_scores, results_of
 
@@ -16,7 +21,10 @@ def main() -> None:
         {"method": "calibrated", "robust": False, "prior": ["own", "good-expert"]},
         {"method": "prior_average", "test": "mixed", "prior": ["own", "good-expert", "poor-expert"]},
     ]
-    results = results_of("real", more, arguments.workspace, arguments.data)
+    as_rows = {"name": "real-as-rows", "datasets": [{"tables": ".", "time": None}], "methods": more}
+    results = pd.concat(
+        [results_of("real", [], arguments.workspace, arguments.data, each) for each in ({}, as_rows)], ignore_index=True
+    )
     results["tables"] = results.dataset.isin(DEVELOPMENT).map({True: "development", False: "held out"})
     results["run"] = results["prior.run"].fillna("")
     runs = results.pivot_table("f1", ["prior", "tables", "dataset", "run"], "method")[METHODS]

@@ -19,12 +19,16 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def results_of(preset: str, more: list[dict], workspace: Path | None, data: Path | None = None) -> pd.DataFrame:
+def results_of(
+    preset: str, more: list[dict], workspace: Path | None, data: Path | None = None, changes: dict | None = None
+) -> pd.DataFrame:
     """The preset's trials, and those of `more` methods. Without a prior, `pc` counts as `pc_prior`."""
     document = dict(load_spec(preset).document)
     methods = [*document["methods"], *more]
     results = run_sweep(
-        document | {"name": f"{preset}-benchmark", "methods": methods, "tracking": "summaries"}, workspace, data=data
+        document | {"name": f"{preset}-benchmark", "methods": methods, "tracking": "summaries"} | (changes or {}),
+        workspace,
+        data=data,
     )
     if (failed := results[results.status != "ok"]).size:
         raise SystemExit(f"Some trials did not succeed:\n{failed[['dataset', 'method', 'error']].to_string()}")

@@ -1,11 +1,14 @@
 """Variable names: matching them across files, and ordering them without regard to position."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from causal_tasks.errors import InputError, suggestion
+
+WILDCARD = "*"
 
 
 def tidy(name: object) -> str:
@@ -48,6 +51,15 @@ class NameMatcher:
         if len(matches) > 1:
             raise InputError(f"{name!r} could mean {matches[0]!r} or {matches[1]!r}. Write it as one of them.")
         return matches[0] if matches else None
+
+    def matching(self, pattern: str) -> list[str]:
+        """The name that it is, or else those that it fits if `*` stands for any text."""
+        if found := self.find(pattern):
+            return [found]
+        if WILDCARD not in pattern:
+            return []
+        fits = re.compile(".*".join(map(re.escape, re.split(r"\*+", folded(pattern))))).fullmatch
+        return [name for name in self._known if fits(folded(name))]
 
     def require(self, name: str, named_by: str, missing_from: str) -> str:
         match = self.find(name)

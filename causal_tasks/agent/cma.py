@@ -5,15 +5,17 @@ from functools import partial
 from itertools import combinations
 from typing import Any
 
-from causal_tasks.agent.draft import Change, Draft
+from causal_tasks.agent.draft import Change, Draft, SummaryDraft
 from causal_tasks.agent.global_phase import GlobalPhase, grant
 from causal_tasks.agent.judge import Judge
 from causal_tasks.agent.local_phase import LocalPhase
 from causal_tasks.agent.reports import iteration_files, table_files
+from causal_tasks.agent.series_judge import SeriesJudge, SeriesLags
 from causal_tasks.agent.settings import CmaParameters
 from causal_tasks.agent.tables import Tables
 from causal_tasks.agent.verification import verified_pass
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.dscm.family import DSCM_VERSION
 from causal_tasks.dscm.fitting import Diverged
@@ -43,19 +45,24 @@ class _Agent:
         self, dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context, attempts: int
     ) -> None:
         self._parameters, services = parameters, context.services
-        if prior:
-            parameters.check_prior(prior)
+        is_series = dataset.design.steps is not None
         required, forbidden = (prior.constrained(kind) if prior else [] for kind in ("required", "forbidden"))
-        self._draft = Draft(dataset.variables, required, forbidden, tuple(dataset.images))
-        self.tables = Tables(prior if parameters.local_phase else None)
+        self._draft = (SummaryDraft if is_series else Draft)(
+            dataset.variables, required, forbidden, tuple(dataset.images)
+        )
+        self.tables = Tables(prior if parameters.local_phase and prior and not prior.is_only_constraints else None)
         self._local = LocalPhase(self.tables, parameters, context.seed)
-        self.questioner = self.critic = self.judge = None
+        self.questioner = self.critic = None
+        self.judge: Judge | None = None
+        self.lags = SeriesLags(parameters, Constraints(prior, dataset.names), context) if is_series else None
         if parameters.global_phase:
             chat, topic = services.llm()
             self.questioner = Questioner(chat, attempts)
             self.questioner.counts["llm_invented_names"] = 0
             self.critic = GlobalPhase(self.questioner, Briefing(topic, context.seed, False), parameters.per_node)
-        if parameters.fit != "none":
+        if parameters.fit != "none" and self.lags:
+            self.judge = SeriesJudge(self.lags, parameters, context)
+        elif parameters.fit != "none":
             self.judge = Judge(dataset, parameters.dscm_settings(), parameters.folds, context.seed, services.trainer)
 
     def amend(self, number: int, memory: str) -> list[Change]:
@@ -130,7 +137,8 @@ def _result(agent: _Agent, history: list[_Iteration], dataset: Dataset, paramete
         metrics |= {f"{action}.{a} to {b}": share for action, share in shares.items()}
     transcript = agent.questioner.transcript if agent.questioner else ()
     named = [each[:3] for each in confounders]
-    return Result(best.graph, None, metrics, bidirectional=pairs, confounders=named, files=files, transcript=transcript)
+    lags = agent.lags.of(best.graph) if agent.lags else ()
+    return Result(best.graph, None, metrics, (), pairs, named, files=files, transcript=transcript, lags=lags)
 
 
 def _best(history: list[_Iteration]) -> _Iteration:
@@ -156,4 +164,12 @@ def _verdict(before: _Iteration, after: _Iteration) -> str:
     )
 
 
-CMA = Method(cma, CmaParameters, "optional", 1000 * _AGENT_VERSION + DSCM_VERSION, takes_images=True, waits=True)
+CMA = Method(
+    cma,
+    CmaParameters,
+    "optional",
+    1000 * _AGENT_VERSION + DSCM_VERSION,
+    takes_images=True,
+    waits=True,
+    handles=("time", "constraints"),
+)

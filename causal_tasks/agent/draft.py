@@ -1,7 +1,7 @@
-"""The graph that an agent is working on, which is a DAG after every move."""
+"""The graph that an agent is working on, which is a DAG after every move, or the summary graph of a series."""
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import permutations
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from itertools import combinations, permutations
 from typing import Literal, NamedTuple
 
 from causal_tasks.graphs.graph import Graph, Pair
@@ -37,6 +37,8 @@ class Change(NamedTuple):
 class Draft:
     """It starts with the `required` edges. `sinks` can cause nothing."""
 
+    allows_feedback = False
+
     def __init__(
         self, nodes: Iterable[str], required: Iterable[Pair], forbidden: Iterable[Pair], sinks: Collection[str]
     ) -> None:
@@ -51,6 +53,14 @@ class Draft:
 
     def edge(self, a: str, b: str) -> Pair | None:
         return (a, b) if a in self.parents[b] else (b, a) if b in self.parents[a] else None
+
+    def pairs(self) -> Iterator[Pair]:
+        """Those that are decided one at a time."""
+        return combinations(self.parents, 2)
+
+    def subject(self, move: Move) -> Hashable:
+        """The same for all moves that decide the same one of the `pairs`."""
+        return move.pair
 
     def move_to(self, a: str, b: str, wanted: Pair | None) -> Move | None:
         """The move after which the pair has the edge `wanted`; None if it has."""
@@ -80,6 +90,8 @@ class Draft:
             return "the prior forbids this edge"
         if edge[0] in self.sinks:
             return "an image can cause nothing"
+        if self.allows_feedback:
+            return ""
         parents, seen, ancestors = self.parents | self.after(move), set[str](), [edge[0]]
         while ancestors:
             if (node := ancestors.pop()) == edge[1]:
@@ -92,3 +104,23 @@ class Draft:
         if not (obstacle := self.obstacle(move)):
             self.parents = self.parents | self.after(move)
         return Change(phase, move, reason, obstacle)
+
+
+class SummaryDraft(Draft):
+    """The summary graph of a series, in which each direction of a pair is decided by itself."""
+
+    allows_feedback = True
+
+    def edge(self, a: str, b: str) -> Pair | None:
+        return (a, b) if a in self.parents[b] else None
+
+    def pairs(self) -> Iterator[Pair]:
+        return permutations(self.parents, 2)
+
+    def subject(self, move: Move) -> Hashable:
+        return move.new_edge or (move.cause, move.effect)
+
+    def moves(self) -> Iterator[Move]:
+        for a, b in self.pairs():
+            if not self.obstacle(move := Move("remove" if self.edge(a, b) else "add", a, b)):
+                yield move

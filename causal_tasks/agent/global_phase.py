@@ -77,8 +77,9 @@ class GlobalPhase:
             task = "Our draft is still empty. Add an edge for each direct cause."
         task += f" Consider only the direct causes of {written(focus)}." if focus else ""
         task += f" The images {written(sorted(draft.sinks))} cause nothing." if draft.sinks else ""
+        cycles = "" if draft.allows_feedback else ", and make no cycle"
         prompt = (
-            f"{self._opening()}\n\n{task} Use only these variables, and make no cycle.\n"
+            f"{self._opening()}\n\n{task} Use only these variables{cycles}.\n"
             'Reply with a JSON object that has "changes": a list of objects, each with "cause", "effect", "reason" '
             '(one short sentence) and "action", which is "add", "remove" or "reverse". For the last two, give the '
             "edge as the draft has it."
@@ -118,5 +119,5 @@ def grant(wishes: Sequence[Wish], draft: Draft) -> list[Change]:
             changes.append(Change("global", move, wish.reason, "the same reply made this edge"))
         else:
             changes.append(draft.attempt("global", move, wish.reason))
-            made.add(draft.edge(*wish.pair))
+            made.add(draft.edge(*(wish.wanted or wish.pair)))
     return changes

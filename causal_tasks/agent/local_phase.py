@@ -1,7 +1,6 @@
 """Amending each pair from the tables."""
 
 from collections.abc import Iterable, Iterator
-from itertools import combinations
 
 from causal_tasks.agent.draft import Change, Draft, Move
 from causal_tasks.agent.settings import CmaParameters
@@ -16,7 +15,7 @@ class LocalPhase:
 
     def amend(self, draft: Draft, iteration: int, pairs: Iterable[Pair] | None = None) -> Iterator[Change]:
         """Visit each pair once. One whose probabilities are unknown stays as it is."""
-        pairs = combinations(draft.parents, 2) if pairs is None else pairs
+        pairs = draft.pairs() if pairs is None else pairs
         for pair in shuffled(pairs, self._seed, f"pairs of pass {iteration}"):
             (a, b), shares = self._lookup(draft, *pair)
             if shares is None:
@@ -52,6 +51,8 @@ class LocalPhase:
         return f"The tables give this {share:.0%}. {words}".rstrip()
 
     def _lookup(self, draft: Draft, a: str, b: str) -> tuple[Pair, Shares | None]:
+        if draft.allows_feedback:
+            return (a, b), self._tables.one_way(a, b, has_edge=bool(draft.edge(a, b)))
         if edge := draft.edge(a, b):
             return edge, self._tables.adjustment(*edge)
         return (a, b), self._tables.assessment(a, b)

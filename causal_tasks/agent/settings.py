@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.method import MethodParameters
+from causal_tasks.discovery.families import OnSeries
 from causal_tasks.dscm.description import Description
 from causal_tasks.dscm.fitting import check_fit
 from causal_tasks.dscm.settings import Training
@@ -16,10 +16,10 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import Texts
-from causal_tasks.priors.prior import Prior, PriorThreshold
+from causal_tasks.priors.prior import PriorThreshold
 
 
-class CmaParameters(MethodParameters):
+class CmaParameters(OnSeries):
     global_phase: bool = Field(default=True, description="the LLM drafts and amends the whole graph")
     per_node: bool = Field(default=False, description="the global phase takes one call for each node")
     local_phase: bool = Field(default=True, description="each pair is amended from the tables")
@@ -75,6 +75,9 @@ class CmaParameters(MethodParameters):
             for share in shares if self.verify else shares[:1]:
                 check_fit(dataset, Description.of_graph(Graph(dataset.variables)), Training(held_out=share))
         self.watched(dataset)
+        self.check_series(dataset)
+        if dataset.design.steps is not None and (self.chains == "auto" or dataset.images):
+            raise InputError("On a series this method takes neither images nor `chains`: feedback has edges both ways.")
 
     def revision(self, dataset: Dataset) -> str:
         return "" if self.fit == "none" else counts_revision(dataset)
@@ -82,13 +85,6 @@ class CmaParameters(MethodParameters):
     def watched(self, dataset: Dataset) -> list[str]:
         matcher = NameMatcher(dataset.variables)
         return [matcher.require(name, "`watch`", "the data") for name in self.watch]
-
-    def check_prior(self, prior: Prior) -> None:
-        required = prior.constrained("required")
-        try:
-            Graph({end for edge in required for end in edge}, required).causal_order()
-        except InputError as error:
-            raise InputError(f"The prior's required edges cannot all hold. {error}") from None
 
     def most_llm_calls(self, variables: int) -> int:
         amendments = self.max_iterations * (variables if self.per_node else 1)

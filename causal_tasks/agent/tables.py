@@ -51,6 +51,13 @@ class Tables:
             return self.assessment(cause, effect)
         return Shares.of(opinion.keep, opinion.flip)
 
+    def one_way(self, cause: str, effect: str, has_edge: bool) -> Shares | None:
+        """Of that edge and of its absence, whatever runs the other way."""
+        opinion, belief = self._opinions.get((cause, effect)), self._beliefs.get((cause, effect), 0)
+        if has_edge and opinion and opinion.keep is not None:
+            belief = opinion.keep
+        return None if self._prior is None or belief is None else Shares.of(belief, 0)
+
     def reason(self, cause: str, effect: str, has_edge: bool) -> str:
         opinion = self._opinions.get((cause, effect))
         return "" if opinion is None else opinion.reason_with_edge if has_edge else opinion.reason

@@ -1,6 +1,6 @@
 """Amending a graph only where held-out rows bear the change out."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +30,15 @@ def verified_pass(
     A move that the tables favour, or the global phase `wished`, needs any gain. The others wait until none of those
     is left, and need `margin` standard errors, or one for a removal. Among equals the largest gain goes first.
     """
-    settled: set[frozenset[str]] = set()
+    settled: set[Hashable] = set()
     while True:
-        moves = [move for move in draft.moves() if move.pair not in settled and move.pair.isdisjoint(draft.sinks)]
+        moves = [
+            move for move in draft.moves() if draft.subject(move) not in settled and move.pair.isdisjoint(draft.sinks)
+        ]
+        if draft.allows_feedback:
+            # There a reversal is a candidate only if it is wished.
+            turns = (move for move in wished if move.action == "reverse" and draft.edge(move.cause, move.effect))
+            moves += [move for move in turns if draft.subject(move) not in settled and not draft.obstacle(move)]
         gains = sorted((gain for gain in _gains(draft, judge, moves) if gain.mean > _NOTHING), reverse=True)
         passed = [gain for gain in gains if gain.move in wished or local.favours(draft, gain.move)]
         passed = passed or [g for g in gains if g.mean > g.error * (1 if g.move.action == "remove" else margin)]
@@ -45,9 +51,9 @@ def verified_pass(
                 reason = f"Held-out gain {mean:.4f} ± {error:.4f} nats a row. {words}"
                 yield draft.attempt("verify", move, reason.rstrip())
                 touched |= move.pair
-                settled.add(move.pair)
+                settled.add(draft.subject(move))
     for move, reason in wished.items():
-        if move.pair not in settled:
+        if draft.subject(move) not in settled:
             yield Change("global", move, reason, draft.obstacle(move) or "the held-out rows do not bear it out")
 
 

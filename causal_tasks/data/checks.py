@@ -14,6 +14,8 @@ from causal_tasks.errors import InputError, quoted
 MAX_COLUMNS = 2000
 EXCLUDE_IT = "Remove it, or name it in `exclude`."
 
+_OR_TIME = "If it orders a time series, name it in `time`."
+
 _logger = logging.getLogger(__name__)
 _DATE_OR_TIME = re.compile(r"(\d{4}[-/]\d\d([-/.]\d\d?)?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}|\d\d?:\d\d)([T :].*)?")
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z]I[dD]")
@@ -52,7 +54,7 @@ def check_is_variable(name: str, column: pd.Series) -> None:
         return
     is_date = isinstance(present.iloc[0], datetime.date | datetime.time | datetime.timedelta | pd.Period)
     if is_date or all(isinstance(value, str) and _DATE_OR_TIME.fullmatch(value) for value in present.iloc[:100]):
-        raise ColumnError(name, f"holds dates or times, such as {str(present.iloc[0])!r}")
+        raise ColumnError(name, f"holds dates or times, such as {str(present.iloc[0])!r}", _OR_TIME)
     if len(present) < 10 or not present.is_unique:
         return
     if present.dtype.kind not in "iuf":
@@ -60,7 +62,9 @@ def check_is_variable(name: str, column: pd.Series) -> None:
     values = present.to_numpy(np.float64)
     if (values == np.round(values)).all() and (np.ptp(values) == len(values) - 1 or _ID_NAME.fullmatch(name)):
         raise ColumnError(
-            name, "looks like an ID or row counter", "If it is a variable, declare it continuous in `types`."
+            name,
+            "looks like an ID or row counter",
+            f"If it is a variable, declare it continuous in `types`. {_OR_TIME}",
         )
 
 

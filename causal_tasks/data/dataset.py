@@ -4,10 +4,12 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
+from causal_tasks.data.design.rows import Design
 from causal_tasks.data.images import image_column
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import stream
@@ -25,6 +27,7 @@ class Dataset:
         values: Rows by columns.
         levels: By categorical column.
         images: By name, each with one image for each row.
+        design: The rows' times, groups, experiments and gaps, for a method that `handles` them.
 
     Example:
         >>> causal_tasks.Dataset(("x", "y", "z"), frame.to_numpy()).rows
@@ -35,6 +38,7 @@ class Dataset:
     values: np.ndarray
     levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     images: Mapping[str, np.ndarray] = field(default_factory=dict)
+    design: Design = field(default_factory=Design)
 
     def __post_init__(self) -> None:
         # One memory layout, because the order of a sum changes its last digit.
@@ -55,21 +59,30 @@ class Dataset:
     def take(self, rows: np.ndarray) -> "Dataset":
         """The rows at those positions."""
         images = {name: pixels[rows] for name, pixels in self.images.items()}
-        return replace(self, values=self.values[rows], images=images)
+        return replace(self, values=self.values[rows], images=images, design=self.design.take(rows))
 
     def select(self, positions: Sequence[int]) -> "Dataset":
         """The columns at those positions."""
         names = tuple(self.names[position] for position in positions)
         levels = {name: self.levels[name] for name in names if name in self.levels}
-        return Dataset(names, self.values[:, list(positions)], levels, self.images)
+        return Dataset(names, self.values[:, list(positions)], levels, self.images, self.design.select(positions))
 
     def to_frame(self) -> pd.DataFrame:
-        """A copy, with categories by name."""
+        """A copy, with categories by name, gaps empty, and `time`, `group` and `intervened` where it has those."""
         frame = pd.DataFrame(self.values.copy(), columns=list(self.names))
         for name, levels in self.levels.items():
             frame[name] = pd.Categorical.from_codes(frame[name].to_numpy(int), list(levels))
         for name, pixels in self.images.items():
             frame[name] = image_column(pixels, frame.index)
+        design = self.design
+        if design.gaps is not None:
+            frame[list(self.names)] = frame[list(self.names)].mask(design.gaps)
+        described = {"time": design.steps, "group": design.groups}
+        if design.intervened is not None:
+            described["intervened"] = np.array(["+".join(compress(self.names, row)) for row in design.intervened])
+        for name, column in described.items():
+            if column is not None:
+                frame[f"{name} of row" if name in frame else name] = column
         return frame
 
     def content_hash(self) -> str:
@@ -78,6 +91,8 @@ class Dataset:
         digest.update(self.values.astype("<f8").tobytes())
         for name, pixels in sorted(self.images.items()):
             digest.update(json.dumps([name, pixels.shape]).encode() + pixels.astype("<f4").tobytes())
+        for name, part in self.design.arrays().items():
+            digest.update(name.encode() + part.astype("<i8").tobytes())
         return digest.hexdigest()
 
 

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from causal_tasks.data.checks import ColumnError, check_columns, check_has_no_total, check_is_variable, check_shape
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.checks import check_design
+from causal_tasks.data.design.columns import DesignColumns, design_of, place_of
 from causal_tasks.data.images import holds_images, stacked_images
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
@@ -21,12 +24,15 @@ def dataset_from_frame(
     missing: str = "error",
     types: Mapping[str, str] | None = None,
     least_columns: int = 2,
+    described_by: DesignColumns | None = None,
 ) -> Dataset:
     """A column whose cells are arrays holds images."""
-    frame = named_columns(frame)
+    described_by = described_by or DesignColumns()
+    frame = whole = named_columns(frame)
     matcher = NameMatcher(frame.columns)
     types = {matcher.require(name, "`types`", "the table"): kind for name, kind in (types or {}).items()}
-    frame = frame.drop(columns=[matcher.require(name, "`exclude`", "the table") for name in exclude])
+    left_out = [matcher.require(name, "`exclude`", "the table") for name in exclude]
+    frame = frame.drop(columns=[*left_out, *described_by.found_in(frame.columns).values()])
     check_shape(len(frame), len(frame.columns), least_columns)
     frame = frame.infer_objects()
     check_has_no_total(frame)
@@ -34,9 +40,14 @@ def dataset_from_frame(
     for name in frame:
         if name not in types and name not in pictured:
             check_is_variable(name, frame[name])
-    frame = _without_gaps(frame, missing)
+    order, design = design_of(whole.infer_objects(), described_by, [name for name in frame if name not in pictured])
+    frame = frame.iloc[order]
+    is_kept = _kept_rows(frame, missing)
+    frame, design = frame[is_kept].copy(), design.take(is_kept)
     check_shape(len(frame), len(frame.columns), least_columns)
     images = {name: stacked_images(frame.pop(name)) for name in pictured}
+    if missing == "testwise" and (gaps := frame.isna().to_numpy()).any():
+        design = replace(design, gaps=gaps)
     columns, levels = [], {}
     for name in frame:
         is_numeric = frame[name].dtype.kind in "iuf" or (frame[name].dtype.kind == "b" and name in types)
@@ -49,7 +60,8 @@ def dataset_from_frame(
             categories = pd.Categorical(frame[name].astype(object).map(level_name, na_action="ignore"))
             levels[name] = tuple(categories.categories)
             columns.append(categories.fillna(categories.value_counts().idxmax()).codes)
-    dataset = Dataset(tuple(frame.columns), np.reshape(columns, (len(columns), len(frame))).T, levels, images)
+    dataset = Dataset(tuple(frame.columns), np.reshape(columns, (len(columns), len(frame))).T, levels, images, design)
+    check_design(dataset)
     check_columns(dataset)
     return dataset
 
@@ -74,18 +86,16 @@ def named_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _without_gaps(frame: pd.DataFrame, missing: str) -> pd.DataFrame:
+def _kept_rows(frame: pd.DataFrame, missing: str) -> np.ndarray:
     """Refuse or drop incomplete rows. Gaps that remain are filled with the column's median or commonest level."""
     gaps = frame.isna()
     for name in frame.columns[gaps.all()]:
         raise ColumnError(name, "is empty")
     if missing == "error":
         for name in frame.columns[gaps.any()]:
-            place = f"{'line' if frame.index.name == 'line' else 'row'} {gaps[name].idxmax()}"
             raise InputError(
-                f"Column {name!r} lacks {gaps[name].sum()} of its {len(frame)} values, first in {place}. "
-                "Set `missing` to `drop` (those rows) or `impute`, or fill them in."
+                f"Column {name!r} lacks {gaps[name].sum()} of its {len(frame)} values, first in "
+                f"{place_of(frame, gaps[name])}. Set `missing` to `drop` (those rows), `impute` or, for discovery, "
+                "`testwise`; or fill them in."
             )
-    if missing == "drop":
-        frame = frame[~gaps.any(axis=1).to_numpy()]
-    return frame
+    return np.asarray(~gaps.any(axis=1).to_numpy() | (missing != "drop"))

@@ -1,13 +1,18 @@
 """Ancestral sampling from a Bayesian network."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
+from causal_tasks.data.experiments import set_values
 from causal_tasks.graphs.network import Network
 from causal_tasks.randomness import stream
 
 
-def sample_columns(network: Network, rows: int, seed: int) -> dict[str, np.ndarray]:
-    """A column per node; a discrete node's holds positions in its levels."""
+def sample_columns(
+    network: Network, rows: int, seed: int, is_set: Mapping[str, np.ndarray] | None = None
+) -> dict[str, np.ndarray]:
+    """A column per node. A discrete one holds positions in its levels, which are equally likely where it `is_set`."""
     columns: dict[str, np.ndarray] = {}
     for name in network.graph().causal_order():
         node, rng = network.nodes[name], stream(seed, "noise", name)
@@ -24,4 +29,9 @@ def sample_columns(network: Network, rows: int, seed: int) -> dict[str, np.ndarr
             for parent in node.continuous_parents:
                 slopes = np.array([each.coefficients.get(parent, 0.0) for each in node.regressions])
                 columns[name] += slopes[case] * columns[parent]
+        if is_set and name in is_set:
+            levels = stream(seed, "set levels", name).integers(len(node.levels) or 1, size=rows)
+            columns[name] = np.where(
+                is_set[name], levels if node.levels else set_values(columns[name], seed, name), columns[name]
+            )
     return columns

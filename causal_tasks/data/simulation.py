@@ -1,4 +1,4 @@
-"""Data from a DAG: additive noise on linear or MLP mechanisms, or a network's own parameters."""
+"""Data from a graph: additive noise on linear or MLP mechanisms, a time series, or a network's own parameters."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -8,6 +8,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.design.rows import Design
+from causal_tasks.data.experiments import set_rows, set_values
+from causal_tasks.data.lagged_simulation import series_columns
 from causal_tasks.data.network_sampling import sample_columns
 from causal_tasks.data.violations import DisturbedNoise, Violations, recorded
 from causal_tasks.errors import InputError
@@ -77,12 +80,24 @@ class Simulation(Violations):
     layers: int | None = Field(default=None, ge=2, le=20)
     units: int | None = Field(default=None, ge=1, le=1000)
     scale: Literal["raw", "per_node"] = "raw"
+    max_lag: int | None = Field(default=None, ge=1, le=100, description="makes a time series, with lags up to this")
+    intervened: float | None = Field(default=None, ge=0, le=1, description="the share of rows in which a node is set")
+    targets: int | None = Field(default=None, ge=1, description="how many of the nodes are ever set; default: all")
+    missing: float | None = Field(
+        default=None, ge=0, le=0.9, description="the share of cells lost, completely at random"
+    )
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
         if self.noise and self.noise.kind == "xavier":
             raise ValueError("'xavier' is for weights, not noise")
-        defaults = _MECHANISM_DEFAULTS[self.mechanism]
+        if self.targets and self.intervened is None:
+            raise ValueError("`targets` needs `intervened`, the share of rows that are experiments")
+        if self.selection and (self.max_lag or self.intervened):
+            raise ValueError("`selection` is for independent, observational rows")
+        if self.max_lag and (self.mechanism == "network" or self.varying_noise):
+            raise ValueError("a series has the mechanism 'linear' or 'mlp', and no `varying_noise`")
+        defaults = _MECHANISM_DEFAULTS[self.mechanism] | (_SERIES_DEFAULTS if self.max_lag else {})
         for name in ("noise", "weights", "layers", "units"):
             object.__setattr__(self, name, (getattr(self, name) or defaults[name]) if name in defaults else None)
         if self.mechanism == "network" and self.scale != "raw":
@@ -98,6 +113,7 @@ _MECHANISM_DEFAULTS: dict[str, dict[str, Any]] = {
     "mlp": {"noise": _STANDARD_NORMAL, "weights": Distribution(kind="uniform"), "layers": 3, "units": 4},
     "network": {},
 }
+_SERIES_DEFAULTS = {"weights": Distribution(kind="uniform", low=0.2, high=0.6)}
 
 
 def simulation_for(reference: ReferenceGraph, settings: Mapping[str, Any]) -> Simulation:
@@ -117,9 +133,11 @@ def _check_can_simulate(graph: Graph, simulation: Simulation, network: Network |
                 f"Simulation needs a DAG, but {edge.source!r} {edge.mark} {edge.target!r} is not directed."
             )
     try:
-        graph.causal_order()
+        if not simulation.max_lag:
+            graph.causal_order()
     except InputError as error:
-        raise InputError(f"Simulation needs a DAG. {error} Use it as the truth of a table instead.") from None
+        remedy = "Give `max_lag` for a time series, or use it as the truth of a table."
+        raise InputError(f"Simulation needs a DAG. {error} {remedy}") from None
     if (drawn := simulation.rows_before_selection(simulation.rows)) * len(graph.nodes) > MAX_VALUES:
         raise InputError(f"{drawn:,} rows of {len(graph.nodes)} nodes pass the limit of {MAX_VALUES:,} values.")
 
@@ -133,17 +151,28 @@ def simulate(
     """
     _check_can_simulate(graph, simulation, network)
     rows, levels = min(simulation.rows, most_rows or simulation.rows), {}
+    is_set = set_rows(graph.nodes, simulation.intervened, simulation.targets, rows, seed)
     if simulation.mechanism == "network" and network is not None:
-        columns = sample_columns(network, rows, seed)
+        columns = sample_columns(network, rows, seed, is_set)
         levels = {name: node.levels for name, node in network.nodes.items() if node.levels}
+    elif simulation.max_lag:
+        columns = recorded(series_columns(graph, simulation, rows, seed, is_set), simulation, rows, seed)
     else:
-        columns = _additive_noise_columns(graph, simulation, simulation.rows_before_selection(rows), seed)
+        columns = _additive_noise_columns(graph, simulation, simulation.rows_before_selection(rows), seed, is_set)
         columns = recorded(columns, simulation, rows, seed)
     names = tuple(shuffled(graph.nodes, seed, "columns"))
-    return Dataset(names, np.column_stack([columns[name] for name in names]), levels)
+    values, gaps = np.column_stack([columns[name] for name in names]), None
+    if simulation.missing:
+        gaps = np.column_stack([stream(seed, "missing", name).random(rows) < simulation.missing for name in names])
+        values = np.where(gaps, np.quantile(values, 0.5, axis=0, method="lower"), values)
+    intervened = np.column_stack([is_set.get(name, np.zeros(rows, bool)) for name in names]) if is_set else None
+    steps = np.arange(rows) if simulation.max_lag else None
+    return Dataset(names, values, levels, design=Design(steps, intervened=intervened, gaps=gaps))
 
 
-def _additive_noise_columns(graph: Graph, simulation: Simulation, rows: int, seed: int) -> dict[str, np.ndarray]:
+def _additive_noise_columns(
+    graph: Graph, simulation: Simulation, rows: int, seed: int, is_set: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     parents, disturbed = graph.parents(), DisturbedNoise(simulation, graph.nodes, seed)
     columns: dict[str, np.ndarray] = {}
     for node in graph.causal_order():
@@ -154,6 +183,8 @@ def _additive_noise_columns(graph: Graph, simulation: Simulation, rows: int, see
             column = disturbed.of(node, column, signal) + signal
         else:
             column = disturbed.of(node, column, None)
+        if node in is_set:
+            column = np.where(is_set[node], set_values(column, seed, node), column)
         if not np.abs(column).max() < 1e150:
             raise InputError(f"The values of {node!r} overflow. Use smaller weights or `scale: per_node`.")
         columns[node] = standardised(column) if simulation.scale == "per_node" else column

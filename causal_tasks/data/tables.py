@@ -5,28 +5,38 @@ from pathlib import Path
 from typing import Literal
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.columns import IN_ORDER, DesignColumns
 from causal_tasks.data.frames import dataset_from_frame, named_columns
 from causal_tasks.data.images import with_images
 from causal_tasks.data.table_files import read_frame
 from causal_tasks.errors import InputError
 from causal_tasks.files.numbers import DecimalMark
-from causal_tasks.parameters import Parameters, Text, Texts
+from causal_tasks.parameters import Text, Texts
 
 
-class TableOptions(Parameters):
+class TableOptions(DesignColumns):
     exclude: Texts = ()
-    missing: Literal["error", "drop", "impute"] = "error"
+    missing: Literal["error", "drop", "impute", "testwise"] = "error"
     decimal: DecimalMark | None = None
     sheet: Text | None = None
+
+    def not_variables(self) -> tuple[str, ...]:
+        """The columns that a prior, a graph or a description may name, and that the data then lack."""
+        return (*self.exclude, *(name for name in self.named().values() if name != IN_ORDER))
 
 
 def read_table(
     path: Path, options: TableOptions, types: Mapping[str, str], images: Mapping[str, Path] | None = None
 ) -> Dataset:
-    as_text = [*options.exclude, *(images or ()), *(name for name, kind in types.items() if kind == "categorical")]
+    as_text = [
+        *options.not_variables(),
+        *(images or ()),
+        *(name for name, kind in types.items() if kind == "categorical"),
+    ]
     frame = read_frame(path, as_text, options.decimal, options.sheet)
     try:
-        return dataset_from_frame(with_images(frame, images or {}), options.exclude, options.missing, types)
+        frame = with_images(frame, images or {})
+        return dataset_from_frame(frame, options.exclude, options.missing, types, described_by=options)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.discovery.directions import follow_constraints
 from causal_tasks.discovery.families import Alpha, Deterministic, MaxDepth
+from causal_tasks.discovery.knowledge import constraints_from
 from causal_tasks.discovery.method import Context, Method, Resampling, Result
 from causal_tasks.discovery.skeleton import find_skeleton
 from causal_tasks.graphs.orientation import Orientation
 from causal_tasks.independence.base import CountedTest
 from causal_tasks.independence.kci import Kci
 from causal_tasks.independence.low_rank import gaussian_factor
+from causal_tasks.priors.prior import Prior
 
 _LENGTH_SCALES = np.geomspace(0.1, 30, 12)
 _SIGNAL_TO_NOISE = np.geomspace(1e-3, 1e8, 45)[:, None]
@@ -29,13 +32,16 @@ class AnmParameters(Deterministic):
         return "half"
 
 
-def anm(dataset: Dataset, prior: None, parameters: AnmParameters, context: Context) -> Result:
+def anm(dataset: Dataset, prior: Prior | None, parameters: AnmParameters, context: Context) -> Result:
     """KCI's skeleton, each edge directed the way that leaves the more independent regression residual."""
     test = CountedTest(context.test("kci"))
-    links = find_skeleton(test, parameters.alpha, parameters.max_depth).links
+    knowledge = constraints_from(prior, dataset.names)
+    links = find_skeleton(test, parameters.alpha, parameters.max_depth, knowledge.protected, knowledge.removed).links
     values, orientation = standardised(dataset.values), Orientation(len(dataset.names), links)
+    follow_constraints(orientation, knowledge)
+    links = {(a, b) for a, b in links if b in orientation.undirected[a]}
     log_p: dict[tuple[int, int], float] = {}
-    for cause, adjacent in enumerate(orientation.neighbours):
+    for cause, adjacent in enumerate(orientation.undirected):
         effects = sorted(adjacent)
         log_p |= zip(((cause, effect) for effect in effects), residual_log_p(values, cause, effects), strict=True)
     # The clearest direction goes first; one that would close a cycle is reversed.
@@ -76,4 +82,4 @@ def _gaussian_process_residuals(inputs: np.ndarray, targets: np.ndarray) -> np.n
     return residuals
 
 
-ANM = Method(anm, AnmParameters)
+ANM = Method(anm, AnmParameters, handles=("constraints",))

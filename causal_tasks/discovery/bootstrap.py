@@ -6,20 +6,42 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Resampling, Result
-from causal_tasks.graphs.graph import DIRECTED, SYMMETRIC_MARKS, UNDIRECTED, Edge, Graph, Pair
+from causal_tasks.graphs.graph import DIRECTED, SYMMETRIC_MARKS, UNDIRECTED, Edge, Graph, LaggedEdge, Pair
 from causal_tasks.graphs.orientation import Orientation
 
 
-def bootstrap(run: Callable[[Context], Result], context: Context, repeats: int, resampling: Resampling) -> Result:
-    graphs, data = [], context.dataset
+def bootstrap(
+    run: Callable[[Context], Result],
+    context: Context,
+    repeats: int,
+    resampling: Resampling,
+    constraints: Constraints | None = None,
+) -> Result:
+    graphs, lags, data = [], Counter[LaggedEdge](), context.dataset
     for repeat in range(repeats):
         rng = context.stream("bootstrap", str(repeat))
         resampled = data.take(resampled_rows(data.rows, resampling, rng))
-        graphs.append(
-            run(Context(resampled, int(rng.integers(2**63)), truth=context.truth, services=context.services)).graph
-        )
-    return Result(consensus(graphs), edge_frequencies(graphs))
+        result = run(Context(resampled, int(rng.integers(2**63)), truth=context.truth, services=context.services))
+        graphs.append(result.graph)
+        lags.update(result.lags)
+    graph = consensus(graphs)
+    if constraints and (broken := set(constraints.broken_by(graph))):
+        # A tie or a cycle left it undirected, but one direction is ruled out.
+        edges = [
+            (b, a) if (a, b) in broken else (a, b) if (b, a) in broken else (a, b, mark) for a, b, mark in graph.edges
+        ]
+        graph = Graph(graph.nodes, edges)
+    return Result(graph, edge_frequencies(graphs), lags=_usual_lags(graph, lags, repeats))
+
+
+def _usual_lags(graph: Graph, counts: Counter[LaggedEdge], repeats: int) -> list[LaggedEdge]:
+    """Those of half the runs, and the commonest of each of the graph's edges."""
+    joined = {*graph.arrows, *(pair for a, b, mark in graph.edges if mark != DIRECTED for pair in ((a, b), (b, a)))}
+    commonest = {edge[:2]: edge for edge, _ in reversed(counts.most_common()) if edge[:2] in joined}
+    usual = (edge for edge, count in counts.items() if 2 * count >= repeats)
+    return sorted({*commonest.values(), *(edge for edge in usual if edge[:2] in joined or edge.source == edge.target)})
 
 
 def resampled_rows(rows: int, resampling: Resampling, rng: np.random.Generator) -> np.ndarray:

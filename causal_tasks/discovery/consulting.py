@@ -16,6 +16,7 @@ from causal_tasks.llm.settings import Llm
 from causal_tasks.llm.topic import Topic
 from causal_tasks.parameters import Parameters, Text, validate
 from causal_tasks.priors.elicitation import Elicited, Strategy, elicit_here
+from causal_tasks.priors.prior import Prior
 from causal_tasks.workspace_folder import workspace_folder
 
 NEEDS_LLM = "To run it on a prior alone, give it one and set `global_phase` to false."
@@ -37,7 +38,9 @@ class Consulting(Parameters):
     def _name_alone(cls, given: Any) -> Any:
         return {"model": given} if isinstance(given, str) else given
 
-    def prior_for(self, name: str, settings: MethodParameters, has_prior: bool, topic: Topic) -> Elicited | None:
+    def prior_for(
+        self, name: str, settings: MethodParameters, has_prior: bool, topic: Topic, known: Prior | None
+    ) -> Elicited | None:
         """The prior that the method asks for by itself, if it does."""
         strategy = None if has_prior else settings.own_prior()
         if has_prior and self.retrieval:
@@ -47,7 +50,7 @@ class Consulting(Parameters):
         if self.llm is None or strategy is None:
             return None
         asking = validate(Strategy, strategy, "the prior")
-        return elicit_here(self.llm, topic, asking, self.workspace, self.offline, self.retrieval)
+        return elicit_here(self.llm, topic, asking, self.workspace, self.offline, self.retrieval, known)
 
     @contextmanager
     def services(self, topic: Topic) -> Iterator[Services]:

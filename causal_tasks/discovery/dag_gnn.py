@@ -7,9 +7,11 @@ import torch
 from pydantic import Field
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Lagged
 from causal_tasks.discovery.method import Context, Method, Result
-from causal_tasks.discovery.weights import thresholded
+from causal_tasks.discovery.weights import allowed_weights, thresholded
+from causal_tasks.priors.prior import Prior
 from causal_tasks.torch_runs import one_thread, trainable
 
 _UNITS = 64
@@ -31,19 +33,19 @@ class _Autoencoder:
     enter through further blocks of A, which may hold cycles.
     """
 
-    def __init__(self, inputs: int, nodes: int, rng: np.random.Generator) -> None:
+    def __init__(self, allowed: np.ndarray, rng: np.random.Generator) -> None:
         def mlp() -> list[torch.Tensor]:
             first, second = rng.normal(0, math.sqrt(2 / (1 + _UNITS)), (2, _UNITS))
             return [trainable(first), trainable(rng.uniform(-1, 1, _UNITS)), trainable(second), trainable(np.zeros(1))]
 
         self._encoder, self._decoder = mlp(), mlp()
         self._decoder[1] = trainable(np.zeros(_UNITS))
-        self._raw, self._shift = trainable(np.zeros((inputs, nodes))), trainable(np.zeros(1))
-        self._off_diagonal = torch.tensor(1 - np.eye(inputs, nodes), dtype=torch.float32)
+        self._raw, self._shift = trainable(np.zeros(allowed.shape)), trainable(np.zeros(1))
+        self._allowed = torch.tensor(allowed, dtype=torch.float32)
         self.parameters = [*self._encoder, *self._decoder, self._raw, self._shift]
 
     def weights(self) -> torch.Tensor:
-        return torch.sinh(3 * self._raw) * self._off_diagonal
+        return torch.sinh(3 * self._raw) * self._allowed
 
     def loss(self, batch: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         nodes, encoded = weights.shape[1], _apply(self._encoder, batch)
@@ -63,15 +65,19 @@ def _cyclicity(weights: torch.Tensor) -> torch.Tensor:
     return torch.linalg.matrix_power(step, nodes).trace() - nodes
 
 
-def dag_gnn(dataset: Dataset, prior: None, parameters: DagGnnParameters, context: Context) -> Result:
+def dag_gnn(dataset: Dataset, prior: Prior | None, parameters: DagGnnParameters, context: Context) -> Result:
     """A graph autoencoder trained under a smooth acyclicity constraint."""
-    return thresholded(dataset.names, dag_gnn_weights(dataset, parameters, context), parameters.threshold)
+    weights = dag_gnn_weights(dataset, parameters, context, prior)
+    return thresholded(Constraints(prior, dataset.names), weights, parameters.threshold)
 
 
 @one_thread()
-def dag_gnn_weights(dataset: Dataset, parameters: DagGnnParameters, context: Context) -> np.ndarray:
+def dag_gnn_weights(
+    dataset: Dataset, parameters: DagGnnParameters, context: Context, prior: Prior | None = None
+) -> np.ndarray:
     inputs = torch.tensor(parameters.windows(dataset), dtype=torch.float32)
-    model = _Autoencoder(inputs.shape[1], len(dataset.names), context.stream("dag_gnn"))
+    allowed = allowed_weights(Constraints(prior, dataset.names), parameters.lags)
+    model = _Autoencoder(allowed, context.stream("dag_gnn"))
     optimiser = torch.optim.Adam(model.parameters, fused=True)
 
     def train(penalty: float, multiplier: float) -> float:
@@ -98,4 +104,4 @@ def dag_gnn_weights(dataset: Dataset, parameters: DagGnnParameters, context: Con
     return np.asarray(model.weights().detach().numpy())
 
 
-DAG_GNN = Method(dag_gnn, DagGnnParameters)
+DAG_GNN = Method(dag_gnn, DagGnnParameters, handles=("time", "constraints"))

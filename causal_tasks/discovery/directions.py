@@ -1,17 +1,22 @@
 """Directing PC's skeleton from constraints, a prior and colliders."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
-from causal_tasks.discovery.knowledge import Knowledge
+from causal_tasks.discovery.knowledge import Arrow, Knowledge
 from causal_tasks.discovery.skeleton import Link, Separation
 from causal_tasks.graphs.orientation import Orientation
 
 
 def direct_edges(
-    orientation: Orientation, separations: Mapping[Link, Separation], knowledge: Knowledge, prior_first: bool
+    orientation: Orientation,
+    separations: Mapping[Link, Separation],
+    knowledge: Knowledge,
+    prior_first: bool,
+    shown: Sequence[Arrow] = (),
 ) -> Counter[str]:
-    """Apply hard constraints, then the prior and the colliders in either order, then Meek's rules.
+    """Apply hard constraints, directions `shown` by experiments, the prior and colliders in either order, and Meek.
 
     An earlier direction always stays. The counts returned are of later ones refused: `conflicts`, where the edge
     already pointed the other way, and `cycle_repairs`, where it would have closed a cycle. Such an edge ends up
@@ -29,18 +34,8 @@ def direct_edges(
             return True
         return False
 
-    def follow_constraints() -> None:
-        only_way = [(effect, cause) for cause, effect in sorted(knowledge.forbidden)]
-        for cause, effect in [*knowledge.required, *only_way]:
-            if effect not in orientation.neighbours[cause]:
-                continue
-            if can_direct(cause, effect):
-                orientation.direct(cause, effect)
-            elif (effect, cause) in knowledge.forbidden:
-                orientation.remove_undirected(cause, effect)
-
-    def follow_prior() -> None:
-        for cause, effect in knowledge.stated:
+    def follow_arrows(arrows: Sequence[Arrow]) -> None:
+        for cause, effect in arrows:
             if effect in orientation.neighbours[cause] and can_direct(cause, effect):
                 orientation.direct(cause, effect)
 
@@ -57,9 +52,24 @@ def direct_edges(
                 orientation.direct(a, middle)
                 orientation.direct(b, middle)
 
-    follow_constraints()
+    follow_constraints(orientation, knowledge, can_direct)
+    follow_arrows(shown)
+    follow_prior = partial(follow_arrows, knowledge.stated)
     for follow in (follow_prior, follow_colliders) if prior_first else (follow_colliders, follow_prior):
         follow()
     orientation.propagate([(a, b) for a, _, b in orientation.unshielded_triples() if (a, b) not in separations])
     refused["cycle_repairs"] = len(repaired)
     return refused
+
+
+def follow_constraints(
+    orientation: Orientation, knowledge: Knowledge, can_direct: Callable[[int, int], bool] | None = None
+) -> None:
+    """Direct the required edges, and those forbidden one way. One that could only close a cycle is removed."""
+    only_way = [(effect, cause) for cause, effect in sorted(knowledge.forbidden)]
+    for cause, effect in [*knowledge.required, *only_way]:
+        if effect not in orientation.neighbours[cause]:
+            continue
+        is_directed = (can_direct is None or can_direct(cause, effect)) and orientation.direct(cause, effect)
+        if not is_directed and (effect, cause) in knowledge.forbidden:
+            orientation.remove_undirected(cause, effect)

@@ -3,17 +3,19 @@
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from causal_tasks.data.checks import check_is_continuous, check_is_discrete
 from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.discovery.method import MethodParameters, Resampling
+from causal_tasks.data.design.series import Series, usable_lag
+from causal_tasks.discovery.method import Context, Handled, MethodParameters, Resampling
 from causal_tasks.errors import InputError
 from causal_tasks.independence import TestName
 from causal_tasks.independence.contingency import MAX_LEVELS
 
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
 MaxDepth = Annotated[int | None, Field(ge=0, description="the largest conditioning set")]
+ANY_DESIGN: tuple[Handled, ...] = ("time", "group", "intervened", "missing")
 
 
 class Deterministic(MethodParameters):
@@ -28,6 +30,32 @@ class AnyData(MethodParameters):
 
 class Blind(AnyData, Deterministic):
     """For a method that never looks at the values."""
+
+
+class OnSeries(MethodParameters):
+    """For a method that takes a time series. On any other table these settings do nothing."""
+
+    max_lag: int | None = Field(default=None, ge=1, le=100, description="of a series; null: 3, or less if it is short")
+    detrend: bool | None = Field(default=None, description="false leaves a series' trends and seasons in")
+
+    @field_validator("detrend")
+    @classmethod
+    def _true_is_the_default(cls, detrend: bool | None) -> bool | None:
+        return None if detrend else detrend
+
+    def check_series(self, dataset: Dataset) -> None:
+        """Raise `InputError` for a series that is too short for these lags."""
+        if dataset.design.steps is not None:
+            usable_lag(dataset, self.max_lag)
+
+    @property
+    def series_label(self) -> str:
+        """Names the work that runs with these settings can share."""
+        return f"series {self.max_lag} {self.detrend}"
+
+    def series(self, context: Context) -> Series:
+        """The context's data as a series."""
+        return context.shared(self.series_label, lambda: Series(context.dataset, self.max_lag, self.detrend is None))
 
 
 class TestBased(MethodParameters):
@@ -70,6 +98,10 @@ class Lagged(ScaleSensitive):
 
     def check_data(self, dataset: Dataset) -> None:
         super().check_data(dataset)
+        if dataset.design.steps is not None:
+            if not self.lags:
+                raise InputError("On a table with `time`, this method needs `lags` of 1 or more.")
+            usable_lag(dataset, self.lags)
         if dataset.rows < 2 * self.lags + 2:
             raise InputError(f"{dataset.rows} rows are too few for {self.lags} lags. Use fewer.")
 
@@ -78,5 +110,7 @@ class Lagged(ScaleSensitive):
 
     def windows(self, dataset: Dataset) -> np.ndarray:
         """Each row followed by the `lags` rows before it, the nearest first."""
+        if dataset.design.steps is not None:
+            return self.values(Series(dataset, self.lags, detrend=False).windows())
         values = self.values(dataset)
         return np.hstack([values[self.lags - lag : len(values) - lag] for lag in range(self.lags + 1)])

@@ -1,4 +1,4 @@
-"""causal-learn's FCI, on our tests."""
+"""FCI on our tests: causal-learn's, or andrey's where there are constraints, which causal-learn's does not keep."""
 
 import math
 from collections.abc import Iterable
@@ -8,10 +8,14 @@ from causallearn.search.ConstraintBased.FCI import fci as causal_learn_fci
 from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import TestBased
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.third_party import from_endpoints, quietly
+from causal_tasks.errors import InputError
+from causal_tasks.graphs.graph import Graph
 from causal_tasks.independence.base import CountedTest, Query, query
+from causal_tasks.priors.prior import Prior
 
 _ADAPTER = "causal_sweeps"
 
@@ -42,9 +46,14 @@ class _NodeName(str):
         return int(self)
 
 
-def fci(dataset: Dataset, prior: None, parameters: TestBased, context: Context) -> Result:
+def fci(dataset: Dataset, prior: Prior | None, parameters: TestBased, context: Context) -> Result:
     """FCI (Spirtes et al., 2000; Zhang, 2008), which allows hidden confounders and returns a PAG."""
     test = CountedTest(context.test(parameters.test))
+    if constraints := Constraints(prior, dataset.names):
+        return Result(
+            _under_constraints(dataset, _Adapter(dataset.values, test, parameters), parameters, constraints),
+            metrics=test.counts(),
+        )
     with quietly():
         found, _ = causal_learn_fci(
             np.asarray(dataset.values),
@@ -59,4 +68,31 @@ def fci(dataset: Dataset, prior: None, parameters: TestBased, context: Context) 
     return Result(from_endpoints(dataset.names, found.graph), metrics=test.counts())
 
 
-FCI = Method(fci, TestBased)
+def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
+    from andrey.constraint.fci import fci as andrey_fci
+    from andrey.core.ci import register_indep_test
+    from andrey.core.knowledge import resolve
+
+    from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
+
+    register_indep_test(_ADAPTER, lambda _: adapter)
+    try:
+        found = andrey_fci(
+            dataset.values,
+            alpha=parameters.alpha,
+            indep_test=_ADAPTER,
+            # The other choice asks by column numbers of its own.
+            possible_dsep="fast",
+            max_depth=parameters.max_depth,
+            constraints=resolve(knowledge_of(constraints), len(dataset.names), None, method="fci"),
+            workers=1,
+        )
+    except ValueError as error:
+        raise InputError(f"No PAG fits both the tests and the constraints: {error}") from None
+    finally:
+        # Its registry would keep the data alive.
+        register_indep_test(_ADAPTER, _Adapter)
+    return graph_of(dataset.names, found)
+
+
+FCI = Method(fci, TestBased, handles=("group", "missing", "constraints"))

@@ -22,6 +22,13 @@ class Knowledge:
     stated: Sequence[Arrow] = ()
     protected: frozenset[Link] = frozenset()
     removed: frozenset[Link] = frozenset()
+    # The protected edges with their directions, for a series, in which a pair can have both.
+    claimed: frozenset[Arrow] = frozenset()
+
+
+def constraints_from(prior: Prior | None, names: Sequence[str]) -> Knowledge:
+    """Its required and forbidden edges alone."""
+    return knowledge_from(prior.constraints(), names, 1, False, 0, 0) if prior else Knowledge()
 
 
 def knowledge_from(
@@ -42,6 +49,7 @@ def knowledge_from(
     return Knowledge(
         required=required,
         forbidden=forbidden,
+        claimed=frozenset(belief if protect else required),
         stated=sorted(set(one_way).difference(required), key=lambda arrow: (-belief[arrow], arrow)),
         protected=frozenset(link(*arrow) for arrow in (belief if protect else required)),
         removed=frozenset(negatives[: round(negative_fraction * len(outside))])

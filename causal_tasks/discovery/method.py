@@ -1,6 +1,6 @@
 """The shape of a discovery method: its parameters, what it may ask of its context, and its result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -11,9 +11,9 @@ from causal_tasks.data.checks import check_is_continuous
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.result_checks import checked_files, checked_metrics
 from causal_tasks.discovery.services import Iteration, Services
-from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.independence import make_test
+from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
 from causal_tasks.independence.base import IndependenceTest
+from causal_tasks.independence.usable_rows import independence_test
 from causal_tasks.parameters import Parameters
 from causal_tasks.priors.prior import Disagreement, Prior
 from causal_tasks.randomness import stream
@@ -26,6 +26,10 @@ T = TypeVar("T")
 # With replacement; half of them without, where repeated rows would pass for dependence; such a half in the
 # table's order; or runs of them, in time.
 Resampling = Literal["rows", "half", "ordered half", "blocks"]
+
+
+# What a method can take into account: the table's keys, hard constraints, and a cycle among required edges.
+Handled = Literal["time", "group", "intervened", "missing", "constraints", "cycles"]
 
 
 class MethodParameters(Parameters):
@@ -100,6 +104,8 @@ class Result:
         files: Bytes or text, by relative path.
         transcript: An LLM's prompts and replies.
         notes: Sentences for the user, on what the method saw in the data and did about it.
+        lags: Of a time series, each edge as (source, target, lag), a variable's own past included. An edge within
+            one step whose direction is unknown is listed both ways.
 
     Example:
         >>> causal_tasks.discover(frame, "calibrated", prior=[("x", "y")]).probabilities["x", "y"] > 0.5
@@ -116,6 +122,20 @@ class Result:
     files: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     transcript: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
     notes: Sequence[str] = ()
+    lags: Sequence[LaggedEdge] = ()
+
+    def next_experiments(self, among: Collection[str] | None = None) -> list[tuple[str, float]]:
+        """The variables most worth setting next, each with the number of uncertain edges that it should settle.
+
+        Args:
+            among: Those that can be set; by default all.
+
+        Returns:
+            Up to ten, the best first. It is empty if no experiment would settle anything.
+        """
+        from causal_tasks.discovery.experiments.suggestions import next_experiments
+
+        return next_experiments(self.graph, self.probabilities, among)
 
     @property
     def model(self) -> "Model | None":
@@ -159,8 +179,7 @@ class Context:
         return found
 
     def test(self, name: str) -> IndependenceTest:
-        categorical = [self.dataset.names.index(column) for column in self.dataset.levels]
-        return self.shared(name, lambda: make_test(name, self.dataset.values, categorical=categorical, seed=self.seed))
+        return self.shared(name, lambda: independence_test(name, self.dataset, self.seed))
 
     def report_step(self, **metrics: float) -> None:
         """Record the figures of one iteration."""
@@ -187,6 +206,9 @@ class Method:
         warm_up: Runs once on each worker, before any trial is timed.
         takes_images: Only then is it given data that have some.
         waits: For an LLM or for trainers. It runs beside many others and holds no worker, so it must compute little.
+        handles: Which of `time`, `intervened` and `missing: testwise` it reads from `dataset.design`; other data are
+            refused. Without `group` it gets numbers centred within groups. With `constraints` it gets required and
+            forbidden edges even if it takes no prior, and with `cycles` the required ones may form a cycle.
 
     Example:
         >>> def no_edges(dataset, prior, parameters, context):
@@ -202,3 +224,4 @@ class Method:
     warm_up: Callable[[], None] | None = None
     takes_images: bool = False
     waits: bool = False
+    handles: tuple[Handled, ...] = ()

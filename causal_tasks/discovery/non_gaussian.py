@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.constraints import Constraints, reachable
 from causal_tasks.discovery.families import Deterministic, ScaleSensitive
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.third_party import quietly
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.priors.prior import Prior
 
 with quietly():
     import lingam
@@ -23,9 +25,36 @@ def ica_lingam(dataset: Dataset, prior: None, parameters: ScaleSensitive, contex
     return _fit(lingam.ICALiNGAM(random_state=int(context.stream("ica").integers(2**32))), dataset, parameters)
 
 
-def direct_lingam(dataset: Dataset, prior: None, parameters: DirectLingamParameters, context: Context) -> Result:
+def direct_lingam(
+    dataset: Dataset, prior: Prior | None, parameters: DirectLingamParameters, context: Context
+) -> Result:
     """DirectLiNGAM (Shimizu et al., 2011)."""
-    return _fit(lingam.DirectLiNGAM(), dataset, parameters)
+    if not (constraints := Constraints(prior, dataset.names)):
+        return _fit(lingam.DirectLiNGAM(), dataset, parameters)
+    values = parameters.values(dataset)
+    edges = selected_causes(values, in_lingam_order(values, constraints)) | constraints.required
+    return Result(Graph(dataset.names, constraints.pairs(edges)))
+
+
+def in_lingam_order(values: np.ndarray, constraints: Constraints) -> np.ndarray:
+    """The allowed edges that run along DirectLiNGAM's causal order, which is searched under the constraints."""
+    # The library's knowledge is of paths, with effects in rows: 1 for a path, 0 for none, -1 for unknown.
+    paths = np.where(constraints.required & constraints.allowed, 1, np.where(reachable(constraints.allowed), -1, 0))
+    with quietly():
+        place = np.argsort(
+            lingam.DirectLiNGAM(prior_knowledge=paths.T if constraints else None).fit(values).causal_order_
+        )
+    return np.asarray(np.less.outer(place, place) & constraints.allowed)
+
+
+def selected_causes(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Those of the candidate edges, causes by effects, that the library's adaptive lasso keeps."""
+    kept = np.zeros_like(candidates)
+    for effect, column in enumerate(candidates.T):
+        if causes := np.flatnonzero(column).tolist():
+            with quietly():
+                kept[causes, effect] = lingam.utils.predict_adaptive_lasso(values, causes, effect) != 0
+    return kept
 
 
 def _fit(model: Any, dataset: Dataset, parameters: ScaleSensitive) -> Result:
@@ -37,4 +66,4 @@ def _fit(model: Any, dataset: Dataset, parameters: ScaleSensitive) -> Result:
 
 
 ICA_LINGAM = Method(ica_lingam, ScaleSensitive)
-DIRECT_LINGAM = Method(direct_lingam, DirectLingamParameters)
+DIRECT_LINGAM = Method(direct_lingam, DirectLingamParameters, handles=("constraints",))

@@ -9,9 +9,11 @@ from scipy.linalg import expm
 from scipy.optimize import Bounds, minimize
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Lagged
 from causal_tasks.discovery.method import Context, Method, Result
-from causal_tasks.discovery.weights import thresholded
+from causal_tasks.discovery.weights import allowed_weights, thresholded
+from causal_tasks.priors.prior import Prior
 
 _UNITS = 10
 _WEIGHT_DECAY = 0.01
@@ -37,12 +39,17 @@ class NotearsParameters(Lagged):
         return self.model == "mlp"
 
 
-def notears(dataset: Dataset, prior: None, parameters: NotearsParameters, context: Context) -> Result:
+def notears(dataset: Dataset, prior: Prior | None, parameters: NotearsParameters, context: Context) -> Result:
     """Penalised least squares under a smooth acyclicity constraint."""
-    return thresholded(dataset.names, notears_weights(dataset, parameters, context), parameters.threshold)
+    weights = notears_weights(dataset, parameters, context, prior)
+    return thresholded(Constraints(prior, dataset.names), weights, parameters.threshold)
 
 
-def notears_weights(dataset: Dataset, parameters: NotearsParameters, context: Context) -> np.ndarray:
+def notears_weights(
+    dataset: Dataset, parameters: NotearsParameters, context: Context, prior: Prior | None = None
+) -> np.ndarray:
+    """A weight that the prior rules out stays 0, and a required one is not penalised."""
+    constraints = Constraints(prior, dataset.names)
     inputs, nodes = parameters.windows(dataset), len(dataset.names)
     others: np.ndarray
     if parameters.model == "linear":
@@ -51,7 +58,8 @@ def notears_weights(dataset: Dataset, parameters: NotearsParameters, context: Co
         rng, reach = context.stream("notears"), inputs.shape[1] ** -0.5
         loss, start = _mlp_loss(inputs, nodes), rng.uniform(-reach, reach, (2, inputs.shape[1], nodes, _UNITS)).clip(0)
         others = rng.uniform(-(_UNITS**-0.5), _UNITS**-0.5, nodes * (2 * _UNITS + 1))
-    return _fit_acyclic(loss, start, others, parameters.l1 or 0.0, context)
+    penalties = (parameters.l1 or 0.0) * np.tile(~constraints.required, (parameters.lags + 1, 1))[:, :, None]
+    return _fit_acyclic(loss, start, others, allowed_weights(constraints, parameters.lags), penalties, context)
 
 
 def _linear_loss(inputs: np.ndarray, nodes: int) -> Loss:
@@ -86,11 +94,14 @@ def _mlp_loss(inputs: np.ndarray, nodes: int) -> Loss:
     return loss
 
 
-def _fit_acyclic(loss: Loss, start: np.ndarray, others: np.ndarray, l1: float, context: Context) -> np.ndarray:
+def _fit_acyclic(
+    loss: Loss, start: np.ndarray, others: np.ndarray, allowed: np.ndarray, l1: np.ndarray, context: Context
+) -> np.ndarray:
     """The augmented Lagrangian method. The first layer is a difference of two non-negative parts, so L1 is smooth."""
     nodes, split = start.shape[2], start.size
     upper = np.full(start.shape, np.inf)
-    upper[:, range(nodes), range(nodes)] = 0
+    upper[:, ~allowed] = 0
+    most, is_exempt = l1.max(), np.broadcast_to(l1 < l1.max(), start.shape).ravel()
     free = np.full(len(others), np.inf)
     bounds = Bounds(np.concatenate([np.zeros(split), -free]), np.concatenate([upper.ravel(), free]))
 
@@ -106,7 +117,7 @@ def _fit_acyclic(loss: Loss, start: np.ndarray, others: np.ndarray, l1: float, c
         value, to_first, to_others = loss(first, point[split:])
         violation, to_violation = cyclicity(first)
         to_first[:nodes] += (penalty * violation + multiplier) * to_violation
-        value += (0.5 * penalty * violation + multiplier) * violation + l1 * point[:split].sum()
+        value += (0.5 * penalty * violation + multiplier) * violation + most * point[:split][~is_exempt].sum()
         return value, np.concatenate([(l1 + to_first).ravel(), (l1 - to_first).ravel(), to_others])
 
     point = np.concatenate([np.minimum(start, upper).ravel(), others])
@@ -130,4 +141,4 @@ def _fit_acyclic(loss: Loss, start: np.ndarray, others: np.ndarray, l1: float, c
     return np.linalg.norm(first_layer(point), axis=2)
 
 
-NOTEARS = Method(notears, NotearsParameters)
+NOTEARS = Method(notears, NotearsParameters, handles=("time", "constraints"))

@@ -1,27 +1,34 @@
 """PC (Spirtes, Glymour and Scheines, 2000), alone or guided by a prior."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.directions import direct_edges
-from causal_tasks.discovery.families import TestBased
-from causal_tasks.discovery.knowledge import Knowledge, knowledge_from
+from causal_tasks.discovery.experiments.directions import shown_directions
+from causal_tasks.discovery.families import ANY_DESIGN, OnSeries, TestBased
+from causal_tasks.discovery.knowledge import Knowledge, constraints_from, knowledge_from
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.pruning import links_to_prune
 from causal_tasks.discovery.skeleton import Link, Separation, find_skeleton, link, separate
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.discovery.temporal.lagged_skeleton import LaggedSkeleton
+from causal_tasks.discovery.temporal.summary import summarised
+from causal_tasks.graphs.graph import DIRECTED, Graph
 from causal_tasks.graphs.orientation import Orientation
 from causal_tasks.independence.base import CountedTest, IndependenceTest
+from causal_tasks.independence.usable_rows import independence_test
 from causal_tasks.parameters import Share
 from causal_tasks.priors.prior import Prior, PriorThreshold
 
 
-class PcParameters(TestBased):
+class PcParameters(TestBased, OnSeries):
     prune_fraction: Share = Field(default=0.0, description="the share of edges to drop at the end")
     prune: Literal["highest_p", "lowest_p"] = "highest_p"
+
+    def check_data(self, dataset: Dataset) -> None:
+        super().check_data(dataset)
+        self.check_series(dataset)
 
 
 class PcPriorParameters(PcParameters):
@@ -34,9 +41,9 @@ class PcPriorParameters(PcParameters):
         return super().is_random() or 0 < self.negative_fraction < 1
 
 
-def pc(dataset: Dataset, prior: None, parameters: PcParameters, context: Context) -> Result:
+def pc(dataset: Dataset, prior: Prior | None, parameters: PcParameters, context: Context) -> Result:
     """PC-stable: remove edges by conditional independence tests, then direct what the colliders imply."""
-    return _search(dataset.names, context.test(parameters.test), parameters, Knowledge(), prior_first=False)
+    return _search(context, parameters, constraints_from(prior, dataset.names), prior_first=False)
 
 
 def pc_prior(dataset: Dataset, prior: Prior, parameters: PcPriorParameters, context: Context) -> Result:
@@ -44,25 +51,47 @@ def pc_prior(dataset: Dataset, prior: Prior, parameters: PcPriorParameters, cont
     knowledge = knowledge_from(
         prior, dataset.names, parameters.prior_threshold, parameters.protect, parameters.negative_fraction, context.seed
     )
-    return _search(dataset.names, context.test(parameters.test), parameters, knowledge, parameters.orient == "prior")
+    return _search(context, parameters, knowledge, parameters.orient == "prior")
 
 
-PC = Method(pc, PcParameters)
-PC_PRIOR = Method(pc_prior, PcPriorParameters, prior="required")
+PC = Method(pc, PcParameters, handles=(*ANY_DESIGN, "constraints"))
+PC_PRIOR = Method(pc_prior, PcPriorParameters, prior="required", handles=PC.handles)
 
 
-def _search(
-    names: Sequence[str], shared: IndependenceTest, parameters: PcParameters, knowledge: Knowledge, prior_first: bool
-) -> Result:
-    test = CountedTest(shared)
+def _search(context: Context, parameters: PcParameters, knowledge: Knowledge, prior_first: bool) -> Result:
+    if context.dataset.design.steps is not None:
+        return _search_in_series(context, parameters, knowledge, prior_first)
+    names, test = context.dataset.names, CountedTest(context.test(parameters.test))
     skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, knowledge.protected, knowledge.removed)
     orientation = Orientation(len(names), skeleton.links)
     separations = skeleton.separations | _separate_removed(orientation, test, parameters, knowledge)
-    refused = direct_edges(orientation, separations, knowledge, prior_first)
+    shown = shown_directions(context.dataset, skeleton.links)
+    refused = direct_edges(orientation, separations, knowledge, prior_first, shown)
     required = {link(*arrow) for arrow in knowledge.required}
     pruned = links_to_prune(orientation, test, parameters.prune_fraction, parameters.prune == "lowest_p", required)
     edges = [(names[a], names[b], mark) for a, b, mark in orientation.edges() if link(a, b) not in pruned]
     return Result(Graph(names, edges), metrics={**refused, "pruned_edges": len(pruned), **test.counts()})
+
+
+def _search_in_series(context: Context, parameters: PcParameters, knowledge: Knowledge, prior_first: bool) -> Result:
+    series, size = parameters.series(context), len(context.dataset.names)
+    label = f"{parameters.test} on {parameters.series_label}"
+    test = CountedTest(
+        context.shared(label, lambda: independence_test(parameters.test, series.windows(), context.seed))
+    )
+    found = LaggedSkeleton(test, size, parameters.alpha, parameters.max_depth, knowledge)
+    orientation = found.orientation()
+    shown = shown_directions(series.windows(0), {pair for pair in found.links if max(pair) < size})
+    refused = direct_edges(orientation, found.separations, found.within_a_step(), prior_first, shown)
+    own = {(a, b) for a, b in found.links if a == b % size}
+    kept = own | {pair for pair in found.links if found.is_required(pair)}
+    fraction = parameters.prune_fraction * (1 - len(own) / max(len(found.links), 1))
+    pruned = links_to_prune(orientation, test, fraction, parameters.prune == "lowest_p", kept)
+    edges = [edge for edge in orientation.edges() if link(*edge[:2]) not in pruned]
+    arrows = [(a % size, b, a // size) for a, b, mark in edges if mark == DIRECTED]
+    arrows += found.lost_to(arrows)
+    graph, lags = summarised(series.names, arrows, [(a, b) for a, b, mark in edges if mark != DIRECTED])
+    return Result(graph, metrics={**refused, "pruned_edges": len(pruned), **test.counts()}, lags=lags)
 
 
 def _separate_removed(

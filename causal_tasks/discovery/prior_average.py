@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.averaging.decision import check_required_edges, likeliest_graph, listed_probabilities
+from causal_tasks.discovery.averaging.decision import likeliest_graph, listed_probabilities
 from causal_tasks.discovery.averaging.witness import Witness
 from causal_tasks.discovery.bootstrap import bootstrap
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import TestBased
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.pc import PcParameters, pc
@@ -25,9 +26,6 @@ class PriorAverageParameters(TestBased):
     def is_random(self) -> bool:
         return True
 
-    def check_prior(self, prior: Prior) -> None:
-        check_required_edges(prior)
-
     def shared_work(self) -> str:
         return f"bootstrap of pc {self.test} {self.alpha} {self.max_depth} {self.resamples}"
 
@@ -35,10 +33,13 @@ class PriorAverageParameters(TestBased):
 class _Frequencies:
     """Shared among priors, under one `seed`."""
 
-    def __init__(self, parameters: PriorAverageParameters, context: Context) -> None:
+    def __init__(self, parameters: PriorAverageParameters, constraints: Prior, context: Context) -> None:
         settings = PcParameters(test=parameters.test, alpha=parameters.alpha, max_depth=parameters.max_depth)
         found = bootstrap(
-            lambda each: pc(each.dataset, None, settings, each), context, parameters.resamples, settings.resampling()
+            lambda each: pc(each.dataset, constraints, settings, each),
+            context,
+            parameters.resamples,
+            settings.resampling(),
         )
         self.seed, self.of = context.seed, found.probabilities or {}
 
@@ -48,16 +49,19 @@ def prior_average(dataset: Dataset, prior: Prior, parameters: PriorAverageParame
 
     Where the prior does not know, the frequency stands alone. Required and forbidden edges are hard.
     """
-    parameters.check_prior(prior)
     names, witness = dataset.names, Witness(prior, dataset.names, certainty=1)
-    frequencies = context.shared(parameters.shared_work(), partial(_Frequencies, parameters, context)).of
+    label = parameters.shared_work() + Constraints(prior, names).label()
+    frequencies = context.shared(label, partial(_Frequencies, parameters, prior.constraints(), context)).of
     beliefs, chances = {belief[:2]: belief.probability for belief in prior.beliefs}, np.zeros((len(names), len(names)))
+    unlisted = None if prior.is_only_constraints else 0
     for (i, a), (j, b) in permutations(enumerate(names), 2):
-        frequency, belief = frequencies.get((a, b), 0), beliefs.get((a, b), 0)
+        frequency, belief = frequencies.get((a, b), 0), beliefs.get((a, b), unlisted)
         chances[i, j] = frequency if belief is None else frequency + parameters.prior_weight * (belief - frequency)
     chances[:] = np.where(witness.required, 1, chances * ~(witness.forbidden | witness.required.T)).round(6)
     graph = likeliest_graph(names, chances, witness, parameters.edge_threshold)
     return Result(graph, listed_probabilities(names, chances, graph))
 
 
-PRIOR_AVERAGE = Method(prior_average, PriorAverageParameters, prior="required")
+PRIOR_AVERAGE = Method(
+    prior_average, PriorAverageParameters, prior="required", handles=("group", "intervened", "missing", "constraints")
+)

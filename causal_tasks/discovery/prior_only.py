@@ -1,7 +1,7 @@
 """The prior as a baseline."""
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.families import Blind
+from causal_tasks.discovery.families import ANY_DESIGN, Blind
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior, PriorThreshold
@@ -17,4 +17,6 @@ def prior_only(dataset: Dataset, prior: Prior, parameters: PriorOnlyParameters, 
     return Result(Graph(dataset.variables, stated), probabilities=stated)
 
 
-PRIOR_ONLY = Method(prior_only, PriorOnlyParameters, prior="required", takes_images=True)
+PRIOR_ONLY = Method(
+    prior_only, PriorOnlyParameters, prior="required", takes_images=True, handles=(*ANY_DESIGN, "constraints", "cycles")
+)

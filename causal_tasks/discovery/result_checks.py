@@ -3,14 +3,14 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
 from causal_tasks.errors import shortened
-from causal_tasks.graphs.graph import Graph, Pair
+from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
 from causal_tasks.priors.prior import Disagreement
 
 _ROUNDING = 1e-6
@@ -37,6 +37,7 @@ def checked_result(result: Any, nodes: Collection[str]) -> Any:
         files=checked_files(result.files),
         disagreements=[_disagreement(each) for each in result.disagreements] or (),
         transcript=[_exchange(entry) for entry in result.transcript] or (),
+        lags=sorted({_lagged_edge(each, nodes) for each in result.lags}) or (),
         notes=[shortened(str(note), _LONGEST_NOTE) for note in notes[:_MOST_NOTES]] or (),
     )
 
@@ -78,6 +79,13 @@ def _probabilities(given: Any, nodes: set[str]) -> dict[Pair, float]:
         elif chance > _ROUNDING:
             raise ValueError(f"A method's `probabilities` join {pair[0]!r} to itself.")
     return found
+
+
+def _lagged_edge(given: Any, nodes: Collection[str]) -> LaggedEdge:
+    match given:
+        case [str(source), str(target), Integral() as lag] if source in nodes and target in nodes and int(lag) >= 0:
+            return LaggedEdge(source, target, int(lag))
+    raise TypeError(f"A method's `lags` are each (source, target, lag) among the columns, got {_shown(given)}.")
 
 
 def _disagreement(given: Any) -> Disagreement:

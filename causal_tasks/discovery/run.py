@@ -1,33 +1,43 @@
 """Running any method on any data, with the checks and guarantees that they all share."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from threadpoolctl import ThreadpoolController
 
-from causal_tasks.data.checks import EXCLUDE_IT
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.checks import autocorrelation_warning
+from causal_tasks.data.design.groups import within_groups
 from causal_tasks.data.frames import dataset_from_frame
 from causal_tasks.data.tables import TableOptions
 from causal_tasks.data.variables import Variables
 from causal_tasks.discovery.bootstrap import bootstrap
+from causal_tasks.discovery.constraints import Constraints
+from causal_tasks.discovery.families import OnSeries
 from causal_tasks.discovery.method import Context, Method, MethodParameters, Result
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.discovery.result_checks import checked_files, checked_result
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.graph import Graph, Pair
+from causal_tasks.discovery.suitability import (
+    check_data_use,
+    check_has_prior,
+    check_prior_use,
+    check_takes_beliefs,
+    check_truth_use,
+)
+from causal_tasks.discovery.temporal.summary import LAGS_FILE, lags_csv
+from causal_tasks.errors import InputError
 from causal_tasks.names import canonical_order
 from causal_tasks.parameters import validate
-from causal_tasks.priors.files import read_prior
+from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
+from causal_tasks.priors.given import PriorLike, sources_over
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
 
-PriorLike = Prior | str | os.PathLike[str] | Mapping[Pair, Any] | Iterable[Sequence[Any]]
+_logger = logging.getLogger(__name__)
 
 
 def discover(
@@ -39,6 +49,10 @@ def discover(
     exclude: str | Sequence[str] = (),
     missing: str = "error",
     types: Mapping[str, str] | None = None,
+    tiers: Sequence[Sequence[str]] = (),
+    time: str | None = None,
+    group: str | None = None,
+    intervened: str | None = None,
     **parameters: Any,
 ) -> Result:
     """Find a causal graph among the columns of `frame`.
@@ -47,11 +61,16 @@ def discover(
         frame: One row for each observation.
         method: A built-in method's name, or `module:name` for your own.
         prior: A `Prior`, the path of a prior file, rows of `(cause, effect[, probability[, constraint]])`, or a
-            mapping of `(cause, effect)` to probability.
+            mapping of `(cause, effect)` to probability. A list of several is combined. A method that takes no prior
+            takes one that has only required and forbidden edges.
         seed: For all that is random.
         exclude: Columns to leave out.
-        missing: `error`, `drop` or `impute`.
+        missing: `error`, `drop`, `impute` or `testwise`.
         types: `continuous` or `categorical`, by column.
+        tiers: Lists of columns. Nothing causes a column of an earlier tier.
+        time: The column that orders a time series, or `rows`. The graph is then its summary graph.
+        group: The column that separates series, sites or batches.
+        intervened: The column that names the variable set in each row; several are joined by `+`.
         **parameters: The method's own. `cma` also takes `llm`, `domain`, `descriptions`, `workspace` and `offline`,
             as `elicit` does, and `retrieval`.
 
@@ -67,59 +86,74 @@ def discover(
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
-    options = validate(TableOptions, {"exclude": exclude, "missing": missing}, "the table's options")
-    declared = validate(Variables, {"types": {str(name): kind for name, kind in (types or {}).items()}}, "the table")
-    dataset = dataset_from_frame(frame, options.exclude, options.missing, declared.types)
-    fitted = None if prior is None else _as_prior(prior).for_columns(dataset.variables, options.exclude)
-    return discover_in(dataset, method, fitted, seed, parameters)
+    keys = {"exclude": exclude, "missing": missing, "time": time, "group": group, "intervened": intervened}
+    options = validate(TableOptions, keys, "the table's options")
+    known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
+    declared, left_out = validate(Variables, known, "the table"), options.not_variables()
+    dataset = dataset_from_frame(frame, options.exclude, options.missing, declared.types, described_by=options)
+    sources, ordered = sources_over(prior, dataset.variables, left_out), declared.tiers
+    return discover_in(dataset, method, sources, seed, parameters, prior_of_tiers(ordered, dataset.variables, left_out))
 
 
-def discover_in(dataset: Dataset, name: str, prior: Prior | None, seed: int, parameters: Mapping[str, Any]) -> Result:
+def discover_in(
+    dataset: Dataset,
+    name: str,
+    prior: Prior | Mapping[str, Prior] | None,
+    seed: int,
+    parameters: Mapping[str, Any],
+    tiers: Prior | None = None,
+) -> Result:
+    """`prior` may be several, by what to call them. `tiers` alone do not keep a method from asking for its own."""
     method, context = find_method(name), Context(in_canonical_order(dataset), check_seed(seed))
+    sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
+    known = combined({**sources, TIERS: tiers})
     if not method.waits:
-        return run_method(method, prior, checked_settings(dataset, name, prior is not None, parameters), context)
+        settings = checked_settings(dataset, name, known, parameters)
+        warn_of_time(dataset, settings)
+        return run_method(method, known, settings, context)
     from causal_tasks.discovery.consulting import Consulting, with_asked
     from causal_tasks.llm.topic import topic_of
 
     keywords = {key: value for key, value in parameters.items() if key in Consulting.model_fields}
     own = {key: value for key, value in parameters.items() if key not in keywords}
-    settings = checked_settings(dataset, name, prior is not None, own)
+    settings = checked_settings(dataset, name, known, own)
+    warn_of_time(dataset, settings)
     consulting = validate(Consulting, keywords, f"method {name!r}")
-    topic = topic_of(dataset.variables, Variables(domain=consulting.domain, descriptions=consulting.descriptions or {}))
-    asked = consulting.prior_for(name, settings, prior is not None, topic)
+    described = Variables(domain=consulting.domain, descriptions=consulting.descriptions or {})
+    topic = topic_of(dataset.variables, described, is_series=dataset.design.steps is not None)
+    asked = consulting.prior_for(name, settings, bool(sources), topic, known)
     with consulting.services(topic) as context.services:
-        result = run_method(method, asked.prior if asked else prior, settings, context)
+        result = run_method(
+            method, combined({"the LLM": asked.prior if asked else None, TIERS: known}), settings, context
+        )
     if asked is None:
         return result
     transcript = [*asked.transcript, *result.transcript]
     return replace(result, metrics=with_asked(result.metrics, asked.metrics), transcript=transcript)
 
 
-def checked_settings(dataset: Dataset, name: str, has_prior: bool, parameters: Mapping[str, Any]) -> MethodParameters:
+def checked_settings(
+    dataset: Dataset, name: str, prior: Prior | None, parameters: Mapping[str, Any], will_ask: bool = False
+) -> MethodParameters:
+    """`will_ask` says that an LLM's prior is yet to join `prior`."""
     method = find_method(name)
     settings = validate(method.parameters, parameters, f"method {name!r}")
-    check_prior_use(name, method, has_prior)
+    check_has_prior(name, method, will_ask or prior is not None)
+    if will_ask:
+        check_takes_beliefs(name, method)
+    if prior is not None:
+        check_prior_use(name, method, settings, prior, dataset)
     check_truth_use(name, method, None)
     check_data_use(name, method, settings, dataset)
     return settings
 
 
-def check_data_use(name: str, method: Method, settings: MethodParameters, dataset: Dataset) -> None:
-    if dataset.images and not method.takes_images:
-        raise InputError(f"The data have images ({quoted(dataset.images)}), which {name!r} cannot use. {EXCLUDE_IT}")
-    settings.check_data(dataset)
-
-
-def check_prior_use(name: str, method: Method, has_prior: bool) -> None:
-    if method.prior == "required" and not has_prior:
-        raise InputError(f"The method {name!r} needs a prior. Give it one.")
-    if method.prior == "none" and has_prior:
-        raise InputError(f"The method {name!r} takes no prior. Leave it out, or use 'calibrated' or 'pc_prior'.")
-
-
-def check_truth_use(name: str, method: Method, truth: Graph | None) -> None:
-    if method.oracle and (truth is None or truth.is_partial or not truth.is_dag):
-        raise InputError(f"The oracle {name!r} runs only in a sweep, on data whose whole true DAG is known.")
+def warn_of_time(dataset: Dataset, settings: MethodParameters) -> None:
+    """Warn of a table that looks like a time series, or is meant as one, but was not given as one."""
+    if dataset.design.steps is None and isinstance(settings, OnSeries) and settings.max_lag:
+        _logger.warning("`max_lag` has no effect on a table without `time`. Give `time` its column, or `time: rows`.")
+    elif settings.resampling() != "blocks" and (warning := autocorrelation_warning(dataset)):
+        _logger.warning("%s", warning)
 
 
 def in_canonical_order(dataset: Dataset) -> Dataset:
@@ -129,11 +163,28 @@ def in_canonical_order(dataset: Dataset) -> Dataset:
 
 def run_method(method: Method, prior: Prior | None, parameters: MethodParameters, context: Context) -> Result:
     """Run on one thread: threads reorder sums, and a result must not depend on the number of cores."""
+    is_series = context.dataset.design.steps is not None
+    if not is_series and "group" not in method.handles:
+        context.dataset = within_groups(context.dataset)
+    constraints = Constraints(prior, context.dataset.variables)
     with _thread_pools(method).limit(limits=1):
         if parameters.bootstrap:
-            once = partial(_run_once, method, prior, parameters)
-            return bootstrap(once, context, parameters.bootstrap, parameters.resampling())
-        return _run_once(method, prior, parameters, context)
+            once, resampling = partial(_run_once, method, prior, parameters), parameters.resampling()
+            result = bootstrap(once, context, parameters.bootstrap, "blocks" if is_series else resampling, constraints)
+        else:
+            result = _run_once(method, prior, parameters, context)
+        notes = parameters.series(context).notes if is_series and isinstance(parameters, OnSeries) else []
+    notes = [*notes, *result.notes, *_caveats(result, constraints)]
+    files = {**result.files, LAGS_FILE: lags_csv(result.lags).encode()} if result.lags else result.files
+    return replace(result, notes=notes or (), files=files)
+
+
+def _caveats(result: Result, constraints: Constraints) -> Iterator[str]:
+    if untested := result.metrics.get("untested"):
+        yield f"{untested:,.0f} tests had too few complete rows and were not made, so some edges may stand untested."
+    if constraints and (broken := constraints.broken_by(result.graph)):
+        cause, effect = broken[0]
+        yield f"The graph breaks {len(broken)} of the prior's constraints, first on {cause!r} --> {effect!r}."
 
 
 def _run_once(method: Method, prior: Prior | None, parameters: MethodParameters, context: Context) -> Result:
@@ -148,12 +199,3 @@ def _run_once(method: Method, prior: Prior | None, parameters: MethodParameters,
 def _thread_pools(method: Method) -> ThreadpoolController:
     """Finding the loaded libraries takes longer than a small trial, and only a new method loads more."""
     return ThreadpoolController()
-
-
-def _as_prior(prior: PriorLike) -> Prior:
-    if isinstance(prior, Prior):
-        return prior
-    if isinstance(prior, str | os.PathLike):
-        return read_prior(Path(prior))
-    beliefs: Any = prior
-    return Prior(beliefs.to_dict() if isinstance(prior, pd.Series) else beliefs)

@@ -6,8 +6,10 @@ from pydantic import Field
 from torch.nn import functional
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.series import rows_before
 from causal_tasks.discovery.families import ScaleSensitive
 from causal_tasks.discovery.method import Context, Method, Resampling, Result
+from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.torch_runs import one_thread, trainable
 
@@ -24,6 +26,11 @@ class TcdfParameters(ScaleSensitive):
 
     def resampling(self) -> Resampling:
         return "blocks"
+
+    def check_data(self, dataset: Dataset) -> None:
+        super().check_data(dataset)
+        if dataset.design.steps is not None and not rows_before(dataset.design)[1:].all():
+            raise InputError("This method needs one series without gaps in time. Use 'calibrated' or 'pcmci_plus'.")
 
 
 class _Networks:
@@ -109,4 +116,4 @@ def _attended(scores: np.ndarray) -> set[int]:
     return set(order[: 1 + max(cuts, key=lambda rank: ranked[rank] - ranked[rank + 1], default=0)].tolist())
 
 
-TCDF = Method(tcdf, TcdfParameters)
+TCDF = Method(tcdf, TcdfParameters, handles=("time",))

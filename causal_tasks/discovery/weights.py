@@ -1,27 +1,36 @@
 """From a matrix of edge weights to a graph."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Result
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.discovery.temporal.summary import summarised
 from causal_tasks.graphs.orientation import Orientation
 
 
-def thresholded(names: Sequence[str], weights: np.ndarray, threshold: float) -> Result:
+def allowed_weights(constraints: Constraints, lags: int) -> np.ndarray:
+    """Which weights may differ from 0, in the blocks that `thresholded` takes."""
+    return np.vstack([constraints.allowed, *[~constraints.forbidden] * lags])
+
+
+def thresholded(constraints: Constraints, weights: np.ndarray, threshold: float) -> Result:
     """`weights` has a block of causes by effects per lag, starting with lag 0; any of them can make an edge.
 
     A continuous constraint leaves lag 0 only nearly acyclic, so its edges go in strongest first, and one that would
-    close a cycle is dropped.
+    close a cycle is dropped. A required edge stays at its strongest lag, however weak.
     """
     if not np.isfinite(weights).all():
         raise FloatingPointError("The weights diverged.")
-    size = len(names)
-    present, *past = np.abs(weights).reshape(-1, size, size) * (1 - np.eye(size))
+    names = constraints.names
+    sizes = np.abs(weights).reshape(-1, len(names), len(names))
+    for a, b in np.argwhere(constraints.required):
+        first = 0 if constraints.allowed[a, b] else 1
+        sizes[first + sizes[first:, a, b].argmax(), a, b] = np.inf
+    present = sizes[0] * (1 - np.eye(len(names)) > 0)
     candidates = sorted(map(tuple, np.argwhere(present >= threshold).tolist()), key=lambda arrow: -present[arrow])
-    orientation = Orientation(size, candidates)
-    arrows = [arrow for arrow in candidates if orientation.direct(*arrow)]
-    repairs = len(candidates) - len(arrows)
-    arrows += [arrow for block in past for arrow in np.argwhere(block >= threshold).tolist()]
-    return Result(Graph(names, [(names[a], names[b]) for a, b in arrows]), metrics={"cycle_repairs": repairs})
+    orientation = Orientation(len(names), candidates)
+    arrows = [(a, b, 0) for a, b in candidates if orientation.direct(a, b)]
+    metrics = {"cycle_repairs": len(candidates) - len(arrows)}
+    arrows += [(a, b, lag + 1) for lag, a, b in np.argwhere(sizes[1:] >= threshold).tolist()]
+    graph, lags = summarised(names, arrows)
+    return Result(graph, metrics=metrics, lags=lags if len(sizes) > 1 else ())

@@ -64,6 +64,15 @@ class Fit:
         return steps
 
 
+def check_is_plain(dataset: Dataset) -> None:
+    """Raise `InputError` for a design that a deep SCM would ignore."""
+    for key in dataset.design.keys:
+        remedy = "Set it to `drop` or `impute`" if key == "missing" else "Leave it out, and `exclude` its column"
+        raise InputError(
+            f"A deep SCM is fitted to complete, independent rows, so it cannot use this `{key}`. {remedy}."
+        )
+
+
 def check_fit(dataset: Dataset, description: Description, training: Training, rows: int | None = None) -> None:
     """Raise what fitting would, without training. `dataset` may be a sample of that many rows."""
     split_rows(rows or dataset.rows, training.held_out, 0)

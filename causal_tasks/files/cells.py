@@ -18,6 +18,7 @@ from causal_tasks.names import tidy
 if TYPE_CHECKING:
     import pandas as pd
 
+_XLS, _XLSX = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _DELIMITERS = "\t;|,"
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER_START = re.compile(r"[-+−]?[.,]?\d")
@@ -64,12 +65,16 @@ def frame_csv(frame: "pd.DataFrame", header: bool = True) -> str:
     return str(guarded.rename(columns=as_text_cell).to_csv(index=False, header=header, lineterminator="\n"))
 
 
+def is_workbook(content: bytes) -> bool:
+    return content.startswith((_XLS, _XLSX))
+
+
 def read_cells(path: Path, sheet: str | None = None) -> Cells:
     content = read_bytes(path)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
+    if content.startswith(_XLS):
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as xlsx or CSV.")
     delimiter = None
-    if content.startswith(b"PK\x03\x04"):
+    if content.startswith(_XLSX):
         raw: Iterable[Row] = _sheet_rows(content, path, sheet)
     else:
         text, delimiter = _with_delimiter(decode(content, path))

@@ -26,6 +26,14 @@ class Edge(NamedTuple):
     mark: str = DIRECTED
 
 
+class LaggedEdge(NamedTuple):
+    """`source` acts on `target` after so many steps in time."""
+
+    source: str
+    target: str
+    lag: int
+
+
 @dataclass(frozen=True, init=False)
 class Graph:
     """Named nodes and marked edges: a DAG, CPDAG, PAG, chain graph or cyclic graph.

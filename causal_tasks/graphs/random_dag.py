@@ -16,6 +16,7 @@ class RandomDag(Parameters):
 
     nodes: int = Field(ge=2, le=2000)
     edges: int = Field(ge=0)
+    feedback: float | None = Field(default=None, ge=0, le=1, description="the share of edges that also run backwards")
 
     @model_validator(mode="after")
     def _edges_fit(self) -> Self:
@@ -27,7 +28,8 @@ class RandomDag(Parameters):
     def draw(self, seed: int) -> Graph:
         """Under one seed, a graph with more edges contains the one with fewer."""
         names = [f"x{number + 1:0{len(str(self.nodes))}}" for number in range(self.nodes)]
-        return Graph(names, random_arrows(names, self.edges, stream(seed, "random graph")))
+        arrows = random_arrows(names, self.edges, stream(seed, "random graph"))
+        return Graph(names, [*arrows, *((b, a) for a, b in arrows[: round((self.feedback or 0) * len(arrows))])])
 
 
 def random_arrows(names: Sequence[str], count: int, rng: np.random.Generator) -> list[Pair]:

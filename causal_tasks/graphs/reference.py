@@ -30,6 +30,8 @@ class ReferenceGraph:
     domain: str = ""
     title: str = ""
     latent: tuple[str, ...] = ()
+    # The columns of the table beside it that hold `time`, `group` and `intervened`.
+    design_columns: Mapping[str, str] = field(default_factory=dict)
 
     def measured_in(self, names: Sequence[str]) -> "ReferenceGraph":
         """Without the `latent` nodes that are not among `names`."""

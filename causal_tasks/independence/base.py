@@ -28,6 +28,8 @@ class IndependenceTest(ABC):
         self.rows, self.columns = rows, columns
         # Queries that a memory bound kept from full accuracy.
         self.approximated: set[Query] = set()
+        # Queries that had too few rows, and so count as dependent.
+        self.untested: set[Query] = set()
 
     @abstractmethod
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
@@ -62,7 +64,10 @@ class CountedTest(IndependenceTest):
         self._asked += len(queries)
         if self._shared.approximated:
             self.approximated |= self._shared.approximated.intersection(queries)
+        if self._shared.untested:
+            self.untested |= self._shared.untested.intersection(queries)
         return answers
 
     def counts(self) -> dict[str, int]:
-        return {"tests": self._asked, "approximate_tests": len(self.approximated)}
+        untested = {"untested": len(self.untested)} if self.untested else {}
+        return {"tests": self._asked, "approximate_tests": len(self.approximated), **untested}

@@ -1,10 +1,13 @@
 """What an LLM is told about the variables, and under which names."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import product
+from itertools import permutations, product
+
+from pydantic import Field
 
 from causal_tasks.data.variables import Variables
 from causal_tasks.errors import InputError, quoted
+from causal_tasks.graphs.graph import Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.llm.answers import written
 from causal_tasks.llm.settings import Model
@@ -18,10 +21,12 @@ _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 
 
 class Topic(Parameters):
-    """`variables` maps each name to its description, which may be empty."""
+    """`variables` maps each name to its description, which may be empty. A series' graph may have feedback."""
 
     variables: dict[str, str]
     domain: str = ""
+    # The default stays out of dumps, and so out of the keys of stored priors.
+    is_series: bool = Field(default=False, exclude_if=lambda is_series: not is_series)
 
 
 class Consultation(Parameters):
@@ -32,7 +37,11 @@ class Consultation(Parameters):
 
 
 def topic_of(
-    names: Sequence[str], variables: Variables, reference: ReferenceGraph | None = None, excluded: Collection[str] = ()
+    names: Sequence[str],
+    variables: Variables,
+    reference: ReferenceGraph | None = None,
+    excluded: Collection[str] = (),
+    is_series: bool = False,
 ) -> Topic:
     """The user's own words come first, then the graph's."""
     if len(set(names)) < max(len(names), 2):
@@ -44,7 +53,8 @@ def topic_of(
     for name, text in variables.descriptions.items():
         if folded(name) not in left_out:
             described[matcher.require(name, "`descriptions`", "the data")] = text
-    return Topic(variables=described, domain=variables.domain or (reference.domain if reference else ""))
+    domain = variables.domain or (reference.domain if reference else "")
+    return Topic(variables=described, domain=domain, is_series=is_series)
 
 
 def code_names(names: Iterable[str], seed: int) -> dict[str, str]:
@@ -54,10 +64,13 @@ def code_names(names: Iterable[str], seed: int) -> dict[str, str]:
 
 
 class Briefing:
-    """A topic as one repeat shows it. `names` are those the model sees, in an order that follows the repeat."""
+    """A topic as one repeat shows it. `names` are those the model sees, in an order that follows the repeat.
 
-    def __init__(self, topic: Topic, repeat: int, anonymise: bool) -> None:
-        self.repeat = repeat
+    `settled` edges are known to be present or absent.
+    """
+
+    def __init__(self, topic: Topic, repeat: int, anonymise: bool, settled: Collection[Pair] = ()) -> None:
+        self.repeat, self.is_series, self._settled = repeat, topic.is_series, set(settled)
         shown = code_names(topic.variables, repeat) if anonymise else {name: name for name in topic.variables}
         self.true_names = {shown[name]: name for name in shuffled(topic.variables, repeat, "prompt order")}
         self.names = list(self.true_names)
@@ -71,7 +84,18 @@ class Briefing:
             f"We are drawing the causal graph of a study.{subject}\n"
             "One variable directly causes another if intervening on the first would change the second "
             "while all other variables of the study are held fixed."
+        ) + self.is_series * (
+            " The variables are recorded over time: an effect may come at once or some steps later, "
+            "so there can be feedback, and two variables can cause each other."
         )
+
+    def is_open(self, cause: str, effect: str) -> bool:
+        """Whether that edge, by the names shown, is still in question."""
+        return (self.true_names[cause], self.true_names[effect]) not in self._settled
+
+    def is_worth_asking(self, names: Iterable[str]) -> bool:
+        """Whether any edge among these is in question."""
+        return any(self.is_open(*pair) for pair in permutations(names, 2))
 
     def listed(self, names: Sequence[str]) -> str:
         glosses = {name: " ".join(self._descriptions[name].split()) for name in names}

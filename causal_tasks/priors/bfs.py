@@ -25,12 +25,15 @@ def bfs(questioner: Questioner, briefing: Briefing) -> Iterator[tuple[Pair, bool
         if cause not in unexpanded:
             continue
         del unexpanded[cause]
-        others = [name for name in names if name != cause]
+        if not (others := [name for name in names if name != cause and briefing.is_open(cause, name)]):
+            continue
         so_far = f"Edges so far, as [cause, effect]: {written(list(graph.edges))}\n\n" if graph.edges else ""
         question = f"{so_far}Which variables does {written(cause)} directly cause?"
+        question += f" Consider only {written(others)}." if len(others) < len(names) - 1 else ""
         if (effects := _ask(questioner, briefing, "effects", others, question)) is None:
             continue
-        ancestors = nx.ancestors(graph, cause)
+        effects = [effect for effect in effects if briefing.is_open(cause, effect)]
+        ancestors = () if briefing.is_series else nx.ancestors(graph, cause)
         accepted = [effect for effect in effects if effect != cause and effect not in ancestors]
         questioner.counts["llm_refused_cycles"] += len(effects) - len(accepted)
         graph.add_edges_from((cause, effect) for effect in accepted)

@@ -23,6 +23,8 @@ from causal_tasks.llm.topic import Briefing, Topic, topic_of
 from causal_tasks.names import tidy
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.priors.bfs import bfs
+from causal_tasks.priors.combination import combined
+from causal_tasks.priors.given import PriorLike, prior_over
 from causal_tasks.priors.pairwise import pairwise
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.probabilities import Answer, prior_from_answers, probabilities
@@ -52,6 +54,14 @@ class Strategy(Parameters):
         if self.strategy != "probabilities" or self.anonymise:
             raise InputError("`retrieval` is for the strategy 'probabilities', with the variables' own names.")
 
+    def settled(self, known: Prior | None, is_series: bool) -> tuple[Pair, ...] | None:
+        """The edges that constraints decide, as far as that spares this strategy a question."""
+        if known is None:
+            return None
+        edges = {belief[:2] for belief in known.beliefs if belief.constraint}
+        edges |= set() if is_series else {(b, a) for a, b in known.constrained("required")}
+        return tuple(sorted((a, b) for a, b in edges if self.strategy == "bfs" or (b, a) in edges)) or None
+
     def check_size(self, variables: int) -> None:
         pairs, triples = math.comb(variables, 2), math.comb(variables, 3)
         thinned = triples if self.votes_per_pair is None else min(triples, pairs * self.votes_per_pair // 2)
@@ -78,6 +88,7 @@ class Elicitation(Parameters):
     topic: Topic
     strategy: Strategy
     retrieval: Retrieval | None = None
+    settled: tuple[Pair, ...] | None = None
     version: int = ELICITATION_VERSION
 
     def run(self, chat: Chat, embedder: Chat | None = None, threads: int = 1) -> Elicited:
@@ -106,11 +117,14 @@ class Elicitation(Parameters):
         metrics |= {"embedding_tokens": reading.counts["llm_prompt_tokens"]} if self.retrieval else {}
         return Elicited(prior, metrics, [*reading.transcript, *whole.transcript]), whole
 
+    def _briefing(self, repeat: int) -> Briefing:
+        return Briefing(self.topic, repeat, self.strategy.anonymise, self.settled or ())
+
     def _answers(self, evidence: Evidence, repeat: int, questioner: Questioner) -> list[Answer]:
-        return list(probabilities(questioner, Briefing(self.topic, repeat, self.strategy.anonymise), evidence))
+        return list(probabilities(questioner, self._briefing(repeat), evidence))
 
     def _votes(self, repeat: int, questioner: Questioner) -> list[tuple[Pair, bool]]:
-        briefing = Briefing(self.topic, repeat, self.strategy.anonymise)
+        briefing = self._briefing(repeat)
         votes: Iterator[tuple[Pair, bool]]
         if self.strategy.strategy == "triplet":
             votes = triplet(questioner, briefing, self.strategy.votes_per_pair)
@@ -127,6 +141,8 @@ def elicit(
     descriptions: Mapping[str, str] | None = None,
     workspace: WorkspaceLike = None,
     offline: bool = False,
+    known: PriorLike | None = None,
+    series: bool = False,
     **strategy: Any,
 ) -> Prior:
     """Ask an LLM for a prior over `names`, such as a table's columns. Replies are cached in the workspace.
@@ -138,6 +154,8 @@ def elicit(
         descriptions: By variable.
         workspace: Where the cache is.
         offline: Use only cached replies.
+        known: A prior whose required and forbidden edges need no asking. The result is combined with it.
+        series: Whether the variables are time series, between which there can be feedback.
         **strategy: `strategy`, `repeats`, `anonymise` and the rest, as for a spec's `llm` prior.
 
     Returns:
@@ -153,8 +171,10 @@ def elicit(
     settings = validate(Llm, {"model": llm} if isinstance(llm, str) else llm, "the LLM")
     described = {str(name): text for name, text in (descriptions or {}).items()}
     variables = validate(Variables, {"domain": domain, "descriptions": described}, "the variables")
-    topic = topic_of([tidy(name) for name in names], variables)
-    return elicit_here(settings, topic, validate(Strategy, strategy, "the prior"), workspace, offline).prior
+    topic = topic_of([tidy(name) for name in names], variables, is_series=series)
+    given = prior_over(known, list(topic.variables))
+    asked = elicit_here(settings, topic, validate(Strategy, strategy, "the prior"), workspace, offline, known=given)
+    return combined({"the LLM": asked.prior, "`known`": given}) or asked.prior
 
 
 def elicit_here(
@@ -164,6 +184,7 @@ def elicit_here(
     workspace: WorkspaceLike,
     offline: bool,
     retrieval: RetrievalSettings | None = None,
+    known: Prior | None = None,
 ) -> Elicited:
     strategy.check_size(len(topic.variables))
     folder, documents = workspace_folder(workspace), None
@@ -176,5 +197,6 @@ def elicit_here(
             for each in (llm, retrieval and retrieval.embedder)
             if each
         ]
-        asking = Elicitation(model=llm.identity(), topic=topic, strategy=strategy, retrieval=documents)
+        settled = strategy.settled(known, topic.is_series)
+        asking = Elicitation(model=llm.identity(), topic=topic, strategy=strategy, retrieval=documents, settled=settled)
         return asking.run(chats[0], chats[-1])

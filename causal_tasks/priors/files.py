@@ -5,17 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.files.cells import Cells, as_text_cell, csv_text, read_cells
+from causal_tasks.files.cells import Cells, as_text_cell, csv_text, is_workbook, read_cells
 from causal_tasks.files.edge_rows import edge_rows
 from causal_tasks.files.numbers import is_missing, parse_number
+from causal_tasks.files.text import decode, read_bytes
 from causal_tasks.graphs.graph import DIRECTED
 from causal_tasks.priors.prior import Belief, Disagreement, Prior
+from causal_tasks.priors.tetrad_knowledge import is_knowledge, parse_knowledge
 
 _BUNDLED = Path(__file__).with_name("bundled")
 
 
 def read_prior(path: Path, origin: str = "file") -> Prior:
-    """Read `cause,effect[,probability][,constraint]`. With no probability column, each edge has probability 1."""
+    """Read `cause,effect[,probability][,constraint]`, or Tetrad's knowledge. An edge's default probability is 1."""
+    if not is_workbook(content := read_bytes(path)) and is_knowledge(text := decode(content, path)):
+        try:
+            return Prior(tuple(parse_knowledge(text)), origin)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
     cells = read_cells(path)
     rows = edge_rows(cells, ["probability", "constraint", "mark"])
     has_probabilities = any(row["probability"] for _, row in rows)
@@ -37,7 +44,7 @@ def _check_no_other_weights(cells: Cells, nodes: Collection[str]) -> None:
     """Ignoring a column of confidences would make every edge certain."""
     for position, name in enumerate(cells.header):
         texts = [row[position] for _, row in cells.rows[1:] if row[position] not in nodes]
-        if name and texts and all(_number(text) is not None for text in texts):
+        if name and name != "lags" and texts and all(_number(text) is not None for text in texts):
             raise InputError(f"{cells.path} has numbers in the column {name!r}. Rename it 'probability', or remove it.")
 
 

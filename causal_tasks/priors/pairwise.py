@@ -16,7 +16,7 @@ _LABEL = re.compile(r"^\W*(final )?answer\W*:\W*", re.IGNORECASE)
 
 
 def pairwise(questioner: Questioner, briefing: Briefing) -> Iterator[tuple[Pair, bool]]:
-    pairs = list(permutations(briefing.names, 2))
+    pairs = list(filter(briefing.is_worth_asking, permutations(briefing.names, 2)))
     answers = questioner.ask([_question(briefing, a, b) for a, b in pairs])
     for (a, b), edges in zip(pairs, answers, strict=True):
         if edges is not None:
@@ -26,10 +26,12 @@ def pairwise(questioner: Questioner, briefing: Briefing) -> Iterator[tuple[Pair,
 def _question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
     options = {f"{a} -> {b}": [(a, b)], f"{b} -> {a}": [(b, a)], "none": []}
     forwards, backwards, _ = map(written, options)
+    options |= {"both": [(a, b), (b, a)]} if briefing.is_series else {}
+    both = '"both" if each directly causes the other\n' * briefing.is_series
     prompt = (
         f"{briefing.about([a, b])}\n\nDoes one of these two directly cause the other? The possible answers:\n"
         f"{forwards} if the first directly causes the second\n"
-        f"{backwards} if the second directly causes the first\n"
+        f"{backwards} if the second directly causes the first\n{both}"
         '"none" if neither directly causes the other\n\n'
         'Reply with a JSON object that has "reason" (one or two sentences) and then "answer".'
     )
@@ -42,9 +44,11 @@ def _question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
             answer = _LABEL.sub("", answer)
             if answer.strip(" .*\"'`").lower() in _NO_EDGE:
                 return []
+            if answer.strip(" .*\"'`").lower() == "both" and briefing.is_series:
+                return options["both"]
         ends = [briefing.find(end) for end in edge_in(answer) or ()]
         if set(ends) != {a, b}:
-            raise Unusable("its answer was not one of the three possible ones")
+            raise Unusable(f"its answer was not one of the {'four' if both else 'three'} possible ones")
         return [(a, b) if ends[0] == a else (b, a)]
 
     return Question(prompt, object_of(reason=TEXT, answer=one_of(options)), read, repeat=briefing.repeat)

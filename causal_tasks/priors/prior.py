@@ -1,8 +1,9 @@
 """The one type for beliefs about edges."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
+from itertools import product
 from numbers import Real
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from pydantic import Field
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.names import WILDCARD, NameMatcher
 
 PriorThreshold = Annotated[float, Field(ge=0, le=1, description="the probability from which the prior states an edge")]
 
@@ -54,7 +55,7 @@ class Prior:
 
     Args:
         beliefs: Each as `(cause, effect[, probability[, constraint]])`, or a mapping of `(cause, effect)` to
-            probability. A probability of None means unknown.
+            probability. A probability of None means unknown. In a name that no column has, `*` stands for any text.
         origin: Where it comes from.
         opinions: An LLM's answers in full, where it gave probabilities.
 
@@ -75,7 +76,7 @@ class Prior:
         for belief in _beliefs(self.beliefs):
             cause, effect, probability, constraint = belief
             edge = f"{cause!r} --> {effect!r}"
-            if cause == effect:
+            if cause == effect and WILDCARD not in cause:
                 raise InputError(f"The prior joins {cause!r} to itself. Remove that edge.")
             if probability is not None and not (isinstance(probability, Real | np.bool_) and 0 <= probability <= 1):
                 raise InputError(f"A probability must be from 0 to 1, got {probability} for {edge}.")
@@ -84,7 +85,10 @@ class Prior:
             if constraint:
                 belief = belief._replace(probability=float(constraint == "required"))
             if by_pair.setdefault((cause, effect), belief) != belief:
-                raise InputError(f"The prior gives {edge} twice, with different values. Keep one.")
+                values = " and ".join(
+                    str(each.constraint or each.probability) for each in (by_pair[cause, effect], belief)
+                )
+                raise InputError(f"The prior gives {edge} twice, with different values: {values}. Keep one.")
         object.__setattr__(self, "beliefs", tuple(by_pair[pair] for pair in sorted(by_pair)))
         if self.opinions is not None:
             opinions = (Opinion(*each) for each in self.opinions)
@@ -98,6 +102,15 @@ class Prior:
         """The pairs that are `required`, or those that are `forbidden`."""
         return [(belief.cause, belief.effect) for belief in self.beliefs if belief.constraint == constraint]
 
+    @property
+    def is_only_constraints(self) -> bool:
+        """Whether it has required or forbidden edges and nothing else, and so says nothing of other pairs."""
+        return bool(self.beliefs) and all(belief.constraint for belief in self.beliefs)
+
+    def constraints(self) -> "Prior":
+        """Its required and forbidden edges alone."""
+        return Prior(tuple(belief for belief in self.beliefs if belief.constraint))
+
     def unknown(self) -> list[Pair]:
         """The pairs that it has no belief about."""
         return [(belief.cause, belief.effect) for belief in self.beliefs if belief.probability is None]
@@ -108,15 +121,40 @@ class Prior:
         return replace(self, beliefs=(*kept, *(Belief(*pair, constraint="forbidden") for pair in pairs)))
 
     def for_columns(self, names: Sequence[str], excluded: Collection[str] = ()) -> "Prior":
-        """The same beliefs in the spelling of `names`, less those about `excluded` columns."""
-        matcher, left_out = NameMatcher(names), {folded(name) for name in excluded}
+        """The same beliefs in the spelling of `names`, with wildcards expanded, less those about `excluded` columns.
 
-        def respelt(about_pairs: Iterable[Any]) -> tuple[Any, ...]:
-            kept = (each for each in about_pairs if left_out.isdisjoint(map(folded, each[:2])))
-            spelt = partial(matcher.require, named_by="The prior", missing_from="the data")
-            return tuple(each._replace(cause=spelt(each.cause), effect=spelt(each.effect)) for each in kept)
+        A constraint overrules a probability, and a probability given by name overrules a wildcard's.
+        """
+        matcher, left_out = NameMatcher(names), NameMatcher(excluded)
 
-        return Prior(respelt(self.beliefs), self.origin, self.opinions and respelt(self.opinions))
+        @cache
+        def meant(name: str) -> list[str]:
+            found = matcher.matching(name)
+            return found if found or left_out.matching(name) else [matcher.require(name, "The prior", "the data")]
+
+        def rank(row: Belief) -> int:
+            return 3 if row.constraint else sum(matcher.find(end) is not None for end in row[:2])
+
+        rows: dict[Pair, Belief] = {}
+        for row in sorted(self.beliefs, key=rank, reverse=True):
+            for cause, effect in product(meant(row.cause), meant(row.effect)):
+                if cause == effect and rank(row._replace(constraint=None)) < 2:
+                    continue
+                first = rows.setdefault((cause, effect), row)
+                if first[2:] != row[2:] and rank(first) == rank(row):
+                    raise InputError(
+                        f"The prior's {_drawn(first)} and {_drawn(row)} disagree on {cause!r} --> {effect!r}. Keep one."
+                    )
+        opinions = self.opinions and tuple(
+            each._replace(cause=cause, effect=effect)
+            for each in self.opinions
+            for cause, effect in product(meant(each.cause), meant(each.effect))
+        )
+        return Prior(tuple(Belief(*pair, *row[2:]) for pair, row in rows.items()), self.origin, opinions)
+
+
+def _drawn(row: Belief) -> str:
+    return f"{row.cause!r} --> {row.effect!r} ({row.constraint or row.probability})"
 
 
 def _beliefs(given: Any) -> Iterator[Belief]:

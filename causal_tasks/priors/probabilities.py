@@ -29,7 +29,7 @@ _GUIDE = (
 
 
 class Answer(NamedTuple):
-    """The shares for `pair`'s own direction and for the other. What they leave is for no edge."""
+    """The shares for `pair`'s own direction and for the other. In a series both hold the share of feedback."""
 
     pair: Pair
     has_edge: bool
@@ -41,7 +41,8 @@ class Answer(NamedTuple):
 
 def probabilities(questioner: Questioner, briefing: Briefing, evidence: Evidence) -> Iterator[Answer]:
     """Each pair is asked about in both orders, once without an edge and once with."""
-    cases = [(pair, has_edge) for pair in permutations(briefing.names, 2) for has_edge in (False, True)]
+    pairs = filter(briefing.is_worth_asking, permutations(briefing.names, 2))
+    cases = [(pair, has_edge) for pair in pairs for has_edge in (False, True)]
     answers = questioner.ask([_question(briefing, evidence, *case) for case in cases])
     yield from (answer for answer in answers if answer)
 
@@ -56,13 +57,15 @@ def _question(briefing: Briefing, evidence: Evidence, pair: Pair, has_edge: bool
         state = "Our draft has no edge between these two."
         options = {"forwards": f"{a} directly causes {b}", "backwards": f"{b} directly causes {a}"}
         options["none"] = "neither directly causes the other"
+    options |= {"both": "each directly causes the other"} if briefing.is_series else {}
     found = [f"[{written(f'{p.file}, {p.place}')}] {written(p.text)}" for p in evidence.get(frozenset(true_pair), ())]
     reading = "\n".join(["Passages from the literature, which may or may not be relevant:", *found, "\n"]) * bool(found)
     choices = "\n".join(f'"{key}": {meaning}' for key, meaning in options.items())
     prompt = (
         f"{briefing.about(pair)}\n\n{reading}{state} Share 100 points among these, by how probable each is:\n"
-        f'{choices}\n\n{_GUIDE}\nReply with a JSON object that has "reason" (one or two sentences), then the three '
-        'numbers, then "confounders": a list, which may be empty, of likely common causes that the study lacks.'
+        f'{choices}\n\n{_GUIDE}\nReply with a JSON object that has "reason" (one or two sentences), then the '
+        f'{"four" if briefing.is_series else "three"} numbers, then "confounders": a list, which may be empty, '
+        "of likely common causes that the study lacks."
     )
 
     def read(reply: Mapping[str, Any]) -> Answer:
@@ -70,9 +73,8 @@ def _question(briefing: Briefing, evidence: Evidence, pair: Pair, has_edge: bool
         if not (total := sum(points)):
             raise Unusable("it gave no points to any option")
         outside = _outside(reply.get("confounders"), briefing)
-        return Answer(
-            true_pair, has_edge, points[0] / total, points[1] / total, short_text(reply.get("reason")), outside
-        )
+        forwards, backwards = ((own + sum(points[3:])) / total for own in points[:2])
+        return Answer(true_pair, has_edge, forwards, backwards, short_text(reply.get("reason")), outside)
 
     schema = object_of(reason=TEXT, **{key: {"type": "number"} for key in options}, confounders=list_of(TEXT))
     return Question(prompt, schema, read, repeat=briefing.repeat)

@@ -14,7 +14,8 @@ from causal_tasks.randomness import shuffled, stream
 
 
 def triplet(questioner: Questioner, briefing: Briefing, votes_per_pair: int | None) -> Iterator[tuple[Pair, bool]]:
-    triples = [shuffled(each, briefing.repeat, f"order within {each}") for each in _triples(briefing, votes_per_pair)]
+    chosen = filter(briefing.is_worth_asking, _triples(briefing, votes_per_pair))
+    triples = [shuffled(each, briefing.repeat, f"order within {each}") for each in chosen]
     answers = questioner.ask([_question(questioner, briefing, triple) for triple in triples])
     for triple, edges in zip(triples, answers, strict=True):
         if edges is not None:

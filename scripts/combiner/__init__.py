@@ -1,1 +1,1 @@
-"""Trains the network that combines the signals of `calibrated`: `python -m scripts.combiner`."""
+"""Trains the network that combines the signals of `calibrated`: `python -m scripts.combiner tables`, or `series`."""

@@ -84,19 +84,19 @@ def draw_table(rng: Rng, kind: str) -> tuple[Dataset, Graph]:
         # Or small and short tables, which can show little, would get the usual density for an answer.
         nodes = min(nodes, int(rng.integers(2, 16)))
         rows = choose(rng, {rows: 0.5, nodes + int(np.exp(rng.uniform(1, 5))): 0.5})
-    rows, edges = max(rows, nodes + 2), _dag(rng, nodes, kind)
+    rows, edges = max(rows, nodes + 2), draw_dag(rng, nodes, kind)
     names = [f"v{number}" for number in rng.choice(10**6, nodes, replace=False)]
     if kind == "discrete":
         values, levels = _discrete(rng, edges, rows)
     elif kind in ("clean", "one violation"):
-        return in_canonical_order(_of_simulator(rng, _graph(names, edges), rows, kind)), _graph(names, edges)
+        return in_canonical_order(_of_simulator(rng, graph_of(names, edges), rows, kind)), graph_of(names, edges)
     else:
         faults = _faults(rng, kind)
         values, edges = _mechanisms(rng, edges, rows, faults, is_messy=kind in _MESSY)
-        values, levels = _recorded(rng, values, rows, faults)
+        values, levels = recorded(rng, values, rows, faults)
     values[0, np.ptp(values, axis=0) == 0] += 1
     named = {names[at]: tuple(map(str, range(int(values[:, at].max()) + 1))) for at in levels}
-    return in_canonical_order(Dataset(tuple(names), values, named)), _graph(names, edges)
+    return in_canonical_order(Dataset(tuple(names), values, named)), graph_of(names, edges)
 
 
 def _faults(rng: Rng, kind: str) -> set[str]:
@@ -112,11 +112,11 @@ def _faults(rng: Rng, kind: str) -> set[str]:
     return {"loose", *(name for name, chance in chances.items() if rng.random() < chance)}
 
 
-def _graph(names: list[str], edges: np.ndarray) -> Graph:
+def graph_of(names: list[str], edges: np.ndarray) -> Graph:
     return Graph(names, [(names[a], names[b]) for a, b in np.argwhere(edges)])
 
 
-def _dag(rng: Rng, nodes: int, kind: str) -> np.ndarray:
+def draw_dag(rng: Rng, nodes: int, kind: str) -> np.ndarray:
     """Upper triangular: uniform, with hubs, between near neighbours in the order, or a tree."""
     dense = {"many faults": 0.14, "loose reference": 0.25}.get(kind, 0.05)
     per_node = choose(rng, {rng.uniform(0.8, 2.2): 0.86, rng.uniform(2.2, 3.8): dense, 0.3: 0.03})
@@ -175,8 +175,8 @@ def _mechanisms(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values before they are recorded, and the reference graph, which may differ from the one that made them."""
     nodes, rows = len(edges), rows * (2 if "selection" in faults else 1)
-    weights, reference = _weights(rng, edges, faults, is_messy)
-    noise, values = _noise(rng, rows, nodes, faults), np.zeros((rows, nodes))
+    weights, reference = draw_weights(rng, edges, faults, is_messy)
+    noise, values = draw_noise(rng, rows, nodes, faults), np.zeros((rows, nodes))
     curved = rng.uniform(0.3, 1) * ("curves" in faults)
     forms = rng.choice(len(_CURVES), size=rng.integers(1, 5), replace=False)
     has_dynamics, lagged = "dynamics" in faults, rng.uniform(0, 1)
@@ -211,7 +211,7 @@ def _mechanisms(
     return values, reference
 
 
-def _weights(rng: Rng, edges: np.ndarray, faults: set[str], is_messy: bool) -> tuple[np.ndarray, np.ndarray]:
+def draw_weights(rng: Rng, edges: np.ndarray, faults: set[str], is_messy: bool) -> tuple[np.ndarray, np.ndarray]:
     signs = np.where(rng.random(edges.shape) < rng.choice([0.5, 0.5, 0.8, 1]), 1, -1)
     sizes = rng.uniform(rng.uniform(0.2, 0.5), rng.uniform(0.7, 1.5), edges.shape)
     if is_messy:
@@ -231,7 +231,7 @@ def _weights(rng: Rng, edges: np.ndarray, faults: set[str], is_messy: bool) -> t
     return weights, reference
 
 
-def _noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
+def draw_noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
     noise = rng.normal(size=(rows, nodes))
     if "noise shape" in faults:
         shapes = [rng.standard_t(3, noise.shape), rng.exponential(size=noise.shape), rng.random(noise.shape)]
@@ -269,7 +269,7 @@ def _shifts(rng: Rng, rows: int, nodes: int) -> np.ndarray:
     return shifts[np.sort(batches) if rng.random() < 0.55 else batches]
 
 
-def _recorded(rng: Rng, values: np.ndarray, rows: int, faults: set[str]) -> tuple[np.ndarray, list[int]]:
+def recorded(rng: Rng, values: np.ndarray, rows: int, faults: set[str]) -> tuple[np.ndarray, list[int]]:
     """The table, and its categorical columns."""
     values, nodes, levels = standardised(values), values.shape[1], []
     if "selection" in faults:

@@ -41,11 +41,19 @@ def add_table_file(added: ArgumentParser) -> None:
 def add_table(added: ArgumentParser, gaps: list[str], chooses_columns: bool = True) -> None:
     add_table_file(added)
     if chooses_columns:
-        added.add_argument("--variables", metavar="FILE", type=Path, help="YAML with domain, descriptions and types")
+        added.add_argument(
+            "--variables", metavar="FILE", type=Path, help="YAML with domain, descriptions, types, tiers"
+        )
         added.add_argument("--exclude", action="append", default=[], metavar="COLUMN", help="a column to leave out")
     explanation = "a .npy or .npz file, or a folder of the pictures that the column NODE names"
     added.add_argument("--images", action="append", default=[], metavar="NODE=PATH", help=explanation)
     added.add_argument("--missing", choices=gaps, default="error", help="default: error")
+
+
+def add_design(added: ArgumentParser) -> None:
+    added.add_argument("--time", metavar="COLUMN", help="it orders a time series; `rows` for the table's own order")
+    added.add_argument("--group", metavar="COLUMN", help="it separates series, sites or batches")
+    added.add_argument("--intervened", metavar="COLUMN", help="it names the variable set in each row; several as a+b")
 
 
 def add_model_arguments(fit: ArgumentParser, counterfactual: ArgumentParser) -> None:

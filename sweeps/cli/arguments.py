@@ -99,12 +99,15 @@ def build_parser() -> ArgumentParser:
     groups.add_cache_commands(command("cache", "cache", "export or import LLM replies", workspace=False))
 
     discover = command("discover", "discovering", "find one graph in one table, as CSV")
-    groups.add_table(discover, ["error", "drop", "impute"])
+    groups.add_table(discover, ["error", "drop", "impute", "testwise"])
+    groups.add_design(discover)
     discover.add_argument("--method", default="pc", metavar="M", help="default: pc")
     settings(discover, "test=kci")
-    discover.add_argument("--prior", metavar="FILE", type=Path, help="cause,effect[,probability][,constraint]")
+    explanation = "cause,effect[,probability][,constraint], or Tetrad's knowledge; several are combined"
+    discover.add_argument("--prior", action="append", default=[], metavar="FILE", type=Path, help=explanation)
     groups.add_llm(discover, "ask it for the prior, or give it to cma")
     discover.add_argument("--ask", action="append", default=[], metavar="K=V", help="how, such as strategy=pairwise")
+    discover.add_argument("--suggest", action="store_true", help="say which variable to set in the next experiment")
     discover.add_argument("--out", metavar="DIR", type=Path, help="also write its files, such as cma's model")
     discover.add_argument("--format", choices=_GRAPH_FORMATS, default="csv", help="default: csv, an edge list")
 

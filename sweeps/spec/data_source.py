@@ -12,6 +12,8 @@ from causal_tasks.files.yaml_files import locate
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.llm.topic import Topic, topic_of
+from causal_tasks.priors.combination import prior_of_tiers
+from causal_tasks.priors.prior import Prior
 from sweeps.spec.recipes import DataRecipe
 
 
@@ -59,11 +61,19 @@ class DataSource:
     def topic(self) -> Topic:
         if self.recipe.random is not None:
             raise InputError("The nodes of a random graph mean nothing, so an LLM has nothing to go on.")
-        return topic_of(self.sample.variables, self.variables, self.reference, self.excluded)
+        is_series = self.sample.design.steps is not None
+        return topic_of(self.sample.variables, self.variables, self.reference, self.excluded, is_series)
+
+    @cached_property
+    def tiers(self) -> Prior | None:
+        """What the tiers of its variables file forbid."""
+        return prior_of_tiers(self.variables.tiers, self.sample.variables, self.excluded)
 
     def holding_out(self, share: float | None) -> "DataSource":
         if share is None:
             return self
+        for key in self.sample.design.keys:
+            raise InputError(f"Held-out rows are scored as complete and independent, which with `{key}` they are not.")
         rows_held_out(self.rows, len(self.sample.names), share)
         column = f"{'simulate' if self.table is None else 'table'}.held_out"
         return replace(self, recipe=self._recipe_with(held_out=share), parameters={**self.parameters, column: share})

@@ -1,5 +1,6 @@
 """The `datasets` of a spec, read and checked."""
 
+import logging
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cache, partial
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from causal_tasks.data.checks import check_shape
+from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.data.scms import find_scm
 from causal_tasks.data.simulation import ScmSimulation, simulate, simulation_for
 from causal_tasks.data.tables import TableOptions, read_column_names, read_table
@@ -26,6 +28,7 @@ from sweeps.spec.labels import Named, told_apart
 from sweeps.spec.recipes import DataRecipe, ScmRows, content_key
 from sweeps.spec.table_folders import TableFiles, tables_in
 
+_logger = logging.getLogger(__name__)
 _SAMPLE_ROWS = 256
 _HeldOut = Annotated[float | None, Field(gt=0, lt=1)]
 
@@ -87,13 +90,16 @@ class _Reader:
             return [self._member(entry, files) for files in tables_in(self._spec, folder)]
 
     def _member(self, entry: Mapping[str, Any], files: TableFiles) -> Mapping[str, Any]:
-        """One table's own entry. Columns that its graph does not list, such as dates, are no variables."""
+        """One table's own entry. Columns that its graph does not list, such as dates, are no variables.
+
+        The graph's file may name the `time`, `group` and `intervened` columns, and the entry overrules it.
+        """
         options, reference = validate(TablesEntry, entry, "a folder of tables"), self._graph(files.graph)
         columns = read_column_names(self._spec.path(files.table), options.sheet)
         nodes, unwanted = NameMatcher(reference.graph.nodes), NameMatcher(options.exclude)
         exclude = [name for name in columns if unwanted.find(name) or (reference.lists_nodes and not nodes.find(name))]
         shared = {key: value for key, value in entry.items() if key != "tables"}
-        return with_items(entry, {**shared, **vars(files), "exclude": exclude})
+        return with_items(entry, {**reference.design_columns, **shared, **vars(files), "exclude": exclude})
 
     def source(self, entry: Mapping[str, Any]) -> DataSource:
         if "table" in entry and "simulate" in entry:
@@ -150,17 +156,22 @@ class _Reader:
             path = self._spec.path(checked.table)
             images = {name: self._spec.path(written) for name, written in checked.images.items()}
             table = read_table(path, checked, variables.types, images)
+        if warning := autocorrelation_warning(table):
+            _logger.warning("%s: %s", checked.table, warning)
         truth, graph_name, reference = None, "", None
         if checked.graph is not None:
             with blame(entry, "graph"):
                 reference = self._graph(checked.graph)
-                truth, graph_name = reference.truth_for(table.variables, "the table", checked.exclude), reference.name
+                truth, graph_name = (
+                    reference.truth_for(table.variables, "the table", checked.not_variables()),
+                    reference.name,
+                )
         name = checked.name or name_of_file(path)
         options = checked.model_dump(mode="json", include={"graph", *TableOptions.model_fields}, exclude_defaults=True)
         recipe = DataRecipe(graph=truth, table=table.content_hash(), version=0)
         forbidden = truth.forbidden if truth else None
         columns = dotted("table", options)
-        described = graph_name, checked.exclude, forbidden, reference, variables, checked.table
+        described = graph_name, checked.not_variables(), forbidden, reference, variables, checked.table
         found = DataSource(name, columns, recipe, table, *described)
         with blame(entry, "held_out"):
             return found.holding_out(checked.held_out)

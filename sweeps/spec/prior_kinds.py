@@ -12,7 +12,6 @@ from causal_tasks.errors import InputError
 from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.retrieval import Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm
-from causal_tasks.llm.topic import Topic
 from causal_tasks.parameters import Parameters, Text, Texts
 from causal_tasks.priors.elicitation import Elicitation, Strategy
 from causal_tasks.priors.files import bundled_prior, read_prior
@@ -159,7 +158,7 @@ class _Asked(Entry, Strategy):
         self.check_size(len(data.sample.variables))
         topic = data.topic()
         if not self.descriptions:
-            topic = Topic(variables=dict.fromkeys(topic.variables, ""), domain=topic.domain)
+            topic = topic.model_copy(update={"variables": dict.fromkeys(topic.variables, "")})
         strategy = Strategy(**self.model_dump(include=set(Strategy.model_fields)))
         return {"asked": Elicitation(model=llm.identity(), topic=topic, strategy=strategy, retrieval=documents)}
 

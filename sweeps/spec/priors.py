@@ -12,7 +12,7 @@ from sweeps.spec.data_source import DataSource, check_only
 from sweeps.spec.document import Spec, dotted, entry_mapping, require_key
 from sweeps.spec.grid import expand
 from sweeps.spec.prior_kinds import SOURCES, Entry, Inputs, Variant
-from sweeps.spec.recipes import PriorRecipe
+from sweeps.spec.recipes import PriorRecipe, joined
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,33 @@ class PriorSource:
                 f"{locate(self.entry)}the prior {self.name!r} does not fit the data set {data.name!r}. {error}\n"
                 "To use a prior on some data sets, list them in it: `only: {value: [NAME, ...]}`."
             ) from None
+
+
+@dataclass(frozen=True)
+class SeveralPriors(PriorSource):
+    """Cells that a method takes together. Its own fields are those of the one that asks an LLM, or of the first."""
+
+    parts: tuple[PriorSource, ...] = ()
+
+    @classmethod
+    def of(cls, parts: Sequence[PriorSource]) -> PriorSource:
+        """A lone cell as it is."""
+        lead = next((part for part in parts if part.llm), parts[0])
+        name = " + ".join(part.name for part in parts)
+        return lead if len(parts) == 1 else cls(name, lead.entry, lead.settings, lead.variant, tuple(parts))
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        for column, value in (item for part in self.parts for item in part.parameters.items()):
+            columns[column] = f"{columns[column]} + {value}" if column in columns else value
+        return columns
+
+    def is_for(self, data: DataSource) -> bool:
+        return all(part.is_for(data) for part in self.parts)
+
+    def fitted_to(self, data: DataSource) -> PriorRecipe:
+        return joined({f"the prior {part.name!r}": part.fitted_to(data) for part in self.parts})
 
 
 def prior_sources(spec: Spec, data: Sequence[DataSource], llms: Mapping[str, Llm]) -> dict[str, list[PriorSource]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +12,11 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.equations import EQUATIONS_VERSION
 from causal_tasks.data.scms import find_scm
 from causal_tasks.data.simulation import SIMULATOR_VERSION, Simulation, simulate
+from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.priors.combination import combined
 from causal_tasks.priors.elicitation import Elicitation, Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
@@ -72,7 +75,7 @@ class DataRecipe(Recipe):
 
 
 class PriorRecipe(Recipe):
-    """A `fixed` prior, an `expert` simulated under the trial's seed, or one `asked` of an LLM.
+    """A `fixed` prior, an `expert` simulated under the trial's seed, or one `asked` of an LLM, or several.
 
     `forbidden` edges overrule any of them.
     """
@@ -88,11 +91,34 @@ class PriorRecipe(Recipe):
         return PriorRecipe(asked=self.asked).key if self.asked else ""
 
     def draw(self, truth: Graph | None, seed: int, asked: Elicited | None) -> Prior | None:
-        prior = self.fixed if self.expert is None or truth is None else self.expert.draw(truth, seed)
-        prior = asked.prior if asked else prior
+        expert = self.expert.draw(truth, seed) if self.expert and truth else None
+        prior = combined({"the file": self.fixed, "the expert": expert, "the LLM": asked.prior if asked else None})
         return prior.forbidding(self.forbidden) if prior and self.forbidden else prior
 
     def constraints(self) -> Prior:
         """Its required and forbidden edges, which no seed or LLM changes."""
-        prior = (self.fixed or Prior(())).forbidding(self.forbidden or ())
-        return Prior(tuple(belief for belief in prior.beliefs if belief.constraint))
+        return (self.fixed or Prior(())).forbidding(self.forbidden or ()).constraints()
+
+    @property
+    def is_only_constraints(self) -> bool:
+        return bool(self.fixed and self.fixed.is_only_constraints and not self.expert and not self.asked)
+
+
+def joined(recipes: Mapping[str, PriorRecipe]) -> PriorRecipe:
+    """Several as one, whose LLM is not asked what the others settle. They go by what to call them in an error."""
+    if len(recipes) == 1:
+        return next(iter(recipes.values()))
+    fixed = combined({name: each.fixed for name, each in recipes.items()})
+    experts, asked = (
+        [found for each in recipes.values() if (found := getattr(each, part))] for part in ("expert", "asked")
+    )
+    if max(len(experts), len(asked)) > 1:
+        raise InputError("Priors that are combined may have one LLM and one simulated expert among them.")
+    for asking in asked:
+        asked = [asking.model_copy(update={"settled": asking.strategy.settled(fixed, asking.topic.is_series)})]
+    forbidden = next((each.forbidden for each in recipes.values() if each.forbidden), None)
+    if fixed and forbidden:
+        combined({"a prior": fixed.constraints(), "`add_forbidden`": Prior(()).forbidding(forbidden)})
+    return PriorRecipe(
+        fixed=fixed, expert=next(iter(experts), None), asked=next(iter(asked), None), forbidden=forbidden
+    )

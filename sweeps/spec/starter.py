@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 
 from causal_tasks.data.checks import ColumnError
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.data.frames import dataset_from_frame, named_columns
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.errors import InputError
@@ -81,13 +83,17 @@ def _datasets(table: Mapping[str, Any], found: Survey) -> Iterator[str]:
         yield f"    exclude: {{value: [{', '.join(map(_scalar, found.excluded))}]}}"
     if found.incomplete_rows:
         yield f"    # {found.incomplete_rows:,} rows have gaps. `drop` leaves those out; `impute` fills in the median."
+        yield "    # `testwise` uses every value that there is, but cannot go with `held_out`."
         yield f"    missing: {found.missing}"
     if "graph" not in table:
         yield "    # graph: truth.csv            # with rows of cause,effect; gives precision, recall and F1"
         yield "    # With no truth, graphs are scored on rows that each seed holds out. Remove this to use all."
         has_rows = dataset.rows >= max(_LEAST_ROWS_TO_HOLD_OUT, 3 * len(dataset.names))
         yield f"    {'' if has_rows and _can_run('calibrated', dataset) else '# '}held_out: 0.2"
-    yield "    # variables: variables.yaml   # descriptions for an LLM; types, for numbers that are categories"
+    yield "    # variables: variables.yaml   # descriptions for an LLM; types, for numbers that are categories; tiers"
+    if warning := autocorrelation_warning(dataset):
+        yield from (f"    # {line}" for line in textwrap.wrap(f"{warning} Either rules out `held_out`.", 110))
+    yield "    # time: COLUMN                # for a time series; also `group` for sites, `intervened` for experiments"
 
 
 def _priors(prior: str | None) -> Iterator[str]:

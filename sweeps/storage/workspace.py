@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.rows import Design
 from causal_tasks.errors import InputError
 from causal_tasks.files.space import check_space, is_write_failure
 from causal_tasks.files.text import write_bytes
@@ -91,7 +92,14 @@ class Workspace:
             partial = path.with_suffix(".partial")
             with partial.open("wb") as file:
                 columns = json.dumps({"names": table.names, "levels": table.levels, "images": list(table.images)})
-                np.savez(file, *table.images.values(), values=table.values, columns=columns)
+                np.savez(
+                    file,
+                    *table.images.values(),
+                    values=table.values,
+                    columns=columns,
+                    allow_pickle=False,
+                    **table.design.arrays(),
+                )
             partial.replace(path)
 
     def table(self, content_hash: str) -> Dataset:
@@ -102,7 +110,8 @@ class Workspace:
             columns = json.loads(str(stored["columns"]))
             levels = {name: tuple(found) for name, found in columns["levels"].items()}
             images = {name: stored[f"arr_{number}"] for number, name in enumerate(columns.get("images", ()))}
-            return Dataset(tuple(columns["names"]), stored["values"], levels, images)
+            design = Design(**{name: stored[name] for name in vars(Design()) if name in stored})
+            return Dataset(tuple(columns["names"]), stored["values"], levels, images, design)
 
     def keep_transcript(self, key: str, entries: Iterable[Mapping[str, Any]]) -> None:
         write_bytes(self._transcript_path(key), "".join(f"{json.dumps(entry)}\n" for entry in entries).encode())

@@ -26,7 +26,7 @@ class DataTask(Task):
     def run(self, services: Services) -> TrialData:
         recipe, truth = self._recipe, self._recipe.truth()
         dataset = in_canonical_order(services.table(recipe.table) if recipe.table else recipe.simulated())
-        is_diagnosable = not recipe.table and not dataset.levels and not dataset.images
+        is_diagnosable = not recipe.table and not dataset.levels and not dataset.images and not dataset.design.keys
         diagnostics = diagnose(dataset, truth) if truth and is_diagnosable else {}
         if recipe.held_out is None:
             return TrialData(dataset, truth, diagnostics)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
+from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.discovery import services as method_services
 from causal_tasks.discovery.consulting import with_asked
 from causal_tasks.discovery.method import Context
@@ -28,6 +29,7 @@ from sweeps.tasks.data import TrialData
 from sweeps.tasks.prior import PriorTask
 from sweeps.tasks.trial import Trial, software
 
+_BLIND = ("empty", "random", "prior_only", "true_cpdag")
 _STEP_SCORES = ("predicted_edges", "precision", "recall", "f1", "shd", "nhd", "bhd", "nhd_ratio")
 
 
@@ -52,8 +54,8 @@ class DiscoveryTrial(Trial):
 
     def answered(self, asked: Elicited) -> Self:
         """Without what was asked, which may hold a user's whole library."""
-        forbidden = self.prior.forbidden if self.prior else None
-        return replace(self, asking=None, asked=asked, prior=PriorRecipe(forbidden=forbidden))
+        rest = {name: getattr(self.prior, name, None) for name in PriorRecipe.model_fields if name != "asked"}
+        return replace(self, asking=None, asked=asked, prior=PriorRecipe(**rest))
 
     def stored(self) -> dict[str, Any]:
         consultation = {"consultation": self.consultation.model_dump(mode="json")} if self.consultation else {}
@@ -105,10 +107,18 @@ class DiscoveryTrial(Trial):
             software=software(),
             files=result.files,
             transcript=result.transcript,
-            notes=list(map(str, result.notes)),
+            notes=[*self._warnings(data, parameters.resampling(), services.shared), *map(str, result.notes)],
             scored=(),
         )
         return self._scored(unscored, data.truth, prior)
+
+    def _warnings(self, data: TrialData, resampling: str, shared: dict[str, Any]) -> list[str]:
+        """Of a real table that looks like a series, for a method that takes its rows as independent."""
+        if not self.data.table or resampling not in ("rows", "half") or self.method in _BLIND:
+            return []
+        if "autocorrelation" not in shared:
+            shared["autocorrelation"] = autocorrelation_warning(data.dataset)
+        return [shared["autocorrelation"]] if shared["autocorrelation"] else []
 
     def scored(self, outcome: Outcome) -> Outcome:
         return self._scored(outcome, truth := self.data.truth(), self._prior(truth))
@@ -120,7 +130,8 @@ class DiscoveryTrial(Trial):
         chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
         # The prior alone is judged on all its beliefs, not only on those that pass its threshold.
         chances = prior.stated(0) if prior and self.method == "prior_only" else chances
-        stated = prior.stated(self.parameters.get("prior_threshold", 0.5)) if prior else None
+        is_only_tiers = prior and prior.is_only_constraints and not self.labels.prior
+        stated = prior.stated(self.parameters.get("prior_threshold", 0.5)) if prior and not is_only_tiers else None
         return with_scores(outcome, Prediction(outcome.graph, chances, stated), truth) if outcome.graph else outcome
 
 

@@ -6,26 +6,33 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from causal_tasks.discovery.consulting import NEEDS_LLM, RETRIEVAL_AND_PRIOR
 from causal_tasks.discovery.method import MethodParameters
 from causal_tasks.discovery.registry import find_method, method_version
-from causal_tasks.discovery.run import check_data_use, check_prior_use, check_truth_use
+from causal_tasks.discovery.suitability import (
+    check_data_use,
+    check_has_prior,
+    check_prior_use,
+    check_takes_beliefs,
+    check_truth_use,
+)
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.yaml_files import as_written, locate, with_items
 from causal_tasks.llm.settings import Llm
 from causal_tasks.llm.topic import Consultation
 from causal_tasks.parameters import validate
+from causal_tasks.priors.combination import TIERS
 from causal_tasks.records import Labels
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import MAX_TRIALS, check_size, expand_section
 from sweeps.spec.labels import distinct_key
 from sweeps.spec.llms import llm_columns, llms_named
-from sweeps.spec.priors import PriorSource, asked_prior, prior_sources
-from sweeps.spec.recipes import KEY_FORMAT, PriorRecipe, content_key
+from sweeps.spec.priors import PriorSource, SeveralPriors, asked_prior, prior_sources
+from sweeps.spec.recipes import KEY_FORMAT, PriorRecipe, content_key, joined
 from sweeps.tasks import resources
 from sweeps.tasks.discovery import DiscoveryTrial
 from sweeps.tasks.prior import PriorTask
@@ -64,9 +71,10 @@ class Planner:
         self.spec, self.sources, self._priors = spec, sources, prior_sources(spec, sources, llms)
         self.chat_llms, self.llms = llms, dict(llms)
         self._own_priors: dict[str, PriorSource] = {}
+        self._together: dict[tuple[str, ...], list[PriorSource | None]] = {}
         self._version = cache(method_version)
         # By identity; the entry holds the source, so that its number cannot be reused.
-        self._fitted: dict[tuple[int, int], tuple[PriorRecipe, DataSource]] = {}
+        self._fitted: dict[tuple[int, int], tuple[PriorRecipe | None, DataSource]] = {}
 
     def entries(self, methods: list[Any]) -> Iterator[Mapping[str, Any]]:
         """Each cell of the grid, once its method is known to exist."""
@@ -82,17 +90,24 @@ class Planner:
 
     def cells_of(self, entry: Mapping[str, Any], columns: Mapping[str, Any] | None = None) -> list[MethodCell]:
         """One for each cell of its prior's grid."""
-        name, prior_name = str(entry["method"]), as_written(entry.get("prior"))
+        name, given_priors = str(entry["method"]), entry.get("prior")
+        listed = given_priors if isinstance(given_priors, list | tuple) else [given_priors]
+        prior_names = list(dict.fromkeys(str(as_written(each)) for each in listed if each is not None))
         method, priors = find_method(name), self._priors
         planned = ("method", "prior", *(("llm", "retrieval") if method.waits else ()))
         planned += (resources.KEY,) if resources.is_ours(method) else ()
         given = with_items(entry, {key: value for key, value in entry.items() if key not in planned})
         parameters = validate(method.parameters, given, f"method {name!r}")
         with blame(entry, "prior"):
-            check_prior_use(name, method, prior_name is not None)
-            if prior_name is not None and str(prior_name) not in priors:
-                raise InputError(f"`priors` has no {prior_name!r}. {suggestion(str(prior_name), priors)}")
-        variants: Sequence[PriorSource | None] = [None] if prior_name is None else priors[str(prior_name)]
+            if prior_names and "constraints" not in method.handles:
+                check_takes_beliefs(name, method)
+            for unknown in (each for each in prior_names if each not in priors):
+                raise InputError(f"`priors` has no {unknown!r}. {suggestion(unknown, priors)}")
+            check_has_prior(name, method, bool(prior_names) or all(source.tiers for source in self.sources))
+        if (key := tuple(prior_names)) not in self._together:
+            cells_of_each = product(*(priors[each] for each in prior_names))
+            self._together[key] = [SeveralPriors.of(parts) if parts else None for parts in cells_of_each]
+        variants = self._together[key]
         cells = [MethodCell(name, parameters, prior, entry, columns or {}) for prior in variants]
         return [each for cell in cells for each in self._with_llms(cell)] if method.waits else cells
 
@@ -151,15 +166,15 @@ class Planner:
 
     def _configuration(self, source: DataSource, cell: MethodCell) -> _Configuration:
         method, parameters = find_method(cell.name), cell.parameters
-        prior, prior_name, prior_columns, consultation = None, "", {}, None
+        prior_name, prior_columns, consultation = "", {}, None
         details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder)}
         details["resources"] = resources.resources_of(cell.entry, method, self.spec.settings.limits)
-        if cell.prior is not None:
-            if (pair := (id(cell.prior), id(source))) not in self._fitted:
-                self._fitted[pair] = cell.prior.fitted_to(source), source
-            prior, prior_name = self._fitted[pair][0], cell.prior.name
-            prior_columns = cell.prior.parameters
-            details |= {"prior": prior, "asking": self._asking(cell.prior, prior)}
+        if (pair := (id(cell.prior), id(source))) not in self._fitted:
+            self._fitted[pair] = self._fit(cell, source), source
+        details["prior"] = prior = self._fitted[pair][0]
+        if cell.prior is not None and prior is not None:
+            prior_name, prior_columns = cell.prior.name, cell.prior.parameters
+            details["asking"] = self._asking(cell.prior, prior)
         with blame(cell.entry, about=f"{cell.name!r} on {source.name!r}: "):
             check_data_use(cell.name, method, parameters, source.sample)
             check_truth_use(cell.name, method, source.truth)
@@ -168,8 +183,10 @@ class Planner:
                 details |= {"llms": (cell.llm,), "consultation": consultation}
                 has_other = bool(cell.prior and cell.prior.llm not in ("", cell.llm)) or "prior.run" in prior_columns
                 prior_columns |= {"method.llm": cell.llm} if has_other else llm_columns(cell.llm, self.llms[cell.llm])
+            if prior and not prior.is_only_constraints:
+                check_takes_beliefs(cell.name, method)
             if prior and prior.fixed:
-                parameters.check_prior(prior.fixed)
+                check_prior_use(cell.name, method, parameters, prior.fixed, source.sample)
             if source.recipe.held_out and parameters.resampling() == "blocks":
                 raise InputError("Holding out rows at random would break the time order that this method needs.")
         values = parameters.model_dump(mode="json")
@@ -182,6 +199,14 @@ class Planner:
         is_random = bool(source.is_random or parameters.is_random() or parameters.bootstrap or (prior and prior.expert))
         details["parameters"] = values
         return _Configuration(key, cell.name, prior_name, columns, is_random, parameters.shared_work(), details)
+
+    @staticmethod
+    def _fit(cell: MethodCell, source: DataSource) -> PriorRecipe | None:
+        """Its prior for these data, with their tiers."""
+        recipes = {f"the prior {cell.prior.name!r}": cell.prior.fitted_to(source)} if cell.prior else {}
+        with blame(cell.entry, about=f"on {source.name!r}: "):
+            recipes |= {TIERS: PriorRecipe(fixed=source.tiers)} if source.tiers else {}
+            return joined(recipes) if recipes else None
 
     def _asking(self, source: PriorSource, prior: PriorRecipe) -> PriorTask | None:
         if (embedder := source.variant.embedder) and self.llms.setdefault(source.embedder, embedder) != embedder:

@@ -16,7 +16,7 @@ from causal_tasks.data.scms import SCMS, find_scm
 from causal_tasks.dscm.description import Description, Node
 from causal_tasks.dscm.description_files import description_of
 from causal_tasks.dscm.family import DSCM_VERSION
-from causal_tasks.dscm.fitting import Fit, Fitter, check_fit
+from causal_tasks.dscm.fitting import Fit, Fitter, check_fit, check_is_plain
 from causal_tasks.dscm.interventions import as_numbers, check_interventions, interventions, split_assignment
 from causal_tasks.dscm.settings import NAMES, Training
 from causal_tasks.dscm.stored_forms import MODEL_FILE, model_bytes
@@ -181,6 +181,7 @@ class _Cell:
             else:
                 description = Description.of_graph(source.truth, own.undirected)
             description = description.typed(source.variables.types)
+            check_is_plain(sample)
             check_fit(sample, description, self._training, source.rows)
             check_interventions(own.do, sample, description)
         # A random graph is another under each seed.

@@ -14,6 +14,7 @@ import torch
 from scipy.signal import lfilter
 
 from causal_tasks import Graph, InputError, Prior, discover
+from causal_tasks.data.design.columns import DesignColumns
 from causal_tasks.data.frames import dataset_from_frame
 from causal_tasks.discovery.method import Context
 from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method
@@ -29,7 +30,7 @@ QUICK = {
     "dag_gnn": {"epochs": 15, "standardise": False},
     "tcdf": {"epochs": 300},
     "notears": {"standardise": False},
-}
+} | {name: {"time": "rows"} for name in ("granger", "var_lingam", "pcmci_plus")}
 CASES = {name: (name, QUICK.get(name, {})) for name in BUILTIN_METHODS} | {
     "pc with kci": ("pc", {"test": "kci"}),
     "pc with rcot": ("pc", {"test": "rcot"}),
@@ -40,6 +41,8 @@ CASES = {name: (name, QUICK.get(name, {})) for name in BUILTIN_METHODS} | {
     "dag_gnn with lags": ("dag_gnn", {"lags": 1, "epochs": 15}),
     "boss with bootstrap": ("boss", {"bootstrap": 3}),
     "calibrated, not robust": ("calibrated", {"robust": False}),
+    "calibrated on a series": ("calibrated", {"time": "rows"}),
+    "pc on a series": ("pc", {"time": "rows"}),
     "calibrated with bootstrap": ("calibrated", {"bootstrap": 2, "samples": 5}),
 }
 every_case = pytest.mark.parametrize("case", CASES)
@@ -53,14 +56,15 @@ def table(case):
         # It finds causes even for white noise, so give the causes a past of their own.
         causes[:, :3] = lfilter([1], [1, -0.7], causes[:, :3], axis=0)
     signal = (causes[:, :3] ** (3 if name == "anm" else 1)).sum(axis=1)
-    effect = np.roll(signal, 1 if name == "tcdf" or "lags" in settings else 0) + causes[:, 3]
+    effect = np.roll(signal, 1 if name == "tcdf" or {"lags", "time"} & set(settings) else 0) + causes[:, 3]
     return pd.DataFrame(np.column_stack([causes[:, :3], effect]), columns=[*CAUSES, EFFECT])
 
 
-def run(case, frame):
+def run(case, frame, constraints=None):
     name, settings = CASES[case]
     method = find_method(name)
     prior = [(CAUSES[0], EFFECT)] if method.prior == "required" or name == "cma" else None
+    prior = [*(prior or ()), *constraints] if constraints else prior
     if not method.oracle:
         return discover(frame, name, prior, seed=3, **settings)
     data = in_canonical_order(dataset_from_frame(frame))
@@ -101,6 +105,41 @@ def test_a_known_direction_comes_out_the_right_way_round(case):
     assert not [pair for pair in pointed if pair[0] == EFFECT]
 
 
+@pytest.mark.parametrize("case", [case for case in CASES if case != "true_cpdag"])
+def test_constraints_against_the_data_are_honoured_or_refused_with_the_reason(case):
+    first, second, third = CAUSES
+    required = [(EFFECT, second), (third, first)]
+    forbidden = [(third, EFFECT), (EFFECT, third), (EFFECT, first), (second, third)]
+    constraints = [(*pair, None, "required") for pair in required] + [(*pair, None, "forbidden") for pair in forbidden]
+    if case in ("ica_lingam", "tcdf", "pcmci_plus"):
+        with pytest.raises(InputError, match="its search has no way to hold one edge in or out"):
+            run(case, table(case), constraints)
+        return
+    result = run(case, table(case), constraints)
+    possible = {edge[:2] for edge in result.graph.edges if edge.mark != "<->"}
+    possible |= {(b, a) for a, b, mark in result.graph.edges if mark in ("---", "o-o")}
+    assert set(required) <= set(result.graph.arrows)
+    assert possible.isdisjoint(forbidden)
+    assert not any(result.probabilities.get(pair) for pair in forbidden if result.probabilities)
+    assert case in ("empty", "random") or {first, EFFECT} in [set(edge[:2]) for edge in result.graph.edges]
+
+
+@pytest.mark.parametrize("name", ["ges", "boss", "direct_lingam", "notears", "calibrated", "var_sort"])
+def test_constraints_act_inside_the_search_and_not_after_it(name):
+    """With the middle of a chain ruled out as a cause of its end, the start must stand in."""
+    a, b, c = np.random.default_rng(0).uniform(-2, 2, (3, 1000))
+    frame = pd.DataFrame({"a": a, "b": a + b, "c": a + b + c})
+    absent = {("b", "c"): "forbidden", ("c", "b"): "forbidden"}
+    found = discover(frame, name, absent, tiers=[["a"], ["b", "c"]], **QUICK.get(name, {}))
+    assert found.graph.arrows == [("a", "b"), ("a", "c")]
+
+
+@pytest.mark.parametrize("name", ["pc", "pc_prior", "fci", "ges", "boss", "calibrated", "direct_lingam", "gies"])
+def test_no_dag_is_made_of_a_required_cycle(name):
+    with pytest.raises(InputError, match="No DAG has all of the prior's required edges"):
+        discover(table("pc"), name, {(CAUSES[0], EFFECT): "required", (EFFECT, CAUSES[0]): "required"})
+
+
 def test_a_method_cannot_write_to_its_data():
     data = in_canonical_order(dataset_from_frame(table("pc")))
     with pytest.raises(ValueError, match="read-only"):
@@ -110,7 +149,9 @@ def test_a_method_cannot_write_to_its_data():
 @pytest.mark.parametrize("name", [name for name in BUILTIN_METHODS if not find_method(name).parameters().is_random()])
 def test_a_method_that_claims_to_ignore_the_seed_does(name):
     method, dag = find_method(name), random_dag(0, 5, 6)
-    data = in_canonical_order(dataset_from_frame(frame_of(dag, rows=80)))
+    data = in_canonical_order(
+        dataset_from_frame(frame_of(dag, rows=80), described_by=DesignColumns(time=QUICK.get(name, {}).get("time")))
+    )
     prior = Prior(tuple(dag.arrows[:2])) if method.prior == "required" else None
     first, second = (run_method(method, prior, method.parameters(), Context(data, seed, truth=dag)) for seed in (0, 1))
     assert first == second

@@ -7,23 +7,12 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from causal_tasks.discovery.averaging.witness import Witness
-from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.priors.prior import Prior
 
 LEAST_LISTED = 1e-3
 _STATED = 0.5
 # Or noise, whose best F1 is near 0, would get its likeliest edges however unlikely they are.
 _LEAST_THRESHOLD = 1 / 3
-
-
-def check_required_edges(prior: Prior) -> None:
-    """Raise `InputError` if they form a cycle."""
-    required = prior.constrained("required")
-    try:
-        Graph({name for pair in required for name in pair}, required).causal_order()
-    except InputError as error:
-        raise InputError(f"No DAG has all of the prior's required edges. {error} Relax one of them.") from None
 
 
 def stated_feedback(witness: Witness) -> np.ndarray:
@@ -34,9 +23,9 @@ def stated_feedback(witness: Witness) -> np.ndarray:
     return np.asarray(stated & np.equal.outer(components, components) & ~after_required.T)
 
 
-def f1_threshold(chances: np.ndarray) -> float:
+def f1_threshold(chances: np.ndarray, two_way: bool = False) -> float:
     """Half the best F1 that these probabilities expect: an edge raises the expected F1 if it is likelier than that."""
-    ranked = np.sort(chances * (chances >= chances.T), axis=None)[::-1]
+    ranked = np.sort(chances * (two_way | (chances >= chances.T)), axis=None)[::-1]
     expected = 2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + chances.sum())
     return max(round(float(expected.max()) / 2, 3), _LEAST_THRESHOLD)
 

@@ -9,7 +9,7 @@ import numpy as np
 from causal_tasks.discovery.averaging.exact import log_add
 from causal_tasks.discovery.averaging.features import members
 from causal_tasks.discovery.averaging.least_squares import compiled
-from causal_tasks.discovery.averaging.scores import FamilyScores
+from causal_tasks.discovery.averaging.scores import LocalScores
 from causal_tasks.discovery.averaging.search import OrderSearch
 
 # On larger graphs a few kicks cost much, and mend too small a part to matter.
@@ -19,7 +19,7 @@ _KICKS, _MOST_KICKED = 2, 40
 class _Pool:
     """Families in order of node, as flat arrays. An entry is one parent in one family."""
 
-    def __init__(self, scores: FamilyScores, met: Sequence[set[int]]) -> None:
+    def __init__(self, scores: LocalScores, met: Sequence[set[int]]) -> None:
         families = [(node, parents) for node, found in enumerate(met) for parents in sorted(found)]
         self.sets = [parents for _, parents in families]
         self.evidence = np.array([scores.of(*family) for family in families])
@@ -38,12 +38,12 @@ class _Pool:
 class LikelyGraphs:
     """`order` must respect the required edges."""
 
-    def __init__(self, scores: FamilyScores, order: Sequence[int]) -> None:
+    def __init__(self, scores: LocalScores, order: Sequence[int]) -> None:
         self._scores, self._order = scores, np.array(order)
         self._parents = [0] * len(order)
         self._met: list[set[int]] = [{0} for _ in order]
 
-    def continued(self, required: np.ndarray | None = None, scores: FamilyScores | None = None) -> "LikelyGraphs":
+    def continued(self, required: np.ndarray | None = None, scores: LocalScores | None = None) -> "LikelyGraphs":
         """A sampler that goes on from here, leaving this one as it is. It must `explore` first.
 
         Its order respects the `required` edges. Under other `scores` it keeps the graph, but not the families met.

@@ -1,6 +1,7 @@
 """The evidence for each family, a node with a set of parents, computed once for a data set."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 
@@ -14,6 +15,25 @@ from causal_tasks.discovery.averaging.student_noise import mean_log_density
 
 # A candidate parent is promising, or possible, from this chi-squared; a hinge must do better, being one of several.
 _PROMISING, _POSSIBLE, _HINGE_HANDICAP = 7.0, 3.0, 3.0
+
+
+class LocalScores(Protocol):
+    """What a search asks of a score. Sets of parents are bit masks."""
+
+    columns: int
+
+    def of(self, node: int, parents: int) -> float:
+        """The family's evidence."""
+
+    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+        """The other columns that seem to explain what these parents leave, best first."""
+
+
+def ranked_candidates(strengths: np.ndarray, node: int, parents: int) -> list[list[int]]:
+    """From each column's chi-squared, the answers of `promising`: without `faintly`, and with."""
+    strengths[[node, *members(parents)]] = 0
+    ranked = np.argsort(-strengths, kind="stable")
+    return [ranked[strengths[ranked] > least].tolist() for least in (_PROMISING, _POSSIBLE)]
 
 
 class FamilyScores:
@@ -49,14 +69,15 @@ class FamilyScores:
         """What these parents leave of a standardised numeric node."""
         return self._fit(node, parents)[1]
 
+    def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the rows that the family is fitted to, and their `residual`."""
+        return np.arange(self.features.rows), self.residual(node, parents)
+
     def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
         """The other columns that seem to explain what these parents leave, best first."""
         known = self._promising[node]
         if parents not in known:
-            strengths = self._strengths(node, parents)
-            strengths[[node, *members(parents)]] = 0
-            ranked = np.argsort(-strengths, kind="stable")
-            known[parents] = [ranked[strengths[ranked] > least].tolist() for least in (_PROMISING, _POSSIBLE)]
+            known[parents] = ranked_candidates(self._strengths(node, parents), node, parents)
         return known[parents][faintly]
 
     def held_out_log_likelihood(self, node: int, parents: int) -> float:

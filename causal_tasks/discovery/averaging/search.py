@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from causal_tasks.discovery.averaging.features import members
-from causal_tasks.discovery.averaging.scores import FamilyScores
+from causal_tasks.discovery.averaging.scores import LocalScores
 
 _TRIED_AT_ONCE, _EXCHANGES = 2, 6
 _LEAST_GAIN = 1e-6
@@ -17,7 +17,7 @@ _FAVOURED = 1.5
 class OrderSearch:
     """`weights` are the edges' log weights, causes in rows. `values` has every family that the search has scored."""
 
-    def __init__(self, scores: FamilyScores, weights: np.ndarray, order: Sequence[int], parents: Sequence[int]) -> None:
+    def __init__(self, scores: LocalScores, weights: np.ndarray, order: Sequence[int], parents: Sequence[int]) -> None:
         self._scores, self._weights = scores, weights.T.tolist()
         is_favoured = (weights - np.median(weights) > _FAVOURED) & ~np.eye(len(weights), dtype=bool)
         self._favoured = [np.flatnonzero(column).tolist() for column in is_favoured.T]

@@ -55,7 +55,7 @@ class Witness:
         self._kinds = kinds_of_witness(trust_directions)
         size, position = len(names), {name: i for i, name in enumerate(names)}
         said, self._hard = np.zeros((size, size)), np.zeros((size, size))
-        unheard = np.full((size, size), prior is None)
+        unheard = np.full((size, size), prior is None or (trust_directions and prior.is_only_constraints))
         for cause, effect, probability, constraint in prior.beliefs if prior else ():
             at = position[cause], position[effect]
             if constraint:
@@ -63,6 +63,9 @@ class Witness:
             said[at] = 0 if constraint else probability or 0
             unheard[at] = bool(constraint) or probability is None
         self.required, self.forbidden = self._hard > 0, self._hard < 0
+        if trust_directions:
+            # Silence on a pair is testimony as long as one direction is open, as it is between tiers.
+            unheard &= ~(self.forbidden & ~self.forbidden.T)
         self.said, claimed = said, said + said.T
         self.heard = ~((unheard | unheard.T) & (claimed == 0)) & ~np.eye(size, dtype=bool)
         self.claims = said / np.maximum(claimed, 1)

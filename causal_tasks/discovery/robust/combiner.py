@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
 from causal_tasks.discovery.averaging.witness import Witness
-from causal_tasks.discovery.robust.signals import Signals
+from causal_tasks.discovery.robust.pair_signals import Signals
 
 WEIGHTS = Path(__file__).with_name("combiner.npz")
 PARTS = ("pairs", "nodes", "table")
@@ -83,29 +83,36 @@ def combined_probabilities(signals: Signals, witness: Witness, feedback: np.ndar
         feedback: The edges that may lie on a cycle. Unless both of a pair's are, they sum to at most 1.
         penalty: Divides the odds of every edge, since the network would make up for a stricter score.
     """
-    alone, both = np.exp(_mean_log_odds(signals).clip(-30, 30)) / penalty
+    alone, both = combined_odds(signals, WEIGHTS) / penalty
     # An edge that closes a cycle of required ones is as good as forbidden.
     follows = np.isfinite(shortest_path(witness.required * 1.0, unweighted=True))
     allowed, two_way = ~(witness.forbidden | follows.T), feedback & feedback.T
     odds = (alone + np.where(two_way, both, both / 2)) * allowed
     total = 1 + odds + odds.T - both * two_way
-    # With few rows the network falls back on the density of its training graphs, which is no reason for an edge.
+    return np.where(witness.required, 1, supported(signals, total) * odds / total).round(6)
+
+
+def supported(signals: Signals, total: np.ndarray) -> np.ndarray:
+    """The factor that keeps a pair's probability low if no source supports it, given the `total` of its odds.
+
+    With few rows the network falls back on the density of its training graphs, which is no reason for an edge.
+    """
     support = np.max([signals.directed[name] + signals.directed[name].T for name in _SOURCES], axis=0)
-    scale = np.minimum(np.maximum(2 * support, _MOST_UNSUPPORTED) / np.maximum(1 - 1 / total, 1e-9), 1)
-    return np.where(witness.required, 1, scale * odds / total).round(6)
+    return np.asarray(np.minimum(np.maximum(2 * support, _MOST_UNSUPPORTED) / np.maximum(1 - 1 / total, 1e-9), 1))
 
 
-def _mean_log_odds(signals: Signals) -> np.ndarray:
-    stored = _stored()
+def combined_odds(signals: Signals, path: Path) -> np.ndarray:
+    """Of each ordered pair's edge alone, and of edges both ways, against none, by the networks in that file."""
+    stored = _stored(path)
     if signal_names(signals) != stored["signals"].tolist():
         raise RuntimeError("The combiner was trained on other signals. Run `python -m scripts.combiner`.")
     batch = {name: values[None] for name, values in standardise(inputs_of(signals), stored).items()}
     layers = {name.removeprefix("weights of "): each for name, each in stored.items() if name.startswith("weights of ")}
     networks = [{name: each[at] for name, each in layers.items()} for at in range(len(layers["bias"]))]
-    return np.asarray(np.mean([log_odds(weights, **batch) for weights in networks], axis=0)[:, 0])
+    return np.asarray(np.exp(np.mean([log_odds(weights, **batch) for weights in networks], axis=0)[:, 0].clip(-30, 30)))
 
 
 @cache
-def _stored() -> dict[str, np.ndarray]:
-    with np.load(WEIGHTS, allow_pickle=False) as file:
+def _stored(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path, allow_pickle=False) as file:
         return {name: each if name == "signals" else each.astype(np.float64) for name, each in file.items()}

@@ -4,9 +4,9 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.averaging.scores import FamilyScores
 from causal_tasks.discovery.averaging.witness import Witness
 from causal_tasks.discovery.robust.fit_checks import check_fit
-from causal_tasks.discovery.robust.linear_scores import LinearScores
 from causal_tasks.discovery.robust.posterior import Posterior
 from causal_tasks.discovery.robust.rows import row_structure
+from causal_tasks.discovery.robust.usable_rows import scores_on_usable_rows
 from causal_tasks.randomness import stream
 
 # Counting no more rows than this asks for a partial correlation of about 0.14, however long the table is.
@@ -33,9 +33,13 @@ class Evidence:
         self.dataset, self.flexible, self.seed = dataset, flexible, seed
         self.rows = rows = row_structure(dataset, seed)
         rng, silent = stream(seed, "calibrated, data alone"), Witness(None, dataset.names, 0)
-        linear = LinearScores(rows.adjusted, penalty, min(MOST_RANK_ROWS / rows.adjusted.rows, 1))
+        linear = scores_on_usable_rows(rows.adjusted, False, penalty, min(MOST_RANK_ROWS / rows.adjusted.rows, 1), rng)
         self.ranks = Posterior(linear, silent, steps, rng)
         weight = min(max(rows.effective_rows, _LEAST_ROWS) / dataset.rows, 1)
-        self.values = Posterior(FamilyScores(dataset, flexible, penalty, weight=weight), silent, steps, rng, self.ranks)
+        if dataset.design.keys:
+            sharp = scores_on_usable_rows(dataset, flexible, penalty, weight, rng)
+        else:
+            sharp = FamilyScores(dataset, flexible, penalty, weight=weight)
+        self.values = Posterior(sharp, silent, steps, rng, self.ranks)
         self.rank_checks = check_fit(self.ranks.scores, self.ranks.alone)
         self.value_checks = check_fit(self.values.scores, self.values.alone)

@@ -34,18 +34,18 @@ def check_fit(scores: FamilyScores, chances: np.ndarray) -> FitChecks:
     """Check each numeric node given its likely parents, by these edge probabilities with causes in rows."""
     features, found = scores.features, np.zeros((5, scores.columns))
     likely = (chances + chances.T >= 0.5) & (chances > chances.T)
-    rows = slice(None, None, -(-features.rows // _MOST_ROWS))
+    step = -(-features.rows // _MOST_ROWS)
     for node in range(scores.columns):
         if node in features.codes:
             continue
         parents = np.flatnonzero(likely[:, node]).tolist()
-        residual = scores.residual(node, sum(1 << parent for parent in parents))[rows]
+        rows, residual = (each[::step] for each in scores.fitted(node, sum(1 << parent for parent in parents)))
         ranked = normal_scores(residual)
         found[2:4, node] = np.mean((standardised(residual) - ranked) ** 2), max(1 - residual.var(), 0)
         if parents:
             inputs = [features.linear[parent][0] for parent in parents]
             strongest = np.argsort(-np.abs(features.covariance[features.linear[node][0], inputs]), kind="stable")
-            terms = normal_scores(features.fitted[inputs, rows][strongest[:_MOST_PARENTS]].T).T
+            terms = normal_scores(features.fitted[np.ix_(inputs, rows)][strongest[:_MOST_PARENTS]].T).T
             design = np.array([*terms, *(a * b for a, b in combinations_with_replacement(terms, 2))]).T
             tests = [_explained(design, target) for target in (ranked, normal_scores(np.abs(ranked)))]
             found[:2, node] = [share for share, _ in tests]

@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
 from causal_tasks.discovery.robust.evidence import Evidence
-from causal_tasks.discovery.robust.rows import RowStructure, normal_scores, numeric_columns
+from causal_tasks.discovery.robust.rows import RowStructure, distances_from_normal, numeric_columns
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.priors.prior import Disagreement
 
@@ -31,8 +30,7 @@ def data_metrics(evidence: Evidence) -> dict[str, float]:
 def data_notes(evidence: Evidence) -> list[str]:
     """A sentence for each assumption that the table was seen to break, with what was done about it."""
     dataset, notes = evidence.dataset, list(_row_notes(evidence.rows, evidence.dataset.rows))
-    values = dataset.values[:, (numeric := numeric_columns(dataset))]
-    distances = ((standardised(values) - normal_scores(values)) ** 2).mean(axis=0)
+    distances = distances_from_normal(dataset)[numeric := numeric_columns(dataset)]
     if odd := sorted(
         dataset.names[at] for at in np.array(numeric, int)[distances > _FAR_FROM_NORMAL + 3 / dataset.rows]
     ):
@@ -94,14 +92,14 @@ def prior_notes(
     return notes
 
 
-def graph_notes(graph: Graph, chances: Mapping[Pair, float]) -> list[str]:
+def graph_notes(graph: Graph, chances: Mapping[Pair, float], is_series: bool = False) -> list[str]:
     """What to know before using the graph, given each ordered pair's probability."""
     notes = []
     if doubtful := sum(chances[pair] < _DOUBTFUL for pair in graph.arrows):
         notes.append(
             f"Less likely than not: {doubtful} of the graph's {len(graph.edges)} edges. Read the probabilities."
         )
-    if not graph.is_dag:
+    if not graph.is_dag and not is_series:
         notes.append(
             "The graph keeps feedback that the prior states, as a series can have. `feedback: false` gives a DAG."
         )

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
@@ -53,6 +53,23 @@ def numeric_columns(dataset: Dataset) -> list[int]:
     return [at for at, (name, values) in columns if name not in dataset.levels and len(np.unique(values)) > 2]
 
 
+def distances_from_normal(dataset: Dataset) -> np.ndarray:
+    """For each column, the mean square between its standardised values and their normal scores."""
+    present = (column[dataset.design.usable(dataset.rows, [at], [at])] for at, column in enumerate(dataset.values.T))
+    return np.array(
+        [np.mean((standardised(each) - normal_scores(each)) ** 2) if len(each) > 1 else 0 for each in present]
+    )
+
+
+def ranked_dataset(dataset: Dataset) -> Dataset:
+    """With each numeric column as the normal scores of the values that it has."""
+    values = np.array(dataset.values)
+    for at in numeric_columns(dataset):
+        present = dataset.design.usable(dataset.rows, [at], ())
+        values[present, at], values[~present, at] = normal_scores(values[present, at]), 0
+    return replace(dataset, values=values)
+
+
 def row_structure(dataset: Dataset, seed: int) -> RowStructure:
     """Find how rows depend on each other, and adjust for it.
 
@@ -66,6 +83,9 @@ def row_structure(dataset: Dataset, seed: int) -> RowStructure:
     values = np.array(dataset.values)
     if not numeric:
         return RowStructure(dataset, rows)
+    if dataset.design.keys:
+        # Experiments look like batches and outliers, and the stand-ins for gaps like anything.
+        return RowStructure(ranked_dataset(dataset), rows)
     raw, ranked = standardised(values[:, numeric]), normal_scores(values[:, numeric])
     values[:, numeric] = ranked
     if rows < _LEAST_ROWS:

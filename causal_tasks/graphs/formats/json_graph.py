@@ -73,6 +73,7 @@ def _graph(document: Mapping[str, Any]) -> ReferenceGraph:
         published=published[:4] if document.get("published_precision") == "year" else published,
         domain=str(document.get("domain") or ""),
         title=str(document.get("title") or ""),
+        design_columns={key: str(document[key]) for key in ("time", "group", "intervened") if document.get(key)},
     )
 
 

@@ -2,20 +2,21 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.files.cells import Cells, as_text_cell, csv_text, name_in_cell
 from causal_tasks.files.edge_rows import edge_rows
 from causal_tasks.files.numbers import parse_number
-from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, Pair
+from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, LaggedEdge, Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher, folded
 
 _logger = logging.getLogger(__name__)
 _WEIGHT = re.compile(r"((edge|is|has).?)?(weights?|w|coef\w*|beta|strength|prob\w*|value|edge|present|exists)")
 _NO_WEIGHT = re.compile(
-    r"cause|effect|source|target|from|to|parent|child|(for|back)wards|lag|p(.?value)?|id|index|unnamed.*"
+    r"cause|effect|source|target|from|to|parent|child|(for|back)wards|lags?|p(.?value)?|id|index|unnamed.*"
 )
 
 
@@ -26,14 +27,24 @@ def parse(cells: Cells) -> ReferenceGraph:
     return _matrix(cells, causes) if is_matrix else _edge_list(cells)
 
 
-def edge_list_csv(graph: Graph, probabilities: Mapping[Pair, float] | None = None) -> str:
-    """Sorted rows of `source,target,mark`, with `probability` if there are any: of an undirected edge, either way."""
+def edge_list_csv(
+    graph: Graph, probabilities: Mapping[Pair, float] | None = None, lags: Sequence[LaggedEdge] = ()
+) -> str:
+    """Sorted rows of `source,target,mark`, with `probability` and `lags` if there are any.
+
+    An undirected edge has the probability of either way. An edge's lags are separated by spaces.
+    """
+    by_pair = {
+        pair: " ".join(str(edge.lag) for edge in found) for pair, found in groupby(sorted(lags), lambda edge: edge[:2])
+    }
     rows: list[list[object]] = [["source", "target", "mark", *([] if probabilities is None else ["probability"])]]
     for source, target, mark in graph.edges:
         rows.append([as_text_cell(source), as_text_cell(target), mark])
         if probabilities is not None:
             backwards = probabilities.get((target, source), 0) if mark in SYMMETRIC_MARKS else 0
             rows[-1].append(round(probabilities.get((source, target), 0) + backwards, 12))
+        rows[-1] += [by_pair.get((source, target), "")] * bool(lags)
+    rows[0] += ["lags"] * bool(lags)
     return csv_text(rows)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.tables import TableOptions, read_table
 from causal_tasks.data.variables import Variables, read_variables
 from causal_tasks.discovery.method import Result
@@ -19,8 +20,9 @@ from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.llm.settings import Llm
 from causal_tasks.llm.topic import Topic, topic_of
 from causal_tasks.parameters import validate
+from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
 from causal_tasks.priors.elicitation import Strategy, elicit_here
-from causal_tasks.priors.files import read_prior
+from causal_tasks.priors.given import sources_over
 from causal_tasks.priors.prior import Prior
 from dashboards.transcript_text import transcript_text
 from sweeps.cli.llm_tables import unusable_warning
@@ -31,6 +33,7 @@ from sweeps.spec.llms import checked_llm, llms_from_arguments
 
 _DISAGREEMENTS_SHOWN = 40
 _CONFOUNDERS_SHOWN = 10
+_EXPERIMENTS_SHOWN = 3
 
 
 def discover(arguments: Namespace) -> int:
@@ -43,7 +46,10 @@ def discover(arguments: Namespace) -> int:
 def _with_options(message: str) -> str:
     """Advice names a spec's keys, which are options here."""
     message = re.sub(r"`test: (\w+)`", r"`--set test=\1`", message)
-    return re.sub(r"`(exclude|missing|decimal|sheet)`", r"`--\1`", message)
+    message = re.sub(
+        r"`(detrend|feedback|robust): false`", r"`--set \1=false`", message.replace("`time: rows`", "`--time rows`")
+    )
+    return re.sub(r"`(exclude|missing|decimal|sheet|time|group|intervened)`", r"`--\1`", message)
 
 
 def _discover(arguments: Namespace) -> int:
@@ -51,27 +57,32 @@ def _discover(arguments: Namespace) -> int:
     options = TableOptions(**{name: getattr(arguments, name) for name in TableOptions.model_fields})
     variables = read_variables(arguments.variables) if arguments.variables else Variables()
     dataset = read_table(arguments.table, options, variables.types, image_paths(arguments.images))
-    prior = read_prior(arguments.prior).for_columns(dataset.variables, options.exclude) if arguments.prior else None
+    left_out, is_series = options.not_variables(), dataset.design.steps is not None
+    sources = sources_over(arguments.prior or None, dataset.variables, left_out)
+    tiers = prior_of_tiers(variables.tiers, dataset.variables, left_out)
     if arguments.out:
-        check_writable(arguments.out / "edges.csv", inputs=filter(None, (arguments.table, arguments.prior)))
+        check_writable(arguments.out / "edges.csv", inputs=[arguments.table, *arguments.prior])
     if arguments.llm or arguments.ask:
-        llm, topic = _one_llm(arguments, method.waits), topic_of(dataset.variables, variables, excluded=options.exclude)
+        llm, topic = _one_llm(arguments), topic_of(dataset.variables, variables, None, left_out, is_series)
         if arguments.ask or not method.waits:
+            known = combined({**sources, TIERS: tiers})
             # Before anything is paid for.
-            checked_settings(dataset, arguments.method, True, parameters)
-            prior = _asked_prior(arguments, llm, topic)
+            checked_settings(dataset, arguments.method, known, parameters, will_ask=True)
+            sources["the LLM"] = _asked_prior(arguments, llm, topic, known)
         if method.waits:
             parameters |= {"llm": llm, "domain": topic.domain, "descriptions": topic.variables}
             parameters |= {"workspace": arguments.workspace, "offline": arguments.offline}
     if options.missing == "drop":
         say(f"Using the {dataset.rows} complete rows.")
-    result = discover_in(dataset, arguments.method, prior, arguments.seed, parameters)
-    edges = edge_list_csv(result.graph, result.probabilities)
+    result = discover_in(dataset, arguments.method, sources, arguments.seed, parameters, tiers)
+    edges = edge_list_csv(result.graph, result.probabilities, result.lags)
     write(edges if arguments.format == "csv" else graph_text(ReferenceGraph(result.graph), arguments.format))
     for note in result.notes:
-        say(note)
+        say(_with_options(note))
     _tell_of_prior(result)
     _tell_of_agent(result)
+    if arguments.suggest or options.intervened:
+        _tell_of_experiments(result, dataset)
     if approximate := result.metrics.get("approximate_tests"):
         say(f"warning: {approximate} kernel tests were approximated to fit in memory. Use fewer rows, or max_depth.")
     if arguments.out:
@@ -104,16 +115,27 @@ def _tell_of_agent(result: Result) -> None:
         _tell_of_replies("It", "the LLM", metrics)
 
 
-def _one_llm(arguments: Namespace, is_for_method: bool) -> Llm:
-    llms = llms_from_arguments(arguments.llm)
-    if len(llms) != 1 or (arguments.prior and (arguments.ask or not is_for_method)):
-        raise InputError("To ask for the prior, give exactly one LLM with --llm, and no --prior.")
+def _tell_of_experiments(result: Result, dataset: Dataset) -> None:
+    """Variables that were never set come first."""
+    untried = [name for at, name in enumerate(dataset.names) if dataset.design.usable(dataset.rows, (), [at]).all()]
+    best = (result.next_experiments(untried) or result.next_experiments())[:_EXPERIMENTS_SHOWN]
+    ranked = ", ".join(f"{name!r} ({edges:.1f})" for name, edges in best)
+    say(
+        f"Set next, by the uncertain edges that it should settle: {ranked}."
+        if best
+        else "No experiment would settle an uncertain edge."
+    )
+
+
+def _one_llm(arguments: Namespace) -> Llm:
+    if len(llms := llms_from_arguments(arguments.llm)) != 1:
+        raise InputError("To ask for the prior, give exactly one LLM with --llm.")
     return checked_llm(*llms.popitem())
 
 
-def _asked_prior(arguments: Namespace, llm: Llm, topic: Topic) -> Prior:
+def _asked_prior(arguments: Namespace, llm: Llm, topic: Topic, known: Prior | None) -> Prior:
     strategy = validate(Strategy, settings_of(arguments.ask, "--ask"), "--ask")
-    asked = elicit_here(llm, topic, strategy, arguments.workspace, arguments.offline)
+    asked = elicit_here(llm, topic, strategy, arguments.workspace, arguments.offline, known=known)
     _tell_of_replies("The prior", llm.model, asked.metrics)
     return asked.prior
 

@@ -1,0 +1,1 @@
+"""How rows came about: in time, in groups, under experiments, or with gaps."""

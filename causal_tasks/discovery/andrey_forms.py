@@ -1,0 +1,24 @@
+"""To and from the types of the andrey package."""
+
+from collections.abc import Sequence
+
+import andrey
+import numpy as np
+
+from causal_tasks.discovery.constraints import Constraints
+from causal_tasks.discovery.third_party import from_endpoints
+from causal_tasks.graphs.graph import Graph
+
+# causal-learn's codes for its none, tail, arrow and circle.
+_ENDPOINTS = np.array([0, -1, 1, 2])
+
+
+def knowledge_of(constraints: Constraints) -> "andrey.Knowledge | None":
+    """Over column numbers; None if there are no constraints."""
+    required, forbidden = (np.argwhere(each).tolist() for each in (constraints.required, constraints.forbidden))
+    return andrey.Knowledge(required=required, forbidden=forbidden) if constraints else None
+
+
+def graph_of(names: Sequence[str], structure: "andrey.GraphStructure") -> Graph:
+    """Its graph, under our names."""
+    return from_endpoints(names, _ENDPOINTS[structure.to_numpy()])

@@ -1,0 +1,35 @@
+"""Greedy interventional equivalence search, through the andrey package."""
+
+import andrey
+import numpy as np
+from pydantic import Field
+
+from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
+from causal_tasks.discovery.constraints import Constraints
+from causal_tasks.discovery.families import Deterministic
+from causal_tasks.discovery.method import Context, Method, Result
+from causal_tasks.errors import InputError
+from causal_tasks.priors.prior import Prior
+
+
+class GiesParameters(Deterministic):
+    penalty: float = Field(default=1.0, gt=0, description="a multiple of BIC's penalty; larger gives fewer edges")
+
+    def check_data(self, dataset: Dataset) -> None:
+        super().check_data(dataset)
+        for at, name in enumerate(dataset.names):
+            if len(np.unique(dataset.values[dataset.design.usable(dataset.rows, (), [at]), at])) < 2:
+                raise InputError(f"This method needs rows in which {name!r} is not set, and varies. Use 'calibrated'.")
+
+
+def gies(dataset: Dataset, prior: Prior | None, parameters: GiesParameters, context: Context) -> Result:
+    """GIES (Hauser and Bühlmann, 2012): GES for rows of which some are experiments."""
+    knowledge = knowledge_of(Constraints(prior, dataset.names))
+    found = andrey.gies(
+        standardised(dataset.values), dataset.design.intervened, lambda_value=parameters.penalty, knowledge=knowledge
+    )
+    return Result(graph_of(dataset.names, found.structure))
+
+
+GIES = Method(gies, GiesParameters, handles=("intervened", "constraints"))

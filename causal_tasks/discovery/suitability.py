@@ -1,0 +1,64 @@
+"""Whether a method suits its data, its prior and the truth. Planning and `discover` refuse it alike if not."""
+
+from causal_tasks.data.checks import EXCLUDE_IT
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.constraints import check_required_edges
+from causal_tasks.discovery.method import Method, MethodParameters
+from causal_tasks.errors import InputError, quoted
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.priors.prior import Prior
+
+_UNHANDLED = {
+    "time": "takes rows as independent, so it cannot use `time`. Use 'calibrated', 'pc', 'pcmci_plus' or 'granger'.",
+    "intervened": "takes all rows as observational, so it cannot use `intervened`. Use 'calibrated', 'pc' or 'gies'.",
+    "missing": "needs complete rows. Set `missing` to `drop` or `impute`, or use 'calibrated', 'pc' or 'fci'.",
+}
+
+
+def check_data_use(name: str, method: Method, settings: MethodParameters, dataset: Dataset) -> None:
+    """Raise `InputError` for images, a design or columns that the method cannot use."""
+    if dataset.images and not method.takes_images:
+        raise InputError(f"The data have images ({quoted(dataset.images)}), which {name!r} cannot use. {EXCLUDE_IT}")
+    unhandled = [key for key in dataset.design.keys if key not in method.handles]
+    for key in (key for key in unhandled if key != "group"):
+        raise InputError(f"The method {name!r} {_UNHANDLED[key]}")
+    if unhandled and dataset.design.steps is None and (others := [*dataset.levels, *dataset.images]):
+        raise InputError(
+            f"The method {name!r} allows for `group` by centring numbers, which {quoted(others)} are not. "
+            "Use 'calibrated', or 'pc' with `test: mixed`."
+        )
+    settings.check_data(dataset)
+
+
+def check_has_prior(name: str, method: Method, has_prior: bool) -> None:
+    """Raise `InputError` if it needs one and has none."""
+    if method.prior == "required" and not has_prior:
+        raise InputError(f"The method {name!r} needs a prior. Give it one.")
+
+
+def check_takes_beliefs(name: str, method: Method) -> None:
+    """Raise `InputError` if it takes no prior, hard constraints aside."""
+    if method.prior == "none":
+        but = ", only required and forbidden edges" * ("constraints" in method.handles)
+        raise InputError(f"The method {name!r} takes no prior{but}. Leave it out, or use 'calibrated' or 'pc_prior'.")
+
+
+def check_prior_use(name: str, method: Method, settings: MethodParameters, prior: Prior, dataset: Dataset) -> None:
+    """Raise `InputError` for beliefs or constraints that the method cannot honour."""
+    if not prior.is_only_constraints:
+        check_takes_beliefs(name, method)
+    elif method.prior == "none" and "constraints" not in method.handles:
+        others = "'pc', 'ges' or 'direct_lingam'" if dataset.design.steps is None else "'pc' or 'granger'"
+        raise InputError(
+            f"The method {name!r} cannot honour tiers or required and forbidden edges: its search has no way to hold "
+            f"one edge in or out. Leave them out, or use a method that can, such as {others}."
+        )
+    if "constraints" in method.handles and "cycles" not in method.handles and dataset.design.steps is None:
+        check_required_edges(prior)
+    settings.check_prior(prior)
+
+
+def check_truth_use(name: str, method: Method, truth: Graph | None) -> None:
+    """Raise `InputError` for an oracle without a whole true DAG."""
+    if method.oracle and (truth is None or truth.is_partial or not truth.is_dag):
+        raise InputError(f"The oracle {name!r} runs only in a sweep, on data whose whole true DAG is known.")

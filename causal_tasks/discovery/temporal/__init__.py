@@ -1,0 +1,1 @@
+"""Discovery in time series: lagged edges, and their summary graph."""

@@ -1,0 +1,66 @@
+"""From a series' signals to its summary graph and lags."""
+
+from pathlib import Path
+
+import numpy as np
+
+from causal_tasks.discovery.averaging.witness import Witness
+from causal_tasks.discovery.robust.combiner import combined_odds, supported
+from causal_tasks.discovery.robust.pair_signals import Signals
+from causal_tasks.discovery.temporal.series_signals import SeriesReader
+from causal_tasks.discovery.temporal.summary import LaggedArrow
+from causal_tasks.graphs.orientation import Orientation
+
+SERIES_WEIGHTS = Path(__file__).with_name("combiner.npz")
+
+
+def summary_probabilities(signals: Signals, witness: Witness, penalty: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each edge's probability, with causes in rows, and that of edges both ways. `penalty` divides all odds."""
+    alone, both = combined_odds(signals, SERIES_WEIGHTS) / penalty
+    allowed = ~witness.forbidden & ~np.eye(len(alone), dtype=bool)
+    # Training has no constraints. With one way ruled out, what spoke for feedback speaks for the other way.
+    odds, both = (alone + both) * allowed, both * (allowed & allowed.T)
+    total = 1 + odds + odds.T - both
+    chances, two_way = (supported(signals, total) * each / total for each in (odds, both))
+    chances = np.where(witness.required.T, both / np.maximum(odds.T, 1e-30), chances)
+    chances = np.where(witness.required, 1, chances)
+    return chances.round(6), np.where(witness.required | witness.required.T, chances * chances.T, two_way)
+
+
+def summary_edges(chances: np.ndarray, two_way: np.ndarray, threshold: float) -> np.ndarray:
+    """A pair that is joined with probability `threshold` gets its likelier edge.
+
+    The other must reach the threshold by itself, and mostly as feedback and not as doubt about the direction.
+    """
+    is_likelier = (chances > chances.T) | np.triu(chances == chances.T)
+    is_joined = chances + chances.T - two_way >= threshold - 1e-5
+    is_second = (chances >= threshold - 1e-5) & (two_way >= chances / 2)
+    return np.asarray((is_likelier & is_joined | is_second) & (chances > 0))
+
+
+def lags_of(reader: SeriesReader, edges: np.ndarray, chances: np.ndarray) -> list[LaggedArrow]:
+    """Each variable's own lags, and those of these edges: the lags that most graphs choose, or else the strongest.
+
+    Surer edges come first, and none may close a cycle within one step.
+    """
+    shares = np.mean([each.by_lag for each in reader.posteriors.values()], axis=0)
+    shares[0] += shares[0].T * ~edges.T
+    strengths = shares + np.mean([each.sizes for each in reader.posteriors.values()], axis=0)
+    arrows = [(node, node, lag) for node, lag in np.argwhere(shares.diagonal(axis1=1, axis2=2).T >= 0.5).tolist()]
+    within = Orientation(len(edges), np.argwhere(edges).tolist())
+    for a, b in sorted(np.argwhere(edges).tolist(), key=lambda at: (-shares[0][*at], -chances[*at])):
+        first = int(within.leads_to(b, a))
+        lags = np.flatnonzero(shares[first:, a, b] >= 0.5).tolist() or [int(strengths[first:, a, b].argmax())]
+        arrows += [(a, b, first + lag) for lag in lags]
+        if first + lags[0] == 0:
+            within.direct(a, b)
+    return arrows
+
+
+def lag_notes(reader: SeriesReader, edges: np.ndarray) -> list[str]:
+    """What to know before using the lags of these edges."""
+    shares, notes = np.max([each.by_lag for each in reader.posteriors.values()], axis=0), []
+    shares[0] += shares[0].T
+    if guessed := np.count_nonzero(edges & (shares.max(axis=0) < 0.5)):
+        notes.append(f"The data show no clear lag for {guessed} of the {edges.sum()} edges, so theirs are guesses.")
+    return notes

@@ -1,0 +1,38 @@
+"""PCMCI+, through the andrey package. It is given our windows, so that it takes gaps and several series."""
+
+import numpy as np
+from andrey.core import ARROW, TAIL
+from andrey.temporal.pcmci import INDEP_TESTS, DesignTest
+from andrey.temporal.pcmciplus import run_phases
+from pydantic import Field
+
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.method import Context, Method, Result
+from causal_tasks.discovery.temporal.baselines import OnlyOnSeries
+from causal_tasks.discovery.temporal.summary import summarised
+from causal_tasks.errors import InputError
+
+
+class PcmciPlusParameters(OnlyOnSeries):
+    alpha: float = Field(default=0.01, gt=0, lt=1, description="an edge goes when a test gives a larger p-value")
+
+
+def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, context: Context) -> Result:
+    """PCMCI+ (Runge, 2020), with partial correlations and the majority rule."""
+    series, size = parameters.series(context), len(dataset.names)
+    if (rows := int((series.follows >= 2 * series.max_lag).sum())) < size + 2 * series.max_lag + 4:
+        raise InputError(
+            f"Only {rows} rows have the {2 * series.max_lag} before them that it needs. Lower `max_lag`, or use 'pc'."
+        )
+    windows = np.ascontiguousarray(series.windows(2 * series.max_lag).values)
+    test = DesignTest(INDEP_TESTS["student_t"](windows), windows)
+    found = run_phases(test, size, series.max_lag, parameters.alpha, "majority", range(size))
+    points = (found.marks == TAIL) & (found.marks.T == ARROW)
+    arrows = [(a, b, lag) for lag, a, b in np.argwhere(found.adjacency).tolist() if lag or points[a, b]]
+    # A link that two colliders claim has no direction either.
+    undirected = np.argwhere(np.triu(found.adjacency[0] & ~points & ~points.T)).tolist()
+    graph, lags = summarised(dataset.names, arrows, undirected)
+    return Result(graph, metrics={"conflicts": len(found.conflicts)}, lags=lags)
+
+
+PCMCI_PLUS = Method(pcmci_plus, PcmciPlusParameters, handles=("time",))

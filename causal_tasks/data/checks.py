@@ -86,13 +86,21 @@ def check_columns(dataset: Dataset) -> None:
             raise ColumnError(name, "is constant")
         if (twin := first_with_values.setdefault(column.tobytes(), name)) != name:
             raise ColumnError(name, f"duplicates {twin!r}")
-    for name, others, is_linear in determined_columns(dataset):
+    for name, others, is_linear in determined_columns(_complete_rows(dataset)):
         if is_linear:
             are_numbers = dataset.levels.keys().isdisjoint((name, *others))
             raise ColumnError(name, f"is {'a linear function of' if are_numbers else 'determined by'} {quoted(others)}")
         _logger.warning(
             "Column %r is determined by %s, which can hide edges. Consider `exclude`.", name, quoted(others)
         )
+
+
+def _complete_rows(dataset: Dataset) -> Dataset:
+    """The stand-ins in gaps would hide that a column is determined. All rows, if the complete ones cannot show it."""
+    if dataset.design.gaps is None:
+        return dataset
+    complete = dataset.take(~dataset.design.gaps.any(axis=1))
+    return complete if complete.rows >= 10 * len(dataset.names) and np.ptp(complete.values, axis=0).all() else dataset
 
 
 def check_is_continuous(dataset: Dataset, needed_by: str, alternative: str = "") -> None:

@@ -196,7 +196,7 @@ def _in_series(prior: Prior | None, witness: Witness, parameters: CalibratedPara
         parameters, Constraints(prior, names), context, parameters.score == "auto", parameters.penalty, parameters.steps
     )
     chances, two_way = summary_probabilities(reader.read(witness), witness, parameters.penalty)
-    threshold = parameters.edge_threshold or f1_threshold(chances, two_way=True)
+    threshold = parameters.edge_threshold or f1_threshold(chances, is_series=True)
     edges = summary_edges(chances, two_way, threshold)
     if not parameters.feedback:
         check_required_edges(prior or Prior(()))

@@ -42,4 +42,6 @@ def _is_whole_prior(given: Any) -> bool:
     """As against one row of a prior."""
     if isinstance(given, list):
         return bool(given) and all(isinstance(row, list | tuple) for row in given)
-    return isinstance(given, Prior | str | os.PathLike | Mapping | pd.Series)
+    if isinstance(given, str):
+        return bool(Path(given).suffix)
+    return isinstance(given, Prior | os.PathLike | Mapping | pd.Series)

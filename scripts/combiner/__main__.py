@@ -1,4 +1,4 @@
-"""Draws the examples, trains the networks and replaces the shipped weights. Tables take about two CPU hours."""
+"""Draws the examples, trains the networks and replaces the shipped weights. It takes one or two CPU hours."""
 
 import argparse
 import multiprocessing

@@ -10,8 +10,16 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.discovery.run import in_canonical_order
 from scripts.combiner.tables import Rng, choose, draw_dag, draw_noise, draw_weights, graph_of, recorded
 
-# How many of each kind, as for tables.
-SERIES = {"clean": 1100, "sparse": 350, "few faults": 750, "many faults": 700, "loose reference": 1300}
+# How many of each kind, as for tables. A remote reference is of a system that works far faster than it is recorded:
+# the data show little of it.
+SERIES = {
+    "clean": 1100,
+    "sparse": 350,
+    "few faults": 750,
+    "many faults": 700,
+    "loose reference": 1300,
+    "remote reference": 1300,
+}
 _NODES = {(2, 4): 0.12, (5, 8): 0.35, (9, 14): 0.455, (15, 24): 0.065, (25, 40): 0.01}
 _BURN_IN, _CURVES = 150, 7
 # Each fault's chance in a series with many.
@@ -40,9 +48,9 @@ def draw_series(rng: Rng, kind: str) -> tuple[Dataset, Graph, int]:
     """A series of one of the kinds in `SERIES`, its reference summary graph, and the `max_lag` to search it with."""
     nodes, faults = int(rng.integers(*choose(rng, _NODES), endpoint=True)), _faults(rng, kind)
     rows = choose(rng, {1000: 0.15, int(np.exp(rng.uniform(4.4, 8.8))): 0.81, int(rng.integers(20, 80)): 0.04})
-    rows, is_messy = max(rows, nodes + 16), kind in ("many faults", "loose reference")
+    rows, is_messy = max(rows, nodes + 16), kind == "many faults" or "reference" in kind
     max_lag = choose(rng, {3: 0.66, 1: 0.12, 2: 0.12, 5: 0.1})
-    weights, reference = draw_weights(rng, draw_dag(rng, nodes, kind), faults, is_messy)
+    weights, reference = draw_weights(rng, draw_dag(rng, nodes, kind.replace("remote", "loose")), faults, is_messy)
     if not is_messy:
         low = rng.uniform(0.1, 0.4)
         weights = np.sign(weights) * rng.uniform(low, low + rng.uniform(0.05, 0.5), weights.shape)
@@ -57,6 +65,8 @@ def draw_series(rng: Rng, kind: str) -> tuple[Dataset, Graph, int]:
     )
     weights += backwards * returns * (rng.random(weights.shape) < (0.5 if "loose" in faults else 1))
     reference |= backwards
+    if kind == "remote reference":
+        reference = _remote(rng, reference)
     finer = int(rng.choice([2, 3, 5, 10, 20])) if "coarse time" in faults else 1
     finer = min(finer, max(40_000 // rows, 2))
     longest = int(rng.integers(1, max_lag + 1)) if rng.random() < 0.5 else max_lag + 2 * (rng.random() < 0.3 * is_messy)
@@ -73,9 +83,25 @@ def _faults(rng: Rng, kind: str) -> set[str]:
         return {"noise shape"} if rng.random() < 0.35 else set()
     if kind in ("few faults", "sparse"):
         return set(rng.choice(list(_FAULTS), choose(rng, {1: 0.7, 2: 0.3}), replace=False))
+    if kind == "remote reference":
+        share = rng.uniform(0.2, 1.3)
+        return {
+            "coarse time",
+            "omitted edges",
+            *(name for name, chance in _FAULTS.items() if rng.random() < share * chance),
+        }
     share, of_reference = rng.uniform(0.5, 1.2), _OF_REFERENCES if kind == "many faults" else _OF_LOOSE_REFERENCES
     chances = {name: share * chance for name, chance in _FAULTS.items()} | of_reference
     return {name for name, chance in chances.items() if rng.random() < chance}
+
+
+def _remote(rng: Rng, edges: np.ndarray) -> np.ndarray:
+    """Some of these edges, among those of another graph over the same nodes, and often with much feedback."""
+    order = rng.permutation(len(edges))
+    other = draw_dag(rng, len(edges), "loose reference")[np.ix_(order, order)] & ~edges.T
+    kept = rng.uniform(0.1, 0.6)
+    reference = edges & (rng.random(edges.shape) < kept) | other & (rng.random(edges.shape) < 1.2 - kept)
+    return np.asarray(reference | reference.T & (rng.random(edges.shape) < rng.uniform(0, 0.7) * (rng.random() < 0.45)))
 
 
 def _run(rng: Rng, weights: np.ndarray, rows: int, longest: int, faults: set[str], is_messy: bool) -> np.ndarray:

@@ -145,7 +145,7 @@ def _method(definitions: Schema) -> Schema:
     definitions["resources"], cases = _axis(_of(ResourcesEntry)), []
     for name in BUILTIN_METHODS:
         method = find_method(name)
-        own: Schema = {"prior": _PRIOR_KEY} if method.prior != "none" else {}
+        own: Schema = {"prior": _PRIOR_KEY} if method.prior != "none" or "constraints" in method.handles else {}
         if method.waits:
             own |= {"llm": _TEXT, "retrieval": {"anyOf": [_retrieval(), {"type": "null"}]}, "training": _of(Training)}
         entry = _grid(_of(method.parameters, **own))

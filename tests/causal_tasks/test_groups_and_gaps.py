@@ -110,7 +110,7 @@ def test_a_table_with_hardly_a_complete_row_gives_nearly_the_whole_tables_graph(
 
 @pytest.mark.parametrize(("method", "settings"), [("pc", {"test": "gsq", "alpha": 0.005}), ("calibrated", {})])
 def test_a_gap_is_no_category(method, settings):
-    frame = (frame_of(DAG, rows=1500, **STRONG) > 0).astype(str)
+    frame = (frame_of(DAG, 1, rows=1500, **STRONG) > 0).astype(str)
     # Filled with the commonest level, gaps in the same rows would join d and e.
     frame.loc[:500, ["d", "e"]] = None
     frame.loc[400:800, "c"] = None
@@ -128,3 +128,9 @@ def test_tests_without_rows_are_refused_or_flagged():
     frame.loc[frame.a.notna(), "b"] = None
     with pytest.raises(InputError, match="shares only 0 rows"):
         discover(frame, missing="testwise")
+
+
+def test_gaps_do_not_hide_a_determined_column():
+    frame = frame_of(DAG, missing=0.1)
+    with pytest.raises(InputError, match="'total' is a linear function of"):
+        discover(frame.assign(total=frame.d + frame.e), missing="testwise")

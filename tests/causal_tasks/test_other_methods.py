@@ -11,6 +11,7 @@ from causal_tasks.data.dataset import standardised
 from causal_tasks.discovery import notears, tcdf
 from causal_tasks.discovery.anm import residual_log_p
 from causal_tasks.discovery.bootstrap import consensus, edge_frequencies, resampled_rows
+from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.third_party import from_endpoints
 from causal_tasks.discovery.weights import thresholded
 from causal_tasks.graphs.equivalence import cpdag
@@ -124,7 +125,7 @@ def test_tcdfs_attention_threshold(scores, attended):
 
 
 def test_thresholding_drops_the_weakest_edge_of_a_cycle():
-    result = thresholded("abc", np.array([[9, 1.0, 0.1], [0, 0, -0.8], [0.5, 0, 0]]), 0.3)
+    result = thresholded(Constraints(None, "abc"), np.array([[9, 1.0, 0.1], [0, 0, -0.8], [0.5, 0, 0]]), 0.3)
     assert (result.graph, result.metrics) == (graph("a-->b b-->c"), {"cycle_repairs": 1})
 
 

@@ -45,7 +45,7 @@ def test_prior_average_is_the_mean_of_the_prior_and_of_pcs_bootstrap():
     a, b, c, d, _ = frame
     prior = [(a, b, 0.8), (b, c, 0.3), (c, d, None), (a, d, 0, "forbidden"), (b, d, 1, "required")]
     found = discover(frame, "prior_average", prior, resamples=20).probabilities
-    frequencies = discover(frame, "pc", bootstrap=20).probabilities
+    frequencies = discover(frame, "pc", prior[3:], bootstrap=20).probabilities
     expected = {pair: frequencies.get(pair, 0) / 2 for pair in permutations(frame, 2)}
     expected[a, b] += 0.4
     expected[b, c] += 0.15

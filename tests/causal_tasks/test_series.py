@@ -23,7 +23,7 @@ from tests.scripted_llm import agent_script, changes
 
 LAGS = {("a", "b", 1), ("b", "a", 2), ("b", "c", 3)}
 TRUTH = graph("a-->b b-->a b-->c", isolated="d")
-CMA = {"global_phase": False, "fit": "linear", "verify": True, "max_iterations": 3}
+CMA = {"global_phase": False, "local_phase": False, "fit": "linear", "verify": True, "max_iterations": 3}
 METHODS = {name: {"alpha": 0.001} for name in ("pc", "granger", "pcmci_plus")} | {"calibrated": {}, "var_lingam": {}}
 
 
@@ -119,7 +119,7 @@ def test_uneven_steps_are_named():
 @pytest.mark.parametrize("missing", ["drop", "testwise"])
 @pytest.mark.parametrize("method", ["pc", "calibrated"])
 def test_missing_values_in_a_series(method, missing):
-    frame = series(1500).mask(np.random.default_rng(1).random((1500, 4)) < 0.06)
+    frame = series(1500, seed=1).mask(np.random.default_rng(1).random((1500, 4)) < 0.06)
     assert between(discover(frame, method, time="rows", missing=missing, **METHODS[method])) == LAGS
 
 
@@ -179,7 +179,7 @@ def test_calibrated_overrules_a_wrong_prior_and_can_be_held_to_a_dag():
 
 def test_calibrated_finds_a_curve_that_has_no_linear_part():
     frame = series()
-    frame["d"] += 1.5 * frame.c.shift(2, fill_value=0) ** 2
+    frame["d"] += lfilter([1], [1, -0.4], 1.5 * frame.c.shift(2, fill_value=0) ** 2)
     assert between(discover(frame, "calibrated", time="rows")) == LAGS | {("c", "d", 2)}
 
 

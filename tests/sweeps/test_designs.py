@@ -87,7 +87,7 @@ def test_a_sweep_takes_every_design_and_runs_again_from_its_own_copy(cli, server
         Path(path).unlink()
     for trial in results.trial:
         assert cli("rerun", trial)[0] == 0
-    assert "lags.csv" in cli("show", results.trial["series", "pc"])[1]
+    assert Path(json.loads(cli("show", results.trial["series", "pc"])[1])["files"], "lags.csv").exists()
 
 
 def test_tiers_and_design_are_part_of_a_trials_key():

@@ -13,6 +13,8 @@ LEAST_LISTED = 1e-3
 _STATED = 0.5
 # Or noise, whose best F1 is near 0, would get its likeliest edges however unlikely they are.
 _LEAST_THRESHOLD = 1 / 3
+# There it is one direction that must reach the threshold, and not a pair.
+_LEAST_IN_A_SERIES = 0.2
 
 
 def stated_feedback(witness: Witness) -> np.ndarray:
@@ -23,11 +25,11 @@ def stated_feedback(witness: Witness) -> np.ndarray:
     return np.asarray(stated & np.equal.outer(components, components) & ~after_required.T)
 
 
-def f1_threshold(chances: np.ndarray, two_way: bool = False) -> float:
+def f1_threshold(chances: np.ndarray, is_series: bool = False) -> float:
     """Half the best F1 that these probabilities expect: an edge raises the expected F1 if it is likelier than that."""
-    ranked = np.sort(chances * (two_way | (chances >= chances.T)), axis=None)[::-1]
+    ranked = np.sort(chances * (is_series | (chances >= chances.T)), axis=None)[::-1]
     expected = 2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + chances.sum())
-    return max(round(float(expected.max()) / 2, 3), _LEAST_THRESHOLD)
+    return max(round(float(expected.max()) / 2, 3), _LEAST_IN_A_SERIES if is_series else _LEAST_THRESHOLD)
 
 
 def likeliest_graph(

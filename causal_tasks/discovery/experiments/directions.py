@@ -38,10 +38,14 @@ def shown_directions(dataset: Dataset, links: Iterable[Link]) -> list[Arrow]:
         plain, alone = before & (counts == 0), after & (counts == 1)
         if min(plain.sum(), alone.sum()) >= _LEAST_ROWS:
             return _log_bayes_factor(columns[x], columns[y], plain, alone)
-        if min(before.sum(), after.sum()) < _LEAST_ROWS:
+        if after.sum() < _LEAST_ROWS:
             return 0.0
         # Other variables were set too, and a shift may be theirs.
-        return _log_bayes_factor(_centred(columns[x], regimes), _centred(columns[y], regimes), before, after)
+        cause, effect = _centred(columns[x], regimes), _centred(columns[y], regimes)
+        if before.sum() >= _LEAST_ROWS:
+            return _log_bayes_factor(cause, effect, before, after)
+        gain = _likelihood(effect, cause, after) - _likelihood(effect, cause[:, :0], after)
+        return max(gain - cause.shape[1] * effect.shape[1] * math.log(after.sum()) / 2, 0)
 
     found = {(a, b): evidence(a, b) - evidence(b, a) for a, b in sorted(links)}
     clear = sorted((pair for pair in found if abs(found[pair]) > _CLEAR), key=lambda pair: -abs(found[pair]))
@@ -61,14 +65,14 @@ def _centred(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 def _log_bayes_factor(x: np.ndarray, y: np.ndarray, before: np.ndarray, after: np.ndarray) -> float:
     """Between normal models. A confounder changes y's regression on x once x is set, so that may be refitted."""
-
-    def likelihood(target: np.ndarray, given: np.ndarray, rows: np.ndarray) -> float:
-        inputs = np.column_stack([np.ones(rows.sum()), given[rows]])
-        left = target[rows] - inputs @ np.linalg.lstsq(inputs, target[rows])[0]
-        return float(-len(left) / 2 * np.linalg.slogdet(left.T @ left / len(left) + 1e-3 * np.eye(left.shape[1]))[1])
-
     nothing, both = x[:, :0], before | after
     price = y.shape[1] * (x.shape[1] + (y.shape[1] + 3) / 2) * math.log(after.sum()) / 2
-    refitted = likelihood(y, x, before) + likelihood(y, x, after) - price
-    forwards = likelihood(x, nothing, before) + max(likelihood(y, x, both), refitted)
-    return forwards - likelihood(y, nothing, both) - likelihood(x, y, before)
+    refitted = _likelihood(y, x, before) + _likelihood(y, x, after) - price
+    forwards = _likelihood(x, nothing, before) + max(_likelihood(y, x, both), refitted)
+    return forwards - _likelihood(y, nothing, both) - _likelihood(x, y, before)
+
+
+def _likelihood(target: np.ndarray, given: np.ndarray, rows: np.ndarray) -> float:
+    inputs = np.column_stack([np.ones(rows.sum()), given[rows]])
+    left = target[rows] - inputs @ np.linalg.lstsq(inputs, target[rows])[0]
+    return float(-len(left) / 2 * np.linalg.slogdet(left.T @ left / len(left) + 1e-3 * np.eye(left.shape[1]))[1])

@@ -11,6 +11,7 @@ from causal_tasks.discovery.temporal.series_signals import SeriesReader
 from causal_tasks.discovery.temporal.summary import LaggedArrow
 from causal_tasks.graphs.orientation import Orientation
 
+_PROBABLY = 2 / 3
 SERIES_WEIGHTS = Path(__file__).with_name("combiner.npz")
 
 
@@ -28,13 +29,13 @@ def summary_probabilities(signals: Signals, witness: Witness, penalty: float) ->
 
 
 def summary_edges(chances: np.ndarray, two_way: np.ndarray, threshold: float) -> np.ndarray:
-    """A pair that is joined with probability `threshold` gets its likelier edge.
+    """The edges that reach `threshold`. A pair that is probably joined gets its likelier edge anyway.
 
-    The other must reach the threshold by itself, and mostly as feedback and not as doubt about the direction.
+    The less likely edge of a pair must owe its probability mostly to feedback, and not to doubt about the direction.
     """
-    is_likelier = (chances > chances.T) | np.triu(chances == chances.T)
-    is_joined = chances + chances.T - two_way >= threshold - 1e-5
-    is_second = (chances >= threshold - 1e-5) & (two_way >= chances / 2)
+    is_likelier, is_enough = (chances > chances.T) | np.triu(chances == chances.T), chances >= threshold - 1e-5
+    is_joined = is_enough | (chances + chances.T - two_way >= max(threshold, _PROBABLY) - 1e-5)
+    is_second = is_enough & (two_way >= chances / 2)
     return np.asarray((is_likelier & is_joined | is_second) & (chances > 0))
 
 

@@ -1,5 +1,6 @@
 """`discover`: one table, one graph, and no Ray."""
 
+import logging
 import re
 from argparse import Namespace
 from collections.abc import Mapping
@@ -36,11 +37,20 @@ _CONFOUNDERS_SHOWN = 10
 _EXPERIMENTS_SHOWN = 3
 
 
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(f"warning: {_with_options(record.getMessage())}")
+
+
 def discover(arguments: Namespace) -> int:
+    library, handler = logging.getLogger("causal_tasks"), _Warnings(logging.WARNING)
+    library.addHandler(handler)
     try:
         return _discover(arguments)
     except InputError as error:
         raise InputError(_with_options(str(error))) from None
+    finally:
+        library.removeHandler(handler)
 
 
 def _with_options(message: str) -> str:

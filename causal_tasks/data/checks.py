@@ -99,7 +99,7 @@ def _complete_rows(dataset: Dataset) -> Dataset:
     """The stand-ins in gaps would hide that a column is determined. All rows, if the complete ones cannot show it."""
     if dataset.design.gaps is None:
         return dataset
-    complete = dataset.take(~dataset.design.gaps.any(axis=1))
+    complete = dataset.take(np.flatnonzero(~dataset.design.gaps.any(axis=1)))
     return complete if complete.rows >= 10 * len(dataset.names) and np.ptp(complete.values, axis=0).all() else dataset
 
 

@@ -12,11 +12,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from causal_tasks import Dataset, Prior
 from causal_tasks.discovery.averaging.exact import AllGraphs
 from causal_tasks.discovery.averaging.features import members
+from causal_tasks.discovery.averaging.gibbs import edge_probabilities
 from causal_tasks.discovery.averaging.least_squares import shape_evidence
 from causal_tasks.discovery.averaging.order_chain import LikelyGraphs
 from causal_tasks.discovery.averaging.scores import FamilyScores
 from causal_tasks.discovery.averaging.witness import Witness, kinds_of_witness
-from causal_tasks.discovery.calibrated import edge_probabilities
 from tests.examples import frame_of, random_dag
 
 

@@ -27,7 +27,7 @@ def check_design(dataset: Dataset) -> None:
         if dataset.rows - (count := len(np.unique(design.groups))) < len(names) + 2:
             raise InputError(f"{count:,} groups in {dataset.rows:,} rows leave too little within them. Check `group`.")
         cells = pd.DataFrame(dataset.values if design.gaps is None else np.where(design.gaps, np.nan, dataset.values))
-        for at in np.flatnonzero(cells.groupby(design.groups).nunique().max() < 2):
+        for at in np.flatnonzero((cells.groupby(design.groups).nunique().max() < 2) & (cells.nunique() > 1)):
             raise ColumnError(names[at], "is constant within each `group`, so its effects cannot be told from theirs")
 
 

@@ -1,13 +1,14 @@
 """From a matrix of edge probabilities, with causes in rows, to a graph."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from causal_tasks.discovery.averaging.witness import Witness
-from causal_tasks.graphs.graph import Graph, Pair
+from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
 
 LEAST_LISTED = 1e-3
 _STATED = 0.5
@@ -15,6 +16,17 @@ _STATED = 0.5
 _LEAST_THRESHOLD = 1 / 3
 # There it is one direction that must reach the threshold, and not a pair.
 _LEAST_IN_A_SERIES = 0.2
+
+
+class Found(NamedTuple):
+    """What `calibrated` finds in a table or a series. `chances` has causes in rows."""
+
+    graph: Graph
+    chances: np.ndarray
+    threshold: float
+    metrics: dict[str, float]
+    notes: list[str]
+    lags: Sequence[LaggedEdge] = ()
 
 
 def stated_feedback(witness: Witness) -> np.ndarray:

@@ -14,7 +14,7 @@ from scipy.stats import norm
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.groups import centred_in_groups
 from causal_tasks.discovery.robust.evidence import Evidence
-from causal_tasks.discovery.robust.rows import normal_scores, numeric_columns, ranked_dataset
+from causal_tasks.discovery.robust.rows import discrete_columns, normal_scores, numeric_columns, ranked_dataset
 
 SIDE_EFFECTS = (
     "The experiments shift more than their targets explain, so edges are scored within each experiment. "
@@ -51,7 +51,7 @@ def within_batches(dataset: Dataset, batches: np.ndarray) -> Dataset:
     and so it counts as missing.
     """
     design, numeric = dataset.design, numeric_columns(dataset)
-    kept = tuple(set(range(len(dataset.names))).difference(numeric))
+    kept = discrete_columns(dataset)
     values = centred_in_groups(replace(dataset, design=replace(design, groups=batches)), kept)
     if design.intervened is not None:
         is_unmoved = np.abs(_shifts(ranked_dataset(dataset).values, design.intervened, batches)[0]) < _MOVED

@@ -53,6 +53,11 @@ def numeric_columns(dataset: Dataset) -> list[int]:
     return [at for at, (name, values) in columns if name not in dataset.levels and len(np.unique(values)) > 2]
 
 
+def discrete_columns(dataset: Dataset) -> tuple[int, ...]:
+    """The others."""
+    return tuple(sorted(set(range(len(dataset.names))).difference(numeric_columns(dataset))))
+
+
 def distances_from_normal(dataset: Dataset) -> np.ndarray:
     """For each column, the mean square between its standardised values and their normal scores."""
     present = (column[dataset.design.usable(dataset.rows, [at], [at])] for at, column in enumerate(dataset.values.T))

@@ -1,0 +1,34 @@
+"""`calibrated` on a time series."""
+
+import numpy as np
+
+from causal_tasks.discovery.averaging.decision import (
+    Found,
+    f1_threshold,
+    likeliest_graph,
+)
+from causal_tasks.discovery.averaging.witness import Witness
+from causal_tasks.discovery.calibrated_parameters import CalibratedParameters
+from causal_tasks.discovery.constraints import Constraints, check_required_edges
+from causal_tasks.discovery.method import Context
+from causal_tasks.discovery.temporal.decision import lag_notes, lags_of, summary_edges, summary_probabilities
+from causal_tasks.discovery.temporal.series_signals import series_reader
+from causal_tasks.discovery.temporal.summary import summarised
+from causal_tasks.priors.prior import Prior
+
+
+def in_series(prior: Prior | None, witness: Witness, parameters: CalibratedParameters, context: Context) -> Found:
+    """The summary graph and lags of the context's series, under the prior that `witness` gives."""
+    names = context.dataset.names
+    reader = series_reader(
+        parameters, Constraints(prior, names), context, parameters.score == "auto", parameters.penalty, parameters.steps
+    )
+    chances, two_way = summary_probabilities(reader.read(witness), witness, parameters.penalty)
+    threshold = parameters.edge_threshold or f1_threshold(chances, is_series=True)
+    edges = summary_edges(chances, two_way, threshold)
+    if not parameters.feedback:
+        check_required_edges(prior or Prior(()))
+        kept = set(likeliest_graph(names, chances * edges, witness, 0).arrows)
+        edges = np.array([[(a, b) in kept for b in names] for a in names])
+    graph, lags = summarised(names, lags_of(reader, edges, chances))
+    return Found(graph, chances, threshold, {"max_lag": reader.series.max_lag}, lag_notes(reader, edges), lags)

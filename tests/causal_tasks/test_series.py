@@ -136,6 +136,11 @@ def test_missing_values_in_a_series(method, missing):
         (series(40), {"time": "tim"}, "`time` names 'tim'"),
         (series(40), {"time": "rows", "max_lag": 35}, "Only 5 rows have the 35 before them"),
         (series(40), {"time": "rows", "method": "ges"}, "takes rows as independent"),
+        (
+            series(40).pipe(lambda f: f.assign(d=np.roll(f.a, 1))),
+            {"time": "rows", "method": "pcmci_plus"},
+            "cannot tell",
+        ),
         (series(40), {"method": "granger"}, "is for time series"),
         (series(40).assign(day=pd.date_range("2020", periods=40)), {}, "name it in `time`"),
     ],

@@ -9,7 +9,7 @@ from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Deterministic
 from causal_tasks.discovery.method import Context, Method, Result
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, quoted
 from causal_tasks.priors.prior import Prior
 
 
@@ -26,9 +26,11 @@ class GiesParameters(Deterministic):
 def gies(dataset: Dataset, prior: Prior | None, parameters: GiesParameters, context: Context) -> Result:
     """GIES (Hauser and Bühlmann, 2012): GES for rows of which some are experiments."""
     knowledge = knowledge_of(Constraints(prior, dataset.names))
-    found = andrey.gies(
-        standardised(dataset.values), dataset.design.intervened, lambda_value=parameters.penalty, knowledge=knowledge
-    )
+    values, is_set = standardised(dataset.values), dataset.design.intervened
+    try:
+        found = andrey.gies(values, is_set, lambda_value=parameters.penalty, knowledge=knowledge)
+    except ValueError as error:
+        raise InputError(f"GIES cannot score these rows: {error}. Its columns are {quoted(dataset.names)}.") from None
     return Result(graph_of(dataset.names, found.structure))
 
 

@@ -10,7 +10,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.temporal.baselines import OnlyOnSeries
 from causal_tasks.discovery.temporal.summary import summarised
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, quoted
 
 
 class PcmciPlusParameters(OnlyOnSeries):
@@ -24,8 +24,18 @@ def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, c
         raise InputError(
             f"Only {rows} rows have the {2 * series.max_lag} before them that it needs. Lower `max_lag`, or use 'pc'."
         )
-    windows = np.ascontiguousarray(series.windows(2 * series.max_lag).values)
-    test = DesignTest(INDEP_TESTS["student_t"](windows), windows)
+    windows = series.windows(2 * series.max_lag)
+    values = np.ascontiguousarray(windows.values)
+    for at in np.flatnonzero(np.ptp(values, axis=0) == 0):
+        raise InputError(
+            f"{windows.names[at]!r} is constant over the rows that PCMCI+ can use. Leave it out, or use 'pc'."
+        )
+    partial_correlations = INDEP_TESTS["student_t"](values)
+    for copies in partial_correlations.copies():
+        raise InputError(
+            f"PCMCI+ cannot tell {quoted(windows.names[at] for at in copies)} apart. Leave one out, or use 'pc'."
+        )
+    test = DesignTest(partial_correlations, values)
     found = run_phases(test, size, series.max_lag, parameters.alpha, "majority", range(size))
     points = (found.marks == TAIL) & (found.marks.T == ARROW)
     arrows = [(a, b, lag) for lag, a, b in np.argwhere(found.adjacency).tolist() if lag or points[a, b]]

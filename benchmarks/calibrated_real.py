@@ -10,7 +10,15 @@ import pandas as pd
 from benchmarks.calibrated_tables import METHODS, parser_for, print_table, probability_scores, results_of
 
 # The tables that were looked at while the method was designed. No weight was fitted to any real table.
-DEVELOPMENT = ("arctic_sea_ice", "danube_floods", "it_message_queue", "sachs", "sachs_interventions")
+DEVELOPMENT = (
+    "arctic_sea_ice",
+    "dairy_prices",
+    "danube_floods",
+    "it_message_queue",
+    "it_web_server",
+    "sachs",
+    "sachs_interventions",
+)
 
 
 def main() -> None:

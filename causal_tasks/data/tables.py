@@ -11,18 +11,25 @@ from causal_tasks.data.images import with_images
 from causal_tasks.data.table_files import read_frame
 from causal_tasks.errors import InputError
 from causal_tasks.files.numbers import DecimalMark
-from causal_tasks.parameters import Text, Texts
+from causal_tasks.parameters import Parameters, Text, Texts
 
 
-class TableOptions(DesignColumns):
+class TableOptions(Parameters):
+    time: Text | None = None
+    group: Text | None = None
+    intervened: Text | None = None
     exclude: Texts = ()
     missing: Literal["error", "drop", "impute", "testwise"] = "error"
     decimal: DecimalMark | None = None
     sheet: Text | None = None
 
+    def described_by(self) -> DesignColumns:
+        """The columns that describe the rows."""
+        return DesignColumns(self.time, self.group, self.intervened)
+
     def not_variables(self) -> tuple[str, ...]:
         """The columns that a prior, a graph or a description may name, and that the data then lack."""
-        return (*self.exclude, *(name for name in self.named().values() if name != IN_ORDER))
+        return (*self.exclude, *(name for name in self.described_by().named().values() if name != IN_ORDER))
 
 
 def read_table(
@@ -36,7 +43,7 @@ def read_table(
     frame = read_frame(path, as_text, options.decimal, options.sheet)
     try:
         frame = with_images(frame, images or {})
-        return dataset_from_frame(frame, options.exclude, options.missing, types, described_by=options)
+        return dataset_from_frame(frame, options.exclude, options.missing, types, described_by=options.described_by())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -90,7 +90,9 @@ def discover(
     options = validate(TableOptions, keys, "the table's options")
     known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
     declared, left_out = validate(Variables, known, "the table"), options.not_variables()
-    dataset = dataset_from_frame(frame, options.exclude, options.missing, declared.types, described_by=options)
+    dataset = dataset_from_frame(
+        frame, options.exclude, options.missing, declared.types, described_by=options.described_by()
+    )
     sources, ordered = sources_over(prior, dataset.variables, left_out), declared.tiers
     return discover_in(dataset, method, sources, seed, parameters, prior_of_tiers(ordered, dataset.variables, left_out))
 

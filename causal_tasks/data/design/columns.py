@@ -1,6 +1,7 @@
 """Reading the columns that `time`, `group` and `intervened` name."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,22 +10,21 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.data.design.times import steps_of, times_of
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, folded, tidy
-from causal_tasks.parameters import Parameters, Text
 
 IN_ORDER = "rows"
 _NOTHING_SET = ("", "none", "-", "obs", "observational", "control", "baseline")
 
 
-class DesignColumns(Parameters):
+class DesignColumns(NamedTuple):
     """The columns that describe rows, and are no variables. `time: rows` stands for the table's own order."""
 
-    time: Text | None = None
-    group: Text | None = None
-    intervened: Text | None = None
+    time: str | None = None
+    group: str | None = None
+    intervened: str | None = None
 
     def named(self) -> dict[str, str]:
         """By key, those that are given."""
-        return {key: name for key in DesignColumns.model_fields if (name := getattr(self, key)) is not None}
+        return {key: name for key, name in self._asdict().items() if name is not None}
 
     def found_in(self, names: Collection[str]) -> dict[str, str]:
         """The same in the table's spelling, without `time: rows`."""

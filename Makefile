@@ -34,10 +34,10 @@ setup: .venv/installed
 	@touch $@
 
 benchmarks: setup
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite dowhy
 	for name in fisher_z_speed shared_work kci_speed kci_memory anm_speed rcot_scale neural_parity llm_pool \
 			calibrated_accuracy calibrated_robustness calibrated_scale tuning_cost tuning_objectives \
-			series_accuracy designs \
+			series_accuracy designs answers \
 			dscm_speed dscm_images effect_coverage cma_speed cma_accuracy threshold_sweep core_scaling many_trials busy_workers; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 

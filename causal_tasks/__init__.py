@@ -4,6 +4,13 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Check": "effects.checking",
+    "Effect": "effects.estimation",
+    "check": "effects.checking",
+    "effect": "effects.estimation",
+    "read_graph": "graphs.given",
+    "read_table": "data.given",
+    "simulate": "data.simulating",
     "Dataset": "data.dataset",
     "Graph": "graphs.graph",
     "InputError": "errors",

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from causal_tasks.graphs.drawing.svg import graph_svg
 from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.files import disagreements_csv, prior_csv
 from causal_tasks.records import Labels, Step, TrialRecord
-from dashboards.graph_picture import graph_svg
 from dashboards.summary import Summary, short_name
 from dashboards.transcript_text import transcript_text
 

@@ -1,5 +1,6 @@
 """Parameters that several methods share."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -7,6 +8,7 @@ from pydantic import Field, field_validator
 
 from causal_tasks.data.checks import check_is_continuous, check_is_discrete
 from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.design.rows import Design
 from causal_tasks.data.design.series import Series, usable_lag
 from causal_tasks.discovery.method import Context, Handled, MethodParameters, Resampling
 from causal_tasks.errors import InputError
@@ -108,9 +110,16 @@ class Lagged(ScaleSensitive):
     def resampling(self) -> Resampling:
         return "blocks" if self.lags else "rows"
 
+    def lagged(self, dataset: Dataset) -> Dataset:
+        """The windows in the data's units. Without `time` the rows are taken as they stand."""
+        if not self.lags:
+            return dataset
+        design = dataset.design if dataset.design.steps is not None else Design(np.arange(dataset.rows))
+        return Series(replace(dataset, design=design), 1, detrend=False).windows(self.lags)
+
     def windows(self, dataset: Dataset) -> np.ndarray:
         """Each row followed by the `lags` rows before it, the nearest first."""
         if dataset.design.steps is not None:
-            return self.values(Series(dataset, self.lags, detrend=False).windows())
+            return self.values(self.lagged(dataset))
         values = self.values(dataset)
         return np.hstack([values[self.lags - lag : len(values) - lag] for lag in range(self.lags + 1)])

@@ -1,5 +1,6 @@
 """The shape of a discovery method: its parameters, what it may ask of its context, and its result."""
 
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -11,7 +12,7 @@ from causal_tasks.data.checks import check_is_continuous
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.result_checks import checked_files, checked_metrics
 from causal_tasks.discovery.services import Iteration, Services
-from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
+from causal_tasks.graphs.graph import MOST_DRAWN, Graph, LaggedEdge, Pair
 from causal_tasks.independence.base import IndependenceTest
 from causal_tasks.independence.usable_rows import independence_test
 from causal_tasks.parameters import Parameters
@@ -19,6 +20,10 @@ from causal_tasks.priors.prior import Disagreement, Prior
 from causal_tasks.randomness import stream
 
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
     from causal_tasks.dscm.model import Model
 
 T = TypeVar("T")
@@ -106,6 +111,7 @@ class Result:
         notes: Sentences for the user, on what the method saw in the data and did about it.
         lags: Of a time series, each edge as (source, target, lag), a variable's own past included. An edge within
             one step whose direction is unknown is listed both ways.
+        coefficients: Of a linear method, in the data's units: by (cause, effect), or in a series by lagged edge.
 
     Example:
         >>> causal_tasks.discover(frame, "calibrated", prior=[("x", "y")]).probabilities["x", "y"] > 0.5
@@ -123,6 +129,38 @@ class Result:
     transcript: Sequence[Mapping[str, Any]] = field(default=(), repr=False)
     notes: Sequence[str] = ()
     lags: Sequence[LaggedEdge] = ()
+    coefficients: Mapping[Any, float] | None = None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Its edges as `source`, `target` and `mark`, with `probability`, `coefficient` and `lags` if it has those."""
+        from causal_tasks.graphs.drawing.svg import chance_of
+
+        frame, edges = self.graph.to_frame(), self.graph.edges
+        if self.probabilities is not None:
+            frame["probability"] = [chance_of(edge, self.probabilities) for edge in edges]
+        if self.coefficients and not self.lags:
+            frame["coefficient"] = [self.coefficients.get(edge[:2]) for edge in edges]
+        if self.lags:
+            frame["lags"] = [tuple(each.lag for each in self.lags if each[:2] == edge[:2]) for edge in edges]
+        return frame
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """As `Graph.plot`, with probabilities as line widths."""
+        from causal_tasks.graphs.drawing.figure import graph_figure
+
+        return graph_figure(self.graph, self.probabilities, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As `Graph.save`. A picture and a CSV file have the probabilities."""
+        from causal_tasks.graphs.drawing.figure import save_graph
+        from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
+
+        save_graph(self.graph, self.probabilities, path, edge_list_csv(self.graph, self.probabilities, self.lags))
+
+    def _repr_svg_(self) -> str | None:
+        from causal_tasks.graphs.drawing.svg import own_svg
+
+        return own_svg(self.graph, self.probabilities) if len(self.graph.nodes) <= MOST_DRAWN else None
 
     def next_experiments(self, among: Collection[str] | None = None) -> list[tuple[str, float]]:
         """The variables most worth setting next, each with the number of uncertain edges that it should settle.

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints, reachable
 from causal_tasks.discovery.families import Deterministic, ScaleSensitive
 from causal_tasks.discovery.method import Context, Method, Result
@@ -33,7 +34,7 @@ def direct_lingam(
         return _fit(lingam.DirectLiNGAM(), dataset, parameters)
     values = parameters.values(dataset)
     edges = selected_causes(values, in_lingam_order(values, constraints)) | constraints.required
-    return Result(Graph(dataset.names, constraints.pairs(edges)))
+    return with_coefficients(Result(Graph(dataset.names, constraints.pairs(edges))), dataset)
 
 
 def in_lingam_order(values: np.ndarray, constraints: Constraints) -> np.ndarray:
@@ -62,7 +63,7 @@ def _fit(model: Any, dataset: Dataset, parameters: ScaleSensitive) -> Result:
         model.fit(parameters.values(dataset))
     # Its rows are effects.
     arrows = [(dataset.names[cause], dataset.names[effect]) for effect, cause in np.argwhere(model.adjacency_matrix_)]
-    return Result(Graph(dataset.names, arrows))
+    return with_coefficients(Result(Graph(dataset.names, arrows)), dataset)
 
 
 ICA_LINGAM = Method(ica_lingam, ScaleSensitive)

@@ -9,6 +9,7 @@ from scipy.linalg import expm
 from scipy.optimize import Bounds, minimize
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Lagged
 from causal_tasks.discovery.method import Context, Method, Result
@@ -42,7 +43,8 @@ class NotearsParameters(Lagged):
 def notears(dataset: Dataset, prior: Prior | None, parameters: NotearsParameters, context: Context) -> Result:
     """Penalised least squares under a smooth acyclicity constraint."""
     weights = notears_weights(dataset, parameters, context, prior)
-    return thresholded(Constraints(prior, dataset.names), weights, parameters.threshold)
+    result = thresholded(Constraints(prior, dataset.names), weights, parameters.threshold)
+    return with_coefficients(result, parameters.lagged(dataset)) if parameters.model == "linear" else result
 
 
 def notears_weights(

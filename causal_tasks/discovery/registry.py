@@ -1,14 +1,10 @@
 """Methods by name, or by import path."""
 
-import hashlib
-import importlib
-import sys
 from collections.abc import Iterable
-from pathlib import Path
 
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.own_modules import own_modules
 from causal_tasks.errors import InputError, suggestion
+from causal_tasks.plug_ins import imported, source_hash
 
 BUILTIN_METHODS = {
     "pc": "causal_tasks.discovery.pc:PC",
@@ -37,20 +33,24 @@ BUILTIN_METHODS = {
 }
 
 
-def find_method(name: str, folder: str | None = None) -> Method:
+def find_method(name: str | Method, folder: str | None = None) -> Method:
     """A built-in method, or the `Method` at `package.module:name`, which may also lie in `folder`."""
+    if isinstance(name, Method):
+        return name
+    if not isinstance(name, str):
+        raise InputError(f"A method is a name or a `causal_tasks.Method`, got {type(name).__name__}.")
     module_name, colon, attribute = BUILTIN_METHODS.get(name, name).partition(":")
     if not colon:
         raise InputError(f"Unknown method {name!r}. {suggestion(name, BUILTIN_METHODS)}")
-    if name not in BUILTIN_METHODS and folder is not None and folder not in sys.path:
-        sys.path.append(folder)
-    try:
-        method = getattr(importlib.import_module(module_name), attribute)
-    except Exception as error:
-        raise InputError(f"Cannot import the method {name!r}: {type(error).__name__}: {error}") from None
+    method = imported(f"{module_name}:{attribute}", "method", None if name in BUILTIN_METHODS else folder)
     if not isinstance(method, Method):
         raise InputError(f"{name!r} is a {type(method).__name__}. Wrap it: `causal_tasks.Method(run=...)`.")
     return method
+
+
+def method_name(method: str | Method) -> str:
+    """For messages."""
+    return method if isinstance(method, str) else getattr(method.run, "__name__", "your own")
 
 
 def load_methods(names: Iterable[str], folder: str) -> None:
@@ -62,14 +62,5 @@ def load_methods(names: Iterable[str], folder: str) -> None:
 
 def method_version(name: str) -> str:
     """What names this method's behaviour in a trial's key. A user's own changes with its source, and its imports'."""
-    version, module = str(find_method(name).version), name.partition(":")[0]
-    if name in BUILTIN_METHODS:
-        return version
-    sources = own_modules(module)
-    # A notebook's `__main__` has no file, and a script's cannot be found by name.
-    own = sources.pop(module, None) or getattr(sys.modules[module], "__file__", None)
-    digest = hashlib.sha256(Path(own).read_bytes() if own else b"")
-    for imported, path in sorted(sources.items()):
-        if source := path.read_bytes():
-            digest.update(f"\0{imported}\0".encode() + source)
-    return f"{version}-{digest.hexdigest()}" if own else version
+    version = str(find_method(name).version)
+    return version if name in BUILTIN_METHODS or not (digest := source_hash(name)) else f"{version}-{digest}"

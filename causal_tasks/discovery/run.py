@@ -12,14 +12,13 @@ from threadpoolctl import ThreadpoolController
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.data.design.groups import within_groups
-from causal_tasks.data.frames import dataset_from_frame
-from causal_tasks.data.tables import TableOptions
+from causal_tasks.data.given import given_table
 from causal_tasks.data.variables import Variables
 from causal_tasks.discovery.bootstrap import bootstrap
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import OnSeries
 from causal_tasks.discovery.method import Context, Method, MethodParameters, Result
-from causal_tasks.discovery.registry import find_method
+from causal_tasks.discovery.registry import find_method, method_name
 from causal_tasks.discovery.result_checks import checked_files, checked_result
 from causal_tasks.discovery.suitability import (
     check_data_use,
@@ -29,7 +28,6 @@ from causal_tasks.discovery.suitability import (
     check_truth_use,
 )
 from causal_tasks.discovery.temporal.summary import LAGS_FILE, lags_csv
-from causal_tasks.errors import InputError
 from causal_tasks.names import canonical_order
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
@@ -42,7 +40,7 @@ _logger = logging.getLogger(__name__)
 
 def discover(
     frame: pd.DataFrame,
-    method: str = "pc",
+    method: str | Method = "pc",
     prior: PriorLike | None = None,
     seed: int = 0,
     *,
@@ -59,10 +57,10 @@ def discover(
 
     Args:
         frame: One row for each observation.
-        method: A built-in method's name, or `module:name` for your own.
+        method: A built-in method's name, a `Method`, or `module:name` for your own.
         prior: A `Prior`, the path of a prior file, rows of `(cause, effect[, probability[, constraint]])`, or a
-            mapping of `(cause, effect)` to probability. A list of several is combined. A method that takes no prior
-            takes one that has only required and forbidden edges.
+            mapping of `(cause, effect)` to probability; or any form of a graph. A list of several is combined.
+            A method that takes no prior takes one that has only required and forbidden edges.
         seed: For all that is random.
         exclude: Columns to leave out.
         missing: `error`, `drop`, `impute` or `testwise`.
@@ -84,33 +82,36 @@ def discover(
         >>> causal_tasks.discover(frame, "pc_prior", prior=[("x", "y")]).graph.arrows
         [('x', 'y'), ('y', 'z')]
     """
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
-    keys = {"exclude": exclude, "missing": missing, "time": time, "group": group, "intervened": intervened}
-    options = validate(TableOptions, keys, "the table's options")
-    known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
-    declared, left_out = validate(Variables, known, "the table"), options.not_variables()
-    dataset = dataset_from_frame(
-        frame, options.exclude, options.missing, declared.types, described_by=options.described_by()
+    table = given_table(
+        frame, exclude=exclude, missing=missing, time=time, group=group, intervened=intervened, types=types, tiers=tiers
     )
-    sources, ordered = sources_over(prior, dataset.variables, left_out), declared.tiers
-    return discover_in(dataset, method, sources, seed, parameters, prior_of_tiers(ordered, dataset.variables, left_out))
+    dataset = table.dataset()
+    sources = sources_over(prior, dataset.variables, table.left_out)
+    return discover_in(
+        dataset,
+        method,
+        sources,
+        seed,
+        parameters,
+        prior_of_tiers(table.variables.tiers, dataset.variables, table.left_out),
+    )
 
 
 def discover_in(
     dataset: Dataset,
-    name: str,
+    chosen: str | Method,
     prior: Prior | Mapping[str, Prior] | None,
     seed: int,
     parameters: Mapping[str, Any],
     tiers: Prior | None = None,
 ) -> Result:
     """`prior` may be several, by what to call them. `tiers` alone do not keep a method from asking for its own."""
-    method, context = find_method(name), Context(in_canonical_order(dataset), check_seed(seed))
+    name = method_name(chosen)
+    method, context = find_method(chosen), Context(in_canonical_order(dataset), check_seed(seed))
     sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
     known = combined({**sources, TIERS: tiers})
     if not method.waits:
-        settings = checked_settings(dataset, name, known, parameters)
+        settings = checked_settings(dataset, chosen, known, parameters)
         warn_of_time(dataset, settings)
         return run_method(method, known, settings, context)
     from causal_tasks.discovery.consulting import Consulting, with_asked
@@ -118,7 +119,7 @@ def discover_in(
 
     keywords = {key: value for key, value in parameters.items() if key in Consulting.model_fields}
     own = {key: value for key, value in parameters.items() if key not in keywords}
-    settings = checked_settings(dataset, name, known, own)
+    settings = checked_settings(dataset, chosen, known, own)
     warn_of_time(dataset, settings)
     consulting = validate(Consulting, keywords, f"method {name!r}")
     described = Variables(domain=consulting.domain, descriptions=consulting.descriptions or {})
@@ -135,10 +136,10 @@ def discover_in(
 
 
 def checked_settings(
-    dataset: Dataset, name: str, prior: Prior | None, parameters: Mapping[str, Any], will_ask: bool = False
+    dataset: Dataset, chosen: str | Method, prior: Prior | None, parameters: Mapping[str, Any], will_ask: bool = False
 ) -> MethodParameters:
     """`will_ask` says that an LLM's prior is yet to join `prior`."""
-    method = find_method(name)
+    method, name = find_method(chosen), method_name(chosen)
     settings = validate(method.parameters, parameters, f"method {name!r}")
     check_has_prior(name, method, will_ask or prior is not None)
     if will_ask:

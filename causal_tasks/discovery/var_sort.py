@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.linear_model import LassoLarsIC
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Deterministic
 from causal_tasks.discovery.method import Context, Method, Result
@@ -29,7 +30,7 @@ def var_sort(dataset: Dataset, prior: Prior | None, parameters: Deterministic, c
         with quietly():
             kept = np.flatnonzero(LassoLarsIC(criterion="bic").fit(earlier * importance, target).coef_)
         arrows += [(dataset.names[causes[parent]], dataset.names[order[position]]) for parent in kept]
-    return Result(Graph(dataset.names, arrows))
+    return with_coefficients(Result(Graph(dataset.names, arrows)), dataset)
 
 
 VAR_SORT = Method(var_sort, Deterministic, handles=("constraints",))

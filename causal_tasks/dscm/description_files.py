@@ -31,6 +31,12 @@ def description_of(
     """The description, and whether it lists all its nodes. A bare list of edges cannot name the isolated ones."""
     if isinstance(structure, str | os.PathLike):
         return _read(structure, undirected, folder)
+    is_of_pairs = isinstance(structure, Mapping) and structure and all(isinstance(key, tuple) for key in structure)
+    if is_of_pairs or hasattr(structure, "graph") or hasattr(structure, "columns"):
+        # A result, a networkx graph or a DataFrame. Their readers need more than fitting does.
+        from causal_tasks.graphs.given import reference_of
+
+        return Description.of_graph((reference := reference_of(structure)).graph, undirected), reference.lists_nodes
     if isinstance(structure, Mapping):
         return _parse(structure), True
     if isinstance(structure, Graph):

@@ -9,7 +9,9 @@ import numpy as np
 
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.graphs.equivalence import cpdag, is_cpdag, is_pdag
+from causal_tasks.graphs.given import GraphLike, reference_of
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph, Pair
+from causal_tasks.graphs.reference import on_common_nodes
 
 PARTIAL = "the truth is partial"
 
@@ -47,11 +49,11 @@ class Scores:
         return shared
 
 
-def score(predicted: Graph, truth: Graph) -> Scores:
+def score(predicted: GraphLike, truth: GraphLike) -> Scores:
     """Every metric that these two graphs define.
 
     Args:
-        predicted: The graph to judge.
+        predicted: The graph to judge, in any form that `read_graph` takes.
         truth: It may be partial or cyclic.
 
     Returns:
@@ -65,6 +67,8 @@ def score(predicted: Graph, truth: Graph) -> Scores:
         >>> causal_tasks.score(causal_tasks.Graph("xyz", [("x", "y")]), truth).values["recall"]
         0.5
     """
+    if not isinstance(predicted, Graph) or not isinstance(truth, Graph):
+        predicted, truth = on_common_nodes(reference_of(predicted), reference_of(truth))
     if predicted.nodes != truth.nodes:
         differing = sorted(set(predicted.nodes).symmetric_difference(truth.nodes))
         raise InputError(f"Both graphs must have the same nodes, but only one has {quoted(differing)}.")
@@ -83,6 +87,8 @@ def score(predicted: Graph, truth: Graph) -> Scores:
         scores.leave_out((*_SKELETON, *_DISTANCES, *_CPDAG, "sid", *_ADJUSTMENT), PARTIAL)
         return scores
     _add_distances(scores, predicted, truth)
+    if any(edge.mark in (BIDIRECTED, PARTLY_DIRECTED, OPEN) for edge in truth.edges):
+        scores.add_overlap("endpoint_", _endpoints(predicted), _endpoints(truth))
     unfit = [role for role, graph in (("the truth", truth), ("the prediction", predicted)) if not is_pdag(graph)]
     if unfit:
         scores.leave_out((*_CPDAG, "sid", *_ADJUSTMENT), f"{unfit[0]} has a cycle, or marks other than --> and ---")
@@ -109,6 +115,12 @@ def scorable_weights(predicted: Graph, truth: Graph) -> dict[Pair, float]:
         return weights
     known = {*arrow_weights(truth), *truth.forbidden}
     return {pair: weight for pair, weight in weights.items() if pair in known}
+
+
+def _endpoints(graph: Graph) -> dict[tuple[str, str, str], float]:
+    """The mark at the second node of each edge, both ways. An undirected edge leaves its ends open, as circles do."""
+    ends = ((a, b, (OPEN if mark == UNDIRECTED else mark).replace("<", ">")) for a, b, mark in graph.edges)
+    return {end: 1 for a, b, mark in ends for end in ((b, a, mark[0]), (a, b, mark[2]))}
 
 
 def _pair_states(graph: Graph) -> dict[Pair, tuple[float, float]]:

@@ -61,7 +61,10 @@ def with_scores(outcome: Outcome, prediction: Prediction, truth: Graph | None) -
         found.values |= scores.values
         found.undefined |= scores.undefined
         reliability = getattr(scores, "reliability", reliability)
+    asked_for = [name for name in outcome.scored if name not in METRICS]
     taken = {*found.values, *found.undefined}
     metrics = found.values | {name: value for name, value in outcome.metrics.items() if name not in taken}
     undefined = found.undefined | {name: why for name, why in outcome.undefined.items() if name not in taken}
-    return replace(outcome, metrics=metrics, undefined=undefined, reliability=reliability, scored=tuple(METRICS))
+    return replace(
+        outcome, metrics=metrics, undefined=undefined, reliability=reliability, scored=(*METRICS, *asked_for)
+    )

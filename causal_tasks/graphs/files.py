@@ -9,7 +9,7 @@ from typing import Any
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.files.cells import read_cells
 from causal_tasks.files.text import read_text
-from causal_tasks.graphs.formats import spreadsheet, tetrad
+from causal_tasks.graphs.formats import dagitty, spreadsheet, tetrad
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import name_of_file
 
@@ -21,6 +21,9 @@ _PARSERS = {
     ".dot": "dot.parse",
     ".gv": "dot.parse",
     ".bif": "bif.parse",
+    ".gml": "gml.parse",
+    ".dagitty": "dagitty.parse",
+    ".dag": "dagitty.parse",
 }
 _WRITERS = {
     "csv": "spreadsheet.write_edge_list",
@@ -30,9 +33,13 @@ _WRITERS = {
     "dot": "dot.write",
     "tetrad": "tetrad.write",
     "bif": "bif.write",
+    "gml": "gml.write",
+    "dagitty": "dagitty.write",
 }
-_CELL_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
-GRAPH_SUFFIXES = (*_PARSERS, *_CELL_SUFFIXES)
+FORMATS_BY_SUFFIX = {f".{form}": form for form in _WRITERS if form not in ("matrix", "tetrad")}
+FORMATS_BY_SUFFIX |= {".gv": "dot", ".dag": "dagitty", ".txt": "tetrad"}
+CELL_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+GRAPH_SUFFIXES = (*_PARSERS, *CELL_SUFFIXES)
 
 
 def read_graph(path: Path) -> ReferenceGraph:
@@ -55,10 +62,12 @@ def _parse(path: Path) -> ReferenceGraph:
     if suffix in _PARSERS:
         parsed: ReferenceGraph = _function(_PARSERS[suffix])(read_text(path))
         return parsed
-    if suffix not in ("", *_CELL_SUFFIXES):
+    if suffix not in ("", *CELL_SUFFIXES):
         raise InputError(f"a graph file must end in one of {quoted(GRAPH_SUFFIXES)}.")
     if suffix == ".txt" and tetrad.HEADING.search(text := read_text(path)):
         return tetrad.parse(text)
+    if suffix == ".txt" and dagitty.HEADING.match(text):
+        return dagitty.parse(text)
     return spreadsheet.parse(read_cells(path))
 
 

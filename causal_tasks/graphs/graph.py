@@ -1,14 +1,22 @@
 """The one graph type."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from causal_tasks.errors import InputError, quoted, suggestion
 from causal_tasks.names import tidy
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# A larger graph is not drawn unasked.
+MOST_DRAWN = 150
 DIRECTED = "-->"
 UNDIRECTED = "---"
 BIDIRECTED = "<->"
@@ -130,6 +138,30 @@ class Graph:
             return list(TopologicalSorter(self.parents()).static_order())
         except CycleError as error:
             raise InputError(f"The graph has the cycle {' --> '.join(error.args[1])}.") from None
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Its edges, as `source`, `target` and `mark`."""
+        import pandas as pd
+
+        return pd.DataFrame(self.edges, columns=list(Edge._fields))
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw it on those matplotlib axes, or on a new figure, and return the figure."""
+        from causal_tasks.graphs.drawing.figure import graph_figure
+
+        return graph_figure(self, None, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as a picture (`.svg`, `.png`, `.pdf`) or in the graph format of that suffix."""
+        from causal_tasks.graphs.drawing.figure import save_graph
+        from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
+
+        save_graph(self, None, path, edge_list_csv(self))
+
+    def _repr_svg_(self) -> str | None:
+        from causal_tasks.graphs.drawing.svg import own_svg
+
+        return own_svg(self) if 0 < len(self.nodes) <= MOST_DRAWN else None
 
     def to_networkx(self) -> Any:
         """A `DiGraph` whose edges have a `mark`. An edge without a direction appears both ways."""

@@ -23,7 +23,10 @@ def read_prior(path: Path, origin: str = "file") -> Prior:
             return Prior(tuple(parse_knowledge(text)), origin)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
-    cells = read_cells(path)
+    return prior_in_cells(read_cells(path), origin)
+
+
+def prior_in_cells(cells: Cells, origin: str = "file") -> Prior:
     rows = edge_rows(cells, ["probability", "constraint", "mark"])
     has_probabilities = any(row["probability"] for _, row in rows)
     if not has_probabilities:
@@ -37,7 +40,7 @@ def read_prior(path: Path, origin: str = "file") -> Prior:
     try:
         return Prior(tuple(beliefs), origin)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise InputError(f"{cells.path}: {error}") from None
 
 
 def _check_no_other_weights(cells: Cells, nodes: Collection[str]) -> None:

@@ -13,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
+from causal_tasks.graphs.drawing.layout import FONT_SIZE
+from causal_tasks.graphs.drawing.svg import STYLES, drawn_edges, judge_edges, layout_of
 from causal_tasks.graphs.graph import SYMMETRIC_MARKS, Edge, Graph, Pair
-from dashboards.graph_picture import STYLES, drawn_edges, judge_edges, layout_of
-from dashboards.layout import FONT_SIZE
 from dashboards.report.blocks import Figure, printable
 from dashboards.report.drawing import Plot, colour_bar, panels_across, saved
 

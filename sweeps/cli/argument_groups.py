@@ -56,6 +56,23 @@ def add_design(added: ArgumentParser) -> None:
     added.add_argument("--intervened", metavar="COLUMN", help="it names the variable set in each row; several as a+b")
 
 
+def add_answer_arguments(check: ArgumentParser, effect: ArgumentParser) -> None:
+    for added in (check, effect):
+        add_table_file(added)
+        added.add_argument("--graph", required=added is check, help=GRAPH)
+        added.add_argument("--variables", metavar="FILE", type=Path, help="YAML with types, and tiers for a method")
+        added.add_argument("--exclude", action="append", default=[], metavar="COLUMN", help="a column to leave out")
+        gaps = ["error", "drop", "impute", "testwise"]
+        added.add_argument("--missing", choices=gaps, default="error", help="default: error")
+        add_design(added)
+        added.add_argument("--format", choices=["text", "json"], default="text", help="default: text")
+    effect.add_argument("--of", required=True, metavar="X", help="the cause")
+    effect.add_argument("--on", required=True, metavar="Y", help="the outcome")
+    effect.add_argument("--method", metavar="M", help="discover the graph, and widen the interval for that")
+    effect.add_argument("--prior", action="append", default=[], metavar="FILE", type=Path, help="for the method")
+    effect.add_argument("--estimator", choices=["linear", "doubly_robust"], default="linear", help="default: linear")
+
+
 def add_model_arguments(fit: ArgumentParser, counterfactual: ArgumentParser) -> None:
     add_table(fit, ["error", "drop", "impute"])
     fit.add_argument("--graph", required=True, help=f"a model's description, {GRAPH}")

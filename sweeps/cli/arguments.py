@@ -7,7 +7,7 @@ from typing import NoReturn
 from sweeps.cli import argument_groups as groups
 from sweeps.cli.argument_groups import GRAPH, TRIAL
 
-_GRAPH_FORMATS = ("csv", "matrix", "json", "graphml", "dot", "tetrad", "bif")
+_GRAPH_FORMATS = ("csv", "matrix", "json", "graphml", "dot", "tetrad", "bif", "gml", "dagitty")
 
 
 class _Parser(ArgumentParser):
@@ -108,8 +108,16 @@ def build_parser() -> ArgumentParser:
     groups.add_llm(discover, "ask it for the prior, or give it to cma")
     discover.add_argument("--ask", action="append", default=[], metavar="K=V", help="how, such as strategy=pairwise")
     discover.add_argument("--suggest", action="store_true", help="say which variable to set in the next experiment")
-    discover.add_argument("--out", metavar="DIR", type=Path, help="also write its files, such as cma's model")
+    discover.add_argument(
+        "--out", metavar="DIR", type=Path, help="also write its picture and its files, such as cma's model"
+    )
     discover.add_argument("--format", choices=_GRAPH_FORMATS, default="csv", help="default: csv, an edge list")
+
+    check = command("check", "answers", "test whether a graph fits a table", workspace=False)
+    effect = command("effect", "answers", "the effect of one column on another, with an interval", workspace=False)
+    groups.add_answer_arguments(check, effect)
+    settings(check, "alpha=0.01")
+    settings(effect, "the method's test=kci, or level=0.9")
 
     fit = command("fit", "models", "fit a deep SCM to a table; prints each node's likelihood", workspace=False)
     groups.add_model_arguments(

@@ -24,6 +24,7 @@ Schema = dict[str, Any]
 # YAML reads a name such as 2024 or `no` as something else, and a spec takes it as it was written.
 _TEXT = {"type": ["string", "number", "boolean"]}
 _PRIOR_KEY = {"type": [*_TEXT["type"], "null"], "description": "a key of `priors`"}
+_MECHANISM = {"anyOf": [{"enum": ["linear", "mlp", "network"]}, {"type": "string", "pattern": ":"}]}
 _SEEDS = {"type": ["integer", "array"], "minimum": 1, "items": {"type": "integer", "minimum": 0}}
 _RANGE = {"low": {"type": "number"}, "high": {"type": "number"}, "log": {"type": "boolean"}, "step": {"type": "number"}}
 _LITERAL = {"type": "object", "properties": {"value": {}}, "required": ["value"], "additionalProperties": False}
@@ -46,6 +47,7 @@ def schema_text() -> str:
         Settings,
         seeds={**_SEEDS, "description": "a count, or a list"},
         tune=tune,
+        metrics={"type": ["string", "array"], "description": "check, effects, or `module:name` for your own"},
         **{name: _entries(name) for name in sections},
         **{name: {"type": "object", "additionalProperties": _one_or_more(name)} for name in named},
     )
@@ -115,7 +117,11 @@ def _dataset() -> Schema:
     table = _grid(_of(TableEntry, graph=_suggesting(builtin_names(), {"type": "null"})))
     scm = _grid(_of(ScmEntry, scm={"enum": list(SCMS)}))
     simulated = _grid(
-        _of(SimulatedEntry, graph=_suggesting(builtin_names(), _of(RandomGraph)), simulate=_of(Simulation))
+        _of(
+            SimulatedEntry,
+            graph=_suggesting(builtin_names(), _of(RandomGraph)),
+            simulate=_of(Simulation, mechanism=_MECHANISM, options={"type": "object"}),
+        )
     )
     kinds = simulated
     for key, kind in (("scm", scm), ("table", table), ("tables", _grid(_of(TablesEntry)))):

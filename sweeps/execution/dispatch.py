@@ -79,7 +79,9 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         """Have them run, each after the LLM's answers that it needs."""
         stored, tasks = cache(self._ledger.asked_prior), list[Task]()
         for trial in trials:
-            if trial.asking is None:
+            if earlier := self._ledger.unmeasured(trial):
+                tasks.append(trial.resumed(earlier))
+            elif trial.asking is None:
                 tasks.append(trial)
             elif asked := stored(trial.asking.key):
                 tasks.append(trial.answered(asked))
@@ -163,7 +165,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
                 outcome = Outcome(
                     value.status, now, now, error=value.cause, traceback=value.traceback, time_limit=limit
                 )
-                self._finished.append(TrialRecord(trial.key, trial.labels, outcome))
+                self._finished.append(TrialRecord(trial.key, trial.labels, trial.after_failure(outcome)))
         elif isinstance(task, Trial):
             self._workspace.keep_files(task.key, value.files)
             self._finished.append(

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from causal_tasks.discovery.registry import load_methods, method_version
+from causal_tasks.discovery.registry import load_methods
 from causal_tasks.errors import InputError
+from causal_tasks.plug_ins import source_hash
 from cluster.execution.executor import Executor, ExecutorSettings
 from cluster.execution.local_executor import LocalExecutor
 from cluster.training.trainer import TrainingOptions
@@ -30,8 +31,8 @@ def open_executor(plan: Plan, folder: Path, options: RunOptions, keeps_work: boo
         return LocalExecutor(settings)
     from cluster.execution.ray_executor import RayExecutor
 
-    modules = plug_in_paths(methods := {trial.method for trial in plan.trials})
-    versions = sorted(method_version(name) for name in methods if ":" in name)
+    modules = plug_in_paths(plan.plug_ins())
+    versions = sorted(source_hash(name) for name in plan.plug_ins() if ":" in name)
     version = content_key(versions, [(str(path), content_hash(path)) for path in modules]) if modules else ""
     return RayExecutor(settings, options.address, modules, version, plan.spec.settings.limits.wait_for_nodes)
 

@@ -43,12 +43,16 @@ def pack(path: Path, order: Order, spec: Spec | None = None) -> None:
 
 def _inputs(spec: Spec) -> Iterator[tuple[str, bytes]]:
     if spec.settings.tune is None:
-        methods = {trial.method for trial in make_plan(spec).trials}
+        methods = make_plan(spec).plug_ins()
     else:
         from sweeps.tuning.design import Design
 
         design = Design(spec)
         methods = {str(subject.entry["method"]) for subject in (*design.subjects, *design.baselines)}
+        methods |= (
+            design.plan.plug_ins()
+            | design.test_plan({each.name: [each.defaults()] for each in design.subjects}).plug_ins()
+        )
     # A data set is named after its file or that file's folder, so both names are kept.
     found = {written: path.absolute() for written, path in spec.files.items() if path.exists()}
     numbers = {path: number for number, path in enumerate(found.values())}

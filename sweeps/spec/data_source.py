@@ -35,6 +35,8 @@ class DataSource:
     path: str | None = None
     # Its name with a number, if others that it differs from only in a column have that name too.
     numbered_name: str = ""
+    # Tables that stand for seeds 0, 1, ..., of which it is the first.
+    replicates: tuple["DataSource", ...] = ()
 
     @property
     def names(self) -> set[str]:
@@ -56,7 +58,14 @@ class DataSource:
 
     @property
     def is_random(self) -> bool:
-        return self.table is None or self.recipe.held_out is not None
+        return self.table is None or self.recipe.held_out is not None or bool(self.replicates)
+
+    @property
+    def has_fixed_columns(self) -> bool:
+        """Not where each seed draws the nodes to hide."""
+        return not (
+            self.recipe.simulation and self.recipe.simulation.hidden and isinstance(self.recipe.simulation.hidden, int)
+        )
 
     def topic(self) -> Topic:
         if self.recipe.random is not None:
@@ -79,6 +88,12 @@ class DataSource:
         return replace(self, recipe=self._recipe_with(held_out=share), parameters={**self.parameters, column: share})
 
     def for_seed(self, seed: int) -> DataRecipe:
+        if self.replicates:
+            if seed >= len(self.replicates):
+                raise InputError(
+                    f"{self.name!r} has files for seeds 0 to {len(self.replicates) - 1}, and none for seed {seed}."
+                )
+            return self.replicates[seed].holding_out(self.recipe.held_out).for_seed(seed)
         return self._recipe_with(seed=seed) if self.is_random else self.recipe
 
     def _recipe_with(self, **changes: Any) -> DataRecipe:

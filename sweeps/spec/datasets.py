@@ -1,15 +1,20 @@
 """The `datasets` of a spec, read and checked."""
 
+import glob
 import logging
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from causal_tasks.data.checks import check_shape
 from causal_tasks.data.design.checks import autocorrelation_warning
+from causal_tasks.data.given import GivenTable, given_table
+from causal_tasks.data.images import with_images
 from causal_tasks.data.scms import find_scm
 from causal_tasks.data.simulation import ScmSimulation, simulate, simulation_for
 from causal_tasks.data.tables import TableOptions, read_column_names, read_table
@@ -17,10 +22,12 @@ from causal_tasks.data.variables import Variables, read_variables
 from causal_tasks.errors import InputError
 from causal_tasks.files.yaml_files import as_written, locate, with_items
 from causal_tasks.graphs.catalogue import builtin_names, load_graph
+from causal_tasks.graphs.given import reference_of
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher, name_of_file
 from causal_tasks.parameters import Parameters, Text, validate
+from causal_tasks.plug_ins import imported_function, source_hash
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import expand_section
@@ -68,6 +75,8 @@ class TablesEntry(TableOptions):
 
 
 def graph_of(spec: Spec, name: str) -> ReferenceGraph:
+    if name in spec.objects:
+        return replace(reference_of(spec.objects[name]), name=name.strip("<>"))
     return load_graph(
         name if name in builtin_names() or not spec.path(name).exists() else str(spec.path(name)), spec.folder
     )
@@ -126,36 +135,85 @@ class _Reader:
         random, parameters = None, {}
         if isinstance(checked.graph, Mapping):
             random = validate(RandomGraph, checked.graph, "a random graph").random
-            reference = ReferenceGraph(random.draw(0), f"random_{random.nodes}_{random.edges}")
+            reference = ReferenceGraph(
+                random.draw(0), f"{random.kind.replace('uniform', 'random')}_{random.nodes}_{random.edges}"
+            )
             parameters = dotted("graph.random", random.model_dump())
         else:
             with blame(entry, "graph"):
                 reference = self._graph(str(as_written(checked.graph)))
         simulation, graph = simulation_for(reference, entry["simulate"]), reference.graph
         parameters |= dotted("simulate", simulation.model_dump(mode="json"))
+        own = {}
+        if simulation.is_own:
+            with blame(entry, "simulate", "mechanism"):
+                imported_function(simulation.mechanism, "mechanism", str(self._spec.folder))
+            own = {"source": source_hash(simulation.mechanism), "folder": str(self._spec.folder)}
         recipe = DataRecipe(
             # Data simulated from a partial truth have exactly its edges.
             graph=None if random else graph.as_complete(),
             random=random,
             simulation=simulation,
             network=reference.network if simulation.mechanism == "network" else None,
+            **own,
         )
         with blame(entry, "graph", about=f"{reference.name}: "):
             check_shape(simulation.rows, len(graph.nodes))
             sample = simulate(graph, simulation, 0, recipe.network, _SAMPLE_ROWS)
         name = checked.name or reference.name
         variables = self._variables(checked.variables)
-        found = DataSource(name, parameters, recipe, sample, reference.name, (), graph.forbidden, reference, variables)
+        hidden = simulation.hidden_in(graph, 0)
+        found = DataSource(
+            name, parameters, recipe, sample, reference.name, hidden, graph.forbidden, reference, variables
+        )
         with blame(entry, "held_out"):
             return found.holding_out(checked.held_out)
 
     def _table(self, entry: Mapping[str, Any]) -> DataSource:
+        """Several files, as a literal list or a pattern, are the seeds of one data set. So may their graphs be."""
+        tables, graphs = (self._several(entry, key) for key in ("table", "graph"))
+        if tables is None:
+            return self._one_table(entry)
+        if graphs and len(graphs) != len(tables):
+            raise InputError(
+                f"{locate(entry, 'graph')}{len(tables)} tables need one graph or as many, got {len(graphs)}."
+            )
+        files = ({"table": table, **({"graph": graphs[at]} if graphs else {})} for at, table in enumerate(tables))
+        first, *others = parts = [self._one_table(with_items(entry, {**entry, **each})) for each in files]
+        for part in (part for part in others if set(part.sample.variables) != set(first.sample.variables)):
+            raise InputError(
+                f"{locate(entry, 'table')}{part.path} has other columns than {first.path}, so it is no seed of it."
+            )
+        stem = first.name.rstrip("0123456789 _-")
+        parameters = {name: value for name, value in first.parameters.items() if name != "table.graph" or not graphs}
+        return replace(
+            first,
+            name=first.name if "name" in entry else stem or first.name,
+            parameters=parameters,
+            replicates=tuple(parts),
+        )
+
+    def _several(self, entry: Mapping[str, Any], key: str) -> list[str] | None:
+        if isinstance(written := entry.get(key), list | tuple) and written:
+            return [str(as_written(each)) for each in written]
+        if not isinstance(written, str) or "*" not in written:
+            return None
+        if not (found := self._spec.glob(PurePath(glob.escape(written).replace("[*]", "*")))):
+            raise InputError(f"{locate(entry, key)}no file matches {written!r}.")
+        return sorted(found, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
+
+    def _one_table(self, entry: Mapping[str, Any]) -> DataSource:
         checked = validate(TableEntry, entry, "a table")
         variables = self._variables(checked.variables)
         with blame(entry, "table"):
-            path = self._spec.path(checked.table)
             images = {name: self._spec.path(written) for name, written in checked.images.items()}
-            table = read_table(path, checked, variables.types, images)
+            if checked.table in self._spec.objects:
+                frame = given_table(self._spec.objects[checked.table], None).frame
+                table = GivenTable(with_images(frame, images), checked, variables).dataset()
+                own_name, written = checked.table.strip("<>"), None
+            else:
+                table = read_table(path := self._spec.path(checked.table), checked, variables.types, images)
+                own_name, written = name_of_file(path), checked.table
         if warning := autocorrelation_warning(table):
             _logger.warning("%s: %s", checked.table, warning)
         truth, graph_name, reference = None, "", None
@@ -166,12 +224,12 @@ class _Reader:
                     reference.truth_for(table.variables, "the table", checked.not_variables()),
                     reference.name,
                 )
-        name = checked.name or name_of_file(path)
+        name = checked.name or own_name
         options = checked.model_dump(mode="json", include={"graph", *TableOptions.model_fields}, exclude_defaults=True)
         recipe = DataRecipe(graph=truth, table=table.content_hash(), version=0)
         forbidden = truth.forbidden if truth else None
         columns = dotted("table", options)
-        described = graph_name, checked.not_variables(), forbidden, reference, variables, checked.table
+        described = graph_name, checked.not_variables(), forbidden, reference, variables, written
         found = DataSource(name, columns, recipe, table, *described)
         with blame(entry, "held_out"):
             return found.holding_out(checked.held_out)
@@ -183,7 +241,11 @@ def data_sources(spec: Spec, entries: list[Any]) -> list[DataSource]:
     cells = (entry_mapping(entry, "datasets", example, spec.document) for entry in expand_section(entries))
     read = [(reader.source(entry), _files(entry)) for cell in cells for entry in reader.members(cell)]
     named = [
-        Named(content_key(each.name, each.parameters), content_key(each.recipe.key, each.variables.model_dump()), files)
+        Named(
+            content_key(each.name, each.parameters),
+            content_key([part.recipe.key for part in each.replicates or [each]], each.variables.model_dump()),
+            files,
+        )
         for each, files in read
     ]
     sources: dict[Hashable, DataSource] = {}
@@ -199,6 +261,7 @@ def data_sources(spec: Spec, entries: list[Any]) -> list[DataSource]:
 def _files(entry: Mapping[str, Any]) -> dict[str, Any]:
     """Those that it names, as result columns."""
     written = {key: as_written(entry.get(key)) for key in ("table", "graph", "variables")}
+    written = {key: " ".join(map(str, each)) if isinstance(each, list) else each for key, each in written.items()}
     if "table" not in entry:
         return {"graph.path": written["graph"], "simulate.variables": written["variables"]}
     images = dotted("table.images", entry.get("images", {}))

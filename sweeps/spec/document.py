@@ -15,9 +15,10 @@ from pydantic import Field, field_validator, model_validator
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.text import read_text
 from causal_tasks.files.yaml_files import locate, parse_yaml, with_items
-from causal_tasks.parameters import Parameters, Text, validate
+from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.randomness import check_seed
 from sweeps.spec.grid import MAX_TRIALS
+from sweeps.spec.objects import without_objects
 from sweeps.spec.published_files import find_file
 
 PRESETS = Path(__file__).parents[1] / "presets"
@@ -48,6 +49,7 @@ class Settings(Parameters):
     methods: list[Any] = Field(default=[], min_length=1)
     memorisation: list[Any] = Field(default=[], min_length=1)
     fits: list[Any] = Field(default=[], min_length=1)
+    metrics: Texts = ()
     trainers: Trainers = Trainers()
     tune: dict[str, Any] | None = None
     limits: Limits = Limits()
@@ -102,6 +104,7 @@ class Spec:
     """`document` knows its lines. Paths in it are relative to `folder`, or else to `data_folder`.
 
     `files` has where each path, as written, was found. Those that it starts with are not looked for.
+    `objects` are tables, graphs and priors that were given in place of paths, by the names that stand for them.
     """
 
     settings: Settings
@@ -110,6 +113,7 @@ class Spec:
     text: str
     data_folder: Path | None = None
     files: dict[str, Path] = field(default_factory=dict)
+    objects: Mapping[str, Any] = field(default_factory=dict)
 
     def path(self, written: str) -> Path:
         if written not in self.files:
@@ -148,7 +152,9 @@ def load_spec(
 
 def _read_spec(spec: SpecLike) -> Spec:
     if isinstance(spec, Mapping):
-        return Spec(validate(Settings, spec, "the spec"), spec, Path.cwd(), json.dumps(spec, default=str, indent=2))
+        spec, objects = without_objects(spec)
+        text = json.dumps(spec, default=str, indent=2)
+        return Spec(validate(Settings, spec, "the spec"), spec, Path.cwd(), text, objects=objects)
     path = Path(spec).expanduser()
     if not path.is_file() and str(spec) in preset_names():
         path = PRESETS / f"{spec}.yaml"

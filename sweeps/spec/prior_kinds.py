@@ -14,7 +14,8 @@ from causal_tasks.llm.retrieval import Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import Parameters, Text, Texts
 from causal_tasks.priors.elicitation import Elicitation, Strategy
-from causal_tasks.priors.files import bundled_prior, read_prior
+from causal_tasks.priors.files import bundled_prior
+from causal_tasks.priors.given import PriorLike, prior_of
 from causal_tasks.priors.recorded import read_recording, run_names
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from sweeps.spec.data_source import DataSource
@@ -65,7 +66,8 @@ class _File(Entry):
 
     def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
         with blame(entry, "path"):
-            variant = _from_file(inputs.spec.path(self.path))
+            objects = inputs.spec.objects
+            variant = _from_file(objects[self.path] if self.path in objects else inputs.spec.path(self.path))
         yield variant
 
 
@@ -100,8 +102,8 @@ class _Folder(Entry):
             yield replace(variant, columns=columns, is_for=lambda data: data.path == table)
 
 
-def _from_file(path: Path) -> Variant:
-    prior = read_prior(path)
+def _from_file(source: PriorLike) -> Variant:
+    prior = prior_of(source)
     return Variant(lambda data: {"fixed": prior.for_columns(data.sample.variables, data.excluded)})
 
 

@@ -11,11 +11,12 @@ from pydantic import BaseModel, ConfigDict
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.equations import EQUATIONS_VERSION
 from causal_tasks.data.scms import find_scm
-from causal_tasks.data.simulation import SIMULATOR_VERSION, Simulation, simulate
+from causal_tasks.data.simulation import SIMULATOR_VERSION, Simulation, simulate, total_effects
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.plug_ins import imported_function
 from causal_tasks.priors.combination import combined
 from causal_tasks.priors.elicitation import Elicitation, Elicited
 from causal_tasks.priors.prior import Prior
@@ -36,7 +37,7 @@ class Recipe(BaseModel):
 
     @cached_property
     def key(self) -> str:
-        return content_key(type(self).__name__, self.model_dump(mode="json", exclude_none=True))
+        return content_key(type(self).__name__, self.model_dump(mode="json", exclude_none=True, exclude={"folder"}))
 
 
 class ScmRows(BaseModel):
@@ -49,7 +50,8 @@ class DataRecipe(Recipe):
     """A simulation from `graph` or a `random` graph; or rows of an `scm`, or the table with that content hash, whose
     truth is `graph`.
 
-    Methods do not see the share of rows that is `held_out`, which the seed chooses.
+    Methods do not see the share of rows that is `held_out`, which the seed chooses. A user's own mechanism may lie in
+    `folder`, which is no part of the key, and its `source` is.
     """
 
     graph: Graph | None = None
@@ -60,15 +62,34 @@ class DataRecipe(Recipe):
     table: str | None = None
     seed: int | None = None
     held_out: float | None = None
+    source: str | None = None
+    folder: str | None = None
     version: int = SIMULATOR_VERSION
 
-    def truth(self) -> Graph | None:
+    def whole_graph(self) -> Graph | None:
+        """With its hidden nodes."""
         return self.graph if self.random is None else self.random.draw(self.seed or 0)
+
+    def truth(self) -> Graph | None:
+        """Where nodes are hidden, the PAG of the others."""
+        graph = self.whole_graph()
+        if graph and self.simulation and (hidden := self.simulation.hidden_in(graph, self.seed or 0)):
+            from causal_tasks.graphs.pag import pag
+
+            return pag(graph, hidden)
+        return graph
+
+    def true_effects(self) -> dict[Pair, float] | None:
+        """By (cause, outcome), if they are known."""
+        graph = self.whole_graph()
+        return total_effects(graph, self.simulation, self.seed or 0) if graph and self.simulation else None
 
     def simulated(self) -> Dataset:
         if self.scm:
             return find_scm(self.scm.name).sample(self.scm.rows, self.seed or 0)
-        truth = self.truth()
+        if self.simulation and self.simulation.is_own:
+            imported_function(self.simulation.mechanism, "mechanism", self.folder)
+        truth = self.whole_graph()
         if truth is None or self.simulation is None or self.seed is None:
             raise ValueError("A data recipe without a table needs a graph, a simulation and a seed.")
         return simulate(truth, self.simulation, self.seed, self.network)

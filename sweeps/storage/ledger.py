@@ -13,7 +13,7 @@ from causal_tasks.evaluation.registry import is_fully_scored
 from causal_tasks.files.database import open_database
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.prior import Prior
-from causal_tasks.records import TrialRecord
+from causal_tasks.records import Outcome, TrialRecord
 from dashboards.runs import Run, run_from_json, run_json
 from sweeps.storage import ledger_schema
 from sweeps.storage.ledger_rows import RowReader, outcome_json, recipes_of, task_json
@@ -45,7 +45,8 @@ class Ledger(AbstractContextManager["Ledger"]):
         labels = [json.dumps(vars(trial.labels)) for trial in trials]
         with self._database as database:
             database.executemany(
-                "INSERT OR IGNORE INTO recipes VALUES (?, ?)",
+                # Only where a user's simulator lies can change under one key.
+                "REPLACE INTO recipes VALUES (?, ?)",
                 ((key, recipe.model_dump_json()) for key, recipe in recipes.items()),
             )
             database.executemany(
@@ -117,13 +118,25 @@ class Ledger(AbstractContextManager["Ledger"]):
         return {task.key for trial in self.trials(name) for task in (trial, trial.asking) if task}
 
     def statuses(self, trials: Iterable[Trial]) -> dict[str, str]:
-        """Of those that have an outcome which stands. A timeout does not, under a higher limit."""
+        """Of those whose outcome stands: not a timeout under a higher limit, nor one that lacks a metric."""
         query = (
             "SELECT status FROM trials WHERE key = ? "
             "AND (status IN ('ok', 'failed') OR (status = 'timeout' AND time_limit >= ?))"
         )
-        rows = ((t.key, self._database.execute(query, (t.key, t.resources.seconds)).fetchone()) for t in trials)
-        return {key: row[0] for key, row in rows if row}
+        rows = ((t, self._database.execute(query, (t.key, t.resources.seconds)).fetchone()) for t in trials)
+        return {trial.key: row[0] for trial, row in rows if row and not self.unmeasured(trial)}
+
+    def unmeasured(self, trial: Trial) -> Outcome | None:
+        """Its outcome, if that is `ok` but lacks one of its `measures`."""
+        if (
+            not trial.measures()
+            or not self._database.execute(
+                "SELECT 1 FROM trials WHERE key = ? AND status = 'ok'", (trial.key,)
+            ).fetchone()
+        ):
+            return None
+        outcome = self.record(trial.key).outcome
+        return None if set(trial.measures()) <= set(outcome.scored) else outcome
 
     def sweep_names(self) -> list[str]:
         """The most recently planned comes last."""

@@ -18,7 +18,7 @@ def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: 
     for name, table in plan.tables.items():
         workspace.keep_table(name, table)
     spec = plan.spec
-    own_methods = {path.name: path for path in plug_in_paths({trial.method for trial in plan.trials})}
+    own_methods = {path.name: path for path in plug_in_paths(plan.plug_ins())}
     files = {name: content_hash(path) for name, path in (spec.files | own_methods).items() if path.exists()}
     software = installed() | ({"optuna": metadata.version("optuna")} if spec.settings.tune else {})
     details |= {"tracking": spec.settings.tracking, "software": software, "files": files}

@@ -23,12 +23,13 @@ _FIRST_METRICS = ("precision", "recall", "f1", "shd", "seconds")
 _PARAMETER_ORDER = ("graph", "table", "simulate", "method", "prior", "memorisation", "fit", "llm", "tune")
 
 
-def load_results(name: str, workspace: WorkspaceLike = None) -> pd.DataFrame:
+def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = False) -> pd.DataFrame:
     """One row per finished trial of the latest spec of that name. A metric that is undefined is missing.
 
     Args:
         name: The sweep's.
         workspace: As for `run_sweep`.
+        graphs: Adds the columns `graph` and `truth`, of `Graph`s, and `probabilities`. Any may be None.
 
     Returns:
         `trial`, `status`, `dataset`, `seed`, `method` and `prior`; then parameters, metrics and `error`.
@@ -41,7 +42,18 @@ def load_results(name: str, workspace: WorkspaceLike = None) -> pd.DataFrame:
         [0, 1]
     """
     with Ledger(Workspace.at(workspace)) as ledger:
-        return results_frame(ledger.records(name))
+        frame = results_frame(records := ledger.records(name))
+        if not graphs:
+            return frame
+        recipes = {trial.key: trial.data for trial in ledger.trials(name)}
+    truths = {key: recipe.truth() for key, recipe in {each.key: each for each in recipes.values()}.items()}
+    outcomes = {record.key: record.outcome for record in records}
+    chances = (outcomes[key].probabilities for key in frame.trial)
+    return frame.assign(
+        graph=[outcomes[key].graph for key in frame.trial],
+        truth=[truths[recipes[key].key] for key in frame.trial],
+        probabilities=[None if each is None else {(a, b): p for a, b, p in each} for each in chances],
+    )
 
 
 def results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:

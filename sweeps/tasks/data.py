@@ -27,7 +27,7 @@ class DataTask(Task):
         recipe, truth = self._recipe, self._recipe.truth()
         dataset = in_canonical_order(services.table(recipe.table) if recipe.table else recipe.simulated())
         is_diagnosable = not recipe.table and not dataset.levels and not dataset.images and not dataset.design.keys
-        diagnostics = diagnose(dataset, truth) if truth and is_diagnosable else {}
+        diagnostics = diagnose(dataset, truth) if truth and truth == recipe.whole_graph() and is_diagnosable else {}
         if recipe.held_out is None:
             return TrialData(dataset, truth, diagnostics)
         fitted, later = split_rows(dataset, recipe.held_out, recipe.seed or 0)

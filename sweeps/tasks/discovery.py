@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -10,20 +10,22 @@ from typing import Any, Self
 from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.discovery import services as method_services
 from causal_tasks.discovery.consulting import with_asked
-from causal_tasks.discovery.method import Context
+from causal_tasks.discovery.method import Context, Result
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.discovery.run import run_method
 from causal_tasks.discovery.services import Iteration
 from causal_tasks.evaluation.metrics import score
+from causal_tasks.evaluation.on_data import Case, measured
 from causal_tasks.evaluation.registry import Prediction, with_scores
+from causal_tasks.graphs.drawing.svg import graph_svg
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.llm.settings import Model
 from causal_tasks.llm.topic import Consultation
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, Step
+from cluster.resources import Resources
 from cluster.task import Services
-from dashboards.graph_picture import graph_svg
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.prior import PriorTask
@@ -35,13 +37,15 @@ _STEP_SCORES = ("predicted_edges", "precision", "recall", "f1", "shd", "nhd", "b
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class DiscoveryTrial(Trial):
-    """`folder` is where a user's own method may lie."""
+    """`folder` is where a user's own method or metric may lie. With `earlier`, only its `metrics` are left to do."""
 
     kind = "discovery"
     prior: PriorRecipe | None = None
     consultation: Consultation | None = None
     folder: str = ""
     shared_work: str = ""
+    metrics: Sequence[str] = ()
+    earlier: Outcome | None = None
 
     @property
     def duration_class(self) -> Hashable:
@@ -59,7 +63,20 @@ class DiscoveryTrial(Trial):
 
     def stored(self) -> dict[str, Any]:
         consultation = {"consultation": self.consultation.model_dump(mode="json")} if self.consultation else {}
-        return Trial.stored(self) | {"folder": self.folder, "prior": self.prior} | consultation
+        metrics = {"metrics": self.metrics} if self.metrics else {}
+        return Trial.stored(self) | {"folder": self.folder, "prior": self.prior} | consultation | metrics
+
+    def measures(self) -> Sequence[str]:
+        return self.metrics
+
+    def resumed(self, outcome: Outcome) -> Self:
+        resources = Resources(seconds=self.resources.seconds) if self.resources.waits else self.resources
+        return replace(self, earlier=outcome, resources=resources, llms=(), asking=None, shared_work="")
+
+    def after_failure(self, failure: Outcome) -> Outcome:
+        if self.earlier is None:
+            return failure
+        return replace(self.earlier, undefined={**self.earlier.undefined, "metrics": f"they failed: {failure.error}"})
 
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> Self:
@@ -75,6 +92,37 @@ class DiscoveryTrial(Trial):
 
     def outcome(self, services: Services) -> Outcome:
         data: TrialData = services.value(self.needs[0])
+        return self._measured(self.earlier or self._discovered(services, data), data)
+
+    def _measured(self, outcome: Outcome, data: TrialData) -> Outcome:
+        """A metric sees what is stored, so that it gives the same now and later. It replaces no other's column."""
+        if outcome.graph is None or not (lacking := [label for label in self.metrics if label not in outcome.scored]):
+            return outcome
+        chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
+        case = Case(
+            Result(outcome.graph, chances), data.dataset, data.truth, self.data.true_effects, self.method == "fci"
+        )
+        values, undefined, scored = dict(outcome.metrics), dict(outcome.undefined), list(outcome.scored)
+        undefined.pop("metrics", None)
+        for label in lacking:
+            # `scored` also names each of a metric's columns, so that a new version can replace them.
+            name = label.partition(" ")[0]
+            for line in [line for line in scored if line.startswith(f"{name} ")]:
+                scored.remove(line)
+                for columns in (values, undefined):
+                    columns.pop(line.removeprefix(f"{name} gives "), None)
+            found = measured(label, case, self.folder)
+            new = [
+                column
+                for column in (*found.values, *found.undefined)
+                if column not in values and column not in undefined
+            ]
+            values |= {column: found.values[column] for column in new if column in found.values}
+            undefined |= {column: found.undefined[column] for column in new if column in found.undefined}
+            scored += [label, *(f"{name} gives {column}" for column in new)]
+        return replace(outcome, metrics=values, undefined=undefined, scored=tuple(scored), finished=time.time())
+
+    def _discovered(self, services: Services, data: TrialData) -> Outcome:
         started, cpu_start = time.time(), time.process_time()
         method, prior = find_method(self.method, self.folder), self._prior(data.truth)
         parameters = method.parameters.from_stored(self.parameters)

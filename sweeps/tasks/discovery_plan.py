@@ -20,6 +20,7 @@ from causal_tasks.discovery.suitability import (
     check_truth_use,
 )
 from causal_tasks.errors import InputError, suggestion
+from causal_tasks.evaluation.on_data import metric_label
 from causal_tasks.files.yaml_files import as_written, locate, with_items
 from causal_tasks.llm.settings import Llm
 from causal_tasks.llm.topic import Consultation
@@ -72,6 +73,8 @@ class Planner:
         self.chat_llms, self.llms = llms, dict(llms)
         self._own_priors: dict[str, PriorSource] = {}
         self._together: dict[tuple[str, ...], list[PriorSource | None]] = {}
+        with blame(spec.document, "metrics"):
+            self._metrics = tuple(metric_label(name, str(spec.folder)) for name in dict.fromkeys(spec.settings.metrics))
         self._version = cache(method_version)
         # By identity; the entry holds the source, so that its number cannot be reused.
         self._fitted: dict[tuple[int, int], tuple[PriorRecipe | None, DataSource]] = {}
@@ -167,7 +170,7 @@ class Planner:
     def _configuration(self, source: DataSource, cell: MethodCell) -> _Configuration:
         method, parameters = find_method(cell.name), cell.parameters
         prior_name, prior_columns, consultation = "", {}, None
-        details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder)}
+        details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder), "metrics": self._metrics}
         details["resources"] = resources.resources_of(cell.entry, method, self.spec.settings.limits)
         if (pair := (id(cell.prior), id(source))) not in self._fitted:
             self._fitted[pair] = self._fit(cell, source), source
@@ -206,6 +209,10 @@ class Planner:
         recipes = {f"the prior {cell.prior.name!r}": cell.prior.fitted_to(source)} if cell.prior else {}
         with blame(cell.entry, about=f"on {source.name!r}: "):
             recipes |= {TIERS: PriorRecipe(fixed=source.tiers)} if source.tiers else {}
+            if recipes and not source.has_fixed_columns:
+                raise InputError(
+                    "Each seed hides other nodes, so no prior fits all. Name them: `hidden: {value: [A, B]}`."
+                )
             return joined(recipes) if recipes else None
 
     def _asking(self, source: PriorSource, prior: PriorRecipe) -> PriorTask | None:

@@ -26,6 +26,12 @@ class Plan:
     tables: Mapping[str, Dataset]
     llms: Mapping[str, Llm]
 
+    def plug_ins(self) -> set[str]:
+        """Its methods, and the user's own simulators and metrics."""
+        mechanisms = {trial.data.simulation.mechanism for trial in self.trials if trial.data.simulation}
+        own = (name for name in (*mechanisms, *self.spec.settings.metrics) if ":" in name)
+        return {*(trial.method for trial in self.trials), *own}
+
 
 def make_plan(spec: Spec) -> Plan:
     settings, seeds = spec.settings, spec.settings.seeds
@@ -35,6 +41,8 @@ def make_plan(spec: Spec) -> Plan:
     )
     check_size(section_size(settings.datasets) * section_size(settings.methods) * (1 if has_tables else len(seeds)))
     sources, llms = data_sources(spec, settings.datasets), configured_llms(spec)
+    if "seeds" not in spec.document and (counts := [len(source.replicates) for source in sources if source.replicates]):
+        spec = spec.with_settings(seeds=tuple(range(max(counts))))
     planner = Planner(spec, sources, llms)
     trials = [trial for plan_kind in KINDS.values() for trial in plan_kind(planner)]
     check_size(len(trials))
@@ -44,4 +52,5 @@ def make_plan(spec: Spec) -> Plan:
 
 
 def tables_of(sources: Sequence[DataSource]) -> dict[str, Dataset]:
-    return {str(source.recipe.table): source.table for source in sources if source.table is not None}
+    parts = (part for source in sources for part in source.replicates or [source])
+    return {str(part.recipe.table): part.table for part in parts if part.table is not None}

@@ -67,6 +67,18 @@ class Trial(Task):
         """A stored outcome, with the metrics that were registered since."""
         return outcome
 
+    def measures(self) -> Sequence[str]:
+        """The labels of the metrics that its spec asks for. An outcome that lacks one is not finished."""
+        return ()
+
+    def resumed(self, outcome: Outcome) -> Self:
+        """So that it only adds the `measures` that this outcome lacks."""
+        return self
+
+    def after_failure(self, failure: Outcome) -> Outcome:
+        """What to store if running it fails."""
+        return failure
+
     def warm_up(self) -> tuple[str, ...]:
         """The methods that its worker should load, outside any time limit."""
         return ()

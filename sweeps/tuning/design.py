@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.errors import InputError, suggestion
+from causal_tasks.evaluation.on_data import source_of
 from causal_tasks.files.yaml_files import locate, with_items
 from causal_tasks.parameters import Parameters, validate
 from sweeps.spec.data_source import DataSource
@@ -58,6 +59,8 @@ class Design:
         self.tune = validate(Tune, self._written, "`tune`")
         with blame(self._written, "objective"):
             self.objectives = read_objectives(self.tune.objective)
+        needed = filter(None, map(source_of, self.objectives))
+        self.spec = spec = spec.with_settings(metrics=(*settings.metrics, *needed))
         self.is_truth_free = not set(TRUTH_FREE).isdisjoint(self.objectives)
         self.seeds = settings.seeds if "seeds" in spec.document else tuple(range(_SEEDS))
         self.test_seeds = self._test_seeds()
@@ -119,7 +122,7 @@ class Design:
             if needs_truth(name) and source.truth is None:
                 raise InputError(
                     f"{locate(self._written, 'objective')}{name!r} needs a true graph, and {source.name!r} has none. "
-                    f"Give it a `graph`, or use the objective {TRUTH_FREE[0]!r} or {TRUTH_FREE[1]!r}."
+                    f"Give it a `graph`, or use the objective {TRUTH_FREE[0]!r}, {TRUTH_FREE[1]!r} or 'check_score'."
                 )
         return source.holding_out(_HELD_OUT) if self.is_truth_free and not source.recipe.held_out else source
 

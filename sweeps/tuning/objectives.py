@@ -10,11 +10,11 @@ TRUTH_FREE = ("held_out_likelihood", "oct")
 TIMES = ("seconds", "cpu_seconds")
 _HIGHER = [
     *(prefix + name for prefix in ("", "skeleton_", "cpdag_") for name in ("f1", "precision", "recall")),
-    *("true_positives", "auroc", "auprc", *TRUTH_FREE),
+    *("true_positives", "auroc", "auprc", "check_score", "effect_coverage", *TRUTH_FREE),
 ]
 _ERRORS = [
     *("shd", "cpdag_shd", "nhd", "nhd_ratio", "sid", "parent_aid", "ancestor_aid", "oset_aid"),
-    *("false_positives", "false_negatives", "reversed_edges", "extra_edges", "missing_edges", "brier"),
+    *("false_positives", "false_negatives", "reversed_edges", "extra_edges", "missing_edges", "brier", "effect_error"),
 ]
 _COSTS = [*TIMES, "tests", "predicted_edges", "llm_usd", "llm_calls"]
 _SIGNS = dict.fromkeys(_HIGHER, 1) | dict.fromkeys(_ERRORS + _COSTS, -1)
@@ -41,7 +41,7 @@ def read_objectives(given: Any) -> dict[str, int]:
 
 
 def needs_truth(name: str) -> bool:
-    return name in (*_HIGHER, *_ERRORS) and name not in TRUTH_FREE
+    return name in (*_HIGHER, *_ERRORS) and name not in (*TRUTH_FREE, "check_score")
 
 
 def dominates(first: Sequence[float], second: Sequence[float], objectives: Objectives) -> bool:

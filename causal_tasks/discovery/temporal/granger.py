@@ -5,6 +5,7 @@ from pydantic import Field
 from scipy.special import fdtrc
 
 from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.temporal.baselines import OnlyOnSeries, check_enough_rows
@@ -30,7 +31,7 @@ def granger(dataset: Dataset, prior: Prior | None, parameters: GrangerParameters
                 lags = np.flatnonzero((each < parameters.alpha) | (each == each.min())) + 1
                 arrows += [(cause, effect, lag) for lag in lags]
     graph, found = summarised(dataset.names, arrows)
-    return Result(graph, lags=found)
+    return with_coefficients(Result(graph, lags=found), windows)
 
 
 def p_values(windows: np.ndarray, size: int, effect: int, causes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.non_gaussian import in_lingam_order, selected_causes
@@ -25,7 +26,7 @@ def var_lingam(dataset: Dataset, prior: Prior | None, parameters: OnlyOnSeries, 
         sizes = np.abs(np.linalg.lstsq(values[:, inputs], now[:, effect])[0])
         kept[inputs[np.where(inputs % size == cause, sizes, -1).argmax()], effect] = True
     graph, lags = summarised(dataset.names, [(a % size, b, a // size) for a, b in np.argwhere(kept).tolist()])
-    return Result(graph, lags=lags)
+    return with_coefficients(Result(graph, lags=lags), windows)
 
 
 VAR_LINGAM = Method(var_lingam, OnlyOnSeries, handles=("time", "constraints"))

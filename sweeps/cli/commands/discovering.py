@@ -1,7 +1,5 @@
 """`discover`: one table, one graph, and no Ray."""
 
-import logging
-import re
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -27,6 +25,7 @@ from causal_tasks.priors.given import sources_over
 from causal_tasks.priors.prior import Prior
 from dashboards.transcript_text import transcript_text
 from sweeps.cli.llm_tables import unusable_warning
+from sweeps.cli.options import advising_options, with_options
 from sweeps.cli.output import say, write
 from sweeps.cli.settings import image_paths, settings_of
 from sweeps.execution.llm_usage import dollars
@@ -37,32 +36,8 @@ _CONFOUNDERS_SHOWN = 10
 _EXPERIMENTS_SHOWN = 3
 
 
-class _Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(f"warning: {_with_options(record.getMessage())}")
-
-
+@advising_options()
 def discover(arguments: Namespace) -> int:
-    library, handler = logging.getLogger("causal_tasks"), _Warnings(logging.WARNING)
-    library.addHandler(handler)
-    try:
-        return _discover(arguments)
-    except InputError as error:
-        raise InputError(_with_options(str(error))) from None
-    finally:
-        library.removeHandler(handler)
-
-
-def _with_options(message: str) -> str:
-    """Advice names a spec's keys, which are options here."""
-    message = re.sub(r"`test: (\w+)`", r"`--set test=\1`", message)
-    message = re.sub(
-        r"`(detrend|feedback|robust): false`", r"`--set \1=false`", message.replace("`time: rows`", "`--time rows`")
-    )
-    return re.sub(r"`(exclude|missing|decimal|sheet|time|group|intervened)`", r"`--\1`", message)
-
-
-def _discover(arguments: Namespace) -> int:
     method, parameters = find_method(arguments.method, str(Path.cwd())), settings_of(arguments.set)
     options = TableOptions(**{name: getattr(arguments, name) for name in TableOptions.model_fields})
     variables = read_variables(arguments.variables) if arguments.variables else Variables()
@@ -88,7 +63,7 @@ def _discover(arguments: Namespace) -> int:
     edges = edge_list_csv(result.graph, result.probabilities, result.lags)
     write(edges if arguments.format == "csv" else graph_text(ReferenceGraph(result.graph), arguments.format))
     for note in result.notes:
-        say(_with_options(note))
+        say(with_options(note))
     _tell_of_prior(result)
     _tell_of_agent(result)
     if arguments.suggest or options.intervened:
@@ -96,7 +71,11 @@ def _discover(arguments: Namespace) -> int:
     if approximate := result.metrics.get("approximate_tests"):
         say(f"warning: {approximate} kernel tests were approximated to fit in memory. Use fewer rows, or max_depth.")
     if arguments.out:
-        texts = {"edges.csv": edges, "transcript.txt": transcript_text(result.transcript)}
+        texts = {
+            "edges.csv": edges,
+            "graph.svg": result._repr_svg_(),
+            "transcript.txt": transcript_text(result.transcript),
+        }
         files = {name: text.encode(errors="replace") for name, text in texts.items() if text}
         for name, content in {**files, **result.files}.items():
             write_bytes(arguments.out / name, content)

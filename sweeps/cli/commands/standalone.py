@@ -1,18 +1,17 @@
 """`score`, `simulate` and `convert`: the commands that need neither Ray nor a ledger."""
 
 from argparse import Namespace
+from pathlib import Path
 
-from causal_tasks.data import simulation
 from causal_tasks.data.images import write_pictures
-from causal_tasks.data.scms import SCMS
+from causal_tasks.data.simulating import simulated
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation import metrics
 from causal_tasks.files.cells import frame_csv
 from causal_tasks.graphs.catalogue import load_graph
 from causal_tasks.graphs.files import graph_text
 from causal_tasks.graphs.reference import on_common_nodes
-from causal_tasks.parameters import validate
-from causal_tasks.randomness import check_seed
+from causal_tasks.plug_ins import imported_function
 from sweeps.cli.output import say, write, write_json
 from sweeps.cli.settings import settings_of
 
@@ -29,14 +28,10 @@ def score(arguments: Namespace) -> int:
 
 
 def simulate(arguments: Namespace) -> int:
-    given, seed = settings_of(arguments.set), check_seed(arguments.seed)
-    if arguments.graph in SCMS:
-        SCMS[arguments.graph].check_rows(rows := validate(simulation.ScmSimulation, given, "--set").rows)
-        dataset = SCMS[arguments.graph].sample(rows, seed)
-    else:
-        reference = load_graph(arguments.graph)
-        settings = simulation.simulation_for(reference, given)
-        dataset = simulation.simulate(reference.graph, settings, seed, reference.network)
+    given = settings_of(arguments.set)
+    if ":" in str(given.get("mechanism")):
+        imported_function(given["mechanism"], "mechanism", str(Path.cwd()))
+    dataset = simulated(arguments.graph, arguments.seed, given, "--set")
     if bool(dataset.images) != bool(arguments.images):
         raise InputError(
             "It has images: name a folder in --images." if dataset.images else "It has no images to write."

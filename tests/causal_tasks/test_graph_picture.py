@@ -5,8 +5,8 @@ import pytest
 
 from causal_tasks import Graph, score
 from causal_tasks.graphs.catalogue import builtin_names, load_graph
-from dashboards.graph_picture import graph_svg, judge_edges
-from dashboards.layout import Layout
+from causal_tasks.graphs.drawing.layout import Layout
+from causal_tasks.graphs.drawing.svg import graph_svg, judge_edges
 from tests.examples import graph, random_dag
 
 

@@ -1,16 +1,17 @@
-"""An SVG picture of a graph against the truth."""
+"""An SVG picture of a graph, alone or against the truth."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from html import escape
 from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, SYMMETRIC_MARKS, Edge, Graph
-from dashboards.layout import FONT_SIZE, LINE_HEIGHT, Layout
+from causal_tasks.graphs.drawing.layout import FONT_SIZE, LINE_HEIGHT, Layout
+from causal_tasks.graphs.equivalence import some_dag
+from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, SYMMETRIC_MARKS, Edge, Graph, Pair
 
 # Okabe and Ito's colours, each with its own dashes, so that neither colour vision nor a colour printer is needed.
 STYLES = {
@@ -63,18 +64,52 @@ def graph_svg(predicted: Graph, truth: Graph | None, title: str) -> str:
     width = max(layout.width, 20 + _LEGEND_STEP * len(legend), 32 + 8.2 * len(title))
     height = layout.height + _HEADER_HEIGHT
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
-        f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="Helvetica, Arial, sans-serif" font-size="{FONT_SIZE}">',
-        '<rect width="100%" height="100%" fill="white"/>',
+        _opening(width, height),
         f'<text x="16" y="24" font-size="14" font-weight="bold">{_text(title)}</text>',
     ]
     for position, verdict in enumerate(legend):
         left = 16 + position * _LEGEND_STEP
         parts.append(f'<path d="M{left} 46h30" {_stroke(verdict)}/>')
         parts.append(f'<text x="{left + 36}" y="50">{verdict} {counts[verdict]}</text>')
-    parts.append(f'<g transform="translate(0 {_HEADER_HEIGHT})">')
-    shapes = drawn_edges(layout, [edge for edge, _ in judged])
-    parts += [_edge(edge, verdict, drawn) for (edge, verdict), drawn in zip(judged, shapes, strict=True)][::-1]
+    return _with_graph(parts, layout, [(*each, None) for each in judged], _HEADER_HEIGHT)
+
+
+def own_svg(graph: Graph, probabilities: Mapping[Pair, float] | None = None) -> str:
+    """Laid out by its own edges, which are the wider the more probable they are."""
+    layout = own_layout(graph)
+    parts = [_opening(layout.width, layout.height)]
+    return _with_graph(parts, layout, [(edge, "unscored", chance_of(edge, probabilities)) for edge in graph.edges], 0)
+
+
+def own_layout(graph: Graph) -> Layout:
+    """In layers, by a DAG with its skeleton that turns as few arrows as it can."""
+    return layout_of(Graph(graph.nodes, [(a, b) for b, found in some_dag(graph, graph.nodes).items() for a in found]))
+
+
+def chance_of(edge: Edge, probabilities: Mapping[Pair, float] | None) -> float | None:
+    """Of an edge without a direction, either way."""
+    if probabilities is None:
+        return None
+    return probabilities.get(edge[:2], 0) + probabilities.get(edge[1::-1], 0) * (edge.mark in SYMMETRIC_MARKS)
+
+
+def line_width(chance: float) -> float:
+    """In pixels, for an edge of that probability."""
+    return 0.3 + 3.2 * min(chance, 1)
+
+
+def _opening(width: float, height: float) -> str:
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '
+        f'viewBox="0 0 {width:.0f} {height:.0f}" font-family="Helvetica, Arial, sans-serif" font-size="{FONT_SIZE}">\n'
+        '<rect width="100%" height="100%" fill="white"/>'
+    )
+
+
+def _with_graph(parts: list[str], layout: Layout, edges: Sequence[tuple[Edge, str, float | None]], top: float) -> str:
+    parts.append(f'<g transform="translate(0 {top})">')
+    shapes = drawn_edges(layout, [edge for edge, *_ in edges])
+    parts += [_edge(*edge, drawn) for edge, drawn in zip(edges, shapes, strict=True)][::-1]
     for name, box in layout.boxes.items():
         top = box.y - (len(box.lines) - 1) * LINE_HEIGHT / 2 + 4.5
         parts.append(
@@ -99,8 +134,9 @@ def _text(text: str) -> str:
     return escape(_NOT_IN_XML.sub("\ufffd", text))
 
 
-def _stroke(verdict: str) -> str:
+def _stroke(verdict: str, chance: float | None = None) -> str:
     colour, width, dashes = STYLES[verdict]
+    width = width if chance is None else round(line_width(chance), 2)
     return f'fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes or "none"}"'
 
 
@@ -130,13 +166,14 @@ def drawn_edges(layout: Layout, edges: Sequence[Edge]) -> Iterator[Drawn]:
         yield Drawn(np.array([ends[0], control, ends[1]]), arrowheads, circles)
 
 
-def _edge(edge: Edge, verdict: str, drawn: Drawn) -> str:
+def _edge(edge: Edge, verdict: str, chance: float | None, drawn: Drawn) -> str:
+    told = verdict if chance is None else f"probability {chance:.2f}"
     colour, (start, *rest) = STYLES[verdict][0], drawn.curve
     marks = [f'<path d="M{_points(*corners)}z" fill="{colour}"/>' for corners in drawn.arrowheads]
     marks += [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="4" fill="white" stroke="{colour}"/>' for x, y in drawn.circles]
     return (
-        f'<g class="{verdict}"><title>{_text(f"{edge.source} {edge.mark} {edge.target}: {verdict}")}</title>'
-        f'<path d="M{_points(start)}Q{_points(*rest)}" {_stroke(verdict)}/>{"".join(marks)}</g>'
+        f'<g class="{verdict}"><title>{_text(f"{edge.source} {edge.mark} {edge.target}: {told}")}</title>'
+        f'<path d="M{_points(start)}Q{_points(*rest)}" {_stroke(verdict, chance)}/>{"".join(marks)}</g>'
     )
 
 

@@ -1,0 +1,83 @@
+"""Tables as a caller gives them."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.frames import dataset_from_frame, named_columns
+from causal_tasks.data.table_files import read_frame
+from causal_tasks.data.tables import TableOptions
+from causal_tasks.data.variables import Variables
+from causal_tasks.errors import InputError
+from causal_tasks.names import NameMatcher
+from causal_tasks.parameters import validate
+
+
+def read_table(
+    path: str | os.PathLike[str], *, decimal: str | None = None, sheet: str | None = None, as_text: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx or Parquet file as the commands do, whatever its delimiter, decimal mark and encoding.
+
+    Args:
+        path: The file.
+        decimal: `"."` or `","`, where the file is ambiguous.
+        sheet: Of a workbook.
+        as_text: Columns that may mix numbers with words.
+
+    Returns:
+        Columns of numbers or of text, with gaps as NaN or None.
+
+    Raises:
+        InputError: Naming the line and the column at fault.
+
+    Example:
+        >>> frame.to_csv("table.csv", sep=";", decimal=",", index=False)
+        >>> causal_tasks.read_table("table.csv").shape
+        (500, 3)
+    """
+    options = validate(TableOptions, {"decimal": decimal, "sheet": sheet, "exclude": as_text}, "the table's options")
+    frame = read_frame(Path(path).expanduser(), options.exclude, options.decimal, options.sheet)
+    return named_columns(frame).reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class GivenTable:
+    """A DataFrame with the keys that say how to read it."""
+
+    frame: pd.DataFrame
+    options: TableOptions
+    variables: Variables
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The columns that are no variables."""
+        return self.options.not_variables()
+
+    def columns(self) -> list[str]:
+        """The names of the others."""
+        unwanted = NameMatcher(self.left_out)
+        return [name for name in named_columns(self.frame) if not unwanted.find(name)]
+
+    def dataset(self, only: Collection[str] | None = None) -> Dataset:
+        """Of all its variables, or `only` of those. The rest may then hold anything."""
+        options = self.options
+        unused = [name for name in self.columns() if only is not None and name not in only]
+        exclude = [*options.exclude, *unused]
+        return dataset_from_frame(
+            self.frame, exclude, options.missing, self.variables.types, described_by=options.described_by()
+        )
+
+
+def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **keys: Any) -> GivenTable:
+    """Check the keywords that `discover`, `check` and `effect` share."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
+    known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
+    return GivenTable(
+        frame, validate(TableOptions, keys, "the table's options"), validate(Variables, known, "the table")
+    )

@@ -14,6 +14,7 @@ from causal_tasks.records import TrialRecord
 _ALWAYS_SHOWN = ("dataset", "method", "prior")
 # A sweep has at most one of these.
 _TUNING = ("tune.trial", "tune.settings")
+_CHIEF_COLUMNS = {"check": ["check_score"], "effects": ["effect_error", "effect_coverage", "effect_identified"]}
 _ABOUT_METHODS = ("method", "memorisation", "fit", "prior", "llm", "tune")
 
 
@@ -66,6 +67,13 @@ def summarise(records: Iterable[TrialRecord]) -> list[Summary]:
     for record in records:
         by_configuration[record.labels.configuration_key()].append(record)
     return [Summary(key, trials) for key, trials in by_configuration.items()]
+
+
+def asked_for(summaries: Sequence[Summary]) -> list[str]:
+    """The chief columns of the spec's `metrics`. One of the user's that gives several columns has no chief one."""
+    entries = (label.partition(" ")[0] for each in summaries for label in each.trials[0].outcome.scored)
+    names = (name for entry in entries for name in _CHIEF_COLUMNS.get(entry, entry.split(":")[1:]))
+    return [name for name in dict.fromkeys(names) if any(each.of(name) for each in summaries)]
 
 
 def is_about_data(column: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from causal_tasks.errors import quoted
 from causal_tasks.evaluation.metrics import PARTIAL
 from causal_tasks.records import TrialRecord
-from dashboards.summary import Summary, summarise, telling_columns
+from dashboards.summary import Summary, asked_for, summarise, telling_columns
 from sweeps.cli.fit_tables import write_fits
 from sweeps.cli.llm_tables import write_memorisation, write_watched
 from sweeps.cli.output import mean_and_interval, write, write_table
@@ -54,11 +54,14 @@ def _write_means(summaries: Sequence[Summary], most_rows: int | None) -> int:
     header = [ending if endings.count(ending) == 1 else name for name, ending in zip(columns, endings, strict=True)]
     shown = summaries[:most_rows]
     # The agent's paper reports these.
-    distances = ("nhd", "bhd", "nhd_ratio") if any(each.configuration["method"] == "cma" for each in shown) else ()
+    more: Sequence[str] = (
+        ("nhd", "bhd", "nhd_ratio") if any(each.configuration["method"] == "cma" for each in shown) else ()
+    )
+    more = (*more, *asked_for(shown))
     scores = [name for name in _SCORES if any(summary.of(name) for summary in shown)]
-    rows = [[*(_label(each, name) for name in columns), *_figures(each, scores, distances)] for each in shown]
+    rows = [[*(_label(each, name) for name in columns), *_figures(each, scores, more)] for each in shown]
     titles = (title for name in scores for title in (_SCORES[name], "95% interval"))
-    write_table([*header, *titles, "edges", *distances, "ok"], rows)
+    write_table([*header, *titles, "edges", *more, "ok"], rows)
     if any(summary.statuses["ok"] < summary.statuses.total() for summary in shown):
         write("Means cover the trials that are ok.\n")
     partial = (each.configuration["dataset"] for each in shown if PARTIAL in each.trials[0].outcome.undefined.values())

@@ -79,7 +79,9 @@ def test_own_simulators_and_metrics_and_a_new_metric_reruns_no_method(cli):
         True,
         True,
     )
-    assert cli("rerun", after.trial[0])[0] == 0
+    assert cli("rerun", after.trial[0])[0] == cli("report", "test", "--out", "page")[0] == 0
+    assert f"{after.effect_error[5]:.3f}" in cli("status", "test")[1]
+    assert "effect_coverage" in Path("page/tables/metrics-1.csv").read_text()
     Path("own_parts.py").write_text(OWN.replace("largest_spread", "widest"))
     del sys.modules["own_parts"]
     edited = run(cli, {**document, "metrics": ["own_parts:spread"]})

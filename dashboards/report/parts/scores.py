@@ -8,6 +8,7 @@ from causal_tasks.records import PENDING
 from dashboards.report.blocks import Block, Strong, Table, Text
 from dashboards.report.sweep import COMPETITOR, CONTROL, ORACLE, Cell, Sweep, best, main_metric
 from dashboards.report.wording import ABSENT, fields, interval, metric_name
+from dashboards.summary import asked_for
 
 _WITH_TRUTH, _WITHOUT = ("precision", "recall", "f1"), ("predicted_edges", "held_out_likelihood", "oct")
 _DATA_ACROSS, _MOST_TABLES, _MOST_ROWS, _MOST_CAUSES = 3, 20, 120, 10
@@ -31,6 +32,8 @@ def scores(sweep: Sweep) -> Iterator[Block]:
         columns = {name: sweep.by_data[name] for name in names}
         defined = [name for name in _WITHOUT if any(cell.of(name) for cells in columns.values() for cell in cells)]
         yield _table(f"scores-{number}", columns, _WITH_TRUTH if has_truth else defined or _WITHOUT[:1])
+        if asked := asked_for([cell for cells in columns.values() for cell in cells]):
+            yield _table(f"metrics-{number}", columns, asked)
     if len(chunks) > _MOST_TABLES:
         yield Text("There are more data sets than are shown here. summary.csv has them all.")
     sources = {each["prior"]: each.get("prior.source") for each in (cell.configuration for cell in sweep.cells)}
@@ -52,6 +55,7 @@ def failures(sweep: Sweep) -> Iterator[Block]:
 
 
 def summary_record(cell: Cell, metrics: Sequence[str] = (*_WITH_TRUTH, "shd", *_WITHOUT)) -> dict[str, Any]:
+    metrics = [*metrics, *asked_for([cell])]
     counts = {status: cell.statuses[status] for status in ("ok", "failed", "timeout", "blocked", PENDING)}
     estimates = {column: value for name in metrics for column, value in fields(name, cell.of(name)).items()}
     role = {COMPETITOR: "method", CONTROL: "control", ORACLE: "oracle"}[cell.role]
@@ -66,7 +70,8 @@ def _table(name: str, columns: Mapping[str, Sequence[Cell]], metrics: Sequence[s
     cells = [cell for found in columns.values() for cell in found]
     at, methods = {(cell.name, cell.data): cell for cell in cells}, {cell.name: cell.role for cell in cells}
     ranked = main_metric(cells)
-    leaders = {data: best(found, ranked) if ranked != "predicted_edges" else None for data, found in columns.items()}
+    has_leader = ranked in metrics and ranked != "predicted_edges"
+    leaders = {data: best(found, ranked) if has_leader else None for data, found in columns.items()}
     caption = "Means over the seeds, ± their 95% t intervals. ok: the trials that succeeded, of those that have ended."
     if any(0 < len(cell.values(metric)) < cell.statuses["ok"] for cell in cells for metric in metrics):
         caption += " A count in brackets: only that many define the metric."

@@ -40,6 +40,7 @@ def test_example_specs_plan(tmp_path, text):
     jsonschema.validate(yaml.safe_load(text), SCHEMA)
     (tmp_path / "papers").mkdir()
     (tmp_path / "papers" / "one.txt").write_text("A finding.")
+    (tmp_path / "my_parts.py").write_text(blocks("docs/notebooks.md", "python")[-1])
     spec = load_spec(write_spec(tmp_path, text))
     assert (Design(spec).plan if spec.settings.tune else make_plan(spec)).trials
 

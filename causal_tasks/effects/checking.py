@@ -171,8 +171,8 @@ def check_in(dataset: Dataset, graph: Graph, settings: CheckSettings, seed: int,
         adjusted_p_value=lambda each: np.minimum(each.p_value * (max_lag + 1), 1)
     )
     # For the score an edge must pass the level at which its absence would be rejected.
-    wrong = pd.concat([violations, edges[edges.adjusted_p_value >= settings.alpha / pairs]])
-    score = 1 - len({frozenset(pair) for pair in zip(wrong.x, wrong.y, strict=True)}) / pairs
+    wrong = violations, edges[edges.adjusted_p_value >= settings.alpha / pairs]
+    score = 1 - len({frozenset(pair) for each in wrong for pair in zip(each.x, each.y, strict=True)}) / pairs
     if untested := len(claims.independences) - len(independences):
         notes.append(f"{untested:,} independences had too few rows to be tested.")
     if not len(independences):

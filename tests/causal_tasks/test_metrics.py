@@ -100,4 +100,5 @@ def test_every_metric_is_either_finite_or_absent_with_a_reason():
         for truth in [*graphs, Graph("abc", [], [("a", "b")])]:
             scores = score(predicted, truth)
             assert np.isfinite(list(scores.values.values())).all()
-            assert sorted([*scores.values, *scores.undefined]) == sorted(names)
+            of_pags = ["endpoint_f1", "endpoint_precision", "endpoint_recall"] * (truth == graphs[-1])
+            assert sorted([*scores.values, *scores.undefined]) == sorted([*names, *of_pags])

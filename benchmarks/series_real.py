@@ -11,7 +11,7 @@ TIMES = {
     "it_web_server": "timestamp",
     "dairy_prices": "date",
 }
-CMA = {"method": "cma", "global_phase": False, "decide": "threshold", "fit": "linear"}
+CMA = {"method": "cma", "global_phase": False, "fit": "linear"}
 
 
 def main() -> None:

@@ -12,13 +12,17 @@ PENDING = "pending"
 
 @dataclass(frozen=True)
 class Labels:
-    """What a spec calls a trial. `parameters` have dotted names, such as `method.alpha`."""
+    """What a spec calls a trial. `parameters` have dotted names, such as `method.alpha`.
+
+    `contamination` says whether its model may have been trained on its truth. It is empty if it lacks either.
+    """
 
     dataset: str
     seed: int
     method: str
     prior: str
     parameters: Mapping[str, Any]
+    contamination: str = ""
 
     def columns(self) -> dict[str, Any]:
         return {

@@ -9,6 +9,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from causal_tasks.files.text import write_bytes
 from dashboards.runs import RUNNING, Run
+from dashboards.traces import write_traces
 
 # MLflow chooses run ids itself, so a run is recognised by this tag: "identity/revision".
 _CONTENT_TAG = "causal_sweeps.content"
@@ -80,6 +81,8 @@ class Experiment:
                         Path(folder, name), content.encode(errors="replace") if isinstance(content, str) else content
                     )
                 self._client.log_artifacts(info.run_id, folder)
+        if transcript := run.transcript():
+            write_traces(self._client.tracking_uri, info, _value(run.name)[:250], transcript)
         if run.status == RUNNING:
             self._open[run.identity] = info
         else:

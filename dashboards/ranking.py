@@ -88,7 +88,10 @@ def _prior_names(cells: Sequence[Cell]) -> dict[Cell, str]:
 
     guided = [cell for cell in cells if cell.has_prior]
     names = unique_names([settings(cell.configuration) for cell in guided])
-    return {cell: name or "the method's own prior" for cell, name in zip(guided, names, strict=True)}
+    return {
+        cell: name or cell.configuration.get("method.ask.expert", "the method's own prior")
+        for cell, name in zip(guided, names, strict=True)
+    }
 
 
 def _means(cells: Sequence[Cell], methods: Mapping[Cell, str], metric: str) -> dict[str, Scores]:

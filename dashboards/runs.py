@@ -12,6 +12,7 @@ from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.files import disagreements_csv, prior_csv
+from causal_tasks.priors.reasons import REASONS_FILE, reasons_csv
 from causal_tasks.records import Labels, Step, TrialRecord
 from dashboards.summary import Summary, short_name
 from dashboards.transcript_text import transcript_text
@@ -35,6 +36,7 @@ class Run:
     metrics: Sequence[tuple[str, float, int]]
     tags: Mapping[str, str] = field(default_factory=dict)
     files: Callable[[], Mapping[str, str | bytes]] = dict
+    transcript: Transcript = list
 
 
 def trial_run(
@@ -77,11 +79,13 @@ def trial_run(
     stepped = {key for key, _, _ in metrics}
     metrics += [(key, value, len(outcome.steps) if key in stepped else 0) for key, value in outcome.metrics.items()]
     tags = {"trial": record.key, "status": outcome.status, "error": outcome.error, "asked_prior": asked_prior}
+    tags["contamination"] = record.labels.contamination
     tags |= {f"undefined.{metric}": reason for metric, reason in outcome.undefined.items()}
     tags |= {f"version.{package}": version for package, version in outcome.software.items()}
     revision = _digest([parameters, outcome.finished])
     status = _STATUSES[outcome.status]
-    return Run(record.key, revision, name, status, outcome.started, outcome.finished, parameters, metrics, tags, files)
+    times = outcome.started, outcome.finished
+    return Run(record.key, revision, name, status, *times, parameters, metrics, tags, files, transcript)
 
 
 def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
@@ -93,12 +97,15 @@ def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) ->
 
 
 def prior_run(key: str, columns: Mapping[str, Any], asked: Elicited, transcript: Transcript) -> Run:
-    def files() -> dict[str, str]:
-        return {"prior.csv": prior_csv(asked.prior), "transcript.txt": transcript_text(transcript())}
+    def files() -> dict[str, str | bytes]:
+        reasons = {REASONS_FILE: reasons_csv(asked.prior.reasons)} if asked.prior.reasons else {}
+        return {"prior.csv": prior_csv(asked.prior), "transcript.txt": transcript_text(transcript()), **reasons}
 
     now, name = time.time(), short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"])
     metrics = [(metric, value, 0) for metric, value in asked.metrics.items()]
-    return Run(key, _digest(columns), name, "FINISHED", now, now, columns, metrics, {"asked_prior": key}, files)
+    return Run(
+        key, _digest(columns), name, "FINISHED", now, now, columns, metrics, {"asked_prior": key}, files, transcript
+    )
 
 
 def summary_run(summary: Summary, columns: Sequence[str]) -> Run:
@@ -124,12 +131,15 @@ def summary_run(summary: Summary, columns: Sequence[str]) -> Run:
         finished=now,
         parameters=summary.configuration,
         metrics=[(name, value, 0) for name, value in metrics.items()],
+        tags={"contamination": summary.trials[0].labels.contamination},
     )
 
 
 def run_json(run: Run) -> str:
-    """Of a run whose files are text."""
-    return json.dumps({**vars(run), "files": run.files()})
+    """Of a run whose files are text, and that has no transcript."""
+    return json.dumps(
+        {name: value for name, value in vars(run).items() if name != "transcript"} | {"files": run.files()}
+    )
 
 
 def run_from_json(text: str) -> Run:

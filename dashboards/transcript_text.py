@@ -13,6 +13,7 @@ def _exchange(number: int, entry: Mapping[str, Any]) -> str:
     notes += ["from the cache"] if entry["cached"] else []
     notes += [f"unusable: {entry['unusable']}"] if entry["unusable"] else []
     prompt, reply = (_indented(entry[part]) for part in ("prompt", "reply"))
+    prompt += f"\nREASONING {number}\n{_indented(str(entry['reasoning']))}" if entry.get("reasoning") else ""
     return f"PROMPT {number} (repeat {entry['repeat']})\n{prompt}\nREPLY {number} ({', '.join(notes)})\n{reply}\n"
 
 

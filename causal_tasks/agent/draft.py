@@ -1,12 +1,12 @@
-"""The graph that an agent is working on, which is a DAG after every move, or the summary graph of a series."""
+"""The graph that an agent is working on, which is a chain graph after every move, or a series' summary graph."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from itertools import combinations, permutations
 from typing import Literal, NamedTuple
 
 from causal_tasks.graphs.graph import Graph, Pair
 
-Action = Literal["add", "remove", "reverse"]
+Action = Literal["add", "remove", "reverse", "associate", "dissociate"]
 
 
 class Move(NamedTuple):
@@ -35,7 +35,7 @@ class Change(NamedTuple):
 
 
 class Draft:
-    """It starts with the `required` edges. `sinks` can cause nothing."""
+    """It starts with the `required` edges. `sinks` can cause nothing. `chains` has the mark of each associated pair."""
 
     allows_feedback = False
 
@@ -44,19 +44,24 @@ class Draft:
     ) -> None:
         self.parents: dict[str, frozenset[str]] = {node: frozenset() for node in sorted(nodes)}
         self.sinks, self._forbidden, self._required = sinks, set(forbidden), set[Pair]()
+        self.chains: dict[Pair, str] = {}
         for edge in required:
             self.attempt("prior", Move("add", *edge), "")
             self._required.add(edge)
 
     def graph(self) -> Graph:
-        return Graph(self.parents, [(cause, effect) for effect, found in self.parents.items() for cause in found])
+        arrows = [(cause, effect) for effect, found in self.parents.items() for cause in found]
+        return Graph(self.parents, [*arrows, *((*pair, mark) for pair, mark in self.chains.items())])
+
+    def mates(self, node: str) -> set[str]:
+        return {other for pair in self.chains if node in pair for other in pair} - {node}
 
     def edge(self, a: str, b: str) -> Pair | None:
         return (a, b) if a in self.parents[b] else (b, a) if b in self.parents[a] else None
 
     def pairs(self) -> Iterator[Pair]:
         """Those that are decided one at a time."""
-        return combinations(self.parents, 2)
+        return (pair for pair in combinations(self.parents, 2) if pair not in self.chains)
 
     def subject(self, move: Move) -> Hashable:
         """The same for all moves that decide the same one of the `pairs`."""
@@ -92,13 +97,35 @@ class Draft:
             return "an image can cause nothing"
         if self.allows_feedback:
             return ""
-        parents, seen, ancestors = self.parents | self.after(move), set[str](), [edge[0]]
-        while ancestors:
-            if (node := ancestors.pop()) == edge[1]:
-                return "it would close a cycle"
-            ancestors += parents[node] - seen
-            seen |= parents[node]
-        return ""
+        if edge[1] in self.mates(edge[0]):
+            return "the two are in one chain"
+        return "it would close a cycle" * (edge[1] in self._ancestors([edge[0]], self.parents | self.after(move)))
+
+    def associate(self, pair: Pair, mark: str, parents: Mapping[str, frozenset[str]], reason: str) -> Change:
+        """Make the pair a chain, whose members have those `parents`."""
+        after, obstacle = {**self.parents, **parents}, ""
+        roots = dict.fromkeys(after, frozenset[str]())
+        members = self._ancestors(pair, roots)
+        if any(cause not in after[effect] for cause, effect in self._required):
+            obstacle = "the prior requires this edge"
+        elif members & self._ancestors([cause for node in members for cause in after[node]], after):
+            obstacle = "a path would lead out of the chain and back"
+        else:
+            self.parents, self.chains[pair] = after, mark
+        return Change("chain", Move("associate", *pair), reason, obstacle)
+
+    def dissociate(self, pair: Pair, reason: str) -> Change:
+        del self.chains[pair]
+        return Change("chain", Move("dissociate", *pair), reason)
+
+    def _ancestors(self, nodes: Iterable[str], parents: Mapping[str, frozenset[str]]) -> set[str]:
+        """With the nodes themselves, and through chains."""
+        seen, left = set[str](), list(nodes)
+        while left:
+            if (node := left.pop()) not in seen:
+                seen.add(node)
+                left += parents[node] | self.mates(node)
+        return seen
 
     def attempt(self, phase: str, move: Move, reason: str) -> Change:
         if not (obstacle := self.obstacle(move)):

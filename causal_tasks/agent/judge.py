@@ -6,12 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.dscm.description import Description, Node
+from causal_tasks.dscm.description import NUMBERS, Description, Node
 from causal_tasks.dscm.family import Trainer
 from causal_tasks.dscm.fitting import Diverged, Fit, Fitter
 from causal_tasks.dscm.settings import Training
-from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import UNDIRECTED, Graph, Pair
+from causal_tasks.graphs.graph import Graph, Pair
 
 NodeAndParents = tuple[str, frozenset[str]]
 
@@ -36,32 +35,31 @@ class Judge:
         than most edges are worth, so it would drown the other nodes' say."""
         return self._fitter.fit(Description.of_graph(graph, "chain"))
 
-    def with_chains(self, graph: Graph, fit: Fit, pairs: Iterable[Pair]) -> tuple[Graph, Fit]:
-        """Make each pair a chain in turn, in place of any edge that it has, and keep that if the fit gains."""
-        for a, b in pairs:
-            edges = [edge for edge in graph.edges if {a, b} != set(edge[:2])]
-            # Refused if either is not continuous, or if a path would lead out of the chain and back.
-            with suppress(InputError):
-                chained = Description.of_graph(Graph(graph.nodes, [*edges, (a, b, UNDIRECTED)]), "chain").graph()
-                if {a, b} <= set(self._columns) and (other := self.fit(chained)) and _total(other) > _total(fit):
-                    graph, fit = chained, other
-        return graph, fit
+    def can_chain(self, *nodes: str) -> bool:
+        return all(self._fitter.type_of(node) in NUMBERS for node in nodes)
+
+    def coupling_scores(self, chains: Sequence[Sequence[NodeAndParents]]) -> list[np.ndarray | None]:
+        """For each two families, what being a chain adds to their `row_scores`; None where a fit diverged."""
+        return self._fitter.couplings_in_folds([list(map(self._nodes, chain)) for chain in chains], self._folds)
 
     def row_scores(self, families: Iterable[NodeAndParents]) -> Mapping[NodeAndParents, np.ndarray | None]:
         """Each row's log-likelihood under the fit that held it out; None for a family that diverged."""
         new = [family for family in dict.fromkeys(families) if family not in self._scores]
-        nodes = [(Node(child), [Node(name) for name in sorted(parents)]) for child, parents in new]
-        for family, parts in zip(new, self._fitter.in_folds(nodes, self._folds), strict=True):
+        for family, parts in zip(new, self._fitter.in_folds(list(map(self._nodes, new)), self._folds), strict=True):
             has_diverged = any(part.diverged for part in parts)
             self._scores[family] = None if has_diverged else np.concatenate([part.held_out for part in parts])
         return self._scores
 
-    def cross_validated(self, parents: Mapping[str, frozenset[str]]) -> float | None:
+    def cross_validated(self, parents: Mapping[str, frozenset[str]], chains: Iterable[Pair] = ()) -> float | None:
         families = [(name, parents[name]) for name in sorted(self._columns)]
         scores = self.row_scores(families)
-        found: Sequence[np.ndarray] = [each for family in families if (each := scores[family]) is not None]
-        return float(np.sum(found, axis=0).mean()) if len(found) == len(families) else None
+        parts = [scores[family] for family in families]
+        parts += self.coupling_scores([[(name, parents[name]) for name in pair] for pair in chains])
+        found = [each for each in parts if each is not None]
+        return float(np.sum(found, axis=0).mean()) if len(found) == len(parts) else None
 
+    def _inputs(self, parents: Iterable[str]) -> frozenset[str]:
+        return frozenset(parents)
 
-def _total(fit: Fit) -> float:
-    return fit.likelihoods()["log_likelihood"]
+    def _nodes(self, family: NodeAndParents) -> tuple[Node, list[Node]]:
+        return Node(family[0]), [Node(name) for name in sorted(self._inputs(family[1]))]

@@ -7,13 +7,16 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.calibrated import CALIBRATED
 from causal_tasks.discovery.families import OnSeries
 from causal_tasks.dscm.description import Description
 from causal_tasks.dscm.fitting import check_fit
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.variables import counts_revision
 from causal_tasks.errors import InputError
+from causal_tasks.files.yaml_files import with_items
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.llm.templates import OF_AGENT
 from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import Texts
 from causal_tasks.priors.prior import PriorThreshold
@@ -25,12 +28,13 @@ class CmaParameters(OnSeries):
     local_phase: bool = Field(default=True, description="each pair is amended from the tables")
     memory: bool = Field(default=True, description="the global phase reads the LLM's note on the last change")
     fit: Literal["dscm", "linear", "none"] = "dscm"
-    decide: Literal["sample", "threshold"] = "sample"
+    decide: Literal["weigh", "sample", "threshold"] = "weigh"
+    robust: bool | None = Field(default=None, description="false weighs the tables without `calibrated`'s check")
     prior_threshold: PriorThreshold = 0.5
     repeats: int = Field(default=1, ge=1, le=1000, description="times that the LLM is asked for the tables")
     max_iterations: int = Field(default=10, ge=1, le=1000, description="the first hypothesis included")
     patience: int = Field(default=3, ge=1, description="iterations without gain before it stops")
-    chains: Literal["none", "auto"] = "none"
+    chains: Literal["none", "auto"] | None = Field(default=None, description="null: auto, if it weighs a table's fits")
     verify: bool = Field(default=False, description="accept a change only if held-out rows bear it out")
     margin: float = Field(default=2, ge=1, description="standard errors that an edge against the LLM must gain")
     folds: int = Field(default=2, ge=2, le=10, description="parts into which `verify` splits the rows")
@@ -41,9 +45,15 @@ class CmaParameters(OnSeries):
     @classmethod
     def _drop_what_cannot_matter(cls, given: Any) -> Any:
         """Only the global phase reads the memory. So the cells of an ablation that would be alike run once."""
-        if isinstance(given, Mapping) and given.get("global_phase") is False:
-            return {**given, "memory": False, "per_node": False}
-        return given
+        if not isinstance(given, Mapping):
+            return given
+        changes: dict[str, Any] = {"memory": False, "per_node": False} if given.get("global_phase") is False else {}
+        # `verify` and `weigh` are two ways to hear the data.
+        changes |= {"decide": "sample"} if given.get("verify") and "decide" not in given else {}
+        is_weighing = {**given, **changes}.get("decide", "weigh") == "weigh"
+        changes |= {"chains": "none"} if not is_weighing and given.get("chains") is None else {}
+        changes |= {"robust": None} if not is_weighing or given.get("robust") is True else {}
+        return with_items(given, {**given, **changes})
 
     @field_validator("training")
     @classmethod
@@ -60,6 +70,8 @@ class CmaParameters(OnSeries):
     def _parts_fit_together(self) -> Self:
         if self.fit == "none" and (self.verify or self.chains == "auto"):
             raise ValueError("`verify` and `chains` judge by the fit, so `fit` cannot be 'none'")
+        if self.verify and self.decide == "weigh":
+            raise ValueError("`decide: weigh` checks each change itself, so it takes no `verify`")
         if not (self.global_phase or self.local_phase or self.verify):
             raise ValueError("nothing would propose an edge; switch on `global_phase`, `local_phase` or `verify`")
         if self.bootstrap:
@@ -72,7 +84,7 @@ class CmaParameters(OnSeries):
     def check_data(self, dataset: Dataset) -> None:
         if self.fit != "none":
             shares = self.dscm_settings().held_out, 1 / self.folds
-            for share in shares if self.verify else shares[:1]:
+            for share in shares if self.verify or self.decide == "weigh" or self.chains == "auto" else shares[:1]:
                 check_fit(dataset, Description.of_graph(Graph(dataset.variables)), Training(held_out=share))
         self.watched(dataset)
         self.check_series(dataset)
@@ -80,7 +92,13 @@ class CmaParameters(OnSeries):
             raise InputError("On a series this method takes neither images nor `chains`: feedback has edges both ways.")
 
     def revision(self, dataset: Dataset) -> str:
-        return "" if self.fit == "none" else counts_revision(dataset)
+        if self.fit == "none":
+            return ""
+        checked = f" calibrated {CALIBRATED.version}" * (self.decide == "weigh" and self.robust is None)
+        return counts_revision(dataset) + " chains in the draft" * (self.chains == "auto") + checked
+
+    def prompts(self) -> tuple[str, ...]:
+        return OF_AGENT if self.global_phase else ()
 
     def watched(self, dataset: Dataset) -> list[str]:
         matcher = NameMatcher(dataset.variables)

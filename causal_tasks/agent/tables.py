@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import combinations, permutations
+from statistics import fmean
 from typing import NamedTuple
 
 from causal_tasks.graphs.graph import Pair
@@ -38,6 +39,17 @@ class Tables:
         self._prior = prior
         self._beliefs = {belief[:2]: belief.probability for belief in prior.beliefs} if prior else {}
         self._opinions = {opinion[:2]: opinion for opinion in (prior and prior.opinions) or ()}
+
+    @property
+    def has_prior(self) -> bool:
+        return self._prior is not None
+
+    def belief(self, cause: str, effect: str) -> float | None:
+        """That edge's mean probability over the tables, whatever edge the pair has."""
+        own, other = self._opinions.get((cause, effect)), self._opinions.get((effect, cause))
+        shares = self._beliefs.get((cause, effect), 0), own.keep if own else None, other.flip if other else None
+        known = [share for share in shares if share is not None]
+        return fmean(known) if known and self._prior else None
 
     def assessment(self, a: str, b: str) -> Shares | None:
         forwards, backwards = self._beliefs.get((a, b), 0), self._beliefs.get((b, a), 0)

@@ -16,7 +16,9 @@ _NOTHING = 1e-9
 _NEARLY_BEST = 0.5
 
 
-class _Gain(NamedTuple):
+class Gain(NamedTuple):
+    """In held-out nats a row, with its standard error."""
+
     mean: float
     error: float
     move: Move
@@ -39,9 +41,9 @@ def verified_pass(
             # There a reversal is a candidate only if it is wished.
             turns = (move for move in wished if move.action == "reverse" and draft.edge(move.cause, move.effect))
             moves += [move for move in turns if draft.subject(move) not in settled and not draft.obstacle(move)]
-        gains = sorted((gain for gain in _gains(draft, judge, moves) if gain.mean > _NOTHING), reverse=True)
-        passed = [gain for gain in gains if gain.move in wished or local.favours(draft, gain.move)]
-        passed = passed or [g for g in gains if g.mean > g.error * (1 if g.move.action == "remove" else margin)]
+        found = sorted((gain for gain in gains(draft, judge, moves) if gain.mean > _NOTHING), reverse=True)
+        passed = [gain for gain in found if gain.move in wished or local.favours(draft, gain.move)]
+        passed = passed or [g for g in found if g.mean > g.error * (1 if g.move.action == "remove" else margin)]
         if not passed:
             break
         touched: set[str] = set()
@@ -57,7 +59,8 @@ def verified_pass(
             yield Change("global", move, reason, draft.obstacle(move) or "the held-out rows do not bear it out")
 
 
-def _gains(draft: Draft, judge: Judge, moves: list[Move]) -> Iterator[_Gain]:
+def gains(draft: Draft, judge: Judge, moves: list[Move]) -> Iterator[Gain]:
+    """Of the moves whose fits do not diverge."""
     after = {move: list(draft.after(move).items()) for move in moves}
     before = {move: [(node, draft.parents[node]) for node, _ in families] for move, families in after.items()}
     scores = judge.row_scores(family for side in (before, after) for families in side.values() for family in families)
@@ -65,4 +68,4 @@ def _gains(draft: Draft, judge: Judge, moves: list[Move]) -> Iterator[_Gain]:
         old, new = ([scores[family] for family in side[move]] for side in (before, after))
         if not any(each is None for each in (*old, *new)):
             by_row = np.sum(np.array(new) - np.array(old), axis=0)
-            yield _Gain(float(by_row.mean()), float(by_row.std(ddof=1) / np.sqrt(len(by_row))), move)
+            yield Gain(float(by_row.mean()), float(by_row.std(ddof=1) / np.sqrt(len(by_row))), move)

@@ -1,11 +1,13 @@
 """A hybrid that learns how far to trust its prior, and how far to trust its own model of the data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.rows import Design
+from causal_tasks.discovery.active.questioning import with_questions
 from causal_tasks.discovery.averaging.decision import (
     LEAST_LISTED,
     listed_probabilities,
@@ -30,7 +32,12 @@ def calibrated(dataset: Dataset, prior: Prior | None, parameters: CalibratedPara
     names, is_series = dataset.names, dataset.design.steps is not None
     witness = Witness(prior, names, certainty=1e3 * dataset.rows, trust_directions=parameters.robust)
     find = in_series if is_series else in_table
-    graph, chances, threshold, metrics, notes, lags = find(prior, witness, parameters, context)
+    found, revise = find(prior, witness, parameters, context)
+    asking = Result(found.graph)
+    if parameters.ask:
+        found, asking = with_questions(found, revise, witness, parameters.ask, context)
+    graph, chances, threshold, metrics, notes, lags = found
+    metrics, notes = {**metrics, **asking.metrics}, [*notes, *asking.notes]
     metrics |= {"chosen_threshold": threshold} if parameters.edge_threshold is None else {}
     listed, metrics = listed_probabilities(names, chances, graph), {"expected_edges": float(chances.sum()), **metrics}
     disputed: Sequence[Disagreement] = ()
@@ -40,7 +47,7 @@ def calibrated(dataset: Dataset, prior: Prior | None, parameters: CalibratedPara
         metrics |= _reliability(prior, every) | {"disagreements": len(disputed)}
         notes += prior_notes(_testimony(prior), disputed, every, threshold) if parameters.robust else []
     notes += graph_notes(graph, every, is_series) if parameters.robust else []
-    return Result(graph, listed, metrics, disputed, notes=notes, lags=lags)
+    return replace(asking, probabilities=listed, metrics=metrics, disagreements=disputed, notes=notes, lags=lags)
 
 
 def compile_kernels() -> None:

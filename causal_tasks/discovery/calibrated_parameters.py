@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.active.settings import Ask
 from causal_tasks.discovery.families import OnSeries
 from causal_tasks.discovery.method import Resampling
 from causal_tasks.discovery.robust.rows import discrete_columns
@@ -25,9 +26,12 @@ class CalibratedParameters(OnSeries):
     )
     feedback: bool = Field(default=True, description="false gives a DAG even for a series, or autocorrelated rows")
     samples: int = Field(default=100, ge=1, le=100_000, description="draws of the prior's reliability to average")
+    ask: Ask | None = Field(default=None, description="questions to an expert: {expert: KEY, questions: N}")
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
+        if self.ask and self.bootstrap:
+            raise ValueError("`ask` takes no `bootstrap`, which would put the questions again for each resample")
         if not self.robust:
             object.__setattr__(self, "edge_threshold", self.edge_threshold or _USUAL_THRESHOLD)
             object.__setattr__(self, "feedback", False)
@@ -69,6 +73,15 @@ class CalibratedParameters(OnSeries):
     def shared_work(self) -> str:
         settings = f"{self.score} {self.penalty}"
         return f"evidence {settings} {self.samples}" if self.robust else f"family scores {settings}"
+
+    def expert(self) -> str | None:
+        return self.ask.expert if self.ask else None
+
+    def most_llm_calls(self, variables: int) -> int:
+        return 2 * self.ask.budget(variables) if self.ask else 0
+
+    def prompts(self) -> tuple[str, ...]:
+        return ("pairwise",) if self.ask else ()
 
     def resampling(self) -> Resampling:
         return "ordered half" if self.robust else "half"

@@ -1,21 +1,25 @@
 """Giving a method its LLM outside a sweep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import field_validator
 
-from causal_tasks.discovery.method import MethodParameters
+from causal_tasks.discovery.active.settings import LLM, ME
+from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.services import Services
 from causal_tasks.errors import InputError
+from causal_tasks.files.yaml_files import with_items
 from causal_tasks.llm.local import chat_here
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
+from causal_tasks.llm.templates import templates_in
 from causal_tasks.llm.topic import Topic
 from causal_tasks.parameters import Parameters, Text, validate
 from causal_tasks.priors.elicitation import Elicited, Strategy, elicit_here
+from causal_tasks.priors.given import prior_over
 from causal_tasks.priors.prior import Prior
 from causal_tasks.workspace_folder import workspace_folder
 
@@ -28,6 +32,7 @@ class Consulting(Parameters):
 
     llm: Llm | None = None
     retrieval: RetrievalSettings | None = None
+    prompt: Path | None = None
     domain: Text | None = None
     descriptions: dict[str, Text] | None = None
     workspace: Path | None = None
@@ -40,25 +45,50 @@ class Consulting(Parameters):
 
     def prior_for(
         self, name: str, settings: MethodParameters, has_prior: bool, topic: Topic, known: Prior | None
-    ) -> Elicited | None:
-        """The prior that the method asks for by itself, if it does."""
+    ) -> tuple[Elicited | None, Topic]:
+        """The prior that the method asks for by itself, if it does, and the topic of its other questions."""
         strategy = None if has_prior else settings.own_prior()
         if has_prior and self.retrieval:
             raise InputError(RETRIEVAL_AND_PRIOR)
-        if self.llm is None and (strategy or settings.most_llm_calls(len(topic.variables))):
+        if self.llm is None and settings.expert() == LLM:
+            raise InputError("The expert 'llm' needs a model. Give `llm` its name.")
+        if self.llm is None and not settings.expert() and (strategy or settings.most_llm_calls(len(topic.variables))):
             raise InputError(f"The method {name!r} needs an LLM with these settings. {NEEDS_LLM}")
-        if self.llm is None or strategy is None:
-            return None
-        asking = validate(Strategy, strategy, "the prior")
-        return elicit_here(self.llm, topic, asking, self.workspace, self.offline, self.retrieval, known)
+        asking = None if strategy is None else validate(Strategy, strategy, "the prior")
+        templates = templates_in(self.prompt, [*settings.prompts(), *(asking.prompts if asking else ())])
+        asked = None
+        if self.llm and asking:
+            worded = topic.worded(templates, asking.prompts)
+            asked = elicit_here(self.llm, worded, asking, self.workspace, self.offline, self.retrieval, known)
+        return asked, topic.worded(templates, settings.prompts())
 
     @contextmanager
-    def services(self, topic: Topic) -> Iterator[Services]:
-        if self.llm is None:
-            yield Services()
+    def services(self, topic: Topic, expert: Prior | None) -> Iterator[Services]:
+        if self.llm is None or expert is not None:
+            yield Services(topic=topic, expert=expert)
         else:
             with chat_here(self.llm, workspace_folder(self.workspace), self.offline) as chat:
                 yield Services(chat, topic)
+
+
+def takes_prompt(method: Method) -> bool:
+    """A user's own method may have a parameter of that name."""
+    fields = method.parameters.model_fields
+    return method.parameters.prompts is not MethodParameters.prompts and "prompt" not in fields
+
+
+def expert_among(parameters: Mapping[str, Any], names: Sequence[str]) -> tuple[dict[str, Any], Prior | None]:
+    """The parameters with a name in place of an `ask`'s expert that is a prior, and that prior."""
+    ask = parameters.get("ask")
+    if (
+        not isinstance(ask, Mapping)
+        or (expert := ask.get("expert")) is None
+        or (isinstance(expert, str) and expert in (ME, LLM))
+    ):
+        return dict(parameters), None
+    if isinstance(expert, str) and not Path(expert).expanduser().exists():
+        raise InputError(f"The `expert` must be 'me', 'llm' or a prior file, and there is no file {expert!r}.")
+    return {**parameters, "ask": with_items(ask, {**ask, "expert": "a prior"})}, prior_over(expert, list(names))
 
 
 def with_asked(own: Mapping[str, float], asked: Mapping[str, float]) -> dict[str, float]:

@@ -16,7 +16,7 @@ from causal_tasks.graphs.graph import MOST_DRAWN, Graph, LaggedEdge, Pair
 from causal_tasks.independence.base import IndependenceTest
 from causal_tasks.independence.usable_rows import independence_test
 from causal_tasks.parameters import Parameters
-from causal_tasks.priors.prior import Disagreement, Prior
+from causal_tasks.priors.prior import Disagreement, Prior, Reason
 from causal_tasks.randomness import stream
 
 if TYPE_CHECKING:
@@ -86,8 +86,16 @@ class MethodParameters(Parameters):
         return "rows"
 
     def most_llm_calls(self, variables: int) -> int:
-        """Through `context.services.llm()`, second tries aside. Only a method that `waits` may make any."""
+        """Through `context.services.llm()`, second tries aside. It needs `Method.waits`, or an `expert`."""
         return 0
+
+    def expert(self) -> str | None:
+        """Whom it asks as it runs. A prior of that name is `context.services.expert`, and an LLM its `llm()`."""
+        return None
+
+    def prompts(self) -> tuple[str, ...]:
+        """The templates of those calls, which `prompt` may replace."""
+        return ()
 
     def own_prior(self) -> dict[str, Any] | None:
         """How to ask the LLM for a prior when none is given, in the keys of an `llm` prior."""
@@ -112,6 +120,7 @@ class Result:
         lags: Of a time series, each edge as (source, target, lag), a variable's own past included. An edge within
             one step whose direction is unknown is listed both ways.
         coefficients: Of a linear method, in the data's units: by (cause, effect), or in a series by lagged edge.
+        reasons: An LLM's, each as (cause, effect, reason, reasoning), for the edges that it stated, kept or not.
 
     Example:
         >>> causal_tasks.discover(frame, "calibrated", prior=[("x", "y")]).probabilities["x", "y"] > 0.5
@@ -130,9 +139,10 @@ class Result:
     notes: Sequence[str] = ()
     lags: Sequence[LaggedEdge] = ()
     coefficients: Mapping[Any, float] | None = None
+    reasons: Sequence[Reason] = field(default=(), repr=False)
 
     def to_frame(self) -> "pd.DataFrame":
-        """Its edges as `source`, `target` and `mark`, with `probability`, `coefficient` and `lags` if it has those."""
+        """Its edges as `source`, `target` and `mark`, with any `probability`, `coefficient`, `lags` and `reason`."""
         from causal_tasks.graphs.drawing.svg import chance_of
 
         frame, edges = self.graph.to_frame(), self.graph.edges
@@ -142,6 +152,8 @@ class Result:
             frame["coefficient"] = [self.coefficients.get(edge[:2]) for edge in edges]
         if self.lags:
             frame["lags"] = [tuple(each.lag for each in self.lags if each[:2] == edge[:2]) for edge in edges]
+        if reasons := {each[:2]: each.reason for each in self.reasons}:
+            frame["reason"] = [reasons.get(edge[:2], "") for edge in edges]
         return frame
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":

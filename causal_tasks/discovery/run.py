@@ -26,13 +26,15 @@ from causal_tasks.discovery.suitability import (
     check_prior_use,
     check_takes_beliefs,
     check_truth_use,
+    takes_expert,
 )
 from causal_tasks.discovery.temporal.summary import LAGS_FILE, lags_csv
 from causal_tasks.names import canonical_order
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
 from causal_tasks.priors.given import PriorLike, sources_over
-from causal_tasks.priors.prior import Prior
+from causal_tasks.priors.prior import Prior, Reason
+from causal_tasks.priors.reasons import REASONS_FILE, first_of_each, reasons_csv
 from causal_tasks.randomness import check_seed
 
 _logger = logging.getLogger(__name__)
@@ -69,8 +71,9 @@ def discover(
         time: The column that orders a time series, or `rows`. The graph is then its summary graph.
         group: The column that separates series, sites or batches.
         intervened: The column that names the variable set in each row; several are joined by `+`.
-        **parameters: The method's own. `cma` also takes `llm`, `domain`, `descriptions`, `workspace` and `offline`,
-            as `elicit` does, and `retrieval`.
+        **parameters: The method's own. `cma` also takes `llm`, `domain`, `descriptions`, `prompt`, `workspace` and
+            `offline`, as `elicit` does, and `retrieval`. So does `calibrated` with `ask`, whose `expert` is `me`, `llm`
+            or any form of a prior.
 
     Returns:
         The graph, with whatever else the method gives.
@@ -110,22 +113,24 @@ def discover_in(
     method, context = find_method(chosen), Context(in_canonical_order(dataset), check_seed(seed))
     sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
     known = combined({**sources, TIERS: tiers})
-    if not method.waits:
+    if not method.waits and not (takes_expert(method) and parameters.get("ask")):
         settings = checked_settings(dataset, chosen, known, parameters)
         warn_of_time(dataset, settings)
         return run_method(method, known, settings, context)
-    from causal_tasks.discovery.consulting import Consulting, with_asked
+    from causal_tasks.discovery.consulting import Consulting, expert_among, takes_prompt, with_asked
     from causal_tasks.llm.topic import topic_of
 
     keywords = {key: value for key, value in parameters.items() if key in Consulting.model_fields}
+    keywords = {key: value for key, value in keywords.items() if key != "prompt" or takes_prompt(method)}
     own = {key: value for key, value in parameters.items() if key not in keywords}
+    own, expert = expert_among(own, dataset.variables) if takes_expert(method) else (own, None)
     settings = checked_settings(dataset, chosen, known, own)
     warn_of_time(dataset, settings)
     consulting = validate(Consulting, keywords, f"method {name!r}")
     described = Variables(domain=consulting.domain, descriptions=consulting.descriptions or {})
     topic = topic_of(dataset.variables, described, is_series=dataset.design.steps is not None)
-    asked = consulting.prior_for(name, settings, bool(sources), topic, known)
-    with consulting.services(topic) as context.services:
+    asked, topic = consulting.prior_for(name, settings, bool(sources), topic, known)
+    with consulting.services(topic, expert) as context.services:
         result = run_method(
             method, combined({"the LLM": asked.prior if asked else None, TIERS: known}), settings, context
         )
@@ -179,7 +184,11 @@ def run_method(method: Method, prior: Prior | None, parameters: MethodParameters
         notes = parameters.series(context).notes if is_series and isinstance(parameters, OnSeries) else []
     notes = [*notes, *result.notes, *_caveats(result, constraints)]
     files = {**result.files, LAGS_FILE: lags_csv(result.lags).encode()} if result.lags else result.files
-    return replace(result, notes=notes or (), files=files)
+    if reasons := first_of_each(
+        Reason(*map(str, each)) for each in (*result.reasons, *((prior and prior.reasons) or ()))
+    ):
+        files = {**files, REASONS_FILE: reasons_csv(reasons, result.graph)}
+    return replace(result, notes=notes or (), files=files, reasons=reasons)
 
 
 def _caveats(result: Result, constraints: Constraints) -> Iterator[str]:

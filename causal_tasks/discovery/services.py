@@ -8,6 +8,7 @@ from causal_tasks.dscm.family import Family, Fitted, Trainer
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.llm.chat import Chat
+from causal_tasks.priors.prior import Prior
 
 if TYPE_CHECKING:
     from causal_tasks.llm.topic import Topic
@@ -33,12 +34,13 @@ def train_in_this_process(families: Sequence[Family]) -> list[tuple[Fitted, bool
 
 @dataclass(frozen=True)
 class Services:
-    """`on_iteration` may add to what it is shown."""
+    """`on_iteration` may add to what it is shown. `expert` has the answers of one that is no LLM."""
 
     chat: Chat | None = None
     topic: "Topic | None" = None
     trainer: Trainer = train_in_this_process
     on_iteration: Callable[[Iteration], Iteration] = lambda iteration: iteration
+    expert: Prior | None = None
 
     def llm(self) -> "tuple[Chat, Topic]":
         if self.chat is None or self.topic is None:

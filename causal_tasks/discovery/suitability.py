@@ -62,3 +62,8 @@ def check_truth_use(name: str, method: Method, truth: Graph | None) -> None:
     """Raise `InputError` for an oracle without a whole true DAG."""
     if method.oracle and (truth is None or truth.is_partial or not truth.is_dag):
         raise InputError(f"The oracle {name!r} runs only in a sweep, on data whose whole true DAG is known.")
+
+
+def takes_expert(method: Method) -> bool:
+    """Whether its `ask` names one. A user's own method may mean something else by that."""
+    return method.parameters.expert is not MethodParameters.expert

@@ -81,7 +81,7 @@ class Equations:
                 if observed is not None:
                     has_moved = torch.zeros(len(value), dtype=torch.bool)
                     for parent in node.parents:
-                        has_moved |= values[parent] != observed[parent]
+                        has_moved |= (values[parent] != observed[parent]).reshape(len(value), -1).any(1)
                     value[~has_moved] = observed[node.name][~has_moved]
                 values[node.name] = value
         return values

@@ -72,7 +72,7 @@ class Family:
         """Families with the same label can be trained as one stack."""
         if self.is_image:
             return (self.key,)
-        inputs = sum(len(parent.variable.levels) or 1 for parent in self.parents)
+        inputs = sum(parent.variable.width for parent in self.parents)
         classes = len(self.child.variable.levels)
         settings = tuple(self.training.relevant(to_image=False).values())
         return padded(inputs), classes and padded(classes), self.child.variable.count, len(self.child.values), settings

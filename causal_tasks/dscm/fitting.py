@@ -40,6 +40,9 @@ class Fit:
     def parts(self, node: str) -> list[Fitted]:
         return [found[node] for found in (self.mechanisms, self.couplings) if node in found]
 
+    def image_parents(self) -> set[str]:
+        return {parent.name for fitted in self.mechanisms.values() for parent in fitted.parents if parent.shape}
+
     def held_out(self, node: str) -> np.ndarray:
         """Each held-out row's log-likelihood. Over all nodes they sum to the joint one."""
         return np.asarray(sum(part.held_out for part in self.parts(node)))
@@ -108,6 +111,33 @@ class Fitter:
         found = self._fitted([Family(*each, training, self._seed, fold) for each in columns for fold in range(folds)])
         return [found[start : start + folds] for start in range(0, len(found), folds)]
 
+    def couplings_in_folds(
+        self, chains: Sequence[Sequence[tuple[Node, Sequence[Node]]]], folds: int
+    ) -> list[np.ndarray | None]:
+        """For each two families, what sharing noise adds to each row's held-out likelihood; None if a fit diverged."""
+        training = replace(self._training, held_out=1 / folds)
+        mechanisms = iter(self.in_folds([family for chain in chains for family in chain], folds))
+        families: list[list[Family]] = []
+        for (first, its_parents), (second, parents) in chains:
+            columns = {node.name: self._column(node) for node in (first, second, *its_parents, *parents)}
+            shared = [columns[node.name] for node in parents if node in its_parents]
+            by_fold = list(zip(next(mechanisms), next(mechanisms), strict=True))
+            noises = [[_noise(each, columns) for each in both] for both in by_fold if not any(e.diverged for e in both)]
+            found = [Family(b, (a, *shared), training, self._seed, fold) for fold, (a, b) in enumerate(noises)]
+            families.append(found if len(found) == folds else [])
+        fitted, gains = (
+            iter(self._fitted([family for found in families for family in found])),
+            list[np.ndarray | None](),
+        )
+        for found in families:
+            parts = [(next(fitted), family.child.values[family.split().held_out]) for family in found]
+            is_sound = parts and not any(each.diverged for each, _ in parts)
+            gains.append(np.concatenate([each.held_out - _log_normal(z) for each, z in parts]) if is_sound else None)
+        return gains
+
+    def type_of(self, name: str) -> str:
+        return self._column(Node(name)).variable.type
+
     def metrics(self) -> dict[str, float]:
         return {"families_trained": self.trained, "families_reused": self.reused}
 
@@ -137,7 +167,7 @@ class Fitter:
         return found
 
     def _gain(self, coupling: Fitted, noise: Column) -> Fitted:
-        alone = -0.5 * (noise.values**2 + np.log(2 * np.pi))
+        alone = _log_normal(noise.values)
         in_sample = coupling.in_sample - float(alone[self._split.training].mean())
         return replace(coupling, held_out=coupling.held_out - alone[self._split.held_out], in_sample=in_sample)
 
@@ -158,6 +188,10 @@ def coupling_families(
             n.name: Family(noises[at], (*noises[:at], *shared), training, seed) for at, n in enumerate(chain) if at
         }
     return families
+
+
+def _log_normal(noise: np.ndarray) -> np.ndarray:
+    return np.asarray(-0.5 * (noise**2 + np.log(2 * np.pi)))
 
 
 def _noise(fitted: Fitted, columns: Mapping[str, Column]) -> Column:

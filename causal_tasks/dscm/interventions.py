@@ -55,7 +55,7 @@ def as_numbers(do: dict[str, Any], dataset: Dataset, description: Description) -
     numbers = {}
     for node in (node for node in description.nodes if node.name in do):
         if (variable := column_of(dataset, node).variable).shape:
-            raise InputError(f"The image {node.name!r} causes nothing, so it cannot be intervened on.")
+            raise InputError(f"The image {node.name!r} cannot be set. Intervene on its causes.")
         numbers[node.name] = numbers_in(variable, pd.Series(do[node.name], range(dataset.rows), object), "`do`")
     return numbers
 

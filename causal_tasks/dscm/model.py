@@ -99,6 +99,8 @@ class Model:
         """A Pyro model with a sample site for each node, in a plate "rows". A category is its level's position."""
         from causal_tasks.dscm.pyro_sites import sample_sites
 
+        if self._fit.image_parents():
+            raise InputError("A model in which an image is a parent has no Pyro model. Use `sample`.")
         return sample_sites(self._equations, rows)
 
     @property
@@ -130,7 +132,7 @@ class Model:
         for given, value in do.items():
             variable = self.variables[matcher.require(tidy(given), "`do`", "the model")]
             if variable.shape:
-                raise InputError(f"The image {variable.name!r} causes nothing, so it cannot be intervened on.")
+                raise InputError(f"The image {variable.name!r} cannot be set. Intervene on its causes.")
             if isinstance(value, pd.Series) and not value.index.equals(index) and value.index.is_unique:
                 value = value.reindex(index)
             cells = [value] * len(index) if np.ndim(value) == 0 else list(value)

@@ -26,6 +26,8 @@ def refits(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, se
     Raises:
         InputError: If `frame` is not the table that it was fitted to, half of it is too few rows, or a fit diverges.
     """
+    if fit.image_parents():
+        raise InputError("An image is a parent, and images are not fitted again.")
     description = Description(tuple(n for n in fit.description.nodes if not fit.mechanisms[n.name].child.shape))
     variables = {name: fit.mechanisms[name].child for name in description.names}
     values = {name: numbers_in(variable, frame[name], f"Column {name!r}") for name, variable in variables.items()}

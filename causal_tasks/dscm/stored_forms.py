@@ -14,7 +14,7 @@ from causal_tasks.dscm.variables import Variable
 from causal_tasks.errors import InputError
 from causal_tasks.files.arrays import pack, unpack
 
-# 2 added counts, and the edges whose directions were guessed.
+# 2 added counts, images as parents, and the edges whose directions were guessed.
 MODEL_FORMAT = 2
 # What a trial calls its model.
 MODEL_FILE = "model.dscm"

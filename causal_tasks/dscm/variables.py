@@ -10,6 +10,7 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.frames import level_name
 from causal_tasks.dscm.description import NUMBERS, ORIENT_THEM, Description, Node
+from causal_tasks.dscm.image_components import COMPONENTS, principal_axes
 from causal_tasks.errors import InputError
 
 # Whole numbers with up to this many values count as categories, since a density would spike at each of them.
@@ -30,6 +31,11 @@ class Variable:
     count: bool = False
 
     @property
+    def width(self) -> int:
+        """The inputs that it gives a child."""
+        return COMPONENTS if self.shape else len(self.levels) or 1
+
+    @property
     def type(self) -> str:
         if self.levels:
             return "binary" if len(self.levels) == 2 else "discrete"
@@ -42,6 +48,11 @@ class Column:
 
     variable: Variable
     values: np.ndarray
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """Of an image: what a child reads of it."""
+        return principal_axes(self.values)
 
     @cached_property
     def digest(self) -> str:
@@ -91,6 +102,3 @@ def check_types(description: Description, variables: dict[str, Variable]) -> Non
             raise InputError(
                 f"{node.name!r} is {kind}, but a chain joins continuous nodes only, or counts. {ORIENT_THEM}"
             )
-        for parent in node.parents:
-            if variables[parent].shape:
-                raise InputError(f"The image {parent!r} is a parent of {node.name!r}, but an image can cause nothing.")

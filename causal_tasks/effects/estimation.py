@@ -241,9 +241,10 @@ def _discovered(
 ) -> tuple[Counter[Graph], str]:
     """The graphs that the method leaves possible, and where they come from."""
     method, name = find_method(chosen), method_name(chosen)
-    if method.waits:
+    if method.waits or parameters.get("ask"):
         raise InputError(
-            f"{name!r} is not rerun on resamples. Give its result as the `graph`, or as the `prior` of 'calibrated'."
+            f"{name!r} asks questions as it runs, so it is not run here. Give its result as the `graph`, or as the "
+            "`prior` of 'calibrated'."
         )
     own, is_series = checked_settings(dataset, chosen, prior, parameters), dataset.design.steps is not None
 

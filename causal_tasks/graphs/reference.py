@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.graphs.graph import Graph
@@ -32,6 +32,8 @@ class ReferenceGraph:
     latent: tuple[str, ...] = ()
     # The columns of the table beside it that hold `time`, `group` and `intervened`.
     design_columns: Mapping[str, str] = field(default_factory=dict)
+    # Of a consensus: its sources, their votes and their agreement.
+    provenance: Mapping[str, Any] = field(default_factory=dict)
 
     def measured_in(self, names: Sequence[str]) -> "ReferenceGraph":
         """Without the `latent` nodes that are not among `names`."""

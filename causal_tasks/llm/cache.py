@@ -89,4 +89,6 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
 
 
 def stored_form(reply: Reply) -> dict[str, Any]:
-    return {name: getattr(reply, name) for name in REPLY_FIELDS}
+    return {name: getattr(reply, name) for name in REPLY_FIELDS} | (
+        {"reasoning": reply.reasoning} if reply.reasoning else {}
+    )

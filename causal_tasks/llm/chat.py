@@ -44,7 +44,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """`usd` is what it cost when first received, if the price is known. `key` names it in the cache."""
+    """`usd` is what it cost when first received, if the price is known. `key` names it in the cache.
+
+    `reasoning` is what the model thought first, if its provider shows that.
+    """
 
     text: str
     finish_reason: str = "stop"
@@ -53,6 +56,7 @@ class Reply:
     usd: float | None = None
     key: str = ""
     cached: bool = False
+    reasoning: str = ""
 
 
 def likely_tokens(text: str) -> int:

@@ -14,7 +14,8 @@ from causal_tasks.llm.cache import ReplyCache, key_of
 from causal_tasks.llm.chat import Reply
 from causal_tasks.parameters import Parameters, validate
 
-_FORMAT_KEY, _FORMAT = "causal_sweeps_llm_cache", 1
+# 2 added a reply's reasoning.
+_FORMAT_KEY, _FORMAT = "causal_sweeps_llm_cache", 2
 
 
 class _Reply(Parameters):
@@ -23,6 +24,7 @@ class _Reply(Parameters):
     prompt_tokens: int = Field(ge=0)
     completion_tokens: int = Field(ge=0)
     usd: float | None = Field(ge=0)
+    reasoning: str = ""
 
 
 class _Entry(Parameters):
@@ -48,7 +50,7 @@ def import_file(cache: ReplyCache, path: Path) -> Counter[str]:
     header = _parsed(lines[0][1]) if lines else None
     if not isinstance(header, dict) or _FORMAT_KEY not in header:
         raise InputError(f"{path} is not an exported LLM cache. Make one with `causal-sweeps cache export`.")
-    if header[_FORMAT_KEY] != _FORMAT:
+    if header[_FORMAT_KEY] not in range(1, _FORMAT + 1):
         raise InputError(f"{path} has format {header[_FORMAT_KEY]!r}, and this release reads {_FORMAT}. Upgrade it.")
     if header.get("replies") != len(lines) - 1:
         raise InputError(

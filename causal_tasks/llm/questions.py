@@ -4,14 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, product
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from causal_tasks.llm.answers import short_text
 from causal_tasks.llm.chat import CUT_OFF, Blocked, Chat, Reply, Request
 from causal_tasks.llm.dry_run import NOT_ASKED
 from causal_tasks.llm.reply_json import Unusable, answer_in
 
 T = TypeVar("T")
 _ASIDES = ("reason", "confounders")
+_LONGEST_REASONING = 2000
 _COUNTS = (
     "llm_calls",
     "llm_cache_hits",
@@ -26,13 +28,17 @@ _COUNTS = (
 
 @dataclass(frozen=True)
 class Question(Generic[T]):
-    """`read` turns the reply's JSON object into an answer, or raises `Unusable`. Asides are never required of it."""
+    """`read` turns the reply's JSON object into an answer, or raises `Unusable`. Asides are never required of it.
+
+    `subject` names it in a transcript.
+    """
 
     prompt: str
     schema: Mapping[str, Any]
     read: Callable[[Mapping[str, Any]], T]
     room: int = 512
     repeat: int = 0
+    subject: str = ""
 
     def request(self, complaint: str | None = None, attempt: int = 0) -> Request:
         prompt, room = self.prompt, self.room
@@ -41,6 +47,13 @@ class Question(Generic[T]):
             prompt += f"\n\nAn earlier reply could not be used: {complaint}. Send the JSON object and nothing else."
             room *= 2
         return Request(({"role": "user", "content": prompt},), self.schema, room, self.repeat, attempt)
+
+
+class Explanation(NamedTuple):
+    """The reason that a reply gave, and the start of the model's reasoning where its provider shows that."""
+
+    reason: str = ""
+    reasoning: str = ""
 
 
 class Questioner:
@@ -65,10 +78,14 @@ class Questioner:
 
     def ask(self, questions: Sequence[Question[T]]) -> list[T | None]:
         """None stands for a question whose reply stayed unusable."""
-        answers: dict[int, T] = {}
+        return [answer for answer, _ in self.explained(questions)]
+
+    def explained(self, questions: Sequence[Question[T]]) -> list[tuple[T | None, Explanation]]:
+        """As `ask`, with why the model answered so."""
+        answers: dict[int, tuple[T, Explanation]] = {}
         complaints: dict[int, str | None] = dict.fromkeys(range(len(questions)))
         for attempt, is_second in product(range(self._attempts), (False, True)):
-            requests = {n: questions[n].request(why if is_second else None, attempt) for n, why in complaints.items()}
+            requests = {n: questions[n].request(was if is_second else None, attempt) for n, was in complaints.items()}
             replies, complaints = self._chat(list(requests.values())) if requests else (), {}
             for (number, request), reply in zip(requests.items(), replies, strict=True):
                 if reply.finish_reason == NOT_ASKED:
@@ -76,12 +93,14 @@ class Questioner:
                     continue
                 keys = [key for key in questions[number].schema["required"] if key not in _ASIDES]
                 try:
-                    answers[number] = questions[number].read(answer_in(reply, keys))
+                    found = answer_in(reply, keys)
+                    why = Explanation(short_text(found.get("reason")), short_text(reply.reasoning, _LONGEST_REASONING))
+                    answers[number] = questions[number].read(found), why
                 except Unusable as problem:
                     complaints[number] = str(problem)
-                self._record(request, reply, complaints.get(number))
+                self._record(request, reply, complaints.get(number), questions[number].subject)
         self.counts.update(llm_questions=len(questions), llm_unanswered=len(questions) - len(answers))
-        return [answers.get(number) for number in range(len(questions))]
+        return [answers.get(number, (None, Explanation())) for number in range(len(questions))]
 
     def embedded(self, requests: Sequence[Request]) -> Sequence[Reply]:
         """A chat for embeddings, which keeps their record without their numbers."""
@@ -95,7 +114,7 @@ class Questioner:
         costs = [entry["usd"] for entry in self.transcript]
         return {**self.counts, **({} if None in costs else {"llm_usd": sum(costs)})}
 
-    def _record(self, request: Request, reply: Reply, problem: str | None) -> None:
+    def _record(self, request: Request, reply: Reply, problem: str | None, subject: str = "") -> None:
         self.counts.update(
             llm_calls=1,
             llm_cache_hits=reply.cached,
@@ -105,7 +124,13 @@ class Questioner:
             llm_cut_off_replies=reply.finish_reason == CUT_OFF,
         )
         prompt = request.messages[-1]["content"]
-        entry = {"repeat": request.repeat, "prompt": prompt, "reply": reply.text, "unusable": problem}
+        entry = {
+            "repeat": request.repeat,
+            "prompt": prompt,
+            "reply": reply.text,
+            "unusable": problem,
+            "subject": subject,
+        }
         self.transcript.append(entry | {name: value for name, value in vars(reply).items() if name != "text"})
 
 

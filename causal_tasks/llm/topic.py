@@ -1,6 +1,6 @@
 """What an LLM is told about the variables, and under which names."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import permutations, product
 
 from pydantic import Field
@@ -12,6 +12,7 @@ from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.llm.answers import written
 from causal_tasks.llm.settings import Model
 from causal_tasks.llm.spelling import Speller
+from causal_tasks.llm.templates import filled
 from causal_tasks.names import NameMatcher, folded
 from causal_tasks.parameters import Parameters
 from causal_tasks.randomness import shuffled
@@ -21,12 +22,20 @@ _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
 
 
 class Topic(Parameters):
-    """`variables` maps each name to its description, which may be empty. A series' graph may have feedback."""
+    """`variables` maps each name to its description, which may be empty. A series' graph may have feedback.
+
+    `templates` replace the default prompts of those names.
+    """
 
     variables: dict[str, str]
     domain: str = ""
     # The default stays out of dumps, and so out of the keys of stored priors.
     is_series: bool = Field(default=False, exclude_if=lambda is_series: not is_series)
+    templates: dict[str, str] | None = Field(default=None, exclude_if=lambda templates: not templates)
+
+    def worded(self, templates: Mapping[str, str], used: Collection[str]) -> "Topic":
+        """With those of the templates that are `used`, so that no other is part of a key."""
+        return self.model_copy(update={"templates": {k: v for k, v in templates.items() if k in used} or None})
 
 
 class Consultation(Parameters):
@@ -77,8 +86,22 @@ class Briefing:
         self._descriptions = {name: topic.variables[true] for name, true in self.true_names.items()}
         self._domain = topic.domain
         self._speller = Speller(self.names, self._descriptions)
+        self._templates = topic.templates
+        self._of_the_study = {
+            "opening": self._opening(),
+            "domain": written(topic.domain),
+            "names": written(self.names),
+            "variables": self._listed(self.names),
+        }
 
-    def opening(self) -> str:
+    def prompt(self, name: str, these: Sequence[str] = (), **fields: object) -> str:
+        """From the template of that name. A question about `these` names the rest too: they decide what is direct."""
+        study, listed = self._of_the_study, self._listed(these)
+        about = f"{study['opening']}\n\nThe study's variables: {study['names']}\n\nThis question is about:\n{listed}"
+        ends = dict(zip(("first", "second"), map(written, these), strict=False))
+        return filled(name, self._templates, {**study, "these": listed, "about": about, **ends, **fields})
+
+    def _opening(self) -> str:
         subject = f" Its subject: {written(self._domain)}." if self._domain else ""
         return (
             f"We are drawing the causal graph of a study.{subject}\n"
@@ -97,14 +120,9 @@ class Briefing:
         """Whether any edge among these is in question."""
         return any(self.is_open(*pair) for pair in permutations(names, 2))
 
-    def listed(self, names: Sequence[str]) -> str:
+    def _listed(self, names: Sequence[str]) -> str:
         glosses = {name: " ".join(self._descriptions[name].split()) for name in names}
         return "\n".join(f"- {written(name)}" + (f": {gloss}" if gloss else "") for name, gloss in glosses.items())
-
-    def about(self, names: Sequence[str]) -> str:
-        """The start of a question on a few variables. It names the rest, since they decide what is direct."""
-        everything = f"The study's variables: {written(self.names)}"
-        return f"{self.opening()}\n\n{everything}\n\nThis question is about:\n{self.listed(names)}"
 
     def find(self, text: str) -> str | None:
         return self._speller.near(text)

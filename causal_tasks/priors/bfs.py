@@ -6,18 +6,18 @@ from typing import Any
 
 import networkx as nx
 
-from causal_tasks.graphs.graph import Pair
 from causal_tasks.llm.answers import TEXT, list_of, names_in, object_of, one_of, written
 from causal_tasks.llm.chat import likely_tokens
-from causal_tasks.llm.questions import Question, Questioner
+from causal_tasks.llm.questions import Explanation, Question, Questioner
 from causal_tasks.llm.reply_json import Unusable
 from causal_tasks.llm.topic import Briefing
+from causal_tasks.priors.votes import Vote
 
 
-def bfs(questioner: Questioner, briefing: Briefing) -> Iterator[tuple[Pair, bool]]:
+def bfs(questioner: Questioner, briefing: Briefing) -> Iterator[Vote]:
     """A variable that the search does not reach is expanded too, or its effects would be absent unasked."""
     names = briefing.names
-    roots = _ask(questioner, briefing, "roots", names, "Which variables are caused by none of the others?")
+    roots, _ = _ask(questioner, briefing, "roots", names)
     queue, unexpanded, graph = deque(roots or ()), dict.fromkeys(names), nx.DiGraph()
     graph.add_nodes_from(names)
     while unexpanded:
@@ -28,9 +28,9 @@ def bfs(questioner: Questioner, briefing: Briefing) -> Iterator[tuple[Pair, bool
         if not (others := [name for name in names if name != cause and briefing.is_open(cause, name)]):
             continue
         so_far = f"Edges so far, as [cause, effect]: {written(list(graph.edges))}\n\n" if graph.edges else ""
-        question = f"{so_far}Which variables does {written(cause)} directly cause?"
-        question += f" Consider only {written(others)}." if len(others) < len(names) - 1 else ""
-        if (effects := _ask(questioner, briefing, "effects", others, question)) is None:
+        limits = f" Consider only {written(others)}." if len(others) < len(names) - 1 else ""
+        effects, why = _ask(questioner, briefing, "effects", others, cause=written(cause), edges=so_far, limits=limits)
+        if effects is None:
             continue
         effects = [effect for effect in effects if briefing.is_open(cause, effect)]
         ancestors = () if briefing.is_series else nx.ancestors(graph, cause)
@@ -38,15 +38,17 @@ def bfs(questioner: Questioner, briefing: Briefing) -> Iterator[tuple[Pair, bool
         questioner.counts["llm_refused_cycles"] += len(effects) - len(accepted)
         graph.add_edges_from((cause, effect) for effect in accepted)
         queue.extend(accepted)
-        yield from (((cause, other), other in accepted) for other in others)
+        yield from (Vote((cause, other), other in accepted, why) for other in others)
 
 
-def _ask(questioner: Questioner, briefing: Briefing, key: str, options: Sequence[str], text: str) -> list[str] | None:
-    prompt = (
-        f"{briefing.opening()}\n\nThe study's variables:\n{briefing.listed(briefing.names)}\n\n{text}\n\n"
+def _ask(
+    questioner: Questioner, briefing: Briefing, key: str, options: Sequence[str], **fields: str
+) -> tuple[list[str] | None, Explanation]:
+    form = (
         f'Reply with a JSON object that has "reason" (one or two sentences) and then "{key}" '
         "(a list of variable names, spelt as above, which may be empty)."
     )
+    prompt, subject = briefing.prompt(key, (), reply=form, **fields), f"{key} of {fields.get('cause', 'the graph')}"
 
     def read(reply: Mapping[str, Any]) -> list[str]:
         found = [briefing.find(name) for name in names_in(reply[key])]
@@ -57,4 +59,4 @@ def _ask(questioner: Questioner, briefing: Briefing, key: str, options: Sequence
 
     schema = object_of(reason=TEXT, **{key: list_of(one_of(options))})
     room = 512 + 2 * likely_tokens(written(options))
-    return questioner.ask([Question(prompt, schema, read, room, briefing.repeat)])[0]
+    return questioner.explained([Question(prompt, schema, read, room, briefing.repeat, subject)])[0]

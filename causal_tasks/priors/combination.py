@@ -9,6 +9,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.names import NameMatcher
 from causal_tasks.priors.prior import Belief, Prior
+from causal_tasks.priors.reasons import first_of_each
 
 TIERS = "`tiers`"
 
@@ -43,7 +44,8 @@ def combined(sources: Mapping[str, Prior | None]) -> Prior | None:
     soft = (Belief(*pair, statistics.fmean(found) if found else None) for pair, found in known.items())
     origin = " + ".join(dict.fromkeys(prior.origin for prior in priors.values() if prior.origin))
     opinions = next((prior.opinions for prior in priors.values() if prior.opinions), None)
-    return Prior((*(belief for belief, _ in hard.values()), *soft), origin, opinions)
+    reasons = first_of_each(each for prior in priors.values() for each in prior.reasons or ())
+    return Prior((*(belief for belief, _ in hard.values()), *soft), origin, opinions, reasons or None)
 
 
 def against_tiers(tiers: Iterable[Iterable[str]]) -> list[Belief]:

@@ -1,6 +1,7 @@
 """A prior from an LLM."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -19,6 +20,7 @@ from causal_tasks.llm.local import chat_here
 from causal_tasks.llm.questions import Questioner, answered
 from causal_tasks.llm.retrieval import Evidence, Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm, Model
+from causal_tasks.llm.templates import OF_STRATEGY, templates_in
 from causal_tasks.llm.topic import Briefing, Topic, topic_of
 from causal_tasks.names import tidy
 from causal_tasks.parameters import Parameters, validate
@@ -29,7 +31,7 @@ from causal_tasks.priors.pairwise import pairwise
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.probabilities import Answer, prior_from_answers, probabilities
 from causal_tasks.priors.triplet import triplet
-from causal_tasks.priors.votes import prior_from_votes
+from causal_tasks.priors.votes import Vote, prior_from_votes
 from causal_tasks.workspace_folder import WorkspaceLike, workspace_folder
 
 # Part of every asked prior's key: raise it whenever prompts change, or the same replies give another prior.
@@ -49,6 +51,11 @@ class Strategy(Parameters):
         if self.votes_per_pair is not None and self.strategy != "triplet":
             raise ValueError("`votes_per_pair` is for the strategy 'triplet'")
         return self
+
+    @property
+    def prompts(self) -> tuple[str, ...]:
+        """The names of their templates."""
+        return OF_STRATEGY[self.strategy]
 
     def check_retrieval(self) -> None:
         if self.strategy != "probabilities" or self.anonymise:
@@ -123,14 +130,14 @@ class Elicitation(Parameters):
     def _answers(self, evidence: Evidence, repeat: int, questioner: Questioner) -> list[Answer]:
         return list(probabilities(questioner, self._briefing(repeat), evidence))
 
-    def _votes(self, repeat: int, questioner: Questioner) -> list[tuple[Pair, bool]]:
+    def _votes(self, repeat: int, questioner: Questioner) -> list[Vote]:
         briefing = self._briefing(repeat)
-        votes: Iterator[tuple[Pair, bool]]
+        votes: Iterator[Vote]
         if self.strategy.strategy == "triplet":
             votes = triplet(questioner, briefing, self.strategy.votes_per_pair)
         else:
-            votes = {"pairwise": pairwise, "bfs": bfs}[self.strategy.strategy](questioner, briefing)
-        return [((briefing.true_names[a], briefing.true_names[b]), vote) for (a, b), vote in votes]
+            votes = (bfs if self.strategy.strategy == "bfs" else pairwise)(questioner, briefing)
+        return [Vote((briefing.true_names[a], briefing.true_names[b]), share, why) for (a, b), share, why in votes]
 
 
 def elicit(
@@ -143,6 +150,7 @@ def elicit(
     offline: bool = False,
     known: PriorLike | None = None,
     series: bool = False,
+    prompt: str | os.PathLike[str] | None = None,
     **strategy: Any,
 ) -> Prior:
     """Ask an LLM for a prior over `names`, such as a table's columns. Replies are cached in the workspace.
@@ -156,10 +164,11 @@ def elicit(
         offline: Use only cached replies.
         known: A prior whose required and forbidden edges need no asking. The result is combined with it.
         series: Whether the variables are time series, between which there can be feedback.
+        prompt: A file of templates, in place of the default prompts.
         **strategy: `strategy`, `repeats`, `anonymise` and the rest, as for a spec's `llm` prior.
 
     Returns:
-        A prior in which a pair that the model gave no usable answer on is unknown.
+        A prior in which a pair that the model gave no usable answer on is unknown. Its `reasons` are the model's.
 
     Raises:
         InputError: For wrong settings, a refusal, an outage, a cap that is reached, a miss when offline, or
@@ -173,7 +182,9 @@ def elicit(
     variables = validate(Variables, {"domain": domain, "descriptions": described}, "the variables")
     topic = topic_of([tidy(name) for name in names], variables, is_series=series)
     given = prior_over(known, list(topic.variables))
-    asked = elicit_here(settings, topic, validate(Strategy, strategy, "the prior"), workspace, offline, known=given)
+    asking = validate(Strategy, strategy, "the prior")
+    topic = topic.worded(templates_in(prompt, asking.prompts), asking.prompts)
+    asked = elicit_here(settings, topic, asking, workspace, offline, known=given)
     return combined({"the LLM": asked.prior, "`known`": given}) or asked.prior
 
 

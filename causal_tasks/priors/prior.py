@@ -1,7 +1,7 @@
 """The one type for beliefs about edges."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product
 from numbers import Real
@@ -39,6 +39,15 @@ class Opinion(NamedTuple):
     confounders: Sequence[str]
 
 
+class Reason(NamedTuple):
+    """Why an LLM stated an edge, and the start of its `reasoning` where its provider shows that."""
+
+    cause: str
+    effect: str
+    reason: str
+    reasoning: str = ""
+
+
 class Disagreement(NamedTuple):
     """An edge of the prior's that was `rejected` or `reversed`, or one `added` to it, with both probabilities."""
 
@@ -58,6 +67,7 @@ class Prior:
             probability. A probability of None means unknown. In a name that no column has, `*` stands for any text.
         origin: Where it comes from.
         opinions: An LLM's answers in full, where it gave probabilities.
+        reasons: An LLM's, each as `(cause, effect, reason, reasoning)`, for the edges that it voted for.
 
     Raises:
         InputError: For a probability outside 0 to 1, or beliefs that contradict each other.
@@ -70,6 +80,7 @@ class Prior:
     beliefs: tuple[Belief, ...]
     origin: str = ""
     opinions: tuple[Opinion, ...] | None = None
+    reasons: tuple[Reason, ...] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         by_pair: dict[Pair, Belief] = {}
@@ -90,6 +101,8 @@ class Prior:
                 )
                 raise InputError(f"The prior gives {edge} twice, with different values: {values}. Keep one.")
         object.__setattr__(self, "beliefs", tuple(by_pair[pair] for pair in sorted(by_pair)))
+        if self.reasons is not None:
+            object.__setattr__(self, "reasons", tuple(Reason(*each) for each in self.reasons))
         if self.opinions is not None:
             opinions = (Opinion(*each) for each in self.opinions)
             object.__setattr__(self, "opinions", tuple(o._replace(confounders=tuple(o.confounders)) for o in opinions))
@@ -145,12 +158,14 @@ class Prior:
                     raise InputError(
                         f"The prior's {_drawn(first)} and {_drawn(row)} disagree on {cause!r} --> {effect!r}. Keep one."
                     )
-        opinions = self.opinions and tuple(
-            each._replace(cause=cause, effect=effect)
-            for each in self.opinions
-            for cause, effect in product(meant(each.cause), meant(each.effect))
-        )
-        return Prior(tuple(Belief(*pair, *row[2:]) for pair, row in rows.items()), self.origin, opinions)
+
+        def respelt(remarks: Any) -> Any:
+            return remarks and tuple(
+                (*pair, *each[2:]) for each in remarks for pair in product(meant(each.cause), meant(each.effect))
+            )
+
+        beliefs = tuple(Belief(*pair, *row[2:]) for pair, row in rows.items())
+        return Prior(beliefs, self.origin, respelt(self.opinions), respelt(self.reasons))
 
 
 def _drawn(row: Belief) -> str:

@@ -14,7 +14,7 @@ from causal_tasks.graphs.graph import Pair
 from causal_tasks.names import NameMatcher, folded
 from causal_tasks.parameters import Parameters, Share, Text, validate
 from causal_tasks.priors.prior import Prior
-from causal_tasks.priors.votes import prior_from_votes
+from causal_tasks.priors.votes import Vote, prior_from_votes
 
 
 class _Record(Parameters):
@@ -75,7 +75,9 @@ class Recording:
         """A pair that was not asked about, or got no clear answer, is unknown."""
         matcher, left_out = NameMatcher(names), {folded(name) for name in excluded}
         votes = [
-            ((matcher.require(a, "The recording", "the data"), matcher.require(b, "The recording", "the data")), vote)
+            Vote(
+                (matcher.require(a, "The recording", "the data"), matcher.require(b, "The recording", "the data")), vote
+            )
             for (a, b), vote in self.votes
             if left_out.isdisjoint((folded(a), folded(b)))
         ]

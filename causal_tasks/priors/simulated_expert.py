@@ -1,11 +1,11 @@
 """A simulated expert who knows the true graph to a chosen precision and recall."""
 
 from collections.abc import Iterable, Iterator
-from itertools import permutations
-from typing import Literal
+from itertools import combinations, permutations
+from typing import Literal, Self
 
 import networkx as nx
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
@@ -24,16 +24,29 @@ class SimulatedExpert(Parameters):
     half are shortcuts from an ancestor that is no parent and a tenth are reversals, as far as the graph has those.
     No pair is stated both ways unless the truth has it so. Against a partial truth, only forbidden edges are known
     to be false.
+
+    With `accuracy` in their place, it is right about each pair with that probability, and else gives one of the other
+    two answers. Most pairs have no edge, so on a large graph most of its edges are then false.
     """
 
-    precision: float = Field(gt=0, le=1)
-    recall: Share
+    precision: float | None = Field(default=None, gt=0, le=1)
+    recall: Share | None = None
+    accuracy: Share | None = None
     # The default stays out of dumps, and so out of the keys of stored trials.
     errors: Literal["uniform", "llm_like"] = Field(default="uniform", exclude_if=lambda errors: errors == "uniform")
 
+    @model_validator(mode="after")
+    def _errs_in_one_way(self) -> Self:
+        rates = {name for name in ("precision", "recall", "accuracy") if getattr(self, name) is not None}
+        if rates not in ({"precision", "recall"}, {"accuracy"}) or (
+            self.accuracy is not None and self.errors != "uniform"
+        ):
+            raise ValueError("it needs 'precision' and 'recall', or else 'accuracy' alone")
+        return self
+
     def _counts(self, truth: Graph) -> tuple[int, int]:
-        right = round(self.recall * len(truth.arrows))
-        return right, round(right / self.precision) - right
+        right = round((self.recall or 0) * len(truth.arrows))
+        return right, round(right / (self.precision or 1)) - right
 
     def check_fits(self, truth: Graph) -> None:
         """Refuse a precision that this truth has too few false edges for, under some seed."""
@@ -54,6 +67,8 @@ class SimulatedExpert(Parameters):
 
     def draw(self, truth: Graph, seed: int) -> Prior:
         self.check_fits(truth)
+        if self.accuracy is not None:
+            return Prior(tuple(Belief(*pair) for pair in _answers(truth, self.accuracy, seed)), "simulated expert")
         right, wrong = self._counts(truth)
         stated = shuffled(truth.arrows, seed, "expert's true edges")[:right]
         taken = {frozenset(pair) for pair in stated}
@@ -69,6 +84,15 @@ class SimulatedExpert(Parameters):
                     taken.add(frozenset(pair))
                     stated.append(pair)
         return Prior(tuple(Belief(*pair) for pair in stated), "simulated expert")
+
+
+def _answers(truth: Graph, accuracy: float, seed: int) -> Iterator[Pair]:
+    arrows, rng = set(truth.arrows), stream(seed, "expert's answers")
+    for a, b in combinations(sorted(truth.nodes), 2):
+        right = [pair for pair in ((a, b), (b, a)) if pair in arrows]
+        wrong = [answer for answer in ([(a, b)], [(b, a)], []) if answer != right]
+        chance, other = rng.random(), wrong[rng.integers(len(wrong))]
+        yield from right if chance < accuracy else other
 
 
 def _llm_like_errors(truth: Graph, false: Iterable[Pair], wrong: int, seed: int) -> Iterator[tuple[list[Pair], int]]:

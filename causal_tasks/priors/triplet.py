@@ -10,16 +10,17 @@ from causal_tasks.llm.answers import TEXT, edges_in, edges_of, object_of, one_of
 from causal_tasks.llm.questions import Question, Questioner
 from causal_tasks.llm.reply_json import Unusable
 from causal_tasks.llm.topic import Briefing
+from causal_tasks.priors.votes import Vote
 from causal_tasks.randomness import shuffled, stream
 
 
-def triplet(questioner: Questioner, briefing: Briefing, votes_per_pair: int | None) -> Iterator[tuple[Pair, bool]]:
+def triplet(questioner: Questioner, briefing: Briefing, votes_per_pair: int | None) -> Iterator[Vote]:
     chosen = filter(briefing.is_worth_asking, _triples(briefing, votes_per_pair))
     triples = [shuffled(each, briefing.repeat, f"order within {each}") for each in chosen]
-    answers = questioner.ask([_question(questioner, briefing, triple) for triple in triples])
-    for triple, edges in zip(triples, answers, strict=True):
+    answers = questioner.explained([_question(questioner, briefing, triple) for triple in triples])
+    for triple, (edges, why) in zip(triples, answers, strict=True):
         if edges is not None:
-            yield from (((a, b), (a, b) in edges) for a, b in permutations(triple, 2))
+            yield from (Vote((a, b), (a, b) in edges, why) for a, b in permutations(triple, 2))
 
 
 def _triples(briefing: Briefing, votes_per_pair: int | None) -> list[tuple[str, ...]]:
@@ -41,10 +42,11 @@ def _triples(briefing: Briefing, votes_per_pair: int | None) -> list[tuple[str, 
 
 
 def _question(questioner: Questioner, briefing: Briefing, triple: Sequence[str]) -> Question[set[Pair]]:
-    prompt = (
-        f"{briefing.about(triple)}\n\nWhich of these directly cause which others of them?\n\n"
-        'Reply with a JSON object that has "reason" (one or two sentences) and then "edges" '
-        '(a list, which may be empty, of objects with a "cause" and an "effect").'
+    prompt = briefing.prompt(
+        "triplet",
+        triple,
+        reply='Reply with a JSON object that has "reason" (one or two sentences) and then "edges" '
+        '(a list, which may be empty, of objects with a "cause" and an "effect").',
     )
 
     def read(reply: Mapping[str, Any]) -> set[Pair]:
@@ -55,4 +57,10 @@ def _question(questioner: Questioner, briefing: Briefing, triple: Sequence[str])
             raise Unusable("none of its edges joined two of the variables in question")
         return edges
 
-    return Question(prompt, object_of(reason=TEXT, edges=edges_of(one_of(triple))), read, repeat=briefing.repeat)
+    return Question(
+        prompt,
+        object_of(reason=TEXT, edges=edges_of(one_of(triple))),
+        read,
+        repeat=briefing.repeat,
+        subject=", ".join(triple),
+    )

@@ -7,6 +7,7 @@ import pandas as pd
 
 from causal_tasks.files.cells import frame_csv
 from causal_tasks.records import PENDING
+from dashboards.contamination import contamination_warnings
 from dashboards.report.blocks import Block, Report, Text
 from dashboards.report.drawing import house_style
 from dashboards.report.parts import (
@@ -20,6 +21,8 @@ from dashboards.report.parts import (
     memorisation,
     overall,
     probabilities,
+    questions,
+    reasons,
     scores,
     trade_offs,
     tuning,
@@ -36,10 +39,12 @@ _SECTIONS = {
     "Tuning": (tuning.tuning,),
     "Swept settings": (axes.swept_axes,),
     "Priors, time and cost": (trade_offs.trade_offs,),
+    "Questions to the expert": (questions.questions,),
     "The agent's progress": (agents.agents,),
     "Deep SCMs": (fits.fits,),
     "Memorisation": (memorisation.memorisation,),
     "Graphs": (graphs.graphs,),
+    "The LLM's reasons": (reasons.reasons,),
     "How to repeat it": (account.account,),
 }
 
@@ -64,6 +69,8 @@ def opening(sweep: Sweep) -> Iterator[Block]:
         seeds = len({record.labels.seed for record in sweep.records})
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
         yield Text(f"{sweep.name} has {statuses.total():,} trials under {seeds:,} seed{'s' * (seeds > 1)}: {counts}.")
+    for warning in contamination_warnings(record.labels for record in sweep.records):
+        yield Text(warning, is_warning=True)
     if statuses[PENDING] or statuses["blocked"]:
         state = "still running" if sweep.is_running else "not finished"
         yield Text(f"{sweep.name} is {state}. Quick trials end first, so its figures may yet change.", is_warning=True)

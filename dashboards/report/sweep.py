@@ -36,7 +36,9 @@ class Cell(Summary):
     @property
     def has_prior(self) -> bool:
         labels = self.trials[0].labels
-        return bool(labels.prior) or any(name.startswith(("prior.", "llm.")) for name in labels.parameters)
+        return bool(labels.prior) or any(
+            name.startswith(("prior.", "llm.", "method.ask.")) for name in labels.parameters
+        )
 
     @property
     def is_hybrid(self) -> bool:

@@ -89,6 +89,16 @@ def build_parser() -> ArgumentParser:
     ui.add_argument("--allowed-host", action="append", default=[], metavar="NAME", help=explanation)
     ui.add_argument("--port", type=int, help="default: 5000, or a free one if that is taken")
 
+    consensus = command(
+        "consensus", "consensus", "one graph from several sources' edge lists, as JSON", workspace=False
+    )
+    consensus.add_argument("sources", nargs="+", metavar="GRAPH", help="a graph file for each person or source")
+    consensus.add_argument("--at-least", type=int, metavar="K", help="the votes that an edge needs; default: over half")
+    consensus.add_argument("--published", metavar="DATE", help="default: today, or the earliest date of a source")
+    consensus.add_argument("--title", help="what its publication calls it")
+    consensus.add_argument("--domain", help="its field, for an LLM's prompts")
+    consensus.add_argument("--out", metavar="FILE", type=Path, help="default: stdout")
+
     audit = command("audit", "audit", "a graph's statistics, and whether LLMs have memorised it")
     audit.add_argument("graph", metavar="GRAPH", help=GRAPH)
     groups.add_llm(audit, "a model to test")
@@ -106,7 +116,8 @@ def build_parser() -> ArgumentParser:
     explanation = "cause,effect[,probability][,constraint], or Tetrad's knowledge; several are combined"
     discover.add_argument("--prior", action="append", default=[], metavar="FILE", type=Path, help=explanation)
     groups.add_llm(discover, "ask it for the prior, or give it to cma")
-    discover.add_argument("--ask", action="append", default=[], metavar="K=V", help="how, such as strategy=pairwise")
+    explanation = "how, such as strategy=pairwise or prompt=FILE; or calibrated's expert=me and questions=10"
+    discover.add_argument("--ask", action="append", default=[], metavar="K=V", help=explanation)
     discover.add_argument("--suggest", action="store_true", help="say which variable to set in the next experiment")
     discover.add_argument(
         "--out", metavar="DIR", type=Path, help="also write its picture and its files, such as cma's model"
@@ -138,6 +149,9 @@ def build_parser() -> ArgumentParser:
     simulate.add_argument("graph", metavar="GRAPH", help=f"a built-in SCM's name, {GRAPH}")
     simulate.add_argument("--images", metavar="DIR", type=Path, help="where an SCM's synthetic images go")
     settings(simulate, "mechanism=mlp or noise.sd=0.5")
+
+    prompts = command("prompts", "listing", "the default prompts, as a file of templates to edit", workspace=False)
+    prompts.add_argument("strategy", nargs="?", choices=["bfs", "pairwise", "triplet", "probabilities", "cma"])
 
     command("schema", "starting", "the JSON Schema of specs, for an editor", workspace=False)
 

@@ -8,6 +8,7 @@ from causal_tasks.discovery.registry import find_method
 from causal_tasks.llm.dry_run import Estimate
 from causal_tasks.llm.settings import Llm
 from causal_tasks.records import TrialRecord
+from dashboards import memorisation_verdict
 from dashboards.memorisation_table import NOTE, memorisation_table
 from dashboards.summary import short_name, summarise, telling_columns
 from sweeps.cli.output import say, write, write_table
@@ -42,7 +43,7 @@ def write_agent_calls(trials: Iterable[Trial]) -> None:
             settings = find_method(trial.method, trial.folder).parameters.model_validate(trial.parameters)
             calls[trial.llms[0]] += settings.most_llm_calls(len(trial.consultation.topic.variables))
     for name, count in calls.items():
-        write(f"Beside those, agents make up to {count:,} calls to {name!r} as they run.\n")
+        write(f"Beside those, methods make up to {count:,} calls to {name!r} as they run.\n")
 
 
 def write_watched(records: Sequence[TrialRecord]) -> None:
@@ -61,6 +62,10 @@ def write_watched(records: Sequence[TrialRecord]) -> None:
 def write_memorisation(records: Sequence[TrialRecord]) -> None:
     write_table(*memorisation_table(records))
     write(f"{NOTE}\n")
+    if found := memorisation_verdict.verdicts(records):
+        write("\n")
+        write_table(memorisation_verdict.HEADER, found)
+        write(f"{memorisation_verdict.NOTE}\n" * any(each.verdict == memorisation_verdict.NOT_SHOWN for each in found))
 
 
 def unusable_warning(name: str, metrics: Sequence[Mapping[str, float]]) -> str | None:

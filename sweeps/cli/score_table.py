@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from causal_tasks.errors import quoted
 from causal_tasks.evaluation.metrics import PARTIAL
 from causal_tasks.records import TrialRecord
+from dashboards.contamination import contamination_warnings
 from dashboards.summary import Summary, asked_for, summarise, telling_columns
 from sweeps.cli.fit_tables import write_fits
 from sweeps.cli.llm_tables import write_memorisation, write_watched
@@ -26,6 +27,8 @@ def write_scores(records: Sequence[TrialRecord], most_rows: int | None = None) -
         write("\n" if trials else "")
     summaries = summarise(trials)
     left_out = _write_means(summaries, most_rows) if trials else 0
+    for warning in contamination_warnings(trial.labels for trial in trials):
+        write(f"{warning}\n")
     write_watched(trials)
     if len(summaries) > _ROWS_AT_A_GLANCE:
         _write_rankings(trials)

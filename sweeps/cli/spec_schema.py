@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from causal_tasks.data.scms import SCMS
 from causal_tasks.data.simulation import Simulation
+from causal_tasks.discovery.consulting import takes_prompt
 from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method
 from causal_tasks.dscm.settings import Training
 from causal_tasks.graphs.catalogue import builtin_names
@@ -24,6 +25,7 @@ Schema = dict[str, Any]
 # YAML reads a name such as 2024 or `no` as something else, and a spec takes it as it was written.
 _TEXT = {"type": ["string", "number", "boolean"]}
 _PRIOR_KEY = {"type": [*_TEXT["type"], "null"], "description": "a key of `priors`"}
+_PROMPT = {"type": ["string", "null"], "description": "a file of templates, or `default`"}
 _MECHANISM = {"anyOf": [{"enum": ["linear", "mlp", "network"]}, {"type": "string", "pattern": ":"}]}
 _SEEDS = {"type": ["integer", "array"], "minimum": 1, "items": {"type": "integer", "minimum": 0}}
 _RANGE = {"low": {"type": "number"}, "high": {"type": "number"}, "log": {"type": "boolean"}, "step": {"type": "number"}}
@@ -154,6 +156,7 @@ def _method(definitions: Schema) -> Schema:
         own: Schema = {"prior": _PRIOR_KEY} if method.prior != "none" or "constraints" in method.handles else {}
         if method.waits:
             own |= {"llm": _TEXT, "retrieval": {"anyOf": [_retrieval(), {"type": "null"}]}, "training": _of(Training)}
+        own |= {"prompt": _PROMPT} if takes_prompt(method) else {}
         entry = _grid(_of(method.parameters, **own))
         entry["properties"] |= {"method": {"description": (method.run.__doc__ or "").splitlines()[0]}}
         entry["properties"] |= {"resources": {"$ref": "#/definitions/resources"}}

@@ -4,11 +4,12 @@ seeds: 5
 datasets:
   - {graph: alzheimers, name: alzheimers (simulated), simulate: {mechanism: mlp, rows: 1000}}
 llms:  # or your own, with --llm
-  gpt-4o: {model: openai/gpt-4o, temperature: 0.6, requests_per_minute: 500, max_usd: 10}
+  gpt-4o: {model: openai/gpt-4o, temperature: 0.6, training_cutoff: 2023-10, requests_per_minute: 500, max_usd: 10}
 methods:
   - method: cma
+    decide: sample  # the paper's rule
     global_phase: [true, false]
     memory: [true, false]
     fit: [dscm, linear, none]
     retrieval: [null, {folder: alzheimers-notes, embedder: local/sentence-transformers/all-MiniLM-L6-v2, passages: 1}]
-  - {method: cma, local_phase: false, memory: [true, false], fit: [dscm, linear, none]}
+  - {method: cma, decide: sample, local_phase: false, memory: [true, false], fit: [dscm, linear, none]}

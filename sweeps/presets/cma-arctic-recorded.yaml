@@ -7,5 +7,6 @@ priors:
   gpt-4: {source: recorded, path: arctic_sea_ice/llm_answers.json, run: [gpt-4_pairwise_1, gpt-4_pairwise_2]}
 methods:
   - {method: prior_only, prior: gpt-4}
-  - {method: cma, prior: gpt-4, global_phase: false, verify: [false, true]}
-  - {method: cma, prior: gpt-4, global_phase: false, chains: auto}
+  - {method: cma, prior: gpt-4, global_phase: false}
+  - {method: cma, prior: gpt-4, global_phase: false, decide: sample, verify: [false, true]}
+  - {method: cma, prior: gpt-4, global_phase: false, decide: sample, chains: auto}

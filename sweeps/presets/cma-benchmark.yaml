@@ -7,10 +7,10 @@ datasets:
   - {graph: alzheimers, name: alzheimers (simulated), simulate: {mechanism: linear, rows: 1000}}
   - {table: sangiovese/data.csv, graph: sangiovese, exclude: Treatment}
 llms:  # or your own, with --llm
-  gpt-4o: {model: openai/gpt-4o, temperature: 0.6, requests_per_minute: 500, max_usd: 10}
+  gpt-4o: {model: openai/gpt-4o, temperature: 0.6, training_cutoff: 2023-10, requests_per_minute: 500, max_usd: 10}
 priors:
   asked: {source: llm, strategy: pairwise}
 methods:
   - {method: [notears, dag_gnn]}
   - {method: prior_only, prior: asked}
-  - {method: cma}
+  - {method: cma, decide: [sample, weigh]}  # the paper's rule, and ours

@@ -4,9 +4,10 @@ datasets:
   # Only the names and descriptions matter: nothing is fitted.
   - {graph: four-biomarkers.json, simulate: {rows: 100}}
 llms:  # or your own, with --llm
-  gpt-4o: {model: openai/gpt-4o, temperature: 0.6, requests_per_minute: 500, max_usd: 10}
+  gpt-4o: {model: openai/gpt-4o, temperature: 0.6, training_cutoff: 2023-10, requests_per_minute: 500, max_usd: 10}
 methods:
   - method: cma
+    decide: sample
     global_phase: false
     fit: none
     max_iterations: 1

@@ -5,7 +5,7 @@ datasets:
   - graph: [covid_respiratory, alzheimers, sweden_transport]
     simulate: {mechanism: mlp}
 llms:  # or your own, with --llm
-  gpt-4o: {model: openai/gpt-4o, temperature: 0, requests_per_minute: 300, max_usd: 10}
+  gpt-4o: {model: openai/gpt-4o, temperature: 0, training_cutoff: 2023-10, requests_per_minute: 300, max_usd: 10}
   llama-3.1: {model: ollama_chat/llama3.1, api_base: "http://localhost:11434", temperature: 0, max_concurrency: 2}
 priors:
   asked: {source: llm, strategy: [pairwise, bfs, triplet]}

@@ -12,6 +12,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.retrieval import Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm
+from causal_tasks.llm.templates import templates_in
 from causal_tasks.parameters import Parameters, Text, Texts
 from causal_tasks.priors.elicitation import Elicitation, Strategy
 from causal_tasks.priors.files import bundled_prior
@@ -26,11 +27,12 @@ from sweeps.spec.table_folders import priors_beside, recordings_beside
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a prior's entry may refer to."""
+    """What a prior's entry may refer to. Its `prompt` may be meant for `other_prompts` than its own."""
 
     spec: Spec
     llms: Mapping[str, Llm]
     data: Sequence[DataSource] = ()
+    other_prompts: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class _Expert(Entry, SimulatedExpert):
     def _fit(self, data: DataSource) -> dict[str, Any]:
         if data.truth is None:
             raise InputError("A simulated expert needs the true `graph`.")
-        expert = SimulatedExpert(precision=self.precision, recall=self.recall, errors=self.errors)
+        expert = SimulatedExpert(**self.model_dump(include=set(SimulatedExpert.model_fields)))
         expert.check_fits(data.truth)
         return {"expert": expert}
 
@@ -136,6 +138,7 @@ class _Expert(Entry, SimulatedExpert):
 class _Asked(Entry, Strategy):
     llm: Text | None = None
     descriptions: bool = True
+    prompt: Text | None = Field(default=None, description="a file of templates, or `default`")
     retrieval: RetrievalSettings | None = Field(default=None, exclude=True)
 
     def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
@@ -152,13 +155,18 @@ class _Asked(Entry, Strategy):
                 "embedder": embedder.model,
             }
             columns |= dotted("prior", shown)
+        with blame(entry, "prompt"):
+            templates = templates_in(self.prompt, [*self.prompts, *inputs.other_prompts], inputs.spec.path)
         for name in llms_named(entry, self.llm, inputs.llms):
             llm = inputs.llms[name]
-            yield Variant(partial(self._fit, llm, documents), columns | llm_columns(name, llm), name, embedder)
+            fit = partial(self._fit, llm, documents, templates)
+            yield Variant(fit, columns | llm_columns(name, llm), name, embedder)
 
-    def _fit(self, llm: Llm, documents: Retrieval | None, data: DataSource) -> dict[str, Any]:
+    def _fit(
+        self, llm: Llm, documents: Retrieval | None, templates: Mapping[str, str], data: DataSource
+    ) -> dict[str, Any]:
         self.check_size(len(data.sample.variables))
-        topic = data.topic()
+        topic = data.topic().worded(templates, self.prompts)
         if not self.descriptions:
             topic = topic.model_copy(update={"variables": dict.fromkeys(topic.variables, "")})
         strategy = Strategy(**self.model_dump(include=set(Strategy.model_fields)))

@@ -90,10 +90,12 @@ def prior_sources(spec: Spec, data: Sequence[DataSource], llms: Mapping[str, Llm
     return {name: list(_cells(inputs, name, grid)) for name, grid in spec.settings.priors.items()}
 
 
-def asked_prior(spec: Spec, llms: Mapping[str, Llm], entry: Mapping[str, Any]) -> PriorSource:
+def asked_prior(
+    spec: Spec, llms: Mapping[str, Llm], entry: Mapping[str, Any], other_prompts: Sequence[str]
+) -> PriorSource:
     """One that a method asks for by itself, and so has no name. `entry` must name its LLM."""
     settings = validate(SOURCES["llm"], with_items(entry, {"source": "llm", **entry}), "the method's own prior")
-    return PriorSource("", entry, settings, *settings.variants(entry, Inputs(spec, llms)))
+    return PriorSource("", entry, settings, *settings.variants(entry, Inputs(spec, llms, (), other_prompts)))
 
 
 def _cells(inputs: Inputs, name: str, grid: Any) -> Iterator[PriorSource]:

@@ -56,6 +56,7 @@ class RowReader:
     def trial(self, key: str, labels: str, kind: str, task_text: str) -> Trial:
         task = json.loads(task_text)
         task["data"], task["prior"] = self._data(task["data"]), task.get("prior") and self.prior(task["prior"])
+        task |= {"expert": self.prior(task["expert"])} if "expert" in task else {}
         known = {"key": key, "labels": self._labels(labels), "parameters": self._shared(task["parameters"])}
         return find_kind(kind).from_stored(task | known)
 

@@ -15,6 +15,7 @@ from sweeps.storage.workspace import Workspace
 _FIRST_COLUMNS = ("trial", "status", "dataset", "seed", "method", "prior")
 _READERS = {name: attrgetter(f"labels.{name}") for name in _FIRST_COLUMNS[2:]} | {
     "trial": attrgetter("key"),
+    "contamination": attrgetter("labels.contamination"),
     "status": attrgetter("outcome.status"),
     "error": attrgetter("outcome.error"),
 }
@@ -60,6 +61,7 @@ def results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:
     finished = [record for record in records if record.outcome.status != PENDING]
     parameters = list(dict.fromkeys(name for record in finished for name in record.labels.parameters))
     parameters.sort(key=lambda name: _PARAMETER_ORDER.index(name.partition(".")[0]))
+    parameters += ["contamination"] * any(record.labels.contamination for record in finished)
     metrics = [*_FIRST_METRICS, *dict.fromkeys(name for record in finished for name in record.outcome.metrics)]
     # Column by column, since a dictionary for each of 100,000 rows is most of the driver's memory.
     frame = pd.DataFrame(

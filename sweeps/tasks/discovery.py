@@ -41,6 +41,7 @@ class DiscoveryTrial(Trial):
 
     kind = "discovery"
     prior: PriorRecipe | None = None
+    expert: PriorRecipe | None = None
     consultation: Consultation | None = None
     folder: str = ""
     shared_work: str = ""
@@ -64,7 +65,8 @@ class DiscoveryTrial(Trial):
     def stored(self) -> dict[str, Any]:
         consultation = {"consultation": self.consultation.model_dump(mode="json")} if self.consultation else {}
         metrics = {"metrics": self.metrics} if self.metrics else {}
-        return Trial.stored(self) | {"folder": self.folder, "prior": self.prior} | consultation | metrics
+        priors = {"prior": self.prior} | ({"expert": self.expert} if self.expert else {})
+        return Trial.stored(self) | {"folder": self.folder} | priors | consultation | metrics
 
     def measures(self) -> Sequence[str]:
         return self.metrics
@@ -130,7 +132,8 @@ class DiscoveryTrial(Trial):
             self.consultation.topic if self.consultation else None,
             partial(_shown, data.truth, started, services.report),
         )
-        offered = method_services.Services(next(iter(services.chats), None), topic, services.train, show)
+        expert = self.expert.draw(data.truth, self.seed, None) if self.expert else None
+        offered = method_services.Services(next(iter(services.chats), None), topic, services.train, show, expert)
         truth = data.truth if method.oracle else None
         context = Context(data.dataset, self.seed, services.shared.setdefault("work", {}), truth, offered)
         method_start = time.perf_counter()

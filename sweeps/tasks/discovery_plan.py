@@ -9,7 +9,8 @@ from functools import cache
 from itertools import islice, product
 from typing import Any
 
-from causal_tasks.discovery.consulting import NEEDS_LLM, RETRIEVAL_AND_PRIOR
+from causal_tasks.discovery.active.settings import ME
+from causal_tasks.discovery.consulting import NEEDS_LLM, RETRIEVAL_AND_PRIOR, takes_prompt
 from causal_tasks.discovery.method import MethodParameters
 from causal_tasks.discovery.registry import find_method, method_version
 from causal_tasks.discovery.suitability import (
@@ -19,10 +20,12 @@ from causal_tasks.discovery.suitability import (
     check_takes_beliefs,
     check_truth_use,
 )
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.evaluation.contamination import BUNDLED_CUTOFF, NONE, POSSIBLE, UNKNOWN, contamination
 from causal_tasks.evaluation.on_data import metric_label
 from causal_tasks.files.yaml_files import as_written, locate, with_items
 from causal_tasks.llm.settings import Llm
+from causal_tasks.llm.templates import OF_STRATEGY, templates_in
 from causal_tasks.llm.topic import Consultation
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS
@@ -41,7 +44,7 @@ from sweeps.tasks.prior import PriorTask
 
 @dataclass(frozen=True)
 class MethodCell:
-    """`columns` are labels of the caller's own. `llm` is the one that the method asks as it runs."""
+    """`columns` are labels of the caller's own. As it runs, the method asks `llm` or `expert`, in its `templates`."""
 
     name: str
     parameters: MethodParameters
@@ -49,6 +52,8 @@ class MethodCell:
     entry: Mapping[str, Any]
     columns: Mapping[str, Any] = field(default_factory=dict)
     llm: str = ""
+    expert: PriorSource | None = None
+    templates: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class _Configuration:
     columns: Mapping[str, Any]
     is_random: bool
     shared_work: str
+    contamination: str
     # The rest of a trial's fields.
     details: Mapping[str, Any]
 
@@ -98,6 +104,7 @@ class Planner:
         prior_names = list(dict.fromkeys(str(as_written(each)) for each in listed if each is not None))
         method, priors = find_method(name), self._priors
         planned = ("method", "prior", *(("llm", "retrieval") if method.waits else ()))
+        planned += ("prompt",) if takes_prompt(method) else ()
         planned += (resources.KEY,) if resources.is_ours(method) else ()
         given = with_items(entry, {key: value for key, value in entry.items() if key not in planned})
         parameters = validate(method.parameters, given, f"method {name!r}")
@@ -112,12 +119,52 @@ class Planner:
             self._together[key] = [SeveralPriors.of(parts) if parts else None for parts in cells_of_each]
         variants = self._together[key]
         cells = [MethodCell(name, parameters, prior, entry, columns or {}) for prior in variants]
+        if parameters.expert():
+            return [each for cell in cells for each in self._with_experts(cell)]
         return [each for cell in cells for each in self._with_llms(cell)] if method.waits else cells
+
+    def _with_experts(self, cell: MethodCell) -> Iterator[MethodCell]:
+        """One for each cell of its expert's grid. A prior that asks an LLM stands for that LLM, and its `prompt`."""
+        key = str(cell.parameters.expert())
+        with blame(cell.entry, "ask"):
+            if key in self._priors and key in self.chat_llms:
+                raise InputError(f"The expert {key!r} is both a prior and an LLM. Rename one.")
+            if key == ME and key not in (*self._priors, *self.chat_llms):
+                raise InputError(
+                    "A sweep's workers have no terminal. Answer with `discover --method calibrated --ask expert=me`, "
+                    "and give the file of answers as a prior."
+                )
+            if key not in self._priors and key not in self.chat_llms:
+                raise InputError(
+                    f"`priors` and `llms` have no {key!r}. {suggestion(key, [*self._priors, *self.chat_llms])}"
+                )
+        experts: Sequence[PriorSource | None] = self._priors.get(key) or (None,)
+        for expert in experts:
+            if not (llm := expert.llm if expert else key):
+                yield replace(cell, expert=expert)
+                continue
+            if expert and (unused := set(expert.entry) - {"source", "llm", "prompt", "only", "strategy"}):
+                raise InputError(
+                    f"{locate(expert.entry)}an expert is asked pair by pair, without {quoted(sorted(unused))}."
+                )
+            yield self._worded(
+                replace(cell, llm=llm, expert=expert),
+                expert.entry if expert and "prompt" in expert.entry else cell.entry,
+            )
+
+    def _worded(self, cell: MethodCell, entry: Mapping[str, Any], other_prompts: Sequence[str] = ()) -> MethodCell:
+        """With the templates of that entry's `prompt`."""
+        if (prompt := entry.get("prompt")) is None or not (used := cell.parameters.prompts()):
+            return cell
+        with blame(entry, "prompt"):
+            templates = templates_in(str(prompt), [*used, *other_prompts], self.spec.path)
+        return replace(cell, templates=templates, columns={**cell.columns, "method.prompt": str(prompt)})
 
     def _with_llms(self, cell: MethodCell) -> Iterator[MethodCell]:
         """One for each LLM that its entry means, with the prior that it asks for if it was given none."""
         entry, asks = cell.entry, cell.parameters.most_llm_calls(variables=2) > 0
         strategy, retrieval = None if cell.prior else cell.parameters.own_prior(), entry.get("retrieval") or None
+        prompts = cell.parameters.prompts()
         if cell.prior and retrieval:
             raise InputError(f"{locate(entry, 'retrieval')}{RETRIEVAL_AND_PRIOR}")
         if not asks and not strategy:
@@ -130,11 +177,12 @@ class Planner:
         for llm in llms_named(entry, as_written(entry.get("llm")), self.chat_llms):
             prior = cell.prior
             if strategy:
-                own = with_items(entry, {**strategy, "llm": llm, "retrieval": retrieval})
-                if (label := json.dumps(own, default=str)) not in self._own_priors:
-                    self._own_priors[label] = asked_prior(self.spec, self.chat_llms, own)
+                own = with_items(entry, {**strategy, "llm": llm, "retrieval": retrieval, "prompt": entry.get("prompt")})
+                if (label := json.dumps([own, prompts], default=str)) not in self._own_priors:
+                    self._own_priors[label] = asked_prior(self.spec, self.chat_llms, own, prompts)
                 prior = self._own_priors[label]
-            yield replace(cell, prior=prior, llm=llm if asks else "")
+            of_prior = OF_STRATEGY[strategy.get("strategy", "bfs")] if strategy else ()
+            yield self._worded(replace(cell, prior=prior, llm=llm if asks else ""), entry, of_prior)
 
     def trials(
         self, cells: Sequence[MethodCell], sources: Sequence[DataSource], seeds: Sequence[int], repeat: bool = False
@@ -150,7 +198,7 @@ class Planner:
                 for each in configurations:
                     if position and not each.is_random and not repeat:
                         continue
-                    labels = Labels(source.name, seed, each.method, each.prior_name, each.columns)
+                    labels = Labels(source.name, seed, each.method, each.prior_name, each.columns, each.contamination)
                     key = content_key(each.key, data.key, seed if each.is_random else None)
                     key = key if repeat else distinct_key(key, seen)
                     work = sys.intern(each.shared_work and f"{data.key} {each.shared_work}")
@@ -162,7 +210,7 @@ class Planner:
     def _configurations(self, source: DataSource, cells: Sequence[MethodCell]) -> list[_Configuration]:
         found: dict[str, _Configuration] = {}
         for cell in cells:
-            if cell.prior is None or cell.prior.is_for(source):
+            if all(each.is_for(source) for each in (cell.prior, cell.expert) if each):
                 each = self._configuration(source, cell)
                 found.setdefault(content_key(cell.name, each.prior_name, each.columns), each)
         return list(found.values())
@@ -171,7 +219,7 @@ class Planner:
         method, parameters = find_method(cell.name), cell.parameters
         prior_name, prior_columns, consultation = "", {}, None
         details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder), "metrics": self._metrics}
-        details["resources"] = resources.resources_of(cell.entry, method, self.spec.settings.limits)
+        details["resources"] = resources.resources_of(cell.entry, method, self.spec.settings.limits, bool(cell.llm))
         if (pair := (id(cell.prior), id(source))) not in self._fitted:
             self._fitted[pair] = self._fit(cell, source), source
         details["prior"] = prior = self._fitted[pair][0]
@@ -182,7 +230,8 @@ class Planner:
             check_data_use(cell.name, method, parameters, source.sample)
             check_truth_use(cell.name, method, source.truth)
             if cell.llm:
-                consultation = Consultation(model=self.llms[cell.llm].identity(), topic=source.topic())
+                topic = source.topic().worded(cell.templates, parameters.prompts())
+                consultation = Consultation(model=self.llms[cell.llm].identity(), topic=topic)
                 details |= {"llms": (cell.llm,), "consultation": consultation}
                 has_other = bool(cell.prior and cell.prior.llm not in ("", cell.llm)) or "prior.run" in prior_columns
                 prior_columns |= {"method.llm": cell.llm} if has_other else llm_columns(cell.llm, self.llms[cell.llm])
@@ -196,12 +245,30 @@ class Planner:
         method_columns = dotted("method", {**values, "oracle": method.oracle or None})
         columns = {**source.parameters, **method_columns, **prior_columns, **cell.columns}
         settings = {name: value for name, value in values.items() if value is not None}
+        if parameters.expert():
+            # It goes by what it is, and not by its name.
+            details["expert"] = expert = cell.expert.fitted_to(source) if cell.expert and not cell.llm else None
+            settings["ask"] = {**settings["ask"], "expert": expert and expert.key}
+            of_expert = cell.expert.parameters if cell.expert and expert else {}
+            columns |= {f"method.ask.{name.partition('.')[2]}": value for name, value in of_expert.items()}
         version = self._version(cell.name) + parameters.revision(source.sample)
         key = content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior and prior.key)
         key = content_key(key, consultation.model_dump(mode="json", exclude_none=True)) if consultation else key
         is_random = bool(source.is_random or parameters.is_random() or parameters.bootstrap or (prior and prior.expert))
         details["parameters"] = values
-        return _Configuration(key, cell.name, prior_name, columns, is_random, parameters.shared_work(), details)
+        seen = self._contamination(source, cell)
+        return _Configuration(key, cell.name, prior_name, columns, is_random, parameters.shared_work(), seen, details)
+
+    def _contamination(self, source: DataSource, cell: MethodCell) -> str:
+        """The worst over all the models that it rests on."""
+        if source.truth is None:
+            return ""
+        priors = [part for each in (cell.prior, cell.expert) if each for part in getattr(each, "parts", [each])]
+        cutoffs = [self.llms[name].training_cutoff for name in (cell.llm, *(each.llm for each in priors)) if name]
+        cutoffs += [BUNDLED_CUTOFF for each in priors if each.settings.source == "bundled"]
+        cutoffs += [None for each in priors if "prior.run" in each.variant.columns]
+        found = {contamination(cutoff, source.reference.published if source.reference else None) for cutoff in cutoffs}
+        return next((kind for kind in (POSSIBLE, UNKNOWN, NONE) if kind in found), "")
 
     @staticmethod
     def _fit(cell: MethodCell, source: DataSource) -> PriorRecipe | None:

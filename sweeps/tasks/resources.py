@@ -34,14 +34,15 @@ def is_ours(method: Method) -> bool:
     return KEY not in method.parameters.model_fields
 
 
-def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits) -> Resources:
+def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_llm: bool) -> Resources:
     """What its trials reserve, and their time limit."""
+    waits = method.waits or asks_llm
     is_given = entry.get(KEY) is not None and is_ours(method)
     given = validate(ResourcesEntry, entry[KEY], f"`{KEY}`") if is_given else ResourcesEntry()
-    if method.waits and given.model_fields_set - {"seconds"}:
+    if waits and given.model_fields_set - {"seconds"}:
         raise InputError(
             f"{locate(entry, KEY)}{entry['method']!r} holds no worker, so it takes only `seconds`. "
             "`trainers` says where its models are trained."
         )
     seconds, memory_gb = given.seconds or limits.trial_seconds, given.memory_gb or limits.memory_gb
-    return Resources(0, seconds=seconds) if method.waits else Resources(given.cpus, given.gpus, memory_gb, seconds)
+    return Resources(0, seconds=seconds) if waits else Resources(given.cpus, given.gpus, memory_gb, seconds)

@@ -22,7 +22,7 @@ from tests.scripted_llm import agent_script, changes
 from tests.specs import mlflow_runs, write_spec
 
 DATA = {"scm": "neuropathic_conditioned", "simulate": {"rows": 200}}
-AGENT = {"method": "cma", "training": {"epochs": 3}, "max_iterations": 4}
+AGENT = {"method": "cma", "decide": "sample", "training": {"epochs": 3}, "max_iterations": 4}
 REVISIONS = [changes("add age av45"), changes("add age tau"), changes("add av45 tau"), changes("remove age av45")]
 TRUE = {("age", "av45"), ("age", "tau"), ("av45", "tau")}
 
@@ -110,7 +110,7 @@ def test_many_agents_share_tables_and_trainers_and_replay_offline(ray_cluster, s
         tmp_path, spec(server, *methods, llm={"max_concurrency": 2}, priors=priors, seeds=6, tracking="summaries")
     )
     first, second = ("--workspace", tmp_path / "first"), ("--workspace", tmp_path / "second")
-    assert "agents make up to 84 calls" in cli("plan", path, *first)[1]
+    assert "methods make up to 84 calls" in cli("plan", path, *first)[1]
     status, out, err = cli("run", path, *first)
     assert status == 0, out + err
     assert "nhd_ratio" in out

@@ -121,7 +121,7 @@ def test_a_cache_and_an_export_of_format_1_still_answer(cli):
         (lambda text: text.rsplit("\n", 2)[0], "should hold 2 replies"),
         (lambda text: text[:-30], "line 3"),
         (lambda text: text.replace("second", "other"), "was changed"),
-        (lambda text: text.replace('cache": 1', 'cache": 2'), "Upgrade"),
+        (lambda text: text.replace('cache": 1', 'cache": 3'), "Upgrade"),
         (lambda text: "a,b\n", "not an exported"),
     ],
 )

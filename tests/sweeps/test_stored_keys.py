@@ -70,7 +70,11 @@ def test_its_spec_has_the_same_keys_and_finds_its_replies_and_families(stored, t
     for name in ("llm_cache.db", "families.db"):
         shutil.copy(stored / name, fresh)
     before = load_results("stored", stored)
-    found = run_sweep(tmp_path / "spec.yaml", fresh, cpus=1, offline=True, progress=False)
+    document = yaml.safe_load((tmp_path / "spec.yaml").read_text())
+    for entry in (entry for entry in document["methods"] if entry["method"] == "cma"):
+        # The default then, which is the paper's rule.
+        entry["decide"] = "sample"
+    found = run_sweep(write_spec(tmp_path, document), fresh, cpus=1, offline=True, progress=False)
     # The default of `calibrated` is another method now, whose results must not be taken from the old one's.
     same = before.method != "calibrated"
     assert list(found.trial == before.trial) == list(same)

@@ -1,6 +1,6 @@
 """From a matrix of edge probabilities, with causes in rows, to a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import networkx as nx
@@ -27,6 +27,10 @@ class Found(NamedTuple):
     metrics: dict[str, float]
     notes: list[str]
     lags: Sequence[LaggedEdge] = ()
+
+
+# From the likelihood ratios of further evidence on each edge to what is then found, and graphs drawn under it.
+Revision = Callable[[np.ndarray], tuple[Found, np.ndarray | None]]
 
 
 def stated_feedback(witness: Witness) -> np.ndarray:

@@ -6,6 +6,7 @@ marginal likelihood with no partition function to compute. A probability counts 
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -70,6 +71,12 @@ class Witness:
         self.heard = ~((unheard | unheard.T) & (claimed == 0)) & ~np.eye(size, dtype=bool)
         self.claims = said / np.maximum(claimed, 1)
         self._testimony = np.array([self.claims, self.claims.T, 1 - self.claims - self.claims.T]) * self.heard
+
+    def with_evidence(self, ratios: np.ndarray) -> "Witness":
+        """The same, where other evidence multiplies each edge's odds by these."""
+        other = copy(self)
+        other._hard = self._hard + np.log(ratios)
+        return other
 
     def sceptical_weights(self) -> np.ndarray:
         """Log weights of edges that ignore the testimony, for about one edge a node."""

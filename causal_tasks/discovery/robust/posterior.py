@@ -36,24 +36,29 @@ class Posterior:
             self._graphs = LikelyGraphs(scores, rng.permutation(scores.columns).tolist())
         else:
             self._graphs = start._graphs.continued(scores=scores)
-        self.alone, self._drawn = self._average(self._graphs, silent, silent.sceptical_weights(), searches, rng)
+        self.alone, drawn = self._average(self._graphs, silent, silent.sceptical_weights(), searches, rng)
+        self._drawn = drawn[-1]
 
     def given(self, witness: Witness, rng: np.random.Generator) -> np.ndarray:
         """Each edge's probability with this testimony, whose reliability is first judged by the data's own graph."""
+        return self.sampled(witness, rng)[0]
+
+    def sampled(self, witness: Witness, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
+        """As `given`, with the graphs that were drawn."""
         graphs = self._graphs.continued(witness.required)
-        return self._average(graphs, witness, witness.draw_weights(self._drawn, rng), 1, rng)[0]
+        return self._average(graphs, witness, witness.draw_weights(self._drawn, rng), 1, rng)
 
     def _average(
         self, graphs: LikelyGraphs, witness: Witness, weights: np.ndarray, searches: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities, and the last graph drawn."""
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
         for _ in range(searches):
             graphs.explore(weights, rng)
             for _ in range(_STEPS_AFTER_A_SEARCH):
                 weights = witness.draw_weights(graphs.step(weights, rng)[0], rng)
-        total = np.zeros_like(weights)
+        total, drawn = np.zeros_like(weights), []
         for _ in range(self._steps):
             graph, chances = graphs.step(weights, rng)
             weights = witness.draw_weights(graph, rng)
             total += chances
-        return np.clip(total / self._steps, 0, 1), graph
+            drawn.append(graph)
+        return np.clip(total / self._steps, 0, 1), drawn

@@ -10,6 +10,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.groups import GROUP_COLUMN, centred_in_groups, with_group_column, within_groups
 from causal_tasks.discovery.averaging.decision import (
     Found,
+    Revision,
     f1_threshold,
     likeliest_graph,
     stated_feedback,
@@ -28,6 +29,7 @@ from causal_tasks.discovery.method import Context
 from causal_tasks.discovery.robust.combiner import combined_probabilities
 from causal_tasks.discovery.robust.evidence import Evidence
 from causal_tasks.discovery.robust.notes import data_metrics, data_notes
+from causal_tasks.discovery.robust.revision import revised_probabilities
 from causal_tasks.discovery.robust.rows import discrete_columns
 from causal_tasks.discovery.robust.signals import SignalReader
 from causal_tasks.discovery.robust.usable_rows import scores_on_usable_rows
@@ -47,8 +49,10 @@ class _Reader(SignalReader):
         )
 
 
-def in_table(prior: Prior | None, witness: Witness, parameters: CalibratedParameters, context: Context) -> Found:
-    """The graph of the context's table, under the prior that `witness` gives."""
+def in_table(
+    prior: Prior | None, witness: Witness, parameters: CalibratedParameters, context: Context
+) -> tuple[Found, Revision]:
+    """The graph of the context's table, under the prior that `witness` gives, and how answers would revise it."""
     dataset, flexible, penalty = context.dataset, parameters.score == "auto", parameters.penalty
     names, heard = dataset.names, witness
     if dataset.design.groups is not None:
@@ -66,9 +70,20 @@ def in_table(prior: Prior | None, witness: Witness, parameters: CalibratedParame
         make = partial(scores_on_usable_rows, weight=1, rng=stream(0, "gaps")) if dataset.design.keys else FamilyScores
         scores = context.shared(label, lambda: make(dataset, flexible, penalty))
         chances, metrics, notes = edge_probabilities(scores, heard, parameters.samples, rng), {}, []
-    chances, feedback = (each[: len(names), : len(names)] for each in (chances, feedback))
-    threshold = parameters.edge_threshold or f1_threshold(chances)
-    return Found(likeliest_graph(names, chances, witness, threshold, feedback), chances, threshold, metrics, notes)
+
+    def decided(chances: np.ndarray) -> Found:
+        chances, cycles = (each[: len(names), : len(names)] for each in (chances, feedback))
+        threshold = parameters.edge_threshold or f1_threshold(chances)
+        return Found(likeliest_graph(names, chances, witness, threshold, cycles), chances, threshold, metrics, notes)
+
+    def revise(ratios: np.ndarray) -> tuple[Found, np.ndarray | None]:
+        ratios, rng = np.pad(ratios, (0, len(chances) - len(names)), constant_values=1), context.stream("answers")
+        if not parameters.robust:
+            return decided(edge_probabilities(scores, heard.with_evidence(ratios), parameters.samples, rng)), None
+        revised, graphs = revised_probabilities(chances, reader.evidence, heard, ratios, rng)
+        return decided(revised), graphs
+
+    return decided(chances), revise
 
 
 def _without_groups(dataset: Dataset, prior: Prior | None, witness: Witness, robust: bool) -> tuple[Dataset, Witness]:

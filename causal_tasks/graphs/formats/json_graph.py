@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from causal_tasks.errors import InputError
@@ -23,6 +24,8 @@ def parse(text: str) -> ReferenceGraph:
         return ReferenceGraph(network.graph(), network=network)
     if not isinstance(document, dict) or "edges" not in document:
         raise InputError('A graph needs {"nodes": [...], "edges": [[cause, effect], ...]}.')
+    if isinstance(document.get("provenance"), dict):
+        return replace(_graph(document), provenance=json.loads(text)["provenance"])
     return _graph(document)
 
 
@@ -44,6 +47,9 @@ def write(reference: ReferenceGraph) -> str:
             parts.append(
                 f' "{key}": [' + ",".join(f"\n  {json.dumps(item, ensure_ascii=False)}" for item in items) + "\n ]"
             )
+    if reference.provenance:
+        indented = json.dumps(reference.provenance, ensure_ascii=False, indent=1).replace("\n", "\n ")
+        parts.append(f' "provenance": {indented}')
     return "{\n" + ",\n".join(parts) + "\n}\n"
 
 

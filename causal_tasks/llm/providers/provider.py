@@ -91,10 +91,12 @@ class Provider:
             arguments["response_format"] = {"type": "json_schema", "json_schema": wanted}
         response = await litellm().acompletion(messages=[dict(message) for message in request.messages], **arguments)
         check_finished(choice := response.choices[0])
-        text = self._without_secrets(str(choice.message.content or "")).encode(errors="replace").decode()
-        reply, is_counted, _ = self._billed(request, Reply(text, str(choice.finish_reason)), response)
+        parts = choice.message.content, getattr(choice.message, "reasoning_content", None)
+        text, reasoning = (self._without_secrets(str(each or "")).encode(errors="replace").decode() for each in parts)
+        reply = Reply(text, str(choice.finish_reason), reasoning=reasoning)
+        reply, is_counted, _ = self._billed(request, reply, response)
         details = getattr(getattr(response, "usage", None), "completion_tokens_details", None)
-        thought = getattr(choice.message, "reasoning_content", None) or getattr(details, "reasoning_tokens", 0)
+        thought = bool(reasoning) or getattr(details, "reasoning_tokens", 0)
         # Some servers leave thoughts in the text without a mark, where the answer would have begun as JSON.
         is_prose = text.lstrip()[:1] not in "{[`" and reply.completion_tokens > 0.9 * tokens
         was_thinking = bool(thought) or not text.strip() or "<think" in text or is_prose

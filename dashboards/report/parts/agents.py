@@ -38,7 +38,7 @@ def agents(sweep: Sweep) -> Iterator[Block]:
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         caption = (
             f"The {what} of each iteration. Thin lines are seeds; in their mean, an agent that has stopped "
-            "keeps its last value. An agent returns the iteration that fits best, which need not be the last."
+            "keeps its last value. One that weighs returns its last iteration, and any other its best fit."
         )
         more = f" Only {MOST_SERIES} of {len(names)} settings are drawn." if len(names) > MOST_SERIES else ""
         yield plot.finished(f"agent-{what}", caption + more)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dashboards import memorisation_verdict
 from dashboards.memorisation_table import LABELS, NOTE, memorisation_table
 from dashboards.report.blocks import Block, Table
 from dashboards.report.sweep import Sweep, cells_of
@@ -10,6 +11,9 @@ from dashboards.report.wording import fields
 
 def memorisation(sweep: Sweep) -> Iterator[Block]:
     if tests := [record for record in sweep.records if record.is_memorisation]:
+        if found := [list(each) for each in memorisation_verdict.verdicts(tests)]:
+            header = list(memorisation_verdict.HEADER)
+            yield Table("memorisation-verdicts", memorisation_verdict.NOTE, header, {"": found}, len(header))
         header, rows = memorisation_table(tests)
         records = [
             cell.configuration | fields("node_f1", cell.of("node_f1")) | fields("edge_f1", cell.of("edge_f1"))

@@ -5,6 +5,7 @@ from argparse import Namespace
 from causal_tasks.dates import is_date, is_later
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.statistics import graph_statistics
 from causal_tasks.llm.settings import Llm
 from sweeps.cli.commands.running import run_and_tell
@@ -37,12 +38,14 @@ def audit(arguments: Namespace) -> int:
     figures = graph_statistics(reference.graph)
     shown = ["cyclic" if value is None else f"{value:g}" for value in figures.values()]
     write_table(["graph", "published", *figures], [[reference.name, published or "unknown", *shown]])
+    if line := agreement_line(reference):
+        write(f"{line}\n")
     if planned is None:
         say("To test models for memorisation of it, add --llm MODEL or --llm FILE.")
         return 0
     write("\n")
     rows = [
-        [name, llm.model, llm.training_cutoff or "unknown", _verdict(llm, published)]
+        [name, llm.model, llm.training_cutoff or "unknown", _could_have_seen(llm, published)]
         for name, llm in planned.llms.items()
     ]
     write_table(["llm", "model", "training cutoff", "could it have seen the graph?"], rows)
@@ -50,7 +53,16 @@ def audit(arguments: Namespace) -> int:
     return run_and_tell(planned, RunOptions(offline=arguments.offline), arguments.workspace)
 
 
-def _verdict(llm: Llm, published: str) -> str:
+def agreement_line(reference: ReferenceGraph) -> str:
+    """Of a consensus; empty for any other graph."""
+    made, kappa, f1 = map(reference.provenance.get, ("made", "fleiss_kappa", "mean_pairwise_f1"))
+    if not isinstance(f1, int | float):
+        return ""
+    beyond_chance = f", and Fleiss' kappa is {kappa:.2f}" if isinstance(kappa, int | float) else ""
+    return f"{reference.citation}, on {made}. Two sources agree at a mean F1 of {f1:.2f}{beyond_chance}."
+
+
+def _could_have_seen(llm: Llm, published: str) -> str:
     if llm.training_cutoff is None:
         return "MAYBE: give its `training_cutoff` in the --llm file"
     return {

@@ -8,15 +8,20 @@ from typing import Any
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.tables import TableOptions, read_table
 from causal_tasks.data.variables import Variables, read_variables
+from causal_tasks.discovery.active.settings import LLM, Ask
+from causal_tasks.discovery.consulting import Consulting
 from causal_tasks.discovery.method import Result
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.discovery.run import checked_settings, discover_in
+from causal_tasks.discovery.suitability import takes_expert
 from causal_tasks.errors import InputError
 from causal_tasks.files.text import check_writable, write_bytes
 from causal_tasks.graphs.files import graph_text
 from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
+from causal_tasks.graphs.graph import BIDIRECTED
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.llm.settings import Llm
+from causal_tasks.llm.templates import templates_in
 from causal_tasks.llm.topic import Topic, topic_of
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
@@ -47,16 +52,27 @@ def discover(arguments: Namespace) -> int:
     tiers = prior_of_tiers(variables.tiers, dataset.variables, left_out)
     if arguments.out:
         check_writable(arguments.out / "edges.csv", inputs=[arguments.table, *arguments.prior])
-    if arguments.llm or arguments.ask:
-        llm, topic = _one_llm(arguments), topic_of(dataset.variables, variables, None, left_out, is_series)
-        if arguments.ask or not method.waits:
-            known = combined({**sources, TIERS: tiers})
+    asking = settings_of(arguments.ask, "--ask")
+    if takes_expert(method) and not asking.keys().isdisjoint(Ask.model_fields):
+        parameters["ask"] = {key: asking.pop(key) for key in Ask.model_fields if key in asking}
+    is_active = takes_expert(method) and isinstance(parameters.get("ask"), Mapping)
+    if is_active and arguments.llm and str(parameters["ask"].setdefault("expert", LLM)) in arguments.llm:
+        parameters["ask"]["expert"] = LLM
+    consults = method.waits or (is_active and parameters["ask"].get("expert") == LLM)
+    if arguments.llm or asking or is_active:
+        topic = topic_of(dataset.variables, variables, None, left_out, is_series)
+        if consults and list(asking) == ["prompt"]:
+            parameters["prompt"] = asking.pop("prompt")
+        if asking or (arguments.llm and not consults):
+            known, own = combined({**sources, TIERS: tiers}), parameters.keys() - Consulting.model_fields
             # Before anything is paid for.
-            checked_settings(dataset, arguments.method, known, parameters, will_ask=True)
-            sources["the LLM"] = _asked_prior(arguments, llm, topic, known)
-        if method.waits:
-            parameters |= {"llm": llm, "domain": topic.domain, "descriptions": topic.variables}
+            checked_settings(dataset, arguments.method, known, {key: parameters[key] for key in own}, will_ask=True)
+            asking |= {"prompt": parameters.pop("prompt")} if "prompt" in parameters and not consults else {}
+            sources["the LLM"] = _asked_prior(arguments, asking, topic, known)
+        if consults or is_active:
+            parameters |= {"domain": topic.domain, "descriptions": topic.variables}
             parameters |= {"workspace": arguments.workspace, "offline": arguments.offline}
+            parameters |= {"llm": _one_llm(arguments)} if consults else {}
     if options.missing == "drop":
         say(f"Using the {dataset.rows} complete rows.")
     result = discover_in(dataset, arguments.method, sources, arguments.seed, parameters, tiers)
@@ -92,14 +108,18 @@ def _tell_of_prior(result: Result) -> None:
 
 
 def _tell_of_agent(result: Result) -> None:
-    if "best_iteration" in (metrics := result.metrics):
+    if "questions" in (metrics := result.metrics):
+        say(f"Questions asked: {metrics['questions']:,}. Unanswered: {metrics.get('unanswered_questions', 0):,}.")
+    if "best_iteration" in metrics:
         say(f"This is iteration {metrics['best_iteration']} of the {metrics['iterations']} that ran, counted from 0.")
     for a, b in result.bidirectional:
         say(f"  perhaps both ways: {a!r} and {b!r}")
-    for a, b, confounder in result.confounders[:_CONFOUNDERS_SHOWN]:
-        say(f"  perhaps confounded: {a!r} and {b!r}, by {confounder!r}")
+    chains = {edge[:2] for edge in result.graph.edges if edge.mark == BIDIRECTED}
+    for a, b, confounder in sorted(result.confounders, key=lambda each: each[:2] not in chains)[:_CONFOUNDERS_SHOWN]:
+        how = "modelled as confounded" if (a, b) in chains else "perhaps confounded"
+        say(f"  {how}: {a!r} and {b!r}, by {confounder!r}")
     if (more := len(result.confounders) - _CONFOUNDERS_SHOWN) > 0:
-        say(f"  and {more} more; --out writes them all")
+        say(f"  and {more} more; --out writes them all, with their tests")
     if "llm_calls" in metrics:
         _tell_of_replies("It", "the LLM", metrics)
 
@@ -118,12 +138,13 @@ def _tell_of_experiments(result: Result, dataset: Dataset) -> None:
 
 def _one_llm(arguments: Namespace) -> Llm:
     if len(llms := llms_from_arguments(arguments.llm)) != 1:
-        raise InputError("To ask for the prior, give exactly one LLM with --llm.")
+        raise InputError("To ask an LLM, give exactly one LLM with --llm.")
     return checked_llm(*llms.popitem())
 
 
-def _asked_prior(arguments: Namespace, llm: Llm, topic: Topic, known: Prior | None) -> Prior:
-    strategy = validate(Strategy, settings_of(arguments.ask, "--ask"), "--ask")
+def _asked_prior(arguments: Namespace, asking: Mapping[str, Any], topic: Topic, known: Prior | None) -> Prior:
+    llm, strategy = _one_llm(arguments), validate(Strategy, {k: v for k, v in asking.items() if k != "prompt"}, "--ask")
+    topic = topic.worded(templates_in(asking.get("prompt"), strategy.prompts), strategy.prompts)
     asked = elicit_here(llm, topic, strategy, arguments.workspace, arguments.offline, known=known)
     _tell_of_replies("The prior", llm.model, asked.metrics)
     return asked.prior

@@ -1,4 +1,4 @@
-"""`list`."""
+"""`list` and `prompts`."""
 
 from argparse import Namespace
 from typing import Literal, get_args, get_origin
@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 from causal_tasks.data.scms import SCMS
 from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method
 from causal_tasks.graphs.catalogue import builtin_names, load_graph
+from causal_tasks.llm.templates import OF_AGENT, OF_STRATEGY, WORDINGS, templates_yaml
 from causal_tasks.priors.files import bundled_names
 from sweeps.cli.output import write, write_table
 from sweeps.spec.document import PRESETS, preset_names
@@ -13,6 +14,12 @@ from sweeps.spec.document import PRESETS, preset_names
 
 def list_builtins(arguments: Namespace) -> int:
     {"graphs": _graphs, "scms": _scms, "methods": _methods, "presets": _presets}[arguments.what]()
+    return 0
+
+
+def prompts(arguments: Namespace) -> int:
+    by_strategy = {**OF_STRATEGY, "cma": (*OF_AGENT, *OF_STRATEGY["probabilities"])}
+    write(templates_yaml(by_strategy.get(arguments.strategy, WORDINGS)))
     return 0
 
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from dashboards.contamination import contamination_warnings
 from dashboards.tracking import Tracking, runs_page, without_credentials
 from sweeps.cli.llm_tables import unusable_warning, write_agent_calls, write_estimates
 from sweeps.cli.output import command_line, exit_status, say, write, write_failures, write_table
@@ -52,6 +53,8 @@ def _write_llm_estimates(planned: Plan, trials: Sequence[Trial], workspace: Work
         write("\n")
         write_estimates(estimates(planned, trials, workspace), planned.llms, spent)
         write_agent_calls(trials)
+    for warning in contamination_warnings(trial.labels for trial in planned.trials):
+        write(f"warning: {warning}\n")
 
 
 def run(arguments: Namespace) -> int:

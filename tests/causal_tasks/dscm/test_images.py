@@ -112,9 +112,7 @@ def test_pictures_and_arrays_give_the_same_column(tmp_path):
 
 
 def test_what_images_cannot_do_is_refused(model, new):
-    with pytest.raises(InputError, match="an image can cause nothing"):
-        dscm.fit(new, [(IMAGE, "age")])
-    with pytest.raises(InputError, match="cannot be intervened on"):
+    with pytest.raises(InputError, match="cannot be set"):
         model.counterfactual(new, {IMAGE: 0})
     with pytest.raises(InputError, match="which 'pc' cannot use"):
         discover(new)

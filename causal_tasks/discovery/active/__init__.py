@@ -1,0 +1,1 @@
+"""Active learning: asking an expert only about the pairs that the data leave open."""

@@ -1,0 +1,72 @@
+"""A run's exchanges with an LLM, as MLflow traces."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
+from mlflow.tracing.client import TracingClient
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanContext, Status, StatusCode
+
+from causal_tasks.errors import shortened
+
+# The UI loads a trace whole.
+_SPANS_A_TRACE = 200
+
+
+def write_traces(uri: str, run: Any, name: str, transcript: Sequence[Mapping[str, Any]]) -> None:
+    """Each exchange is a span. Ids follow from the run's, so writing again doubles nothing.
+
+    MLflow's usual tracing would send them to the process's global store, which need not be this one.
+
+    Args:
+        uri: Of the tracking store.
+        run: MLflow's `RunInfo`.
+        name: What to call them.
+        transcript: The exchanges. Their times are not recorded, so spans only keep their order.
+    """
+    client = TracingClient(uri)
+    for first in range(0, len(transcript), _SPANS_A_TRACE):
+        entries, number = transcript[first : first + _SPANS_A_TRACE], _number(run.run_id, first)
+        asked = f"{name}: exchanges {first + 1:,} to {first + len(entries):,}"
+        root = _span(number, 0, run.start_time, name, "CHAIN", {"run": asked}, {"replies": len(entries)})
+        spans = [_exchange(number, at, first, run.start_time, entry) for at, entry in enumerate(entries, 1)]
+        location = TraceLocation.from_experiment_id(run.experiment_id)
+        info = TraceInfo(root.trace_id, location, run.start_time, TraceState.OK, request_preview=asked)
+        info.trace_metadata, info.tags = {"mlflow.sourceRun": run.run_id}, {"mlflow.traceName": name}
+        client.start_trace(info)
+        client.log_spans(run.experiment_id, [root, *spans])
+
+
+def _exchange(trace: int, position: int, before: int, started: int, entry: Mapping[str, Any]) -> Span:
+    message = {"role": "assistant", "content": entry["reply"]}
+    message |= {"reasoning": entry["reasoning"]} if entry.get("reasoning") else {}
+    asked, replied = {"messages": [{"role": "user", "content": entry["prompt"]}]}, {"choices": [{"message": message}]}
+    name = f"{before + position}. {shortened(entry.get('subject') or 'question', 100)}"
+    return _span(trace, position, started, name, "CHAT_MODEL", asked, replied, entry["unusable"])
+
+
+def _span(
+    trace: int, position: int, started: int, name: str, kind: str, inputs: Any, outputs: Any, fault: str | None = None
+) -> Span:
+    """The one at position 0 is the parent of the others."""
+    fields = {"traceRequestId": f"tr-{trace:032x}", "spanType": kind, "spanInputs": inputs, "spanOutputs": outputs}
+    own, parent = (SpanContext(trace, _number(trace, at) >> 65 | 1, is_remote=False) for at in (position, 0))
+    nanoseconds = started * 1_000_000 + position * 1000
+    return Span(
+        ReadableSpan(
+            name.encode(errors="replace").decode(),
+            own,
+            parent if position else None,
+            attributes={f"mlflow.{key}": json.dumps(value) for key, value in fields.items()},
+            status=Status(StatusCode.ERROR, fault) if fault else Status(StatusCode.OK),
+            start_time=nanoseconds,
+            end_time=nanoseconds,
+        )
+    )
+
+
+def _number(*parts: object) -> int:
+    return int(hashlib.sha256(repr(parts).encode()).hexdigest()[:32], 16)

@@ -59,7 +59,9 @@ def compare(name: str, mechanism: str, patience: int, sampled: int) -> None:
         graphs.append(iteration.graph)
         return iteration
 
-    settings = CmaParameters(local_phase=False, memory=False, patience=ITERATIONS, training={"patience": patience})
+    settings = CmaParameters(
+        decide="sample", local_phase=False, memory=False, patience=ITERATIONS, training={"patience": patience}
+    )
     services = Services(lambda _: [next(replies)], Topic(variables=dict.fromkeys(truth.nodes, "")), trainer, note)
     result, own = timed(run_method, CMA, None, settings, Context(data, 0, services=services))
     assert [step["changes"] for step in result.steps[1:]] == [3] * (ITERATIONS - 1)

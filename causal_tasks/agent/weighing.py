@@ -28,8 +28,8 @@ class _Bounds(NamedTuple):
 
 
 # A weak edge looks like none, so a fit says little against an edge. Beside a belief that the rows have checked already
-# it says little for one either: a wrong model gains from false edges too. They were chosen on random graphs.
-_IF_CHECKED, _OTHERWISE = _Bounds(0.3, 1, 2.5), _Bounds(6, 2, 6)
+# it says little at all: on real rows a wrong model gains from false edges, and from wrong directions.
+_IF_CHECKED, _OTHERWISE = _Bounds(0.3, 0.5, 0.5), _Bounds(6, 2, 6)
 
 
 class _Weighed(NamedTuple):

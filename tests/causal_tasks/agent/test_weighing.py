@@ -36,7 +36,7 @@ def confounded(rows=1000):
 
 @pytest.mark.parametrize("robust", [True, False])
 def test_it_mends_a_prior_and_honours_constraints(robust):
-    prior = [("c", "a", 0.6), ("a", "c", 0.1), ("b", "c", 0.9), ("c", "d", 0.9), ("e", "d", 0.6), ("a", "e", 0.3)]
+    prior = [("c", "a", 0.5), ("a", "c", 0.2), ("b", "c", 0.9), ("c", "d", 0.9), ("e", "b", 0.5), ("a", "e", 0.3)]
     result = discover(frame(), "cma", prior, robust=robust, **ALONE)
     assert (result.graph.arrows, result.model.graph) == (TRUE, result.graph)
     held = discover(frame(), "cma", [("e", "a", 1, "required"), ("c", "d", 0, "forbidden")], robust=robust, **ALONE)

@@ -96,7 +96,7 @@ class Provider:
         reply = Reply(text, str(choice.finish_reason), reasoning=reasoning)
         reply, is_counted, _ = self._billed(request, reply, response)
         details = getattr(getattr(response, "usage", None), "completion_tokens_details", None)
-        thought = bool(reasoning) or getattr(details, "reasoning_tokens", 0)
+        thought = bool(reasoning or getattr(details, "reasoning_tokens", None))
         # Some servers leave thoughts in the text without a mark, where the answer would have begun as JSON.
         is_prose = text.lstrip()[:1] not in "{[`" and reply.completion_tokens > 0.9 * tokens
         was_thinking = bool(thought) or not text.strip() or "<think" in text or is_prose

@@ -137,6 +137,8 @@ def _prior() -> Schema:
         _when("source", {"const": name}, _grid(_of(model, **({"retrieval": retrieval} if name == "llm" else {}))))
         for name, model in SOURCES.items()
     ]
+    rates = {"anyOf": [{"required": ["precision", "recall"]}, {"required": ["accuracy"]}]}
+    cases.append(_when("source", {"const": "simulated_expert"}, rates))
     return {
         "type": "object",
         "properties": {"source": _axis({"enum": list(SOURCES)})},

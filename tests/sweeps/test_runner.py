@@ -72,7 +72,8 @@ def test_mlflow_holds_every_parameter_and_metric_with_the_graph(workspace, cli):
     assert sorted(run.data.tags["trial"] for run in runs) == sorted(results.index)
     for run in runs:
         row = results.loc[run.data.tags["trial"]].drop(["status", "error"]).dropna()
-        assert set(row.index) == {*run.data.params, *run.data.metrics}
+        assert run.data.tags.get("contamination", "") == row.get("contamination", "")
+        assert set(row.index) - {"contamination"} == {*run.data.params, *run.data.metrics}
         assert run.data.params == {name: str(row[name]) for name in run.data.params}
         assert run.data.metrics == {name: row[name] for name in run.data.metrics}
         shown = json.loads(cli("show", row.trial[:10], "--workspace", workspace)[1])

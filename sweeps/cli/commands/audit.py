@@ -59,7 +59,7 @@ def agreement_line(reference: ReferenceGraph) -> str:
     if not isinstance(f1, int | float):
         return ""
     beyond_chance = f", and Fleiss' kappa is {kappa:.2f}" if isinstance(kappa, int | float) else ""
-    return f"{reference.citation}, on {made}. Two sources agree at a mean F1 of {f1:.2f}{beyond_chance}."
+    return f"{reference.citation}, on {made}. Pairs of sources agree at a mean F1 of {f1:.2f}{beyond_chance}."
 
 
 def _could_have_seen(llm: Llm, published: str) -> str:

@@ -22,8 +22,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from causal_tasks.errors import InputError
 from causal_tasks.files.space import check_space
+from causal_tasks.workers import ONE_THREAD
 from cluster import cleanup, software
-from cluster.resources import ONE_THREAD, Node
+from cluster.resources import Node
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -5,17 +5,24 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 Node = Mapping[str, float]
-# Workers take one core each. Left alone, each library would start a thread per core in every one of them.
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
 
 
 class Resources(NamedTuple):
-    """A task may take `memory_gb` beyond what its process already holds, and run for `seconds`."""
+    """A task may take `memory_gb` beyond what its process already holds, and run for `seconds`.
+
+    One that `spreads` reserves one CPU, and sends its parts to up to `cpus` others, on any nodes.
+    """
 
     cpus: int = 1
     gpus: float = 0
     memory_gb: float | None = None
     seconds: float | None = None
+    spreads: bool = False
+
+    @property
+    def each(self) -> "Resources":
+        """What one of its processes reserves."""
+        return self._replace(cpus=1, spreads=False) if self.spreads else self
 
     @property
     def waits(self) -> bool:
@@ -32,6 +39,8 @@ class Resources(NamedTuple):
 
     def room_on(self, nodes: Sequence[Node]) -> int:
         """How many such tasks the nodes could run at once. None spans two nodes, and no share spans two GPUs."""
+        if self.spreads:
+            return math.ceil(self.each.room_on(nodes) / self.cpus)
         total = 0
         for node in nodes:
             gpus = node.get("GPU", 0)
@@ -44,7 +53,7 @@ class Resources(NamedTuple):
     def shortage_on(self, nodes: Sequence[Node]) -> str:
         most = [max((node.get(name, 0) for node in nodes), default=0) for name in ("CPU", "GPU", "memory")]
         largest = f"{most[0]:g} CPUs, {most[1]:g} GPUs and {most[2] / 2**30:.1f} GB"
-        return f"No node has {self}; the most that one offers is {largest}."
+        return f"No node has {self.each}; the most that one offers is {largest}."
 
 
 WAITING = Resources(cpus=0)

@@ -12,6 +12,7 @@ from causal_tasks.dscm.family import Trainer
 from causal_tasks.errors import shortened
 from causal_tasks.files.space import is_write_failure
 from causal_tasks.llm.chat import Blocked, Chat
+from causal_tasks.workers import Workers
 from cluster.resources import Resources
 
 _LONGEST_CAUSE, _LONGEST_TRACEBACK = 2000, 20_000
@@ -59,6 +60,7 @@ class Services:
     report: Callable[[Any], None] = lambda step: None
     shared: dict[str, Any] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
+    workers: Workers = field(default_factory=Workers)
 
     def value(self, needed: Task) -> Any:
         """The value of a task in `needs`, which is computed here if it was not elsewhere."""

@@ -49,6 +49,8 @@ def check_shape(rows: int, columns: int, least_columns: int = 2) -> None:
 
 def check_is_variable(name: str, column: pd.Series) -> None:
     """Refuse a column that dates or identifies its rows."""
+    if column.dtype == np.float64 and len(column) and column.iat[0] % 1 > 0:
+        return
     present = column.dropna()
     if present.empty:
         return

@@ -36,10 +36,11 @@ def dataset_from_frame(
     check_shape(len(frame), len(frame.columns), least_columns)
     frame = frame.infer_objects()
     check_has_no_total(frame)
-    pictured = [name for name in frame if holds_images(frame[name])]
-    for name in frame:
+    cells = dict(frame.items())
+    pictured = [name for name, column in cells.items() if holds_images(column)]
+    for name, column in cells.items():
         if name not in types and name not in pictured:
-            check_is_variable(name, frame[name])
+            check_is_variable(name, column)
     order, design = design_of(whole.infer_objects(), described_by, [name for name in frame if name not in pictured])
     frame = frame.iloc[order]
     is_kept = _kept_rows(frame, missing)
@@ -49,15 +50,17 @@ def dataset_from_frame(
     if missing == "testwise" and (gaps := frame.isna().to_numpy()).any():
         design = replace(design, gaps=gaps)
     columns, levels = [], {}
-    for name in frame:
-        is_numeric = frame[name].dtype.kind in "iuf" or (frame[name].dtype.kind == "b" and name in types)
+    for name, given in frame.items():
+        is_numeric = given.dtype.kind in "iuf" or (given.dtype.kind == "b" and name in types)
         if types.get(name) == "continuous" and not is_numeric:
-            raise InputError(f"Column {name!r} is declared continuous but holds {frame[name].iloc[0]!r}.")
+            raise InputError(f"Column {name!r} is declared continuous but holds {given.iloc[0]!r}.")
         if is_numeric and types.get(name) != "categorical":
-            column = frame[name].to_numpy(np.float64, na_value=np.nan)
-            columns.append(np.where(np.isnan(column), np.nanmedian(column), column))
+            column = given.to_numpy(np.float64, na_value=np.nan)
+            columns.append(
+                np.where(lacks, np.nanmedian(column), column) if (lacks := np.isnan(column)).any() else column
+            )
         else:
-            categories = pd.Categorical(frame[name].astype(object).map(level_name, na_action="ignore"))
+            categories = pd.Categorical(given.astype(object).map(level_name, na_action="ignore"))
             levels[name] = tuple(categories.categories)
             columns.append(categories.fillna(categories.value_counts().idxmax()).codes)
     dataset = Dataset(tuple(frame.columns), np.reshape(columns, (len(columns), len(frame))).T, levels, images, design)
@@ -89,6 +92,8 @@ def named_columns(frame: pd.DataFrame) -> pd.DataFrame:
 def _kept_rows(frame: pd.DataFrame, missing: str) -> np.ndarray:
     """Refuse or drop incomplete rows. Gaps that remain are filled with the column's median or commonest level."""
     gaps = frame.isna()
+    if not gaps.to_numpy().any():
+        return np.ones(len(frame), bool)
     for name in frame.columns[gaps.all()]:
         raise ColumnError(name, "is empty")
     if missing == "error":

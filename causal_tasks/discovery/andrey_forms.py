@@ -6,8 +6,8 @@ import andrey
 import numpy as np
 
 from causal_tasks.discovery.constraints import Constraints
-from causal_tasks.discovery.third_party import from_endpoints
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.partial_ancestral import from_endpoints
 
 # causal-learn's codes for its none, tail, arrow and circle.
 _ENDPOINTS = np.array([0, -1, 1, 2])

@@ -11,7 +11,7 @@ from causal_tasks.discovery.knowledge import constraints_from
 from causal_tasks.discovery.method import Context, Method, Resampling, Result
 from causal_tasks.discovery.skeleton import find_skeleton
 from causal_tasks.graphs.orientation import Orientation
-from causal_tasks.independence.base import CountedTest
+from causal_tasks.independence.counted import CountedTest
 from causal_tasks.independence.kci import Kci
 from causal_tasks.independence.low_rank import gaussian_factor
 from causal_tasks.priors.prior import Prior
@@ -28,13 +28,16 @@ class AnmParameters(Deterministic):
     def shared_work(self) -> str:
         return "kci"
 
+    def spreads(self) -> bool:
+        return True
+
     def resampling(self) -> Resampling:
         return "half"
 
 
 def anm(dataset: Dataset, prior: Prior | None, parameters: AnmParameters, context: Context) -> Result:
     """KCI's skeleton, each edge directed the way that leaves the more independent regression residual."""
-    test = CountedTest(context.test("kci"))
+    test = CountedTest(context.test("kci"), context.services.workers)
     knowledge = constraints_from(prior, dataset.names)
     links = find_skeleton(test, parameters.alpha, parameters.max_depth, knowledge.protected, knowledge.removed).links
     values, orientation = standardised(dataset.values), Orientation(len(dataset.names), links)

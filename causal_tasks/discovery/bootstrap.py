@@ -3,13 +3,19 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Resampling, Result
+from causal_tasks.discovery.services import Services
 from causal_tasks.graphs.graph import DIRECTED, SYMMETRIC_MARKS, UNDIRECTED, Edge, Graph, LaggedEdge, Pair
 from causal_tasks.graphs.orientation import Orientation
+from causal_tasks.progress import no_progress
+from causal_tasks.workers import Workers
 
 
 def bootstrap(
@@ -19,13 +25,15 @@ def bootstrap(
     resampling: Resampling,
     constraints: Constraints | None = None,
 ) -> Result:
-    graphs, lags, data = [], Counter[LaggedEdge](), context.dataset
-    for repeat in range(repeats):
-        rng = context.stream("bootstrap", str(repeat))
-        resampled = data.take(resampled_rows(data.rows, resampling, rng))
-        result = run(Context(resampled, int(rng.integers(2**63)), truth=context.truth, services=context.services))
-        graphs.append(result.graph)
-        lags.update(result.lags)
+    graphs, lags, services = [], Counter[LaggedEdge](), context.services
+    # The resamples take the workers. One that asks an LLM stays in this process.
+    workers = Workers() if services.chat else services.workers
+    own = replace(services, workers=Workers(), progress=no_progress) if workers.count == 1 else Services()
+    once = partial(_resampled_run, run, context.dataset, resampling, context.truth, own)
+    for found, lagged in workers.map(once, (context.stream("bootstrap", str(repeat)) for repeat in range(repeats))):
+        graphs.append(found)
+        lags.update(lagged)
+        services.progress("Resampling", len(graphs) / repeats)
     graph = consensus(graphs)
     if constraints and (broken := set(constraints.broken_by(graph))):
         # A tie or a cycle left it undirected, but one direction is ruled out.
@@ -34,6 +42,19 @@ def bootstrap(
         ]
         graph = Graph(graph.nodes, edges)
     return Result(graph, edge_frequencies(graphs), lags=_usual_lags(graph, lags, repeats))
+
+
+def _resampled_run(
+    run: Callable[[Context], Result],
+    data: Dataset,
+    resampling: Resampling,
+    truth: Graph | None,
+    services: Services,
+    rng: np.random.Generator,
+) -> tuple[Graph, Sequence[LaggedEdge]]:
+    resampled = data.take(resampled_rows(data.rows, resampling, rng))
+    result = run(Context(resampled, int(rng.integers(2**63)), truth=truth, services=services))
+    return result.graph, result.lags
 
 
 def _usual_lags(graph: Graph, counts: Counter[LaggedEdge], repeats: int) -> list[LaggedEdge]:

@@ -10,6 +10,7 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.discovery.active.questioning import with_questions
 from causal_tasks.discovery.averaging.decision import (
     LEAST_LISTED,
+    PairMatrix,
     listed_probabilities,
 )
 from causal_tasks.discovery.averaging.exact import AllGraphs
@@ -19,7 +20,7 @@ from causal_tasks.discovery.calibrated_parameters import CalibratedParameters
 from causal_tasks.discovery.families import ANY_DESIGN
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.robust.notes import graph_notes, prior_notes
-from causal_tasks.discovery.robust.table import in_table
+from causal_tasks.discovery.robust.table import in_table, restarted
 from causal_tasks.discovery.temporal.calibrated_series import in_series
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.priors.prior import Disagreement, Prior
@@ -31,17 +32,19 @@ def calibrated(dataset: Dataset, prior: Prior | None, parameters: CalibratedPara
     """Average over DAGs, and weigh the prior against the data by how well each stands up to checks."""
     names, is_series = dataset.names, dataset.design.steps is not None
     witness = Witness(prior, names, certainty=1e3 * dataset.rows, trust_directions=parameters.robust)
-    find = in_series if is_series else in_table
-    found, revise = find(prior, witness, parameters, context)
+    if parameters.restarts:
+        found = restarted(prior, witness, parameters, context)
+    else:
+        found, revise = (in_series if is_series else in_table)(prior, witness, parameters, context)
     asking = Result(found.graph)
     if parameters.ask:
         found, asking = with_questions(found, revise, witness, parameters.ask, context)
-    graph, chances, threshold, metrics, notes, lags = found
+    graph, chances, threshold, metrics, notes, lags, _ = found
     metrics, notes = {**metrics, **asking.metrics}, [*notes, *asking.notes]
     metrics |= {"chosen_threshold": threshold} if parameters.edge_threshold is None else {}
     listed, metrics = listed_probabilities(names, chances, graph), {"expected_edges": float(chances.sum()), **metrics}
     disputed: Sequence[Disagreement] = ()
-    every = {(a, b): float(chances[i, j]) for i, a in enumerate(names) for j, b in enumerate(names)}
+    every = PairMatrix(names, chances)
     if prior is not None:
         disputed = _disagreements(prior, graph, every)
         metrics |= _reliability(prior, every) | {"disagreements": len(disputed)}
@@ -64,22 +67,25 @@ CALIBRATED = Method(
     calibrated,
     CalibratedParameters,
     prior="optional",
-    version=2,
+    version=3,
     warm_up=compile_kernels,
     handles=(*ANY_DESIGN, "constraints"),
 )
 
 
 def _testimony(prior: Prior) -> dict[Pair, float]:
-    fixed = prior.constrained("required")
+    fixed = set(prior.constrained("required"))
     return {pair: belief for pair, belief in prior.stated(_STATED).items() if pair not in fixed}
 
 
-def _reliability(prior: Prior, chances: Mapping[Pair, float]) -> dict[str, float]:
+def _reliability(prior: Prior, chances: PairMatrix) -> dict[str, float]:
     """The posterior expectation of the prior's scores, hard constraints aside."""
     if not (stated := _testimony(prior)):
         return {}
-    right, edges = sum(chances[pair] for pair in stated), sum(chances.values()) - len(prior.constrained("required"))
+    right, edges = (
+        sum(chances[pair] for pair in stated),
+        float(chances.matrix.sum()) - len(prior.constrained("required")),
+    )
     return {
         "estimated_prior_precision": right / len(stated),
         "estimated_prior_reversed": sum(chances[pair[::-1]] for pair in stated if pair[::-1] not in stated)

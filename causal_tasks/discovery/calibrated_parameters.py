@@ -13,7 +13,7 @@ from causal_tasks.discovery.method import Resampling
 from causal_tasks.discovery.robust.rows import discrete_columns
 from causal_tasks.errors import InputError
 
-MOST_COLUMNS, _MOST_LEVELS = 500, 50
+MOST_COLUMNS, _MOST_LEVELS = 1200, 50
 _USUAL_THRESHOLD = 0.5
 
 
@@ -26,12 +26,16 @@ class CalibratedParameters(OnSeries):
     )
     feedback: bool = Field(default=True, description="false gives a DAG even for a series, or autocorrelated rows")
     samples: int = Field(default=100, ge=1, le=100_000, description="draws of the prior's reliability to average")
+    restarts: int | None = Field(default=None, ge=1, le=10_000, description="independent runs to average; null: one")
     ask: Ask | None = Field(default=None, description="questions to an expert: {expert: KEY, questions: N}")
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
         if self.ask and self.bootstrap:
             raise ValueError("`ask` takes no `bootstrap`, which would put the questions again for each resample")
+        object.__setattr__(self, "restarts", None if self.restarts == 1 else self.restarts)
+        if self.restarts and self.ask:
+            raise ValueError("`ask` revises one run, so it takes no `restarts`")
         if not self.robust:
             object.__setattr__(self, "edge_threshold", self.edge_threshold or _USUAL_THRESHOLD)
             object.__setattr__(self, "feedback", False)
@@ -44,13 +48,17 @@ class CalibratedParameters(OnSeries):
 
     def check_data(self, dataset: Dataset) -> None:
         if len(dataset.names) > MOST_COLUMNS:
-            raise InputError(f"This method takes up to {MOST_COLUMNS} columns, got {len(dataset.names)}. Exclude some.")
+            raise InputError(
+                f"This method takes up to {MOST_COLUMNS:,} columns, got {len(dataset.names):,}. Exclude some."
+            )
         for name, levels in dataset.levels.items():
             if len(levels) > _MOST_LEVELS:
                 raise InputError(f"{name!r} has {len(levels)} categories; the limit is {_MOST_LEVELS}. Merge some.")
         design = dataset.design
         if design.steps is not None:
             self.check_series(dataset)
+            if self.restarts:
+                raise InputError("On a series this method takes no `restarts`. Raise `samples` instead.")
             if not self.robust:
                 raise InputError("`robust: false` takes the rows as independent, so it cannot use `time`.")
             for name in (name for name, levels in dataset.levels.items() if len(levels) > 2):
@@ -73,6 +81,9 @@ class CalibratedParameters(OnSeries):
     def shared_work(self) -> str:
         settings = f"{self.score} {self.penalty}"
         return f"evidence {settings} {self.samples}" if self.robust else f"family scores {settings}"
+
+    def spreads(self) -> bool:
+        return super().spreads() or bool(self.restarts)
 
     def expert(self) -> str | None:
         return self.ask.expert if self.ask else None

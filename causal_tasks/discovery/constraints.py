@@ -42,15 +42,16 @@ class Constraints:
         """A matrix's edges by name."""
         return [(self.names[a], self.names[b]) for a, b in np.argwhere(edges)]
 
-    def ordered(self, preferred: Sequence[int]) -> list[int]:
-        """The columns in an order as near to `preferred` as it can be, if no cause is to come after its effect.
-
-        A column comes first if it is a required cause of the other, or can reach it but cannot be reached from it.
-        """
-        reached, place = reachable(self.allowed), np.argsort(preferred)
+    def precedence(self) -> np.ndarray:
+        """Which must come before which: a required cause, or one that can reach the other but not be reached by it."""
+        reached = reachable(self.allowed)
         # In a series required edges may form a cycle, and those give no order.
-        before = nx.DiGraph(self.required & self.allowed | reached & ~reached.T)
-        return list(nx.lexicographical_topological_sort(before, key=place.__getitem__))
+        return np.asarray(self.required & self.allowed | reached & ~reached.T)
+
+    def ordered(self, preferred: Sequence[int]) -> list[int]:
+        """The columns in an order as near to `preferred` as `precedence` lets it be."""
+        place = np.argsort(preferred)
+        return list(nx.lexicographical_topological_sort(nx.DiGraph(self.precedence()), key=place.__getitem__))
 
     def class_of(self, dag: Graph) -> Graph:
         """The equivalence class of a DAG that obeys the constraints, with the directions that they decide."""

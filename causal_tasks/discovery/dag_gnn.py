@@ -1,6 +1,8 @@
 """DAG-GNN (Yu et al., 2019), with optional lags."""
 
 import math
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,10 +22,18 @@ _LEARNING_RATE = 3e-3
 _ACYCLIC_ENOUGH = 1e-8
 _LARGEST_PENALTY = 1e20
 _MOST_ROUNDS = 100
+# The share by which a pass must lower the objective to count as a gain.
+_LEAST_GAIN = 1e-3
 
 
 class DagGnnParameters(Lagged):
-    epochs: int = Field(default=300, ge=1, description="passes over the data per round of the constraint")
+    epochs: int = Field(default=300, ge=1, description="the most passes over the data per round of the constraint")
+    patience: int = Field(default=10, ge=0, description="passes without gain that end a round; 0 never stops early")
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> Self:
+        """Trials from before there was a choice never stopped early."""
+        return cls.model_validate({"patience": 0, **values})
 
 
 class _Autoencoder:
@@ -80,14 +90,23 @@ def dag_gnn_weights(
     model = _Autoencoder(allowed, context.stream("dag_gnn"))
     optimiser = torch.optim.Adam(model.parameters, fused=True)
 
+    def descend(batch: torch.Tensor, penalty: float, multiplier: float) -> float:
+        optimiser.zero_grad()
+        weights = model.weights()
+        cyclicity = _cyclicity(weights)
+        (objective := model.loss(batch, weights) + (multiplier + 0.5 * penalty * cyclicity) * cyclicity).backward()
+        optimiser.step()
+        return objective.item()
+
     def train(penalty: float, multiplier: float) -> float:
         optimiser.param_groups[0]["lr"] = min(max(_LEARNING_RATE / max(math.log10(penalty), 1e-9), 1e-4), 1e-2)
-        for batch in inputs.split(_BATCH_ROWS) * parameters.epochs:
-            optimiser.zero_grad()
-            weights = model.weights()
-            violation = _cyclicity(weights)
-            (model.loss(batch, weights) + (multiplier + 0.5 * penalty * violation) * violation).backward()
-            optimiser.step()
+        best, stalled = math.inf, 0
+        for _ in range(parameters.epochs):
+            total = sum(descend(batch, penalty, multiplier) for batch in inputs.split(_BATCH_ROWS))
+            best, stalled = (total, 0) if total < (1 - _LEAST_GAIN) * best else (best, stalled + 1)
+            context.services.progress("DAG-GNN", _share_done(penalty, violation))
+            if stalled == parameters.patience > 0:
+                break
         return _cyclicity(model.weights()).item()
 
     penalty, multiplier, violation = 1.0, 0.0, math.inf
@@ -102,6 +121,12 @@ def dag_gnn_weights(
         if not violation > _ACYCLIC_ENOUGH or penalty >= _LARGEST_PENALTY:
             break
     return np.asarray(model.weights().detach().numpy())
+
+
+def _share_done(penalty: float, violation: float) -> float:
+    """Training ends when either reaches its limit, and both move by factors."""
+    acyclicity = math.log(min(max(violation, _ACYCLIC_ENOUGH), 1), _ACYCLIC_ENOUGH)
+    return min(max(acyclicity, math.log(penalty, _LARGEST_PENALTY)), 1)
 
 
 DAG_GNN = Method(dag_gnn, DagGnnParameters, handles=("time", "constraints"))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from causal_tasks.discovery.knowledge import Arrow, Knowledge
-from causal_tasks.discovery.skeleton import Link, Separation
 from causal_tasks.graphs.orientation import Orientation
+from causal_tasks.independence.base import Link, Separation
 
 
 def direct_edges(

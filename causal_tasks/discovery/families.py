@@ -1,7 +1,8 @@
 """Parameters that several methods share."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -13,7 +14,9 @@ from causal_tasks.data.design.series import Series, usable_lag
 from causal_tasks.discovery.method import Context, Handled, MethodParameters, Resampling
 from causal_tasks.errors import InputError
 from causal_tasks.independence import TestName
+from causal_tasks.independence.base import Candidates
 from causal_tasks.independence.contingency import MAX_LEVELS
+from causal_tasks.independence.fisher_z import LEAST_COLUMNS_COMPILED, FisherZ
 
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
 MaxDepth = Annotated[int | None, Field(ge=0, description="the largest conditioning set")]
@@ -32,6 +35,17 @@ class AnyData(MethodParameters):
 
 class Blind(AnyData, Deterministic):
     """For a method that never looks at the values."""
+
+
+class WithReference(MethodParameters):
+    """For a method that a paper ran from causal-learn or lingam."""
+
+    reference: bool = Field(default=False, description="run causal-learn's or lingam's own code, which is slower")
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> Self:
+        """Trials from before there was a choice ran that code."""
+        return cls.model_validate({"reference": True, **values})
 
 
 class OnSeries(MethodParameters):
@@ -81,6 +95,15 @@ class TestBased(MethodParameters):
 
     def shared_work(self) -> str:
         return self.test
+
+    def spreads(self) -> bool:
+        return super().spreads() or self.test != "fisherz"
+
+    def prepare(self, dataset: Dataset) -> None:
+        if self.test == "fisherz" and (
+            dataset.design.steps is not None or len(dataset.names) >= LEAST_COLUMNS_COMPILED
+        ):
+            FisherZ(np.eye(2 * LEAST_COLUMNS_COMPILED)).search([Candidates([2], [(0, 1)])], 1, -1, False)
 
     def resampling(self) -> Resampling:
         return "half" if self.test in ("kci", "rcot") else "rows"

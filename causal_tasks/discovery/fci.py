@@ -1,98 +1,91 @@
-"""FCI on our tests: causal-learn's, or andrey's where there are constraints, which causal-learn's does not keep."""
+"""FCI on our tests. It shares their results with PC."""
 
-import math
-from collections.abc import Iterable
-
-import numpy as np
-from causallearn.search.ConstraintBased.FCI import fci as causal_learn_fci
-from causallearn.utils.cit import CIT_Base, register_ci_test
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.constraints import Constraints
-from causal_tasks.discovery.families import TestBased
+from causal_tasks.discovery.families import TestBased, WithReference
+from causal_tasks.discovery.knowledge import Knowledge, constraints_from
 from causal_tasks.discovery.method import Context, Method, Result
-from causal_tasks.discovery.third_party import from_endpoints, quietly
-from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import Graph
-from causal_tasks.independence.base import CountedTest, Query, query
+from causal_tasks.discovery.skeleton import find_skeleton, link, separate_among, separate_removed
+from causal_tasks.graphs.orientation import Orientation
+from causal_tasks.graphs.partial_ancestral import ARROW, TAIL, PagOrientation, from_endpoints
+from causal_tasks.independence.base import Candidates, Link, Separation
+from causal_tasks.independence.counted import CountedTest
 from causal_tasks.priors.prior import Prior
 
-_ADAPTER = "causal_sweeps"
+
+class FciParameters(TestBased, WithReference):
+    pass
 
 
-class _Adapter(CIT_Base):
-    def __init__(self, data: np.ndarray, test: CountedTest, parameters: TestBased) -> None:
-        self.method = _ADAPTER
-        self._test, self._parameters = test, parameters
-        self._p_values: dict[Query, float] = {}
-
-    def __call__(self, x: int, y: int, condition_set: Iterable[int] = ()) -> float:
-        asked = query(int(x), int(y), set(map(int, condition_set)) - {x, y})
-        # causal-learn applies its depth to the first stage only.
-        if self._parameters.max_depth is not None and len(asked[2]) > self._parameters.max_depth:
-            return 0.0
-        if asked not in self._p_values:
-            self._p_values[asked] = math.exp(self._test.log_p_values([asked], math.log(self._parameters.alpha))[0])
-        return self._p_values[asked]
-
-
-register_ci_test(_ADAPTER, _Adapter)
-
-
-class _NodeName(str):
-    """causal-learn walks sets of nodes in the order of their names' hashes, which for text change with the process."""
-
-    def __hash__(self) -> int:
-        return int(self)
-
-
-def fci(dataset: Dataset, prior: Prior | None, parameters: TestBased, context: Context) -> Result:
+def fci(dataset: Dataset, prior: Prior | None, parameters: FciParameters, context: Context) -> Result:
     """FCI (Spirtes et al., 2000; Zhang, 2008), which allows hidden confounders and returns a PAG."""
-    test = CountedTest(context.test(parameters.test))
-    if constraints := Constraints(prior, dataset.names):
-        return Result(
-            _under_constraints(dataset, _Adapter(dataset.values, test, parameters), parameters, constraints),
-            metrics=test.counts(),
-        )
-    with quietly():
-        found, _ = causal_learn_fci(
-            np.asarray(dataset.values),
-            _ADAPTER,
-            parameters.alpha,
-            depth=-1 if parameters.max_depth is None else parameters.max_depth + 1,
-            show_progress=False,
-            node_names=[_NodeName(f"{i:04}") for i in range(len(dataset.names))],
-            test=test,
-            parameters=parameters,
-        )
-    return Result(from_endpoints(dataset.names, found.graph), metrics=test.counts())
+    test = CountedTest(context.test(parameters.test), context.services.workers)
+    if parameters.reference:
+        from causal_tasks.discovery.reference_fci import reference_fci
+
+        return Result(reference_fci(dataset, prior, parameters, test), metrics=test.counts())
+    known, alpha, size = constraints_from(prior, dataset.names), parameters.alpha, len(dataset.names)
+    skeleton = find_skeleton(test, alpha, parameters.max_depth, known.protected, known.removed, union=True)
+    links, separations = skeleton.links, skeleton.separations
+    separations |= separate_removed(test, alpha, parameters.max_depth, Orientation(size, links), known.removed)
+    candidates = _possible_d_separators(_with_colliders(size, links, separations, known).marks, links - known.protected)
+    deepest = min(max((len(each.columns) for each in candidates), default=0), test.rows - 4)
+    for depth in range(1, min(deepest, size if parameters.max_depth is None else parameters.max_depth) + 1):
+        separations |= (found := separate_among(test, alpha, candidates, depth))
+        links.difference_update(found)
+        candidates = [each for each in candidates if len(each.columns) > depth and links.issuperset(each.pairs)]
+    orientation = _with_colliders(size, links, separations, known)
+    orientation.propagate()
+    return Result(from_endpoints(dataset.names, orientation.matrix()), metrics=test.counts())
 
 
-def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
-    from andrey.constraint.fci import fci as andrey_fci
-    from andrey.core.ci import register_indep_test
-    from andrey.core.knowledge import resolve
+def _with_colliders(
+    size: int, links: Iterable[Link], separations: Mapping[Link, Separation], known: Knowledge
+) -> PagOrientation:
+    @cache
+    def separating_set(a: int, b: int) -> tuple[int, ...] | None:
+        return found.given if (found := separations.get(link(a, b))) else None
 
-    from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
-
-    register_indep_test(_ADAPTER, lambda _: adapter)
-    try:
-        found = andrey_fci(
-            dataset.values,
-            alpha=parameters.alpha,
-            indep_test=_ADAPTER,
-            # The other choice asks by column numbers of its own.
-            possible_dsep="fast",
-            max_depth=parameters.max_depth,
-            constraints=resolve(knowledge_of(constraints), len(dataset.names), None, method="fci"),
-            workers=1,
-        )
-    except ValueError as error:
-        raise InputError(f"No PAG fits both the tests and the constraints: {error}") from None
-    finally:
-        # Its registry would keep the data alive.
-        register_indep_test(_ADAPTER, _Adapter)
-    return graph_of(dataset.names, found)
+    orientation = PagOrientation(size, links, separating_set)
+    for cause, effect in known.forbidden:
+        if effect in orientation.marks[cause]:
+            orientation.marks[cause][effect] = ARROW
+    for cause, effect in known.required:
+        orientation.marks[cause][effect], orientation.marks[effect][cause] = TAIL, ARROW
+    orientation.mark_colliders()
+    return orientation
 
 
-FCI = Method(fci, TestBased, handles=("group", "missing", "constraints"))
+def _possible_d_separators(marks: Sequence[Mapping[int, int]], links: Iterable[Link]) -> list[Candidates]:
+    """For each end x of each link: its neighbours, and what a collider joins to it where that may be an ancestor.
+
+    Tetrad, causal-learn and Andrey all stop at about this distance. The whole of Possible-D-Sep is most of a connected
+    graph, and has too many subsets to try.
+    """
+
+    @cache
+    def possible_descendants(node: int) -> set[int]:
+        found, pending = set[int](), [node]
+        for each in pending:
+            pending += (new := {other for other, mark in marks[each].items() if mark != ARROW} - found)
+            found |= new
+        return found
+
+    candidates = []
+    for pair in sorted(links):
+        for x, y in (pair, pair[::-1]):
+            near = marks[x].keys() - {y}
+            joined = {c for b in near if marks[b][x] == ARROW for c, mark in marks[b].items() if mark == ARROW}
+            further = {
+                c
+                for c in joined - near - {x, y}
+                if any(not possible_descendants(b).isdisjoint((x, c)) for b in near & marks[c].keys())
+            }
+            # The first stage has tried every subset of the neighbours.
+            candidates += [Candidates(sorted(near | further), [pair])] * bool(further)
+    return candidates
+
+
+FCI = Method(fci, FciParameters, handles=("group", "missing", "constraints"))

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from causal_tasks.discovery.skeleton import Link, link
+from causal_tasks.discovery.skeleton import link
 from causal_tasks.graphs.graph import Pair
+from causal_tasks.independence.base import Link
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import shuffled
 

@@ -81,6 +81,13 @@ class MethodParameters(Parameters):
         """Trials on one data set that give the same label here run on one worker, in one context."""
         return ""
 
+    def spreads(self) -> bool:
+        """Whether it has parts for `context.services.workers`. A built-in method's `cpus` may then span nodes."""
+        return bool(self.bootstrap)
+
+    def prepare(self, dataset: Dataset) -> None:
+        """Load what a run on these data needs, before a sweep starts to time it."""
+
     def resampling(self) -> Resampling:
         """How `bootstrap` draws rows: `rows`, `half`, `ordered half` or `blocks`."""
         return "rows"

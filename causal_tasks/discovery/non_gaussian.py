@@ -7,7 +7,7 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints, reachable
-from causal_tasks.discovery.families import Deterministic, ScaleSensitive
+from causal_tasks.discovery.families import ScaleSensitive
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.third_party import quietly
 from causal_tasks.graphs.graph import Graph
@@ -17,19 +17,13 @@ with quietly():
     import lingam
 
 
-class DirectLingamParameters(ScaleSensitive, Deterministic):
-    pass
-
-
 def ica_lingam(dataset: Dataset, prior: None, parameters: ScaleSensitive, context: Context) -> Result:
     """LiNGAM by independent component analysis (Shimizu et al., 2006)."""
     return _fit(lingam.ICALiNGAM(random_state=int(context.stream("ica").integers(2**32))), dataset, parameters)
 
 
-def direct_lingam(
-    dataset: Dataset, prior: Prior | None, parameters: DirectLingamParameters, context: Context
-) -> Result:
-    """DirectLiNGAM (Shimizu et al., 2011)."""
+def reference_direct_lingam(dataset: Dataset, prior: Prior | None, parameters: ScaleSensitive) -> Result:
+    """The package's DirectLiNGAM."""
     if not (constraints := Constraints(prior, dataset.names)):
         return _fit(lingam.DirectLiNGAM(), dataset, parameters)
     values = parameters.values(dataset)
@@ -67,4 +61,3 @@ def _fit(model: Any, dataset: Dataset, parameters: ScaleSensitive) -> Result:
 
 
 ICA_LINGAM = Method(ica_lingam, ScaleSensitive)
-DIRECT_LINGAM = Method(direct_lingam, DirectLingamParameters, handles=("constraints",))

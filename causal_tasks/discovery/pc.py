@@ -11,12 +11,12 @@ from causal_tasks.discovery.families import ANY_DESIGN, OnSeries, TestBased
 from causal_tasks.discovery.knowledge import Knowledge, constraints_from, knowledge_from
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.pruning import links_to_prune
-from causal_tasks.discovery.skeleton import Link, Separation, find_skeleton, link, separate
+from causal_tasks.discovery.skeleton import find_skeleton, link, separate_removed
 from causal_tasks.discovery.temporal.lagged_skeleton import LaggedSkeleton
 from causal_tasks.discovery.temporal.summary import summarised
 from causal_tasks.graphs.graph import DIRECTED, Graph
 from causal_tasks.graphs.orientation import Orientation
-from causal_tasks.independence.base import CountedTest, IndependenceTest
+from causal_tasks.independence.counted import CountedTest
 from causal_tasks.independence.usable_rows import independence_test
 from causal_tasks.parameters import Share
 from causal_tasks.priors.prior import Prior, PriorThreshold
@@ -61,10 +61,11 @@ PC_PRIOR = Method(pc_prior, PcPriorParameters, prior="required", handles=PC.hand
 def _search(context: Context, parameters: PcParameters, knowledge: Knowledge, prior_first: bool) -> Result:
     if context.dataset.design.steps is not None:
         return _search_in_series(context, parameters, knowledge, prior_first)
-    names, test = context.dataset.names, CountedTest(context.test(parameters.test))
+    names, test = context.dataset.names, CountedTest(context.test(parameters.test), context.services.workers)
     skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, knowledge.protected, knowledge.removed)
     orientation = Orientation(len(names), skeleton.links)
-    separations = skeleton.separations | _separate_removed(orientation, test, parameters, knowledge)
+    separations = skeleton.separations
+    separations |= separate_removed(test, parameters.alpha, parameters.max_depth, orientation, knowledge.removed)
     shown = shown_directions(context.dataset, skeleton.links)
     refused = direct_edges(orientation, separations, knowledge, prior_first, shown)
     required = {link(*arrow) for arrow in knowledge.required}
@@ -77,7 +78,8 @@ def _search_in_series(context: Context, parameters: PcParameters, knowledge: Kno
     series, size = parameters.series(context), len(context.dataset.names)
     label = f"{parameters.test} on {parameters.series_label}"
     test = CountedTest(
-        context.shared(label, lambda: independence_test(parameters.test, series.windows(), context.seed))
+        context.shared(label, lambda: independence_test(parameters.test, series.windows(), context.seed)),
+        context.services.workers,
     )
     found = LaggedSkeleton(test, size, parameters.alpha, parameters.max_depth, knowledge)
     orientation = found.orientation()
@@ -92,15 +94,3 @@ def _search_in_series(context: Context, parameters: PcParameters, knowledge: Kno
     arrows += found.lost_to(arrows)
     graph, lags = summarised(series.names, arrows, [(a, b) for a, b, mark in edges if mark != DIRECTED])
     return Result(graph, metrics={**refused, "pruned_edges": len(pruned), **test.counts()}, lags=lags)
-
-
-def _separate_removed(
-    orientation: Orientation, test: IndependenceTest, parameters: PcParameters, knowledge: Knowledge
-) -> dict[Link, Separation]:
-    """Separating sets for pairs that the prior removed untested, where a triple's direction hangs on one."""
-    pairs = {(a, b) for a, _, b in orientation.unshielded_triples() if (a, b) in knowledge.removed}
-    deepest = max(map(len, orientation.neighbours)) if parameters.max_depth is None else parameters.max_depth
-    found: dict[Link, Separation] = {}
-    for depth in range(min(deepest, test.columns) + 1 if pairs else 0):
-        found |= separate(test, parameters.alpha, pairs.difference(found), orientation.neighbours, depth)
-    return found

@@ -26,6 +26,9 @@ class PriorAverageParameters(TestBased):
     def is_random(self) -> bool:
         return True
 
+    def spreads(self) -> bool:
+        return True
+
     def shared_work(self) -> str:
         return f"bootstrap of pc {self.test} {self.alpha} {self.max_depth} {self.resamples}"
 

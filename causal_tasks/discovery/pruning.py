@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from causal_tasks.discovery.skeleton import Link, link
+from causal_tasks.discovery.skeleton import link
 from causal_tasks.graphs.graph import DIRECTED
 from causal_tasks.graphs.orientation import Orientation
-from causal_tasks.independence.base import IndependenceTest, query
+from causal_tasks.independence.base import IndependenceTest, Link, query
 
 
 def links_to_prune(

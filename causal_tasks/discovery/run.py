@@ -20,6 +20,7 @@ from causal_tasks.discovery.families import OnSeries
 from causal_tasks.discovery.method import Context, Method, MethodParameters, Result
 from causal_tasks.discovery.registry import find_method, method_name
 from causal_tasks.discovery.result_checks import checked_files, checked_result
+from causal_tasks.discovery.services import Services
 from causal_tasks.discovery.suitability import (
     check_data_use,
     check_has_prior,
@@ -35,7 +36,9 @@ from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
 from causal_tasks.priors.given import PriorLike, sources_over
 from causal_tasks.priors.prior import Prior, Reason
 from causal_tasks.priors.reasons import REASONS_FILE, first_of_each, reasons_csv
+from causal_tasks.progress import shown_progress
 from causal_tasks.randomness import check_seed
+from causal_tasks.workers import local_workers
 
 _logger = logging.getLogger(__name__)
 
@@ -71,9 +74,10 @@ def discover(
         time: The column that orders a time series, or `rows`. The graph is then its summary graph.
         group: The column that separates series, sites or batches.
         intervened: The column that names the variable set in each row; several are joined by `+`.
-        **parameters: The method's own. `cma` also takes `llm`, `domain`, `descriptions`, `prompt`, `workspace` and
-            `offline`, as `elicit` does, and `retrieval`. So does `calibrated` with `ask`, whose `expert` is `me`, `llm`
-            or any form of a prior.
+        **parameters: The method's own, and `cpus`: processes for a run's tests, resamples or restarts, which never
+            change its result. `cma` also takes `llm`, `domain`, `descriptions`, `prompt`, `workspace` and `offline`, as
+            `elicit` does, and `retrieval`. So does `calibrated` with `ask`, whose `expert` is `me`, `llm` or any form
+            of a prior.
 
     Returns:
         The graph, with whatever else the method gives.
@@ -107,16 +111,22 @@ def discover_in(
     seed: int,
     parameters: Mapping[str, Any],
     tiers: Prior | None = None,
+    cpus: int = 1,
 ) -> Result:
     """`prior` may be several, by what to call them. `tiers` alone do not keep a method from asking for its own."""
     name = method_name(chosen)
     method, context = find_method(chosen), Context(in_canonical_order(dataset), check_seed(seed))
+    if "cpus" in parameters and "cpus" not in method.parameters.model_fields:
+        parameters, cpus = {key: value for key, value in parameters.items() if key != "cpus"}, parameters["cpus"]
+    workers = local_workers(cpus)
     sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
     known = combined({**sources, TIERS: tiers})
     if not method.waits and not (takes_expert(method) and parameters.get("ask")):
         settings = checked_settings(dataset, chosen, known, parameters)
         warn_of_time(dataset, settings)
-        return run_method(method, known, settings, context)
+        with shown_progress() as progress:
+            context.services = Services(workers=workers, progress=progress)
+            return run_method(method, known, settings, context)
     from causal_tasks.discovery.consulting import Consulting, expert_among, takes_prompt, with_asked
     from causal_tasks.llm.topic import topic_of
 

@@ -1,7 +1,7 @@
 """What a method may draw on beyond its data. The defaults work in this process; a sweep backs them with actors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from causal_tasks.dscm.family import Family, Fitted, Trainer
@@ -9,6 +9,8 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.llm.chat import Chat
 from causal_tasks.priors.prior import Prior
+from causal_tasks.progress import Progress, no_progress
+from causal_tasks.workers import Workers
 
 if TYPE_CHECKING:
     from causal_tasks.llm.topic import Topic
@@ -41,6 +43,8 @@ class Services:
     trainer: Trainer = train_in_this_process
     on_iteration: Callable[[Iteration], Iteration] = lambda iteration: iteration
     expert: Prior | None = None
+    workers: Workers = field(default_factory=Workers)
+    progress: Progress = no_progress
 
     def llm(self) -> "tuple[Chat, Topic]":
         if self.chat is None or self.topic is None:

@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,30 @@ from causal_tasks.errors import InputError
 
 # Columns x < y, and the sorted columns to condition on.
 Query = tuple[int, int, tuple[int, ...]]
+
+
+# Column numbers, the lower first.
+Link = tuple[int, int]
+
+
+class Separation(NamedTuple):
+    given: tuple[int, ...]
+    log_p: float
+
+
+class Candidates(NamedTuple):
+    """Sorted columns, whose subsets may separate these pairs. A pair's own two ends are left out of its subsets."""
+
+    columns: Sequence[int]
+    pairs: Collection[Link]
+
+
+class Searched(NamedTuple):
+    """What a test's own search found, the pairs that it could not decide, and how many tests it made."""
+
+    found: dict[Link, Separation]
+    undecided: set[Link]
+    tests: int
 
 
 def query(x: int, y: int, given: Iterable[int]) -> Query:
@@ -30,6 +55,8 @@ class IndependenceTest(ABC):
         self.approximated: set[Query] = set()
         # Queries that had too few rows, and so count as dependent.
         self.untested: set[Query] = set()
+        # What other processes found: each log p-value, and whether it is exact and not only a bound.
+        self.received: dict[Query, tuple[float, bool]] = {}
 
     @abstractmethod
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
@@ -38,6 +65,18 @@ class IndependenceTest(ABC):
         A caller that only compares them with a threshold passes it as `floor`: a value below the floor may then be
         replaced by any other below it.
         """
+
+    def marginal_log_p_values(self, asked: np.ndarray) -> np.ndarray | None:
+        """Of the pairs that a boolean matrix marks, given nothing, from a test that needs no queries for that."""
+        return None
+
+    def search(self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool) -> Searched | None:
+        """As `skeleton.separate_among`, from a test that can do that faster than by queries."""
+        return None
+
+    def prepared(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
+        """The same groups, each of one conditioning set, with answers made ready where that can be done in parallel."""
+        return groups
 
     def log_p_value(self, x: int, y: int, given: Iterable[int] = ()) -> float:
         columns = [x, y, *given]
@@ -48,26 +87,3 @@ class IndependenceTest(ABC):
 
     def p_value(self, x: int, y: int, given: Iterable[int] = ()) -> float:
         return math.exp(self.log_p_value(x, y, given))
-
-
-class CountedTest(IndependenceTest):
-    """One run's view of a test that other runs share."""
-
-    def __init__(self, shared: IndependenceTest) -> None:
-        super().__init__(shared.rows, shared.columns)
-        self._shared = shared
-        self.batch_size = shared.batch_size
-        self._asked = 0
-
-    def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
-        answers = self._shared.log_p_values(queries, floor)
-        self._asked += len(queries)
-        if self._shared.approximated:
-            self.approximated |= self._shared.approximated.intersection(queries)
-        if self._shared.untested:
-            self.untested |= self._shared.untested.intersection(queries)
-        return answers
-
-    def counts(self) -> dict[str, int]:
-        untested = {"untested": len(self.untested)} if self.untested else {}
-        return {"tests": self._asked, "approximate_tests": len(self.approximated), **untested}

@@ -12,15 +12,20 @@ from causal_tasks.llm.chat import Blocked, Chat, Reply, Request
 from causal_tasks.llm.gateway import Gateway
 from causal_tasks.llm.settings import Llm, Model
 
+# `cache` lets two threads each make the first call, and a gateway works on one loop only.
+_starting = threading.Lock()
+
 
 @contextmanager
 def local_chat(llm: Llm, folder: Path, account: str) -> Iterator[Chat]:
     """It may be called from several threads, and from a notebook, whose own event loop is already running."""
+    with _starting:
+        loop = _loop()
     gateway = Gateway(llm, folder, account)
     try:
-        yield lambda requests: asyncio.run_coroutine_threadsafe(gateway.ask_all(requests), _loop()).result()
+        yield lambda requests: asyncio.run_coroutine_threadsafe(gateway.ask_all(requests), loop).result()
     finally:
-        asyncio.run_coroutine_threadsafe(gateway.close(), _loop()).result()
+        asyncio.run_coroutine_threadsafe(gateway.close(), loop).result()
 
 
 def chat_here(llm: Llm, folder: Path, offline: bool) -> AbstractContextManager[Chat]:

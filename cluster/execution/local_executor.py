@@ -24,9 +24,10 @@ import psutil
 from causal_tasks.dscm.family import Family
 from causal_tasks.llm.chat import Chat
 from causal_tasks.llm.local import local_chat, replay
+from causal_tasks.workers import ONE_THREAD
 from cluster.execution.executor import Executor, ExecutorSettings, Queue
 from cluster.execution.worker import Batch, Results, run_batch, warm_up
-from cluster.resources import ONE_THREAD, Node, Resources
+from cluster.resources import Node, Resources
 from cluster.task import CRASHED, CRASHES_TO_FAIL, Failure, Services, TaskError
 from cluster.training.trainer import Trained, Trainer, train_within
 

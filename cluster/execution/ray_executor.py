@@ -65,7 +65,7 @@ class RayExecutor(Executor):
                 self.node_seconds = _NODE_SECONDS if wait_for_nodes is None else wait_for_nodes
             self._inbox = self._actor(Inbox, max_restarts=-1, max_task_retries=-1, enable_task_events=False)
             tables = {content_hash: ray.put(table) for content_hash, table in settings.tables.items()}
-            self._setup = [ray.put(Setup(connection, settings.warm_up, tables, self._inbox))]
+            self._setup = [ray.put(Setup(connection, settings.warm_up, tables, self._inbox, settings.cpus))]
             self._pool, self._function = cache(self._new_pool), cache(self._new_function)
             self._waiting_tasks, self._trainer = None, None
             if settings.training:
@@ -96,7 +96,7 @@ class RayExecutor(Executor):
         return pool
 
     def _new_function(self, function: Any, resources: Resources, max_retries: int = 0) -> Any:
-        reserved = {"num_cpus": resources.cpus, "num_gpus": resources.gpus, "memory": resources.memory or None}
+        reserved = {"num_cpus": resources.each.cpus, "num_gpus": resources.gpus, "memory": resources.memory or None}
         # A process keeps the first GPU that it used, so it serves one batch only.
         once = {"max_calls": 1} if resources.gpus else {}
         return partial(
@@ -106,9 +106,12 @@ class RayExecutor(Executor):
     def _most_in_flight(self, resources: Resources, others: Mapping[Resources, int]) -> int:
         room, can_grow = resources.room_on(self.nodes), self._connection.can_grow
         most, cpus = room + max(room, _LEAST_DEMAND * can_grow), self.settings.cpus
+        # Its own parts fill the nodes, and show the autoscaler what is wanted.
+        most = max(room, 1) if resources.spreads else most
         if cpus and (can_grow or cpus < Resources().room_on(self.nodes)):
             taken = sum(each.cpus * count for each, count in others.items() if room and each.room_on(self.nodes))
-            return math.floor(min(most, (cpus - taken) / (resources.cpus or 1)))
+            wanted = min(resources.cpus, cpus) if resources.spreads else resources.cpus
+            return math.floor(min(most, (cpus - taken) / (wanted or 1)))
         return most
 
     def _start(self, batch: Batch, queue: Queue, references: Mapping[str, Any]) -> Future[tuple[Results, bytes]]:

@@ -4,15 +4,17 @@ import os
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import ray
 
 from causal_tasks.dscm.family import Family, Fitted
 from causal_tasks.llm.chat import Chat
+from causal_tasks.workers import Workers
 from cluster import software
 from cluster.connection import Connection
+from cluster.execution.ray_parts import RayWorkers
 from cluster.execution.worker import Batch, Results, run_batch, warm_up
 from cluster.task import Failure, Services, Task, TaskError
 
@@ -27,6 +29,7 @@ class Setup:
     warm_up: Callable[[], object]
     tables: Mapping[str, Any]
     inbox: Any
+    most_cpus: int | None = None
 
     def table(self, content_hash: str) -> Any:
         return get(self.tables[content_hash])
@@ -61,10 +64,16 @@ def prepared(reference: Any) -> Setup:
 
 def run_tasks(setup: list[Any], batch: Batch, keys: Sequence[str], *values: Any) -> tuple[Results, bytes]:
     """`setup` is in a list, so that Ray passes the reference. `values` are those of needed tasks, or their failures."""
-    ready = prepared(*setup)
-    warm_up(ready.warm_up)
+    ready, resources = _warm(setup), next(iter(batch.tasks.values())).resources
     known = {key: value for key, value in zip(keys, values, strict=True) if not isinstance(value, Failure)}
-    return run_batch(batch, Services(ready.table, values=known), ready.send)
+    count = min(resources.cpus, ready.most_cpus or resources.cpus) if resources.spreads else 1
+    workers = RayWorkers(count, resources.memory, partial(_warm, setup)) if count > 1 else Workers()
+    return run_batch(batch, Services(ready.table, values=known, workers=workers), ready.send)
+
+
+def _warm(setup: list[Any]) -> Setup:
+    warm_up((ready := prepared(*setup)).warm_up)
+    return ready
 
 
 def compute(setup: list[Any], needed: Task) -> Any:

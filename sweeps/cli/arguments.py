@@ -118,6 +118,8 @@ def build_parser() -> ArgumentParser:
     groups.add_llm(discover, "ask it for the prior, or give it to cma")
     explanation = "how, such as strategy=pairwise or prompt=FILE; or calibrated's expert=me and questions=10"
     discover.add_argument("--ask", action="append", default=[], metavar="K=V", help=explanation)
+    explanation = "processes for its tests, resamples or restarts; the result is the same (default: 1)"
+    discover.add_argument("--cpus", type=int, default=1, metavar="N", help=explanation)
     discover.add_argument("--suggest", action="store_true", help="say which variable to set in the next experiment")
     discover.add_argument(
         "--out", metavar="DIR", type=Path, help="also write its picture and its files, such as cma's model"

@@ -16,15 +16,16 @@ def with_options(message: str) -> str:
     return re.sub(f"`({_OPTIONS})`", r"`--\1`", message.replace("`time: rows`", "`--time rows`"))
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(f"warning: {with_options(record.getMessage())}")
+        say("warning: " * (record.levelno >= logging.WARNING) + with_options(record.getMessage()))
 
 
 @contextmanager
 def advising_options() -> Iterator[None]:
-    """Reword the errors and warnings raised within."""
-    library, handler = logging.getLogger("causal_tasks"), _Warnings(logging.WARNING)
+    """Reword the errors and warnings raised within, and show their progress."""
+    library, handler = logging.getLogger("causal_tasks"), _Messages(logging.INFO)
+    logging.getLogger("causal_tasks.progress").setLevel(logging.INFO)
     library.addHandler(handler)
     try:
         yield

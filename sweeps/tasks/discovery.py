@@ -125,7 +125,7 @@ class DiscoveryTrial(Trial):
         return replace(outcome, metrics=values, undefined=undefined, scored=tuple(scored), finished=time.time())
 
     def _discovered(self, services: Services, data: TrialData) -> Outcome:
-        started, cpu_start = time.time(), time.process_time()
+        started, cpu_start = time.time(), time.process_time() + services.workers.cpu_seconds
         method, prior = find_method(self.method, self.folder), self._prior(data.truth)
         parameters = method.parameters.from_stored(self.parameters)
         topic, show = (
@@ -133,9 +133,11 @@ class DiscoveryTrial(Trial):
             partial(_shown, data.truth, started, services.report),
         )
         expert = self.expert.draw(data.truth, self.seed, None) if self.expert else None
-        offered = method_services.Services(next(iter(services.chats), None), topic, services.train, show, expert)
+        chat, workers = next(iter(services.chats), None), services.workers
+        offered = method_services.Services(chat, topic, services.train, show, expert, workers)
         truth = data.truth if method.oracle else None
         context = Context(data.dataset, self.seed, services.shared.setdefault("work", {}), truth, offered)
+        parameters.prepare(data.dataset)
         method_start = time.perf_counter()
         result = run_method(method, prior, parameters, context)
         seconds = time.perf_counter() - method_start
@@ -143,7 +145,7 @@ class DiscoveryTrial(Trial):
         metrics |= _held_out_scores(data, result.graph, services.shared)
         metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
         metrics = with_asked(metrics, self.asked.metrics if self.asked else {})
-        metrics |= {"seconds": seconds, "cpu_seconds": time.process_time() - cpu_start}
+        metrics |= {"seconds": seconds, "cpu_seconds": time.process_time() + workers.cpu_seconds - cpu_start}
         chances = result.probabilities
         unscored = Outcome(
             status="ok",

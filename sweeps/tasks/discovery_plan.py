@@ -12,7 +12,7 @@ from typing import Any
 from causal_tasks.discovery.active.settings import ME
 from causal_tasks.discovery.consulting import NEEDS_LLM, RETRIEVAL_AND_PRIOR, takes_prompt
 from causal_tasks.discovery.method import MethodParameters
-from causal_tasks.discovery.registry import find_method, method_version
+from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method, method_version
 from causal_tasks.discovery.suitability import (
     check_data_use,
     check_has_prior,
@@ -219,7 +219,9 @@ class Planner:
         method, parameters = find_method(cell.name), cell.parameters
         prior_name, prior_columns, consultation = "", {}, None
         details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder), "metrics": self._metrics}
-        details["resources"] = resources.resources_of(cell.entry, method, self.spec.settings.limits, bool(cell.llm))
+        # A method of the user's own may want its CPUs on one node, for threads.
+        spreads, limits = cell.name in BUILTIN_METHODS and parameters.spreads(), self.spec.settings.limits
+        details["resources"] = resources.resources_of(cell.entry, method, limits, bool(cell.llm), spreads)
         if (pair := (id(cell.prior), id(source))) not in self._fitted:
             self._fitted[pair] = self._fit(cell, source), source
         details["prior"] = prior = self._fitted[pair][0]

@@ -34,7 +34,7 @@ def is_ours(method: Method) -> bool:
     return KEY not in method.parameters.model_fields
 
 
-def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_llm: bool) -> Resources:
+def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_llm: bool, spreads: bool) -> Resources:
     """What its trials reserve, and their time limit."""
     waits = method.waits or asks_llm
     is_given = entry.get(KEY) is not None and is_ours(method)
@@ -45,4 +45,6 @@ def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_
             "`trainers` says where its models are trained."
         )
     seconds, memory_gb = given.seconds or limits.trial_seconds, given.memory_gb or limits.memory_gb
-    return Resources(0, seconds=seconds) if waits else Resources(given.cpus, given.gpus, memory_gb, seconds)
+    if waits:
+        return Resources(0, seconds=seconds)
+    return Resources(given.cpus, given.gpus, memory_gb, seconds, spreads and given.cpus > 1 and not given.gpus)

@@ -9,7 +9,7 @@ from causallearn.score.LocalScoreFunction import local_score_BDeu
 from scipy import stats
 
 from causal_tasks import Graph, discover
-from causal_tasks.discovery.bdeu import Bdeu
+from causal_tasks.discovery.score_based.bdeu import Bdeu
 from causal_tasks.independence import make_test
 from tests.examples import graph
 

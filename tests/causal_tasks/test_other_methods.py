@@ -12,9 +12,9 @@ from causal_tasks.discovery import notears, tcdf
 from causal_tasks.discovery.anm import residual_log_p
 from causal_tasks.discovery.bootstrap import consensus, edge_frequencies, resampled_rows
 from causal_tasks.discovery.constraints import Constraints
-from causal_tasks.discovery.third_party import from_endpoints
 from causal_tasks.discovery.weights import thresholded
 from causal_tasks.graphs.equivalence import cpdag
+from causal_tasks.graphs.partial_ancestral import from_endpoints
 from causal_tasks.names import canonical_order
 from tests.examples import frame_of, graph, random_dag, with_oracle
 

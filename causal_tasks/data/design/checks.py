@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.checks import ColumnError
-from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.dataset import Dataset, mean_ranks
 from causal_tasks.errors import InputError
 
 _LEAST_ROWS = 6
@@ -37,11 +37,13 @@ def autocorrelation_warning(dataset: Dataset) -> str:
     numeric = [at for at, name in enumerate(dataset.names) if name not in dataset.levels]
     if design.steps is not None or not numeric or dataset.rows < 30:
         return ""
-    ranks = pd.DataFrame(dataset.values[:, numeric]).rank()
-    known = [each for each in (design.groups, design.intervened) if each is not None]
-    blocks = np.unique(np.column_stack([np.zeros(dataset.rows), *known]), axis=0, return_inverse=True)[1].ravel()
-    is_sorted = any(column.is_monotonic_increasing or column.is_monotonic_decreasing for _, column in ranks.items())
-    ranks = (ranks - ranks.groupby(blocks).transform("mean")).to_numpy()[np.argsort(blocks, kind="stable")]
+    ranks = mean_ranks(dataset.values[:, numeric])
+    steps = np.diff(ranks, axis=0)
+    is_sorted = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
+    if known := [each for each in (design.groups, design.intervened) if each is not None]:
+        blocks = np.unique(np.column_stack(known), axis=0, return_inverse=True)[1].ravel()
+        means = pd.DataFrame(ranks).groupby(blocks).transform("mean").to_numpy()
+        ranks = (ranks - means)[np.argsort(blocks, kind="stable")]
     found = _autocorrelations(ranks)
     is_plain = found > max(_PLAIN_AUTOCORRELATION, _STANDARD_ERRORS / np.sqrt(dataset.rows))
     if is_plain.sum() < max(len(numeric) / 3, 2):

@@ -1,6 +1,7 @@
 """From a matrix of edge probabilities, with causes in rows, to a graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import networkx as nx
@@ -19,7 +20,7 @@ _LEAST_IN_A_SERIES = 0.2
 
 
 class Found(NamedTuple):
-    """What `calibrated` finds in a table or a series. `chances` has causes in rows."""
+    """What `calibrated` finds in a table or a series. Matrices have causes in rows; `feedback` may close cycles."""
 
     graph: Graph
     chances: np.ndarray
@@ -27,6 +28,23 @@ class Found(NamedTuple):
     metrics: dict[str, float]
     notes: list[str]
     lags: Sequence[LaggedEdge] = ()
+    feedback: np.ndarray | None = None
+
+
+class PairMatrix(Mapping[Pair, float]):
+    """A matrix by the names of its rows and columns, without an object for each of its entries."""
+
+    def __init__(self, names: Sequence[str], matrix: np.ndarray) -> None:
+        self.matrix, self._position = matrix, {name: at for at, name in enumerate(names)}
+
+    def __getitem__(self, pair: Pair) -> float:
+        return float(self.matrix[self._position[pair[0]], self._position[pair[1]]])
+
+    def __iter__(self) -> Iterator[Pair]:
+        return product(self._position, self._position)
+
+    def __len__(self) -> int:
+        return self.matrix.size
 
 
 # From the likelihood ratios of further evidence on each edge to what is then found, and graphs drawn under it.
@@ -60,7 +78,7 @@ def likeliest_graph(
     two_way = feedback & feedback.T
     joined = np.where(two_way, chances, chances + chances.T)
     possible = ((joined >= threshold - 1e-5) & (chances > 0) & ~witness.forbidden) | witness.required
-    for a, b in sorted(np.argwhere(possible).tolist(), key=lambda at: -(chances + witness.required)[*at]):
+    for a, b in np.argwhere(possible)[np.argsort(-(chances + witness.required)[possible], kind="stable")].tolist():
         if two_way[a, b] or not (graph.has_edge(b, a) if feedback[a, b] else nx.has_path(graph, b, a)):
             graph.add_edge(a, b)
     return Graph(names, [(names[a], names[b]) for a, b in graph.edges])
@@ -68,6 +86,6 @@ def likeliest_graph(
 
 def listed_probabilities(names: Sequence[str], chances: np.ndarray, graph: Graph) -> dict[Pair, float]:
     """Those of the graph's edges, and all others that are worth listing."""
-    every = {(a, b): float(chances[i, j]) for i, a in enumerate(names) for j, b in enumerate(names)}
-    listed = {pair: chance for pair, chance in every.items() if chance >= LEAST_LISTED}
+    every = PairMatrix(names, chances)
+    listed = {(names[a], names[b]): float(chances[a, b]) for a, b in np.argwhere(chances >= LEAST_LISTED).tolist()}
     return listed | {pair: every[pair] for pair in graph.arrows}

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from causal_tasks.discovery.averaging.least_squares import compiled
+from causal_tasks.compilation import compiled
 from causal_tasks.discovery.averaging.scores import FamilyScores
 
 

@@ -3,11 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 
-# Sums may be reordered, so that they use vector instructions; infinities keep their meaning.
-# Numba notices an edit only in a function's own file: after one, delete this package's __pycache__.
-compiled = njit(cache=True, fastmath={"reassoc", "contract"})
+from causal_tasks.compilation import compiled
+
 LEAST_VARIANCE = 1e-13
 _MOST_KNOTS = 12
 _BIN_WIDTH = 0.35

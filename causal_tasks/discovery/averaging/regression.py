@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
+from causal_tasks.compilation import compiled
 from causal_tasks.discovery.averaging.least_squares import (
-    compiled,
     evidence,
     mean_product,
     select,

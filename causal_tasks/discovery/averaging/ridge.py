@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
+from causal_tasks.compilation import compiled
 from causal_tasks.discovery.averaging.features import ROWS_BEYOND_A_KNOT
 from causal_tasks.discovery.averaging.least_squares import (
     LEAST_VARIANCE,
     add_multiple,
-    compiled,
     evidence,
     mean_product,
     select,

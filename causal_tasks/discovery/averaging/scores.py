@@ -1,7 +1,7 @@
 """The evidence for each family, a node with a set of parents, computed once for a data set."""
 
 import math
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import numpy as np
 
@@ -9,34 +9,41 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.averaging.categories import CategoricalFamily
 from causal_tasks.discovery.averaging.features import Features, members
 from causal_tasks.discovery.averaging.least_squares import LEAST_VARIANCE
+from causal_tasks.discovery.averaging.linear_gaussian import LinearGaussian
 from causal_tasks.discovery.averaging.regression import fit_family
 from causal_tasks.discovery.averaging.ridge import residual_and_slope
 from causal_tasks.discovery.averaging.student_noise import mean_log_density
 
 # A candidate parent is promising, or possible, from this chi-squared; a hinge must do better, being one of several.
-_PROMISING, _POSSIBLE, _HINGE_HANDICAP = 7.0, 3.0, 3.0
+PROMISING, POSSIBLE, _HINGE_HANDICAP = 7.0, 3.0, 3.0
 
 
-class LocalScores(Protocol):
+class LocalScores(ABC):
     """What a search asks of a score. Sets of parents are bit masks."""
 
     columns: int
 
+    @abstractmethod
     def of(self, node: int, parents: int) -> float:
         """The family's evidence."""
 
+    @abstractmethod
     def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
         """The other columns that seem to explain what these parents leave, best first."""
+
+    def linear_gaussian(self) -> LinearGaussian | None:
+        """The same score, if it has that form."""
+        return None
 
 
 def ranked_candidates(strengths: np.ndarray, node: int, parents: int) -> list[list[int]]:
     """From each column's chi-squared, the answers of `promising`: without `faintly`, and with."""
     strengths[[node, *members(parents)]] = 0
     ranked = np.argsort(-strengths, kind="stable")
-    return [ranked[strengths[ranked] > least].tolist() for least in (_PROMISING, _POSSIBLE)]
+    return [ranked[strengths[ranked] > least].tolist() for least in (PROMISING, POSSIBLE)]
 
 
-class FamilyScores:
+class FamilyScores(LocalScores):
     """Log marginal likelihoods, up to a constant for each node. They depend on nothing but the family.
 
     Rows after the first `rows` are held out. Each row counts as `weight` of one, which tempers the evidence.

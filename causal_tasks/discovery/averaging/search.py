@@ -1,134 +1,253 @@
-"""Finding a good order by moving one node at a time, as BOSS does, and so the families worth averaging over."""
+"""Finding a good order by moving one node at a time, and so the families worth averaging over.
 
-from collections.abc import Iterable, Sequence
+As in FLOP (Wienöbst, Henckel and Weichwald, 2025), a move mends the parents that nodes already have.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.discovery.averaging.features import members
-from causal_tasks.discovery.averaging.scores import LocalScores
+from causal_tasks.compilation import compiled_in_place, inlined
+from causal_tasks.discovery.averaging.family_table import (
+    NODE,
+    POSSIBLE,
+    PROMISING,
+    Arrays,
+    FamilyTable,
+    candidates_of,
+    evidence_of,
+    is_among,
+    is_full,
+    parents_of,
+    toggled,
+)
 
 _TRIED_AT_ONCE, _EXCHANGES = 2, 6
-_LEAST_GAIN = 1e-6
+LEAST_GAIN = 1e-6
 _MOST_PASSES = 30
 # An edge whose log weight is this far above the usual one is tried whatever the data suggest.
 _FAVOURED = 1.5
+# A log weight below this is a hard constraint.
+_RULED_OUT = -1e3
+# The rows of a search's state: by place, the node; by node, its place and family; and by place, the families that the
+# node there and the one that is moving would have if it went there.
+ORDER, PLACES, FAMILIES, _PASSED, _MOVING = range(5)
+
+
+class _Edges(NamedTuple):
+    """With effects in rows. Each node's favoured causes lie in `favoured`, from its place in `starts`."""
+
+    weights: np.ndarray
+    starts: np.ndarray
+    favoured: np.ndarray
 
 
 class OrderSearch:
-    """`weights` are the edges' log weights, causes in rows. `values` has every family that the search has scored."""
+    """A table serves one search at a time.
 
-    def __init__(self, scores: LocalScores, weights: np.ndarray, order: Sequence[int], parents: Sequence[int]) -> None:
-        self._scores, self._weights = scores, weights.T.tolist()
-        is_favoured = (weights - np.median(weights) > _FAVOURED) & ~np.eye(len(weights), dtype=bool)
-        self._favoured = [np.flatnonzero(column).tolist() for column in is_favoured.T]
-        self.values: list[dict[int, float]] = [{} for _ in order]
-        self.order, self.parents = list(order), list(parents)
-        self._refit(range(len(order)))
+    Args:
+        table: Has the scores.
+        weights: The edges' log weights, with causes in rows.
+        order: To start from.
+        graph: To start from, as far as that order allows it.
+    """
+
+    def __init__(self, table: FamilyTable, weights: np.ndarray, order: np.ndarray, graph: np.ndarray) -> None:
+        self._table, size = table, len(order)
+        is_open = (np.abs(weights) < -_RULED_OUT) & ~np.eye(size, dtype=bool)
+        usual = np.median(weights[is_open]) if is_open.any() else 0
+        is_favoured = (weights - usual > _FAVOURED) & ~np.eye(size, dtype=bool)
+        effects, causes = is_favoured.T.nonzero()
+        starts = effects.searchsorted(np.arange(size + 1))
+        self._edges = _Edges(np.ascontiguousarray(weights.T, float), starts, causes.astype(np.int32))
+        self.state = np.zeros((5, size), np.int64)
+        self.state[FAMILIES], table.arrays.values[:] = table.numbers(graph), np.nan
+        self.reorder(order, 0, size)
+
+    @property
+    def order(self) -> np.ndarray:
+        return self.state[ORDER].copy()
+
+    @property
+    def graph(self) -> np.ndarray:
+        """With causes in rows."""
+        return self._table.graph(self.state[FAMILIES])
 
     @property
     def total(self) -> float:
-        return sum(self._value(node, parents) for node, parents in enumerate(self.parents))
+        return float(self._table.arrays.values[self.state[FAMILIES]].sum())
 
-    def climb(self, rng: np.random.Generator, nodes: Iterable[int]) -> None:
-        """Move these nodes, and then those whose families that changes, until no move gains."""
-        pending = set(nodes)
+    def met(self) -> np.ndarray:
+        """Every family that it has scored."""
+        return np.flatnonzero(~np.isnan(self._table.arrays.values))
+
+    def reorder(self, order: np.ndarray, start: int, stop: int) -> None:
+        """Take an order that differs from the present one only between those places."""
+        self.state[ORDER], self.state[PLACES] = order, np.argsort(order)
+        self._table.run(_refit, self.state, self._edges, int(start), int(stop))
+
+    def move(self, nodes: np.ndarray) -> float:
+        """Move each in turn to its best place. Returns the gain."""
+        return float(self._table.run(_reinsert_each, self.state, self._edges, nodes))
+
+    def climb(self, rng: np.random.Generator, nodes: np.ndarray) -> None:
+        """Move these nodes, and then those whose families that changes, until little is gained."""
         for _ in range(_MOST_PASSES):
-            before = list(self.parents)
-            if sum(self._reinsert(node) for node in rng.permutation(sorted(pending)).tolist()) < 1:
+            before = self.graph
+            if self.move(rng.permutation(nodes)) < 1:
                 break
-            pending = self._touched_since(before)
+            nodes = self._touched_since(before)
 
     def kick(self, rng: np.random.Generator, node: int) -> None:
         """Turn round a node and its neighbours, which no single move could, and keep what follows if it is better."""
-        total, order, parents = self.total, list(self.order), list(self.parents)
-        around = {node, *members(parents[node]), *(child for child, each in enumerate(parents) if each >> node & 1)}
-        places = [place for place, other in enumerate(order) if other in around]
-        for place, source in zip(places, places[::-1] if rng.random() < 0.5 else rng.permutation(places), strict=True):
-            self.order[place] = order[source]
-        self._refit(range(places[0], places[-1] + 1))
-        self.climb(rng, self._touched_since(parents))
-        if self.total < total:
-            self.order, self.parents = order, parents
+        total, state, graph, order = self.total, self.state.copy(), self.graph, self.order
+        places = np.flatnonzero((graph[node] | graph[:, node])[order] | (order == node))
+        order[places] = order[places[::-1] if rng.random() < 0.5 else rng.permutation(places)]
+        self.reorder(order, places[0], places[-1] + 1)
+        self.climb(rng, self._touched_since(graph))
+        if self.total < total - LEAST_GAIN:
+            self.state = state
 
     def score_neighbours(self) -> None:
         """Each family with one more parent, with one fewer, or with one exchanged."""
-        for node, parents in enumerate(self.parents):
-            for base in (parents, *(parents ^ 1 << parent for parent in members(parents))):
-                self._value(node, base)
-                candidates = self._scores.promising(node, base, faintly=True)[: None if base == parents else _EXCHANGES]
-                for other in (*candidates, *self._favoured[node]):
-                    self._value(node, base | 1 << other)
+        self._table.run(_score_neighbours, self.state, self._edges)
 
-    def _refit(self, places: range) -> None:
-        earlier = sum(1 << node for node in self.order[: places.start])
-        for node in self.order[places.start : places.stop]:
-            self.parents[node] = self._settled(node, self.parents[node] & earlier, earlier)
-            earlier |= 1 << node
+    def _touched_since(self, before: np.ndarray) -> np.ndarray:
+        changed = before != self.graph
+        return np.flatnonzero(changed.any(axis=0) | changed.any(axis=1))
 
-    def _touched_since(self, before: Sequence[int]) -> set[int]:
-        changes = {node: old ^ new for node, (old, new) in enumerate(zip(before, self.parents, strict=True))}
-        return {end for node, change in changes.items() if change for end in (node, *members(change))}
 
-    def _value(self, node: int, parents: int) -> float:
-        known = self.values[node]
-        if parents not in known:
-            known[parents] = self._scores.of(node, parents) + sum(
-                map(self._weights[node].__getitem__, members(parents))
-            )
-        return known[parents]
+@compiled_in_place
+def is_allowed(places: np.ndarray, column: int, prefix: tuple[int, int, bool]) -> bool:
+    """A prefix has the nodes before a place, but for one node, of which it says itself whether that is in it."""
+    return prefix[2] if column == prefix[1] else bool(places[column] < prefix[0])
 
-    def _settled(self, node: int, parents: int, allowed: int) -> int:
-        """Add promising parents while they gain, and otherwise drop one or add a favoured one, until none gains."""
-        while True:
-            promising = [other for other in self._scores.promising(node, parents) if allowed >> other & 1]
-            changed = self._best_change(node, parents, promising[:_TRIED_AT_ONCE])
-            if changed == parents:
-                favoured = [other for other in self._favoured[node] if allowed >> other & 1]
-                changed = self._best_change(node, parents, [*members(parents), *favoured])
-            if changed == parents:
-                return parents
-            parents = changed
 
-    def _best_change(self, node: int, parents: int, others: Sequence[int]) -> int:
-        best = max(
-            (parents ^ 1 << other for other in others), key=lambda each: self._value(node, each), default=parents
+@compiled_in_place
+def move_to(state: np.ndarray, node: int, new: int) -> None:
+    order, places = state[ORDER], state[PLACES]
+    step = 1 if new > places[node] else -1
+    for place in range(places[node], new, step):
+        order[place] = order[place + step]
+        places[order[place]] = place
+    order[new], places[node] = node, new
+
+
+@compiled_in_place
+def _value(table: Arrays, edges: _Edges, family: int) -> float:
+    value: float = table.values[family]
+    if np.isnan(value):
+        value = evidence_of(table, family)
+        for parent in parents_of(table, family):
+            value += edges.weights[table.families[family, NODE], parent]
+        if not is_full(table):
+            table.values[family] = value
+    return value
+
+
+@inlined
+def _favoured(table: Arrays, edges: _Edges, family: int) -> np.ndarray:
+    node = table.families[family, NODE]
+    return edges.favoured[edges.starts[node] : edges.starts[node + 1]]
+
+
+@compiled_in_place
+def _settled(table: Arrays, edges: _Edges, places: np.ndarray, family: int, prefix: tuple[int, int, bool]) -> int:
+    """Add promising parents while they gain, and otherwise drop one or add a favoured one, until none gains."""
+    weights = edges.weights[table.families[family, NODE]]
+    while True:
+        best, most = family, _value(table, edges, family) + LEAST_GAIN
+        for stage in range(3):
+            if stage == 1 and best != family:
+                break
+            if stage == 0:
+                others = candidates_of(table, family, PROMISING)
+            else:
+                others = parents_of(table, family) if stage == 1 else _favoured(table, edges, family)
+            tried = np.int64(0)
+            for other in others:
+                if stage == 0 and tried == _TRIED_AT_ONCE:
+                    break
+                if is_allowed(places, other, prefix) and (stage > 0 or weights[other] > _RULED_OUT):
+                    tried += 1
+                    changed = toggled(table, family, np.int64(other))
+                    if _value(table, edges, changed) > most:
+                        best, most = changed, _value(table, edges, changed)
+        if best == family:
+            return family
+        family = best
+
+
+@compiled_in_place
+def _mended(
+    table: Arrays, edges: _Edges, places: np.ndarray, family: int, prefix: tuple[int, int, bool], other: int
+) -> int:
+    """The family once `other` has joined its prefix, or has left it."""
+    if not is_allowed(places, other, prefix):
+        if not is_among(parents_of(table, family), other):
+            return family
+    elif (
+        not (
+            is_among(_favoured(table, edges, family), other) or is_among(candidates_of(table, family, PROMISING), other)
         )
-        return best if self._value(node, best) > self._value(node, parents) + _LEAST_GAIN else parents
+        or edges.weights[table.families[family, NODE], other] <= _RULED_OUT
+        or _value(table, edges, toggled(table, family, other)) <= _value(table, edges, family)
+    ):
+        return family
+    return _settled(table, edges, places, toggled(table, family, other), prefix)
 
-    def _gaining(self, node: int, parents: int, allowed: int, other: int) -> int:
-        if other not in self._favoured[node] and other not in self._scores.promising(node, parents):
-            return parents
-        grown = parents | 1 << other
-        return self._settled(node, grown, allowed) if self._value(node, grown) > self._value(node, parents) else parents
 
-    def _losing(self, node: int, parents: int, allowed: int, other: int) -> int:
-        return self._settled(node, parents ^ 1 << other, allowed) if parents >> other & 1 else parents
+@compiled_in_place
+def _refit(table: Arrays, state: np.ndarray, edges: _Edges, start: int, stop: int) -> None:
+    for place in range(start, stop):
+        node = state[ORDER, place]
+        family = state[FAMILIES, node]
+        for parent in parents_of(table, family):
+            if state[PLACES, parent] > place:
+                family = toggled(table, family, np.int64(parent))
+        state[FAMILIES, node] = _settled(table, edges, state[PLACES], family, (place, node, place < 0))
 
-    def _reinsert(self, node: int) -> float:
-        """Move a node to its best place, and return the gain."""
-        start = self.order.index(node)
-        best: tuple[float, int, dict[int, int]] = (_LEAST_GAIN, start, {})
-        earlier = sum(1 << other for other in self.order[:start])
-        for places in (range(start + 1, len(self.order)), range(start - 1, -1, -1)):
-            allowed, own, changes, gain = earlier, self.parents[node], {}, 0.0
-            for place in places:
-                other = self.order[place]
-                old = self.parents[other]
-                if place > start:
-                    new = self._losing(other, old, allowed, node)
-                    allowed |= 1 << other
-                    moved = self._gaining(node, own, allowed, other)
-                else:
-                    allowed ^= 1 << other
-                    new = self._gaining(other, old, allowed | 1 << node, node)
-                    moved = self._losing(node, own, allowed, other)
+
+@compiled_in_place
+def _reinsert_each(table: Arrays, state: np.ndarray, edges: _Edges, nodes: np.ndarray) -> float:
+    order, places, families, total = state[ORDER], state[PLACES], state[FAMILIES], 0.0
+    for node in nodes:
+        start = places[node]
+        best, most = start, 0.0
+        for step in range(1, -2, -2):
+            own, gain = families[node], 0.0
+            for place in range(start + step, len(order) if step > 0 else -1, step):
+                other = order[place]
+                old = families[other]
+                new = _mended(table, edges, places, old, (place, node, step < 0), node)
+                moved = _mended(table, edges, places, own, (place + (step > 0), node, place < 0), other)
                 if new != old or moved != own:
-                    gain += self._value(other, new) - self._value(other, old)
-                    gain += self._value(node, moved) - self._value(node, own)
-                    changes[other], changes[node], own = new, moved, moved
-                    if gain > best[0]:
-                        best = gain, place, dict(changes)
-        self.order.insert(best[1], self.order.pop(start))
-        for changed, parents in best[2].items():
-            self.parents[changed] = parents
-        return best[0]
+                    gain += _value(table, edges, new) - _value(table, edges, old)
+                    gain += _value(table, edges, moved) - _value(table, edges, own)
+                    if gain > most + LEAST_GAIN:
+                        best, most = place, gain
+                state[_PASSED, place], state[_MOVING, place], own = new, moved, moved
+        if best != start:
+            for place in range(best, start, 1 if best < start else -1):
+                families[order[place]] = state[_PASSED, place]
+            families[node] = state[_MOVING, best]
+            move_to(state, node, best)
+        total += most
+        if is_full(table):
+            break
+    return total
+
+
+@compiled_in_place
+def _score_neighbours(table: Arrays, state: np.ndarray, edges: _Edges) -> None:
+    for family in state[FAMILIES]:
+        parents = parents_of(table, family)
+        for dropped in range(-1, len(parents)):
+            base = family if dropped < 0 else toggled(table, family, np.int64(parents[dropped]))
+            _value(table, edges, base)
+            candidates = candidates_of(table, base, POSSIBLE)
+            for other in candidates[: len(candidates) if dropped < 0 else _EXCHANGES]:
+                _value(table, edges, toggled(table, base, np.int64(other)))
+            for other in _favoured(table, edges, base):
+                if not is_among(parents_of(table, base), other):
+                    _value(table, edges, toggled(table, base, np.int64(other)))

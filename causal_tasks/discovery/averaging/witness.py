@@ -19,6 +19,7 @@ _IGNORANT = 0.2
 _CONFUSIONS = {0: 0.5, 0.05: 0.1, 0.1: 0.1, 0.2: 0.1, 0.35: 0.05, 0.5: 0.05, 0.8: 0.05, 1: 0.05}
 _RARE_CONFUSIONS = {0.02: 0.7, 0.08: 0.24, 0.2: 0.06}
 _DENSITY = np.array([1.0, 2.0])
+_NEGLIGIBLE = 25
 
 
 @cache
@@ -71,6 +72,7 @@ class Witness:
         self.heard = ~((unheard | unheard.T) & (claimed == 0)) & ~np.eye(size, dtype=bool)
         self.claims = said / np.maximum(claimed, 1)
         self._testimony = np.array([self.claims, self.claims.T, 1 - self.claims - self.claims.T]) * self.heard
+        self._totals = self._testimony.sum(axis=(1, 2)) / 2
 
     def with_evidence(self, ratios: np.ndarray) -> "Witness":
         """The same, where other evidence multiplies each edge's odds by these."""
@@ -84,13 +86,16 @@ class Witness:
 
     def draw_weights(self, graph: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Log weights of edges, under a density and rates drawn from their posterior given this adjacency matrix."""
-        edges, pairs = graph.sum(), len(graph) * (len(graph) - 1) // 2
-        dense, sparse = rng.dirichlet(_DENSITY + np.array([edges, pairs - edges]))
-        on_edges = self._testimony[:, graph].sum(axis=1)
-        right, backwards, silent = self._testimony.sum(axis=(1, 2)) / 2 - on_edges
+        edges, pairs = np.flatnonzero(graph), len(graph) * (len(graph) - 1) // 2
+        dense, sparse = rng.dirichlet(_DENSITY + np.array([len(edges), pairs - len(edges)]))
+        weights, testimony = self._hard + np.log(dense / sparse), self._testimony.reshape(3, -1)
+        if not self._totals.any():
+            return np.asarray(weights)
+        on_edges = testimony[:, edges].sum(axis=1)
+        right, backwards, silent = self._totals - on_edges
         log_prior, logs = self._kinds
         posterior = log_prior + np.array([*on_edges, right + backwards, silent]) @ logs
-        cumulative = np.cumsum(np.exp(posterior - posterior.max()))
-        drawn = logs[:, np.searchsorted(cumulative, rng.random() * cumulative[-1])]
-        ratios = drawn[:3] - drawn[[3, 3, 4]]
-        return np.asarray(self._hard + np.log(dense / sparse) + np.tensordot(ratios, self._testimony, 1))
+        likely = np.flatnonzero(posterior > posterior.max() - _NEGLIGIBLE)
+        cumulative = np.cumsum(np.exp(posterior[likely] - posterior.max()))
+        drawn = logs[:, likely[np.searchsorted(cumulative, rng.random() * cumulative[-1])]]
+        return np.asarray(weights + ((drawn[:3] - drawn[[3, 3, 4]]) @ testimony).reshape(graph.shape))

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.groups import centred_in_groups
 from causal_tasks.discovery.knowledge import Arrow
-from causal_tasks.discovery.skeleton import Link
+from causal_tasks.independence.base import Link
 
 # A Bayes factor of 20.
 _CLEAR = 3.0

@@ -15,6 +15,8 @@ WEIGHTS = Path(__file__).with_name("combiner.npz")
 PARTS = ("pairs", "nodes", "table")
 _SOURCES = ("claim", "ranks with prior", "values with prior")
 _MOST_UNSUPPORTED = 0.3
+# On more columns, the layers' outputs for every pair take much of a run's time and memory.
+_MOST_IN_DOUBLE = 40
 
 
 def inputs_of(signals: Signals) -> dict[str, np.ndarray]:
@@ -24,12 +26,14 @@ def inputs_of(signals: Signals) -> dict[str, np.ndarray]:
     claim, ranks, values = (signals.directed[name] for name in _SOURCES)
     found, claimed = (ranks + values) / 2, np.maximum(claim, claim.T)
     arrays = {
-        "pairs": np.stack([*directed, *(each.T for each in directed), *signals.symmetric.values()], axis=-1),
+        "pairs": np.stack(
+            [*directed, *(each.T for each in directed), *signals.symmetric.values()], -1, dtype=np.float32
+        ),
         "nodes": np.stack(list(signals.nodes.values()), axis=-1),
         "table": np.array(list(signals.table.values())),
         "pools": np.stack([np.maximum(claim, found), claim, found * (1 - claimed)]) * others,
     }
-    return {name: values.astype(np.float32) for name, values in arrays.items()}
+    return {name: values.astype(np.float32, copy=False) for name, values in arrays.items()}
 
 
 def signal_names(signals: Signals) -> list[str]:
@@ -103,16 +107,17 @@ def supported(signals: Signals, total: np.ndarray) -> np.ndarray:
 
 def combined_odds(signals: Signals, path: Path) -> np.ndarray:
     """Of each ordered pair's edge alone, and of edges both ways, against none, by the networks in that file."""
-    stored = _stored(path)
+    stored = _stored(path, np.float32 if len(signals.directed[_SOURCES[0]]) > _MOST_IN_DOUBLE else np.float64)
     if signal_names(signals) != stored["signals"].tolist():
         raise RuntimeError("The combiner was trained on other signals. Run `python -m scripts.combiner`.")
     batch = {name: values[None] for name, values in standardise(inputs_of(signals), stored).items()}
     layers = {name.removeprefix("weights of "): each for name, each in stored.items() if name.startswith("weights of ")}
     networks = [{name: each[at] for name, each in layers.items()} for at in range(len(layers["bias"]))]
-    return np.asarray(np.exp(np.mean([log_odds(weights, **batch) for weights in networks], axis=0)[:, 0].clip(-30, 30)))
+    mean = np.mean([log_odds(weights, **batch) for weights in networks], axis=0, dtype=np.float64)
+    return np.asarray(np.exp(mean[:, 0].clip(-30, 30)))
 
 
 @cache
-def _stored(path: Path) -> dict[str, np.ndarray]:
+def _stored(path: Path, precision: type) -> dict[str, np.ndarray]:
     with np.load(path, allow_pickle=False) as file:
-        return {name: each if name == "signals" else each.astype(np.float64) for name, each in file.items()}
+        return {name: each if name == "signals" else each.astype(precision) for name, each in file.items()}

@@ -1,7 +1,6 @@
 """All that the data say before a prior is heard, computed once for a table and a seed."""
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.averaging.scores import FamilyScores
 from causal_tasks.discovery.averaging.witness import Witness
 from causal_tasks.discovery.robust.fit_checks import check_fit
 from causal_tasks.discovery.robust.posterior import Posterior
@@ -36,10 +35,7 @@ class Evidence:
         linear = scores_on_usable_rows(rows.adjusted, False, penalty, min(MOST_RANK_ROWS / rows.adjusted.rows, 1), rng)
         self.ranks = Posterior(linear, silent, steps, rng)
         weight = min(max(rows.effective_rows, _LEAST_ROWS) / dataset.rows, 1)
-        if dataset.design.keys:
-            sharp = scores_on_usable_rows(dataset, flexible, penalty, weight, rng)
-        else:
-            sharp = FamilyScores(dataset, flexible, penalty, weight=weight)
+        sharp = scores_on_usable_rows(dataset, flexible, penalty, weight, rng)
         self.values = Posterior(sharp, silent, steps, rng, self.ranks)
         self.rank_checks = check_fit(self.ranks.scores, self.ranks.alone)
         self.value_checks = check_fit(self.values.scores, self.values.alone)

@@ -35,6 +35,7 @@ def check_fit(scores: FamilyScores, chances: np.ndarray) -> FitChecks:
     features, found = scores.features, np.zeros((5, scores.columns))
     likely = (chances + chances.T >= 0.5) & (chances > chances.T)
     step = -(-features.rows // _MOST_ROWS)
+    every, whole = np.arange(0, features.rows, step), normal_scores(features.fitted[:, ::step].T).T
     for node in range(scores.columns):
         if node in features.codes:
             continue
@@ -45,17 +46,21 @@ def check_fit(scores: FamilyScores, chances: np.ndarray) -> FitChecks:
         if parents:
             inputs = [features.linear[parent][0] for parent in parents]
             strongest = np.argsort(-np.abs(features.covariance[features.linear[node][0], inputs]), kind="stable")
-            terms = normal_scores(features.fitted[np.ix_(inputs, rows)][strongest[:_MOST_PARENTS]].T).T
+            chosen = [inputs[at] for at in strongest[:_MOST_PARENTS]]
+            terms = (
+                whole[chosen] if np.array_equal(rows, every) else normal_scores(features.fitted[chosen][:, rows].T).T
+            )
             design = np.array([*terms, *(a * b for a, b in combinations_with_replacement(terms, 2))]).T
-            tests = [_explained(design, target) for target in (ranked, normal_scores(np.abs(ranked)))]
+            tests = _explained(design, np.array([ranked, normal_scores(np.abs(ranked))]))
             found[:2, node] = [share for share, _ in tests]
             found[4, node] = any(share > _LEAST_SHARE and p < _FALSE_ALARMS for share, p in tests)
     return FitChecks(*found)
 
 
-def _explained(design: np.ndarray, target: np.ndarray) -> tuple[float, float]:
-    """The R² of a standardised target beyond chance, and its p-value."""
-    design = standardised(design)
-    weights, _, rank, _ = np.linalg.lstsq(design, target, rcond=1e-6)
-    share = float(np.mean((design @ weights) ** 2))
-    return max(share - rank / len(target), 0.0), float(chdtrc(max(rank, 1), len(target) * share))
+def _explained(design: np.ndarray, targets: np.ndarray) -> list[tuple[float, float]]:
+    """The R² of each standardised target beyond chance, and its p-value."""
+    design, rows = standardised(design), len(design)
+    sizes, directions = np.linalg.eigh(design.T @ design)
+    is_real = sizes > 1e-12 * sizes[-1]
+    shares, rank = (targets @ design @ directions[:, is_real]) ** 2 @ (1 / sizes[is_real]) / rows, int(is_real.sum())
+    return [(max(share - rank / rows, 0.0), float(chdtrc(max(rank, 1), rows * share))) for share in shares.tolist()]

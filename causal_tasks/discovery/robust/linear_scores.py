@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from causal_tasks.compilation import compiled
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.averaging.least_squares import LEAST_VARIANCE, compiled, evidence
-from causal_tasks.discovery.averaging.scores import FamilyScores
+from causal_tasks.discovery.averaging.least_squares import LEAST_VARIANCE, evidence
+from causal_tasks.discovery.averaging.linear_gaussian import LinearGaussian
+from causal_tasks.discovery.averaging.scores import POSSIBLE, PROMISING, FamilyScores
 
 
 class LinearScores(FamilyScores):
@@ -12,6 +14,12 @@ class LinearScores(FamilyScores):
 
     def __init__(self, dataset: Dataset, penalty: float = 1, weight: float = 1) -> None:
         super().__init__(dataset, flexible=False, penalty=penalty, weight=weight)
+
+    def linear_gaussian(self) -> LinearGaussian | None:
+        if self.features.codes:
+            return None
+        covariance, rows, worth = self.features.covariance, self.features.rows, self._weight * self.features.rows
+        return LinearGaussian(covariance, rows, self._price, self._weight, 1, PROMISING / worth, POSSIBLE / worth)
 
     def _numeric_evidence(self, node: int, parents: int) -> float:
         given = np.array(self.features.straight(parents), np.intp)

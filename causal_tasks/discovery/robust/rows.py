@@ -3,16 +3,16 @@
 import math
 import warnings
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
 from scipy.special import chdtri, ndtri
-from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.tree import DecisionTreeRegressor
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
 
 _FALSE_ALARMS = 1e-4
 _LEAST_ROWS, _LEAST_BATCH, _MOST_BATCHES = 30, 10, 30
@@ -44,7 +44,13 @@ class RowStructure:
 
 def normal_scores(values: np.ndarray) -> np.ndarray:
     """The standard normal quantile of each value's rank in its column. Ties share their mean rank."""
-    return standardised(ndtri((rankdata(values, axis=0) - 0.5) / len(values)))
+    return standardised(_quantiles(len(values))[(2 * mean_ranks(values)).astype(int) - 2])
+
+
+@lru_cache(2)
+def _quantiles(rows: int) -> np.ndarray:
+    """Of the ranks 1, 1.5, 2 and so on."""
+    return np.asarray(ndtri(np.arange(1, 2 * rows) / (2 * rows)))
 
 
 def numeric_columns(dataset: Dataset) -> list[int]:

@@ -16,7 +16,6 @@ from causal_tasks.discovery.averaging.decision import (
     stated_feedback,
 )
 from causal_tasks.discovery.averaging.gibbs import edge_probabilities
-from causal_tasks.discovery.averaging.scores import FamilyScores
 from causal_tasks.discovery.averaging.witness import Witness
 from causal_tasks.discovery.calibrated_parameters import CalibratedParameters
 from causal_tasks.discovery.experiments.side_effects import (
@@ -67,14 +66,14 @@ def in_table(
             chances, metrics["row_groups"] = with_shifts(chances, dataset, reader.batches), reader.batches.max() + 1
             notes.append(SIDE_EFFECTS)
     else:
-        make = partial(scores_on_usable_rows, weight=1, rng=stream(0, "gaps")) if dataset.design.keys else FamilyScores
-        scores = context.shared(label, lambda: make(dataset, flexible, penalty))
+        scores = context.shared(label, lambda: scores_on_usable_rows(dataset, flexible, penalty, 1, stream(0, "gaps")))
         chances, metrics, notes = edge_probabilities(scores, heard, parameters.samples, rng), {}, []
 
     def decided(chances: np.ndarray) -> Found:
         chances, cycles = (each[: len(names), : len(names)] for each in (chances, feedback))
         threshold = parameters.edge_threshold or f1_threshold(chances)
-        return Found(likeliest_graph(names, chances, witness, threshold, cycles), chances, threshold, metrics, notes)
+        graph = likeliest_graph(names, chances, witness, threshold, cycles)
+        return Found(graph, chances, threshold, metrics, notes, feedback=cycles)
 
     def revise(ratios: np.ndarray) -> tuple[Found, np.ndarray | None]:
         ratios, rng = np.pad(ratios, (0, len(chances) - len(names)), constant_values=1), context.stream("answers")
@@ -84,6 +83,23 @@ def in_table(
         return decided(revised), graphs
 
     return decided(chances), revise
+
+
+def restarted(prior: Prior | None, witness: Witness, parameters: CalibratedParameters, context: Context) -> Found:
+    """The mean of runs under several seeds. The first has the context's own, and gives the notes."""
+    seeds = [context.seed, *context.stream("restarts").integers(2**63, size=(parameters.restarts or 1) - 1).tolist()]
+    once = partial(_under_seed, context.dataset, prior, witness, parameters.model_copy(update={"restarts": None}))
+    first = next(runs := context.services.workers.map(once, seeds))
+    chances = (sum((run.chances for run in runs), first.chances) / len(seeds)).round(6)
+    threshold = parameters.edge_threshold or f1_threshold(chances)
+    graph = likeliest_graph(context.dataset.names, chances, witness, threshold, first.feedback)
+    return first._replace(graph=graph, chances=chances, threshold=threshold)
+
+
+def _under_seed(
+    dataset: Dataset, prior: Prior | None, witness: Witness, parameters: CalibratedParameters, seed: int
+) -> Found:
+    return in_table(prior, witness, parameters, Context(dataset, seed))[0]
 
 
 def _without_groups(dataset: Dataset, prior: Prior | None, witness: Witness, robust: bool) -> tuple[Dataset, Witness]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.averaging.features import Features, members
-from causal_tasks.discovery.averaging.scores import ranked_candidates
+from causal_tasks.discovery.averaging.scores import LocalScores, ranked_candidates
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.robust.usable_rows import fill_gaps
 from causal_tasks.discovery.temporal.stepwise import stepwise
@@ -27,7 +27,7 @@ class Lags(NamedTuple):
     log_odds: np.ndarray
 
 
-class LagScores:
+class LagScores(LocalScores):
     """BIC of an additive model. Parents within the step are given, and features of the past are chosen stepwise.
 
     Args:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import chain, combinations, count
 
 from causal_tasks.discovery.knowledge import Arrow, Knowledge
-from causal_tasks.discovery.skeleton import Link, Separation, link, separate
+from causal_tasks.discovery.skeleton import link, separate
 from causal_tasks.discovery.temporal.summary import LaggedArrow
 from causal_tasks.graphs.orientation import Orientation
-from causal_tasks.independence.base import IndependenceTest, Query, query
+from causal_tasks.independence.base import IndependenceTest, Link, Query, Separation, query
 
 _LARGEST_COMPARED = 2
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from causal_tasks.discovery.averaging.least_squares import compiled, evidence
+from causal_tasks.compilation import compiled
+from causal_tasks.discovery.averaging.least_squares import evidence
 
 # The search looks this many nats past a loss for a gain.
 _LENIENCE = 1.5

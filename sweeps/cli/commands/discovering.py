@@ -75,7 +75,7 @@ def discover(arguments: Namespace) -> int:
             parameters |= {"llm": _one_llm(arguments)} if consults else {}
     if options.missing == "drop":
         say(f"Using the {dataset.rows} complete rows.")
-    result = discover_in(dataset, arguments.method, sources, arguments.seed, parameters, tiers)
+    result = discover_in(dataset, arguments.method, sources, arguments.seed, parameters, tiers, arguments.cpus)
     edges = edge_list_csv(result.graph, result.probabilities, result.lags)
     write(edges if arguments.format == "csv" else graph_text(ReferenceGraph(result.graph), arguments.format))
     for note in result.notes:

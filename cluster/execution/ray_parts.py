@@ -1,0 +1,70 @@
+"""The parts of one trial, as Ray tasks of their own."""
+
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import ray
+
+from causal_tasks.workers import Job, Submit, WorkerPool
+from cluster.execution.limits import allocating_at_most
+from cluster.execution.ray_errors import cause_of
+from cluster.task import TaskError
+
+
+class RayWorkers(WorkerPool):
+    """Ray places the parts, runs a lost one again, and ends them all if the trial's own process ends.
+
+    Args:
+        count: The most parts at once.
+        memory: The bytes that each may take; 0 for any.
+        prepare: Makes a process ready for this run.
+    """
+
+    def __init__(self, count: int, memory: int, prepare: Callable[[], object]) -> None:
+        super().__init__(count, count)
+        self._memory, self._prepare = memory, prepare
+        self._remote = ray.remote(num_cpus=1, max_retries=2, enable_task_events=False)(_run_part)
+
+    @contextmanager
+    def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
+        # In lists, so that Ray passes the references, and a process fetches each once.
+        references, running = [ray.put(self._prepare), ray.put(function)], set[Future[Any]]()
+
+        def submit(item: Any) -> Future[Any]:
+            running.add(future := self._remote.remote(references, self._memory, item).future())
+            future.add_done_callback(running.discard)
+            return future  # type: ignore[no-any-return]
+
+        try:
+            yield submit
+        finally:
+            for future in running.copy():
+                ray.cancel(future.object_ref, force=True)  # type: ignore[attr-defined]
+
+    def _wait(self, futures: Collection[Future[Any]]) -> None:
+        """Ray's own waiting lends this trial's CPU to the parts."""
+        by_reference = {future.object_ref: future for future in futures}  # type: ignore[attr-defined]
+        wait([by_reference[ray.wait(list(by_reference))[0][0]]])
+
+    def _result(self, future: Future[Any]) -> Any:
+        try:
+            return future.result()
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except ray.exceptions.RayError as error:
+            raise TaskError(cause_of(error)) from None
+
+
+def _run_part(references: list[Any], memory: int, item: Any) -> tuple[Any, float]:
+    job = _job(*references)
+    with allocating_at_most(memory):
+        return job(item)
+
+
+@lru_cache(2)
+def _job(prepare: Any, function: Any) -> Job:
+    prepare.future().result()()
+    return Job(function.future().result())

@@ -28,6 +28,9 @@ class AnmParameters(Deterministic):
     def shared_work(self) -> str:
         return "kci"
 
+    def prepare(self, dataset: Dataset) -> None:
+        gaussian_factor(np.eye(2), 0)
+
     def spreads(self) -> bool:
         return True
 

@@ -17,6 +17,7 @@ from causal_tasks.independence import TestName
 from causal_tasks.independence.base import Candidates
 from causal_tasks.independence.contingency import MAX_LEVELS
 from causal_tasks.independence.fisher_z import LEAST_COLUMNS_COMPILED, FisherZ
+from causal_tasks.independence.low_rank import gaussian_factor
 
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
 MaxDepth = Annotated[int | None, Field(ge=0, description="the largest conditioning set")]
@@ -91,6 +92,8 @@ class TestBased(MethodParameters):
             )
 
     def revision(self, dataset: Dataset) -> str:
+        if self.test == "rcot":
+            return " with its bias taken off"
         return " with a null for sparse tables" if self.test in ("chisq", "gsq") else ""
 
     def shared_work(self) -> str:
@@ -100,6 +103,8 @@ class TestBased(MethodParameters):
         return super().spreads() or self.test != "fisherz"
 
     def prepare(self, dataset: Dataset) -> None:
+        if self.test == "kci":
+            gaussian_factor(np.eye(2), 0)
         if self.test == "fisherz" and (
             dataset.design.steps is not None or len(dataset.names) >= LEAST_COLUMNS_COMPILED
         ):

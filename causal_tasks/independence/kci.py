@@ -10,6 +10,7 @@ from causal_tasks.independence.base import IndependenceTest, Query
 from causal_tasks.independence.byte_cache import ByteCache
 from causal_tasks.independence.gamma_tail import log_gamma_tail
 from causal_tasks.independence.low_rank import (
+    DenseRidgeRegression,
     Factor,
     RidgeRegression,
     gaussian_factor,
@@ -25,6 +26,9 @@ _CONDITIONING_ERROR = 1e-9
 # The joint kernel's error competes with what regression leaves of it, so these are shares of that.
 _JOINT_ERROR = 1e-4
 _ROUGH_JOINT_ERROR = 3e-2
+_LEAST_FOR_SINGLE_PRECISION = 1e-3
+_LEAST_DENSE_DEPTH, _MOST_DENSE_ROWS = 4, 3000
+_Regression = RidgeRegression | DenseRidgeRegression
 
 
 class Kci(IndependenceTest):
@@ -38,7 +42,7 @@ class Kci(IndependenceTest):
         super().__init__(*values.shape)
         self._values = standardised(values)
         self._factors = ByteCache(CACHE_BYTES)
-        self._latest_regression: dict[tuple[int, ...], RidgeRegression] = {}
+        self._latest_regression: dict[tuple[int, ...], _Regression] = {}
         self._log_p: dict[Query, float] = {}
         self._ceilings: dict[tuple[Query, float], float] = {}
 
@@ -61,14 +65,14 @@ class Kci(IndependenceTest):
         return self._log_p[query]
 
     def _marginal(self, x: int, y: int) -> float:
-        a, b = self._single(x, 0).rows, self._single(y, 0).rows
-        mean = _squared_norm(a) * _squared_norm(b) / self.rows
-        variance = 2 * _squared_norm(a @ a.T) * _squared_norm(b @ b.T) / self.rows**2
-        return _log_tail(_squared_norm(a @ b.T), mean, variance)
+        a, b = self._single(x, 0), self._single(y, 0)
+        mean = a.diagonal.sum() * b.diagonal.sum() / self.rows
+        variance = 2 * a.squared_norm * b.squared_norm / self.rows**2
+        return _log_tail(_squared_norm(a.rows @ b.rows.T), float(mean), variance)
 
     def _conditional(self, query: Query) -> float:
         a, b = self._residuals(query, _JOINT_ERROR)
-        mean = float(a.diagonal() @ b.diagonal())
+        mean = float(a.diagonal @ b.diagonal)
         variance = 2 * squared_norm_of_hadamard_product(a, b) if mean > 0 else 0.0
         return _log_tail(_squared_norm(a.rows @ b.rows.T), mean, variance)
 
@@ -79,8 +83,8 @@ class Kci(IndependenceTest):
         entry to the mean. The null's shape is at least 1/2, and past twice the mean that shape has the heaviest tail.
         """
         a, b = self._residuals(query, relative_error)
-        weights = b.diagonal()
-        largest_mean = float(a.diagonal() @ weights + a.error * weights.max())
+        weights = b.diagonal
+        largest_mean = float(a.diagonal @ weights + a.error * weights.max())
         statistic = _squared_norm(a.rows @ b.rows.T)
         return log_gamma_tail(0.5, 0.5 * statistic / largest_mean) if statistic > 2 * largest_mean > 0 else 0.0
 
@@ -88,10 +92,11 @@ class Kci(IndependenceTest):
         x, y, given = query
 
         def joint_residual() -> Factor:
-            unexplained = _squared_norm(self._single_residual(x, given).rows)
+            unexplained = float(self._single_residual(x, given).diagonal.sum())
             allowed_error = max(relative_error * unexplained, _SINGLE_COLUMN_ERROR * self.rows)
             points = np.column_stack([self._values[:, x], 0.5 * self._values[:, given]]) / self._width(len(given))
-            return self._regression(given).residual(gaussian_factor(points, allowed_error))
+            roughly = relative_error == _ROUGH_JOINT_ERROR and unexplained > _LEAST_FOR_SINGLE_PRECISION * self.rows
+            return self._regression(given).residual(gaussian_factor(points, allowed_error), roughly)
 
         a = self._factors.get(("joint residual", x, given, relative_error), joint_residual)
         if a.capped:
@@ -110,9 +115,11 @@ class Kci(IndependenceTest):
             lambda: self._regression(given).residual(self._single(column, len(given))),
         )
 
-    def _regression(self, given: tuple[int, ...]) -> RidgeRegression:
-        def fit() -> RidgeRegression:
+    def _regression(self, given: tuple[int, ...]) -> _Regression:
+        def fit() -> _Regression:
             points = self._values[:, given] / self._width(len(given))
+            if len(given) >= _LEAST_DENSE_DEPTH and self.rows <= _MOST_DENSE_ROWS:
+                return DenseRidgeRegression(points, RIDGE)
             return RidgeRegression(gaussian_factor(points, _CONDITIONING_ERROR * self.rows), RIDGE)
 
         # The set in use is held outside the cache, which it may outgrow; the one before it is freed first.
@@ -127,7 +134,8 @@ class Kci(IndependenceTest):
 
 
 def _squared_norm(matrix: np.ndarray) -> float:
-    return float(np.square(matrix).sum(dtype=np.float64))
+    flat = matrix.astype(np.float64, copy=False).ravel()
+    return float(flat @ flat)
 
 
 def _log_tail(statistic: float, mean: float, variance: float) -> float:

@@ -5,7 +5,7 @@ Subsets come in lexicographic order, and each shares all but its last step of Ch
 
 import numpy as np
 
-from causal_tasks.compilation import compiled_in_place
+from causal_tasks.compilation import compiled_in_place, index
 
 DEPENDENT, SEPARATED, UNDECIDED = 0, 1, 2
 
@@ -64,7 +64,7 @@ def _search_all(
     pool, places, chosen, size, tests = lists[0], lists[1], lists[2], first.shape[1], 0
     for entry in range(len(entries)):
         x, y, start = entries[entry, 0], entries[entry, 1], starts[entries[entry, 2]]
-        count = np.int64(0)
+        count = index(0)
         for place in range(starts[entries[entry, 2] + 1] - start):
             column = columns[start + place]
             if column != x and column != y:
@@ -73,7 +73,7 @@ def _search_all(
                 count += 1
         ends[0, 0], ends[0, 1], ends[0, 2] = correlation[x, x], correlation[y, y], correlation[x, y]
         chosen[0] = -1
-        level = np.int64(0)
+        level = index(0)
         while level >= 0:
             at = chosen[level] + 1
             chosen[level] = at

@@ -1,11 +1,13 @@
 """The parts of one trial, as Ray tasks of their own."""
 
+import pickle
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
+import cloudpickle
 import ray
 
 from causal_tasks.workers import Job, Submit, WorkerPool
@@ -30,13 +32,13 @@ class RayWorkers(WorkerPool):
 
     @contextmanager
     def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
-        # In lists, so that Ray passes the references, and a process fetches each once.
-        references, running = [ray.put(self._prepare), ray.put(function)], set[Future[Any]]()
+        # In a list, so that a process fetches each once. Ray's own pickling would make the arrays read-only.
+        references, running = [ray.put(self._prepare), ray.put(cloudpickle.dumps(function))], set[Future[Any]]()
 
         def submit(item: Any) -> Future[Any]:
             running.add(future := self._remote.remote(references, self._memory, item).future())
             future.add_done_callback(running.discard)
-            return future  # type: ignore[no-any-return]
+            return future
 
         try:
             yield submit
@@ -67,4 +69,4 @@ def _run_part(references: list[Any], memory: int, item: Any) -> tuple[Any, float
 @lru_cache(2)
 def _job(prepare: Any, function: Any) -> Job:
     prepare.future().result()()
-    return Job(function.future().result())
+    return Job(pickle.loads(function.future().result()))

@@ -58,6 +58,20 @@ def test_rcot_has_uniform_p_values_under_the_null_and_sees_nonlinear_dependence(
     assert max(test.p_value(0, 2, given) for test in tests) < 1e-3
 
 
+@pytest.mark.parametrize(("rows", "depth", "noise", "runs"), [(1000, 4, 0.2, 100), (10_000, 2, 0.05, 12)])
+def test_rcot_holds_its_level_where_its_regression_misses_a_kink(rows, depth, noise, runs):
+    rejected = found = 0
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        z, own = rng.normal(size=(rows, depth)), noise * rng.normal(size=(rows, 2))
+        x, y = (np.abs(z).sum(axis=1, keepdims=True) + np.maximum(z @ rng.uniform(size=(depth, 2)), 0) + own).T
+        test, given = make_test("rcot", np.c_[x, y, y + own[:, 0], z], seed=seed), range(3, 3 + depth)
+        rejected += test.p_value(0, 1, given) < 0.05
+        found += test.p_value(0, 2, given) < 0.05
+    assert rejected <= 0.1 * runs
+    assert found >= 0.9 * runs
+
+
 def test_rcot_follows_its_seed_and_nothing_else():
     values = confounded(0, 300, 1)
     busy = make_test("rcot", values, seed=1)

@@ -106,7 +106,7 @@ def test_conflicting_constraints_name_both_sources(tmp_path):
         discover(frame_of(CHAIN), "pc", [path, {("c", "*"): "forbidden"}])
 
 
-@pytest.mark.parametrize("method", ["pc", "ges", "boss", "calibrated"])
+@pytest.mark.parametrize("method", ["pc", "ges", "boss", "flop", "calibrated"])
 def test_one_known_root_directs_a_whole_chain(method):
     frame = frame_of(CHAIN, weights={"kind": "uniform", "low": 0.7, "high": 1})
     assert discover(frame, method, tiers=[["a"], ["b", "c"]]).graph == CHAIN

@@ -1,16 +1,18 @@
 """The way to an LLM, through real LiteLLM and HTTP."""
 
+import asyncio
 import json
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from email.utils import formatdate
+from functools import cache
 from itertools import pairwise
 
 import pytest
 
 from causal_tasks import InputError
-from causal_tasks.llm import gateway
+from causal_tasks.llm import gateway, local
 from causal_tasks.llm.account import Account
 from causal_tasks.llm.cache import ReplyCache
 from causal_tasks.llm.chat import Blocked, Request
@@ -40,6 +42,19 @@ def ask(server, tmp_path):
             return chat([each if isinstance(each, Request) else request(each) for each in requests])
 
     return call
+
+
+def test_threads_that_begin_together_share_one_event_loop(server, tmp_path, monkeypatch):
+    def slowly(new=asyncio.new_event_loop):
+        time.sleep(0.2)
+        return new()
+
+    monkeypatch.setattr(local, "_loop", cache(local._loop.__wrapped__))
+    monkeypatch.setattr(asyncio, "new_event_loop", slowly)
+    with local_chat(Llm(**server.llm(max_concurrency=1)), tmp_path, "account") as chat, ThreadPoolExecutor(2) as pool:
+        asked = [pool.submit(chat, [request(f"{thread} {number}") for number in range(3)]) for thread in range(2)]
+        assert [len(each.result(60)) for each in asked] == [3, 3]
+    assert local._loop.cache_info().misses == 1
 
 
 def spent(folder):

@@ -39,6 +39,9 @@ CASES = {name: (name, QUICK.get(name, {})) for name in BUILTIN_METHODS} | {
     "notears with an mlp": ("notears", {"model": "mlp", "standardise": False}),
     "notears with lags": ("notears", {"lags": 1}),
     "dag_gnn with lags": ("dag_gnn", {"lags": 1, "epochs": 15}),
+    "ges with mixed": ("ges", {"score": "mixed"}),
+    "flop with kernel": ("flop", {"score": "kernel", "restarts": 2}),
+    "calibrated with restarts": ("calibrated", {"restarts": 2, "samples": 20}),
     "boss with bootstrap": ("boss", {"bootstrap": 3}),
     "calibrated, not robust": ("calibrated", {"robust": False}),
     "calibrated on a series": ("calibrated", {"time": "rows"}),
@@ -134,7 +137,9 @@ def test_constraints_act_inside_the_search_and_not_after_it(name):
     assert found.graph.arrows == [("a", "b"), ("a", "c")]
 
 
-@pytest.mark.parametrize("name", ["pc", "pc_prior", "fci", "ges", "boss", "calibrated", "direct_lingam", "gies"])
+@pytest.mark.parametrize(
+    "name", ["pc", "pc_prior", "fci", "ges", "boss", "flop", "calibrated", "direct_lingam", "gies"]
+)
 def test_no_dag_is_made_of_a_required_cycle(name):
     with pytest.raises(InputError, match="No DAG has all of the prior's required edges"):
         discover(table("pc"), name, {(CAUSES[0], EFFECT): "required", (EFFECT, CAUSES[0]): "required"})

@@ -31,8 +31,11 @@ def test_fci_and_ges_equal_the_library_called_directly(seed):
     frame = frame_of(random_dag(seed), seed, rows=300)
     names = list(frame.columns[canonical_order(frame.columns)])
     values = frame[names].to_numpy()
-    assert discover(frame, "fci").graph == from_endpoints(names, peer_fci(values, show_progress=False)[0].graph)
-    assert discover(frame, "ges").graph == from_endpoints(names, peer_ges(values)["G"].graph)
+    assert discover(frame, "fci", reference=True).graph == from_endpoints(
+        names, peer_fci(values, show_progress=False)[0].graph
+    )
+    theirs = from_endpoints(names, peer_ges(values)["G"].graph)
+    assert discover(frame, "ges").graph == discover(frame, "ges", reference=True).graph == theirs
 
 
 def test_fci_honours_max_depth():
@@ -40,7 +43,7 @@ def test_fci_honours_max_depth():
     assert [len(with_oracle(diamond, "fci", max_depth=depth).graph.edges) for depth in (0, 1, 2)] == [6, 5, 4]
 
 
-@pytest.mark.parametrize("name", ["ges", "boss"])
+@pytest.mark.parametrize("name", ["ges", "boss", "flop"])
 def test_score_searches_find_the_equivalence_class_in_numbers_and_in_categories(name):
     dag = graph("a-->c b-->c a-->d")
     frame = frame_of(dag, rows=2000, weights=STRONG)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import objmode
 
-from causal_tasks.compilation import compiled, compiled_in_place, inlined
+from causal_tasks.compilation import compiled, compiled_in_place, index, inlined
 from causal_tasks.discovery.averaging.linear_gaussian import LinearGaussian, linear_candidates, linear_evidence
 from causal_tasks.discovery.averaging.scores import LocalScores
 
@@ -21,7 +21,7 @@ from causal_tasks.discovery.averaging.scores import LocalScores
 KEY, NODE, START, SIZE, RANKED, PROMISING, POSSIBLE = range(7)
 _FAMILIES, _LISTED, _IS_FULL = range(3)
 _FIRST_CAPACITY, _LISTED_A_FAMILY = 1024, 8
-_scores: ContextVar[LocalScores] = ContextVar("scores")
+_running: ContextVar["FamilyTable"] = ContextVar("running")
 
 
 class Arrays(NamedTuple):
@@ -42,7 +42,7 @@ class FamilyTable:
     """Each node without parents has the node's own number."""
 
     def __init__(self, scores: LocalScores) -> None:
-        self._scores, size = scores, scores.columns
+        self.scores, size = scores, scores.columns
         linear = scores.linear_gaussian() or LinearGaussian(np.zeros((0, 0)), 0, 0, 0, 0, 0, 0)
         linear = LinearGaussian(np.ascontiguousarray(linear.covariance), *map(float, linear[1:]))
         keys = np.random.default_rng(0).integers(2**62, size=2 * size)
@@ -56,7 +56,7 @@ class FamilyTable:
 
     def run(self, kernel: Callable[..., Any], state: np.ndarray, *arguments: Any) -> Any:
         """Call `kernel(arrays, state, ...)`. If the table fills, it grows, and the call starts over from that state."""
-        token, before = _scores.set(self._scores), state.copy()
+        token, before = _running.set(self), state.copy()
         try:
             while True:
                 found = kernel(self.arrays, state, *arguments)
@@ -65,7 +65,7 @@ class FamilyTable:
                 self._grow(*(3 * self.arrays.counts[:2]))
                 state[:] = before
         finally:
-            _scores.reset(token)
+            _running.reset(token)
 
     def numbers(self, graph: np.ndarray) -> np.ndarray:
         """Each node's family in an adjacency matrix, with causes in rows."""
@@ -125,7 +125,7 @@ def toggled(table: Arrays, family: int, column: int) -> int:
     key = table.families[family, KEY] ^ table.keys[column]
     slot = _slot(table, key)
     if table.slots[slot] >= 0:
-        return np.int64(table.slots[slot])  # type: ignore[return-value]
+        return index(table.slots[slot])
     new, start, parents = table.counts[_FAMILIES], table.counts[_LISTED], parents_of(table, family)
     if new == len(table.families) or not _has_room(table):
         table.counts[_IS_FULL] = 1
@@ -145,7 +145,7 @@ def toggled(table: Arrays, family: int, column: int) -> int:
     row = table.families[new]
     row[KEY], row[NODE], row[START], row[SIZE] = key, table.families[family, NODE], start, end - start
     table.slots[slot], table.counts[_FAMILIES], table.counts[_LISTED] = new, new + 1, end
-    return new  # type: ignore[no-any-return]
+    return new
 
 
 @compiled_in_place
@@ -155,8 +155,8 @@ def evidence_of(table: Arrays, family: int) -> float:
         if len(linear.covariance):
             table.evidence[family] = linear_evidence(linear, table.scratch, node, parents)
         else:
-            table.evidence[family] = _evidence_from_python(node, parents)
-    return table.evidence[family]  # type: ignore[no-any-return]
+            table.evidence[family] = _evidence_from_python(family)
+    return table.evidence[family]
 
 
 @inlined
@@ -175,10 +175,10 @@ def _ranked(table: Arrays, family: int) -> int:
         if len(table.linear.covariance):
             counts = linear_candidates(table.linear, table.scratch, row[NODE], parents, into)
         else:
-            counts = _candidates_from_python(row[NODE], parents, into)
+            counts = _candidates_from_python(family, start)
         row[RANKED], row[PROMISING], row[POSSIBLE] = start, counts[0], counts[1]
         table.counts[_LISTED] += counts[1]
-    return row[RANKED]  # type: ignore[no-any-return]
+    return row[RANKED]
 
 
 @compiled_in_place
@@ -212,32 +212,36 @@ def _score_each(table: Arrays, families: np.ndarray) -> None:
 @compiled_in_place
 def _add_edges(table: Arrays, families: np.ndarray, edges: np.ndarray) -> None:
     for edge in range(len(edges)):
-        families[edges[edge, 1]] = toggled(table, families[edges[edge, 1]], np.int64(edges[edge, 0]))
+        families[edges[edge, 1]] = toggled(table, families[edges[edge, 1]], index(edges[edge, 0]))
 
 
 @compiled
-def _evidence_from_python(node: int, parents: np.ndarray) -> float:
+def _evidence_from_python(family: int) -> float:
+    """Only numbers cross over: a part of an array whose references are not counted would arrive as garbage."""
     with objmode(found="float64"):
-        found = _evidence(node, parents)
+        found = _evidence(family)
     return found  # noqa: RET504 (Numba cannot return from that block)
 
 
 @compiled
-def _candidates_from_python(node: int, parents: np.ndarray, into: np.ndarray) -> tuple[int, int]:
+def _candidates_from_python(family: int, start: int) -> tuple[int, int]:
     with objmode(promising="int64", possible="int64"):
-        promising, possible = _candidates(node, parents, into)
+        promising, possible = _candidates(family, start)
     return promising, possible
 
 
-def _evidence(node: int, parents: np.ndarray) -> float:
-    return float(_scores.get().of(node, _mask(parents)))
+def _evidence(family: int) -> float:
+    return float(_running.get().scores.of(*_node_and_mask(family)))
 
 
-def _candidates(node: int, parents: np.ndarray, into: np.ndarray) -> tuple[int, int]:
-    promising, possible = (_scores.get().promising(node, _mask(parents), faintly) for faintly in (False, True))
-    into[: len(possible)] = possible
+def _candidates(family: int, start: int) -> tuple[int, int]:
+    table, asked = _running.get(), _node_and_mask(family)
+    promising, possible = (table.scores.promising(*asked, faintly) for faintly in (False, True))
+    table.arrays.lists[start : start + len(possible)] = possible
     return len(promising), len(possible)
 
 
-def _mask(parents: np.ndarray) -> int:
-    return sum(1 << parent for parent in parents.tolist())
+def _node_and_mask(family: int) -> tuple[int, int]:
+    arrays = _running.get().arrays
+    node, start, size = arrays.families[family, NODE : SIZE + 1].tolist()
+    return node, sum(1 << parent for parent in arrays.lists[start : start + size].tolist())

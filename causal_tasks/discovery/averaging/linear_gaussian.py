@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.compilation import compiled_in_place
+from causal_tasks.compilation import compiled_in_place, index
 from causal_tasks.discovery.averaging.least_squares import LEAST_VARIANCE
 
 
@@ -29,8 +29,8 @@ def linear_evidence(score: LinearGaussian, scratch: np.ndarray, node: int, paren
     """`scratch` holds the Cholesky factor of the parents, and then the node."""
     size, left = len(parents), 0.0
     for at in range(size + 1):
-        row = score.covariance[node if at == size else np.int64(parents[at])]
-        left = row[node if at == size else np.int64(parents[at])]
+        row = score.covariance[node if at == size else index(parents[at])]
+        left = row[node if at == size else index(parents[at])]
         for earlier in range(at):
             entry = row[parents[earlier]]
             for first in range(earlier):
@@ -64,7 +64,7 @@ def linear_candidates(
             row[other] *= scale
             variances[other] -= row[other] * row[other]
             crossed[other] -= own * row[other]
-    promising, possible, own = np.int64(0), np.int64(0), variances[node]
+    promising, possible, own = index(0), index(0), variances[node]
     for other in range(size):
         if other != node and min(own, variances[other]) > 1e-12:
             crossed[other] *= crossed[other] / (own * variances[other])
@@ -73,7 +73,7 @@ def linear_candidates(
                 possible += 1
                 promising += crossed[other] > score.promising
     _sort_by(into[:possible], crossed)
-    return promising, possible  # type: ignore[return-value]
+    return promising, possible
 
 
 @compiled_in_place

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from causal_tasks.compilation import compiled_in_place, inlined
+from causal_tasks.compilation import compiled_in_place, index, inlined
 from causal_tasks.discovery.averaging.family_table import KEY, NODE, FamilyTable
 from causal_tasks.discovery.averaging.scores import LocalScores
 from causal_tasks.discovery.averaging.search import ORDER, PLACES, OrderSearch, move_to
@@ -103,7 +103,7 @@ def _log_add(first: float, second: float) -> float:
 def _weigh(pool: _Pool, weights: np.ndarray, places: np.ndarray, values: np.ndarray, late: np.ndarray) -> None:
     """`late` counts each family's parents that follow its node."""
     for family in range(len(values)):
-        node, value, count = pool.nodes[family], pool.evidence[family], np.int64(0)
+        node, value, count = pool.nodes[family], pool.evidence[family], index(0)
         for parent in pool.causes[pool.cause_starts[family] : pool.cause_starts[family + 1]]:
             value += weights[parent, node]
             count += places[parent] > places[node]
@@ -153,7 +153,7 @@ def _redraw_places(
             gains[place] = _log_add(without[place], with_it) - without[place]
         logs[size - 1] = -np.inf
         for family in range(pool.starts[node], pool.starts[node + 1]):
-            last = np.int64(-1)
+            last = index(-1)
             for parent in pool.causes[pool.cause_starts[family] : pool.cause_starts[family + 1]]:
                 last = max(last, places[parent])
             first = np.uint32(last + (last < old))
@@ -201,7 +201,7 @@ def _draw_families(
     pool: _Pool, values: np.ndarray, late: np.ndarray, uniforms: np.ndarray, graph: np.ndarray, chances: np.ndarray
 ) -> None:
     for node in range(len(graph)):
-        near, total, left, drawn = _log_total(pool, values, late, node), 0.0, uniforms[node], np.int64(0)
+        near, total, left, drawn = _log_total(pool, values, late, node), 0.0, uniforms[node], index(0)
         for family in range(pool.starts[node], pool.starts[node + 1]):
             counts = not late[family] and values[family] > near - _NEGLIGIBLE
             values[family] = math.exp(values[family] - near) if counts else 0.0
@@ -209,7 +209,7 @@ def _draw_families(
         for family in range(pool.starts[node], pool.starts[node + 1]):
             if values[family]:
                 chance = values[family] / total
-                drawn = np.int64(family) if left > 0 else drawn
+                drawn = index(family) if left > 0 else drawn
                 left -= chance
                 for parent in pool.causes[pool.cause_starts[family] : pool.cause_starts[family + 1]]:
                     chances[parent, node] += chance

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.compilation import compiled_in_place, inlined
+from causal_tasks.compilation import compiled_in_place, index, inlined
 from causal_tasks.discovery.averaging.family_table import (
     NODE,
     POSSIBLE,
@@ -164,13 +164,13 @@ def _settled(table: Arrays, edges: _Edges, places: np.ndarray, family: int, pref
                 others = candidates_of(table, family, PROMISING)
             else:
                 others = parents_of(table, family) if stage == 1 else _favoured(table, edges, family)
-            tried = np.int64(0)
+            tried = index(0)
             for other in others:
                 if stage == 0 and tried == _TRIED_AT_ONCE:
                     break
                 if is_allowed(places, other, prefix) and (stage > 0 or weights[other] > _RULED_OUT):
                     tried += 1
-                    changed = toggled(table, family, np.int64(other))
+                    changed = toggled(table, family, index(other))
                     if _value(table, edges, changed) > most:
                         best, most = changed, _value(table, edges, changed)
         if best == family:
@@ -204,7 +204,7 @@ def _refit(table: Arrays, state: np.ndarray, edges: _Edges, start: int, stop: in
         family = state[FAMILIES, node]
         for parent in parents_of(table, family):
             if state[PLACES, parent] > place:
-                family = toggled(table, family, np.int64(parent))
+                family = toggled(table, family, index(parent))
         state[FAMILIES, node] = _settled(table, edges, state[PLACES], family, (place, node, place < 0))
 
 
@@ -243,11 +243,11 @@ def _score_neighbours(table: Arrays, state: np.ndarray, edges: _Edges) -> None:
     for family in state[FAMILIES]:
         parents = parents_of(table, family)
         for dropped in range(-1, len(parents)):
-            base = family if dropped < 0 else toggled(table, family, np.int64(parents[dropped]))
+            base = family if dropped < 0 else toggled(table, family, index(parents[dropped]))
             _value(table, edges, base)
             candidates = candidates_of(table, base, POSSIBLE)
             for other in candidates[: len(candidates) if dropped < 0 else _EXCHANGES]:
-                _value(table, edges, toggled(table, base, np.int64(other)))
+                _value(table, edges, toggled(table, base, index(other)))
             for other in _favoured(table, edges, base):
                 if not is_among(parents_of(table, base), other):
-                    _value(table, edges, toggled(table, base, np.int64(other)))
+                    _value(table, edges, toggled(table, base, index(other)))

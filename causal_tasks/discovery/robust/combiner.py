@@ -113,7 +113,7 @@ def combined_odds(signals: Signals, path: Path) -> np.ndarray:
     batch = {name: values[None] for name, values in standardise(inputs_of(signals), stored).items()}
     layers = {name.removeprefix("weights of "): each for name, each in stored.items() if name.startswith("weights of ")}
     networks = [{name: each[at] for name, each in layers.items()} for at in range(len(layers["bias"]))]
-    mean = np.mean([log_odds(weights, **batch) for weights in networks], axis=0, dtype=np.float64)
+    mean = np.array([log_odds(weights, **batch) for weights in networks], np.float64).mean(axis=0)
     return np.asarray(np.exp(mean[:, 0].clip(-30, 30)))
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from causal_tasks.compilation import compiled_in_place
+from causal_tasks.compilation import compiled_in_place, index
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.averaging.family_table import (
     PROMISING,
@@ -56,18 +56,18 @@ def _grown_and_shrunk(
     table: Arrays, places: np.ndarray, rules: np.ndarray, family: int, prefix: tuple[int, int, bool]
 ) -> int:
     """From the required parents on. By cause, `rules` has 1 for those and -1 for forbidden ones."""
-    before = np.int64(-1)
+    before = index(-1)
     while family != before:
         before = family
         for other in candidates_of(table, family, PROMISING):
             if is_allowed(places, other, prefix) and not rules[other]:
-                family = toggled(table, family, np.int64(other))
+                family = toggled(table, family, index(other))
                 break
-    before = np.int64(-1)
+    before = index(-1)
     while family != before:
         before = family
         for parent in parents_of(table, before):
-            fewer = toggled(table, before, np.int64(parent))
+            fewer = toggled(table, before, index(parent))
             if not rules[parent] and evidence_of(table, fewer) > evidence_of(table, family):
                 family = fewer
     return family

@@ -22,7 +22,8 @@ class Fits:
 
     def __init__(self, dataset: Dataset, name: str) -> None:
         self.rows, self.columns, self._known = dataset.rows, len(dataset.names), dict[object, tuple[float, float]]()
-        self._fit: Fit = {"bdeu": _BdeuFit, "kernel": KernelFit}.get(name, DegenerateGaussianFit)(dataset)
+        kinds: dict[str, Callable[[Dataset], Fit]] = {"bdeu": _BdeuFit, "kernel": KernelFit}
+        self._fit = kinds.get(name, DegenerateGaussianFit)(dataset)
         # The ridge keeps the score finite where a resample has left a column constant.
         self.covariance = None
         if name == "bic":
@@ -60,7 +61,7 @@ class DegenerateGaussianFit:
 
     def __call__(self, node: int, parents: Sequence[int]) -> tuple[float, float]:
         together = np.hstack([self._blocks[column] for column in (*parents, node)])
-        own, spreads = self._blocks[node].shape[1], np.abs(np.linalg.qr(together, mode="r").diagonal())
+        own, spreads = self._blocks[node].shape[1], np.abs(np.diagonal(np.linalg.qr(together, mode="r")))
         given = together.shape[1] - own
         if len(spreads) < together.shape[1]:
             return -math.inf, 0

@@ -2,6 +2,7 @@
 
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from causal_tasks.data.checks import check_is_continuous, check_is_discrete
@@ -10,6 +11,7 @@ from causal_tasks.discovery.families import Deterministic, WithReference
 from causal_tasks.discovery.method import MethodParameters, Resampling
 from causal_tasks.errors import InputError
 from causal_tasks.independence.contingency import MAX_LEVELS
+from causal_tasks.independence.low_rank import gaussian_factor
 
 _PENALTY = "a multiple of BIC's penalty; larger gives fewer edges"
 _FOR_OTHERS = "Or use `score: mixed`, or `bdeu` if all are categories."
@@ -31,6 +33,10 @@ class ScoreParameters(MethodParameters):
 
     def shared_work(self) -> str:
         return f"score {self.score}"
+
+    def prepare(self, dataset: Dataset) -> None:
+        if self.score == "kernel":
+            gaussian_factor(np.eye(2), 0)
 
     def resampling(self) -> Resampling:
         return "half" if self.score == "kernel" else "rows"

@@ -35,7 +35,7 @@ setup: .venv/installed
 
 benchmarks: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite dowhy
-	for name in fisher_z_speed shared_work kci_speed kci_memory anm_speed rcot_scale neural_parity llm_pool \
+	for name in peer_speed one_run_scaling fisher_z_speed shared_work kci_speed kci_memory anm_speed rcot_scale neural_parity llm_pool \
 			calibrated_accuracy calibrated_robustness calibrated_scale tuning_cost tuning_objectives \
 			series_accuracy designs answers active_questions \
 			dscm_speed dscm_images effect_coverage cma_speed cma_accuracy threshold_sweep core_scaling many_trials busy_workers; do \

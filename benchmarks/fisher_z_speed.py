@@ -31,7 +31,7 @@ def main() -> None:
         ratios += gains
         times = f"{fmean(ours):.3f}", f"{fmean(peers):.1f}"
         print_row(mechanism, scale, *times, f"{geometric_mean(gains):.0f}x", f"{min(gains):.0f}x", f"{same}/{seeds}")
-    print(f"\nGeometric mean {geometric_mean(ratios):.0f}x; least {min(ratios):.0f}x (target 20x).")
+    print(f"\nGeometric mean {geometric_mean(ratios):.0f}x; least {min(ratios):.0f}x.")
 
 
 if __name__ == "__main__":

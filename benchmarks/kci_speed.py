@@ -77,8 +77,8 @@ def main() -> None:
         print_row(
             graph, mechanism, *times, f"{geometric_mean(gains):.0f}x", f"{min(gains):.0f}x", f"{max(differences):.0e}"
         )
-    print(f"\nGeometric mean {geometric_mean(ratios):.0f}x (target 100x); least {min(ratios):.0f}x (target 50x).")
-    print(f"Largest difference in p over {len(all_differences)} tests: {max(all_differences):.1e} (target 1e-3).")
+    print(f"\nGeometric mean {geometric_mean(ratios):.0f}x; least {min(ratios):.0f}x.")
+    print(f"Largest difference in p over {len(all_differences)} tests: {max(all_differences):.1e}.")
     if not arguments.no_whole_run:
         graph, mechanism = CASES[0]
         data = data_for(graph, 0, mechanism=mechanism)

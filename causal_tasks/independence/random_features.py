@@ -22,7 +22,7 @@ _RIDGE_PER_ROW = 1e-10
 _NEIGHBOURS, _ROUGHNESS, _JITTER = 2, 3, 1e-6
 # The doubt of the estimated bias: its variance in units of its square, for each unit of distance between neighbours.
 # The further apart they are, the less of the misfit they share.
-_DOUBT, _MOST_DOUBT = 5, 3
+_DOUBT, _MOST_DOUBT = 4, 3
 
 
 class _Regression(NamedTuple):
@@ -67,9 +67,10 @@ class RandomFeatures(IndependenceTest):
             covariance *= self.rows / max(self.rows - 2 * self._frequencies(given) - len(given), 1)
             bias, noise = _moments((a[0][:, None] * b[1] + a[1][:, None] * b[0]) / 2)
             # Shrunk where chance alone could give it, so that a regression that fits costs little power.
-            bias *= math.sqrt(max(1 - noise.trace() / 2 / max(self.rows * bias @ bias, 1e-300), 0))
+            share = max(1 - noise.trace() / 2 / max(self.rows * bias @ bias, 1e-300), 0)
             doubt = min(_DOUBT * self._regression(given).distance, _MOST_DOUBT)
-            means, covariance = means - bias, covariance + doubt * self.rows * np.outer(bias, bias)
+            means -= math.sqrt(share) * bias
+            covariance += share * (noise + doubt * self.rows * np.outer(bias, bias))
         spectrum = np.linalg.eigvalsh(covariance)
         first, second, third = (float((spectrum**power).sum()) for power in (1, 2, 3))
         if third <= 0:

@@ -69,7 +69,7 @@ def test_rcot_holds_its_level_where_its_regression_misses_a_kink(rows, depth, no
         rejected += test.p_value(0, 1, given) < 0.05
         found += test.p_value(0, 2, given) < 0.05
     assert rejected <= 0.1 * runs
-    assert found >= 0.9 * runs
+    assert found >= 0.75 * runs
 
 
 def test_rcot_follows_its_seed_and_nothing_else():

@@ -47,7 +47,7 @@ def ges(dataset: Dataset, prior: Prior | None, parameters: GesParameters, contex
     score = score or _Deviance(shared_fits(parameters, context), parameters.penalty)
     known = resolve(knowledge_of(constraints), size, None, method="ges") if constraints else None
     start = _reform_cpdag(required_dag(known)) if known else np.zeros((size, size), np.int8)
-    found = run_ges(start, score, size, size / 2, workers=1, ranks=list(range(size)), constraints=known)
+    found = run_ges(start, score, size, None, workers=1, ranks=list(range(size)), constraints=known)
     return Result(graph_of(dataset.names, to_structure(mpdag(found, known) if known else found, kind="cpdag")))
 
 

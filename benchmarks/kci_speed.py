@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--no-whole-run", action="store_true")
     arguments = parser.parse_args()
     print_header("graph", "mechanism", "ours (s)", "peer (s, est.)", "peer's tests", "speed-up", "least", "max Δp")
+    discover(data_for("asia", 0, rows=100).to_frame(), test="kci")
     ratios, all_differences, estimates = [], [], {}
     for graph, mechanism in CASES:
         ours, peers, tests, differences = [], [], [], []

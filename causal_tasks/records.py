@@ -8,6 +8,8 @@ from typing import Any
 from causal_tasks.graphs.graph import Graph
 
 PENDING = "pending"
+# The column of the name that a spec gives a method.
+LABEL = "method.label"
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,17 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from dashboards.mlflow_ui.pages import Place
 from dashboards.runs import RUNNING, Run
 from dashboards.tracking import Tracking, without_credentials
 
 # A run is made only when its turn comes, so that a long backlog is small.
-LazyRun = Callable[[], Run]
+# In its place may come what gives the experiment's own tags.
+ExperimentTags = Callable[[Place], Mapping[str, str]]
+LazyRun = Callable[[], Run | ExperimentTags]
 _LONGEST_PAUSE_SECONDS, _REFUSED_PAUSE_SECONDS = 15, 30
 _LAST_ATTEMPTS = 3
 _logger = logging.getLogger(__name__)
@@ -47,7 +50,11 @@ class Mirror:
         self._trials.extend([(self._name, run) for run in runs])
 
     def add(self, part: str, runs: Iterable[LazyRun]) -> None:
-        self._parts.extend([(f"{self._name}/{part}", run) for run in runs])
+        self._parts.extend([(self._named(part), run) for run in runs])
+
+    def describe(self, part: str, tags: ExperimentTags) -> None:
+        """The trials' own experiment is the empty part."""
+        self._parts.append((self._named(part), lambda: tags))
 
     def make_way(self, seconds: float) -> None:
         """Write nothing for that long, unless closed: the caller needs the interpreter."""
@@ -103,17 +110,27 @@ class Mirror:
                     attempts_left -= 1
                     time.sleep(0.3)
 
-    def _write_next(self, queue: deque[tuple[str, LazyRun]]) -> None:
-        """Raises only if MLflow does not answer."""
+    def _named(self, part: str) -> str:
+        return f"{self._name}/{part}" if part else self._name
+
+    def _experiment(self, name: str) -> Any:
         from dashboards.experiment import Experiment
 
-        name, make = queue[0]
         if name not in self._experiments:
-            self._experiments[name] = Experiment(self._client, name, self._tracking.artifact_location())
-            self.experiment_ids[name] = self._experiments[name].id
-        run, experiment = None, self._experiments[name]
+            location = self._tracking.artifact_location()
+            found = Experiment(self._client, name, location, lambda part: self._experiment(self._named(part)).id)
+            self._experiments[name], self.experiment_ids[name] = found, found.id
+        return self._experiments[name]
+
+    def _write_next(self, queue: deque[tuple[str, LazyRun]]) -> None:
+        """Raises only if MLflow does not answer."""
+        name, make = queue[0]
+        run, experiment = None, self._experiment(name)
         try:
-            experiment.write(run := make())
+            if isinstance(made := make(), Run):
+                experiment.write(run := made)
+            else:
+                experiment.describe(made)
             self.written += 1
         except Exception as error:
             # A trial's last run repeats its steps.

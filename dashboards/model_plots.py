@@ -2,15 +2,18 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from causal_tasks.dscm.cells import numbers_in
 from causal_tasks.dscm.variables import Variable
 
 # From Okabe and Ito's colours; the second set is also drawn as an outline.
@@ -30,6 +33,27 @@ def loss_curves(losses: Values, title: str) -> bytes:
         panel.set(xlabel="epoch", ylabel="nats a row")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _png(figure, panels[0])
+
+
+def side_by_side(
+    stem: str, variables: Sequence[Variable], frames: Mapping[str, pd.DataFrame], title: str
+) -> dict[str, bytes]:
+    """Pictures of two named sets of rows, by file name: one of all the columns, and one for each image node."""
+    sets = {label: {v.name: numbers_in(v, frame[v.name], "") for v in variables} for label, frame in frames.items()}
+    columns, names = [variable for variable in variables if not variable.shape], [each.name for each in variables]
+    pictures = {f"{stem}.png": distributions(columns, sets, title)} if columns else {}
+    for name in (variable.name for variable in variables if variable.shape):
+        images = {label: values[name] for label, values in sets.items()}
+        drawn = image_rows(images, f"{name}: {title}", with_difference="counterfactual" in sets)
+        pictures[f"{stem}-{node_file_name(name, names)}.png"] = drawn
+    return pictures
+
+
+def node_file_name(node: str, nodes: Sequence[str]) -> str:
+    """With its number, if that is needed to tell it from another."""
+    safe = [re.sub(r"\W+", "_", name)[:80].lower() for name in nodes]
+    own = safe[number := nodes.index(node)]
+    return own if safe.count(own) == 1 else f"{own}-{number}"
 
 
 def distributions(variables: Sequence[Variable], sets: Mapping[str, Values], title: str) -> bytes:

@@ -1,15 +1,15 @@
 """Methods ranked over all the data sets of a sweep, under each prior."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from dashboards.report.sweep import COMPETITOR, Cell, grouped, unique_names
+from dashboards.report.sweep import COMPETITOR, Cell, alone_by_seed, grouped, sign_of, unique_names
 from dashboards.summary import Estimate, estimate, is_about_data
 
 ALL_PRIORS, NO_PRIOR = "all priors", "no prior"
@@ -22,9 +22,9 @@ Scores = Mapping[str, float]
 
 @dataclass(frozen=True)
 class Standing:
-    """One method's mean F1 on each data set. `mean_rank` is None unless it has a score on all of them.
+    """One method's mean score on each data set. `mean_rank` is None unless it has a score on all of them.
 
-    `over_prior` has its F1 less that of the prior alone, on each data set; it is empty without a prior.
+    `over_prior` has its score less that of the prior alone, on each data set; it is empty without a prior.
     """
 
     method: str
@@ -33,7 +33,7 @@ class Standing:
     mean_rank: float | None
 
     @property
-    def f1(self) -> Estimate:
+    def overall(self) -> Estimate:
         """With its interval over the data sets."""
         return estimate(list(self.scores.values()))
 
@@ -45,23 +45,38 @@ class Ranking:
     prior: str
     data: Sequence[str]
     standings: Sequence[Standing]
+    metric: str
+    # Those that have its prior.
+    cells: Collection[Cell] = ()
 
 
-def rankings(cells: Sequence[Cell]) -> list[Ranking]:
+def rankings(cells: Sequence[Cell], metric: str = "f1") -> list[Ranking]:
     """One for each prior that has two data sets or more, after one over all priors if there are several.
 
     Each data set counts once, whatever its number of seeds and priors. Controls and oracles are left out.
     """
-    cells = [cell for cell in cells if cell.role == COMPETITOR]
+    scored = {cell.data for cell in cells if cell.of(metric)}
+    cells = [cell for cell in cells if cell.role == COMPETITOR and cell.data in scored]
+    by_data = grouped((cell for cell in cells if cell.method == "prior_only"), lambda cell: cell.data)
+
+    def own(cell: Cell) -> Mapping[int, float]:
+        return cell.by_seed(metric)
+
+    def of_its_prior(cell: Cell) -> Mapping[int, float]:
+        return alone_by_seed(cell, by_data.get(cell.data, ()), metric)
+
     methods, priors = method_names(cells), _prior_names(cells)
     under = grouped((cell for cell in cells if cell.has_prior), priors.__getitem__)
-    alone = _means([cell for cell in cells if not cell.has_prior], methods, "f1")
-    scores = {prior: _means(found, methods, "f1") for prior, found in under.items()}
-    of_priors = {prior: _means(found, methods, "prior_f1") for prior, found in under.items()}
+    alone = _means([cell for cell in cells if not cell.has_prior], methods, own)
+    scores = {prior: _means(found, methods, own) for prior, found in under.items()}
+    of_priors = {prior: _means(found, methods, of_its_prior) for prior, found in under.items()}
     if len(under) > 1 and len({frozenset(map(methods.__getitem__, found)) for found in under.values()}) == 1:
         scores, of_priors = ({ALL_PRIORS: _pooled(list(each.values()))} | each for each in (scores, of_priors))
-    found = [_ranking(prior, own, of_priors[prior], alone) for prior, own in scores.items()]
-    found = found or [_ranking(NO_PRIOR, alone, {}, {})]
+    found = [
+        replace(_ranking(prior, guided, of_priors[prior], alone, metric), cells=under.get(prior, cells))
+        for prior, guided in scores.items()
+    ]
+    found = found or [_ranking(NO_PRIOR, alone, {}, {}, metric)]
     return [each for each in found if len(each.data) > 1 and len(each.standings) > 1]
 
 
@@ -94,12 +109,14 @@ def _prior_names(cells: Sequence[Cell]) -> dict[Cell, str]:
     }
 
 
-def _means(cells: Sequence[Cell], methods: Mapping[Cell, str], metric: str) -> dict[str, Scores]:
+def _means(
+    cells: Sequence[Cell], methods: Mapping[Cell, str], by_seed: Callable[[Cell], Mapping[int, float]]
+) -> dict[str, Scores]:
     """By method. One that has no score under some prior of a data set has none on that data set."""
     found: dict[str, dict[str, float]] = defaultdict(dict)
     for (method, data), own in grouped(cells, lambda cell: (methods[cell], cell.data)).items():
-        if all(cell.of(metric) for cell in own):
-            found[method][data] = fmean(cell.mean(metric) for cell in own)
+        if all(values := [by_seed(cell).values() for cell in own]):
+            found[method][data] = fmean(map(fmean, values))
     return dict(found)
 
 
@@ -115,21 +132,24 @@ def _pooled(priors: Sequence[Mapping[str, Scores]]) -> dict[str, Scores]:
 
 
 def _ranking(
-    prior: str, guided: Mapping[str, Scores], of_prior: Mapping[str, Scores], alone: Mapping[str, Scores]
+    prior: str, guided: Mapping[str, Scores], of_prior: Mapping[str, Scores], alone: Mapping[str, Scores], metric: str
 ) -> Ranking:
     data = list(dict.fromkeys(name for scores in guided.values() for name in scores))
     every = {method: {name: own[name] for name in data if name in own} for method, own in {**guided, **alone}.items()}
     whole = [method for method, scores in every.items() if len(scores) == len(data)]
     table = np.array([[every[method][name] for name in data] for method in whole]).reshape(len(whole), len(data))
     ranks = (
-        dict(zip(whole, rankdata(-table.round(12), axis=0).mean(axis=1).tolist(), strict=True)) if table.size else {}
+        dict(zip(whole, rankdata(-sign_of(metric) * table.round(12), axis=0).mean(axis=1).tolist(), strict=True))
+        if table.size
+        else {}
     )
     standings = [
         Standing(method, scores, _less(scores, of_prior.get(method, {})), ranks.get(method))
         for method, scores in every.items()
         if scores
     ]
-    return Ranking(prior, data, sorted(standings, key=lambda each: (each.mean_rank is None, -each.f1.mean)))
+    standings.sort(key=lambda each: (each.mean_rank is None, -sign_of(metric) * each.overall.mean))
+    return Ranking(prior, data, standings, metric)
 
 
 def _less(first: Scores, second: Scores) -> Scores:

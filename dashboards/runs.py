@@ -1,30 +1,43 @@
-"""What the MLflow run of a trial, or of a configuration's summary, holds."""
+"""What the MLflow run of a trial, or of an asked prior, holds."""
 
+import csv
 import hashlib
+import io
 import json
+import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+from urllib.parse import quote
 
-from causal_tasks.graphs.drawing.svg import graph_svg
+from causal_tasks.files.cells import as_text_cell, csv_text, name_in_cell
+from causal_tasks.graphs.drawing.svg import chance_of, graph_svg, judge_edges
 from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.files import disagreements_csv, prior_csv
 from causal_tasks.priors.reasons import REASONS_FILE, reasons_csv
-from causal_tasks.records import Labels, Step, TrialRecord
-from dashboards.summary import Summary, short_name
+from causal_tasks.records import Labels, Outcome, Step, TrialRecord
+from dashboards.mlflow_ui.pages import CONFIGURATION, Page, Place, as_text
+from dashboards.mlflow_ui.pictures import MOST_NODES, graph_picture
+from dashboards.summary import is_about_data, short_name
 from dashboards.transcript_text import transcript_text
 
 Transcript = Callable[[], Sequence[Mapping[str, Any]]]
 RUNNING = "RUNNING"
+_EVERY_STEP = "every_iteration."
+_OF_AN_ITERATION = re.compile(r"iterations/\d+/edges\.csv")
 _STATUSES = {"ok": "FINISHED", "failed": "FAILED", "timeout": "KILLED", "blocked": "KILLED"}
 
 
 @dataclass(frozen=True)
 class Run:
-    """`identity` is what the run stands for, and `revision` changes when its content does."""
+    """`identity` is what the run stands for, and `revision` changes when its content does.
+
+    Unless it `continues` them, the steps that were shown while it ran are dropped.
+    """
 
     identity: str
     revision: str
@@ -37,6 +50,8 @@ class Run:
     tags: Mapping[str, str] = field(default_factory=dict)
     files: Callable[[], Mapping[str, str | bytes]] = dict
     transcript: Transcript = list
+    page: Callable[[Place], Page] = lambda place: Page()
+    continues: bool = True
 
 
 def trial_run(
@@ -49,7 +64,7 @@ def trial_run(
 ) -> Run:
     """`asked_prior` is the key of the prior's own run, which has its transcript."""
     outcome, parameters = record.outcome, {"trial": record.key, **record.labels.columns()}
-    name = short_name(parameters, [*columns, "seed"])
+    name = run_name(parameters, [*columns, "seed"])
 
     def files() -> dict[str, str | bytes]:
         if outcome.status != "ok":
@@ -61,7 +76,7 @@ def trial_run(
         sound = {(a, b): p for a, b, p in outcome.probabilities or () if a != b and {a, b} <= nodes and 0 <= p <= 1}
         chances = None if outcome.probabilities is None else sound
         texts = {
-            "edges.csv": edge_list_csv(outcome.graph, chances),
+            "edges.csv": _judged_edges_csv(outcome.graph, chances, truth()),
             "graph.svg": graph_svg(outcome.graph, truth(), name),
         }
         if chances:
@@ -74,25 +89,78 @@ def trial_run(
             texts["transcript.txt"] = transcript_text(entries)
         return {**texts, **own_files()}
 
-    metrics = [(key, value, step) for step, values in enumerate(outcome.steps) for key, value in values.items()]
-    # MLflow shows a metric's value at its highest step.
-    stepped = {key for key, _, _ in metrics}
-    metrics += [(key, value, len(outcome.steps) if key in stepped else 0) for key, value in outcome.metrics.items()]
+    def page(place: Place) -> Page:
+        if outcome.graph is None:
+            return Page()
+        own = own_files()
+        words = {"graph.svg": "The graph" + " beside the truth" * (truth() is not None), "edges.csv": "its edges"}
+        words |= {name: name.removesuffix(".png") for name in own if name.endswith(".png") and "/" not in name}
+        links = " · ".join(f"[{as_text(text)}]({place.artifact(quote(path))})" for path, text in words.items())
+        steps = {int(path.split("/")[1]): edges for path, edges in own.items() if _OF_AN_ITERATION.fullmatch(path)}
+        steps = steps if len(outcome.graph.nodes) <= MOST_NODES else {}
+        links += " · Model metrics has the graph of each iteration." * bool(steps)
+        return Page(links, {step: partial(_drawn, edges, outcome.graph.nodes, truth) for step, edges in steps.items()})
+
+    metrics = list(_histories(outcome))
     tags = {"trial": record.key, "status": outcome.status, "error": outcome.error, "asked_prior": asked_prior}
-    tags["contamination"] = record.labels.contamination
+    tags |= {"contamination": record.labels.contamination, CONFIGURATION: digest(record.labels.configuration_key())}
     tags |= {f"undefined.{metric}": reason for metric, reason in outcome.undefined.items()}
     tags |= {f"version.{package}": version for package, version in outcome.software.items()}
-    revision = _digest([parameters, outcome.finished])
+    revision = digest([parameters, outcome.finished])
     status = _STATUSES[outcome.status]
     times = outcome.started, outcome.finished
-    return Run(record.key, revision, name, status, *times, parameters, metrics, tags, files, transcript)
+    continues = not any(name.startswith(_EVERY_STEP) for name, _, _ in metrics)
+    return Run(
+        record.key, revision, name, status, *times, parameters, metrics, tags, files, transcript, page, continues
+    )
+
+
+def _histories(outcome: Outcome) -> Iterator[tuple[str, float, int]]:
+    """MLflow shows a metric's value at its highest step, so each history must end with the result.
+
+    Where that is an earlier iteration's, repeating it would look like a recovery. The history stops there instead.
+    """
+    steps, returned = outcome.steps, int(outcome.metrics.get("best_iteration", len(outcome.steps)))
+    for key in dict.fromkeys([*outcome.metrics, *(key for step in steps for key in step)]):
+        history = [(key, step[key], at) for at, step in enumerate(steps) if key in step]
+        result = outcome.metrics.get(key)
+        if result is None or (history and history[-1][1] == result):
+            yield from history
+        elif (key, result, returned) in history:
+            yield from (each for each in history if each[2] <= returned)
+            yield from ((_EVERY_STEP + key, value, at) for _, value, at in history)
+        else:
+            yield from [*history, (key, result, len(steps) if history else 0)]
+
+
+def _judged_edges_csv(graph: Graph, chances: Mapping[Pair, float] | None, truth: Graph | None) -> str:
+    """A missing edge has no mark, so that it is not taken for one of the graph's."""
+    if truth is None:
+        return edge_list_csv(graph, chances)
+    rows: list[list[object]] = [["source", "target", "mark", *["probability"] * (chances is not None), "verdict"]]
+    for edge, verdict in judge_edges(graph, truth):
+        chance = [] if chances is None else [round(chance_of(edge, chances) or 0, 12)]
+        rows.append([*map(as_text_cell, edge[:2]), edge.mark * (verdict != "missing"), *chance, verdict])
+    return csv_text(rows)
+
+
+def _drawn(edge_list: bytes, nodes: Sequence[str], truth: Callable[[], Graph | None]) -> Any:
+    _, *rows = csv.reader(io.StringIO(edge_list.decode()))
+    return graph_picture(Graph(nodes, [(name_in_cell(a), name_in_cell(b), mark) for a, b, mark in rows]), truth())
+
+
+def run_name(parameters: Mapping[str, Any], columns: Sequence[str]) -> str:
+    """The method comes first, since lists cut names short. With `=` in it, a search would take a name for a filter."""
+    of_data = [name for name in columns if is_about_data(name)]
+    halves = short_name(parameters, [name for name in columns if name not in of_data]), short_name(parameters, of_data)
+    return " · ".join(halves).replace("=", " ")
 
 
 def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
     """The trial's own run will complete it."""
     parameters, tags = {"trial": key, **labels.columns()}, {"trial": key, "status": "running"}
     metrics = [(name, value, step.number) for name, value in step.metrics.items()]
-    name = short_name(parameters, [*columns, "seed"])
+    name = run_name(parameters, [*columns, "seed"])
     return Run(key, "running", name, RUNNING, step.started, 0, parameters, metrics, tags, lambda: step.files)
 
 
@@ -104,41 +172,15 @@ def prior_run(key: str, columns: Mapping[str, Any], asked: Elicited, transcript:
     now, name = time.time(), short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"])
     metrics = [(metric, value, 0) for metric, value in asked.metrics.items()]
     return Run(
-        key, _digest(columns), name, "FINISHED", now, now, columns, metrics, {"asked_prior": key}, files, transcript
-    )
-
-
-def summary_run(summary: Summary, columns: Sequence[str]) -> Run:
-    succeeded, total = summary.statuses["ok"], summary.statuses.total()
-    metrics: dict[str, float] = {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
-    for name, estimate in summary.estimates.items():
-        metrics[name] = estimate.mean
-        # Seeds that split one real table anew do not show an effect's error.
-        if estimate.half_width is not None and (
-            "simulate.rows" in summary.configuration or not name.startswith("effect.")
-        ):
-            metrics[f"{name}_low"] = estimate.mean - estimate.half_width
-            metrics[f"{name}_high"] = estimate.mean + estimate.half_width
-        if estimate.count < succeeded:
-            metrics[f"{name}_trials"] = estimate.count
-    now = time.time()
-    return Run(
-        identity=_digest(summary.key),
-        revision=_digest(metrics),
-        name=short_name(summary.configuration, columns),
-        status="FINISHED" if succeeded else "FAILED",
-        started=now,
-        finished=now,
-        parameters=summary.configuration,
-        metrics=[(name, value, 0) for name, value in metrics.items()],
-        tags={"contamination": summary.trials[0].labels.contamination},
+        key, digest(columns), name, "FINISHED", now, now, columns, metrics, {"asked_prior": key}, files, transcript
     )
 
 
 def run_json(run: Run) -> str:
     """Of a run whose files are text, and that has no transcript."""
     return json.dumps(
-        {name: value for name, value in vars(run).items() if name != "transcript"} | {"files": run.files()}
+        {name: value for name, value in vars(run).items() if name not in ("transcript", "page", "continues")}
+        | {"files": run.files()}
     )
 
 
@@ -147,5 +189,5 @@ def run_from_json(text: str) -> Run:
     return Run(**fields | {"files": fields["files"].copy})
 
 
-def _digest(value: object) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -9,7 +9,8 @@ from typing import Any
 
 from scipy.special import stdtrit
 
-from causal_tasks.records import TrialRecord
+from causal_tasks.evaluation.directions import limits
+from causal_tasks.records import LABEL, TrialRecord
 
 _ALWAYS_SHOWN = ("dataset", "method", "prior")
 # A sweep has at most one of these.
@@ -25,6 +26,11 @@ class Estimate:
     mean: float
     count: int
     half_width: float | None
+
+    def ends(self, metric: str = "") -> tuple[float, float]:
+        """Of the interval, held within what that metric can be."""
+        (least, most), reach = limits(metric), self.half_width or 0
+        return max(self.mean - reach, min(least, self.mean)), min(self.mean + reach, max(most, self.mean))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +93,7 @@ def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
         return len({tuple(repr(row.get(name)) for name in names) for row in configurations})
 
     columns = [*_ALWAYS_SHOWN, *{name for row in configurations for name in row if name in _TUNING}]
+    columns += [LABEL] * any(LABEL in row for row in configurations)
     told = distinct(columns)
     for name in dict.fromkeys(name for row in configurations for name in row):
         if told < len(configurations) and distinct([name]) > 1 and (more := distinct([*columns, name])) > told:
@@ -98,8 +105,9 @@ def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
 
 
 def short_name(configuration: Mapping[str, Any], columns: Sequence[str]) -> str:
-    """A one-line name, such as `alzheimers mlp pc kci alpha=0.05`."""
-    values = [(name, configuration.get(name)) for name in columns]
+    """A one-line name, such as `alzheimers mlp pc kci alpha=0.05`. A label stands in for its method."""
+    named = {**configuration, "method": configuration[LABEL]} if LABEL in configuration else configuration
+    values = [(name, named.get(name)) for name in columns if name != LABEL]
     return " ".join(
         value if isinstance(value, str) else f"{name.rpartition('.')[2]}={value}"
         for name, value in values

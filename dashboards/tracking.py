@@ -8,10 +8,14 @@ import sys
 import warnings
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+_APP = "causal-sweeps"
+# Where MLflow keeps a saved view, and the name of the one that every experiment of ours opens on.
+VIEW_TAG, RANKING = "mlflow.sharedViewState.", "ranking"
 _ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
@@ -98,16 +102,25 @@ class Tracking:
             rows = database.execute("SELECT name, experiment_id FROM experiments WHERE lifecycle_stage = 'active'")
             return {name: str(number) for name, number in rows}
 
+    def with_views(self) -> set[str]:
+        """The ids of the embedded store's experiments that have a saved ranking."""
+        with closing(sqlite3.connect(self.database, timeout=30)) as database:
+            rows = database.execute("SELECT experiment_id FROM experiment_tags WHERE key = ?", (VIEW_TAG + RANKING,))
+            return {str(number) for (number,) in rows}
+
     def server_command(self, host: str, port: int) -> tuple[list[str], dict[str, str]]:
         """The arguments and environment of an MLflow server on this store."""
         arguments = [sys.executable, "-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"]
         arguments += ["--no-serve-artifacts", "--default-artifact-root", str(self.artifact_location())]
+        # A checkout that was installed before it had the plug-in still serves.
+        arguments += ["--app-name", _APP] * (_APP in entry_points(group="mlflow.app").names)
         return arguments, {**_ENVIRONMENT, **os.environ, "MLFLOW_BACKEND_STORE_URI": self.uri}
 
 
-def runs_page(base_url: str, experiment_id: str) -> str:
-    """Without the query, MLflow opens an experiment on its page for LLM traces."""
-    return f"{base_url.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+def runs_page(base_url: str, experiment_id: str, **query: str) -> str:
+    """Without `workflowType`, MLflow opens an experiment on its page for LLM traces. With no base, it is relative."""
+    base, query = base_url and f"{base_url.rstrip('/')}/", {"workflowType": "machine_learning", **query}
+    return f"{base}#/experiments/{experiment_id}/runs?{urlencode(query, quote_via=quote)}"
 
 
 def without_credentials(text: str) -> str:

@@ -92,5 +92,5 @@ def bundled_names() -> list[str]:
 
 def bundled_prior(graph_name: str) -> Prior:
     if graph_name not in bundled_names():
-        raise InputError(f"Only the graphs {quoted(bundled_names())} have a bundled prior.")
+        raise InputError(f"Only the graphs and tables {quoted(bundled_names())} have a bundled prior.")
     return read_prior(_BUNDLED / f"{graph_name}.csv", origin="bundled, model-labelled")

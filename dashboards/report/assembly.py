@@ -10,6 +10,7 @@ from causal_tasks.records import PENDING
 from dashboards.contamination import contamination_warnings
 from dashboards.report.blocks import Block, Report, Text
 from dashboards.report.drawing import house_style
+from dashboards.report.findings import answers, contests, distrust
 from dashboards.report.parts import (
     account,
     agents,
@@ -27,6 +28,7 @@ from dashboards.report.parts import (
     trade_offs,
     tuning,
 )
+from dashboards.report.parts.headline import headline_figure
 from dashboards.report.sweep import Sweep
 
 _SECTIONS = {
@@ -51,13 +53,24 @@ _SECTIONS = {
 
 def sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
     with house_style():
+        answer = list(_answer(sweep))
         sections = {title: [block for part in parts for block in part(sweep)] for title, parts in _SECTIONS.items()}
     files = {"results.csv": frame_csv(results), "spec.yaml": account.spec_text(sweep)}
     if sweep.cells:
         files["summary.csv"] = frame_csv(pd.DataFrame(map(scores.summary_record, sweep.cells)))
     if "llms" in sweep.details:
         files["llms.json"] = account.llms_text(sweep)
-    return Report(sweep.name, list(opening(sweep)), {title: found for title, found in sections.items() if found}, files)
+    return Report(
+        sweep.name, [*answer, *opening(sweep)], {title: found for title, found in sections.items() if found}, files
+    )
+
+
+def _answer(sweep: Sweep) -> Iterator[Block]:
+    yield from map(Text, answers(sweep, found := contests(sweep)))
+    if doubts := distrust(sweep):
+        yield Text(doubts, is_warning=True)
+    if found:
+        yield headline_figure(found)
 
 
 def opening(sweep: Sweep) -> Iterator[Block]:

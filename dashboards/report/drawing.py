@@ -2,19 +2,22 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib import figure, ticker
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
 
 from dashboards.report.blocks import Figure, printable
+from dashboards.summary import Estimate
 
 # Okabe and Ito's colours. Each series also has a marker and dashes of its own.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"
@@ -44,7 +47,7 @@ def house_style() -> Iterator[None]:
 
 
 def label(text: object, width: int = 38) -> str:
-    return textwrap.fill(printable(text), width, max_lines=3, placeholder="…")
+    return textwrap.fill(printable(text), width, max_lines=6, placeholder="…")
 
 
 def panels_across(panels: int) -> int:
@@ -82,9 +85,11 @@ class Plot:
         return {"markersize": 4.5, "linewidth": 1.3} | {name: value for name, value in found.items() if name != "own"}
 
     def finished(self, name: str, caption: str) -> Figure:
-        for panel in (panel for panel in self.panels if panel.get_ylabel() == "F1"):
-            # An interval over few seeds reaches past what F1 can be.
-            panel.set_ylim(max(panel.get_ylim()[0], -0.03), min(panel.get_ylim()[1], 1.03))
+        # Likelihoods of different data have nothing in common.
+        curves = [panel for panel in self.panels if panel.containers and "likelihood" not in panel.get_ylabel()]
+        curves += [panel for panel in self.panels if panel.get_ylabel() == "F1"]
+        for measure in {panel.get_ylabel() for panel in curves} - {""}:
+            _share_y([panel for panel in curves if panel.get_ylabel() == measure], measure)
         if self._series:
             width, height = self.figure.get_size_inches()
             names = [label(series, 60) for series in self._series]
@@ -101,13 +106,38 @@ class Plot:
         return saved(self.figure, name, caption)
 
 
-def log_axis(panel: Axes, values: Sequence[float]) -> None:
+def _share_y(panels: Sequence[Axes], measure: str) -> None:
+    least, most = min(panel.dataLim.y0 for panel in panels), max(panel.dataLim.y1 for panel in panels)
+    is_log = measure.endswith(("seconds", "tests")) and most > 30 * least > 0
+    low, high = min(panel.get_ylim()[0] for panel in panels), max(panel.get_ylim()[1] for panel in panels)
+    for panel in panels:
+        if is_log:
+            log_axis(panel, (least, most), "y")
+            panel.set_ylim(least / 1.3, most * 1.3)
+        else:
+            panel.set_ylim(*((max(low, -0.03), min(high, 1.03)) if measure == "F1" else (low, high)))
+
+
+def draw_estimates(
+    panel: Axes, places: Sequence[float], points: Sequence[Estimate], metric: str, style: Mapping[str, Any]
+) -> None:
+    means = np.array([point.mean for point in points])
+    errors = np.abs(np.reshape([point.ends(metric) for point in points], (-1, 2)).T - means)
+    panel.errorbar(places, means, errors, elinewidth=0.8, capsize=2, **style)
+
+
+def file_name(*words: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower())
+
+
+def log_axis(panel: Axes, values: Sequence[float], which: str = "x") -> None:
     """With plain numbers, since Matplotlib's own labels there are formulae."""
-    panel.set_xscale("log")
+    panel.set(**{f"{which}scale": "log"})
+    axis = panel.xaxis if which == "x" else panel.yaxis
     is_narrow = max(values) < 30 * min(values)
-    panel.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=6))
-    panel.xaxis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
-    panel.xaxis.set_minor_formatter(ticker.NullFormatter())
+    axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=6))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def colour_bar(colours: ScalarMappable, panels: Sequence[Axes], **options: Any) -> None:

@@ -13,25 +13,37 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle, FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
 
-from causal_tasks.graphs.drawing.layout import FONT_SIZE
-from causal_tasks.graphs.drawing.svg import STYLES, drawn_edges, judge_edges, layout_of
+from causal_tasks.graphs.drawing.layout import FONT_SIZE, Layout
+from causal_tasks.graphs.drawing.svg import (
+    STYLES,
+    chance_of,
+    drawn_edges,
+    judge_edges,
+    layout_for,
+    line_width,
+)
 from causal_tasks.graphs.graph import SYMMETRIC_MARKS, Edge, Graph, Pair
 from dashboards.report.blocks import Figure, printable
 from dashboards.report.drawing import Plot, colour_bar, panels_across, saved
 
 MOST_NODES = 150
 _MOST_AS_ARROWS, _MOST_ARROWS, _MOST_IN_SMALL_PANELS = 25, 40, 15
+_LONGEST_NAME = 90
 # Points to each of the layout's units.
 _SCALE = 0.62
 _MARKERS = {"right": "o", "undirected": "D", "reversed": "^", "extra": "X", "missing": "s", "unscored": "."}
 
 
-def graph_figure(graph: Graph, truth: Graph | None, name: str, caption: str) -> Figure:
+def graph_figure(
+    graph: Graph, truth: Graph | None, name: str, caption: str, chances: Mapping[Pair, float] | None = None
+) -> Figure:
+    """Without a truth, `chances` give the edges' widths."""
+    chances = None if truth else chances
     judged = judge_edges(graph, truth)
     counts = Counter(verdict for _, verdict in judged) if truth else Counter()
     legend = {verdict: f"{verdict} ({counts[verdict]})" for verdict in STYLES if counts[verdict]}
     if len(graph.nodes) <= _MOST_AS_ARROWS and len((truth or graph).edges) <= _MOST_ARROWS:
-        return saved(_arrows(truth or _skeleton_for_layout(graph), judged, legend), name, caption)
+        return saved(_arrows(layout_for(graph, truth), judged, legend, chances), name, caption)
     order = node_order(truth or graph)
     plot, at = _matrix_plot([""], order), {node: position for position, node in enumerate(order)}
     for verdict in (verdict for verdict in STYLES if any(found == verdict for _, found in judged)):
@@ -70,12 +82,13 @@ def node_order(graph: Graph) -> list[str]:
     return list(graph.nodes) if graph.has_cycle else graph.causal_order()
 
 
-def _skeleton_for_layout(graph: Graph) -> Graph:
-    return graph if graph.is_dag else Graph(graph.nodes)
+def _within_reason(name: str) -> str:
+    """Long names mostly differ at their ends."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME // 2]}…{name[-_LONGEST_NAME // 2 :]}"
 
 
 def _matrix_plot(titles: Sequence[str], order: Sequence[str]) -> Plot:
-    names, is_small = [printable(name if len(name) <= 24 else f"{name[:23]}…") for name in order], len(titles) > 1
+    names, is_small = [printable(_within_reason(name)) for name in order], len(titles) > 1
     margin, across = 0.06 * max(map(len, names)) + 0.5, panels_across(len(titles))
     side = max(0.125 * len(order), 2.3 if is_small else 3)
     down = -(-len(titles) // across)
@@ -93,17 +106,19 @@ def _matrix_plot(titles: Sequence[str], order: Sequence[str]) -> Plot:
     return plot
 
 
-def _arrows(reference: Graph, judged: Sequence[tuple[Edge, str]], legend: Mapping[str, str]) -> figure.Figure:
-    layout = layout_of(reference)
+def _arrows(
+    layout: Layout, judged: Sequence[tuple[Edge, str]], legend: Mapping[str, str], chances: Mapping[Pair, float] | None
+) -> figure.Figure:
     width, height = max(layout.width, 125 * len(legend)), layout.height + 34 * bool(legend)
     drawn = figure.Figure((width * _SCALE / 72, height * _SCALE / 72))
     left = (layout.width - width) / 2
     panel: Axes = drawn.add_axes((0, 0, 1, 1), xlim=(left, left + width), ylim=(height, 0))
     panel.set_axis_off()
     shapes = drawn_edges(layout, [edge for edge, _ in judged])
-    for (_, verdict), shape in list(zip(judged, shapes, strict=True))[::-1]:
+    for (edge, verdict), shape in list(zip(judged, shapes, strict=True))[::-1]:
         colour, curve = STYLES[verdict][0], Path(shape.curve, [Path.MOVETO, Path.CURVE3, Path.CURVE3])
-        panel.add_artist(PathPatch(curve, fill=False, **_stroke(verdict)))
+        weight = {} if (chance := chance_of(edge, chances)) is None else {"linewidth": line_width(chance) * _SCALE}
+        panel.add_artist(PathPatch(curve, fill=False, **_stroke(verdict) | weight))
         for corners in shape.arrowheads:
             panel.add_artist(Polygon(corners, color=colour, linewidth=0))
         for x, y in shape.circles:

@@ -5,11 +5,12 @@ from functools import partial
 
 from causal_tasks.errors import InputError, suggestion
 from dashboards.differences import Difference, holm, paired, unpaired
+from dashboards.metric_names import metric_name
 from dashboards.report.assembly import opening
 from dashboards.report.blocks import Block, Figure, Report, Strong, Table, Text
 from dashboards.report.drawing import Plot, house_style, label
 from dashboards.report.sweep import Cell, Sweep, cells_of, grouped
-from dashboards.report.wording import difference_cells, fields, interval, listed, metric_name
+from dashboards.report.wording import difference_cells, fields, interval, listed
 from dashboards.summary import is_about_data, telling_columns
 
 _MOST_DRAWN = 60

@@ -8,12 +8,7 @@ from dashboards.differences import Difference
 from dashboards.summary import Estimate
 
 ABSENT = "–"
-_METRICS = {"f1": "F1", "held_out_likelihood": "held-out likelihood", "predicted_edges": "edges", "oct": "OCT"}
 _NAMES_SHOWN = 6
-
-
-def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric)
 
 
 def interval(found: Estimate | None, form: str = ".2f") -> str:
@@ -49,7 +44,7 @@ def fields(name: str, found: Estimate | None) -> dict[str, Any]:
         return {}
     columns: dict[str, Any] = {name: found.mean, f"{name}_trials": found.count}
     if found.half_width is not None:
-        columns |= {f"{name}_low": found.mean - found.half_width, f"{name}_high": found.mean + found.half_width}
+        columns |= dict(zip((f"{name}_low", f"{name}_high"), found.ends(name), strict=True))
     return columns | (
         {f"{name}_p": found.p, f"{name}_holm_p": found.adjusted_p} if isinstance(found, Difference) else {}
     )

@@ -75,6 +75,7 @@ def build_parser() -> ArgumentParser:
     report = command("report", "reports", "a page, tables and figures of a sweep, which may still be running")
     report.add_argument("name", metavar="NAME")
     report.add_argument("--out", metavar="DIR", type=Path, help="default: reports/NAME in the workspace")
+    report.add_argument("--metric", help="what to rank, compare and draw (default: f1)")
 
     compare = command("compare", "reports", "test two sweeps against each other, seed by seed")
     compare.add_argument("first", metavar="A", help="a sweep's name")

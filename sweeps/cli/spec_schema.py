@@ -159,7 +159,7 @@ def _method(definitions: Schema) -> Schema:
         if method.waits:
             own |= {"llm": _TEXT, "retrieval": {"anyOf": [_retrieval(), {"type": "null"}]}, "training": _of(Training)}
         own |= {"prompt": _PROMPT} if takes_prompt(method) else {}
-        entry = _grid(_of(method.parameters, **own))
+        entry = _grid(_of(method.parameters, label=_TEXT, **own))
         entry["properties"] |= {"method": {"description": (method.run.__doc__ or "").splitlines()[0]}}
         entry["properties"] |= {"resources": {"$ref": "#/definitions/resources"}}
         definitions[f"method.{name}"] = entry

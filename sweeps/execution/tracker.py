@@ -1,15 +1,22 @@
 """What a sweep hands to its MLflow mirror."""
 
+import math
+import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from statistics import fmean
+from typing import Any
 
+from causal_tasks.graphs.graph import Graph
 from causal_tasks.records import Labels, Step, TrialRecord
 from dashboards.mirror import Mirror
-from dashboards.runs import Run, prior_run, running_run, summary_run, trial_run
+from dashboards.runs import Run, prior_run, running_run, trial_run
 from dashboards.summary import summarise, telling_columns
+from dashboards.summary_runs import headline_metric, summary_run
 from dashboards.tracking import Tracking
 from sweeps.execution.progress import Progress, time_left
 from sweeps.storage.ledger import Ledger
@@ -19,6 +26,8 @@ from sweeps.tasks.trial import Trial
 # Trials a second. Above this MLflow could never keep up, and would only take the interpreter from the driver.
 _FLOOD = 150
 _BACKLOG_SHOWN = 100
+# As many as MLflow loads at first.
+_FULL_SUMMARIES = 100
 CATCH_UP = "The results are safe, and `causal-sweeps sync` catches it up."
 
 
@@ -32,6 +41,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         self._trials: dict[str, Trial] = {}
         self._askers: dict[str, Labels] = {}
         self._second, self._arrivals = 0, 0
+        self._waiting, self._stepped, self._lock = OrderedDict[str, None](), set[str](), threading.Lock()
         self.expect(trials)
         self._columns = telling_columns(_configurations(trials))
 
@@ -55,7 +65,9 @@ class Tracker(AbstractContextManager["Tracker"]):
     def stored(self, keys: Iterable[str]) -> None:
         """Those trials have their outcomes in the ledger."""
         if self._has_trial_runs:
-            self.mirror.add_trials(partial(self._trial_run, key) for key in keys)
+            with self._lock:
+                self._waiting |= (new := dict.fromkeys(key for key in keys if key not in self._waiting))
+            self.mirror.add_trials(_Turn(self._next_key, self._trial_run) for _ in new)
 
     def committed(self, records: Sequence[TrialRecord]) -> None:
         second = int(time.monotonic())
@@ -66,6 +78,7 @@ class Tracker(AbstractContextManager["Tracker"]):
 
     def step(self, key: str, step: Step) -> None:
         if self._has_trial_runs:
+            self._stepped.add(key)
             self.mirror.add_trials([partial(running_run, key, self._trials[key].labels, self._columns, step)])
 
     def stored_priors(self) -> None:
@@ -83,7 +96,22 @@ class Tracker(AbstractContextManager["Tracker"]):
         self.mirror.add("tuning", [partial(replace, run)])
 
     def summaries(self, records: Sequence[TrialRecord]) -> None:
-        self.mirror.add("summary", (partial(summary_run, summary, self._columns) for summary in summarise(records)))
+        """They go first, the best of them ahead, and then each one's best and worst trial."""
+        metric, has_trials = headline_metric(records), self._has_trial_runs
+        ranked = sorted(summarise(records), key=lambda each: -fmean(each.values(metric) or [-math.inf]))
+        self.mirror.describe(
+            "summary", lambda place: _overview().summary_tags(records, self._columns, has_trials, place)
+        )
+        runs = (partial(summary_run, each, self._columns, self._truth, has_trials) for each in ranked)
+        self.mirror.add("summary", (partial(run, at < _FULL_SUMMARIES) for at, run in enumerate(runs)))
+        if has_trials:
+            self.mirror.describe("", lambda place: _overview().trial_tags(records, self._columns, place))
+        with self._lock:
+            for summary in reversed(ranked):
+                scored = sorted((each.outcome.metrics.get(metric, -math.inf), each.key) for each in summary.trials)
+                # One that has steps must stay behind them.
+                for key in (self._waiting.keys() & {scored[0][1], scored[-1][1]}) - self._stepped:
+                    self._waiting.move_to_end(key, last=False)
 
     def finish(self, progress: Progress) -> str | None:
         """Wait until MLflow has it all, or return a warning."""
@@ -99,12 +127,39 @@ class Tracker(AbstractContextManager["Tracker"]):
             return f"{mirror.backlog:,} runs could not be copied to MLflow ({mirror.refusal}). The results are safe."
         return f"MLflow is {mirror.backlog:,} runs behind ({mirror.error}). {CATCH_UP}" if mirror.backlog else None
 
+    def _next_key(self) -> str:
+        with self._lock:
+            return self._waiting.popitem(last=False)[0]
+
+    def _truth(self, key: str) -> Graph | None:
+        return self._trials[key].data.truth()
+
     def _trial_run(self, key: str) -> Run:
         trial = self._trials[key]
         record = replace(self._mirrors_ledger.record(key), labels=trial.labels)
         transcript, files = partial(self._workspace.transcript, key), partial(self._workspace.files, key)
         asked_key = trial.asking.key if trial.asking else ""
         return trial_run(record, trial.data.truth, self._columns, transcript, asked_key, files)
+
+
+@dataclass(slots=True)
+class _Turn:
+    """A place in the mirror's queue. Which trial takes it is settled when it comes, and holds if it is tried again."""
+
+    choose: Callable[[], str]
+    make: Callable[[str], Run]
+    key: str = ""
+
+    def __call__(self) -> Run:
+        self.key = self.key or self.choose()
+        return self.make(self.key)
+
+
+def _overview() -> Any:
+    """Its statistics take a second to load, which the mirror's thread can spare."""
+    from dashboards.mlflow_ui import overview
+
+    return overview
 
 
 def _configurations(trials: Iterable[Trial]) -> list[dict[str, object]]:

@@ -1,15 +1,17 @@
-# PC alone, a model-labelled prior alone, and three ways to join them, on three science-grounded graphs.
+# Two methods with and without a model-labelled prior, that prior alone, and the agent: on three science-grounded
+# graphs, and on 442 real patients, whose true graph nobody knows.
 name: demo
-seeds: 10
+seeds: 5
 datasets:
   - graph: [alzheimers, covid_respiratory, sweden_transport]
     simulate: {mechanism: [linear, mlp], rows: 1000}
+  - {table: diabetes, held_out: 0.25}
 priors:
   bundled: {source: bundled}
 methods:
-  - {method: pc, test: [fisherz, kci]}
+  - {method: pc, test: [fisherz, kci], max_depth: 2}
   - {method: prior_only, prior: bundled}
-  - {method: pc_prior, prior: bundled, test: [fisherz, kci]}
-  - {method: calibrated, prior: bundled}
+  - {method: pc_prior, prior: bundled, test: [fisherz, kci], max_depth: 2}
+  - {method: calibrated, prior: [null, bundled]}
   - {method: cma, prior: bundled, global_phase: false, memory: false, fit: linear}
 limits: {trial_seconds: 600}

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from causal_tasks.data.builtin_tables import BUILTIN_TABLES, builtin_table
 from causal_tasks.data.checks import check_shape
 from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.data.given import GivenTable, given_table
@@ -207,8 +208,10 @@ class _Reader:
         variables = self._variables(checked.variables)
         with blame(entry, "table"):
             images = {name: self._spec.path(written) for name, written in checked.images.items()}
-            if checked.table in self._spec.objects:
-                frame = given_table(self._spec.objects[checked.table], None).frame
+            is_builtin = checked.table in BUILTIN_TABLES and not (self._spec.folder / checked.table).is_file()
+            if is_builtin or checked.table in self._spec.objects:
+                given = builtin_table(checked.table) if is_builtin else self._spec.objects[checked.table]
+                frame = given_table(given, None).frame
                 table = GivenTable(with_images(frame, images), checked, variables).dataset()
                 own_name, written = checked.table.strip("<>"), None
             else:
@@ -216,7 +219,7 @@ class _Reader:
                 own_name, written = name_of_file(path), checked.table
         if warning := autocorrelation_warning(table):
             _logger.warning("%s: %s", checked.table, warning)
-        truth, graph_name, reference = None, "", None
+        truth, graph_name, reference = None, checked.table * is_builtin, None
         if checked.graph is not None:
             with blame(entry, "graph"):
                 reference = self._graph(checked.graph)

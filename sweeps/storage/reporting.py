@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from causal_tasks.errors import InputError, suggestion
+from causal_tasks.priors.prior import Prior
 from dashboards.mirror import Mirror
 from dashboards.report.assembly import sweep_report
 from dashboards.report.formats.folder import PAGE, report_files, write_folder
@@ -17,7 +19,8 @@ from sweeps.storage.workspace import Workspace, folder_name
 from sweeps.tasks.discovery import DiscoveryTrial
 
 
-def read_sweep(name: str, workspace: Workspace) -> Sweep:
+def read_sweep(name: str, workspace: Workspace, metric: str | None = None) -> Sweep:
+    """Raises `InputError` for a `metric` that none of its trials has."""
     with Ledger(workspace) as ledger:
         (text, details), names = ledger.spec(name), ledger.sweep_names()
         records, trials = ledger.records(name), ledger.trials(name)
@@ -27,8 +30,18 @@ def read_sweep(name: str, workspace: Workspace) -> Sweep:
             is_tested = (test := f"{name}/held-out") in names[names.index(name) :]
             records, trials = (ledger.records(test), [*trials, *ledger.trials(test)]) if is_tested else ([], trials)
         tuning_runs = ledger.tuning_runs(name)
+        asked = {key: ledger.asked_prior(key) for key in {trial.asking.key for trial in trials if trial.asking}}
+    known = {each for record in records if not record.is_fit for each in record.outcome.metrics}
+    if metric is not None and metric not in known:
+        raise InputError(f"No trial of {name!r} has the metric {metric!r}. {suggestion(metric, sorted(known))}")
     recipes = {trial.key: trial.data for trial in trials}
-    priors = {trial.key: trial.prior for trial in trials if isinstance(trial, DiscoveryTrial) and trial.prior}
+    guided = {trial.key: (trial, trial.prior) for trial in trials if isinstance(trial, DiscoveryTrial) and trial.prior}
+
+    def prior(key: str) -> Prior | None:
+        if key not in guided:
+            return None
+        trial, recipe = guided[key]
+        return recipe.draw(trial.data.truth(), trial.seed, asked[trial.asking.key] if trial.asking else None)
 
     def file(key: str, file_name: str) -> bytes | None:
         return path.read_bytes() if (path := workspace.files_folder(key) / file_name).is_file() else None
@@ -42,13 +55,17 @@ def read_sweep(name: str, workspace: Workspace) -> Sweep:
         lambda key: recipes[key].truth(),
         file,
         *rest,
-        lambda key: priors[key].constraints() if key in priors else None,
+        lambda key: guided[key][1].constraints() if key in guided else None,
+        prior,
+        metric or "f1",
     )
 
 
-def write_report(name: str, workspace: Workspace, folder: Path | None) -> tuple[Path, str | None]:
+def write_report(
+    name: str, workspace: Workspace, folder: Path | None, metric: str | None = None
+) -> tuple[Path, str | None]:
     """Returns the page, and a warning if MLflow did not get it."""
-    sweep, folder = read_sweep(name, workspace), folder or workspace.folder / "reports" / folder_name(name)
+    sweep, folder = read_sweep(name, workspace, metric), folder or workspace.folder / "reports" / folder_name(name)
     files = report_files(sweep_report(sweep, results_frame(sweep.records)))
     write_folder(files, folder)
     return folder / PAGE, _log(name, {PAGE: files[PAGE]}, workspace)

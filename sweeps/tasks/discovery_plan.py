@@ -29,7 +29,7 @@ from causal_tasks.llm.templates import OF_STRATEGY, templates_in
 from causal_tasks.llm.topic import Consultation
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS
-from causal_tasks.records import Labels
+from causal_tasks.records import LABEL, Labels
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import MAX_TRIALS, check_size, expand_section
@@ -106,6 +106,8 @@ class Planner:
         planned = ("method", "prior", *(("llm", "retrieval") if method.waits else ()))
         planned += ("prompt",) if takes_prompt(method) else ()
         planned += (resources.KEY,) if resources.is_ours(method) else ()
+        if "label" not in method.parameters.model_fields:
+            planned, columns = (*planned, "label"), {**(columns or {}), **_label_of(entry)}
         given = with_items(entry, {key: value for key, value in entry.items() if key not in planned})
         parameters = validate(method.parameters, given, f"method {name!r}")
         with blame(entry, "prior"):
@@ -293,6 +295,14 @@ class Planner:
             return None
         llms = tuple(filter(None, (source.llm, source.embedder)))
         return PriorTask(prior.asked_key, prior.asked, llms, self.llms[source.llm].max_concurrency)
+
+
+def _label_of(entry: Mapping[str, Any]) -> dict[str, str]:
+    if (label := entry.get("label")) is None:
+        return {}
+    if isinstance(label, Mapping | list | tuple) or not (text := str(as_written(label)).strip()):
+        raise InputError(f"{locate(entry, 'label')}`label` takes a name for the method, got {label!r}.")
+    return {LABEL: text}
 
 
 def discovery_trials(planner: Planner) -> list[DiscoveryTrial]:

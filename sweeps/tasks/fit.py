@@ -1,6 +1,7 @@
 """One fit of a graph, and the `fits` of a spec. It only waits for its families, which others train."""
 
 import json
+import threading
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.scms import SCMS, find_scm
@@ -44,6 +46,9 @@ METHOD = "dscm"
 _TRUTH = "truth"
 # A graph's own lists are no axes.
 _LITERAL_KEYS = ("edges", "nodes")
+_MOST_SAMPLED = 2000
+# Fits share a process, and Matplotlib's fonts serve one thread at a time.
+_drawing = threading.Lock()
 
 
 class FitEntry(Parameters):
@@ -58,7 +63,10 @@ class FitEntry(Parameters):
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class FitTrial(Trial):
+    """Only the first seed's `is_drawn`, since pictures can take longer than the fit."""
+
     kind = "fit"
+    is_drawn: bool = False
 
     def outcome(self, services: Services) -> Outcome:
         data: TrialData = services.value(self.needs[0])
@@ -74,11 +82,13 @@ class FitTrial(Trial):
         metrics = fit.likelihoods() | scores.values | fitter.metrics()
         metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
         files, notes = {MODEL_FILE: model_bytes(fit)}, list[str]()
+        changed = None
         if self.parameters["do"]:
-            figures, files["effects.csv"] = _counterfactuals(fit, data.dataset, self)
+            figures, files["effects.csv"], changed = _counterfactuals(fit, data.dataset, self)
             metrics |= figures
             set_nodes = [split_assignment(text, description.names)[0] for text in self.parameters["do"]]
             notes += filter(None, [description.guesses_behind(set_nodes)])
+        files |= _pictures(fit, data.dataset, changed, self) if self.is_drawn else {}
         versions = software() | {"torch": version("torch")}
         finished = time.time()
         return Outcome(
@@ -95,7 +105,7 @@ class FitTrial(Trial):
         )
 
 
-def _counterfactuals(fit: Fit, dataset: Dataset, trial: Trial) -> tuple[dict[str, float], bytes]:
+def _counterfactuals(fit: Fit, dataset: Dataset, trial: Trial) -> tuple[dict[str, float], bytes, pd.DataFrame]:
     from causal_tasks.dscm.model import Model
     from causal_tasks.evaluation.effects import effects
 
@@ -112,7 +122,21 @@ def _counterfactuals(fit: Fit, dataset: Dataset, trial: Trial) -> tuple[dict[str
         for name in (variable.name for variable in variables if not variable.levels and variable.name not in do):
             errors = np.stack(changed[name].to_list()) - np.stack(true[name].to_list())
             metrics[f"counterfactual_error.{name}"] = float(np.sqrt(np.mean(errors**2)))
-    return metrics, frame_csv(table).encode()
+    return metrics, frame_csv(table).encode(), changed
+
+
+def _pictures(fit: Fit, dataset: Dataset, changed: pd.DataFrame | None, trial: Trial) -> dict[str, bytes]:
+    from causal_tasks.dscm.model import Model
+    from dashboards.model_plots import side_by_side
+
+    frame, variables = dataset.to_frame(), [fitted.child for fitted in fit.mechanisms.values()]
+    frames = {"data": frame, "samples": Model(fit).sample(min(dataset.rows, _MOST_SAMPLED), seed=trial.seed)}
+    with _drawing:
+        pictures = side_by_side("samples", variables, frames, "The model's samples beside the data")
+        if changed is not None:
+            frames, title = {"observed": frame, "counterfactual": changed}, f"do({', '.join(trial.parameters['do'])})"
+            pictures |= side_by_side("counterfactuals", variables, frames, title)
+    return pictures
 
 
 def fit_trials(planner: Planner) -> list[Trial]:
@@ -132,6 +156,7 @@ def fit_trials(planner: Planner) -> list[Trial]:
                 labels = Labels(source.name, seed, METHOD, "", columns)
                 key = content_key(FitTrial.kind, DSCM_VERSION, KEY_FORMAT, parameters, data.key, seed)
                 given: Any = {"method": METHOD, "parameters": parameters, "resources": waits}
+                given["is_drawn"] = seed == seeds[0]
                 trials.append(FitTrial(key=distinct_key(key, seen), labels=labels, data=data, seed=seed, **given))
     return trials
 

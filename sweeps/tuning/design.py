@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.errors import InputError, suggestion
+from causal_tasks.evaluation.directions import TIMES, TRUTH_FREE
 from causal_tasks.evaluation.on_data import source_of
 from causal_tasks.files.yaml_files import locate, with_items
 from causal_tasks.parameters import Parameters, validate
@@ -22,7 +23,7 @@ from sweeps.tasks.discovery import DiscoveryTrial
 from sweeps.tasks.discovery_plan import Planner
 from sweeps.tasks.plan import Plan, tables_of
 from sweeps.tasks.trial import Trial
-from sweeps.tuning.objectives import TIMES, TRUTH_FREE, needs_truth, read_objectives
+from sweeps.tuning.objectives import needs_truth, read_objectives
 from sweeps.tuning.space import extremes, searchable, space_for
 from sweeps.tuning.subject import Subject, labelled
 

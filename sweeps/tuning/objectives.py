@@ -5,19 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causal_tasks.errors import InputError, suggestion
-
-TRUTH_FREE = ("held_out_likelihood", "oct")
-TIMES = ("seconds", "cpu_seconds")
-_HIGHER = [
-    *(prefix + name for prefix in ("", "skeleton_", "cpdag_") for name in ("f1", "precision", "recall")),
-    *("true_positives", "auroc", "auprc", "check_score", "effect_coverage", *TRUTH_FREE),
-]
-_ERRORS = [
-    *("shd", "cpdag_shd", "nhd", "nhd_ratio", "sid", "parent_aid", "ancestor_aid", "oset_aid"),
-    *("false_positives", "false_negatives", "reversed_edges", "extra_edges", "missing_edges", "brier", "effect_error"),
-]
-_COSTS = [*TIMES, "tests", "predicted_edges", "llm_usd", "llm_calls"]
-_SIGNS = dict.fromkeys(_HIGHER, 1) | dict.fromkeys(_ERRORS + _COSTS, -1)
+from causal_tasks.evaluation.directions import ERRORS, HIGHER, SIGNS, TRUTH_FREE
 
 # Each metric's name, with 1 if higher is better and -1 if lower is.
 Objectives = Mapping[str, int]
@@ -32,16 +20,16 @@ def read_objectives(given: Any) -> dict[str, int]:
         return {name: 1 if direction.startswith("max") else -1 for name, direction in given.items()}
     names = [str(name) for name in (given if isinstance(given, list | tuple) and given else [given])]
     for name in names:
-        if name not in _SIGNS:
+        if name not in SIGNS:
             raise InputError(
-                f"Unknown objective {name!r}. {suggestion(name, _SIGNS)} "
+                f"Unknown objective {name!r}. {suggestion(name, SIGNS)} "
                 "For any other metric, say which way is better: `objective: {NAME: maximise}`."
             )
-    return {name: _SIGNS[name] for name in names}
+    return {name: SIGNS[name] for name in names}
 
 
 def needs_truth(name: str) -> bool:
-    return name in (*_HIGHER, *_ERRORS) and name not in (*TRUTH_FREE, "check_score")
+    return name in (*HIGHER, *ERRORS) and name not in (*TRUTH_FREE, "check_score")
 
 
 def dominates(first: Sequence[float], second: Sequence[float], objectives: Objectives) -> bool:

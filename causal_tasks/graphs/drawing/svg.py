@@ -56,7 +56,7 @@ def judge_edges(predicted: Graph, truth: Graph | None) -> list[tuple[Edge, str]]
 
 
 def graph_svg(predicted: Graph, truth: Graph | None, title: str) -> str:
-    layout = layout_of(truth or Graph(predicted.nodes))
+    layout = layout_for(predicted, truth)
     judged = judge_edges(predicted, truth)
     counts = Counter(verdict for _, verdict in judged)
     always = () if truth is None else ("right", "reversed", "extra", "missing")
@@ -79,6 +79,11 @@ def own_svg(graph: Graph, probabilities: Mapping[Pair, float] | None = None) -> 
     layout = own_layout(graph)
     parts = [_opening(layout.width, layout.height)]
     return _with_graph(parts, layout, [(edge, "unscored", chance_of(edge, probabilities)) for edge in graph.edges], 0)
+
+
+def layout_for(predicted: Graph, truth: Graph | None) -> Layout:
+    """A truth gives the nodes the same places in every picture."""
+    return own_layout(truth or predicted) if truth is None or not truth.is_dag else layout_of(truth)
 
 
 def own_layout(graph: Graph) -> Layout:

@@ -60,13 +60,15 @@ def write_matrix(reference: ReferenceGraph) -> str:
 
 
 def _edge_list(cells: Cells) -> ReferenceGraph:
-    """A row whose weight is 0, or that is forbidden, names its nodes and no edge."""
+    """A row whose weight is 0, that is forbidden, or whose verdict is `missing`, names its nodes and no edge."""
     edges, rows, weight = [], edge_rows(cells, ["mark", "constraint"]), _weight_column(cells)
+    verdict = next((at for at, name in enumerate(cells.header) if folded(name) == "verdict"), None)
     for (place, row), (_, texts) in zip(rows, cells.rows[1:], strict=True):
         mark = row["mark"].lower() or DIRECTED
         if mark not in MARKS:
             raise InputError(f"{place}: a mark must be one of {quoted(MARKS)}, got {row['mark']!r}.")
         is_absent = row["constraint"].lower() == "forbidden" or (weight is not None and _is_zero(texts[weight]))
+        is_absent |= verdict is not None and texts[verdict] == "missing" and not row["mark"]
         if not is_absent or row["constraint"].lower() == "required":
             edges.append((row["cause"], row["effect"], mark))
     nodes = {row[end] for _, row in rows for end in ("cause", "effect")}

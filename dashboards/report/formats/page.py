@@ -1,16 +1,18 @@
 """One HTML page that needs nothing else: no script, no font, no request."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from html import escape
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from dashboards.report.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: white; max-width: 84rem; margin: 2rem auto;
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: white; max-width: 84rem; margin: 1rem auto;
   padding: 0 1.2rem; overflow-wrap: anywhere }
+h1 { margin: 0 }
 h2 { margin-top: 2.6rem; border-bottom: 1px solid #ccd3db }
 nav { display: flex; flex-wrap: wrap; gap: .2rem 1.3rem; margin: 1rem 0 }
 a { color: #0060a0 }
@@ -32,15 +34,26 @@ th[colspan] { text-align: center; white-space: normal }
 tbody { border-top: 1px solid }
 tbody th[colspan] { text-align: left; font-style: italic; background: #f4f6f8 }
 tbody tr:hover { background: #eef5fb }
+.tiles { display: flex; flex-wrap: wrap; gap: .8rem 1.6rem; align-items: flex-start }
+.tiles .scrolls { max-width: 100% }
+.scrolls tr > .words:first-child { position: sticky; left: 0; background: white }
+section { position: relative }
+section > input { position: absolute; height: 100vh; width: 1px; margin: 0; opacity: 0; pointer-events: none }
+nav label { cursor: pointer }
 summary { cursor: pointer; font-weight: 600; margin: .6rem 0 }
 """
 
 
 def page(report: Report) -> str:
     title, sections = _text(report.title), list(enumerate(report.sections.items(), 1))
-    links = "".join(f'<a href="#section-{number}">{_text(name)}</a>' for number, (name, _) in sections)
+    # MLflow shows the page in a frame where links lead nowhere. There a label still moves the focus, and so scrolls.
+    links = "".join(
+        f'<a href="#section-{number}"><label for="top-{number}">{_text(name)}</label></a>'
+        for number, (name, _) in sections
+    )
     body = "".join(
-        f'<section id="section-{number}"><h2>{_text(name)}</h2>\n{_blocks(blocks)}</section>\n'
+        f'<section id="section-{number}"><input type="radio" id="top-{number}" tabindex="-1" aria-hidden="true">'
+        f"<h2>{_text(name)}</h2>\n{_blocks(blocks)}</section>\n"
         for number, (name, blocks) in sections
     )
     return (
@@ -80,6 +93,20 @@ def _block(block: Block) -> str:
 
 
 def _table(table: Table) -> str:
+    tiles = "".join(map(_grid, _by_group(table) if table.labels == 1 and len(table.groups) > 2 else [table]))
+    caption = f"<figcaption>{_text(table.caption)}</figcaption>"
+    return f'<figure id="table-{table.name}"><div class="tiles">{tiles}</div>{caption}</figure>'
+
+
+def _by_group(table: Table) -> Iterator[Table]:
+    """A table for each group of columns, so that a narrow window wraps them and cuts none."""
+    for end, group in islice(zip(accumulate(span for _, span in table.groups), table.groups, strict=True), 1, None):
+        own = [table.header[0], *table.header[end - group[1] : end]]
+        parts = {title: [[row[0], *row[end - group[1] : end]] for row in rows] for title, rows in table.parts.items()}
+        yield replace(table, header=own, parts=parts, groups=[table.groups[0], group])
+
+
+def _grid(table: Table) -> str:
     starts = set(accumulate(span for _, span in table.groups))
 
     def row(cells: Row, tag: str) -> str:
@@ -94,7 +121,4 @@ def _table(table: Table) -> str:
     for title, rows in table.parts.items():
         heading = f'<tr><th colspan="{len(table.header)}">{_text(title)}</th></tr>' if title else ""
         parts.append(f"<tbody>{heading}{''.join(row(cells, 'td') for cells in rows)}</tbody>")
-    return (
-        f'<figure id="table-{table.name}"><div class="scrolls"><table>{"".join(parts)}</table></div>'
-        f"<figcaption>{_text(table.caption)}</figcaption></figure>"
-    )
+    return f'<div class="scrolls"><table>{"".join(parts)}</table></div>'

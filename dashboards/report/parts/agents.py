@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from matplotlib.ticker import MaxNLocator
 
+from dashboards.metric_names import metric_name
 from dashboards.report.blocks import Block
 from dashboards.report.drawing import MOST_PANELS, MOST_SERIES, Plot
 from dashboards.report.sweep import Cell, Sweep, grouped
-from dashboards.report.wording import metric_name
 from dashboards.summary import estimate
 
 _MOST_SEEDS = 20

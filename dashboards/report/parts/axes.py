@@ -1,7 +1,7 @@
 """A curve for every swept setting, and a heat map where a method has two."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from itertools import combinations, islice
 from statistics import fmean
 from typing import Any
@@ -9,19 +9,48 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from causal_tasks.records import LABEL
+from dashboards.metric_names import metric_name
 from dashboards.report.blocks import Block, Figure
-from dashboards.report.drawing import MOST_PANELS, MOST_SERIES, Plot, colour_bar, label, log_axis
+from dashboards.report.drawing import (
+    MOST_PANELS,
+    MOST_SERIES,
+    Plot,
+    colour_bar,
+    draw_estimates,
+    file_name,
+    label,
+    log_axis,
+)
 from dashboards.report.sweep import Cell, Sweep, grouped, main_metric
-from dashboards.report.wording import metric_name
 from dashboards.summary import Estimate, estimate, is_about_data, short_name, telling_columns
 
-_NO_AXES = ("dataset", "method", "prior", "tune.settings", "tune.study")
+_NO_AXES = ("dataset", "method", "prior", "tune.settings", "tune.study", LABEL)
+_RANDOM = "graph.random."
 _MOST_MAPS, _MOST_LABELLED = 6, 100
 
 
+class _Point(Cell):
+    """A random graph's size is a setting like any other, and not a part of its data set's name."""
+
+    @property
+    def configuration(self) -> dict[str, Any]:
+        settings = super().configuration
+        nodes, edges = settings.get(f"{_RANDOM}nodes"), settings.get(f"{_RANDOM}edges")
+        if nodes is None:
+            return settings
+        settings["dataset"] = settings["dataset"].removesuffix(f"_{nodes}_{edges}")
+        # The edges follow from a degree.
+        return {
+            name: value
+            for name, value in settings.items()
+            if name != f"{_RANDOM}edges" or f"{_RANDOM}degree" not in settings
+        }
+
+
 def swept_axes(sweep: Sweep) -> Iterator[Block]:
-    cells = [cell for cell in sweep.cells if cell.statuses["ok"]]
-    columns = telling_columns([cell.configuration for cell in sweep.cells])
+    every = [_Point(*(getattr(cell, each.name) for each in fields(cell))) for cell in sweep.cells]
+    cells, columns = [cell for cell in every if cell.statuses["ok"]], telling_columns([c.configuration for c in every])
     axes = [name for name in columns if name not in _NO_AXES]
     for axis in axes:
         if figure := _curves(cells, columns, axis, sweep.methods):
@@ -78,29 +107,25 @@ def _curves(cells: Sequence[Cell], columns: Sequence[str], axis: str, methods: S
         for position, ((name, _), found) in enumerate(series.items()):
             at = grouped(found, lambda cell: cell.configuration.get(axis))
             points = {value: point for value in values if (point := _pooled(at.get(value, ()), metric))}
-            _draw_curve(panel, points, values, plot.style(name), 0.5 * ((position + 0.5) / len(series) - 0.5))
+            shift = 0.5 * ((position + 0.5) / len(series) - 0.5)
+            places = list(points) if _are_numbers(values) else [values.index(value) + shift for value in points]
+            draw_estimates(panel, places, list(points.values()), metric, plot.style(name))
         panel.set(xlabel=label(axis), ylabel=metric_name(metric))
         if not _are_numbers(values):
             panel.set_xticks(range(len(values)), map(_shown, values), rotation=30 * (len(values) > 4))
             panel.set_xlim(-0.5, len(values) - 0.5)
-        elif values[0] > 0 and values[-1] >= 20 * values[0]:
+        elif values[0] > 0 and values[-1] >= 10 * values[0]:
             log_axis(panel, values)
-    return plot.finished(_file_name("by", axis), caption)
-
-
-def _draw_curve(
-    panel: Axes, points: Mapping[Any, Estimate], values: Sequence[Any], style: dict[str, Any], shift: float
-) -> None:
-    places = list(points) if _are_numbers(values) else [values.index(value) + shift for value in points]
-    errors = [point.half_width or 0 for point in points.values()]
-    panel.errorbar(places, [point.mean for point in points.values()], errors, elinewidth=0.8, capsize=2, **style)
+    return plot.finished(file_name("by", axis), caption)
 
 
 def _maps(cells: Sequence[Cell], columns: Sequence[str], axes: Sequence[str]) -> Iterator[Figure]:
     number = 0
     for across, down in combinations([axis for axis in axes if not is_about_data(axis)], 2):
         rest = [name for name in columns if name not in (across, down)]
-        for family, members in grouped(cells, lambda cell: (cell.method, cell.configuration["prior"])).items():
+        for family, members in grouped(
+            cells, lambda cell: (short_name(cell.configuration, ["method"]), cell.configuration["prior"])
+        ).items():
             groups = [group for group in _along(members, columns, across, down) if len(group) >= 4]
             if groups and any(_are_numbers(_values(groups[0], axis)) for axis in (across, down)):
                 panels, number = _panels(groups, rest), number + 1
@@ -133,7 +158,3 @@ def _draw_map(panel: Axes, cells: Sequence[Cell], across: str, down: str) -> Non
 
 def _shown(value: Any) -> str:
     return "none" if value is None else label(f"{value:g}" if isinstance(value, float) else value, 16)
-
-
-def _file_name(*words: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower())

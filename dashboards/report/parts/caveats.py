@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from dashboards.differences import LEVEL
 from dashboards.report.blocks import Block, Text
-from dashboards.report.parts.comparisons import difference
+from dashboards.report.rivals import difference
 from dashboards.report.sweep import Cell, Sweep, best
 from dashboards.report.wording import listed
 
@@ -13,7 +13,7 @@ _SORTABLE, _ILL_CONDITIONED = 0.9, 1e8
 
 def _var_sort_matches(cells: Sequence[Cell]) -> bool:
     leader, control = best(cells), next((cell for cell in cells if cell.method == "var_sort"), None)
-    gap = difference(control, leader) if control and leader else None
+    gap = difference(control, leader, "f1") if control and leader else None
     return gap is not None and (gap.mean >= 0 or (gap.mean > -0.05 and (gap.p is None or gap.p >= LEVEL)))
 
 
@@ -49,6 +49,26 @@ _CHECKS = {
         lambda cell: cell.mean("llm_unanswered") > 0
     ),
 }
+
+
+# The same in a few words, for the opening.
+_IN_BRIEF = (
+    "sorting by variance does as well as the best method",
+    "variances give the causal order away",
+    "R² gives the causal order away",
+    "columns are nearly collinear",
+    "an edge is too faint to find",
+    "seeds share one real table",
+    "KCI tests were approximated",
+    "an LLM left questions unanswered",
+)
+
+
+def doubts(sweep: Sweep) -> Iterator[str]:
+    """Each check that holds, as a clause."""
+    for words, holds in zip(_IN_BRIEF, _CHECKS.values(), strict=True):
+        if count := sum(map(holds, sweep.by_data.values())):
+            yield words + f" ({count} of {len(sweep.by_data)} data sets)" * (len(sweep.by_data) > 1)
 
 
 def caveats(sweep: Sweep) -> Iterator[Block]:

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from causal_tasks.evaluation.metrics import arrow_weights
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Edge, Graph, Pair
 from causal_tasks.priors.prior import Prior
 from dashboards.report.blocks import Block, Fold, Table, Text
 from dashboards.report.drawing import MOST_PANELS
 from dashboards.report.graph_figures import MOST_NODES, frequency_figure, graph_figure, node_order, panels_per_figure
-from dashboards.report.sweep import COMPETITOR, Cell, Sweep, grouped, main_metric
+from dashboards.report.parts.edges import edge_shares, edge_support, edge_table
+from dashboards.report.sweep import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric
 
 _MOST_SETTINGS, _MOST_EDGES = 9, 200
 # The share of a pair's weight that one direction needs for the consensus to draw it.
@@ -22,16 +22,6 @@ def graphs(sweep: Sweep) -> Iterator[Block]:
         yield Fold(data, list(_of_data(sweep, data, cells, f"data-{number}")), is_open=number == 1)
     if len(found) > MOST_PANELS:
         yield Text(f"Only {MOST_PANELS} of {len(found)} data sets are drawn. MLflow has every trial's graph.")
-
-
-def edge_shares(cell: Cell, forbidden: Collection[Pair] = ()) -> dict[Pair, float]:
-    """An edge without a direction counts half each way, as in the scores, or whole in the only one allowed."""
-    found, totals = _graphs(cell), dict[Pair, float]()
-    for graph in found:
-        for (a, b), weight in arrow_weights(graph).items():
-            if (a, b) not in forbidden:
-                totals[a, b] = totals.get((a, b), 0) + (1 if (b, a) in forbidden else weight)
-    return {pair: total / len(found) for pair, total in totals.items()}
 
 
 def consensus(
@@ -81,10 +71,14 @@ def _of_data(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Itera
         trial = trials[(len(trials) - 1) // 2]
         caption = f"{cell.name} on {data}"
         caption += f", seed {trial.labels.seed}: the median of {len(trials)} trials" if len(trials) > 1 else ""
-        caption += f", with an F1 of {trial.outcome.metrics['f1']:.2f}." if metric == "f1" else "."
+        caption += f", with an F1 of {trial.outcome.metrics['f1']:.2f}." if "f1" in trial.outcome.metrics else "."
+        support, kind = edge_support(cell, trial)
+        caption += f" The wider an edge, the greater its {kind}." if support and truth is None else ""
         caption = " ".join([caption, *trial.outcome.notes])
         if trial.outcome.graph:
-            yield graph_figure(trial.outcome.graph, sweep.truth(trial.key), f"{name}-graph-{number}", caption)
+            yield graph_figure(trial.outcome.graph, sweep.truth(trial.key), f"{name}-graph-{number}", caption, support)
+            if cell.is_real or sweep.is_search:
+                yield from edge_table(sweep, cell, trial, f"{name}-edges-{number}")
 
 
 def _chosen(cells: Sequence[Cell]) -> Sequence[Cell]:
@@ -92,7 +86,7 @@ def _chosen(cells: Sequence[Cell]) -> Sequence[Cell]:
         return cells
     metric, families = main_metric(cells), grouped(cells, lambda cell: cell.method).values()
     # With nothing to rank by, the first.
-    return [max(each, key=lambda cell: metric != "predicted_edges" and cell.mean(metric)) for each in families]
+    return [max(each, key=lambda cell: is_ranked_by(cells, metric) and cell.merit(metric)) for each in families]
 
 
 def _agreed(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:

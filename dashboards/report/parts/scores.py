@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from causal_tasks.records import PENDING
+from dashboards.metric_names import metric_name
 from dashboards.report.blocks import Block, Strong, Table, Text
-from dashboards.report.sweep import COMPETITOR, CONTROL, ORACLE, Cell, Sweep, best, main_metric
-from dashboards.report.wording import ABSENT, fields, interval, metric_name
+from dashboards.report.sweep import COMPETITOR, CONTROL, ORACLE, Cell, Sweep, best, is_ranked_by, main_metric, sign_of
+from dashboards.report.wording import ABSENT, fields, interval
 from dashboards.summary import asked_for
 
 _WITH_TRUTH, _WITHOUT = ("precision", "recall", "f1"), ("predicted_edges", "held_out_likelihood", "oct")
@@ -31,7 +32,10 @@ def scores(sweep: Sweep) -> Iterator[Block]:
     for number, (has_truth, names) in enumerate(chunks[:_MOST_TABLES], 1):
         columns = {name: sweep.by_data[name] for name in names}
         defined = [name for name in _WITHOUT if any(cell.of(name) for cells in columns.values() for cell in cells)]
-        yield _table(f"scores-{number}", columns, _WITH_TRUTH if has_truth else defined or _WITHOUT[:1])
+        usual = _WITH_TRUTH if has_truth else defined or _WITHOUT[:1]
+        ranked = main_metric([cell for cells in columns.values() for cell in cells])
+        shown = (*usual, ranked) if ranked == sweep.metric and ranked not in usual else usual
+        yield _table(f"scores-{number}", columns, shown)
         if asked := asked_for([cell for cells in columns.values() for cell in cells]):
             yield _table(f"metrics-{number}", columns, asked)
     if len(chunks) > _MOST_TABLES:
@@ -55,7 +59,7 @@ def failures(sweep: Sweep) -> Iterator[Block]:
 
 
 def summary_record(cell: Cell, metrics: Sequence[str] = (*_WITH_TRUTH, "shd", *_WITHOUT)) -> dict[str, Any]:
-    metrics = [*metrics, *asked_for([cell])]
+    metrics = [*metrics, cell.measure, *asked_for([cell])]
     counts = {status: cell.statuses[status] for status in ("ok", "failed", "timeout", "blocked", PENDING)}
     estimates = {column: value for name in metrics for column, value in fields(name, cell.of(name)).items()}
     role = {COMPETITOR: "method", CONTROL: "control", ORACLE: "oracle"}[cell.role]
@@ -70,14 +74,18 @@ def _table(name: str, columns: Mapping[str, Sequence[Cell]], metrics: Sequence[s
     cells = [cell for found in columns.values() for cell in found]
     at, methods = {(cell.name, cell.data): cell for cell in cells}, {cell.name: cell.role for cell in cells}
     ranked = main_metric(cells)
-    has_leader = ranked in metrics and ranked != "predicted_edges"
+    has_leader = ranked in metrics and is_ranked_by(cells, ranked)
     leaders = {data: best(found, ranked) if has_leader else None for data, found in columns.items()}
     caption = "Means over the seeds, ± their 95% t intervals. ok: the trials that succeeded, of those that have ended."
     if any(0 < len(cell.values(metric)) < cell.statuses["ok"] for cell in cells for metric in metrics):
         caption += " A count in brackets: only that many define the metric."
-    caption += f" Bold: the highest {metric_name(ranked)} among the methods." if any(leaders.values()) else ""
+    caption += (
+        f" Bold: the {'highest' if sign_of(ranked) > 0 else 'lowest'} {metric_name(ranked)} among the methods."
+        if any(leaders.values())
+        else ""
+    )
     if len(methods) > _MOST_ROWS:
-        means = {cell.name: cell.mean(ranked) for cell in sorted(cells, key=lambda cell: cell.mean(ranked))}
+        means = {cell.name: cell.merit(ranked) for cell in sorted(cells, key=lambda cell: cell.merit(ranked))}
         kept = set(sorted(means, key=lambda method: (methods[method] == COMPETITOR, -means[method]))[:_MOST_ROWS])
         caption += f" Only the best {_MOST_ROWS} of {len(methods):,} settings are shown; summary.csv has them all."
         methods = {method: role for method, role in methods.items() if method in kept}
@@ -101,7 +109,10 @@ def _figures(cell: Cell | None, metrics: Sequence[str], ranked: str, leader: Cel
         text = interval(found, ".1f" if metric == "predicted_edges" else ".2f")
         text += f" ({found.count})" if found and found.count < statuses["ok"] else ""
         leads = (
-            metric == ranked and leader and cell.role == COMPETITOR and cell.mean(metric) > leader.mean(metric) - 1e-12
+            metric == ranked
+            and leader
+            and cell.role == COMPETITOR
+            and cell.merit(metric) > leader.merit(metric) - 1e-12
         )
         yield Strong(text) if leads else text
     yield f"{statuses['ok']}/{statuses.total() - statuses[PENDING]}"

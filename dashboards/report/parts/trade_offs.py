@@ -6,8 +6,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from dashboards.metric_names import metric_name
 from dashboards.report.blocks import Block, Figure
-from dashboards.report.drawing import MOST_PANELS, MOST_SERIES, Plot, log_axis
+from dashboards.report.drawing import MOST_PANELS, MOST_SERIES, Plot, draw_estimates, file_name, log_axis
 from dashboards.report.sweep import COMPETITOR, Cell, Sweep, best, grouped
 from dashboards.summary import short_name, telling_columns
 
@@ -18,19 +19,21 @@ Cost = tuple[float, bool]
 
 def trade_offs(sweep: Sweep) -> Iterator[Block]:
     scored = grouped(
-        (cell for cell in sweep.cells if cell.role == COMPETITOR and cell.of("f1")), lambda cell: cell.data
+        (cell for cell in sweep.cells if cell.role == COMPETITOR and cell.of(sweep.metric)), lambda cell: cell.data
     )
     scored = dict(list(scored.items())[:MOST_PANELS])
-    yield from _prior_quality(scored)
+    measure = metric_name(sweep.metric)
+    yield from _prior_quality(scored) if sweep.metric == "f1" else ()
     if any(len(cells) > 1 for cells in scored.values()):
         caption = (
-            "F1 against the time of a trial, among those that no shared work had helped. "
+            f"{measure} against the time of a trial, among those that no shared work had helped. "
             "Where all were helped the marker is hollow, and the method alone would take longer."
         )
         yield from _against(sweep, scored, _seconds, "seconds", "time", caption)
     is_priced = all(cell.of("llm_usd") for cell in sweep.cells if cell.of("llm_calls"))
     caption = (
-        "F1 against the cost of the LLM's replies that one trial rests on. Seeds that share a prior pay for it once."
+        f"{measure} against the cost of the LLM's replies that one trial rests on. "
+        "Seeds that share a prior pay for it once."
     )
     cost = _mean_of("llm_usd") if is_priced else _mean_of("llm_prompt_tokens", "llm_completion_tokens")
     yield from _against(sweep, scored, cost, "US dollars" if is_priced else "tokens", "llm-cost", caption)
@@ -60,14 +63,16 @@ def _against(
     is_few = len(sweep.methods) <= MOST_SERIES
     plot = Plot(list(panels), order=sweep.methods)
     for panel, costs in zip(plot.panels, panels.values(), strict=True):
-        groups = grouped(costs, lambda cell: (cell.name if is_few else cell.method, cost_of(cell)[1]))
+        groups = grouped(
+            costs, lambda cell: (cell.name if is_few else short_name(cell.configuration, ["method"]), cost_of(cell)[1])
+        )
         for (series, was_helped), cells in groups.items():
             style = plot.style(series, linestyle="none") | ({"markerfacecolor": "white"} if was_helped else {})
             _draw(panel, [costs[cell][0] for cell in cells], cells, style)
         if max(amounts := [amount for amount, _ in costs.values()]) > 10 * min(amounts):
             log_axis(panel, amounts)
-        panel.set(xlabel=unit, ylabel="F1")
-    yield plot.finished(f"f1-by-{name}", caption)
+        panel.set(xlabel=unit, ylabel=metric_name(sweep.metric))
+    yield plot.finished(file_name(sweep.metric, "by", name), caption)
 
 
 def _prior_quality(scored: Mapping[str, Sequence[Cell]]) -> Iterator[Figure]:
@@ -97,6 +102,6 @@ def _prior_quality(scored: Mapping[str, Sequence[Cell]]) -> Iterator[Figure]:
 
 
 def _draw(panel: Axes, places: Sequence[float], cells: Sequence[Cell], style: Mapping[str, Any]) -> None:
-    points = [found for cell in cells if (found := cell.of("f1"))]
-    errors = [point.half_width or 0 for point in points]
-    panel.errorbar(places, [point.mean for point in points], errors, elinewidth=0.8, capsize=2, **style)
+    draw_estimates(
+        panel, places, [found for cell in cells if (found := cell.of(cell.measure))], cells[0].measure, style
+    )

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from dashboards.metric_names import metric_name
 from dashboards.report.blocks import Block, Table, Text
 from dashboards.report.drawing import MOST_PANELS, Plot
 from dashboards.report.sweep import Sweep
-from dashboards.report.wording import metric_name
 from dashboards.runs import Run
 
 

@@ -15,7 +15,6 @@ from causal_tasks.data.frames import level_name, named_columns
 from causal_tasks.data.images import with_images
 from causal_tasks.data.table_files import read_frame
 from causal_tasks.data.variables import Variables, read_variables
-from causal_tasks.dscm.cells import numbers_in
 from causal_tasks.dscm.description_files import description_of
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.interventions import interventions, split_assignment
@@ -30,6 +29,7 @@ from causal_tasks.evaluation.effects import effects
 from causal_tasks.files.cells import frame_csv
 from causal_tasks.files.text import check_writable, read_bytes, write_bytes
 from causal_tasks.names import NameMatcher, folded
+from dashboards.model_plots import node_file_name, side_by_side
 from sweeps.cli.output import say, write
 from sweeps.cli.settings import image_paths, settings_of
 from sweeps.storage.ledger import Ledger
@@ -116,7 +116,7 @@ def counterfactual(arguments: Namespace) -> int:
         write_bytes(folder / "counterfactual.csv", frame_csv(changed.drop(columns=pictured)).encode())
         for name in pictured:
             np.save(content := io.BytesIO(), np.stack(changed[name].to_list()))
-            write_bytes(folder / f"counterfactual-{_file_name(name, list(variables))}.npy", content.getvalue())
+            write_bytes(folder / f"counterfactual-{node_file_name(name, list(variables))}.npy", content.getvalue())
         title = f"do({', '.join(arguments.do)}) on {len(frame)} rows"
         _plot(folder, "effects", list(variables.values()), {"observed": frame, "counterfactual": changed}, title)
         say(f"The rows and plots are in {folder}.")
@@ -177,19 +177,5 @@ def _tell_of_extrapolation(frame: pd.DataFrame, changed: pd.DataFrame, set_varia
 def _plot(
     folder: Path, stem: str, variables: Sequence[Variable], frames: Mapping[str, pd.DataFrame], title: str
 ) -> None:
-    from dashboards.model_plots import distributions, image_rows
-
-    sets = {label: {v.name: numbers_in(v, frame[v.name], "") for v in variables} for label, frame in frames.items()}
-    if columns := [variable for variable in variables if not variable.shape]:
-        write_bytes(folder / f"{stem}.png", distributions(columns, sets, title))
-    for name in (variable.name for variable in variables if variable.shape):
-        images = {label: values[name] for label, values in sets.items()}
-        path = folder / f"{stem}-{_file_name(name, [variable.name for variable in variables])}.png"
-        write_bytes(path, image_rows(images, f"{name}: {title}", with_difference="counterfactual" in sets))
-
-
-def _file_name(node: str, nodes: Sequence[str]) -> str:
-    """With its number, if that is needed to tell it from another."""
-    safe = [re.sub(r"\W+", "_", name)[:80].lower() for name in nodes]
-    own = safe[number := nodes.index(node)]
-    return own if safe.count(own) == 1 else f"{own}-{number}"
+    for name, picture in side_by_side(stem, variables, frames, title).items():
+        write_bytes(folder / name, picture)

@@ -12,7 +12,7 @@ from sweeps.storage.workspace import Workspace
 
 
 def report(arguments: Namespace) -> int:
-    page, warning = write_report(arguments.name, Workspace.at(arguments.workspace), arguments.out)
+    page, warning = write_report(arguments.name, Workspace.at(arguments.workspace), arguments.out, arguments.metric)
     if warning:
         say(f"warning: {warning}")
     say("Open this page in a browser. Markdown, LaTeX, CSV and the figures are beside it.")

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from dashboards.contamination import contamination_warnings
-from dashboards.tracking import Tracking, runs_page, without_credentials
+from dashboards.tracking import RANKING, Tracking, runs_page, without_credentials
 from sweeps.cli.llm_tables import unusable_warning, write_agent_calls, write_estimates
 from sweeps.cli.output import command_line, exit_status, say, write, write_failures, write_table
 from sweeps.cli.score_table import write_scores
@@ -94,8 +94,9 @@ def run_and_tell(planned: Plan, options: RunOptions, named_workspace: str | None
     if finished.mlflow_warning:
         say(f"warning: {finished.mlflow_warning}")
     elif tracking.is_server:
-        shown = finished.experiment_ids.get(planned.name) or finished.experiment_ids[f"{planned.name}/summary"]
-        say(f"Compare the runs in MLflow: {runs_page(without_credentials(tracking.uri), shown)}")
+        shown = finished.experiment_ids[f"{planned.name}/summary"]
+        page = runs_page(without_credentials(tracking.uri), shown, viewStateShareKey=RANKING)
+        say(f"Compare the runs in MLflow: {page}")
     else:
         say(f"Compare the runs in MLflow: {command('ui')}")
     return exit_status(finished.records)

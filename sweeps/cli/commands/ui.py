@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from causal_tasks.errors import InputError
 from dashboards.server import choose_port, host_names, serve
-from dashboards.tracking import Tracking, runs_page, without_credentials
+from dashboards.tracking import RANKING, Tracking, runs_page, without_credentials
 from sweeps.cli.output import say, write_table
 from sweeps.storage.workspace import Workspace
 
@@ -24,8 +24,7 @@ def ui(arguments: Namespace) -> int:
     url = f"http://{names[0]}" + ("" if ":" in names[0] else f":{port}")
 
     def announce() -> None:
-        pages = [(name, runs_page(url, number)) for name, number in tracking.experiment_ids().items() if number != "0"]
-        write_table(["experiment", "page"], pages or [("all", url)])
+        write_table(["experiment", "page"], _pages(tracking, url) or [("all", url)])
         if arguments.host not in ("127.0.0.1", "localhost"):
             say(f"It asks for no password, and answers to {', '.join(names)}. Add other names with --allowed-host.")
         say("Press Ctrl-C to stop.")
@@ -33,3 +32,15 @@ def ui(arguments: Namespace) -> int:
     say("Starting MLflow, which takes about ten seconds.")
     serve(tracking, arguments.host, port, names, announce)
     return 0
+
+
+def _pages(tracking: Tracking, url: str) -> list[tuple[str, str]]:
+    """The newest sweep's first, and of each sweep its summary."""
+    ids = {name: number for name, number in tracking.experiment_ids().items() if number != "0"}
+    newest = {name.partition("/")[0]: int(ids[name]) for name in sorted(ids, key=lambda name: int(ids[name]))}
+    names = sorted(ids, key=lambda name: (-newest[name.partition("/")[0]], not name.endswith("/summary"), name))
+    views = tracking.with_views() if ids else set()
+    return [
+        (name, runs_page(url, ids[name], **({"viewStateShareKey": RANKING} if ids[name] in views else {})))
+        for name in names
+    ]

@@ -1,0 +1,27 @@
+"""Real tables that a dependency installs."""
+
+import pandas as pd
+
+BUILTIN_TABLES = ("diabetes",)
+_DIABETES = {
+    "age": "age",
+    "sex": "sex",
+    "bmi": "BMI",
+    "bp": "blood pressure",
+    "s2": "LDL",
+    "s3": "HDL",
+    "s5": "log triglycerides",
+    "s6": "glucose",
+    "target": "progression",
+}
+
+
+def builtin_table(name: str) -> pd.DataFrame:
+    """`diabetes` is scikit-learn's copy of the 442 patients of Efron, Hastie, Johnstone and Tibshirani (2004).
+
+    Total cholesterol and its ratio to HDL are left out, since the other lipids nearly determine them.
+    """
+    from sklearn import datasets
+
+    frame: pd.DataFrame = getattr(datasets, f"load_{name}")(as_frame=True, scaled=False).frame
+    return frame[list(_DIABETES)].rename(columns=_DIABETES)

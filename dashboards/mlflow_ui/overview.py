@@ -1,0 +1,52 @@
+"""The description and saved view of a sweep's two experiments."""
+
+from collections.abc import Sequence
+
+from causal_tasks.evaluation.directions import limits
+from causal_tasks.records import LABEL, TrialRecord
+from dashboards.mlflow_ui.pages import DESCRIPTION, Place, as_text
+from dashboards.mlflow_ui.views import saved_views
+from dashboards.report.findings import answers, contests, distrust
+from dashboards.report.sweep import Sweep
+from dashboards.report.wording import listed
+from dashboards.summary_runs import CHART, headline_metric, headline_names
+
+_LONGEST = 4800
+_LOADED = 100
+
+
+def summary_tags(
+    records: Sequence[TrialRecord], columns: Sequence[str], has_trials: bool, place: Place
+) -> dict[str, str]:
+    """What was run and what won, and a view ranked by the headline metric."""
+    sweep, metric = Sweep("", records), headline_metric(records)
+    found, shown = contests(sweep), headline_names(metric)
+    links = [f"[Charts and graphs]({place.ranking('summary', compareRunsMode='CHART')})"]
+    links += [f"[all trials]({place.ranking('')})"] if has_trials else []
+    paragraphs = [*map(as_text, answers(sweep, found)), as_text(distrust(sweep)), _what_ran(records), " · ".join(links)]
+    views = saved_views(_method_first(columns), shown, metric, [CHART] * (limits(metric) == (0, 1)))
+    return {DESCRIPTION: _within_limit(paragraphs), **views}
+
+
+def trial_tags(records: Sequence[TrialRecord], columns: Sequence[str], place: Place) -> dict[str, str]:
+    metric, summary = headline_metric(records), place.ranking("summary")
+    text = f"{_what_ran(records)} [The summary]({summary}) has their means and intervals."
+    if len(records) > _LOADED:
+        text += f" MLflow loads {_LOADED} runs at a time, so its own charts and group means here cover only those."
+    return {DESCRIPTION: text, **saved_views([*_method_first(columns)[:5], "seed"], [metric], metric, ())}
+
+
+def _method_first(columns: Sequence[str]) -> list[str]:
+    return ["method", "dataset", "prior", *(name for name in columns if name not in ("method", "dataset", "prior"))]
+
+
+def _what_ran(records: Sequence[TrialRecord]) -> str:
+    labels = [record.labels for record in records]
+    methods = dict.fromkeys(each.parameters.get(LABEL, each.method) for each in labels)
+    ran = f"{listed(methods)}, on {listed(each.dataset for each in labels)}"
+    return f"{len(labels):,} trials under {len({each.seed for each in labels}):,} seeds: {as_text(ran[:1000])}."
+
+
+def _within_limit(paragraphs: Sequence[str]) -> str:
+    """A tag holds 5,000 characters. The links come last, and always stay."""
+    return "\n\n".join([*filter(None, paragraphs[:-1])])[: _LONGEST - len(paragraphs[-1])] + f"\n\n{paragraphs[-1]}"

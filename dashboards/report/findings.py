@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dashboards.differences import Difference, holm, paired
 from dashboards.metric_names import metric_name
-from dashboards.ranking import NO_PRIOR, method_names, rankings
+from dashboards.ranking import ALL_PRIORS, NO_PRIOR, method_names, rankings
 from dashboards.report.parts.caveats import doubts
 from dashboards.report.rivals import data_only, difference, over_prior, without_prior
 from dashboards.report.sweep import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric, sign_of

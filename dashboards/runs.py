@@ -20,6 +20,7 @@ from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.files import disagreements_csv, prior_csv
 from causal_tasks.priors.reasons import REASONS_FILE, reasons_csv
 from causal_tasks.records import Labels, Outcome, Step, TrialRecord
+from dashboards.mlflow_ui.iterations import ITERATIONS_FILE, iterations_page
 from dashboards.mlflow_ui.pages import CONFIGURATION, Page, Place, as_text
 from dashboards.mlflow_ui.pictures import MOST_NODES, graph_picture
 from dashboards.summary import is_about_data, short_name
@@ -87,7 +88,8 @@ def trial_run(
             texts["notes.txt"] = "".join(f"{note}\n" for note in outcome.notes)
         if entries := transcript():
             texts["transcript.txt"] = transcript_text(entries)
-        return {**texts, **own_files()}
+        own = own_files()
+        return {**texts, **own, **iterations_page(own, int(outcome.metrics.get("best_iteration", 0)))}
 
     def page(place: Place) -> Page:
         if outcome.graph is None:
@@ -95,10 +97,10 @@ def trial_run(
         own = own_files()
         words = {"graph.svg": "The graph" + " beside the truth" * (truth() is not None), "edges.csv": "its edges"}
         words |= {name: name.removesuffix(".png") for name in own if name.endswith(".png") and "/" not in name}
-        links = " · ".join(f"[{as_text(text)}]({place.artifact(quote(path))})" for path, text in words.items())
         steps = {int(path.split("/")[1]): edges for path, edges in own.items() if _OF_AN_ITERATION.fullmatch(path)}
+        words |= {ITERATIONS_FILE: "step through its iterations"} if iterations_page(own, 0) else {}
+        links = " · ".join(f"[{as_text(text)}]({place.artifact(quote(path))})" for path, text in words.items())
         steps = steps if len(outcome.graph.nodes) <= MOST_NODES else {}
-        links += " · Model metrics has the graph of each iteration." * bool(steps)
         return Page(links, {step: partial(_drawn, edges, outcome.graph.nodes, truth) for step, edges in steps.items()})
 
     metrics = list(_histories(outcome))

@@ -16,8 +16,8 @@ from dashboards.summary import Summary, is_about_data, short_name
 from dashboards.tracking import runs_page
 
 _HEADLINES = ("f1", "held_out_likelihood", "log_likelihood", "predicted_edges")
-_MOST_SEEDS, _BAR_LENGTH = 1000, 14
-CHART = "chart"
+_MOST_SEEDS, _BAR_LENGTH = 1000, 10
+INTERVAL, CHART = "interval", "chart"
 
 
 def headline_metric(records: Sequence[TrialRecord]) -> str:
@@ -25,17 +25,19 @@ def headline_metric(records: Sequence[TrialRecord]) -> str:
     return next((name for name in _HEADLINES if any(name in each.outcome.metrics for each in records)), _HEADLINES[-1])
 
 
-def headline_names(metric: str) -> list[str]:
-    """Of its mean and interval in a summary run. The capital puts them first in MLflow's lists."""
-    return [f"Mean {metric_name(metric)}{end}" for end in ("", " low", " high")]
+def mean_name(metric: str) -> str:
+    """Of its rounded mean in a summary run. The capital puts it first in MLflow's lists."""
+    return f"Mean {metric_name(metric)}"
 
 
 def summary_run(
     summary: Summary, columns: Sequence[str], truth: Callable[[str], Graph | None], has_trials: bool, is_full: bool
 ) -> Run:
-    """`truth` takes a trial's key. Only one that `is_full` has a picture and a table, which take time to write."""
+    """`truth` takes a trial's key. Only one that `is_full` has a picture, a table and a view, which take time."""
     succeeded, total = summary.statuses["ok"], summary.statuses.total()
-    metrics: dict[str, float] = {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
+    now, headline = time.time(), headline_metric(summary.trials)
+    metrics = {mean_name(headline): round(found.mean, 3)} if (found := summary.of(headline)) else {}
+    metrics |= {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
     for name, estimate in summary.estimates.items():
         metrics[name] = estimate.mean
         # Seeds that split one real table anew do not show an effect's error.
@@ -45,18 +47,16 @@ def summary_run(
             metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.ends(name)
         if estimate.count < succeeded:
             metrics[f"{name}_trials"] = estimate.count
-    now, headline = time.time(), headline_metric(summary.trials)
-    for shown, name in zip(headline_names(headline), (headline, f"{headline}_low", f"{headline}_high"), strict=True):
-        metrics |= {shown: round(metrics[name], 3)} if name in metrics else {}
+    tags = {"contamination": summary.trials[0].labels.contamination, CHART: _bar(summary, headline)}
+    if f"{headline}_low" in metrics:
+        tags[INTERVAL] = f"{metrics[f'{headline}_low']:.2f} to {metrics[f'{headline}_high']:.2f}"
 
     def page(place: Place) -> Page:
         said = f"The mean of {succeeded:,} of {total:,} trials."
         if has_trials:
-            order = {"orderByKey": f"metrics.`{headline}`", "orderByAsc": "false"}
-            own = runs_page(
-                "", place.experiment(""), searchFilter=f"tags.{CONFIGURATION} = '{digest(summary.key)}'", **order
-            )
-            said += f" [Open its trials]({own})"
+            own = digest(summary.key)
+            query = {"viewStateShareKey": own} if is_full else {"searchFilter": f"tags.{CONFIGURATION} = '{own}'"}
+            said += f" [Open its trials]({runs_page('', place.experiment(''), **query)})"
         drawn = [each for each in summary.trials if each.outcome.graph and len(each.outcome.graph.nodes) <= MOST_NODES]
         if not is_full:
             return Page(said)
@@ -76,7 +76,7 @@ def summary_run(
         finished=now,
         parameters=summary.configuration,
         metrics=[(name, value, 0) for name, value in metrics.items()],
-        tags={"contamination": summary.trials[0].labels.contamination, CHART: _bar(summary, headline)},
+        tags=tags,
         page=page,
     )
 

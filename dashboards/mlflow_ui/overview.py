@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from causal_tasks.evaluation.directions import limits
 from causal_tasks.records import LABEL, TrialRecord
 from dashboards.mlflow_ui.pages import DESCRIPTION, Place, as_text
-from dashboards.mlflow_ui.views import saved_views
+from dashboards.mlflow_ui.views import configuration_tag, ranking_tag, table_view
 from dashboards.report.findings import answers, contests, distrust
 from dashboards.report.sweep import Sweep
 from dashboards.report.wording import listed
-from dashboards.summary_runs import CHART, headline_metric, headline_names
+from dashboards.summary_runs import CHART, INTERVAL, headline_metric, mean_name
 
 _LONGEST = 4800
 _LOADED = 100
@@ -20,20 +20,32 @@ def summary_tags(
 ) -> dict[str, str]:
     """What was run and what won, and a view ranked by the headline metric."""
     sweep, metric = Sweep("", records), headline_metric(records)
-    found, shown = contests(sweep), headline_names(metric)
     links = [f"[Charts and graphs]({place.ranking('summary', compareRunsMode='CHART')})"]
     links += [f"[all trials]({place.ranking('')})"] if has_trials else []
-    paragraphs = [*map(as_text, answers(sweep, found)), as_text(distrust(sweep)), _what_ran(records), " · ".join(links)]
-    views = saved_views(_method_first(columns), shown, metric, [CHART] * (limits(metric) == (0, 1)))
-    return {DESCRIPTION: _within_limit(paragraphs), **views}
+    paragraphs = [
+        *map(as_text, answers(sweep, contests(sweep))),
+        as_text(distrust(sweep)),
+        _what_ran(records),
+        " · ".join(links),
+    ]
+    tags = [INTERVAL, *[CHART] * (limits(metric) == (0, 1))]
+    view = table_view(_method_first(columns), mean_name(metric), metric, tags)
+    return {DESCRIPTION: _within_limit(paragraphs), **ranking_tag(view)}
 
 
-def trial_tags(records: Sequence[TrialRecord], columns: Sequence[str], place: Place) -> dict[str, str]:
+def trial_tags(
+    records: Sequence[TrialRecord], columns: Sequence[str], configurations: Sequence[str], place: Place
+) -> dict[str, str]:
+    """A ranking of all trials, and one for each of those configurations, which its summary links to."""
     metric, summary = headline_metric(records), place.ranking("summary")
     text = f"{_what_ran(records)} [The summary]({summary}) has their means and intervals."
     if len(records) > _LOADED:
         text += f" MLflow loads {_LOADED} runs at a time, so its own charts and group means here cover only those."
-    return {DESCRIPTION: text, **saved_views([*_method_first(columns)[:5], "seed"], [metric], metric, ())}
+    view = table_view(["seed", *_method_first(columns)], metric, metric)
+    tags = {DESCRIPTION: text, **ranking_tag(view)}
+    for configuration in configurations:
+        tags |= configuration_tag(view, configuration)
+    return tags
 
 
 def _method_first(columns: Sequence[str]) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from functools import cache
+from importlib.metadata import distribution
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -61,6 +61,6 @@ def _stroke(pen: ImageDraw.ImageDraw, curve: np.ndarray, verdict: str) -> None:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    import matplotlib
-
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 0.9 * FONT_SIZE * _SCALE)
+    """Matplotlib's, found without importing it, which would write to the home folder."""
+    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    return ImageFont.truetype(str(path), 0.9 * FONT_SIZE * _SCALE)

@@ -14,7 +14,7 @@ from typing import Any
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.records import Labels, Step, TrialRecord
 from dashboards.mirror import Mirror
-from dashboards.runs import Run, prior_run, running_run, trial_run
+from dashboards.runs import Run, digest, prior_run, running_run, trial_run
 from dashboards.summary import summarise, telling_columns
 from dashboards.summary_runs import headline_metric, summary_run
 from dashboards.tracking import Tracking
@@ -105,7 +105,8 @@ class Tracker(AbstractContextManager["Tracker"]):
         runs = (partial(summary_run, each, self._columns, self._truth, has_trials) for each in ranked)
         self.mirror.add("summary", (partial(run, at < _FULL_SUMMARIES) for at, run in enumerate(runs)))
         if has_trials:
-            self.mirror.describe("", lambda place: _overview().trial_tags(records, self._columns, place))
+            linked = [digest(each.key) for each in ranked[:_FULL_SUMMARIES]]
+            self.mirror.describe("", lambda place: _overview().trial_tags(records, self._columns, linked, place))
         with self._lock:
             for summary in reversed(ranked):
                 scored = sorted((each.outcome.metrics.get(metric, -math.inf), each.key) for each in summary.trials)

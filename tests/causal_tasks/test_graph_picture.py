@@ -44,8 +44,13 @@ def test_the_picture_counts_as_the_metrics_do(seed):
     assert drawn == [metrics[name] for name in ("true_positives", "reversed_edges", "extra_edges", "missing_edges")]
 
 
-@pytest.mark.parametrize("truth", [random_dag(0), None])
-def test_nodes_stay_put_whatever_was_predicted(truth):
+def test_without_a_truth_edges_with_no_direction_are_laid_out_in_layers_too():
+    places = nodes_of(graph_svg(graph("a-->b b---c c-->d"), None, ""))
+    assert float(places["a"]["y"]) < float(places["b"]["y"]) != float(places["c"]["y"]) < float(places["d"]["y"])
+
+
+def test_nodes_stay_put_whatever_was_predicted():
+    truth = random_dag(0)
     assert nodes_of(graph_svg(random_dag(1), truth, "one")) == nodes_of(graph_svg(random_dag(2), truth, "another"))
 
 

@@ -11,7 +11,7 @@ import pytest
 from causal_tasks import Graph, InputError, Method, Result, discover, read_graph, read_table, score, simulate
 from causal_tasks.data import simulation
 from causal_tasks.data.simulation import Simulation
-from causal_tasks.discovery import families, fci
+from causal_tasks.discovery import families, reference_fci
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.graphs.given import reference_of
 from causal_tasks.graphs.pag import pag
@@ -123,8 +123,8 @@ def test_random_graphs_by_degree_and_with_hubs():
 def test_the_pag_of_a_dag_is_what_andreys_fci_finds_from_its_independences(seed):
     dag, settings = random_dag(seed, 8, 9 + seed % 4), families.TestBased()
     data = simulation.simulate(dag, Simulation(hidden=2, rows=20), seed)
-    oracle = fci._Adapter(data.values, Oracle(dag, data.names), settings)
-    found = fci._under_constraints(data, oracle, settings, Constraints(None, data.names))
+    oracle = reference_fci._Adapter(data.values, Oracle(dag, data.names), settings)
+    found = reference_fci._under_constraints(data, oracle, settings, Constraints(None, data.names))
     assert pag(dag, Simulation(hidden=2).hidden_in(dag, seed)) == found
 
 

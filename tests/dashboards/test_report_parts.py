@@ -53,15 +53,16 @@ def test_a_hybrid_must_beat_both_of_its_parts(hybrid, prior, verdict):
 def test_a_lead_too_small_to_show_is_counted_apart():
     ahead, behind = trials("pc_prior", NEAR_MIDDLE, "a", prior_f1=LOW), trials("pc_prior", HIGH, "b", prior_f1=[1] * 5)
     summary = next(comparisons.hybrids(sweep_of(trials("pc", MIDDLE), ahead, behind))).text
-    assert "in 0 of 2 cases, and is worse than one of them in 1. Its mean is above both in 1." in summary
+    assert "in 0 of 2 cases, and is worse than one of them in 1. Its mean is better than both in 1." in summary
 
 
-def test_a_hybrid_meets_its_own_method_at_the_nearest_settings_or_else_the_best():
+def test_a_hybrid_meets_its_own_method_at_the_nearest_settings_and_never_another():
     tests = [{"method.test": test} for test in ("fisherz", "kci")]
     alone = trials("pc", MIDDLE, settings=tests[0]), trials("pc", LOW, settings=tests[1]), trials("ges", HIGH)
     joined = (trials(name, HIGH, "p", settings=tests[1], prior_f1=LOW) for name in ("pc_prior", "cma"))
-    *_, table = comparisons.hybrids(sweep_of(*alone, *joined))
-    assert [row["data_only"] for row in table.records] == ["pc kci", "ges"]
+    _, warning, _, table = comparisons.hybrids(sweep_of(*alone, *joined))
+    assert [(row["data_only"], row["verdict"]) for row in table.records] == [("pc kci", "beats both"), ("", "no test")]
+    assert "does not run calibrated without a prior" in warning.text
 
 
 @pytest.mark.parametrize(("control", "warns"), [(HIGH, True), (NEAR_MIDDLE, True), (LOW, False)])

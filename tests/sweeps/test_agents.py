@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -78,15 +79,17 @@ def test_iterations_show_in_mlflow_while_the_trial_runs(ray_cluster, server, tmp
         name: sorted(client.get_metric_history(run.info.run_id, name), key=lambda m: m.step)
         for name in run.data.metrics
     }
-    assert [each.value for each in history["f1"]] == [0.5, 0.8, 1, 0.8, 1]
-    for name in (
-        "log_likelihood",
-        "training_log_likelihood",
-        "predicted_edges",
-        "llm_prompt_tokens",
-        "families_reused",
-    ):
-        assert [each.step for each in history[name]] == [0, 1, 2, 3, 4]
+    # The curve ends at the graph that was returned. Repeating that after the last step would look like a recovery.
+    assert [each.value for each in history["f1"]] == [0.5, 0.8, 1]
+    assert [each.value for each in history["every_iteration.f1"]] == [0.5, 0.8, 1, 0.8]
+    for name in ("log_likelihood", "training_log_likelihood", "predicted_edges", "llm_prompt_tokens"):
+        assert [each.step for each in history.get(f"every_iteration.{name}", history[name])] == [0, 1, 2, 3]
+    pictures = {each.path.split("+")[2] for each in client.list_artifacts(run.info.run_id, "images")}
+    assert pictures == {"0", "1", "2", "3"}
+    assert (
+        Path(client.download_artifacts(run.info.run_id, "iterations.html", str(tmp_path))).read_text().count("<img ")
+        == 4
+    )
     names = {each.path.rpartition("/")[2] for each in client.list_artifacts(run.info.run_id, "iterations/002")}
     assert names == {"changes.csv", "edges.csv", "graph.svg", "memory.txt"}
     assert {"transcript.txt", "confounders.csv"} <= {each.path for each in client.list_artifacts(run.info.run_id)}

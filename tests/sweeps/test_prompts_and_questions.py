@@ -141,7 +141,7 @@ def test_experts_of_each_kind_answer_in_a_sweep(ray_cluster, server, cli):
     assert (results["method.ask.accuracy"][0], results["method.prompt"][2]) == (1, "terse.txt")
     client = Tracking.of(WORKSPACE).client()
     for run in mlflow_runs(WORKSPACE):
-        assert [len(client.get_metric_history(run.info.run_id, name)) for name in ("f1", "questions")] == [4, 4]
+        assert [len(client.get_metric_history(run.info.run_id, name)) for name in ("f1", "questions")] == [3, 3]
     assert all("equals the stored one" in cli("rerun", key)[2] for key in results.trial)
     assert cli("report", "test", "--out", "page")[0] == 0
     assert Path("page/figures/questions.svg").exists()

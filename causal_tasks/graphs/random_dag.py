@@ -29,6 +29,8 @@ class RandomDag(Parameters):
             raise ValueError("give either 'edges' or 'degree'")
         if self.degree is not None:
             object.__setattr__(self, "edges", round(self.degree * self.nodes / 2))
+            # A model that holds this one checks it again.
+            object.__setattr__(self, "degree", None)
         most = self.nodes * (self.nodes - 1) // 2
         if self.edges > most:
             raise ValueError(f"a DAG of {self.nodes} nodes has at most {most} edges, got {self.edges}")

@@ -139,7 +139,8 @@ class _Reader:
             reference = ReferenceGraph(
                 random.draw(0), f"{random.kind.replace('uniform', 'random')}_{random.nodes}_{random.edges}"
             )
-            parameters = dotted("graph.random", random.model_dump())
+            degree = checked.graph["random"].get("degree")
+            parameters = dotted("graph.random", random.model_dump() | ({} if degree is None else {"degree": degree}))
         else:
             with blame(entry, "graph"):
                 reference = self._graph(str(as_written(checked.graph)))

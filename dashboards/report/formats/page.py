@@ -19,7 +19,7 @@ a { color: #0060a0 }
 p, figcaption { max-width: 52rem }
 .warning { border-left: 4px solid #e69f00; background: #fdf6e6; padding: .45rem .8rem }
 figure { margin: 1.6rem 0; break-inside: avoid }
-figure.narrow { display: inline-block; vertical-align: top; width: min(100%, 40rem); margin: 1rem 1rem 1rem 0 }
+figure.narrow { display: inline-block; vertical-align: top; width: min(100%, 37rem); margin: 1rem 1rem 1rem 0 }
 figcaption { color: #4a5565; font-size: .875rem; margin-top: .5rem }
 img { max-width: 100% }
 .scrolls, pre { overflow-x: auto }

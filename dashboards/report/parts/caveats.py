@@ -66,6 +66,8 @@ _IN_BRIEF = (
 
 def doubts(sweep: Sweep) -> Iterator[str]:
     """Each check that holds, as a clause."""
+    if sweep.is_search and sweep.details.get("leakage"):
+        yield "the search saw the rows of its final test"
     for words, holds in zip(_IN_BRIEF, _CHECKS.values(), strict=True):
         if count := sum(map(holds, sweep.by_data.values())):
             yield words + f" ({count} of {len(sweep.by_data)} data sets)" * (len(sweep.by_data) > 1)

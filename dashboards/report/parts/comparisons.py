@@ -50,6 +50,8 @@ def hybrids(sweep: Sweep) -> Iterator[Block]:
             "prior adds there is unknown. Add an entry without `prior`.",
             is_warning=True,
         )
+    if not all(gaps[::2]):
+        yield Text(f"Run `prior_only` with each prior, to have its own {metric_name(sweep.metric)}.", is_warning=True)
     if verdicts[_UNTESTED]:
         yield Text(
             f"{verdicts[_UNTESTED]} of {len(cases)} cases have no test. One needs both comparisons, and two seeds or "

@@ -72,7 +72,12 @@ def _contest(cells: Sequence[Cell], metric: str, kind: str) -> Contest | None:
     if not scored:
         return None
     if len({cell.data for cell in scored}) == 1:
-        scores = {cell.name: found for cell in scored if (found := cell.of(metric))}
+        guided = {cell.method for cell in scored if cell.has_prior}
+        scores = {
+            cell.name + ", no prior" * (cell.method in guided and not cell.has_prior): found
+            for cell in scored
+            if (found := cell.of(metric))
+        }
         lead = difference(scored[0], scored[1], metric) if len(scored) > 1 else None
         return Contest(f"{scored[0].data} ({kind})", metric, "seeds", scores, _corrected(lead, scores), scored[:1])
     ranked = rankings(cells, metric)

@@ -3,11 +3,13 @@
 import hashlib
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.priors.prior import Prior
 from dashboards.mirror import Mirror
+from dashboards.mlflow_ui.pages import Page
 from dashboards.report.assembly import sweep_report
 from dashboards.report.formats.folder import PAGE, report_files, write_folder
 from dashboards.report.sweep import Sweep
@@ -76,7 +78,8 @@ def _log(name: str, files: Mapping[str, bytes], workspace: Workspace) -> str | N
     if not tracking.named_uri and not tracking.database.exists() and workspace.has_writer():
         return "The running sweep is still setting MLflow up, so the report is not there."
     mirror, now, revision = Mirror(tracking, name), time.time(), hashlib.sha256(files[PAGE]).hexdigest()[:16]
-    mirror.add("report", [lambda: Run("report", revision, "report", "FINISHED", now, now, {}, [], {}, lambda: files)])
+    run = Run("report", revision, "report", "FINISHED", now, now, {}, [], {}, lambda: files)
+    mirror.add("report", [lambda: replace(run, page=lambda place: Page(f"[Open the report]({place.artifact(PAGE)})"))])
     mirror.close()
     mirror.start()
     mirror.wait(None)

@@ -71,7 +71,7 @@ def cell(page, column, row=0):
 def test_the_first_address_has_the_answer_in_view(page, workspace):
     settings = ["dataset", "simulate.mechanism", "method", "method.test", "prior"]
     means = load_results("demo", workspace).groupby(settings, dropna=False).f1.mean()
-    for row, mean in enumerate(means.nlargest(8)):
+    for row, mean in enumerate(sorted(means.dropna(), reverse=True)[:8]):
         expect(cell(page, "metrics.`Mean F1`", row)).to_have_text(f"{round(mean, 3):g}")
     for column in ("tags.`interval`", "tags.`chart`", "params.`method`", "params.`dataset`", "params.`prior`"):
         expect(cell(page, column)).to_be_in_viewport(ratio=0.9)
@@ -94,7 +94,7 @@ def test_the_charts_show_the_ranking_and_graphs_side_by_side(page):
     expect(page.locator(".plotly .point").first).to_be_visible()
     page.mouse.move(900, 600)
     page.mouse.wheel(0, 600)
-    first, second = (page.locator('img[src*="graph"]').nth(at) for at in (0, 1))
+    first, second = (page.locator('img[src^="blob:"]').nth(at) for at in (0, 1))
     expect(second).to_be_visible()
     assert first.bounding_box()["x"] < second.bounding_box()["x"]
 
@@ -132,8 +132,8 @@ def test_compare_has_the_headline_metric_first(page):
     for at in (1, 2):
         page.locator(".ag-row .ag-checkbox-input").nth(at).check()
     page.get_by_role("button", name="Compare").click()
-    metrics = page.locator("table").filter(has=page.get_by_role("link", name="Mean F1"))
-    expect(metrics.locator("tr").first).to_contain_text("Mean F1")
+    expect(page.get_by_role("link", name="Mean F1")).to_be_visible()
+    assert "Metrics\nShow diff only\nMean F1\n" in page.inner_text("body")
 
 
 def assert_no_score_is_cut(frame):
@@ -158,8 +158,7 @@ def test_the_report_works_inside_mlflow(page, addresses):
     page.goto(addresses["demo/report"])
     expect(page.locator(RUN_LINKS)).to_have_count(1)
     page.locator(RUN_LINKS).click()
-    page.get_by_role("tab", name="Artifacts").click()
-    frame = page.frame_locator("iframe")
+    frame = follow(page, "Open the report").frame_locator("iframe")
     assert_no_score_is_cut(frame)
     frame.locator("nav").get_by_text("Graphs").click()
     expect(frame.get_by_role("heading", name="Graphs")).to_be_in_viewport()

@@ -24,7 +24,9 @@ def ui(arguments: Namespace) -> int:
     url = f"http://{names[0]}" + ("" if ":" in names[0] else f":{port}")
 
     def announce() -> None:
-        write_table(["experiment", "page"], _pages(tracking, url) or [("all", url)])
+        write_table(["experiment", "page"], (pages := _pages(tracking, url)) or [("all", url)])
+        if any(name.endswith("/summary") and not page.endswith(RANKING) for name, page in pages):
+            say("Some summaries have no ranking and description yet. `causal-sweeps sync` adds them.")
         if arguments.host not in ("127.0.0.1", "localhost"):
             say(f"It asks for no password, and answers to {', '.join(names)}. Add other names with --allowed-host.")
         say("Press Ctrl-C to stop.")

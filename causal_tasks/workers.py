@@ -27,7 +27,9 @@ Submit = Callable[[Any], Future[tuple[Any, float]]]
 # Workers take one core each. Left alone, each library would start a thread per core in every one of them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
 # How many items a worker may be ahead of the oldest that is not back, so that a slow one holds up no other.
-_AHEAD = 4
+_AHEAD = 16
+# loky would take a test's cache for a leak, and restart the worker.
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
 
 class Workers:
@@ -100,7 +102,7 @@ class Processes(WorkerPool):
         import cloudpickle
         import loky
 
-        executor = loky.get_reusable_executor(self.count, timeout=60, env=ONE_THREAD)
+        executor = loky.get_reusable_executor(self.count, timeout=60, env=ONE_THREAD | _NO_RESTARTS)
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "function")).write_bytes(cloudpickle.dumps(function))
             try:

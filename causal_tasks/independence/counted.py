@@ -9,8 +9,8 @@ import numpy as np
 from causal_tasks.independence.base import Candidates, IndependenceTest, Query, Searched
 from causal_tasks.workers import Workers
 
-# Fewer tests are not worth a message, and more would leave other workers idle.
-_LEAST_SENT, _MOST_SENT = 8, 256
+# More tests in a message would leave other workers idle.
+_MOST_SENT = 256
 
 
 class CountedTest(IndependenceTest):
@@ -71,7 +71,8 @@ def _parts(groups: Iterable[list[Query]]) -> Iterator[list[Query]]:
     part: list[Query] = []
     for group in groups:
         part += group
-        if len(part) >= _LEAST_SENT:
+        # Each conditioning column makes a test about four times as dear, so that fewer are worth a message.
+        if part and len(part) * 4 ** len(part[0][2]) >= _MOST_SENT:
             yield from (part[start : start + _MOST_SENT] for start in range(0, len(part), _MOST_SENT))
             part = []
     yield from [part] * bool(part)

@@ -8,7 +8,7 @@ from dashboards.mlflow_ui.pages import DESCRIPTION, Place, as_text
 from dashboards.mlflow_ui.views import configuration_tag, ranking_tag, table_view
 from dashboards.report.findings import answers, contests, distrust
 from dashboards.report.sweep import Sweep
-from dashboards.report.wording import listed
+from dashboards.report.wording import counted, listed
 from dashboards.summary_runs import CHART, INTERVAL, headline_metric, mean_name
 
 _LONGEST = 4800
@@ -56,7 +56,8 @@ def _what_ran(records: Sequence[TrialRecord]) -> str:
     labels = [record.labels for record in records]
     methods = dict.fromkeys(each.parameters.get(LABEL, each.method) for each in labels)
     ran = f"{listed(methods)}, on {listed(each.dataset for each in labels)}"
-    return f"{len(labels):,} trials under {len({each.seed for each in labels}):,} seeds: {as_text(ran[:1000])}."
+    seeds = len({each.seed for each in labels})
+    return f"{counted(len(labels), 'trial')} under {counted(seeds, 'seed')}: {as_text(ran[:1000])}."
 
 
 def _within_limit(paragraphs: Sequence[str]) -> str:

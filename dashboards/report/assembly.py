@@ -30,6 +30,7 @@ from dashboards.report.parts import (
 )
 from dashboards.report.parts.headline import headline_figure
 from dashboards.report.sweep import Sweep
+from dashboards.report.wording import counted
 
 _SECTIONS = {
     "Over all data sets": (overall.overall,),
@@ -81,7 +82,7 @@ def opening(sweep: Sweep) -> Iterator[Block]:
     if sweep.records:
         seeds = len({record.labels.seed for record in sweep.records})
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-        yield Text(f"{sweep.name} has {statuses.total():,} trials under {seeds:,} seed{'s' * (seeds > 1)}: {counts}.")
+        yield Text(f"{sweep.name} has {counted(statuses.total(), 'trial')} under {counted(seeds, 'seed')}: {counts}.")
     for warning in contamination_warnings(record.labels for record in sweep.records):
         yield Text(warning, is_warning=True)
     if statuses[PENDING] or statuses["blocked"]:

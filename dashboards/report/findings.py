@@ -12,6 +12,7 @@ from dashboards.ranking import ALL_PRIORS, NO_PRIOR, method_names, rankings
 from dashboards.report.parts.caveats import doubts
 from dashboards.report.rivals import data_only, difference, over_prior, without_prior
 from dashboards.report.sweep import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric, sign_of
+from dashboards.report.wording import counted
 from dashboards.summary import Estimate, estimate
 
 _MOST_CONTESTS, _MOST_DOUBTS = 3, 4
@@ -56,7 +57,7 @@ def distrust(sweep: Sweep) -> str:
     """One sentence; empty if no check holds."""
     cells, statuses = sweep.cells, Counter(record.outcome.status for record in sweep.records)
     lost = statuses["failed"] + statuses["timeout"]
-    clauses = [f"{lost:,} trials failed or ran out of time, and are in no mean"] * bool(lost)
+    clauses = [f"the means leave out {counted(lost, 'trial')} that failed or ran out of time"] * bool(lost)
     if any(cell.trials[0].labels.contamination in ("possible", "unknown") for cell in cells):
         clauses.append("a model behind a prior may have seen the true graphs")
     if any(cell.configuration.get("prior.source") == "simulated_expert" for cell in cells):

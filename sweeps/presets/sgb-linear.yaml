@@ -12,7 +12,7 @@ priors:
     - {source: simulated_expert, precision: 0.25, recall: 0.4, only: sweden_transport}
 methods:
   - {method: pc, test: [fisherz, kci]}
-  - {method: [ges, fci, direct_lingam]}
+  - {method: [ges, fci, direct_lingam], reference: true}
   - {method: [ica_lingam, notears], standardise: [true, false]}
   - {method: anm, max_depth: 0}  # every dependent pair
   - {method: prior_only, prior: matched}

@@ -10,7 +10,8 @@ priors:
   matched: {source: simulated_expert, precision: 0.06, recall: 0.04}
 methods:
   - {method: pc}
-  - {method: [fci, ica_lingam, direct_lingam]}
+  - {method: [fci, direct_lingam], reference: true}
+  - {method: ica_lingam}
   - {method: anm, max_depth: 0}  # every dependent pair
   - {method: prior_only, prior: matched}
   - {method: pc_prior, prior: matched}

@@ -61,8 +61,8 @@ def test_real_and_simulated_data_are_never_pooled():
 def test_it_says_what_to_distrust():
     expert = {"prior.source": "simulated_expert"}
     assert distrust(sweep_of(trials("pc_prior", [0.5, None, None], "p", settings=expert))) == (
-        "Reasons for doubt: 2 trials failed or ran out of time, and are in no mean; the simulated expert is drawn from "
-        "the truth; all the data are simulated."
+        "Reasons for doubt: the means leave out 2 trials that failed or ran out of time; the simulated expert is drawn "
+        "from the truth; all the data are simulated."
     )
     assert distrust(sweep_of(trials("pc", [0.5], settings=REAL))) == ""
 

@@ -10,21 +10,27 @@ import time
 from mlflow.entities import Metric, Param
 
 from benchmarks.cases import print_header, print_row
-from benchmarks.whole_runs import project, wall_seconds
+from benchmarks.whole_runs import project, versions, wall_seconds
 from dashboards.tracking import Tracking
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
-    trials = parser.parse_args().trials
+    parser.add_argument("--beside", metavar="COMMIT", help="also measure that commit")
+    arguments = parser.parse_args()
+    print_header("version", "writer", "runs a second")
+    for version in versions(arguments.beside):
+        measure(version, arguments.trials)
+
+
+def measure(version: str, trials: int) -> None:
     datasets = [{"graph": "alzheimers", "simulate": {"rows": 100}}]
     spec = {"name": "many", "seeds": trials, "datasets": datasets, "methods": [{"method": "pc"}]}
     with project(spec | {"tracking": "summaries"}) as folder:
         wall_seconds(folder, "run", "spec.yaml")
         whole, idle = (wall_seconds(folder, "sync", "--tracking", "trials") for _ in range(2))
-        print_header("writer", "runs a second")
-        print_row("`sync`", f"{trials / (whole - idle):.0f}")
+        print_row(version, "`sync`", f"{trials / (whole - idle):.0f}")
         client = Tracking.of(folder / ".causal-sweeps").client()
         sample = client.search_runs([client.get_experiment_by_name("many").experiment_id], max_results=1)[0].data
         metrics = [Metric(name, value, 0, 0) for name, value in sample.metrics.items()]
@@ -36,7 +42,7 @@ def main() -> None:
                 if is_filled:
                     client.log_batch(run, metrics, parameters)
                 client.set_terminated(run)
-            print_row(name, f"{trials / (time.perf_counter() - start):.0f}")
+            print_row(version, name, f"{trials / (time.perf_counter() - start):.0f}")
 
 
 if __name__ == "__main__":

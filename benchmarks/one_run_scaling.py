@@ -41,16 +41,18 @@ def on_ray(entry: dict, cpus: int, rows: int) -> tuple[object, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1000)
-    rows = parser.parse_args().rows
+    parser.add_argument("--only-ray", action="store_true")
+    arguments = parser.parse_args()
 
     def compare(place: str, run: object) -> None:
         for entry in RUNS:
-            (first, one), (second, two) = (run(entry, cpus, rows) for cpus in (1, 2))
+            (first, one), (second, two) = (run(entry, cpus, arguments.rows) for cpus in (1, 2))
             name = ", ".join(f"{key}: {value}" for key, value in entry.items())
             print_row(f"`{name}`", place, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}x", first == second)
 
     print_header("run", "through", "one core (s)", "two cores (s)", "speed-up", "same result")
-    compare("`discover`", here)
+    if not arguments.only_ray:
+        compare("`discover`", here)
     with connect(cpus=2):
         compare("Ray", on_ray)
 

@@ -68,7 +68,7 @@ def within(limit: float, work: str, nodes: int, degree: float, seeds: range, is_
     """Each seed's figures, from a process of their own once it is warm; None from the first that passes the limit."""
     found = []
     with multiprocessing.get_context("spawn").Pool(1) as pool, suppress(multiprocessing.TimeoutError):
-        pool.apply(measure, (work, 20, 3, 100, is_ours))
+        pool.apply(measure, (work, min(nodes, 63), degree, 100, is_ours))
         for seed in seeds:
             found.append(pool.apply_async(measure, (work, nodes, degree, seed, is_ours)).get(limit))
     return found + [None] * (len(seeds) - len(found))

@@ -93,12 +93,6 @@ class Experiment:
     def _fill(self, info: Any, run: Run) -> None:
         page = run.page(Place(self._sibling, self.id, info.run_id))
         tags = {**run.tags, DESCRIPTION: page.description}
-        self._client.log_batch(
-            info.run_id,
-            metrics=[Metric(_name(name), value, info.start_time, step) for name, value, step in run.metrics],
-            params=[Param(_name(name), _value(value)) for name, value in run.parameters.items() if value is not None],
-            tags=[RunTag(_name(name), _value(value)) for name, value in tags.items() if value],
-        )
         if files := run.files():
             with tempfile.TemporaryDirectory() as folder:
                 for name, content in files.items():
@@ -110,6 +104,13 @@ class Experiment:
             self._client.log_image(
                 info.run_id, draw(), key=GRAPH_IMAGE, step=step, timestamp=info.start_time, synchronous=True
             )
+        # After the files, since MLflow reads the whole run to learn where those go.
+        self._client.log_batch(
+            info.run_id,
+            metrics=[Metric(_name(name), value, info.start_time, step) for name, value, step in run.metrics],
+            params=[Param(_name(name), _value(value)) for name, value in run.parameters.items() if value is not None],
+            tags=[RunTag(_name(name), _value(value)) for name, value in tags.items() if value],
+        )
         for name, table in page.tables.items():
             self._client.log_table(info.run_id, dict(table), name)
         if page.dataset:

@@ -1,19 +1,25 @@
 """The parts of one trial, as Ray tasks of their own."""
 
+import math
 import pickle
-from collections.abc import Callable, Collection, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import cloudpickle
 import ray
 
-from causal_tasks.workers import Job, Submit, WorkerPool
+from causal_tasks.workers import Item, Job, Submit, Value, WorkerPool
 from cluster.execution.limits import allocating_at_most
 from cluster.execution.ray_errors import cause_of
 from cluster.task import TaskError
+
+# A core idles for about 10 ms between two of Ray's tasks.
+_TASK_SECONDS, _MOST_ITEMS = 0.3, 16
 
 
 class RayWorkers(WorkerPool):
@@ -29,6 +35,14 @@ class RayWorkers(WorkerPool):
         super().__init__(count, count)
         self._memory, self._prepare = memory, prepare
         self._remote = ray.remote(num_cpus=1, max_retries=2, enable_task_events=False)(_run_part)
+
+    def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+        """Quick items go several to a task."""
+        items, size = iter(items), 1
+        chunks = iter(lambda: list(islice(items, size)), [])
+        for values, seconds in super().map(partial(_timed_values, function), chunks):
+            size = min(math.ceil(len(values) * _TASK_SECONDS / max(seconds, 1e-6)), 2 * len(values), _MOST_ITEMS)
+            yield from values
 
     @contextmanager
     def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
@@ -58,6 +72,11 @@ class RayWorkers(WorkerPool):
             raise error.cause from None
         except ray.exceptions.RayError as error:
             raise TaskError(cause_of(error)) from None
+
+
+def _timed_values(function: Callable[[Item], Value], items: list[Item]) -> tuple[list[Value], float]:
+    start = time.process_time()
+    return list(map(function, items)), time.process_time() - start
 
 
 def _run_part(references: list[Any], memory: int, item: Any) -> tuple[Any, float]:

@@ -13,6 +13,11 @@ from tests.llm_server import LlmServer
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
+def pytest_collection_modifyitems(items):
+    """The library's tests are the quickest, so with them last neither core waits long for the other."""
+    items.sort(key=lambda item: "causal_tasks" in item.nodeid.partition("::")[0])
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _quick_collections():
     """Or each full collection of garbage would go through every library that is loaded."""

@@ -65,6 +65,7 @@ def test_killed_workers_cost_nothing(tmp_path, monkeypatch, undisturbed):
     assert_mirrored_once(tmp_path, results)
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_sweep_clearly_and_it_resumes(tmp_path, monkeypatch, undisturbed, cli):
     path = write_spec(tmp_path, GRID)
     with monkeypatch.context() as patch:
@@ -76,6 +77,7 @@ def test_a_full_disk_stops_the_sweep_clearly_and_it_resumes(tmp_path, monkeypatc
     assert_mirrored_once(tmp_path, results)
 
 
+@pytest.mark.slow
 def test_mlflow_is_caught_up_within_the_sweep_when_answers_were_lost(tmp_path, monkeypatch):
     create, lost = MlflowClient.create_run, []
 

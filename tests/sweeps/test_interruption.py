@@ -96,6 +96,7 @@ def test_a_killed_search_resumes_to_the_same_total_without_repeating_itself(tmp_
     assert (len(load_results("test", workspace)), len(mlflow_runs(workspace, "test/tuning"))) == (40, 21)
 
 
+@pytest.mark.slow
 def test_one_cpu_needs_no_ray_and_survives_a_crash_and_a_kill(tmp_path):
     log = tmp_path / "log"
     path = write_spec(tmp_path, spec({"method": SCRIPTED, "act": ["crash_once", "wait"], "log": str(log)}))

@@ -126,6 +126,7 @@ def test_recorded_answers_on_the_real_arctic_data(shared_data):
     assert results[results["prior.run"] == run["id"]].prior_f1.iloc[0] == pytest.approx(2 * right / (len(said) + 48))
 
 
+@pytest.mark.slow
 def test_work_without_answers_is_blocked_and_asked_again_once_the_server_is_mended(server, cli, tmp_path):
     document = asking(server) | {
         "seeds": 1,

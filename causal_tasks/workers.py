@@ -26,6 +26,9 @@ Submit = Callable[[Any], Future[tuple[Any, float]]]
 
 # Workers take one core each. Left alone, each library would start a thread per core in every one of them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
+# A library that walks through a set of names would otherwise take them in another order in each process.
+FIXED_HASHES = {"PYTHONHASHSEED": "0"}
+WORKER_VARIABLES = ONE_THREAD | FIXED_HASHES
 # How many items a worker may be ahead of the oldest that is not back, so that a slow one holds up no other.
 _AHEAD = 16
 # loky would take a test's cache for a leak, and restart the worker.

@@ -4,25 +4,26 @@ import hashlib
 import platform
 import socket
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib import metadata, util
 from pathlib import Path
 
 OWN_PACKAGES = ("causal_tasks", "cluster", "dashboards", "sweeps")
-# Those that can change a result.
-_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "torch", "causal-learn", "lingam", "gadjid")
 _PROBE_SECONDS = 60
 
 
-def installed() -> dict[str, str]:
-    """Two checkouts can carry one version number, so ours comes with a hash of its source."""
+def installed(libraries: Iterable[str]) -> dict[str, str]:
+    """Return the versions of Python, of causal-sweeps and of those libraries.
+
+    Two checkouts can carry one version number, so ours comes with a hash of its source.
+    """
     digest = hashlib.sha256()
     for spec in filter(None, map(util.find_spec, OWN_PACKAGES)):
         for path in sorted(Path(spec.origin).parent.rglob("*.py")) if spec.origin else ():
             digest.update(path.read_bytes())
     return {
         "python": platform.python_version(),
-        **{name: _version(name) for name in ("causal-sweeps", *_LIBRARIES)},
+        **{name: _version(name) for name in ("causal-sweeps", *libraries)},
         "causal-sweeps source": digest.hexdigest()[:12],
     }
 
@@ -37,7 +38,7 @@ def _version(name: str) -> str:
 
 def mismatch(drivers: Mapping[str, str]) -> str:
     """How this node differs from the driver; empty if it does not."""
-    here = installed()
+    here = installed(drivers.keys() - {"python", "causal-sweeps source"})
     found = [f"{name} {here.get(name)} (the driver: {own})" for name, own in drivers.items() if here.get(name) != own]
     if not found:
         return ""

@@ -7,9 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from causal_tasks.workspace_folder import FolderWatch, WorkspaceMoved
 from dashboards.mlflow_ui.pages import Place
+from dashboards.ownership import Owner
 from dashboards.runs import RUNNING, Run
-from dashboards.tracking import Tracking, without_credentials
+from dashboards.tracking import Tracking, use_mlflow_settings, without_credentials
 
 # A run is made only when its turn comes, so that a long backlog is small.
 # In its place may come what gives the experiment's own tags.
@@ -25,10 +27,13 @@ class Mirror:
 
     It keeps trying through an outage, and gives up only after `close`. `error` is set during one. A run that fails
     while MLflow answers is set aside, with its cause in `refusal`, and tried again when the others are done.
+    `predates_marks` is as for `Owner`.
     """
 
-    def __init__(self, tracking: Tracking, name: str) -> None:
+    def __init__(self, tracking: Tracking, name: str, predates_marks: bool = False) -> None:
         self._tracking, self._name = tracking, name
+        self._owner = Owner(tracking, predates_marks)
+        self._watch = FolderWatch(tracking.folder)
         self._parts: deque[tuple[str, LazyRun]] = deque()
         self._trials: deque[tuple[str, LazyRun]] = deque()
         self._refused: list[tuple[str, LazyRun]] = []
@@ -80,7 +85,15 @@ class Mirror:
         if self._thread.is_alive():
             self.wait(2)
 
+    def describe_damage(self) -> str | None:
+        """Return what to do if the workspace's own store is damaged."""
+        return self._tracking.describe_damage()
+
     def _copy(self) -> None:
+        with use_mlflow_settings():
+            self._copy_until_closed()
+
+    def _copy_until_closed(self) -> None:
         failures, attempts_left, rounds_left = 0, _LAST_ATTEMPTS, _LAST_ATTEMPTS
         while not self._abandoned and attempts_left:
             is_closed, queue = self._closed.is_set(), self._parts or self._trials
@@ -90,6 +103,7 @@ class Mirror:
                 self._closed.wait(0.2)
                 continue
             try:
+                self._watch.check()
                 self._client = self._client or self._tracking.client()
                 if queue:
                     self._write_next(queue)
@@ -101,6 +115,9 @@ class Mirror:
                     self._refused = []
                 else:
                     self._closed.wait(0.05)
+            except WorkspaceMoved:
+                self.error = "the workspace was moved"
+                return
             except Exception as error:
                 self.error = _told(error)
                 # A request that failed may still have been carried out, so what MLflow holds is read again.
@@ -117,8 +134,14 @@ class Mirror:
         from dashboards.experiment import Experiment
 
         if name not in self._experiments:
-            location = self._tracking.artifact_location()
-            found = Experiment(self._client, name, location, lambda part: self._experiment(self._named(part)).id)
+            found = Experiment(
+                self._client,
+                name,
+                self._owner,
+                has_local_files=not self._tracking.is_server,
+                sibling=lambda part: self._experiment(self._named(part)).id,
+                check_place=self._watch.check,
+            )
             self._experiments[name], self.experiment_ids[name] = found, found.id
         return self._experiments[name]
 

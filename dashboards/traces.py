@@ -3,9 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
+from mlflow.entities import Span, TraceData, TraceInfo, TraceLocation, TraceState
+from mlflow.exceptions import MlflowException
 from mlflow.tracing.client import TracingClient
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, Status, StatusCode
@@ -35,9 +37,31 @@ def write_traces(uri: str, run: Any, name: str, transcript: Sequence[Mapping[str
         spans = [_exchange(number, at, first, run.start_time, entry) for at, entry in enumerate(entries, 1)]
         location = TraceLocation.from_experiment_id(run.experiment_id)
         info = TraceInfo(root.trace_id, location, run.start_time, TraceState.OK, request_preview=asked)
-        info.trace_metadata, info.tags = {"mlflow.sourceRun": run.run_id}, {"mlflow.traceName": name}
-        client.start_trace(info)
-        client.log_spans(run.experiment_id, [root, *spans])
+        info.execution_duration = 0
+        info.trace_metadata = {"mlflow.sourceRun": run.run_id}
+        info.tags = {"mlflow.traceName": name}
+        if not (started := _start_trace(client, info)):
+            return
+        try:
+            client.log_spans(run.experiment_id, [root, *spans])
+        except (NotImplementedError, MlflowException):
+            # Servers before 3.4, and some hosted ones, keep a trace's spans as one file.
+            client._upload_trace_data(started, TraceData([root, *spans]))
+
+
+def _start_trace(client: TracingClient, info: TraceInfo) -> TraceInfo | None:
+    """Return the trace as the server has it, or None if the server keeps no traces. The run has its transcript."""
+    try:
+        return client.start_trace(info)
+    except NotImplementedError:
+        return None
+    except MlflowException as error:
+        if error.error_code in ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED"):
+            return None
+        # An older server refuses an id that an earlier attempt has used.
+        with suppress(MlflowException):
+            return client.get_trace_info(info.trace_id)
+        raise
 
 
 def _exchange(trace: int, position: int, before: int, started: int, entry: Mapping[str, Any]) -> Span:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from causal_tasks.data.frames import level_name
 from causal_tasks.errors import InputError, quoted
+from causal_tasks.global_generators import seed_global_generators
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.plug_ins import imported_function
+from causal_tasks.plug_ins.loading import import_function
 from causal_tasks.randomness import stream
 
 
@@ -21,10 +22,11 @@ def own_columns(
     Raises:
         InputError: If it fails, or gives anything but that many finite values for each node.
     """
-    function = imported_function(name, "mechanism")
+    function = import_function(name, "mechanism")
     try:
-        frame = pd.DataFrame(function(graph, rows, stream(seed, "own mechanism"), **options))
-    except Exception as error:
+        with seed_global_generators(seed, "own mechanism"):
+            frame = pd.DataFrame(function(graph, rows, stream(seed, "own mechanism"), **options))
+    except (Exception, SystemExit) as error:
         raise InputError(f"The mechanism {name!r} failed: {type(error).__name__}: {error}") from error
     if (lacking := [node for node in graph.nodes if node not in frame]) or len(frame) != rows:
         fault = f"no column {quoted(lacking)}" if lacking else f"{len(frame):,} rows"

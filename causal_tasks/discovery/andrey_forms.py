@@ -1,6 +1,7 @@
-"""To and from the types of the andrey package."""
+"""Calling the andrey package: its settings, and conversions to and from its types."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import andrey
 import numpy as np
@@ -11,6 +12,13 @@ from causal_tasks.graphs.partial_ancestral import from_endpoints
 
 # causal-learn's codes for its none, tail, arrow and circle.
 _ENDPOINTS = np.array([0, -1, 1, 2])
+
+
+@contextmanager
+def fix_andrey_settings() -> Iterator[None]:
+    """Keep it on one CPU core, whatever its environment variables say. By default it takes any GPU that it sees."""
+    with andrey.config(backend="numpy", num_workers=1, tie_break="rank"):
+        yield
 
 
 def knowledge_of(constraints: Constraints) -> "andrey.Knowledge | None":

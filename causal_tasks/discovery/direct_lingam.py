@@ -3,6 +3,7 @@
 from andrey.lingam import adjacency, pwling
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.andrey_forms import fix_andrey_settings
 from causal_tasks.discovery.coefficients import with_coefficients
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Deterministic, ScaleSensitive, WithReference
@@ -25,7 +26,7 @@ def direct_lingam(
 
         return reference_direct_lingam(dataset, prior, parameters)
     constraints, values = Constraints(prior, dataset.names), parameters.values(dataset)
-    with quietly():
+    with quietly(), fix_andrey_settings():
         order = pwling.find_causal_order(values, precedence=constraints.precedence() if constraints else None)
         weights = adjacency.estimate(values, order, forbidden=constraints.forbidden, required=constraints.required)
     # Its rows are effects.

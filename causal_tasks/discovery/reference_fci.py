@@ -70,20 +70,21 @@ def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBase
     from andrey.core.ci import register_indep_test
     from andrey.core.knowledge import resolve
 
-    from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
+    from causal_tasks.discovery.andrey_forms import fix_andrey_settings, graph_of, knowledge_of
 
     register_indep_test(_ADAPTER, lambda _: adapter)
     try:
-        found = andrey_fci(
-            dataset.values,
-            alpha=parameters.alpha,
-            indep_test=_ADAPTER,
-            # The other choice asks by column numbers of its own.
-            possible_dsep="fast",
-            max_depth=parameters.max_depth,
-            constraints=resolve(knowledge_of(constraints), len(dataset.names), None, method="fci"),
-            workers=1,
-        )
+        with fix_andrey_settings():
+            found = andrey_fci(
+                dataset.values,
+                alpha=parameters.alpha,
+                indep_test=_ADAPTER,
+                # The other choice asks by column numbers of its own.
+                possible_dsep="fast",
+                max_depth=parameters.max_depth,
+                constraints=resolve(knowledge_of(constraints), len(dataset.names), None, method="fci"),
+                workers=1,
+            )
     except ValueError as error:
         raise InputError(f"No PAG fits both the tests and the constraints: {error}") from None
     finally:

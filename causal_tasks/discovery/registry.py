@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from causal_tasks.discovery.method import Method
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.plug_ins import imported, source_hash
+from causal_tasks.plug_ins.loading import hash_source, import_plug_in
 
 BUILTIN_METHODS = {
     "pc": "causal_tasks.discovery.pc:PC",
@@ -43,7 +43,7 @@ def find_method(name: str | Method, folder: str | None = None) -> Method:
     module_name, colon, attribute = BUILTIN_METHODS.get(name, name).partition(":")
     if not colon:
         raise InputError(f"Unknown method {name!r}. {suggestion(name, BUILTIN_METHODS)}")
-    method = imported(f"{module_name}:{attribute}", "method", None if name in BUILTIN_METHODS else folder)
+    method = import_plug_in(f"{module_name}:{attribute}", "method", None if name in BUILTIN_METHODS else folder)
     if not isinstance(method, Method):
         raise InputError(f"{name!r} is a {type(method).__name__}. Wrap it: `causal_tasks.Method(run=...)`.")
     return method
@@ -64,4 +64,4 @@ def load_methods(names: Iterable[str], folder: str) -> None:
 def method_version(name: str) -> str:
     """What names this method's behaviour in a trial's key. A user's own changes with its source, and its imports'."""
     version = str(find_method(name).version)
-    return version if name in BUILTIN_METHODS or not (digest := source_hash(name)) else f"{version}-{digest}"
+    return version if name in BUILTIN_METHODS or not (digest := hash_source(name)) else f"{version}-{digest}"

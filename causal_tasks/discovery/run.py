@@ -31,6 +31,8 @@ from causal_tasks.discovery.suitability import (
     takes_expert,
 )
 from causal_tasks.discovery.temporal.summary import LAGS_FILE, lags_csv
+from causal_tasks.errors import InputError
+from causal_tasks.global_generators import seed_global_generators
 from causal_tasks.names import canonical_order
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
@@ -224,7 +226,11 @@ def _caveats(result: Result, constraints: Constraints) -> Iterator[str]:
 
 
 def _run_once(method: Method, prior: Prior | None, parameters: MethodParameters, context: Context) -> Result:
-    result = method.run(context.dataset, prior, parameters, context)
+    try:
+        with seed_global_generators(context.seed, "method"):
+            result = method.run(context.dataset, prior, parameters, context)
+    except SystemExit as error:
+        raise InputError(f"The method called sys.exit({error.code!r}), and gave no result.") from error
     if not isinstance(result, Result):
         raise TypeError(f"A method must return a causal_tasks.Result, got {type(result).__name__}.")
     result = checked_result(result, context.dataset.variables)

@@ -6,17 +6,20 @@ from pathlib import Path
 
 from causal_tasks.dscm.family import Fitted
 from causal_tasks.dscm.stored_forms import fitted_bytes, fitted_from
-from causal_tasks.files.database import open_database
+from causal_tasks.files.database import StoreKind, open_database
 
 # A released script never changes; add another.
 MIGRATIONS = ("CREATE TABLE families (key TEXT PRIMARY KEY, fitted BLOB NOT NULL);",)
+_KIND = StoreKind(
+    "the store of trained families", "Delete it. That loses no result, only the time to train them again."
+)
 
 
 class FamilyStore(AbstractContextManager["FamilyStore"]):
     """The file `families.db` in a workspace's folder."""
 
     def __init__(self, folder: Path, write: bool = False) -> None:
-        self._database = open_database(folder / "families.db", MIGRATIONS, write, "the store of fitted families")
+        self._database = open_database(folder / "families.db", MIGRATIONS, write, _KIND)
 
     def __exit__(self, *_: object) -> None:
         self._database.close()

@@ -11,8 +11,9 @@ from causal_tasks.discovery.method import Result
 from causal_tasks.discovery.result_checks import checked_metrics
 from causal_tasks.errors import InputError, shortened, suggestion
 from causal_tasks.evaluation.metrics import Scores
+from causal_tasks.global_generators import seed_global_generators
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.plug_ins import imported_function, source_hash
+from causal_tasks.plug_ins.loading import hash_source, import_function
 from causal_tasks.randomness import shuffled
 
 _MOST_PAIRS = 100
@@ -29,6 +30,7 @@ class Case:
     truth: Graph | None
     true_effects: Callable[[], Mapping[Pair, float] | None]
     allows_hidden: bool = False
+    seed: int = 0
 
 
 def _check(case: Case) -> Scores:
@@ -80,8 +82,8 @@ def metric_label(name: str, folder: str) -> str:
         return f"{name} {_BUILT_IN[name][1]}"
     if ":" not in name:
         raise InputError(f"Unknown metric {name!r}. {suggestion(name, _BUILT_IN)} Your own is `module:name`.")
-    imported_function(name, "metric", folder)
-    return f"{name} {source_hash(name)[:16]}"
+    import_function(name, "metric", folder)
+    return f"{name} {hash_source(name)[:16]}"
 
 
 def source_of(column: str) -> str | None:
@@ -96,9 +98,11 @@ def measured(label: str, case: Case, folder: str) -> Scores:
     try:
         if name in _BUILT_IN:
             return _BUILT_IN[name][0](case)
-        value = imported_function(name, "metric", folder)(case.result, case.truth, case.dataset.to_frame())
+        function = import_function(name, "metric", folder)
+        with seed_global_generators(case.seed, "own metric"):
+            value = function(case.result, case.truth, case.dataset.to_frame())
         values = checked_metrics(value if isinstance(value, Mapping) else {own_name: value})
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         reason = str(error) if isinstance(error, InputError) else f"it failed: {type(error).__name__}: {error}"
         return Scores(
             {}, dict.fromkeys(_BUILT_IN[name][2] if name in _BUILT_IN else [own_name], shortened(reason, 300))

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.database import open_database
+from causal_tasks.files.database import StoreKind, open_database
 from causal_tasks.llm.chat import Reply, Request
 from causal_tasks.llm.providers.endpoints import was_unnamed
 from causal_tasks.llm.settings import Model
@@ -30,6 +30,11 @@ MIGRATIONS = (
     CREATE TABLE unnamed_endpoints (key TEXT PRIMARY KEY, api_base TEXT);
     INSERT INTO unnamed_endpoints SELECT key, NULL FROM replies WHERE json_extract(request, '$.api_base') IS NULL;
     """,
+)
+_KIND = StoreKind(
+    "the LLM cache",
+    "Restore it from a backup, or move it aside and `cache import` an export. "
+    "Without it, replies are paid for again and caps start from zero.",
 )
 REPLY_FIELDS = ("text", "finish_reason", "prompt_tokens", "completion_tokens", "usd")
 
@@ -54,7 +59,7 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
                 folder.mkdir(parents=True, exist_ok=True)
             # Two pools that start together would both create the tables.
             with FileLock(folder / "llm_cache.lock") if write else nullcontext():
-                self.database = open_database(folder / "llm_cache.db", MIGRATIONS, write, "the LLM cache")
+                self.database = open_database(folder / "llm_cache.db", MIGRATIONS, write, _KIND)
         except OSError as error:
             raise InputError(f"Cannot write to the workspace {folder}: {error.strerror}.") from None
 
@@ -63,7 +68,7 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
 
     def get(self, key: str) -> Reply | None:
         row = self.database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
-        return row and Reply(**json.loads(row[0]), key=key, cached=True)
+        return row and Reply(**self.database.parse_json(row[0]), key=key, cached=True)
 
     def find(self, description: dict[str, Any]) -> Reply | None:
         """The reply to that request, under today's key or an earlier release's."""
@@ -85,7 +90,7 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
 
     def entries(self) -> Iterator[tuple[str, Any, Any]]:
         for key, request, reply in self.database.execute("SELECT * FROM replies ORDER BY key"):
-            yield key, json.loads(request), json.loads(reply)
+            yield key, self.database.parse_json(request), self.database.parse_json(reply)
 
 
 def stored_form(reply: Reply) -> dict[str, Any]:

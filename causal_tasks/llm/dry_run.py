@@ -1,5 +1,6 @@
 """A chat that buys nothing: it replays the cache, and counts what is missing from it."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,11 +33,14 @@ class DryRunChat:
     def __init__(self, cache: ReplyCache, llm: Llm) -> None:
         self._cache, self._llm = cache, llm
         self.misses = 0
+        self._lock = threading.Lock()
         self._cached: set[str] = set()
         self._missing: dict[str, Request] = {}
 
     def __call__(self, requests: Sequence[Request]) -> list[Reply]:
-        return [self._reply(request) for request in requests]
+        # A prior's repeats ask from several threads.
+        with self._lock:
+            return [self._reply(request) for request in requests]
 
     def _reply(self, request: Request) -> Reply:
         key = key_of(description := described(self._llm, request))

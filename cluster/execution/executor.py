@@ -6,7 +6,7 @@ import time
 import uuid
 from abc import abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.llm.settings import Llm
-from cluster.execution.worker import Batch, Results
+from cluster.execution.startup import Startup
+from cluster.execution.worker import Batch, Notice, Results
 from cluster.resources import WAITING, Node, Resources
 from cluster.task import CRASHES_TO_FAIL, LOSSES_TO_BLOCK, LOST, Failure, Task
 from cluster.training.trainer import TrainingOptions, TrainingStatus
@@ -39,18 +40,19 @@ _NEW_NODE_SECONDS = 5
 class ExecutorSettings:
     """`folder` is the workspace, and `llms` have the account that each one's caps apply to.
 
-    `warm_up` runs first in each worker, outside any time limit. No more than `cpus` are used. With `keeps_work`,
-    shared work and needed values are kept for tasks that are submitted later.
+    No more than `cpus` are used. With `keeps_work`, shared work and needed values are kept for tasks that are
+    submitted later. Every node must have the driver's versions of the `libraries`.
     """
 
     folder: Path
     tables: Mapping[str, Dataset] = field(default_factory=dict)
     llms: Mapping[str, tuple[Llm, str]] = field(default_factory=dict)
     offline: bool = False
-    warm_up: Callable[[], object] = dict
+    startup: Startup = field(default_factory=Startup)
     training: TrainingOptions | None = None
     cpus: int | None = None
     keeps_work: bool = False
+    libraries: Sequence[str] = ()
 
 
 class Queue(NamedTuple):
@@ -80,6 +82,9 @@ class _Sent:
     pending: dict[int, Task]
     heard: float = math.inf
     node: str = ""
+    # The last that its worker has said of itself, and when.
+    notice: Notice | None = None
+    noticed: float = 0
     # When its future was done. The callback holds only this, so that the two form no cycle.
     ended: list[float] = field(default_factory=list)
 
@@ -147,6 +152,12 @@ class Executor(AbstractContextManager["Executor"]):
         """The shapes of work that wait for a node."""
         return [queue.resources for queue in self._unplaced] + self.training.unplaced
 
+    @property
+    def starting_seconds(self) -> float:
+        """How long the slowest of the workers that are loading their code has been at it."""
+        starts = [sent.noticed for sent in self._sent.values() if sent.notice is Notice.STARTING]
+        return time.time() - min(starts) if starts else 0
+
     def submit(self, tasks: Iterable[Task]) -> None:
         """Queue tasks. Each appears once in what `poll` returns."""
         groups: dict[tuple[Queue, str], list[Task]] = defaultdict(list)
@@ -176,11 +187,16 @@ class Executor(AbstractContextManager["Executor"]):
                 self.training = content
             elif (sent := self._sent.get(number)) and isinstance(content, dict):
                 sent.heard, sent.node = heard, node
+                sent.notice = None
                 self._receive(sent, content)
+            elif sent and isinstance(content, Notice):
+                sent.notice = content
+                sent.noticed = heard
             elif sent:
                 steps.append((sent.first.tasks[0], content))
         for number in ended:
             self._end(self._sent.pop(number))
+        self._abandon_slow_starts()
         self._abandon_silent()
         self._block_unplaced()
         # At once, so that workers go on while the caller stores what they found.
@@ -273,6 +289,9 @@ class Executor(AbstractContextManager["Executor"]):
         if error is None:
             results, self._kept[sent.batch.kept_as] = sent.future.result()
             self._receive(sent, results)
+        if sent.notice is Notice.RETIRING:
+            self._retry(sent, LOST, is_counted=False)
+            return
         # Without an error, what is still pending went with a message that was lost.
         self._retry(sent, LOST if error is None else self._cause(error))
 
@@ -292,11 +311,20 @@ class Executor(AbstractContextManager["Executor"]):
             cause = Failure.timeout(limit)
         elif sent.batch.reports_each:
             again.crashes += 1
+        if again.crashes >= CRASHES_TO_FAIL and sent.notice is Notice.STARTING and cause.status != "fatal":
+            cause = self.settings.startup.describe_crash()
         if cause.status in ("timeout", "fatal") or again.crashes >= CRASHES_TO_FAIL or again.losses >= LOSSES_TO_BLOCK:
             self._finish(again.tasks[0], cause)
             again = Group(again.tasks[1:], is_retry=True)
         if again.tasks:
             self._queues[sent.queue._replace(alone=sent.queue.resources.waits)].appendleft(again)
+
+    def _abandon_slow_starts(self) -> None:
+        startup = self.settings.startup
+        for number, sent in list(self._sent.items()):
+            if sent.notice is Notice.STARTING and time.time() - sent.noticed > startup.seconds:
+                self._cancel(self._sent.pop(number).future)
+                self._retry(sent, startup.describe_hang())
 
     def _abandon_silent(self) -> None:
         """Ray goes on waiting for a task for minutes after it has declared its node dead."""

@@ -13,6 +13,10 @@ import psutil
 _STDERR = 2
 _lock = threading.Lock()
 _deadlines: dict[int, float] = {}
+# This process's size before its first task that had a limit on memory.
+_first_size: list[int] = []
+# Growth below this share of a limit is overlooked, so that a task in a healthy process has its whole allowance.
+_NEGLIGIBLE_SHARE = 0.05
 
 
 def exit_after(seconds: float | None) -> None:
@@ -28,6 +32,17 @@ def exit_after(seconds: float | None) -> None:
             faulthandler.dump_traceback_later(max(min(_deadlines.values()) - now, 0.01), exit=True, file=_STDERR)
         elif earlier:
             faulthandler.cancel_dump_traceback_later()
+
+
+def count_leaked_bytes(limit: int) -> int:
+    """Return how much earlier tasks have left behind in this process, or 0 if that is little beside `limit`."""
+    if not limit or sys.platform != "linux":
+        return 0
+    size: int = psutil.Process().memory_info().data
+    if not _first_size:
+        _first_size.append(size)
+    leaked = size - _first_size[0]
+    return leaked if leaked > _NEGLIGIBLE_SHARE * limit else 0
 
 
 @contextmanager

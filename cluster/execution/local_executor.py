@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,9 +25,10 @@ import psutil
 from causal_tasks.dscm.family import Family
 from causal_tasks.llm.chat import Chat
 from causal_tasks.llm.local import local_chat, replay
-from causal_tasks.workers import ONE_THREAD
+from causal_tasks.workers import WORKER_VARIABLES
 from cluster.execution.executor import Executor, ExecutorSettings, Queue
-from cluster.execution.worker import Batch, Results, run_batch, warm_up
+from cluster.execution.worker import Batch, Notice, Results, run_batch
+from cluster.processes import watchdog
 from cluster.resources import Node, Resources
 from cluster.task import CRASHED, CRASHES_TO_FAIL, Failure, Services, TaskError
 from cluster.training.trainer import Trained, Trainer, train_within
@@ -87,9 +89,10 @@ class _Child:
     """A process that serves one call at a time, and is started again after its death."""
 
     def __init__(self, settings: ExecutorSettings, post: Callable[[int, Any, float], None]) -> None:
-        self._setup, self._post, self._lock = (settings.warm_up, settings.tables), post, threading.Lock()
+        self._setup, self._post, self._lock = (settings.startup, settings.tables), post, threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
+        self._mark = ""
 
     def call(self, work: Batch | Callable[[], Any]) -> Any:
         """Raises `EOFError` if the process died."""
@@ -110,22 +113,25 @@ class _Child:
     def _launch(self) -> None:
         # Not by `multiprocessing`, which would run the user's script again.
         self._pipe, theirs = Pipe()
+        self._mark = uuid.uuid4().hex
+        variables = {**WORKER_VARIABLES, watchdog.MARK: self._mark, "PYTHONPATH": os.pathsep.join(sys.path)}
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
-                env={**os.environ, **ONE_THREAD, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env={**os.environ, **variables},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
+        watchdog.start_watchdog(self._process.pid, self._mark)
         self._pipe.send(self._setup)
 
     def _kill(self) -> None:
         process, self._process = self._process, None
         if process:
-            process.kill()
+            watchdog.end_worker(process.pid, self._mark)
             process.wait()
 
     def close(self) -> None:
@@ -158,17 +164,22 @@ def _serve(pipe: Connection) -> None:
         finally:
             os._exit(1)
 
-    prepare, tables = pipe.recv()
+    def send(number: int, content: Any) -> None:
+        pipe.send((number, content, time.time()))
+
+    # While another process holds the pipe, the driver cannot tell that this one has died.
+    os.set_inheritable(pipe.fileno(), False)
+    os.register_at_fork(after_in_child=pipe.close)
+    startup, tables = pipe.recv()
     threading.Thread(target=listen, daemon=True).start()
     while True:
         work = requests.get()
         try:
-            warm_up(prepare)
-            value = (
-                run_batch(work, Services(tables.__getitem__), lambda *sent: pipe.send((*sent, time.time())))
-                if isinstance(work, Batch)
-                else work()
-            )
+            if isinstance(work, Batch):
+                startup.run(computes=True, announce=partial(send, work.number, Notice.STARTING))
+                value = run_batch(work, Services(tables.__getitem__), send)
+            else:
+                value = work()
         except TaskError as error:
             value = error
         pipe.send((None, value))

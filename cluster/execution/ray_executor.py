@@ -18,6 +18,7 @@ from cluster.execution.inbox import Inbox
 from cluster.execution.ray_errors import cause_of
 from cluster.execution.ray_worker import Setup, WaitingTasks, compute, run_tasks, run_waiting
 from cluster.execution.worker import Batch, Results
+from cluster.health import HealthCheck, RayLost
 from cluster.llm_pool import LlmPool
 from cluster.resources import Node, Resources
 from cluster.task import Failure, Task
@@ -57,7 +58,10 @@ class RayExecutor(Executor):
         variables = {"CAUSAL_SWEEPS_CODE": code_version} if code_version and ray.is_initialized() else {}
         self._code = {"runtime_env": {"env_vars": variables}} if variables else {}
         with self._stack:
-            self._connection = connection = self._stack.enter_context(connect(address, settings.cpus, modules))
+            connection = self._stack.enter_context(connect(address, settings.cpus, modules, settings.libraries))
+            self._connection = connection
+            self._health = HealthCheck()
+            self._is_lost = False
             # Ray must not answer a future while it shuts down.
             self._stack.callback(lambda: wait([sent.future for sent in self._sent.values()], _CANCELLING_SECONDS))
             self._nodes, self._nodes_seen = live_nodes(), time.monotonic()
@@ -65,7 +69,7 @@ class RayExecutor(Executor):
                 self.node_seconds = _NODE_SECONDS if wait_for_nodes is None else wait_for_nodes
             self._inbox = self._actor(Inbox, max_restarts=-1, max_task_retries=-1, enable_task_events=False)
             tables = {content_hash: ray.put(table) for content_hash, table in settings.tables.items()}
-            self._setup = [ray.put(Setup(connection, settings.warm_up, tables, self._inbox, settings.cpus))]
+            self._setup = [ray.put(Setup(connection, settings.startup, tables, self._inbox, settings.cpus))]
             self._pool, self._function = cache(self._new_pool), cache(self._new_function)
             self._waiting_tasks, self._trainer = None, None
             if settings.training:
@@ -77,22 +81,41 @@ class RayExecutor(Executor):
                 self._trainer = self._actor(RayTrainer, *arguments, max_concurrency=self._most_waiting, **retries)
             self._stack = self._stack.pop_all()
 
+    def poll(self) -> tuple[list[tuple[Task, Any]], list[tuple[Task, Any]]]:
+        """Do what any executor does, and raise `RayLost` if Ray itself has died."""
+        try:
+            self._health.check()
+            return super().poll()
+        except RayLost:
+            self._is_lost = True
+            raise
+        except ray.exceptions.RayError as error:
+            self._is_lost = True
+            raise self._health.explain(error) from None
+
     @property
     def nodes(self) -> Sequence[Node]:
         if time.monotonic() - self._nodes_seen > 1:
+            self._health.check()
+            self._health.check_head()
             self._nodes, self._nodes_seen = live_nodes(), time.monotonic()
         return self._nodes
 
     def _actor(self, kind: type, *arguments: Any, **options: Any) -> Any:
         """On the driver's node, which has the stores, and whose loss ends the run anyway."""
         actor = ray.remote(num_cpus=0, scheduling_strategy=on_this_node(), **options)(kind).remote(*arguments)
-        self._stack.callback(ray.kill, actor)
+        self._stack.callback(self._kill, actor)
         return actor
+
+    def _kill(self, actor: Any) -> None:
+        # A head that has gone would never answer.
+        if not self._is_lost:
+            ray.kill(actor)
 
     def _new_pool(self, name: str) -> LlmPool:
         llm, account = self.settings.llms[name]
         pool = LlmPool(llm, self.settings.folder, account, self.settings.offline)
-        self._stack.callback(ray.kill, pool.actor)
+        self._stack.callback(self._kill, pool.actor)
         return pool
 
     def _new_function(self, function: Any, resources: Resources, max_retries: int = 0) -> Any:
@@ -135,7 +158,11 @@ class RayExecutor(Executor):
         return self._function(compute, needed.resources, max_retries=2)(needed)
 
     def _messages(self) -> Iterator[tuple[float, str, int, Any]]:
-        for heard, node, number, content in ray.get(self._inbox.take.remote()):
+        answer = self._inbox.take.remote()
+        while not ray.wait([answer], timeout=0.5)[0]:
+            self._health.check()
+            self._health.check_head()
+        for heard, node, number, content in ray.get(answer):
             yield heard, node, number, pickle.loads(content)
 
     def _cause(self, error: BaseException) -> Failure:

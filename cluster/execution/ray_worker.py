@@ -2,7 +2,8 @@
 
 import os
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -15,9 +16,12 @@ from causal_tasks.workers import Workers
 from cluster import software
 from cluster.connection import Connection
 from cluster.execution.ray_parts import RayWorkers
-from cluster.execution.worker import Batch, Results, run_batch, warm_up
+from cluster.execution.startup import Startup
+from cluster.execution.worker import Batch, Notice, Results, run_batch
+from cluster.processes.watchdog import watch_this_process
 from cluster.task import Failure, Services, Task, TaskError
 
+_preparing = threading.Lock()
 _SERVICE_DIED = Failure("The process of an LLM pool or of the trainer kept dying. Run again.", "blocked")
 
 
@@ -26,7 +30,7 @@ class Setup:
     """What all of a run's workers have. `tables` are references, by content hash."""
 
     connection: Connection
-    warm_up: Callable[[], object]
+    startup: Startup
     tables: Mapping[str, Any]
     inbox: Any
     most_cpus: int | None = None
@@ -48,15 +52,22 @@ def get(reference: Any) -> Any:
         raise TaskError(_SERVICE_DIED) from None
 
 
-@lru_cache(1)
 def prepared(reference: Any) -> Setup:
     """The `Setup` at that reference, once this process is ready for its run.
 
     Raises:
         TaskError: If this node's software is not the driver's.
     """
+    # An actor's threads would otherwise each get a copy, and each start up.
+    with _preparing:
+        return _prepare(reference)
+
+
+@lru_cache(1)
+def _prepare(reference: Any) -> Setup:
     setup: Setup = get(reference)
     os.environ.update(setup.connection.environment)
+    watch_this_process()
     if setup.connection.software and (found := software.mismatch(setup.connection.software)):
         raise TaskError(Failure(found, "fatal"))
     return setup
@@ -64,22 +75,25 @@ def prepared(reference: Any) -> Setup:
 
 def run_tasks(setup: list[Any], batch: Batch, keys: Sequence[str], *values: Any) -> tuple[Results, bytes]:
     """`setup` is in a list, so that Ray passes the reference. `values` are those of needed tasks, or their failures."""
-    ready, resources = _warm(setup), next(iter(batch.tasks.values())).resources
+    ready = prepared(*setup)
+    ready.startup.run(computes=True, announce=partial(ready.send, batch.number, Notice.STARTING))
+    resources = next(iter(batch.tasks.values())).resources
     known = {key: value for key, value in zip(keys, values, strict=True) if not isinstance(value, Failure)}
     count = min(resources.cpus, ready.most_cpus or resources.cpus) if resources.spreads else 1
     workers = RayWorkers(count, resources.memory, partial(_warm, setup)) if count > 1 else Workers()
     return run_batch(batch, Services(ready.table, values=known, workers=workers), ready.send)
 
 
-def _warm(setup: list[Any]) -> Setup:
-    warm_up((ready := prepared(*setup)).warm_up)
-    return ready
+def _warm(setup: list[Any]) -> None:
+    prepared(*setup).startup.run(computes=True)
 
 
 def compute(setup: list[Any], needed: Task) -> Any:
     """A value that several batches need. If it fails, so will each task that tries again."""
     try:
-        return needed.run(Services(prepared(*setup).table))
+        ready = prepared(*setup)
+        ready.startup.run(computes=False)
+        return needed.run(Services(ready.table))
     except Exception as error:
         return Failure.of(error)
 
@@ -91,6 +105,7 @@ def run_waiting(setup: list[Any], batch: Batch, chats: Sequence[Chat], trainer: 
         return list(get(trainer.train_for.remote(setup, list(families))))
 
     ready = prepared(*setup)
+    ready.startup.run(computes=False, announce=partial(ready.send, batch.number, Notice.STARTING))
     return run_batch(batch, Services(ready.table, chats, train), ready.send)
 
 

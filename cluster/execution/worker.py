@@ -1,23 +1,29 @@
 """Running a batch of tasks in a worker, whichever executor sent it."""
 
 import math
+import os
 import pickle
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 from causal_tasks.errors import InputError
 from causal_tasks.llm.chat import Blocked
-from cluster.execution.limits import allocating_at_most, exit_after
+from causal_tasks.plug_ins.loading import find_edited_file, has_installed_sources
+from cluster.execution.limits import allocating_at_most, count_leaked_bytes, exit_after
+from cluster.processes.subprocesses import count_subprocess_seconds
 from cluster.task import Failure, Services, Task, TaskError
 
 # By position in the batch: each task's value or `Failure`, and its seconds.
 Results = dict[int, tuple[Any, float]]
 _HOLDING_SECONDS = 2
 _RECENT_KEPT = 3
+# A process that has leaked this share of a task's memory does not even try it.
+_MOST_LEAKED_SHARE = 0.9
 # The shared work that this process kept last, with the caches that pickling leaves out.
 _recent: dict[str, dict[str, Any]] = {}
 
@@ -39,14 +45,13 @@ class Batch:
     kept: bytes = b""
 
 
-@lru_cache(1)
-def warm_up(prepare: Callable[[], object]) -> None:
-    """Call it once in this process. Raises a fatal `TaskError` if it fails."""
-    try:
-        prepare()
-    except Exception as error:
-        remedy = "Every node needs causal-sweeps installed, and the libraries that a method of your own imports."
-        raise TaskError(Failure(f"Workers cannot start: {Failure.of(error).cause} {remedy}", "fatal")) from None
+class Notice(Enum):
+    """What a worker tells the driver about itself."""
+
+    # It is loading code, and its first results will say that it has finished.
+    STARTING = auto()
+    # It is about to end, to give back the memory that earlier tasks leaked. No task is to blame.
+    RETIRING = auto()
 
 
 def run_batch(batch: Batch, services: Services, send: Callable[[int, Any], None]) -> tuple[Results, bytes]:
@@ -69,12 +74,31 @@ def run_batch(batch: Batch, services: Services, send: Callable[[int, Any], None]
             results, sent = {}, start
         if not batch.kept_as and (task.shared_work or task.key) != label:
             label, shared = task.shared_work or task.key, {}
+        subprocess_seconds = count_subprocess_seconds() if has_installed_sources() else math.inf
         value = _attempt(task, replace(services, shared=shared), batch, partial(send, batch.number))
+        if value is Notice.RETIRING:
+            send(batch.number, results)
+            send(batch.number, Notice.RETIRING)
+            os._exit(1)
+        value = _check_subprocesses(subprocess_seconds) or value
         results[position] = value, time.monotonic() - start
     # A method of the user's own may share what cannot be pickled. It then stays in this process.
     with suppress(Exception):
         return results, pickle.dumps(shared) if batch.kept_as else b""
     return results, b""
+
+
+def _check_subprocesses(seconds_before: float) -> Failure | None:
+    """A worker runs the code that was hashed, but a process that it starts may import the file from the disk."""
+    if math.isinf(seconds_before) or count_subprocess_seconds() <= seconds_before:
+        return None
+    if (path := find_edited_file()) is None:
+        return None
+    return Failure(
+        f"{path} was edited during the run, and the processes that a trial started may have read the new code. "
+        "Nothing of that trial was stored. Run again.",
+        "fatal",
+    )
 
 
 def _kept_work(batch: Batch) -> dict[str, Any]:
@@ -86,10 +110,11 @@ def _kept_work(batch: Batch) -> dict[str, Any]:
 
 
 def _attempt(task: Task, services: Services, batch: Batch, send: Callable[[Any], None]) -> Any:
+    """Return the task's value or failure, or `Notice.RETIRING` if it needs a fresh process."""
     resources, limit = task.resources, task.resources.seconds
     hard_limit = limit and batch.grace and limit + batch.grace
 
-    def waiting_for(call: Callable[[Any], Any], request: Any) -> Any:
+    def waiting_for(subject: str, call: Callable[[Any], Any], request: Any) -> Any:
         """The hard limit of a task that waits is on each stretch between two waits."""
         exit_after(None)
         try:
@@ -97,23 +122,31 @@ def _attempt(task: Task, services: Services, batch: Batch, send: Callable[[Any],
         except Blocked as error:
             raise TaskError(Failure.of(error)) from None
         except InputError as error:
-            raise TaskError(Failure(f"The LLM {' or '.join(map(repr, task.llms))}: {error}", "fatal")) from None
+            raise TaskError(Failure(f"{subject}: {error}", "fatal")) from None
         finally:
             if hard_limit and batch.reports_each:
                 send({})
             exit_after(hard_limit)
 
     if resources.waits:
-        chats = [partial(waiting_for, chat) for chat in services.chats]
-        services = replace(services, chats=chats, train=partial(waiting_for, services.train), report=send)
+        llm = f"The LLM {' or '.join(map(repr, task.llms))}"
+        chats = [partial(waiting_for, llm, chat) for chat in services.chats]
+        services = replace(services, chats=chats, train=partial(waiting_for, "Training", services.train), report=send)
+    leaked = 0
     try:
         for needed in task.needs:
             services.value(needed)
+        leaked = count_leaked_bytes(resources.memory)
+        if leaked > _MOST_LEAKED_SHARE * resources.memory:
+            return Notice.RETIRING
         start = time.monotonic()
         exit_after(hard_limit)
-        with allocating_at_most(resources.memory):
+        with allocating_at_most(resources.memory - leaked):
             value = task.run(services)
     except (Exception, SystemExit) as error:
+        # Libraries report a lack of memory in many ways, so only a task that had its whole allowance is judged.
+        if leaked:
+            return Notice.RETIRING
         if isinstance(error, MemoryError) and resources.memory:
             return replace(Failure.of(error), cause=f"ran out of its {resources.memory_gb:g} GB of memory")
         return Failure.of(error)

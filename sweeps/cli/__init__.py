@@ -1,12 +1,14 @@
 """The `causal-sweeps` command. A command's module is imported only when it runs, so that `--help` is quick."""
 
-import os
+import sqlite3
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from causal_tasks.errors import InputError
+from causal_tasks.files.space import is_write_failure
 from sweeps.cli.arguments import build_parser
+from sweeps.cli.streams import reserve_stdout
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -27,14 +29,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = getattr(import_module(f"{__name__}.commands.{module}"), function)(arguments)
         return status
 
-    return guarded(run_command, resumes)
+    return guarded(run_command, resumes, owns_process=argv is None)
 
 
-def guarded(command: Callable[[], int], resumes: bool = False) -> int:
+def guarded(command: Callable[[], int], resumes: bool = False, owns_process: bool = False) -> int:
     """Its exit status, with bad input and Ctrl-C told in a line."""
     try:
-        status = command()
-        sys.stdout.flush()
+        with reserve_stdout(owns_process):
+            status = command()
     except InputError as error:
         sys.stderr.write(f"error: {error}\n")
         return _BAD_INPUT
@@ -43,7 +45,11 @@ def guarded(command: Callable[[], int], resumes: bool = False) -> int:
         sys.stderr.write(f"Stopped.{resume}\n")
         return _INTERRUPTED
     except BrokenPipeError:
-        # Python flushes stdout once more on exit, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _READER_LEFT
+    except (OSError, sqlite3.Error) as error:
+        if not is_write_failure(error):
+            raise
+        reason = getattr(error, "strerror", error)
+        sys.stderr.write(f"error: Cannot write: {reason}. If the disk or your quota is full, free some space.\n")
+        return _BAD_INPUT
     return status

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rich.cells import cell_len
 
 from causal_tasks.records import TrialRecord
+from sweeps.cli.streams import write_data
 
 if TYPE_CHECKING:
     from dashboards.summary import Estimate
@@ -20,9 +21,7 @@ _CAUSES_SHOWN = 10
 
 def write(text: str) -> None:
     """Data is UTF-8 whatever the locale, since it is read back as that."""
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode(errors="replace"))
-    sys.stdout.buffer.flush()
+    write_data(text.encode(errors="replace"))
 
 
 def write_json(value: Any) -> None:

@@ -13,7 +13,9 @@ from causal_tasks.files.space import is_full
 from causal_tasks.llm.cache import ReplyCache
 from causal_tasks.llm.dry_run import DryRunChat
 from causal_tasks.llm.local import offline_miss
+from causal_tasks.plug_ins.loading import SLOW_IMPORT_SECONDS
 from causal_tasks.records import Outcome, TrialRecord
+from causal_tasks.workspace_folder import FolderWatch
 from cluster.execution.executor import Executor
 from cluster.task import Failure, Task
 from sweeps.execution.executors import check_room, open_executor
@@ -51,6 +53,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         # By the key of the task that they wait for.
         self._waiting: dict[str, list[Trial]] = {}
         self._stack = ExitStack()
+        self._watch = FolderWatch(workspace.folder)
         self._executor: Executor | None = None
 
     def __exit__(self, *_: object) -> None:
@@ -67,6 +70,8 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         if executor:
             notes += [f"{executor.training.trained:,} families trained"] * bool(executor.training.trained)
             notes += dict.fromkeys(f"waiting for a node with {resources}" for resources in executor.unplaced)
+            if (seconds := executor.starting_seconds) > SLOW_IMPORT_SECONDS:
+                notes.append(f"a worker has been importing {executor.settings.startup.subject} for {seconds:.0f} s")
         return ", ".join(filter(None, (*notes, self._tracker.note)))
 
     @property
@@ -100,11 +105,13 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         """Records as they are committed, in lists that may be empty. More trials may be added between two lists.
 
         Raises:
-            InputError: If the disk is full, or a failure ends the run.
+            InputError: If the disk is full, the workspace was moved, or a failure ends the run.
         """
         while self._finished or (self._executor and self._executor.unfinished):
             fatal = self._poll(self._executor) if self._executor else None
             finished, self._finished = self._finished, []
+            # Their files may have gone to the old path.
+            self._watch.check()
             if is_full(self._workspace.folder):
                 # The others may have failed for that reason alone.
                 self._ledger.commit(record for record in finished if record.outcome.status == "ok")
@@ -143,6 +150,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
     def _poll(self, executor: Executor) -> str | None:
         """Returns the cause of a failure that ends the run, if there was one."""
         (finished, steps), fatal = executor.poll(), None
+        self._watch.check()
         for task, step in steps:
             self._workspace.keep_files(task.key, step.files)
             self._ledger.keep_step(task.key, step.number, step.metrics)

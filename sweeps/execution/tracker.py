@@ -35,7 +35,8 @@ class Tracker(AbstractContextManager["Tracker"]):
     """`tracking` is the spec's. `ledger` is the caller's; the mirror's thread reads through one of its own."""
 
     def __init__(self, name: str, tracking: str, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger) -> None:
-        self.mirror, self._name = Mirror(Tracking.of(workspace.folder), name), name
+        self.mirror = Mirror(Tracking.of(workspace.folder), name, ledger.predates_marks(name))
+        self._name = name
         self._workspace, self._ledger, self._mirrors_ledger = workspace, ledger, Ledger(workspace)
         self._has_trial_runs = tracking == "trials"
         self._trials: dict[str, Trial] = {}
@@ -124,6 +125,8 @@ class Tracker(AbstractContextManager["Tracker"]):
             if mirror.backlog >= _BACKLOG_SHOWN and written:
                 note += f", {time_left(started, written, mirror.backlog)} (Ctrl-C leaves them for `sync`)"
             progress.note(note)
+        if mirror.backlog and (damage := mirror.describe_damage()):
+            return damage
         if mirror.backlog and not mirror.error:
             return f"{mirror.backlog:,} runs could not be copied to MLflow ({mirror.refusal}). The results are safe."
         return f"MLflow is {mirror.backlog:,} runs behind ({mirror.error}). {CATCH_UP}" if mirror.backlog else None

@@ -30,7 +30,7 @@ from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher, name_of_file
 from causal_tasks.parameters import Parameters, Text, validate
-from causal_tasks.plug_ins import imported_function, source_hash
+from causal_tasks.plug_ins.loading import hash_source, import_function
 from sweeps.spec.catalogue_tables import add_own_keys, find_catalogue_table, find_folder, list_collection
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
@@ -160,8 +160,8 @@ class _Reader:
         own = {}
         if simulation.is_own:
             with blame(entry, "simulate", "mechanism"):
-                imported_function(simulation.mechanism, "mechanism", str(self._spec.folder))
-            own = {"source": source_hash(simulation.mechanism), "folder": str(self._spec.folder)}
+                import_function(simulation.mechanism, "mechanism", str(self._spec.folder))
+            own = {"source": hash_source(simulation.mechanism), "folder": str(self._spec.folder)}
         recipe = DataRecipe(
             # Data simulated from a partial truth have exactly its edges.
             graph=None if random else graph.as_complete(),

@@ -17,6 +17,7 @@ from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.text import read_text
 from causal_tasks.files.yaml_files import locate, parse_yaml, with_items
 from causal_tasks.parameters import Parameters, Text, Texts, validate
+from causal_tasks.plug_ins.loading import forget_sources
 from causal_tasks.randomness import check_seed
 from sweeps.spec.files import find_file
 from sweeps.spec.grid import MAX_TRIALS
@@ -31,6 +32,7 @@ class Limits(Parameters):
     trial_seconds: float | None = Field(default=None, gt=0)
     memory_gb: float | None = Field(default=None, ge=0.01, le=1e6)
     wait_for_nodes: float | None = Field(default=None, ge=0)
+    start_seconds: float = Field(default=600, gt=0)
 
 
 class Trainers(Parameters):
@@ -156,6 +158,7 @@ def load_spec(
 ) -> Spec:
     """From a file, a preset's name or a mapping. `llms`, if given, replace the spec's own."""
     loaded = _read_spec(spec)
+    forget_sources()
     if data is not None:
         if not (data_folder := Path(data).expanduser().absolute()).is_dir():
             raise InputError(f"--data names {data_folder}, which is not a folder.")

@@ -17,7 +17,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.random_dag import RandomDag
-from causal_tasks.plug_ins import imported_function
+from causal_tasks.plug_ins.loading import import_function
 from causal_tasks.priors.combination import combined
 from causal_tasks.priors.elicitation import Elicitation, Elicited
 from causal_tasks.priors.prior import Prior
@@ -96,7 +96,7 @@ class DataRecipe(Recipe):
         if self.scm:
             return find_scm(self.scm.name).sample(self.scm.rows, self.seed or 0)
         if self.simulation and self.simulation.is_own:
-            imported_function(self.simulation.mechanism, "mechanism", self.folder)
+            import_function(self.simulation.mechanism, "mechanism", self.folder)
         truth = self.whole_graph()
         if truth is None or self.simulation is None or self.seed is None:
             raise ValueError("A data recipe without a table needs a graph, a simulation and a seed.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.evaluation.registry import is_fully_scored
-from causal_tasks.files.database import open_database
+from causal_tasks.files.database import StoreKind, open_database
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, TrialRecord
@@ -20,13 +20,20 @@ from sweeps.storage.ledger_rows import RowReader, outcome_json, recipes_of, task
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.trial import Trial
 
+_KIND = StoreKind(
+    "the ledger",
+    "Restore it from a backup. Or move it aside, with any ledger.db-wal, and run your sweeps again: "
+    "LLM replies and trained families are in other files, and are used again.",
+)
 _OF_SWEEP = "FROM sweep_trials JOIN trials ON sweep_trials.trial = key WHERE sweep = ? ORDER BY position"
 
 
 class Ledger(AbstractContextManager["Ledger"]):
     def __init__(self, workspace: Workspace, write: bool = False) -> None:
-        self._workspace, self._reader = workspace, RowReader(self._recipe)
-        self._database = open_database(workspace.ledger_path, ledger_schema.MIGRATIONS, write, "the ledger")
+        self._workspace = workspace
+        self._database = open_database(workspace.ledger_path, ledger_schema.MIGRATIONS, write, _KIND)
+        self._parse = self._database.parse_json
+        self._reader = RowReader(self._recipe, self._parse)
 
     def __exit__(self, *_: object) -> None:
         self._database.close()
@@ -111,7 +118,7 @@ class Ledger(AbstractContextManager["Ledger"]):
     def asked_prior(self, key: str) -> Elicited | None:
         """Without its transcript, which is a file in the workspace."""
         row = self._database.execute("SELECT prior, metrics FROM asked_priors WHERE key = ?", (key,)).fetchone()
-        return row and Elicited(Prior(**json.loads(row[0])), json.loads(row[1]))
+        return row and Elicited(Prior(**self._parse(row[0])), self._parse(row[1]))
 
     def transcript_keys(self, name: str) -> set[str]:
         """Of the sweep's trials and asked priors. Only some have a transcript."""
@@ -138,6 +145,10 @@ class Ledger(AbstractContextManager["Ledger"]):
         outcome = self.record(trial.key).outcome
         return None if set(trial.measures()) <= set(outcome.scored) else outcome
 
+    def predates_marks(self, name: str) -> bool:
+        """Return whether a release that put no marks on its MLflow runs has run that sweep."""
+        return bool(self._database.execute("SELECT 1 FROM sweeps_before_marks WHERE name = ?", (name,)).fetchone())
+
     def sweep_names(self) -> list[str]:
         """The most recently planned comes last."""
         return [name for (name,) in self._database.execute("SELECT name FROM sweeps ORDER BY planned")]
@@ -145,7 +156,7 @@ class Ledger(AbstractContextManager["Ledger"]):
     def spec(self, name: str) -> tuple[str, dict[str, Any]]:
         """Its text, and the details that it was registered with."""
         row = self._database.execute("SELECT spec, details FROM sweeps WHERE name = ?", (self._known(name),)).fetchone()
-        return row[0], json.loads(row[1])
+        return row[0], self._parse(row[1])
 
     def trials(self, name: str) -> list[Trial]:
         rows = self._database.execute(f"SELECT key, sweep_trials.labels, kind, task {_OF_SWEEP}", (self._known(name),))
@@ -208,4 +219,6 @@ class Ledger(AbstractContextManager["Ledger"]):
         return name
 
     def _recipe(self, key: str) -> str:
-        return str(self._database.execute("SELECT content FROM recipes WHERE key = ?", (key,)).fetchone()[0])
+        row = self._database.execute("SELECT content FROM recipes WHERE key = ?", (key,)).fetchone()
+        self._parse(row and row[0])
+        return str(row[0])

@@ -34,16 +34,22 @@ def outcome_json(outcome: Outcome) -> str:
 
 
 class RowReader:
-    """What many rows repeat is held once, or 100,000 records would take a gigabyte. `recipe` gives one's JSON."""
+    """What many rows repeat is held once, or 100,000 records would take a gigabyte.
 
-    def __init__(self, recipe: Callable[[str], str]) -> None:
+    Args:
+        recipe: Gives a recipe's JSON by its key.
+        parse: Gives the value of a cell's JSON.
+    """
+
+    def __init__(self, recipe: Callable[[str], str], parse: Callable[[str], Any]) -> None:
+        self._parse = parse
         self._data = lru_cache(_RECENT)(lambda key: DataRecipe.model_validate_json(recipe(key)))
         self.prior = cache(lambda key: PriorRecipe.model_validate_json(recipe(key)))
         self._graph, self._tuple = lru_cache(_RECENT)(Graph), lru_cache(_RECENT)(tuple)
         self._seen: dict[str, Any] = {}
 
     def record(self, key: str, labels: str, status: str, outcome: str | None, steps: Sequence[str]) -> TrialRecord:
-        stored: dict[str, Any] = json.loads(outcome or "{}")
+        stored: dict[str, Any] = self._parse(outcome or "{}")
         if graph := stored.get("graph"):
             stored["graph"] = self._graph(tuple(map(sys.intern, graph["nodes"])), tuple(map(tuple, graph["edges"])))
         if stored:
@@ -51,17 +57,17 @@ class RowReader:
             stored |= {name: self._shared(stored[name]) for name in ("undefined", "software")}
             stored |= {"scored": self._tuple(tuple(stored["scored"]))} if "scored" in stored else {}
             stored["reliability"] = self._tuple(tuple(map(tuple, stored.get("reliability", ()))))
-        return TrialRecord(key, self._labels(labels), Outcome(status, steps=list(map(json.loads, steps)), **stored))
+        return TrialRecord(key, self._labels(labels), Outcome(status, steps=list(map(self._parse, steps)), **stored))
 
     def trial(self, key: str, labels: str, kind: str, task_text: str) -> Trial:
-        task = json.loads(task_text)
+        task = self._parse(task_text)
         task["data"], task["prior"] = self._data(task["data"]), task.get("prior") and self.prior(task["prior"])
         task |= {"expert": self.prior(task["expert"])} if "expert" in task else {}
         known = {"key": key, "labels": self._labels(labels), "parameters": self._shared(task["parameters"])}
         return find_kind(kind).from_stored(task | known)
 
     def _labels(self, text: str) -> Labels:
-        found = json.loads(text)
+        found = self._parse(text)
         return Labels(**found | {"parameters": self._shared(found["parameters"])})
 
     def _shared(self, values: Mapping[str, Any]) -> Any:

@@ -38,4 +38,6 @@ MIGRATIONS = (
     "ALTER TABLE asked_priors ADD COLUMN is_checked INTEGER NOT NULL DEFAULT 0;",
     # No table changes, but outcomes have `evidence` and recipes have `controls`, which earlier releases cannot read.
     "SELECT 1;",
+    # The MLflow runs of these sweeps carry no workspace's mark.
+    "CREATE TABLE sweeps_before_marks AS SELECT name FROM sweeps;",
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import Any
 
+from causal_tasks.libraries import find_libraries
 from cluster.software import installed
 from dashboards.tracking import without_credentials
 from sweeps.spec.document import CATALOGUE_PREFIX
@@ -23,7 +24,8 @@ def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: 
     # Whoever repeats the sweep needs the user's own files, but the catalogue's are fetched.
     own_files = {name: path for name, path in spec.files.items() if not name.startswith(CATALOGUE_PREFIX)}
     files = {name: content_hash(path) for name, path in (own_files | own_methods).items() if path.exists()}
-    software = installed() | ({"optuna": metadata.version("optuna")} if spec.settings.tune else {})
+    libraries = [library.name for library in find_libraries(plan.code)]
+    software = installed(libraries) | ({"optuna": metadata.version("optuna")} if spec.settings.tune else {})
     details |= {"tracking": spec.settings.tracking, "software": software, "files": files}
     if spec.settings.llms != spec.document.get("llms", {}):
         details["llms"] = json.loads(without_credentials(json.dumps(spec.settings.llms, default=str)))

@@ -80,10 +80,15 @@ def _log(name: str, files: Mapping[str, bytes], workspace: Workspace) -> str | N
     tracking = Tracking.of(workspace.folder)
     if not tracking.named_uri and not tracking.database.exists() and workspace.has_writer():
         return "The running sweep is still setting MLflow up, so the report is not there."
-    mirror, now, revision = Mirror(tracking, name), time.time(), hashlib.sha256(files[PAGE]).hexdigest()[:16]
+    with Ledger(workspace) as ledger:
+        mirror = Mirror(tracking, name, ledger.predates_marks(name))
+    now = time.time()
+    revision = hashlib.sha256(files[PAGE]).hexdigest()[:16]
     run = Run("report", revision, "report", "FINISHED", now, now, {}, [], {}, lambda: files)
     mirror.add("report", [lambda: replace(run, page=lambda place: Page(f"[Open the report]({place.artifact(PAGE)})"))])
     mirror.close()
     mirror.start()
     mirror.wait(None)
-    return f"MLflow did not take the report ({mirror.error or mirror.refusal})." if mirror.backlog else None
+    if not mirror.backlog:
+        return None
+    return mirror.describe_damage() or f"MLflow did not take the report ({mirror.error or mirror.refusal})."

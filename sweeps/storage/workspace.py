@@ -17,7 +17,7 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.errors import InputError
 from causal_tasks.files.space import check_space, is_write_failure
 from causal_tasks.files.text import write_bytes
-from causal_tasks.workspace_folder import WorkspaceLike, workspace_folder
+from causal_tasks.workspace_folder import FolderWatch, WorkspaceLike, workspace_folder
 from sweeps.spec.recipes import content_key
 
 
@@ -58,10 +58,13 @@ class Workspace:
         except OSError as error:
             self.check_space()
             raise InputError(f"Cannot write to the workspace {self.folder}: {error.strerror}.") from None
+        watch = FolderWatch(self.folder)
         try:
             self.check_space()
             yield
+            watch.check()
         except (OSError, sqlite3.Error, InputError) as error:
+            watch.check()
             self.check_space()
             if not is_write_failure(error):
                 raise

@@ -19,18 +19,20 @@ from causal_tasks.evaluation.on_data import Case, measured
 from causal_tasks.evaluation.registry import Prediction, with_scores
 from causal_tasks.graphs.drawing.svg import graph_svg
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.libraries import list_loaded_versions
 from causal_tasks.llm.settings import Model
 from causal_tasks.llm.topic import Consultation
 from causal_tasks.priors.elicitation import Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, Step
+from cluster.processes.subprocesses import count_subprocess_seconds
 from cluster.resources import Resources
 from cluster.task import Services
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.tasks.controls import MethodInputs, add_controls_to, separate_controls
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.prior import PriorTask
-from sweeps.tasks.trial import Trial, software
+from sweeps.tasks.trial import Trial
 
 _BLIND = ("empty", "random", "prior_only", "true_cpdag")
 _STEP_SCORES = ("predicted_edges", "precision", "recall", "f1", "shd", "nhd", "bhd", "nhd_ratio")
@@ -102,9 +104,8 @@ class DiscoveryTrial(Trial):
         if outcome.graph is None or not (lacking := [label for label in self.metrics if label not in outcome.scored]):
             return outcome
         chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
-        case = Case(
-            Result(outcome.graph, chances), data.dataset, data.truth, self.data.true_effects, self.method == "fci"
-        )
+        result = Result(outcome.graph, chances)
+        case = Case(result, data.dataset, data.truth, self.data.true_effects, self.method == "fci", self.seed)
         values, undefined, scored = dict(outcome.metrics), dict(outcome.undefined), list(outcome.scored)
         undefined.pop("metrics", None)
         for label in lacking:
@@ -126,7 +127,8 @@ class DiscoveryTrial(Trial):
         return replace(outcome, metrics=values, undefined=undefined, scored=tuple(scored), finished=time.time())
 
     def _discovered(self, services: Services, data: TrialData) -> Outcome:
-        started, cpu_start = time.time(), time.process_time() + services.workers.cpu_seconds
+        started = time.time()
+        cpu_start = self._count_cpu_seconds(services)
         method, prior = find_method(self.method, self.folder), self._prior(data.truth)
         parameters = method.parameters.from_stored(self.parameters)
         topic, show = (
@@ -151,7 +153,7 @@ class DiscoveryTrial(Trial):
         metrics |= _held_out_scores(data, result.graph, services.shared)
         metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
         metrics = with_asked(metrics, self.asked.metrics if self.asked else {})
-        metrics |= {"seconds": seconds, "cpu_seconds": time.process_time() + workers.cpu_seconds - cpu_start}
+        metrics |= {"seconds": seconds, "cpu_seconds": self._count_cpu_seconds(services) - cpu_start}
         chances = result.probabilities
         not_finite = {name: "it was not finite" for name, value in metrics.items() if not math.isfinite(value)}
         unscored = Outcome(
@@ -165,13 +167,18 @@ class DiscoveryTrial(Trial):
             disagreements=[tuple(each) for each in result.disagreements],
             evidence=[(*pair, verdict) for pair, verdict in sorted(result.evidence.items())],
             steps=[_finite(step) for step in context.steps],
-            software=software(),
+            software=list_loaded_versions(),
             files=result.files,
             transcript=result.transcript,
             notes=[*self._warnings(data, parameters.resampling(), services.shared), *map(str, result.notes)],
             scored=(),
         )
         return self._scored(unscored, data.truth, prior)
+
+    def _count_cpu_seconds(self, services: Services) -> float:
+        """Return what this process has spent, with its workers and any processes that a plug-in started."""
+        subprocesses = count_subprocess_seconds() if ":" in self.method else 0
+        return time.process_time() + services.workers.cpu_seconds + subprocesses
 
     def _warnings(self, data: TrialData, resampling: str, shared: dict[str, Any]) -> list[str]:
         """Of a real table that looks like a series, for a method that takes its rows as independent."""

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +27,7 @@ from causal_tasks.evaluation.metrics import Scores, score
 from causal_tasks.files.cells import frame_csv
 from causal_tasks.files.yaml_files import locate, with_items
 from causal_tasks.graphs.catalogue import builtin_names
+from causal_tasks.libraries import find_version, list_loaded_versions
 from causal_tasks.names import name_of_file
 from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.records import Labels, Outcome
@@ -40,7 +40,7 @@ from sweeps.spec.labels import Named, distinct_key, told_apart
 from sweeps.spec.recipes import KEY_FORMAT, content_key
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.discovery_plan import Planner
-from sweeps.tasks.trial import Trial, software
+from sweeps.tasks.trial import Trial
 
 METHOD = "dscm"
 _TRUTH = "truth"
@@ -89,7 +89,7 @@ class FitTrial(Trial):
             set_nodes = [split_assignment(text, description.names)[0] for text in self.parameters["do"]]
             notes += filter(None, [description.guesses_behind(set_nodes)])
         files |= _pictures(fit, data.dataset, changed, self) if self.is_drawn else {}
-        versions = software() | {"torch": version("torch")}
+        versions = list_loaded_versions() | {"torch": find_version("torch")}
         finished = time.time()
         return Outcome(
             "ok",

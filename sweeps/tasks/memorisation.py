@@ -14,6 +14,7 @@ from causal_tasks.evaluation.memorisation import MEMORISATION_VERSION, Memorisat
 from causal_tasks.graphs.catalogue import load_graph
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph
+from causal_tasks.libraries import list_loaded_versions
 from causal_tasks.llm.settings import Model
 from causal_tasks.parameters import Text, validate
 from causal_tasks.randomness import shuffled
@@ -27,7 +28,7 @@ from sweeps.spec.labels import Named, distinct_key, told_apart
 from sweeps.spec.llms import llm_columns, llms_named
 from sweeps.spec.recipes import DataRecipe, content_key
 from sweeps.tasks.discovery_plan import Planner
-from sweeps.tasks.trial import Trial, software
+from sweeps.tasks.trial import Trial
 
 # A fixed list, so that a new built-in graph changes no stored trial.
 _DECOYS = ("alarm", "asia", "cancer", "child", "earthquake", "insurance")
@@ -57,7 +58,13 @@ class MemorisationTrial(Trial):
         found, now = test.run(services.chats[0], self.data.graph or Graph(()), self.seed), time.time()
         scores = found.scores
         return Outcome(
-            "ok", now, now, scores.values, scores.undefined, software=software(), transcript=found.transcript
+            "ok",
+            now,
+            now,
+            scores.values,
+            scores.undefined,
+            software=list_loaded_versions(),
+            transcript=found.transcript,
         )
 
 

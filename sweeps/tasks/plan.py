@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.errors import InputError
 from causal_tasks.llm.settings import Llm
+from causal_tasks.plug_ins.loading import collect_sources
+from causal_tasks.plug_ins.sources import Sources
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.datasets import data_sources
 from sweeps.spec.document import Spec
@@ -18,13 +20,14 @@ from sweeps.tasks.trial import Trial
 
 @dataclass(frozen=True)
 class Plan:
-    """`tables` holds the real data by content hash."""
+    """`tables` holds the real data by content hash, and `code` the plug-ins' sources that the trials' keys hash."""
 
     name: str
     spec: Spec
     trials: Sequence[Trial]
     tables: Mapping[str, Dataset]
     llms: Mapping[str, Llm]
+    code: Sources
 
     def plug_ins(self) -> set[str]:
         """Its methods, and the user's own simulators and metrics."""
@@ -48,7 +51,7 @@ def make_plan(spec: Spec) -> Plan:
     check_size(len(trials))
     if not trials:
         raise InputError("The spec gives no trials: `only` keeps every prior from every data set.")
-    return Plan(settings.name, spec, trials, tables_of(sources), planner.llms)
+    return Plan(settings.name, spec, trials, tables_of(sources), planner.llms, collect_sources())
 
 
 def tables_of(sources: Sequence[DataSource]) -> dict[str, Dataset]:

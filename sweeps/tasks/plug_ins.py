@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from causal_tasks.discovery.own_modules import OWN_PACKAGES, imported_names, is_installed
+from causal_tasks.plug_ins.sources import OWN_PACKAGES, find_imports, is_installed
 from sweeps.spec.files import files_under
 
 
@@ -32,7 +32,7 @@ def _add(path: Path, found: dict[Path, None]) -> None:
     if is_installed(path):
         return
     files = path.rglob("*.py") if path.is_dir() else [path]
-    imported = {name.partition(".")[0] for file in files for name in imported_names(file)}
+    imported = {name.partition(".")[0] for file in files for name in find_imports(file.read_bytes())}
     for name in sorted(imported - {"", *OWN_PACKAGES, *sys.stdlib_module_names}):
         _add(path.with_name(f"{name}.py"), found)
         if any(path.with_name(name).glob("*.py")):

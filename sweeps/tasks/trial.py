@@ -1,12 +1,9 @@
 """What all kinds of trial share. A trial is a task whose outcome is a row of the results."""
 
-import platform
 import time
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.metadata import version
 from typing import Any, ClassVar, Self
 
 from causal_tasks.dscm.family import Family, Fitted
@@ -128,9 +125,3 @@ class _Timer:
     def report(self, step: Any) -> None:
         self._services.report(step)
         self.seconds()
-
-
-@cache
-def software() -> dict[str, str]:
-    """The versions that are recorded with each outcome."""
-    return {"python": platform.python_version()} | {name: version(name) for name in ("causal-sweeps", "numpy", "scipy")}

@@ -15,6 +15,7 @@ from causal_tasks.evaluation.directions import TIMES, TRUTH_FREE
 from causal_tasks.evaluation.on_data import source_of
 from causal_tasks.files.yaml_files import locate, with_items
 from causal_tasks.parameters import Parameters, validate
+from causal_tasks.plug_ins.loading import collect_sources
 from sweeps.spec.data_source import DataSource
 from sweeps.spec.datasets import data_sources
 from sweeps.spec.document import Spec, blame, count_or_list
@@ -81,7 +82,7 @@ class Design:
         self.subjects = [replace(each, key=self._key(each)) for each in every if each.space]
         self.baselines = [each for each in every if not each.space]
         probes = [trial for subject in self.subjects for trial in self._probes(subject)]
-        self.plan = Plan(settings.name, spec, probes, tables_of(prepared), self.planner.llms)
+        self.plan = Plan(settings.name, spec, probes, tables_of(prepared), self.planner.llms, collect_sources())
         self.test_plan({subject.name: [subject.defaults()] for subject in self.subjects})
 
     def trials(self, subject: Subject, settings: Mapping[str, Any], number: int, seeds: Sequence[int]) -> list[Trial]:

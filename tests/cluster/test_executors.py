@@ -12,6 +12,7 @@ from cluster.execution import ray_executor
 from cluster.execution.executor import ExecutorSettings
 from cluster.execution.local_executor import LocalExecutor
 from cluster.execution.ray_executor import RayExecutor
+from cluster.execution.startup import Startup
 from cluster.resources import WAITING, Resources
 from cluster.software import installed
 from cluster.task import Failure
@@ -81,7 +82,7 @@ def test_tasks_that_wait_run_side_by_side_and_report_steps(executor_of, tmp_path
 
 
 def test_workers_that_cannot_start_end_the_run(executor_of):
-    with executor_of(warm_up=partial(os.stat, "no such file")) as executor:
+    with executor_of(startup=Startup(warm_up=partial(os.stat, "no such file"))) as executor:
         ((_, failure),) = drain(executor, [Constant(1)])
     assert (failure.status, failure.cause[:40]) == ("fatal", "Workers cannot start: FileNotFoundError:")
 
@@ -98,7 +99,7 @@ def test_work_that_fits_no_node_asks_for_one_and_is_then_blocked_alone(ray_clust
 
 
 def test_a_worker_with_other_software_is_named_before_it_runs_anything(ray_cluster, tmp_path, monkeypatch):
-    joined(monkeypatch, replace(ray_cluster, software=installed() | {"numpy": "0.1"}))
+    joined(monkeypatch, replace(ray_cluster, software=installed(["numpy"]) | {"numpy": "0.1"}))
     with RayExecutor(ExecutorSettings(tmp_path)) as executor:
         ((_, failure),) = drain(executor, [Constant(1)])
     assert failure.status == "fatal"

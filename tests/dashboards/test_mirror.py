@@ -126,7 +126,7 @@ def test_an_outage_is_reported_without_credentials_and_caught_up_over_http(works
         wait_until(lambda: "Ctrl-C" in ui.stderr or ui.process.poll() is not None)
         assert f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning" in ui.stdout
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        assert copy(tmp_path, run_of("first"), run_of("second")) is None
+        assert copy(workspace, run_of("first"), run_of("second")) is None
         runs = mlflow_runs(tmp_path)
         assert sorted(run.data.tags["trial"] for run in runs) == ["first", "second"]
         picture = f"http://127.0.0.1:{port}/get-artifact?path=graph.svg&run_uuid={runs[0].info.run_id}"

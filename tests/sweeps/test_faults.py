@@ -108,7 +108,10 @@ def test_sync_catches_up_a_search_and_its_test_without_their_spec(tmp_path, monk
     assert sum(run.data.metrics["trials"] for run in mlflow_runs(tmp_path, "test/held-out/summary")) == len(
         tuned.held_out
     )
-    assert [path.name for path in tmp_path.glob("mlartifacts/**/*.*")] == ["tuned.yaml"]
+    # Each summary has its table, and its picture in two sizes. No trial has a run, so there are no other files.
+    summaries = len(mlflow_runs(tmp_path, "test/held-out/summary"))
+    files = Counter(path.name if "+" not in path.name else path.suffix for path in tmp_path.glob("mlartifacts/**/*.*"))
+    assert files == {"tuned.yaml": 1, "trials.json": summaries, ".png": summaries, ".webp": summaries}
     for _ in range(2):
         assert cli("sync", "--tracking", "trials", "--workspace", tmp_path)[0] == 0
     assert_mirrored_once(tmp_path, load_results("test", tmp_path))

@@ -5,7 +5,7 @@ import numpy as np
 from pydantic import Field
 
 from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
+from causal_tasks.discovery.andrey_forms import fix_andrey_settings, graph_of, knowledge_of
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import Deterministic
 from causal_tasks.discovery.method import Context, Method, Result
@@ -23,6 +23,7 @@ class GiesParameters(Deterministic):
                 raise InputError(f"This method needs rows in which {name!r} is not set, and varies. Use 'calibrated'.")
 
 
+@fix_andrey_settings()
 def gies(dataset: Dataset, prior: Prior | None, parameters: GiesParameters, context: Context) -> Result:
     """GIES (Hauser and Bühlmann, 2012): GES for rows of which some are experiments."""
     knowledge = knowledge_of(Constraints(prior, dataset.names))

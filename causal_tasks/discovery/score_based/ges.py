@@ -12,7 +12,7 @@ from andrey.search._parallel_ges import run_ges
 from andrey.search.ges import _reform_cpdag, required_dag
 
 from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.discovery.andrey_forms import graph_of, knowledge_of
+from causal_tasks.discovery.andrey_forms import fix_andrey_settings, graph_of, knowledge_of
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.score_based.local_scores import Fits, shared_fits
@@ -33,6 +33,7 @@ class _Deviance:
         return [self.score(node, parents) for parents in parent_sets]
 
 
+@fix_andrey_settings()
 def ges(dataset: Dataset, prior: Prior | None, parameters: GesParameters, context: Context) -> Result:
     """Greedy equivalence search (Chickering, 2002)."""
     constraints, size = Constraints(prior, dataset.names), len(dataset.names)

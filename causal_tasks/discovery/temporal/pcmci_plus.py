@@ -7,6 +7,7 @@ from andrey.temporal.pcmciplus import run_phases
 from pydantic import Field
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.discovery.andrey_forms import fix_andrey_settings
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.temporal.baselines import OnlyOnSeries
 from causal_tasks.discovery.temporal.summary import summarised
@@ -17,6 +18,7 @@ class PcmciPlusParameters(OnlyOnSeries):
     alpha: float = Field(default=0.01, gt=0, lt=1, description="an edge goes when a test gives a larger p-value")
 
 
+@fix_andrey_settings()
 def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, context: Context) -> Result:
     """PCMCI+ (Runge, 2020), with partial correlations and the majority rule."""
     series, size = parameters.series(context), len(dataset.names)

@@ -91,10 +91,13 @@ def run_and_tell(planned: Plan, options: RunOptions, named_workspace: str | None
         say(f"See a failure in full: {command('show', 'EXAMPLE')}")
     say(f"Write a report: {command('report', planned.name)}")
     tracking = Tracking.of(workspace.folder)
+    summary = f"{planned.name}/summary"
     if finished.mlflow_warning:
         say(f"warning: {finished.mlflow_warning}")
+    elif tracking.is_server and not tracking.uri.startswith(("http://", "https://")):
+        say(f"Compare the runs in MLflow, in the experiment with the id {finished.experiment_ids[summary]}.")
     elif tracking.is_server:
-        shown = finished.experiment_ids[f"{planned.name}/summary"]
+        shown = finished.experiment_ids[summary]
         page = runs_page(without_credentials(tracking.uri), shown, viewStateShareKey=RANKING)
         say(f"Compare the runs in MLflow: {page}")
     else:

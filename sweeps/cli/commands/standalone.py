@@ -11,7 +11,7 @@ from causal_tasks.files.cells import frame_csv
 from causal_tasks.graphs.catalogue import load_graph
 from causal_tasks.graphs.files import graph_text
 from causal_tasks.graphs.reference import on_common_nodes
-from causal_tasks.plug_ins import imported_function
+from causal_tasks.plug_ins.loading import import_function
 from sweeps.cli.output import say, write, write_json
 from sweeps.cli.settings import settings_of
 
@@ -30,7 +30,7 @@ def score(arguments: Namespace) -> int:
 def simulate(arguments: Namespace) -> int:
     given = settings_of(arguments.set)
     if ":" in str(given.get("mechanism")):
-        imported_function(given["mechanism"], "mechanism", str(Path.cwd()))
+        import_function(given["mechanism"], "mechanism", str(Path.cwd()))
     dataset = simulated(arguments.graph, arguments.seed, given, "--set")
     if bool(dataset.images) != bool(arguments.images):
         raise InputError(

@@ -13,6 +13,7 @@ from causal_tasks.records import PENDING, TrialRecord
 from cluster.task import Services
 from sweeps.cli.output import say, status_counts, write, write_failures, write_json, write_table
 from sweeps.cli.score_table import write_scores
+from sweeps.cli.streams import is_data_shown, write_data
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import results_frame
 from sweeps.storage.workspace import Workspace
@@ -65,11 +66,17 @@ def rerun(arguments: Namespace) -> int:
     outcome = trial.run(Services(workspace.table, chats))
     write_json(_in_full(TrialRecord(trial.key, trial.labels, outcome)))
     if stored.is_fit and (before := stored.outcome.metrics.get("log_likelihood")) is not None:
+        compared = "likelihood"
         is_same = outcome.metrics["log_likelihood"] == before
-        say(f"The likelihood {'equals' if is_same else 'DIFFERS from'} the stored one.")
     elif stored.outcome.graph is not None:
-        say(f"The graph {'equals' if outcome.graph == stored.outcome.graph else 'DIFFERS from'} the stored one.")
-    return 0
+        compared = "graph"
+        is_same = outcome.graph == stored.outcome.graph
+    else:
+        return 0
+    say(f"The {compared} {'equals' if is_same else 'DIFFERS from'} the stored one.")
+    if not is_same and ":" in trial.method and sys.flags.hash_randomization:
+        say("If the method depends on the order of a set, run this with PYTHONHASHSEED=0, as workers are.")
+    return int(not is_same)
 
 
 def _in_full(record: TrialRecord) -> dict[str, Any]:
@@ -92,7 +99,7 @@ def _in_full(record: TrialRecord) -> dict[str, Any]:
 
 
 def results(arguments: Namespace) -> int:
-    if arguments.format == "parquet" and sys.stdout.isatty():
+    if arguments.format == "parquet" and is_data_shown():
         raise InputError("Parquet is binary. Redirect it to a file: `> results.parquet`.")
     with Ledger(Workspace.at(arguments.workspace)) as ledger:
         records = ledger.records(arguments.name)
@@ -102,7 +109,7 @@ def results(arguments: Namespace) -> int:
         write_json(frame.astype(object).where(frame.notna(), None).to_dict("records"))
     elif arguments.format == "parquet":
         mixed = [name for name in texts if frame[name].dropna().map(type).nunique() > 1]
-        sys.stdout.buffer.write(frame.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
+        write_data(frame.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
     else:
         write(frame_csv(frame))
     if pending := len(records) - len(frame):

@@ -19,6 +19,8 @@ def ui(arguments: Namespace) -> int:
             raise InputError(
                 f"The workspace {tracking.folder} has no MLflow runs. Run a sweep, or name its --workspace."
             )
+        if damage := tracking.describe_damage():
+            raise InputError(damage)
         tracking.follow_move()
     names, port = host_names(arguments.host, arguments.allowed_host), choose_port(arguments.host, arguments.port)
     url = f"http://{names[0]}" + ("" if ":" in names[0] else f":{port}")

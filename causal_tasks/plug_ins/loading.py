@@ -1,0 +1,160 @@
+"""Loading a plug-in by its name, `package.module:name`.
+
+A plug-in's files are read once. That reading is hashed into trials' keys, and it is also what workers run.
+"""
+
+import hashlib
+import importlib
+import logging
+import sys
+import threading
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from causal_tasks.errors import InputError
+from causal_tasks.global_generators import seed_global_generators
+from causal_tasks.plug_ins.finder import SourceFinder
+from causal_tasks.plug_ins.sources import OWN_PACKAGES, Source, Sources, find_file, read_sources
+
+SLOW_IMPORT_SECONDS = 10
+_logger = logging.getLogger(__name__)
+_lock = threading.RLock()
+# By a plug-in's module: the folder that it was looked for in, and what was read.
+_readings: dict[str, tuple[str | None, Sources]] = {}
+# In a worker, this holds the finder of the code that its driver read.
+_worker_finders: list[SourceFinder] = []
+
+
+def import_plug_in(name: str, kind: str, folder: str | None = None) -> Any:
+    """Return what a name of the form `module:attribute` stands for.
+
+    Args:
+        name: The plug-in's name.
+        kind: What to call it in an error, such as `method`.
+        folder: Where its module may lie. That folder comes before the current one.
+
+    Raises:
+        InputError: If it cannot be imported.
+    """
+    module, _, attribute = name.partition(":")
+    try:
+        return getattr(_import_module(module, folder), attribute)
+    except SystemExit as error:
+        raise InputError(
+            f"Cannot import the {kind} {name!r}: it called sys.exit({error.code!r}). "
+            'Put the code that is meant for a script under `if __name__ == "__main__":`.'
+        ) from None
+    except Exception as error:
+        raise InputError(f"Cannot import the {kind} {name!r}: {type(error).__name__}: {error}") from None
+
+
+def import_function(name: str, kind: str, folder: str | None = None) -> Any:
+    """Do what `import_plug_in` does, and raise `InputError` unless the result can be called."""
+    found = import_plug_in(name, kind, folder)
+    if not callable(found):
+        raise InputError(f"The {kind} {name!r} must be a function, got {type(found).__name__}.")
+    return found
+
+
+def _import_module(module: str, folder: str | None) -> ModuleType:
+    if module.partition(".")[0] in (*OWN_PACKAGES, "__main__"):
+        return importlib.import_module(module)
+    with _lock:
+        if folder and folder not in sys.path:
+            sys.path.append(folder)
+        is_read = module in _readings and folder in (None, _readings[module][0])
+        if module in sys.modules and (is_read or _worker_finders):
+            return importlib.import_module(module)
+        if _worker_finders:
+            return _run_import(module)
+        _readings.pop(module, None)
+        importlib.invalidate_caches()
+        sources = read_sources(module, folder, collect_sources())
+        finder = SourceFinder(sources)
+        finder.unload_others()
+        finder.order_search_path()
+        # Only for this import, so that the user's own `importlib.reload` still reads the disk.
+        sys.meta_path.insert(0, finder)
+        try:
+            loaded = _run_import(module)
+        finally:
+            sys.meta_path.remove(finder)
+        _readings[module] = folder, sources
+        return loaded
+
+
+def _run_import(module: str) -> ModuleType:
+    message = "Still importing %r after %d s. If that does not end, check the code at its top level."
+    timer = threading.Timer(SLOW_IMPORT_SECONDS, _logger.warning, (message, module, SLOW_IMPORT_SECONDS))
+    timer.daemon = True
+    timer.start()
+    try:
+        # What it draws as it loads must be the same in every worker.
+        with seed_global_generators(0, "import"):
+            return importlib.import_module(module)
+    finally:
+        timer.cancel()
+
+
+def hash_source(name: str) -> str:
+    """Return the hash of an imported plug-in's module and of the user's modules that it imports.
+
+    The hash is empty if the module has no file, as in a notebook.
+    """
+    module = name.partition(":")[0]
+    sources = dict(_readings[module][1] if module in _readings else read_sources(module, None, {}))
+    if module in sources:
+        digest = hashlib.sha256(sources.pop(module).content)
+    elif script := getattr(sys.modules[module], "__file__", None):
+        digest = hashlib.sha256(Path(script).read_bytes())
+    else:
+        return ""
+    for other, source in sorted(sources.items()):
+        if source.content:
+            digest.update(f"\0{other}\0".encode() + source.content)
+    return digest.hexdigest()
+
+
+def forget_sources() -> None:
+    """Have each plug-in read again when it is next asked for. One that was edited meanwhile is then imported again."""
+    with _lock:
+        _readings.clear()
+
+
+def collect_sources() -> dict[str, Source]:
+    """Return the sources of all plug-ins that were imported since `forget_sources`."""
+    with _lock:
+        return {name: source for _, sources in _readings.values() for name, source in sources.items()}
+
+
+def install_sources(sources: Sources) -> None:
+    """Make this worker import plug-ins from those sources from now on.
+
+    Raises:
+        InputError: If one that is installed or compiled, and so is imported from the disk, differs here.
+    """
+    with _lock:
+        finder = SourceFinder(sources)
+        importlib.invalidate_caches()
+        for name in sources.keys() - finder.sources.keys():
+            path = sources[name].path if sources[name].path.exists() else find_file(name)
+            if path and path.read_bytes() != sources[name].content:
+                raise InputError(f"{path} differs from the {name!r} that the sweep was planned with.")
+        while _worker_finders:
+            sys.meta_path.remove(_worker_finders.pop())
+        finder.unload_others()
+        finder.order_search_path()
+        sys.meta_path.insert(0, finder)
+        _worker_finders.append(finder)
+
+
+def has_installed_sources() -> bool:
+    """Return whether this is a worker that runs plug-ins."""
+    return any(finder.sources for finder in _worker_finders)
+
+
+def find_edited_file() -> Path | None:
+    """Return a file of this worker's plug-ins that now differs from the code that it runs, if there is one."""
+    sources = (source for finder in _worker_finders for source in finder.sources.values())
+    return next((each.path for each in sources if each.path.exists() and each.path.read_bytes() != each.content), None)

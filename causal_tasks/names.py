@@ -22,6 +22,8 @@ def folded(name: str) -> str:
 
 def name_of_file(path: Path) -> str:
     """What to call a file's data or graph. Collections often give each a folder, and its files the same names."""
+    if path.suffix.lower() == ".gz":
+        path = path.with_suffix("")
     is_generic = path.stem in ("data", "graph", "network", "parameters")
     return (path.resolve().parent.name if is_generic else "") or path.stem
 

@@ -3,6 +3,7 @@
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -52,6 +53,7 @@ class Services:
     """What a task may draw on. `table` gives real data by content hash, and `chats` follow the task's `llms`.
 
     `report` shows a step while the task runs. `values` has those of needed tasks that are known already, by key.
+    What a task that waits does within `untimed()` counts towards neither its seconds nor its limit.
     """
 
     table: Callable[[str], Dataset]
@@ -61,6 +63,7 @@ class Services:
     shared: dict[str, Any] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     workers: Workers = field(default_factory=Workers)
+    untimed: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def value(self, needed: Task) -> Any:
         """The value of a task in `needs`, which is computed here if it was not elsewhere."""

@@ -14,20 +14,27 @@ from causal_tasks.data.table_files import read_frame
 from causal_tasks.data.tables import TableOptions
 from causal_tasks.data.variables import Variables
 from causal_tasks.errors import InputError
+from causal_tasks.files.text import use_encoding
 from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import validate
 
 
 def read_table(
-    path: str | os.PathLike[str], *, decimal: str | None = None, sheet: str | None = None, as_text: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    *,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    as_text: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, xlsx or Parquet file as the commands do, whatever its delimiter, decimal mark and encoding.
+    """Read a CSV, TSV, xlsx or Parquet file as the commands do, whatever its delimiter and decimal mark.
 
     Args:
         path: The file. `load_table` reads the tables of the catalogue.
         decimal: `"."` or `","`, where the file is ambiguous.
         sheet: Of a workbook.
         as_text: Columns that may mix numbers with words.
+        encoding: Of a file that is not Unicode, such as `windows-1250`. The default is Windows-1252.
 
     Returns:
         Columns of numbers or of text, with gaps as NaN or None.
@@ -40,8 +47,10 @@ def read_table(
         >>> causal_tasks.read_table("table.csv").shape
         (500, 3)
     """
-    options = validate(TableOptions, {"decimal": decimal, "sheet": sheet, "exclude": as_text}, "the table's options")
-    frame = read_frame(Path(path).expanduser(), options.exclude, options.decimal, options.sheet)
+    given = {"decimal": decimal, "sheet": sheet, "exclude": as_text, "encoding": encoding}
+    options = validate(TableOptions, given, "the table's options")
+    with use_encoding(options.encoding):
+        frame = read_frame(Path(path).expanduser(), options.exclude, options.decimal, options.sheet)
     return named_columns(frame).reset_index(drop=True)
 
 
@@ -78,6 +87,8 @@ def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
     known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
-    return GivenTable(
-        frame, validate(TableOptions, keys, "the table's options"), validate(Variables, known, "the table")
-    )
+    options = validate(TableOptions, keys, "the table's options")
+    # The column of times or groups may be a level of the index.
+    wanted = NameMatcher(options.described_by().named().values())
+    levels = [name for name in frame.index.names if name is not None and name not in frame and wanted.find(str(name))]
+    return GivenTable(frame.reset_index(levels) if levels else frame, options, validate(Variables, known, "the table"))

@@ -59,9 +59,12 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     import pyarrow
 
     try:
-        return pd.read_parquet(io.BytesIO(read_bytes(path))).reset_index(drop=True)
+        frame = pd.read_parquet(io.BytesIO(read_bytes(path)))
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from None
+    # A named index is data, such as a date, and a CSV file would have it as a column.
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return (frame.reset_index(named) if named else frame).reset_index(drop=True)
 
 
 def _check_has_header(cells: Cells) -> None:

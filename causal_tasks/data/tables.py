@@ -11,6 +11,7 @@ from causal_tasks.data.images import with_images
 from causal_tasks.data.table_files import read_frame
 from causal_tasks.errors import InputError
 from causal_tasks.files.numbers import DecimalMark
+from causal_tasks.files.text import use_encoding
 from causal_tasks.parameters import Parameters, Text, Texts
 
 
@@ -22,6 +23,7 @@ class TableOptions(Parameters):
     missing: Literal["error", "drop", "impute", "testwise"] = "error"
     decimal: DecimalMark | None = None
     sheet: Text | None = None
+    encoding: Text | None = None
 
     def described_by(self) -> DesignColumns:
         """The columns that describe the rows."""
@@ -40,7 +42,8 @@ def read_table(
         *(images or ()),
         *(name for name, kind in types.items() if kind == "categorical"),
     ]
-    frame = read_frame(path, as_text, options.decimal, options.sheet)
+    with use_encoding(options.encoding):
+        frame = read_frame(path, as_text, options.decimal, options.sheet)
     try:
         frame = with_images(frame, images or {})
         return dataset_from_frame(frame, options.exclude, options.missing, types, described_by=options.described_by())

@@ -13,7 +13,7 @@ from causal_tasks.dscm.inputs import Inputs, least_squares
 from causal_tasks.dscm.interval_regression import FAR_BELOW, interval_regression
 from causal_tasks.dscm.mechanisms import WEIGHTS, mechanism_of
 from causal_tasks.dscm.stack import Loss, Problem, solve
-from causal_tasks.torch_runs import one_thread
+from causal_tasks.torch_runs import compute_repeatably, one_thread
 
 _NEVER = -1e4
 # A large count's interval is widened to this many spreads for training, or float32 could not tell its ends apart.
@@ -30,7 +30,7 @@ def train(families: Sequence[Family], device: str = "cpu") -> list[Fitted]:
 def train_stack(families: Sequence[Family], device: str) -> list[Fitted]:
     """They must have one `stack_label`."""
     start = time.perf_counter()
-    with one_thread():
+    with one_thread(), compute_repeatably(device):
         if families[0].is_image:
             from causal_tasks.dscm.image_training import train_image
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causal_tasks.errors import InputError, quoted, suggestion
-from causal_tasks.files.text import decode, read_bytes
+from causal_tasks.files.text import decode, read_content
 from causal_tasks.names import tidy
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def is_workbook(content: bytes) -> bool:
 
 
 def read_cells(path: Path, sheet: str | None = None) -> Cells:
-    content = read_bytes(path)
+    content = read_content(path)
     if content.startswith(_XLS):
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as xlsx or CSV.")
     delimiter = None

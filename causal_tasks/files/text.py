@@ -1,19 +1,26 @@
 """Reading and writing files, as bytes or text."""
 
+import gzip
+import logging
 import os
-import re
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path, PurePath
 
 import chardet
 
 from causal_tasks.errors import InputError
 
-# Left to choose among code pages, detectors misread the few accents in a table of numbers.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# No language of Windows-1252 has such a word, but Cyrillic, Greek and East Asian text turns into it.
-_ANOTHER_CODE_PAGE = re.compile(r"[À-ÿ]{4}|(?<![A-Za-z])[À-ÿ]{3}(?![A-Za-z])")
+COMPRESSED = ".gz"
+_USUAL_CODE_PAGE = "Windows-1252"
+# No detector tells code pages apart by the few accents in a table of numbers, and a table and its graph must be read
+# alike. So the detector only tells Unicode from the rest.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _USUAL_CODE_PAGE)
+_named_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+_logger = logging.getLogger(__name__)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -21,6 +28,20 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def read_content(path: Path) -> bytes:
+    """Return a file's bytes, unpacked if its name ends in `.gz`."""
+    content = read_bytes(path)
+    try:
+        return gzip.decompress(content) if path.suffix.lower() == COMPRESSED else content
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"Cannot unpack {path}: {error}. Copy it again, or take `.gz` off its name.") from None
+
+
+def find_format_suffix(path: PurePath) -> str:
+    """Return the suffix that tells a file's format, in lower case: `.bif` for both `a.BIF` and `a.bif.gz`."""
+    return (path.with_suffix("") if path.suffix.lower() == COMPRESSED else path).suffix.lower()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -46,25 +67,50 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"Cannot write {path}: {reason}.")
 
 
+@contextmanager
+def use_encoding(encoding: str | None) -> Iterator[None]:
+    """Within this block, read the files that are not Unicode in that encoding. None changes nothing.
+
+    Raises:
+        InputError: If Python has no text encoding of that name.
+    """
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(f"Unknown `encoding` {encoding!r}. Give one such as windows-1250 or mac-roman.") from None
+    token = _named_encoding.set(encoding or _named_encoding.get())
+    try:
+        yield
+    finally:
+        _named_encoding.reset(token)
+
+
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), path)
+    return decode(read_content(path), path)
 
 
 def decode(content: bytes, path: Path) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, with every line ending as a newline.
+    """Decode Unicode, or else the encoding in use, which is Windows-1252 by default. Line endings become newlines.
 
     Raises:
-        InputError: If it is not text, or is plainly in another code page.
+        InputError: If it is not text in any of those.
     """
-    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"] or "utf-8"
+    detected = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content) + 1)["encoding"]
+    is_unicode = str(detected).lower().startswith("utf") or content.isascii()
+    code_page = _named_encoding.get() or _USUAL_CODE_PAGE
     text = "\0"
     with suppress(UnicodeDecodeError):
-        text = content.decode(encoding)
+        text = content.decode((detected or "utf-8") if is_unicode else code_page)
     if "\0" in text:
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    if encoding == "Windows-1252" and (odd := _ANOTHER_CODE_PAGE.search(text)):
-        raise InputError(
-            f"{path} seems to be in an encoding such as Windows-1251: as Windows-1252 it reads {odd[0]!r}. "
-            "Save it as UTF-8."
-        )
+        raise InputError(f"{path} is not text in Unicode or {code_page}. Name its `encoding`, or save it as UTF-8.")
+    if not is_unicode and not _named_encoding.get():
+        at = next(position for position, character in enumerate(text) if not character.isascii())
+        _tell_of_code_page(path, text[max(at - 10, 0) : at + 10])
     return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@cache
+def _tell_of_code_page(path: Path, sample: str) -> None:
+    """It is said once, although a file may be read several times."""
+    message = "%s is not Unicode, and was read as %s, as in %r. If that is wrong, name its `encoding`."
+    _logger.warning(message, path, _USUAL_CODE_PAGE, sample)

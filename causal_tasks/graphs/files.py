@@ -8,7 +8,7 @@ from typing import Any
 
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.files.cells import read_cells
-from causal_tasks.files.text import read_text
+from causal_tasks.files.text import find_format_suffix, read_text
 from causal_tasks.graphs.formats import dagitty, spreadsheet, tetrad
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import name_of_file
@@ -58,7 +58,7 @@ def graph_text(reference: ReferenceGraph, form: str) -> str:
 
 
 def _parse(path: Path) -> ReferenceGraph:
-    suffix = path.suffix.lower()
+    suffix = find_format_suffix(path)
     if suffix in _PARSERS:
         parsed: ReferenceGraph = _function(_PARSERS[suffix])(read_text(path))
         return parsed

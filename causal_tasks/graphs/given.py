@@ -10,6 +10,7 @@ import pandas as pd
 
 from causal_tasks.errors import InputError
 from causal_tasks.files.cells import Cells, as_text_cell
+from causal_tasks.files.text import use_encoding
 from causal_tasks.graphs.catalogue import load_graph
 from causal_tasks.graphs.formats import spreadsheet
 from causal_tasks.graphs.graph import DIRECTED, Graph
@@ -20,13 +21,14 @@ from causal_tasks.names import tidy
 GraphLike = Any
 
 
-def read_graph(source: GraphLike) -> Graph:
+def read_graph(source: GraphLike, *, encoding: str | None = None) -> Graph:
     """A graph from a file, a built-in name, or any other form that this package takes for one.
 
     Args:
         source: A path or built-in name; a `Graph`, `Result` or networkx graph; a DataFrame that is an edge list or
             a labelled matrix; rows of `(source, target[, mark])`; or a mapping of pairs to marks or to numbers.
             Probabilities make an edge from 0.5, and other numbers unless they are 0.
+        encoding: Of a file that is not Unicode, as for `read_table`.
 
     Returns:
         The graph. Nodes that a file marks as latent stay in it.
@@ -38,7 +40,8 @@ def read_graph(source: GraphLike) -> Graph:
         >>> len(causal_tasks.read_graph("asia").edges)
         8
     """
-    return reference_of(source).graph
+    with use_encoding(encoding):
+        return reference_of(source).graph
 
 
 def reference_of(given: GraphLike) -> ReferenceGraph:

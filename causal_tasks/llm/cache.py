@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -10,13 +11,39 @@ from typing import Any
 from filelock import FileLock
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.database import StoreKind, open_database
+from causal_tasks.files.database import Migration, StoreKind, open_database
 from causal_tasks.llm.chat import Reply, Request
+from causal_tasks.llm.credentials import remove_credentials
 from causal_tasks.llm.providers.endpoints import was_unnamed
 from causal_tasks.llm.settings import Model
 
-# A released script never changes; add another.
-MIGRATIONS = (
+
+def remove_credentials_from(description: dict[str, Any]) -> dict[str, Any]:
+    """Return a stored request as it would be described today. Formats before 3 kept credentials in `extra_body`."""
+    if not description.get("extra_body"):
+        return description
+    cleaned = {**description, "extra_body": remove_credentials(description["extra_body"])}
+    if not cleaned["extra_body"]:
+        del cleaned["extra_body"]
+    return cleaned
+
+
+def _remove_stored_credentials(database: sqlite3.Connection) -> bool:
+    """A reply keeps its key, which transcripts refer to, and is also found under that of the cleaned request."""
+    database.execute("CREATE TABLE other_keys (key TEXT PRIMARY KEY, stored_key TEXT NOT NULL)")
+    changes = 0
+    for key, text in database.execute("SELECT key, request FROM replies WHERE request LIKE '%extra_body%'").fetchall():
+        request = json.loads(text)
+        cleaned = remove_credentials_from(request)
+        if cleaned != request:
+            database.execute("UPDATE replies SET request = ? WHERE key = ?", (json.dumps(cleaned), key))
+            database.execute("INSERT OR IGNORE INTO other_keys VALUES (?, ?)", (key_of(cleaned), key))
+            changes += 1
+    return changes > 0
+
+
+# A released step never changes; add another.
+MIGRATIONS: tuple[Migration, ...] = (
     """
     CREATE TABLE replies (key TEXT PRIMARY KEY, request TEXT NOT NULL, reply TEXT NOT NULL);
     CREATE TABLE accounts (name TEXT PRIMARY KEY, requests INTEGER NOT NULL, usd REAL NOT NULL);
@@ -30,6 +57,7 @@ MIGRATIONS = (
     CREATE TABLE unnamed_endpoints (key TEXT PRIMARY KEY, api_base TEXT);
     INSERT INTO unnamed_endpoints SELECT key, NULL FROM replies WHERE json_extract(request, '$.api_base') IS NULL;
     """,
+    _remove_stored_credentials,
 )
 _KIND = StoreKind(
     "the LLM cache",
@@ -42,7 +70,7 @@ REPLY_FIELDS = ("text", "finish_reason", "prompt_tokens", "completion_tokens", "
 def described(model: Model, request: Request) -> dict[str, Any]:
     """All that determines a reply. Defaults stay out, so that a setting added later leaves stored keys valid."""
     asked = {name: value for name, value in vars(request).items() if name != "attempt" or value}
-    return model.model_dump(mode="json", include=set(Model.model_fields), exclude_defaults=True) | asked
+    return model.identity().model_dump(mode="json", exclude_defaults=True) | asked
 
 
 def key_of(description: dict[str, Any]) -> str:
@@ -67,8 +95,12 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
         self.database.close()
 
     def get(self, key: str) -> Reply | None:
-        row = self.database.execute("SELECT reply FROM replies WHERE key = ?", (key,)).fetchone()
-        return row and Reply(**self.database.parse_json(row[0]), key=key, cached=True)
+        """Return the reply that has that key, if there is one."""
+        row = self.database.execute("SELECT key, reply FROM replies WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            query = "SELECT stored_key, reply FROM other_keys JOIN replies ON stored_key = replies.key"
+            row = self.database.execute(f"{query} WHERE other_keys.key = ?", (key,)).fetchone()
+        return row and Reply(**self.database.parse_json(row[1]), key=row[0], cached=True)
 
     def find(self, description: dict[str, Any]) -> Reply | None:
         """The reply to that request, under today's key or an earlier release's."""

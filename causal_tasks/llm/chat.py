@@ -33,12 +33,13 @@ class Request:
     def most_prompt_tokens(self) -> int:
         """A bound that holds for any tokeniser, since no token is shorter than a byte."""
         schema = len(json.dumps(self.schema)) if self.schema else 0
-        return self._bytes() + schema + _TEMPLATE_TOKENS * len(self.messages)
+        return self.count_bytes() + schema + _TEMPLATE_TOKENS * len(self.messages)
 
     def likely_prompt_tokens(self) -> int:
-        return self._bytes() // _BYTES_PER_TOKEN
+        return self.count_bytes() // _BYTES_PER_TOKEN
 
-    def _bytes(self) -> int:
+    def count_bytes(self) -> int:
+        """Return the length of its messages in UTF-8."""
         return sum(len(message["content"].encode(errors="replace")) for message in self.messages)
 
 

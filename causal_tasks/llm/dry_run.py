@@ -1,5 +1,6 @@
 """A chat that buys nothing: it replays the cache, and counts what is missing from it."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from causal_tasks.llm.cache import ReplyCache, described, key_of
 from causal_tasks.llm.chat import Reply, Request
 from causal_tasks.llm.providers.allowance import Allowance
 from causal_tasks.llm.providers.prices import price_of
+from causal_tasks.llm.providers.tariff import Tariff
 from causal_tasks.llm.settings import Llm
 
 NOT_ASKED = "not asked"
@@ -58,7 +60,11 @@ class DryRunChat:
         rooms = list(map(Allowance(self._llm).tokens, requests))
         prompt = sum(request.likely_prompt_tokens() for request in requests)
         completion = sum(min(room, request.room) for room, request in zip(rooms, requests, strict=True))
-        likely, price = (prompt, completion // _ROOM_PER_ANSWER), price_of(self._llm)
+        likely = prompt, completion // _ROOM_PER_ANSWER
+        price = price_of(self._llm)
+        # Prices depend on the length of one request, so the mean request is priced.
+        count = len(requests)
         most = sum(request.most_prompt_tokens() for request in requests), sum(rooms)
-        costs = (price.of(*likely), price.of(*most)) if price else (None, None)
-        return Estimate(len(self._cached), len(requests), *likely, *costs)
+        dearest = Tariff(self._llm).bound_cost(*(math.ceil(tokens / count) for tokens in most))
+        costs = (price.of(*likely), count * dearest) if price and dearest is not None else (None, None)
+        return Estimate(len(self._cached), count, *likely, *costs)

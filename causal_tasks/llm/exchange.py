@@ -10,7 +10,7 @@ from pydantic import Field
 
 from causal_tasks.errors import InputError
 from causal_tasks.files.text import read_text
-from causal_tasks.llm.cache import ReplyCache, key_of
+from causal_tasks.llm.cache import ReplyCache, key_of, remove_credentials_from
 from causal_tasks.llm.chat import Reply
 from causal_tasks.parameters import Parameters, validate
 
@@ -35,9 +35,12 @@ class _Entry(Parameters):
 
 def export_lines(cache: ReplyCache, keys: Container[str] | None = None) -> Iterator[str]:
     """A header that counts the entries, so that a copy cut short is noticed, then an entry a line."""
-    entries = [entry for entry in cache.entries() if keys is None or entry[0] in keys]
+    # A request from which a credential was removed no longer has the key that it is stored under.
+    entries = {
+        key_of(request): (request, reply) for key, request, reply in cache.entries() if keys is None or key in keys
+    }
     yield json.dumps({_FORMAT_KEY: _FORMAT, "replies": len(entries)}) + "\n"
-    for key, request, reply in entries:
+    for key, (request, reply) in entries.items():
         yield json.dumps({"key": key, "request": request, "reply": reply}) + "\n"
 
 
@@ -62,8 +65,11 @@ def import_file(cache: ReplyCache, path: Path) -> Counter[str]:
             entry = validate(_Entry, _parsed(line), f"{path}, line {number}")
             if key_of(entry.request) != entry.key:
                 raise InputError(f"{path}, line {number}: the request was changed after export. Copy the file again.")
-            reply, stored = Reply(**entry.reply.model_dump()), cache.get(entry.key)
-            cache.add(entry.request, reply)
+            request = remove_credentials_from(entry.request)
+            reply = Reply(**entry.reply.model_dump())
+            stored = cache.get(key_of(request))
+            if stored is None:
+                cache.add(request, reply)
             counts["added" if stored is None else "present" if stored.text == reply.text else "different"] += 1
     return counts
 

@@ -24,6 +24,11 @@ _LONGEST_RETRY_AFTER_SECONDS = 600
 # For a server that has never answered: it is more likely misnamed or not started than briefly away.
 _ATTEMPTS_TO_CONNECT = 3
 _HEAD_START_SECONDS = 5
+_FIXES = {
+    "denied": "Check its key, `model` and `api_base`.",
+    "unpaid": "Add credit or raise the limit with the provider, and run again.",
+    "invalid": "Check its settings.",
+}
 
 
 class Gateway:
@@ -121,13 +126,13 @@ class Gateway:
         """None if the model was cut off while it thought, and can be given more room."""
         allowance = self._allowance
         most = request.most_prompt_tokens(), allowance.most_billed(limit)
-        most_usd = provider.most_usd(*most)
+        most_usd = provider.tariff.bound_cost(*most)
         ticket = await self._admission.admit(sum(most), most_usd or 0.0)
         try:
             completion = await provider.complete(request, with_schema, limit, allowance.seconds(request, limit))
         except Fault as fault:
             if fault.kind != "filtered":
-                tokens, usd = (sum(most), most_usd or 0.0) if fault.kind == "lost" else (most[0], 0.0)
+                tokens, usd = (sum(most), most_usd or 0.0) if fault.kind in ("lost", "cut") else (most[0], 0.0)
                 with self._cache.database:
                     self._admission.settle(ticket, tokens, usd, was_sent=fault.kind != "unreachable")
                 raise
@@ -147,11 +152,13 @@ class Gateway:
         """A failure `is_alone` if other requests succeeded meanwhile; otherwise the provider is taken to be down."""
         llm = self._llm
         name = llm.model + (f" at {llm.api_base}" if llm.api_base else "")
-        if fault.kind == "denied" or (fault.kind == "invalid" and not self._successes):
-            fix = "Check its key, `model` and `api_base`." if fault.kind == "denied" else "Check its settings."
+        if fault.kind in ("denied", "unpaid") or (fault.kind == "invalid" and not self._successes):
+            fix = _FIXES[fault.kind]
             raise self._admission.close(InputError(f"{name} refused the request: {fault.message}. {fix}"))
         if fault.kind in ("invalid", "too long"):
             raise Blocked(f"{name} refused a request: {fault.message}.")
+        if fault.kind == "cut":
+            raise Blocked(f"The reply of {name} was not kept: {fault.message}.")
         if fault.kind == "spent":
             raise self._admission.close(Blocked(f"{name} has used up its quota for the day. Run again tomorrow."))
         if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:

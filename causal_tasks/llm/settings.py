@@ -8,9 +8,11 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from causal_tasks.dates import Date
+from causal_tasks.llm.credentials import describe_written_credential, find_written_credentials, remove_credentials
 from causal_tasks.llm.providers.endpoints import endpoint_of
 from causal_tasks.parameters import Parameters, Text
 
+CREDENTIALS_IN_ADDRESS = "`api_base` is stored with results, so it may hold no credentials; use `api_key_env`"
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,29}|[A-Z_][A-Z0-9_]*")
 
 
@@ -27,7 +29,11 @@ class Model(Parameters):
     extra_body: dict[str, Any] | None = None
 
     def identity(self) -> "Model":
-        return Model(**{name: getattr(self, name) for name in Model.model_fields})
+        """Return only what shapes a reply, and so no credential."""
+        settings = {name: getattr(self, name) for name in Model.model_fields}
+        if self.extra_body:
+            settings["extra_body"] = remove_credentials(self.extra_body) or None
+        return Model(**settings)
 
 
 class Price(Parameters):
@@ -73,10 +79,12 @@ class Llm(Model):
         """Checked on the whole, since a message about one field would repeat its value."""
         if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
             raise ValueError("`api_key_env` takes the name of an environment variable, never the key itself")
+        for path, _ in find_written_credentials({"extra_body": self.extra_body}):
+            raise ValueError(describe_written_credential(path))
         if self.api_base is not None:
             url = urlsplit(self.api_base)
             if "@" in self.api_base or url.query:
-                raise ValueError("`api_base` is stored with results, so it may hold no credentials; use `api_key_env`")
+                raise ValueError(CREDENTIALS_IN_ADDRESS)
             if url.scheme not in ("http", "https") or not url.hostname:
                 raise ValueError("`api_base` must be a URL, such as http://localhost:8080/v1")
         return self

@@ -8,7 +8,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.files.cells import Cells, as_text_cell, csv_text, is_workbook, read_cells
 from causal_tasks.files.edge_rows import edge_rows
 from causal_tasks.files.numbers import is_missing, parse_number
-from causal_tasks.files.text import decode, read_bytes
+from causal_tasks.files.text import decode, read_content
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED
 from causal_tasks.priors.prior import Belief, Disagreement, Prior
 from causal_tasks.priors.tetrad_knowledge import is_knowledge, parse_knowledge
@@ -18,7 +18,7 @@ _BUNDLED = Path(__file__).with_name("bundled")
 
 def read_prior(path: Path, origin: str = "file") -> Prior:
     """Read `cause,effect[,probability][,constraint]`, or Tetrad's knowledge. An edge's default probability is 1."""
-    if not is_workbook(content := read_bytes(path)) and is_knowledge(text := decode(content, path)):
+    if not is_workbook(content := read_content(path)) and is_knowledge(text := decode(content, path)):
         try:
             return Prior(tuple(parse_knowledge(text)), origin)
         except InputError as error:

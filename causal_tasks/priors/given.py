@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from causal_tasks.evaluation.metrics import arrow_weights
-from causal_tasks.files.text import read_text
+from causal_tasks.files.text import find_format_suffix, read_text
 from causal_tasks.graphs.files import CELL_SUFFIXES, GRAPH_SUFFIXES
 from causal_tasks.graphs.formats import dagitty, tetrad
 from causal_tasks.graphs.given import cells_of, is_matrix, is_networkx, read_graph
@@ -49,8 +49,8 @@ def prior_of(given: PriorLike) -> Prior:
         return source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        is_graph = path.suffix.lower() in set(GRAPH_SUFFIXES).difference(CELL_SUFFIXES)
-        if path.suffix.lower() == ".txt":
+        is_graph = find_format_suffix(path) in set(GRAPH_SUFFIXES).difference(CELL_SUFFIXES)
+        if find_format_suffix(path) == ".txt":
             is_graph = any(form.HEADING.search(read_text(path)) for form in (tetrad, dagitty))
         return _of_graph(read_graph(path.absolute())) if is_graph else read_prior(path)
     if isinstance(source, pd.DataFrame):

@@ -8,10 +8,13 @@ from causal_tasks.errors import InputError
 from causal_tasks.priors.combination import against_tiers
 from causal_tasks.priors.prior import Belief
 
-_OPENING = re.compile(r"(?i)(\s|//.*)*(/knowledge|addtemporal|forbiddirect|requiredirect)\s")
+_OPENING = re.compile(r"(?i)(\s|//.*)*(/knowledge|addtemporal|tierstructure|forbiddirect|requiredirect)\s")
 _SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
 _TIER = re.compile(r"(\d+)([*-]*)")
 _NAME = re.compile(r'"([^"]*)"|([^\s,]+)')
+# Under the heading "/knowledge comma", names may hold spaces.
+_NAME_BEFORE_COMMA = re.compile(r'"([^"]*)"|([^\s,][^,]*)')
+_TIER_AND_NAMES = re.compile(r"([^\s,]+)(.*)")
 
 _Line = tuple[int, list[str]]
 
@@ -28,22 +31,38 @@ def parse_knowledge(text: str) -> list[Belief]:
         InputError: Naming the line at fault.
     """
     sections: dict[str, list[_Line]] = {name: [] for name in _SECTIONS}
+    # Each ordering is independent of the others. The first is that of `addtemporal`.
+    orderings = [sections["addtemporal"]]
     current = None
-    for number, line in enumerate(text.split("\n"), 1):
-        words = [quoted or plain for quoted, plain in _NAME.findall(line)]
-        if not words or words[0].startswith("//") or words[0].lower() == "/knowledge":
+    name_pattern = _NAME
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        first, *rest = line.lower().replace(",", " ").split() or [""]
+        if not first or first.startswith("//"):
             continue
-        if len(words) == 1 and words[0].lower() in sections:
-            current = sections[words[0].lower()]
+        if first == "/knowledge":
+            name_pattern = _NAME_BEFORE_COMMA if "comma" in rest else _NAME
+        elif first in sections and not rest:
+            current = sections[first]
+        elif first == "tierstructure":
+            current = []
+            orderings.append(current)
         elif current is None:
-            raise InputError(f"line {number}: expected a section such as `addtemporal`, got {line.strip()!r}.")
+            raise InputError(f"line {number}: expected a section such as `addtemporal`, got {line!r}.")
         else:
-            current.append((number, words))
+            is_tier = any(current is ordering for ordering in orderings)
+            current.append((number, _split(line, name_pattern, is_tier)))
     return [
-        *_of_tiers(sections["addtemporal"]),
+        *(belief for ordering in orderings for belief in _of_tiers(ordering)),
         *_of_edges(sections["forbiddirect"], sections["forbiddengroup"], "forbidden"),
         *_of_edges(sections["requiredirect"], sections["requiredgroup"], "required"),
     ]
+
+
+def _split(line: str, name_pattern: re.Pattern[str], is_tier: bool) -> list[str]:
+    """A space follows a tier's number, even where commas separate the names."""
+    tier = _TIER_AND_NAMES.match(line) if is_tier else None
+    names = [quoted or plain.strip() for quoted, plain in name_pattern.findall(tier[2] if tier else line)]
+    return [tier[1], *names] if tier else names
 
 
 def _of_tiers(lines: list[_Line]) -> list[Belief]:

@@ -139,6 +139,10 @@ class Executor(AbstractContextManager["Executor"]):
     def _compute(self, needed: Task) -> Any:
         """A reference to its value, or None to leave it to each batch that needs it."""
 
+    def to_reservation(self, resources: Resources) -> Resources:
+        """Return what a task that wants those resources reserves here."""
+        return resources
+
     def _cancel(self, future: Future[Any]) -> None:
         future.cancel()
 
@@ -163,7 +167,7 @@ class Executor(AbstractContextManager["Executor"]):
         groups: dict[tuple[Queue, str], list[Task]] = defaultdict(list)
         for task in tasks:
             label = task.key if task.resources.waits else task.shared_work or task.key
-            groups[Queue(task.resources, task.llms[0] if task.llms else ""), label].append(task)
+            groups[Queue(self.to_reservation(task.resources), task.llms[0] if task.llms else ""), label].append(task)
             self._users.update(needed.key for needed in task.needs)
             self.unfinished += 1
         for (queue, _), members in groups.items():

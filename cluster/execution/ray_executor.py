@@ -126,6 +126,11 @@ class RayExecutor(Executor):
             ray.remote(**reserved, **once, **self._code, max_retries=max_retries)(function).remote, self._setup
         )
 
+    def to_reservation(self, resources: Resources) -> Resources:
+        """A cluster's GPU nodes may offer no CPUs, so that it never starts them for other work."""
+        is_usual_gpu_task = resources.gpus and resources.cpus == 1
+        return resources._replace(cpus=0) if is_usual_gpu_task and self._connection.can_grow else resources
+
     def _most_in_flight(self, resources: Resources, others: Mapping[Resources, int]) -> int:
         room, can_grow = resources.room_on(self.nodes), self._connection.can_grow
         most, cpus = room + max(room, _LEAST_DEMAND * can_grow), self.settings.cpus

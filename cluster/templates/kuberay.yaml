@@ -58,7 +58,8 @@ spec:
       replicas: 0
       minReplicas: 0
       maxReplicas: 2
-      rayStartParams: {}
+      # With CPUs on offer, the autoscaler would start these for ordinary trials once the other group is full.
+      rayStartParams: {num-cpus: "0"}
       template:
         spec:
           containers:

@@ -56,10 +56,13 @@ def _fit(family: Family, workers: int, on_gpus: bool, storage: str) -> Fitted:
     from ray.train.torch import TorchConfig, TorchTrainer
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+    from cluster.training.single_node import SingleNodeConfig
+
     backend = "nccl" if on_gpus and torch.distributed.is_nccl_available() else "gloo"
     # Ray's own set-up for torch listens on every interface and asks DNS. On one machine, workers can meet in a file.
     across_machines = partial(TorchTrainer, torch_config=TorchConfig(backend=backend))
-    trainer = DataParallelTrainer if len(live_nodes()) == 1 else across_machines
+    on_one_machine = partial(DataParallelTrainer, backend_config=SingleNodeConfig())
+    trainer = on_one_machine if len(live_nodes()) == 1 else across_machines
     result = trainer(
         _work,
         train_loop_config={"family": ray.put(family), "on_gpus": on_gpus, "backend": backend},
@@ -103,7 +106,7 @@ def _work(config: dict[str, object]) -> Fitted:
     from ray.train.torch import get_device
 
     from causal_tasks.dscm.image_training import Team, train_image
-    from causal_tasks.torch_runs import one_thread
+    from causal_tasks.torch_runs import compute_repeatably, one_thread
 
     context, checkpoint, start = train.get_context(), None, time.perf_counter()
     if last := train.get_checkpoint():
@@ -118,6 +121,6 @@ def _work(config: dict[str, object]) -> Fitted:
 
     device = str(get_device()) if config["on_gpus"] and torch.cuda.is_available() else "cpu"
     team = Team(context.get_world_rank(), context.get_world_size(), checkpoint, keep)
-    with _process_group(str(config["backend"]), team.rank, team.size, device), one_thread():
+    with _process_group(str(config["backend"]), team.rank, team.size, device), one_thread(), compute_repeatably(device):
         fitted = train_image(ray.get(config["family"]), device, team)
     return replace(fitted, seconds=time.perf_counter() - start, device=device)

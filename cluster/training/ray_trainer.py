@@ -1,6 +1,7 @@
 """The trainer as an actor. Stacks go to Ray's tasks on CPUs, or to actors that each hold a share of a GPU."""
 
 import math
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ from cluster.task import CRASHES_TO_FAIL, LOSSES_TO_BLOCK, LOST, Failure, TaskEr
 from cluster.training.autoscaling import can_add_gpus, demanding
 from cluster.training.image_training import train_data_parallel
 from cluster.training.trainer import Trained, Trainer, TrainingOptions, train_within
+
+# These may be the fault of the process or its GPU, and not of the family, so another process tries it.
+_GPU_ERROR = re.compile(r"cuda|cudnn|cublas|AcceleratorError", re.IGNORECASE)
 
 
 def checked_options(
@@ -126,9 +130,13 @@ class RayTrainer(Trainer):
         # Ray's own retries would be spent before it has declared a lost node dead.
         while causes.count(LOST) < LOSSES_TO_BLOCK and len(causes) - causes.count(LOST) < CRASHES_TO_FAIL:
             try:
-                return self._on_a_gpu(stack) if resources.gpus else self._on_a_cpu(stack)
+                found = self._on_a_gpu(stack) if resources.gpus else self._on_a_cpu(stack)
             except ray.exceptions.RayError as error:
                 causes.append(cause_of(error))
+                continue
+            if not isinstance(found, Failure) or not _GPU_ERROR.search(found.cause):
+                return found
+            causes.append(found)
         return causes[-1]
 
     def _await_room(self, resources: Resources, count: int) -> None:
@@ -155,13 +163,20 @@ class RayTrainer(Trainer):
         try:
             found: Trained = ray.get(actor.train.remote(self._setup, stack, "auto", self._options.seconds))
         except ray.exceptions.RayError:
-            ray.kill(actor)
-            self._actors.remove(actor)
+            self._retire(actor)
             raise
+        if isinstance(found, Failure) and found.status == "failed":
+            # After a CUDA error, every later call in that process fails too.
+            self._retire(actor)
+            return found
         self._idle.put(actor)
         if not isinstance(found, Failure) and found[0].device == "cpu":
             self._update(missed_gpus=True)
         return found
+
+    def _retire(self, actor: Any) -> None:
+        ray.kill(actor)
+        self._actors.remove(actor)
 
     def _idle_actor(self) -> Any:
         """The first to be free: one that is asked for now may never get a GPU."""

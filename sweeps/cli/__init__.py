@@ -26,7 +26,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             from sweeps.cli.catalogue_arguments import fill_in_catalogue_table
 
             fill_in_catalogue_table(arguments)
-        status: int = getattr(import_module(f"{__name__}.commands.{module}"), function)(arguments)
+        from causal_tasks.files.text import use_encoding
+
+        with use_encoding(getattr(arguments, "encoding", None)):
+            status: int = getattr(import_module(f"{__name__}.commands.{module}"), function)(arguments)
         return status
 
     return guarded(run_command, resumes, owns_process=argv is None)

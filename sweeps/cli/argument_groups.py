@@ -37,6 +37,11 @@ def add_table_file(added: ArgumentParser) -> None:
     added.add_argument("table", metavar="TABLE", type=Path, help=explanation)
     added.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',' where the table is ambiguous")
     added.add_argument("--sheet", help="the sheet of an xlsx workbook")
+    add_encoding(added)
+
+
+def add_encoding(added: ArgumentParser) -> None:
+    added.add_argument("--encoding", help="of the files that are not Unicode, such as windows-1250 or mac-roman")
 
 
 def add_table(added: ArgumentParser, gaps: list[str], chooses_columns: bool = True) -> None:

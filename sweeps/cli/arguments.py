@@ -155,6 +155,8 @@ def build_parser() -> ArgumentParser:
     simulate.add_argument("graph", metavar="GRAPH", help=f"a built-in SCM's name, {GRAPH}")
     simulate.add_argument("--images", metavar="DIR", type=Path, help="where an SCM's synthetic images go")
     settings(simulate, "mechanism=mlp or noise.sd=0.5")
+    for reads_graphs in (consensus, audit, convert, score, simulate):
+        groups.add_encoding(reads_graphs)
 
     prompts = command("prompts", "listing", "the default prompts, as a file of templates to edit", workspace=False)
     prompts.add_argument("strategy", nargs="?", choices=["bfs", "pairwise", "triplet", "probabilities", "cma"])

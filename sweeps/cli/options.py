@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from causal_tasks.errors import InputError
 from sweeps.cli.output import say
 
-_OPTIONS = "exclude|missing|decimal|sheet|time|group|intervened|of|on|graph|method"
+_OPTIONS = "exclude|missing|decimal|sheet|encoding|time|group|intervened|of|on|graph|method"
 
 
 def with_options(message: str) -> str:

@@ -81,7 +81,8 @@ def check_room(executor: Executor, trials: Iterable[Trial]) -> Iterator[str]:
         InputError: For one that can never run.
     """
     cpus, nodes, seconds = executor.settings.cpus, executor.nodes, executor.node_seconds
-    for wanted, method in {trial.resources: trial.method for trial in trials if not trial.resources.waits}.items():
+    methods = {executor.to_reservation(trial.resources): trial.method for trial in trials if not trial.resources.waits}
+    for wanted, method in methods.items():
         if cpus and wanted.cpus > cpus:
             raise InputError(f"{method!r} needs {wanted.cpus} CPUs, but --cpus is {cpus}. Change either.")
         if not wanted.room_on(nodes):

@@ -23,6 +23,7 @@ from causal_tasks.data.simulation import ScmSimulation, simulate, simulation_for
 from causal_tasks.data.tables import TableOptions, read_column_names, read_table
 from causal_tasks.data.variables import Variables, read_variables
 from causal_tasks.errors import InputError
+from causal_tasks.files.text import use_encoding
 from causal_tasks.files.yaml_files import as_written, locate, with_items
 from causal_tasks.graphs.catalogue import builtin_names, load_graph
 from causal_tasks.graphs.given import reference_of
@@ -113,8 +114,10 @@ class _Reader:
 
         The graph's file may name the `time`, `group` and `intervened` columns, and the entry overrules it.
         """
-        options, reference = validate(TablesEntry, entry, "a folder of tables"), self._graph(files.graph)
-        columns = read_column_names(self._spec.path(files.table), options.sheet)
+        options = validate(TablesEntry, entry, "a folder of tables")
+        with use_encoding(options.encoding):
+            reference = self._graph(files.graph)
+            columns = read_column_names(self._spec.path(files.table), options.sheet)
         nodes, unwanted = NameMatcher(reference.graph.nodes), NameMatcher(options.exclude)
         exclude = [name for name in columns if unwanted.find(name) or (reference.lists_nodes and not nodes.find(name))]
         shared = {key: value for key, value in entry.items() if key != "tables"}
@@ -125,7 +128,11 @@ class _Reader:
             raise InputError(f"{locate(entry)}a data set is either a `table` or simulated. Remove one of the two keys.")
         needs = "a data set needs a `table`, a folder of `tables`, an `scm`, or a `graph` with `simulate: {}`."
         require_key(entry, ["table", "simulate", "scm"], needs)
-        return (self._table if "table" in entry else self._scm if "scm" in entry else self._simulated)(entry)
+        if "table" not in entry:
+            return self._scm(entry) if "scm" in entry else self._simulated(entry)
+        # The table's graph and variables are read in its encoding too.
+        with use_encoding(str(entry.get("encoding") or "")):
+            return self._table(entry)
 
     def _scm(self, entry: Mapping[str, Any]) -> DataSource:
         checked = validate(ScmEntry, entry, "a built-in SCM")

@@ -16,6 +16,8 @@ from causal_tasks.data.catalogue.cache import fetch_file
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.text import read_text
 from causal_tasks.files.yaml_files import locate, parse_yaml, with_items
+from causal_tasks.llm.credentials import describe_written_credential, find_written_credentials
+from causal_tasks.llm.settings import CREDENTIALS_IN_ADDRESS
 from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.plug_ins.loading import forget_sources
 from causal_tasks.randomness import check_seed
@@ -54,6 +56,7 @@ class Settings(Parameters):
     memorisation: list[Any] = Field(default=[], min_length=1)
     fits: list[Any] = Field(default=[], min_length=1)
     metrics: Texts = ()
+    encoding: Text | None = None
     trainers: Trainers = Trainers()
     tune: dict[str, Any] | None = None
     limits: Limits = Limits()
@@ -158,12 +161,22 @@ def load_spec(
 ) -> Spec:
     """From a file, a preset's name or a mapping. `llms`, if given, replace the spec's own."""
     loaded = _read_spec(spec)
+    _check_has_no_credentials(loaded.document)
     forget_sources()
     if data is not None:
         if not (data_folder := Path(data).expanduser().absolute()).is_dir():
             raise InputError(f"--data names {data_folder}, which is not a folder.")
         loaded = replace(loaded, data_folder=data_folder)
     return loaded.with_settings(llms=dict(llms or {}))
+
+
+def _check_has_no_credentials(document: Mapping[str, Any]) -> None:
+    """A spec's whole text is stored, even those of its LLMs that `--llm` replaces."""
+    for name, entry in (document.get("llms") or {}).items():
+        for path, _ in find_written_credentials(entry):
+            if path == ("api_base",):
+                raise InputError(f"{locate(entry, 'api_base')}the LLM {name!r}: {CREDENTIALS_IN_ADDRESS}.")
+            raise InputError(f"{locate(entry, str(path[0]))}the LLM {name!r}: {describe_written_credential(path)}.")
 
 
 def _read_spec(spec: SpecLike) -> Spec:

@@ -7,7 +7,7 @@ from typing import Any
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.files.yaml_files import locate, read_yaml
 from causal_tasks.llm.providers.prices import check_cap_can_hold
-from causal_tasks.llm.settings import Llm, Model
+from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import validate
 from sweeps.spec.document import Spec, blame, dotted
 
@@ -55,5 +55,6 @@ def llms_named(entry: Mapping[str, Any], name: str | None, llms: Mapping[str, Ll
 
 
 def llm_columns(name: str, llm: Llm) -> dict[str, Any]:
-    shown = {*Model.model_fields, "training_cutoff"} - {"api_base"}
-    return dotted("llm", {"name": name, **llm.model_dump(mode="json", include=shown, exclude_defaults=True)})
+    settings = llm.identity().model_dump(mode="json", exclude={"api_base"}, exclude_defaults=True)
+    cutoff = llm.model_dump(mode="json", include={"training_cutoff"}, exclude_defaults=True)
+    return dotted("llm", {"name": name, **settings, **cutoff})

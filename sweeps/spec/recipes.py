@@ -106,18 +106,19 @@ class DataRecipe(Recipe):
 class PriorRecipe(Recipe):
     """A `fixed` prior, an `expert` simulated under the trial's seed, or one `asked` of an LLM, or several.
 
-    `forbidden` edges overrule any of them.
+    `forbidden` edges overrule any of them. Only a stored recipe that a migration has changed has a `stored_asked_key`.
     """
 
     fixed: Prior | None = None
     expert: SimulatedExpert | None = None
     asked: Elicitation | None = None
     forbidden: tuple[Pair, ...] | None = None
+    stored_asked_key: str | None = None
 
     @cached_property
     def asked_key(self) -> str:
         """Names what the LLM is asked, whatever the data and the forbidden edges; empty if none is."""
-        return PriorRecipe(asked=self.asked).key if self.asked else ""
+        return self.stored_asked_key or (PriorRecipe(asked=self.asked).key if self.asked else "")
 
     def draw(self, truth: Graph | None, seed: int, asked: Elicited | None) -> Prior | None:
         expert = self.expert.draw(truth, seed) if self.expert and truth else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from causal_tasks.errors import InputError, quoted
+from causal_tasks.files.text import find_format_suffix
 from causal_tasks.graphs.files import GRAPH_SUFFIXES
 from sweeps.spec.document import Spec
 
@@ -74,4 +75,4 @@ def _beside(spec: Spec, table: str, name: str, suffixes: Collection[str]) -> lis
 def _matching(spec: Spec, pattern: PurePath, suffixes: Collection[str]) -> list[str]:
     # Excel keeps a lock file beside a workbook that is open.
     found = map(PurePath, spec.glob(pattern))
-    return [str(path) for path in found if path.suffix.lower() in suffixes and not path.name.startswith("~$")]
+    return [str(path) for path in found if find_format_suffix(path) in suffixes and not path.name.startswith("~$")]

@@ -1,7 +1,10 @@
 """The ledger's tables."""
 
-# Script i takes a ledger from version i to i + 1. A released script never changes; add another.
-MIGRATIONS = (
+from causal_tasks.files.database import Migration
+from sweeps.storage.ledger_credentials import remove_stored_credentials
+
+# Step i takes a ledger from version i to i + 1. A released step never changes; add another.
+MIGRATIONS: tuple[Migration, ...] = (
     """
     CREATE TABLE sweeps (name TEXT PRIMARY KEY, spec TEXT NOT NULL, planned REAL NOT NULL);
     CREATE TABLE recipes (key TEXT PRIMARY KEY, content TEXT NOT NULL);
@@ -40,4 +43,5 @@ MIGRATIONS = (
     "SELECT 1;",
     # The MLflow runs of these sweeps carry no workspace's mark.
     "CREATE TABLE sweeps_before_marks AS SELECT name FROM sweeps;",
+    remove_stored_credentials,
 )

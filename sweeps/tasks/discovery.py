@@ -129,7 +129,9 @@ class DiscoveryTrial(Trial):
     def _discovered(self, services: Services, data: TrialData) -> Outcome:
         started = time.time()
         cpu_start = self._count_cpu_seconds(services)
-        method, prior = find_method(self.method, self.folder), self._prior(data.truth)
+        with services.untimed():
+            method = find_method(self.method, self.folder)
+        prior = self._prior(data.truth)
         parameters = method.parameters.from_stored(self.parameters)
         topic, show = (
             self.consultation.topic if self.consultation else None,
@@ -141,7 +143,8 @@ class DiscoveryTrial(Trial):
         chat, workers = next(iter(services.chats), None), services.workers
         offered = method_services.Services(chat, topic, services.train, show, given.expert, workers)
         context = Context(given.dataset, self.seed, services.shared.setdefault("work", {}), given.truth, offered)
-        parameters.prepare(given.dataset)
+        with services.untimed():
+            parameters.prepare(given.dataset)
         method_start = time.perf_counter()
         result = run_method(method, given.prior, parameters, context)
         seconds = time.perf_counter() - method_start

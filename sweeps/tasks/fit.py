@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal
 
@@ -70,6 +71,9 @@ class FitTrial(Trial):
 
     def outcome(self, services: Services) -> Outcome:
         data: TrialData = services.value(self.needs[0])
+        # The first fit in a process would otherwise be charged the seconds that torch takes to load.
+        with services.untimed():
+            import_module("causal_tasks.dscm.model")
         started, nodes = time.time(), self.parameters["nodes"]
         if nodes is None and data.truth is not None:
             description = Description.of_graph(data.truth)
@@ -88,7 +92,9 @@ class FitTrial(Trial):
             metrics |= figures
             set_nodes = [split_assignment(text, description.names)[0] for text in self.parameters["do"]]
             notes += filter(None, [description.guesses_behind(set_nodes)])
-        files |= _pictures(fit, data.dataset, changed, self) if self.is_drawn else {}
+        if self.is_drawn:
+            with services.untimed():
+                files |= _pictures(fit, data.dataset, changed, self)
         versions = list_loaded_versions() | {"torch": find_version("torch")}
         finished = time.time()
         return Outcome(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.errors import InputError
+from causal_tasks.files.text import use_encoding
 from causal_tasks.llm.settings import Llm
 from causal_tasks.plug_ins.loading import collect_sources
 from causal_tasks.plug_ins.sources import Sources
@@ -37,6 +38,12 @@ class Plan:
 
 
 def make_plan(spec: Spec) -> Plan:
+    """Return a spec's trials, having read and checked all its files. Raises `InputError` for the first fault."""
+    with use_encoding(spec.settings.encoding):
+        return _make_plan(spec)
+
+
+def _make_plan(spec: Spec) -> Plan:
     settings, seeds = spec.settings, spec.settings.seeds
     # Counted before anything is expanded or read, so that an absurd grid is refused at once.
     has_tables = any(

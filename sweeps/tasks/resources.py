@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from causal_tasks.discovery.method import Method
+from causal_tasks.discovery.registry import BUILTIN_METHODS
 from causal_tasks.errors import InputError
 from causal_tasks.files.yaml_files import locate
 from causal_tasks.parameters import Parameters, validate
@@ -44,7 +45,12 @@ def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_
             f"{locate(entry, KEY)}{entry['method']!r} holds no worker, so it takes only `seconds`. "
             "`trainers` says where its models are trained."
         )
+    if given.gpus and entry["method"] in BUILTIN_METHODS:
+        raise InputError(
+            f"{locate(entry, KEY)}{entry['method']!r} runs on the CPU, so a GPU would be held and not used. "
+            "Remove `gpus`, which is for methods of your own."
+        )
     seconds, memory_gb = given.seconds or limits.trial_seconds, given.memory_gb or limits.memory_gb
     if waits:
         return Resources(0, seconds=seconds)
-    return Resources(given.cpus, given.gpus, memory_gb, seconds, spreads and given.cpus > 1 and not given.gpus)
+    return Resources(given.cpus, given.gpus, memory_gb, seconds, spreads and given.cpus > 1)

@@ -2,7 +2,8 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -89,7 +90,7 @@ class Trial(Task):
             return self.outcome(services)
         timer = _Timer(services, self.resources.seconds)
         try:
-            outcome = self.outcome(replace(services, train=timer.train, report=timer.report))
+            outcome = self.outcome(replace(services, train=timer.train, report=timer.report, untimed=timer.pause))
         except InputError as error:
             raise TaskError(replace(Failure.of(error), cause=str(error))) from error
         seconds = timer.seconds()
@@ -109,6 +110,14 @@ class _Timer:
         if self._limit and taken > self._limit:
             raise TaskError(Failure.timeout(self._limit))
         return taken
+
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        paused = time.thread_time()
+        try:
+            yield
+        finally:
+            self._start += time.thread_time() - paused
 
     def train(self, families: Sequence[Family]) -> Sequence[tuple[Fitted, bool]]:
         try:

@@ -13,6 +13,7 @@ from causal_tasks.errors import InputError, suggestion
 from causal_tasks.evaluation.control_metrics import CONTROL_F1, CONTROL_SIGNS
 from causal_tasks.evaluation.directions import TIMES, TRUTH_FREE
 from causal_tasks.evaluation.on_data import source_of
+from causal_tasks.files.text import use_encoding
 from causal_tasks.files.yaml_files import locate, with_items
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.plug_ins.loading import collect_sources
@@ -55,6 +56,10 @@ class Design:
     """`subjects` are tuned, and `baselines`, which have none of the searched parameters, only join the test."""
 
     def __init__(self, spec: Spec) -> None:
+        with use_encoding(spec.settings.encoding):
+            self._read(spec)
+
+    def _read(self, spec: Spec) -> None:
         settings = spec.settings
         if settings.tune is None or settings.memorisation or settings.fits:
             raise InputError(

@@ -94,7 +94,7 @@ FAULTS = {
     "4 rows are too few for 3 columns": "\n".join([HEADER, *ROWS[:4]]),
     "holds the totals": CSV + ",".join(map(str, CLEAN.sum().round(2))),
     "from 2 to 2,000 columns, got 2,001": ",".join(f"c{i}" for i in range(2001)),
-    "such as Windows-1251": CSV.replace("âge", "возраст").encode("cp1251"),
+    "Name its `encoding`": CSV.replace("âge", "šťastný").encode("cp1250"),
     "not text": b"\x89PNG\0\0\1\2\3\4\5\6\7\x81",
 }
 

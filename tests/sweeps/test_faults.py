@@ -139,7 +139,8 @@ def test_each_method_has_its_own_memory_time_and_cpus(tmp_path):
     ("method", "message"),
     [
         ({"resources": {"cpus": 3}}, "No node has 3 CPU; the most that one offers is 2 CPUs"),
-        ({"resources": {"gpus": 64}}, r"No node has 1 CPU \+ 64 GPU"),
+        ({"method": SCRIPTED, "resources": {"gpus": 64}}, r"No node has 1 CPU \+ 64 GPU"),
+        ({"method": "dag_gnn", "resources": {"gpus": 1}}, "runs on the CPU"),
         ({"resources": {"memory_gb": 1e5}}, "100000 GB.*Lower the `resources` of 'pc'"),
         ({"resources": {"gpus": 1.5}}, "a whole number, or a share"),
         ({"resources": {"memory": 1}}, "Did you mean 'memory_gb'"),

@@ -1,6 +1,7 @@
 """dagitty's text."""
 
 import re
+from collections import deque
 from itertools import product
 
 from causal_tasks.errors import InputError
@@ -8,40 +9,91 @@ from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTE
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import tidy
 
-HEADING = re.compile(r"(?i)\A\s*(dag|pdag|mag|pag)\s*\{")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
-_TOKEN = re.compile(
-    rf'\w+\s*=\s*{_QUOTED}|{_QUOTED}|\[(?:{_QUOTED}|[^]"])*]|<->|<-@|@->|@-@|@--|--@|->|<-|--|[\w.]+|[^\s;]'
-)
+_NAME = rf"{_QUOTED}|-?[\w.]+"
+HEADING = re.compile(rf"(?is)\A\s*(?:strict\s+)?(?:dag|pdag|mag|pag|digraph|graph)\b\s*(?:{_NAME})?\s*\{{")
+_TOKEN = re.compile(rf"(?s)<->|<-@|@->|@-@|@--|--@|->|<-|--|{_NAME}|[^\s;]")
+_LATENT = ("latent", "unobserved", "l", "u")
 _WRITTEN = {DIRECTED: "->", BIDIRECTED: "<->", UNDIRECTED: "--", PARTLY_DIRECTED: "@->", OPEN: "@-@"}
 _DRAWN = {text: mark for mark, text in _WRITTEN.items()} | {"<-": "<--", "<-@": "<-o", "@--": OPEN, "--@": OPEN}
 
 
+class _Parser:
+    """Reads statements. Each is a setting, or nodes and groups joined by edges, and a group holds statements."""
+
+    def __init__(self, text: str) -> None:
+        self._tokens = deque(_TOKEN.findall(text))
+        self.edges: list[Edge] = []
+        self.latent: dict[str, None] = {}
+
+    def read_graph(self) -> list[str]:
+        """Read all that follows the opening brace, and return the nodes."""
+        nodes = self._read_group()
+        if self._tokens:
+            raise InputError(f"expected nothing after the closing brace, got {self._tokens[0][:40]!r}.")
+        return nodes
+
+    def _read_group(self) -> list[str]:
+        nodes: list[str] = []
+        while not self._accept("}"):
+            nodes += self._read_statement()
+        return list(dict.fromkeys(nodes))
+
+    def _read_statement(self) -> list[str]:
+        causes = self._read_end()
+        if self._accept("="):
+            self._read_name()
+            return []
+        nodes = list(causes)
+        has_edges = False
+        while self._tokens and self._tokens[0] in _DRAWN:
+            mark = _DRAWN[self._tokens.popleft()]
+            effects = self._read_end()
+            self.edges += [edge_between(a, b, mark) for a, b in product(causes, effects)]
+            nodes += effects
+            causes = effects
+            has_edges = True
+        # After an edge, attributes are the edge's.
+        if not self._read_attribute_names().isdisjoint(_LATENT) and not has_edges:
+            self.latent |= dict.fromkeys(nodes)
+        return nodes
+
+    def _read_end(self) -> list[str]:
+        return self._read_group() if self._accept("{") else [self._read_name()]
+
+    def _read_attribute_names(self) -> set[str]:
+        names: set[str] = set()
+        if self._accept("["):
+            while not self._accept("]"):
+                names.add(self._read_name())
+                if self._accept("="):
+                    self._read_name()
+                self._accept(",")
+        return names
+
+    def _read_name(self) -> str:
+        if not self._tokens:
+            raise InputError("the last edge or group is not finished.")
+        token = self._tokens.popleft()
+        if not re.fullmatch(_NAME, token, re.DOTALL):
+            raise InputError(f"expected a name or an edge, got {token[:40]!r}.")
+        return _name(token)
+
+    def _accept(self, token: str) -> bool:
+        is_next = bool(self._tokens) and self._tokens[0] == token
+        if is_next:
+            self._tokens.popleft()
+        return is_next
+
+
 def parse(text: str) -> ReferenceGraph:
     """A pair that has both an arrow and `<->` gets a latent common cause, since a graph has one edge for each pair."""
-    if not (heading := HEADING.match(text)) or not text.rstrip().endswith("}"):
+    if not (heading := HEADING.match(text)):
         raise InputError("not dagitty text: expected `dag { ... }`.")
-    body = text[heading.end() :].rstrip()[:-1]
-    tokens = [token for token in _TOKEN.findall(body) if not re.match(r"\w+\s*=", token)]
-    nodes, latent, edges = dict[str, None](), dict[str, None](), list[Edge]()
-    last, mark, group = list[str](), "", None
-    for token in tokens:
-        if token in _DRAWN and last and not mark and group is None:
-            mark = _DRAWN[token]
-        elif token[0] == "[" and token[-1] == "]":
-            latent |= dict.fromkeys(last if re.search(r"\b(latent|unobserved|l|u)\b", token) else ())
-        elif token == "{" and group is None:
-            group = list[str]()
-        elif (is_name := bool(re.fullmatch(rf"{_QUOTED}|[\w.]+", token))) and group is not None:
-            group.append(_name(token))
-        elif is_name or (token == "}" and group is not None):
-            found, group = [_name(token)] if is_name else group or [], None
-            edges += [edge_between(a, b, mark) for a, b in product(last, found)] if mark else []
-            nodes, last, mark = nodes | dict.fromkeys(found), found, ""
-        else:
-            raise InputError(f"expected a name or an edge, got {token[:40]!r}.")
-    if mark or group is not None:
-        raise InputError("the last edge or group is not finished.")
+    parser = _Parser(text[heading.end() :])
+    nodes = parser.read_graph()
+    edges = parser.edges
+    latent = parser.latent
     arrows = {frozenset(edge[:2]) for edge in edges if edge.mark == DIRECTED}
     for edge in [edge for edge in edges if edge.mark == BIDIRECTED and frozenset(edge[:2]) in arrows]:
         latent[cause := f"cause of {' and '.join(sorted(edge[:2]))}"] = None

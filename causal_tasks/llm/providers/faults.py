@@ -7,7 +7,20 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-_OUT_OF_CREDIT = ("insufficient_quota", "exceeded your current quota", "credit balance")
+# These come with status 400, 403 or 429, by the provider.
+_OUT_OF_CREDIT = re.compile(
+    r"insufficient_quota|exceeded your current quota|credit balance|billing_hard_limit"  # OpenAI and Anthropic
+    r"|reached your (specified )?(workspace )?api usage limits|enforced_spend_limit_reached"  # Anthropic
+    r"|key limit exceeded|budget has been exceeded|spending cap"  # OpenRouter, LiteLLM's proxy and Gemini
+)
+# Gemini gives status 400 for a bad key, and for a region that it does not serve.
+_BAD_ACCOUNT = re.compile(r"api_key_invalid|api key (expired|not valid)|location is not supported|incorrect api key")
+# OpenRouter gives status 403 for one prompt that moderation or a guardrail has stopped.
+_MODERATED = re.compile(
+    r"requires moderation|flagged_input|input was flagged|content_policy_violation|request blocked:"
+)
+# The words of Ollama, and of llama.cpp within it.
+_PAST_THE_CONTEXT = re.compile(r"(exceeds|longer than) the (available )?context (length|size)")
 _SCHEMA_WORDS = ("response_format", "json_schema", "structured output", "grammar")
 _NOT_CONNECTED = ("ConnectError", "ConnectTimeout", "ClientConnectorError", "ConnectionRefusedError", "gaierror")
 # Google's replies. Its ordinary rate limit has the words of OpenAI's lack of credit.
@@ -19,6 +32,8 @@ _BROKEN_OFF = ("insufficient_system_resource", "error", "network_error", "abort"
 
 Kind = Literal[
     "denied",  # the key or the model is wrong, so no request will do better
+    "unpaid",  # the account is out of credit, or has reached its spending limit
+    "cut",  # the server answered only a part of the prompt
     "invalid",  # this request is unacceptable as it stands
     "too long",  # for the model's context
     "filtered",  # the provider declines to answer
@@ -62,11 +77,15 @@ def fault_of(error: BaseException, message: str) -> Fault:
     kind: Kind
     if names.intersection(_NOT_CONNECTED):
         kind = "unreachable"
-    elif status == 429 and ("resource_exhausted" in words or "retrydelay" in words):
+    elif status == 403 and _MODERATED.search(words):
+        kind = "filtered"
+    elif status == 429 and ("resource_exhausted" in words or "retrydelay" in words) and "spending cap" not in words:
         kind = "denied" if _NO_QUOTA.search(words) else "spent" if _DAILY_QUOTA.search(words) else "busy"
-    elif status in (401, 402, 403, 404) or any(phrase in words for phrase in _OUT_OF_CREDIT):
+    elif status == 402 or _OUT_OF_CREDIT.search(words):
+        kind = "unpaid"
+    elif status in (401, 403, 404) or _BAD_ACCOUNT.search(words):
         kind = "denied"
-    elif "ContextWindowExceededError" in names or status == 413:
+    elif "ContextWindowExceededError" in names or status == 413 or _PAST_THE_CONTEXT.search(words):
         kind = "too long"
     elif "ContentPolicyViolationError" in names:
         kind = "filtered"

@@ -43,3 +43,12 @@ def listed(model: str) -> Mapping[str, Any]:
         if entry := entries.get(f"{provider}/{name}") or (is_its_own and entries[name]):
             return dict(entry)
     return dict(entries.get(model, {}))
+
+
+def find_data_residency(provider: str | None, api_base: str | None) -> str | None:
+    """Return the region whose surcharge an address of OpenAI's carries, if it is a regional one."""
+    litellm()
+    from litellm.llms.openai.data_residency import infer_openai_data_residency
+
+    region: str | None = infer_openai_data_residency(provider, api_base)
+    return region

@@ -8,15 +8,17 @@ from typing import Any, NamedTuple
 
 from causal_tasks.errors import InputError
 from causal_tasks.llm.chat import CUT_OFF, Reply, Request, likely_tokens
+from causal_tasks.llm.credentials import SHORTEST_SECRET, read_credentials
 from causal_tasks.llm.embeddings import LOCAL, is_embedding, local_model, vectors_text
 from causal_tasks.llm.providers.arguments import arguments_of, limit_arguments
 from causal_tasks.llm.providers.faults import Fault, check_finished, fault_of
 from causal_tasks.llm.providers.library import litellm, provider_of
-from causal_tasks.llm.providers.prices import check_cap_can_hold, price_of
+from causal_tasks.llm.providers.ollama import OllamaContext, check_prompt_is_whole
+from causal_tasks.llm.providers.prices import check_cap_can_hold
+from causal_tasks.llm.providers.tariff import Tariff
 from causal_tasks.llm.settings import Llm
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
-_SHORTEST_SECRET = 12
 _NO_KEY = "no-key-needed"
 
 
@@ -33,19 +35,17 @@ class Provider:
 
     def __init__(self, llm: Llm) -> None:
         check_cap_can_hold(llm)
-        self._llm, self._tiers = llm, set[str | None]([None])
+        self._llm = llm
+        self.tariff = Tariff(llm)
         self._local = local_model(llm.model) if llm.model.startswith(LOCAL) else None
         self._name = "" if self._local is not None else provider_of(llm.model) or ""
         key = None if self._local is not None else self._key()
         found = {value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name)} | {key or ""}
-        self._secrets = sorted((value for value in found if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
-        self._short_key = key if key and len(key) < _SHORTEST_SECRET else None
-        self._arguments = arguments_of(llm, self._name) | ({"api_key": key} if key else {})
-
-    def most_usd(self, prompt_tokens: int, completion_tokens: int) -> float | None:
-        """In the dearest tier that was asked for or has been served, since an account can have a default of its own."""
-        prices = filter(None, (price_of(self._llm, prompt_tokens, tier) for tier in self._tiers))
-        return max((price.of(prompt_tokens, completion_tokens) for price in prices), default=None)
+        as_sent = llm.model_copy(update={"extra_body": read_credentials(llm.extra_body, found)})
+        self._ollama = OllamaContext(as_sent) if self._name.startswith("ollama") else None
+        self._secrets = sorted((value for value in found if len(value) >= SHORTEST_SECRET), key=len, reverse=True)
+        self._short_key = key if key and len(key) < SHORTEST_SECRET else None
+        self._arguments = arguments_of(as_sent, self._name) | ({"api_key": key} if key else {})
 
     def _key(self) -> str | None:
         """None leaves LiteLLM to find the provider's usual variable."""
@@ -85,7 +85,9 @@ class Provider:
             raise fault_of(error, self._summary(error)) from None
 
     async def _chat(self, request: Request, with_schema: bool, tokens: int, arguments: dict[str, Any]) -> Completion:
-        arguments = arguments | limit_arguments(self._llm, self._name, tokens)
+        arguments = arguments | limit_arguments(self._name, tokens)
+        if self._ollama:
+            arguments["extra_body"] = self._ollama.build_extra_body(request, tokens)
         if with_schema:
             wanted = {"name": "answer", "schema": request.schema, "strict": True}
             arguments["response_format"] = {"type": "json_schema", "json_schema": wanted}
@@ -95,6 +97,8 @@ class Provider:
         text, reasoning = (self._without_secrets(str(each or "")).encode(errors="replace").decode() for each in parts)
         reply = Reply(text, str(choice.finish_reason), reasoning=reasoning)
         reply, is_counted, _ = self._billed(request, reply, response)
+        if is_counted and (self._ollama or self._llm.api_base):
+            check_prompt_is_whole(request, reply.prompt_tokens, arguments.get("extra_body") or {})
         details = getattr(getattr(response, "usage", None), "completion_tokens_details", None)
         thought = bool(reasoning or getattr(details, "reasoning_tokens", None))
         # Some servers leave thoughts in the text without a mark, where the answer would have begun as JSON.
@@ -114,15 +118,13 @@ class Provider:
 
     def _billed(self, request: Request, reply: Reply, response: Any) -> Completion:
         usage: Any = getattr(response, "usage", None)
-        if is_counted := bool(usage and usage.prompt_tokens):
+        if is_counted := _are_counts_possible(usage, has_text=bool(reply.text) and not is_embedding(request)):
             # Some providers count thinking in the total alone.
             asked = usage.prompt_tokens
             answered = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - asked)
         else:
             asked, answered = request.likely_prompt_tokens(), 0 if is_embedding(request) else likely_tokens(reply.text)
-        self._tiers.add(tier := getattr(response, "service_tier", None))
-        price = price_of(self._llm, asked, tier) or price_of(self._llm, asked)
-        usd = price.of(asked, answered) if price else None
+        usd = self.tariff.compute_cost(asked, answered, response)
         return Completion(replace(reply, prompt_tokens=asked, completion_tokens=answered, usd=usd), is_counted)
 
     def _summary(self, error: Exception) -> str:
@@ -135,3 +137,9 @@ class Provider:
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
         return text
+
+
+def _are_counts_possible(usage: Any, has_text: bool) -> bool:
+    """A count that cannot be right is no count, and the request then keeps all that was reserved for it."""
+    asked, answered, total = (getattr(usage, f"{part}_tokens", None) or 0 for part in ("prompt", "completion", "total"))
+    return asked > 0 and answered >= 0 and total >= 0 and (max(answered, total - asked) > 0 or not has_text)

@@ -1,5 +1,6 @@
 """`init` and `schema`."""
 
+import json
 import os
 from argparse import Namespace
 from pathlib import Path
@@ -43,7 +44,10 @@ def init(arguments: Namespace) -> int:
     elif published and published.priors:
         prior = {"source": "folder"}
     name = path.stem.strip()[:100].replace("Default", "default")
-    write_bytes(path, starter_spec(name, {key: value for key, value in given.items() if value}, found, prior).encode())
+    text = starter_spec(name, {key: value for key, value in given.items() if value}, found, prior)
+    if arguments.encoding:
+        text += f"\n# Of the files above that are not Unicode.\nencoding: {json.dumps(arguments.encoding)}\n"
+    write_bytes(path, text.encode())
     try:
         make_plan(load_spec(path))
     except InputError:

@@ -1,0 +1,96 @@
+"""Recognising credentials among an LLM's settings. Settings are stored and shared, so they may only name a variable."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from causal_tasks.errors import InputError
+
+# LiteLLM's own way to write "the value of this environment variable".
+_REFERENCE = re.compile(r"os\.environ/([A-Za-z_][A-Za-z0-9_]*)")
+# These are matched against the last part of a name, in lower case and without punctuation.
+_SECRET_NAME = re.compile(
+    r"(key|token|auth)"
+    r"|.*(authorization|secret|password|passwd|credentials?|cookie|connectionstring|bearer|jwt|heliconeauth)"
+    r"|.*(api|access|secret|private|subscription|functions|virtual|master|license|account|auth|admin)key(id)?"
+    r"|.*(api|access|auth|bearer|session|security|refresh|identity|ad|hf|sas|private)token(?<!padtoken)"
+)
+_SECRET_VALUE = re.compile(
+    r"(?i:bearer) [\w.~+/=-]{12,}$|(sk|xai|pplx)-[\w-]{16,}$|(hf|gsk)_\w{20,}$|AIza[\w-]{30,}$|\w+://[^/\s]*:[^/\s]*@"
+)
+# A shorter text could also be an ordinary word elsewhere.
+SHORTEST_SECRET = 12
+
+
+def _is_credential(name: Any, value: Any) -> bool:
+    if not isinstance(value, str) or not value:
+        return False
+    last_part = re.sub(r"[^a-z0-9]", "", str(name).rpartition(".")[2].lower())
+    return bool(_SECRET_NAME.fullmatch(last_part) or _SECRET_VALUE.match(value))
+
+
+def _walk(settings: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Yield each plain value at any depth, with the keys that lead to it."""
+    if isinstance(settings, Mapping):
+        for name, value in settings.items():
+            yield from _walk(value, (*path, name))
+    elif isinstance(settings, list | tuple):
+        for value in settings:
+            yield from _walk(value, path)
+    else:
+        yield path, settings
+
+
+def find_written_credentials(settings: Any) -> Iterator[tuple[tuple[Any, ...], str]]:
+    """Yield each credential that is written out, with the keys that lead to it."""
+    for path, value in _walk(settings):
+        if path and _is_credential(path[-1], value) and not _REFERENCE.fullmatch(value):
+            yield path, value
+
+
+def describe_written_credential(path: tuple[Any, ...]) -> str:
+    """Return the advice for a credential at those keys. It does not repeat the value."""
+    return (
+        f"`{'.'.join(map(str, path))}` looks like a credential, and settings are stored with the results. Put it in an "
+        "environment variable. Then name that in `api_key_env`, or write `os.environ/NAME` as its value in `extra_body`"
+    )
+
+
+def remove_credentials(extra_body: Any) -> Any:
+    """Return the settings without their credentials, written or named, and without mappings that held nothing else.
+
+    A credential does not shape a reply, so changing it, or the way that it is given, must not ask again.
+    """
+    if isinstance(extra_body, list):
+        return list(map(remove_credentials, extra_body))
+    if not isinstance(extra_body, Mapping):
+        return extra_body
+    kept = {}
+    for name, value in extra_body.items():
+        if _is_credential(name, value) or (isinstance(value, str) and _REFERENCE.fullmatch(value)):
+            continue
+        rest = remove_credentials(value)
+        if rest != {} or value == {}:
+            kept[name] = rest
+    return kept
+
+
+def read_credentials(extra_body: Any, found: set[str]) -> Any:
+    """Return the settings with the value of each variable that they name, and add those values to `found`.
+
+    Raises:
+        InputError: If a variable is not set.
+    """
+    if isinstance(extra_body, Mapping):
+        return {name: read_credentials(value, found) for name, value in extra_body.items()}
+    if isinstance(extra_body, list):
+        return [read_credentials(value, found) for value in extra_body]
+    reference = _REFERENCE.fullmatch(extra_body) if isinstance(extra_body, str) else None
+    if reference is None:
+        return extra_body
+    value = os.environ.get(reference[1], "").strip()
+    if not value:
+        raise InputError(f"`extra_body` needs the environment variable {reference[1]}. Set it.")
+    found.update((value, value.split()[-1]))
+    return value

@@ -14,9 +14,6 @@ import yaml
 
 from causal_tasks.dscm.description_files import description_of
 from scripts import api_page
-from sweeps.spec.document import load_spec
-from sweeps.tasks.plan import make_plan
-from sweeps.tuning.design import Design
 from tests.processes import ROOT
 from tests.specs import write_spec
 
@@ -31,18 +28,15 @@ SCHEMA = json.loads((ROOT / "docs" / "spec.schema.json").read_text())
 SPECS = [text for page in PAGES for text in blocks(page, "yaml") if re.search("methods:|memorisation:|fits:", text)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [text for text in SPECS if "patients.csv" not in text],
-    ids=len,
-)
-def test_example_specs_plan(tmp_path, text):
+@pytest.mark.parametrize("text", [text for text in SPECS if "patients.csv" not in text], ids=len)
+def test_example_specs_plan_in_a_new_workspace(tmp_path, text, cli):
     jsonschema.validate(yaml.safe_load(text), SCHEMA)
     (tmp_path / "papers").mkdir()
     (tmp_path / "papers" / "one.txt").write_text("A finding.")
     (tmp_path / "my_parts.py").write_text(blocks("docs/notebooks.md", "python")[-1])
-    spec = load_spec(write_spec(tmp_path, text))
-    assert (Design(spec).plan if spec.settings.tune else make_plan(spec)).trials
+    status, out, err = cli("plan", write_spec(tmp_path, text), "--workspace", tmp_path / "new")
+    assert status == 0, err
+    assert re.search(r"[1-9]\d* to run|Optuna trials", out)
 
 
 @pytest.mark.slow

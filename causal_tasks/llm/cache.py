@@ -59,6 +59,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     """,
     _remove_stored_credentials,
 )
+CACHE_FILE = "llm_cache.db"
 _KIND = StoreKind(
     "the LLM cache",
     "Restore it from a backup, or move it aside and `cache import` an export. "
@@ -87,7 +88,7 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
                 folder.mkdir(parents=True, exist_ok=True)
             # Two pools that start together would both create the tables.
             with FileLock(folder / "llm_cache.lock") if write else nullcontext():
-                self.database = open_database(folder / "llm_cache.db", MIGRATIONS, write, _KIND)
+                self.database = open_database(folder / CACHE_FILE, MIGRATIONS, write, _KIND)
         except OSError as error:
             raise InputError(f"Cannot write to the workspace {folder}: {error.strerror}.") from None
 

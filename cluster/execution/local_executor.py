@@ -174,6 +174,7 @@ def _serve(pipe: Connection) -> None:
     threading.Thread(target=listen, daemon=True).start()
     while True:
         work = requests.get()
+        value: Any
         try:
             if isinstance(work, Batch):
                 startup.run(computes=True, announce=partial(send, work.number, Notice.STARTING))

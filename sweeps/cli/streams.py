@@ -20,8 +20,8 @@ def reserve_stdout(owns_process: bool) -> Iterator[None]:
         owns_process: Whether the process ends with the block. Its descriptor is then moved for good, which also
             diverts compiled code, subprocesses and whatever is printed on exit.
     """
-    stream = sys.stdout
-    if owns_process and stream is sys.__stdout__:
+    stream: TextIO = sys.stdout
+    if owns_process and sys.stdout is sys.__stdout__:
         stream.flush()
         stream = os.fdopen(os.dup(_STDOUT), "w")
         os.dup2(_STDERR, _STDOUT)

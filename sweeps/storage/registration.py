@@ -6,6 +6,7 @@ from importlib import metadata
 from typing import Any
 
 from causal_tasks.libraries import find_libraries
+from causal_tasks.llm.cache import CACHE_FILE, ReplyCache
 from cluster.software import installed
 from dashboards.tracking import without_credentials
 from sweeps.spec.document import CATALOGUE_PREFIX
@@ -19,6 +20,9 @@ from sweeps.tasks.trial import Trial
 def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger, **details: Any) -> None:
     for name, table in plan.tables.items():
         workspace.keep_table(name, table)
+    # A cache of an earlier format may hold credentials, and opening it for writing erases them.
+    if (workspace.folder / CACHE_FILE).exists():
+        ReplyCache(workspace.folder, write=True).__exit__()
     spec = plan.spec
     own_methods = {path.name: path for path in plug_in_paths(plan.plug_ins())}
     # Whoever repeats the sweep needs the user's own files, but the catalogue's are fetched.

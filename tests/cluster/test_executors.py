@@ -104,3 +104,10 @@ def test_a_worker_with_other_software_is_named_before_it_runs_anything(ray_clust
         ((_, failure),) = drain(executor, [Constant(1)])
     assert failure.status == "fatal"
     assert re.match(r"The node .* has numpy [\d.]+ \(the driver: 0.1\)\. Install", failure.cause)
+
+
+def test_a_gpu_task_fits_a_clusters_node_that_offers_no_cpus(ray_cluster, tmp_path, monkeypatch):
+    joined(monkeypatch, replace(ray_cluster, can_grow=True))
+    with RayExecutor(ExecutorSettings(tmp_path)) as executor:
+        wanted = Resources(), Resources(gpus=0.5), Resources(cpus=4, gpus=1)
+        assert [executor.to_reservation(each).room_on([{"GPU": 1}]) for each in wanted] == [0, 2, 0]

@@ -1,5 +1,6 @@
 """What can be checked of the templates without Docker, Kubernetes, a cloud or Slurm."""
 
+import os
 import re
 import subprocess
 from importlib.metadata import version
@@ -73,3 +74,29 @@ def test_slurms_head_is_at_an_address_that_other_nodes_reach(own, chosen):
     start = (TEMPLATES / "slurm.sbatch").read_text().partition("# Other users")[0]
     script = f'{hostname}\n{start}\necho "$head_address"'
     assert subprocess.check_output(["bash", "-c", script], text=True).strip() == chosen
+
+
+def test_kuberay_starts_gpu_nodes_only_for_gpu_work():
+    groups = {group["groupName"]: group for group in documents("kuberay.yaml")[1]["spec"]["workerGroupSpecs"]}
+    assert groups["gpu"]["rayStartParams"]["num-cpus"] == "0"
+
+
+@pytest.mark.parametrize(
+    ("slurm", "gpus", "gigabytes"),
+    [
+        ({"SLURM_MEM_PER_NODE": "10240", "SLURM_GPUS_ON_NODE": "2"}, 2, 9),
+        ({"SLURM_MEM_PER_CPU": "2560", "SLURM_CPUS_PER_TASK": "4"}, 0, 9),
+        ({}, 0, 0),
+    ],
+)
+def test_slurms_ray_keeps_within_the_jobs_memory_and_gpus(slurm, gpus, gigabytes):
+    text = (TEMPLATES / "slurm.sbatch").read_text()
+    script = f'{text.partition("# Other users")[0]}\necho "${{worker_bounds[@]}}"'
+    environment = {"HEAD_ADDRESS": "10.0.0.5", "PATH": os.environ["PATH"], **slurm}
+    words = subprocess.check_output(
+        ["bash", "-c", f"hostname() {{ :; }}\n{script}"], text=True, env=environment
+    ).split()
+    given = {name: int(value) for name, value in (word.split("=") for word in words)}
+    assert given["--num-gpus"] == gpus
+    assert given.get("--memory", 0) + given.get("--object-store-memory", 0) == gigabytes * 2**30
+    assert text.count("ray start") == text.count('_bounds[@]}" ')

@@ -1,7 +1,10 @@
 """Placement on logical GPUs, and data-parallel training on CPU workers with gloo."""
 
+import os
 import re
+from collections import Counter
 from contextlib import nullcontext, suppress
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -10,7 +13,11 @@ import torch
 
 from causal_tasks import dscm
 from causal_tasks.data.scms import SCMS
+from causal_tasks.torch_runs import compute_repeatably
 from cluster.connection import connect
+from cluster.task import Failure
+from cluster.training import ray_trainer
+from cluster.training.trainer import TrainingOptions
 from sweeps import load_results, run_sweep
 from sweeps.execution.tracker import Tracker
 from tests.cluster.test_connection import LOOPBACK, without_a_route_out
@@ -80,3 +87,61 @@ def test_two_workers_train_an_image_as_one_does_and_resume_after_a_kill(tmp_path
     alone = dscm.fit(SCMS["synthetic_brains"].sample(60, 0).to_frame(), "synthetic_brains", **settings)
     found = load_results("spec", workspace)["log_likelihood.synthetic_image"][0]
     assert found == pytest.approx(alone.summary().log_likelihood["synthetic_image"], abs=2)
+
+
+@pytest.mark.slow
+def test_a_gpu_worker_is_not_used_again_after_a_cuda_error(monkeypatch, tmp_path):
+    log = tmp_path / "log"
+
+    class Worker:
+        """The first process to train fails from then on, as one does whose CUDA context is broken."""
+
+        def train(self, *_):
+            with log.open("a") as file:
+                file.write(f"{os.getpid()}\n")
+            is_first = log.read_text().split()[0] == str(os.getpid())
+            return Failure("AcceleratorError: CUDA error") if is_first else [SimpleNamespace(device="cuda")]
+
+    start = ray.init
+    monkeypatch.setattr(ray, "init", lambda **options: start(**options, num_gpus=1))
+    monkeypatch.setattr(ray_trainer, "GpuWorker", Worker)
+    monkeypatch.setattr(ray_trainer.RayTrainer, "_update", lambda *_, **__: None)
+    with connect(cpus=1):
+        trainer = ray_trainer.RayTrainer(tmp_path, TrainingOptions(gpus=1), None, 0)
+        trainer._busy = 1
+        found = [trainer._run([SimpleNamespace(is_image=False)]) for _ in range(2)]
+        trainer.close()
+    assert [each[0].device for each in found] == ["cuda", "cuda"]
+    assert sorted(Counter(log.read_text().split()).values()) == [1, 2]
+
+
+@pytest.mark.slow
+def test_workers_on_one_machine_see_each_others_gpus(monkeypatch, tmp_path):
+    from ray import train
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    from cluster.training.single_node import SingleNodeConfig
+
+    start = ray.init
+    monkeypatch.setattr(ray, "init", lambda **options: start(**options, num_gpus=2))
+    with connect(cpus=1):
+        result = DataParallelTrainer(
+            lambda: os.environ["CUDA_VISIBLE_DEVICES"],
+            backend_config=SingleNodeConfig(),
+            scaling_config=train.ScalingConfig(num_workers=2, use_gpu=True, resources_per_worker={"CPU": 0, "GPU": 1}),
+            run_config=train.RunConfig(storage_path=str(tmp_path)),
+        ).fit()
+    assert len(result.return_value.split(",")) == 2
+
+
+def test_a_gpu_computes_deterministically_in_full_precision_and_the_flags_are_given_back(monkeypatch):
+    def read_flags():
+        cudnn = torch.backends.cudnn
+        precisions = cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
+        return torch.are_deterministic_algorithms_enabled(), cudnn.deterministic, cudnn.benchmark, *precisions
+
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    before = read_flags()
+    with compute_repeatably("cuda:1"):
+        assert read_flags() == (True, True, False, "ieee", "ieee") != before
+    assert read_flags() == before

@@ -30,7 +30,7 @@ class OllamaContext:
         given = self._llm.extra_body or {}
         # `options` in the extra body replaces those that LiteLLM builds, and Ollama ignores an option outside it.
         own = {"temperature": self._llm.temperature, "top_p": self._llm.top_p}
-        options = {"num_ctx": self._size, "num_predict": reply_tokens}
+        options: dict[str, Any] = {"num_ctx": self._size, "num_predict": reply_tokens}
         options |= {name: value for name, value in own.items() if value is not None}
         options |= {name: value for name, value in given.items() if name not in (*_FIELDS, "options")}
         options |= given.get("options") or {}

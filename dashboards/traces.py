@@ -8,6 +8,7 @@ from typing import Any
 
 from mlflow.entities import Span, TraceData, TraceInfo, TraceLocation, TraceState
 from mlflow.exceptions import MlflowException
+from mlflow.store.tracking.rest_store import RestStore
 from mlflow.tracing.client import TracingClient
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, Status, StatusCode
@@ -30,6 +31,8 @@ def write_traces(uri: str, run: Any, name: str, transcript: Sequence[Mapping[str
         transcript: The exchanges. Their times are not recorded, so spans only keep their order.
     """
     client = TracingClient(uri)
+    if _is_before_version_3(client):
+        return
     for first in range(0, len(transcript), _SPANS_A_TRACE):
         entries, number = transcript[first : first + _SPANS_A_TRACE], _number(run.run_id, first)
         asked = f"{name}: exchanges {first + 1:,} to {first + len(entries):,}"
@@ -42,11 +45,28 @@ def write_traces(uri: str, run: Any, name: str, transcript: Sequence[Mapping[str
         info.tags = {"mlflow.traceName": name}
         if not (started := _start_trace(client, info)):
             return
+        if first == 0 and started.trace_id != info.trace_id:
+            _delete_earlier_traces(client, run, started.trace_id)
         try:
             client.log_spans(run.experiment_id, [root, *spans])
         except (NotImplementedError, MlflowException):
             # Servers before 3.4, and some hosted ones, keep a trace's spans as one file.
             client._upload_trace_data(started, TraceData([root, *spans]))
+
+
+def _is_before_version_3(client: TracingClient) -> bool:
+    """Such a server would take today's spans, but could not show them."""
+    if not isinstance(client.store, RestStore):
+        return False
+    version = client.store._get_server_version(client.store.get_host_creds())
+    return version is not None and version.major < 3
+
+
+def _delete_earlier_traces(client: TracingClient, run: Any, kept: str) -> None:
+    """An older server chooses the ids itself, so those of an attempt that was cut short would stay."""
+    found = client.search_traces(locations=[run.experiment_id], run_id=run.run_id, include_spans=False)
+    if earlier := [trace.info.trace_id for trace in found if trace.info.trace_id != kept]:
+        client.delete_traces(run.experiment_id, trace_ids=earlier)
 
 
 def _start_trace(client: TracingClient, info: TraceInfo) -> TraceInfo | None:

@@ -6,11 +6,14 @@ import sys
 import venv
 from pathlib import Path
 
+import pytest
+
 from sweeps import load_results
 from tests.processes import ROOT, Started
 from tests.specs import spec, write_spec
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_a_sweep_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     venv.create(tmp_path / "env")

@@ -32,6 +32,7 @@ def test_a_prior_settles_what_the_data_cannot():
 
 
 @small_and_large
+@pytest.mark.slow
 def test_a_wrong_prior_is_found_out_and_does_no_harm(nodes):
     dag = random_dag(1, nodes, 2 * nodes - 2)
     frame = frame_of(dag, mechanism="mlp", scale="per_node")

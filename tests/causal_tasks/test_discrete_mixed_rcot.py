@@ -49,6 +49,7 @@ def confounded(seed, rows, depth):
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2])
+@pytest.mark.slow
 def test_rcot_has_uniform_p_values_under_the_null_and_sees_nonlinear_dependence(depth):
     tests, given = (
         [make_test("rcot", confounded(seed, 1000, depth), seed=seed) for seed in range(100)],
@@ -59,6 +60,7 @@ def test_rcot_has_uniform_p_values_under_the_null_and_sees_nonlinear_dependence(
 
 
 @pytest.mark.parametrize(("rows", "depth", "noise", "runs"), [(1000, 4, 0.2, 100), (10_000, 2, 0.05, 12)])
+@pytest.mark.slow
 def test_rcot_holds_its_level_where_its_regression_misses_a_kink(rows, depth, noise, runs):
     rejected = found = 0
     for seed in range(runs):

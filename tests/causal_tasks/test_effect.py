@@ -120,6 +120,7 @@ def test_a_wrong_prior_is_doubted():
 
 
 @pytest.mark.parametrize("is_binary", [False, True])
+@pytest.mark.slow
 def test_the_doubly_robust_estimator_removes_a_curved_confounder(is_binary):
     rng = np.random.default_rng(0)
     z, x, y = rng.uniform(-2, 2, 1500), *rng.normal(size=(2, 1500))

@@ -33,6 +33,7 @@ def without_a_route_out():
     return command
 
 
+@pytest.mark.slow
 def test_a_local_run_touches_only_loopback_and_leaves_home_and_cwd_alone(tmp_path):
     home, work, trace = tmp_path / "home", tmp_path / "work", tmp_path / "trace"
     home.mkdir()

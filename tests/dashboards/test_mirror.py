@@ -113,6 +113,7 @@ def test_a_ui_on_every_address_answers_to_this_machines_names_and_takes_no_patte
         host_names("0.0.0.0", ["*"])
 
 
+@pytest.mark.slow
 def test_an_outage_is_reported_without_credentials_and_caught_up_over_http(workspace, tmp_path, monkeypatch):
     port = free_port()
     with monkeypatch.context() as patch:

@@ -58,6 +58,7 @@ def steps_in_mlflow(workspace, metric):
         return sorted(database.execute(query, (metric,)))
 
 
+@pytest.mark.slow
 def test_iterations_show_in_mlflow_while_the_trial_runs(ray_cluster, server, tmp_path, cli):
     gate = held_at_revision_2(server)
     document = spec(server, AGENT | {"local_phase": False}, llm={"max_attempts": 100})

@@ -90,6 +90,7 @@ RECITED = knowing(ASIA.graph)
     ],
     ids=["recites", "needs the title", "knows the field", "declines", "ignorant"],
 )
+@pytest.mark.slow
 def test_an_audit_ends_in_a_verdict(cli, server, reply, verdict, monkeypatch):
     # Writing MLflow's runs would take most of the time.
     monkeypatch.setattr("sweeps.execution.tracker.Tracker.stored", lambda *_: None)

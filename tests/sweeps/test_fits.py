@@ -30,6 +30,7 @@ def planned(document):
     return make_plan(load_spec(document)).trials
 
 
+@pytest.mark.slow
 def test_a_sweep_of_fits(ray_cluster, tmp_path, cli):
     document = spec(TRUTH, MISSING, CHAIN, seeds=3, methods=[{"method": "pc"}])
     status, out, err = cli("run", write_spec(tmp_path, document), "--workspace", tmp_path)

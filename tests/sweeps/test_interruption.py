@@ -16,7 +16,8 @@ from tests.scripted_llm import knowing
 from tests.specs import SCRIPTED, hill_spec, mlflow_runs, spec, write_spec
 
 
-@pytest.mark.parametrize("stop", [pytest.param("ctrl-c", marks=pytest.mark.slow), "kill -9"])
+@pytest.mark.parametrize("stop", ["ctrl-c", "kill -9"])
+@pytest.mark.slow
 def test_running_again_finishes_with_nothing_lost_repeated_doubled_or_left(tmp_path, stop):
     log, workspace = tmp_path / "log", tmp_path / ".causal-sweeps"
     path = write_spec(tmp_path, spec({"method": SCRIPTED, "seconds": 0.3, "log": str(log)}, seeds=30))

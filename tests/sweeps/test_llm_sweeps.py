@@ -35,6 +35,7 @@ def artifact(run, name):
     return Path(run.info.artifact_uri.removeprefix("file://"), name)
 
 
+@pytest.mark.slow
 def test_a_sweep_is_planned_asked_once_tracked_and_reproduced_without_a_key(server, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("STUDY_KEY", KEY)
     path = write_spec(tmp_path, asking(server, ["pairwise", "bfs", "triplet"], api_key_env="STUDY_KEY"))

@@ -65,6 +65,7 @@ def test_the_commands_give_what_the_functions_do(cli):
     assert "either a `--graph` or a `--method`" in cli(*command)[2]
 
 
+@pytest.mark.slow
 def test_own_simulators_and_metrics_and_a_new_metric_reruns_no_method(cli):
     own = {"graph": "g.json", "simulate": {"mechanism": "own_parts:sums", "options": {"weight": [1, 3]}}}
     document = spec({"method": ["pc", "empty"]}, datasets=[own, {"graph": "g.json", "simulate": STRONG}])

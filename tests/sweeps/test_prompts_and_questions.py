@@ -132,6 +132,7 @@ def test_a_bad_template_is_refused_at_planning(server, name, text, strategy, mes
         )
 
 
+@pytest.mark.slow
 def test_experts_of_each_kind_answer_in_a_sweep(ray_cluster, server, cli):
     server.answer = lambda seen: knowing(TRUTH)(seen.prompt)
     priors = {"sure": {"source": "simulated_expert", "accuracy": 1}, "terse": ASKED | {"prompt": "terse.txt"}}
@@ -161,6 +162,7 @@ def test_an_expert_counts_by_what_it_is_and_must_exist(server):
 @pytest.mark.parametrize(
     ("cutoff", "expected"), [("2025", "possible"), ("2024", "possible"), ("2024-05", "none"), (None, "unknown")]
 )
+@pytest.mark.slow
 def test_a_model_that_may_know_the_graph_is_flagged_everywhere(server, cli, cutoff, expected):
     server.answer = lambda seen: knowing(TRUTH)(seen.prompt)
     methods = {"method": "prior_only", "prior": "p"}, {"method": "pc"}

@@ -67,6 +67,7 @@ def test_a_folder_that_cannot_be_swept_says_why(folder):
         make_plan(load_spec("real", folder))
 
 
+@pytest.mark.slow
 def test_a_sweep_ranks_the_methods_over_the_tables_and_keeps_their_notes(folder, tmp_path, cli):
     methods = {"method": "pc"}, {"method": ["prior_only", "calibrated"], "prior": "own"}
     document = spec(*methods, datasets=[{"tables": "."}], priors={"own": {"source": "folder"}})

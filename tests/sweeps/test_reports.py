@@ -21,6 +21,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_report_agrees_with_the_results_is_logged_once_and_repeats_its_sweep(cli, tmp_path):
     Path("prior.csv").write_text("cause,effect\nSmoker,Cancer\nCancer,Xray\n")
     methods, priors = [{"method": "pc"}, {"method": "pc_prior", "prior": "p"}], {"source": "file", "path": "prior.csv"}

@@ -100,6 +100,7 @@ def test_results_in_every_format_hold_the_same_numbers(workspace, form, capsysbi
     assert exported.f1.tolist() == pytest.approx(expected.f1.tolist(), abs=1e-15)
 
 
+@pytest.mark.slow
 def test_a_grown_grid_runs_only_its_new_cells(tmp_path, cli):
     log = tmp_path / "log"
     method = {"method": SCRIPTED, "log": str(log)}
@@ -122,6 +123,7 @@ def test_a_methods_own_figures_are_kept_but_never_replace_a_score(tmp_path):
     assert run.data.tags["undefined.diverged"] == "it was not finite"
 
 
+@pytest.mark.slow
 def test_trials_that_raise_hang_or_crash_fail_alone_and_are_counted(tmp_path, cli):
     acts = ["raise", "succeed", "hang", "crash", "after"]
     path = write_spec(

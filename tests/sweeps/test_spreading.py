@@ -72,6 +72,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     assert "40%" in screen.getvalue()
 
 
+@pytest.mark.slow
 def test_a_trial_spreads_over_more_cpus_than_a_node_has(ray_cluster, tmp_path):
     def results(cpus):
         methods = [{**entry, "resources": {"cpus": cpus}} for entry in (SPREAD[0], *SPREAD[2:4])]

@@ -24,6 +24,7 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_top_prunes_is_tested_on_other_seeds_and_can_be_looked_at(cli, tmp_path):
     search = {**X, "kind": ["low", "high"], "count": {"low": 1, "high": 9}}
     path = write_spec(tmp_path, hill_spec(seeds=5, trials=40, search=search, in_flight=1))

@@ -72,7 +72,7 @@ class _Parser:
         return names
 
     def _read_name(self) -> str:
-        if not self._tokens:
+        if not self._tokens or self._tokens[0] == "}":
             raise InputError("the last edge or group is not finished.")
         token = self._tokens.popleft()
         if not re.fullmatch(_NAME, token, re.DOTALL):

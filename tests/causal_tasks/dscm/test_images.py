@@ -71,6 +71,7 @@ def small_family(**settings):
     return Family(odd, (column_of(data, Node("age")),), Training(image_epochs=3, image_batch_size=4, **settings), 0)
 
 
+@pytest.mark.slow
 def test_training_resumed_from_a_checkpoint_ends_the_same():
     kept, resumed = [], []
     whole = train_image(small_family(), "cpu", Team(keep=kept.append))

@@ -68,6 +68,7 @@ def test_the_written_gradients_are_autograds(kind, has_hidden):
         torch.testing.assert_close(loss.gradients(), expected)
 
 
+@pytest.mark.slow
 def test_training_reaches_what_plain_pyro_does():
     family = families(0, Training(epochs=120, patience=0, batch_size=512), rows=1500)[0]
     (fitted,) = train([family])

@@ -12,7 +12,17 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.method import Context, Resampling, Result
 from causal_tasks.discovery.services import Services
-from causal_tasks.graphs.graph import DIRECTED, SYMMETRIC_MARKS, UNDIRECTED, Edge, Graph, LaggedEdge, Pair
+from causal_tasks.graphs.graph import (
+    DIRECTED,
+    OPEN,
+    PARTLY_DIRECTED,
+    SYMMETRIC_MARKS,
+    UNDIRECTED,
+    Edge,
+    Graph,
+    LaggedEdge,
+    Pair,
+)
 from causal_tasks.graphs.orientation import Orientation
 from causal_tasks.progress import no_progress
 from causal_tasks.workers import Workers
@@ -37,10 +47,12 @@ def bootstrap(
     graph = consensus(graphs)
     if constraints and (broken := set(constraints.broken_by(graph))):
         # A tie or a cycle left it undirected, but one direction is ruled out.
+        arrow = PARTLY_DIRECTED if graph.ancestral_kind else DIRECTED
         edges = [
-            (b, a) if (a, b) in broken else (a, b) if (b, a) in broken else (a, b, mark) for a, b, mark in graph.edges
+            (b, a, arrow) if (a, b) in broken else (a, b, arrow) if (b, a) in broken else (a, b, mark)
+            for a, b, mark in graph.edges
         ]
-        graph = Graph(graph.nodes, edges)
+        graph = Graph(graph.nodes, edges, kind=graph.ancestral_kind)
     return Result(graph, edge_frequencies(graphs), lags=_usual_lags(graph, lags, repeats))
 
 
@@ -101,6 +113,7 @@ def consensus(graphs: Sequence[Graph]) -> Graph:
     position = {name: i for i, name in enumerate(graphs[0].nodes)}
     orientation = Orientation(len(position), [(position[a], position[b]) for a, b in ways])
     may_cycle = any(graph.has_cycle for graph in graphs)
+    kind = graphs[0].ancestral_kind
     chosen: list[Edge] = []
     for (edges, count), *runner_up in sorted(kept, key=lambda top: (-top[0][1], top[0][0])):
         source, target, mark = edges[0]
@@ -108,6 +121,6 @@ def consensus(graphs: Sequence[Graph]) -> Graph:
         if is_tie or (
             mark == DIRECTED and not may_cycle and not orientation.direct(position[source], position[target])
         ):
-            edges = (Edge(source, target, UNDIRECTED),)
+            edges = (Edge(source, target, OPEN if kind else UNDIRECTED),)
         chosen += edges
-    return Graph(position, chosen)
+    return Graph(position, chosen, kind=kind)

@@ -12,7 +12,7 @@ from causal_tasks.discovery.constraints import Constraints
 from causal_tasks.discovery.families import TestBased
 from causal_tasks.discovery.third_party import quietly
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.graph import PAG, Graph
 from causal_tasks.graphs.partial_ancestral import from_endpoints
 from causal_tasks.independence.base import Query, query
 from causal_tasks.independence.counted import CountedTest
@@ -62,7 +62,7 @@ def reference_fci(dataset: Dataset, prior: Prior | None, parameters: TestBased, 
             test=test,
             parameters=parameters,
         )
-    return from_endpoints(dataset.names, found.graph)
+    return from_endpoints(dataset.names, found.graph, PAG)
 
 
 def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
@@ -90,4 +90,4 @@ def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBase
     finally:
         # Its registry would keep the data alive.
         register_indep_test(_ADAPTER, _Adapter)
-    return graph_of(dataset.names, found)
+    return Graph(dataset.names, graph_of(dataset.names, found).edges, kind=PAG)

@@ -23,13 +23,12 @@ _EFFECTS = ("effect_error", "effect_coverage", "effect_width", "effect_identifie
 
 @dataclass(frozen=True)
 class Case:
-    """A method's result, with what it is judged by. `allows_hidden` says that its graph is a PAG."""
+    """A method's result, with what it is judged by."""
 
     result: Result
     dataset: Dataset
     truth: Graph | None
     true_effects: Callable[[], Mapping[Pair, float] | None]
-    allows_hidden: bool = False
     seed: int = 0
 
 

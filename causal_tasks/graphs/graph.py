@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +24,10 @@ PARTLY_DIRECTED = "o->"
 OPEN = "o-o"
 MARKS = (DIRECTED, UNDIRECTED, BIDIRECTED, PARTLY_DIRECTED, OPEN)
 SYMMETRIC_MARKS = (UNDIRECTED, BIDIRECTED, OPEN)
+MAG = "mag"
+PAG = "pag"
+# In these kinds of graph an arrow means ancestry, and may hide a common cause.
+ANCESTRAL_KINDS = (MAG, PAG)
 
 Pair = tuple[str, str]
 
@@ -56,9 +60,10 @@ class Graph:
         nodes: Their names.
         edges: Each as `(source, target)` or `(source, target, mark)`.
         forbidden: For a partial truth, the pairs that are known to be no edges.
+        kind: `mag` or `pag`, for an ancestral graph. A graph with a circle is a PAG without being told.
 
     Raises:
-        InputError: For an unknown node or mark, or edges that contradict each other.
+        InputError: For an unknown node, mark or kind, or edges that contradict each other.
 
     Example:
         >>> causal_tasks.Graph("xyz", [("x", "y"), ("y", "z", "---")]).is_dag
@@ -68,17 +73,23 @@ class Graph:
     nodes: tuple[str, ...]
     edges: tuple[Edge, ...]
     forbidden: tuple[Pair, ...] | None
+    # Set only where the marks do not show the kind. Otherwise it stays out of content keys.
+    declared_kind: str | None = field(default=None, compare=False, metadata={"exclude_if": lambda kind: kind is None})
 
     def __init__(
         self,
         nodes: Iterable[str],
         edges: Iterable[Sequence[str]] = (),
         forbidden: Iterable[Sequence[str]] | None = None,
+        kind: str | None = None,
     ) -> None:
+        if kind is not None and kind not in ANCESTRAL_KINDS:
+            raise InputError(f"A graph's `kind` is {MAG!r} or {PAG!r}, got {kind!r}. The marks show any other kind.")
         object.__setattr__(self, "nodes", tuple(sorted(nodes)))
         object.__setattr__(self, "edges", tuple(sorted({_normalised(Edge(*edge)) for edge in edges})))
         pairs = None if forbidden is None else tuple(sorted({(cause, effect) for cause, effect in forbidden}))
         object.__setattr__(self, "forbidden", pairs)
+        object.__setattr__(self, "declared_kind", None if kind is None or self._has_circles() else kind)
         self._check()
 
     def _check(self) -> None:
@@ -100,6 +111,29 @@ class Graph:
             marks[pair] = mark
         for cause, effect in sorted(set(self.forbidden or ()) & set(self.arrows)):
             raise InputError(f"The edge {cause!r} --> {effect!r} is both present and forbidden. Keep one.")
+
+    def _has_circles(self) -> bool:
+        return any(edge.mark in (OPEN, PARTLY_DIRECTED) for edge in self.edges)
+
+    @cached_property
+    def kind(self) -> str:
+        """One of `dag`, `pdag` (with `---`), `mixed` (with `<->`), `cyclic`, `mag` and `pag`.
+
+        Graphs with the same nodes and edges compare equal, whatever their kind.
+        """
+        if self.declared_kind or self._has_circles():
+            return self.declared_kind or PAG
+        if self.has_cycle:
+            return "cyclic"
+        marks = {edge.mark for edge in self.edges}
+        if BIDIRECTED in marks:
+            return "mixed"
+        return "pdag" if UNDIRECTED in marks else "dag"
+
+    @property
+    def ancestral_kind(self) -> str | None:
+        """Its `kind` if it is a MAG or a PAG, in which an arrow may hide a common cause, and otherwise None."""
+        return self.kind if self.kind in ANCESTRAL_KINDS else None
 
     @property
     def arrows(self) -> list[Pair]:
@@ -140,10 +174,11 @@ class Graph:
             raise InputError(f"The graph has the cycle {' --> '.join(error.args[1])}.") from None
 
     def to_frame(self) -> "pd.DataFrame":
-        """Its edges, as `source`, `target` and `mark`."""
+        """Its edges, as `source`, `target` and `mark`, and `kind` for a MAG or a PAG without a circle."""
         import pandas as pd
 
-        return pd.DataFrame(self.edges, columns=list(Edge._fields))
+        frame = pd.DataFrame(self.edges, columns=list(Edge._fields))
+        return frame.assign(kind=self.declared_kind) if self.declared_kind and self.edges else frame
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw it on those matplotlib axes, or on a new figure, and return the figure."""
@@ -168,6 +203,8 @@ class Graph:
         import networkx
 
         converted = networkx.DiGraph()
+        if self.declared_kind:
+            converted.graph["kind"] = self.declared_kind
         converted.add_nodes_from(self.nodes)
         converted.add_edges_from((a, b, {"mark": mark}) for a, b, mark in self.edges)
         converted.add_edges_from((b, a, {"mark": mark}) for a, b, mark in self.edges if mark in SYMMETRIC_MARKS)
@@ -178,11 +215,11 @@ class Graph:
         """An edge without a `mark` is directed if its graph is."""
         usual = DIRECTED if graph.is_directed() else UNDIRECTED
         edges = [(tidy(source), tidy(target), mark or usual) for source, target, mark in graph.edges(data="mark")]
-        return cls(map(tidy, graph.nodes), edges)
+        return cls(map(tidy, graph.nodes), edges, kind=read_kind(graph.graph.get("kind")))
 
     def as_complete(self) -> "Graph":
         """The same edges, with every other pair known to be absent."""
-        return Graph(self.nodes, self.edges)
+        return Graph(self.nodes, self.edges, kind=self.declared_kind)
 
     def on_nodes(self, nodes: Iterable[str], new_names: Mapping[str, str]) -> "Graph":
         """This graph over `nodes`, renamed by `new_names`. A node that it omits is dropped with its edges."""
@@ -190,7 +227,14 @@ class Graph:
         def renamed(links: Iterable[Sequence[str]]) -> list[tuple[str, ...]]:
             return [(new_names[a], new_names[b], *rest) for a, b, *rest in links if a in new_names and b in new_names]
 
-        return Graph(nodes, renamed(self.edges), None if self.forbidden is None else renamed(self.forbidden))
+        forbidden = None if self.forbidden is None else renamed(self.forbidden)
+        return Graph(nodes, renamed(self.edges), forbidden, self.ancestral_kind)
+
+
+def read_kind(written: object) -> str | None:
+    """Return the ancestral kind that a file names, or None for anything else, such as `dag`."""
+    kind = str(written).strip().strip('"').lower()
+    return kind if kind in ANCESTRAL_KINDS else None
 
 
 def edge_between(left: str, right: str, drawn: str) -> Edge:

@@ -26,4 +26,4 @@ def latent_projection(graph: Graph, latent: Collection[str]) -> Graph:
     joined = {frozenset(edge[:2]) for edge in edges}
     confounded = (pair for name in latent for pair in combinations(reached_from(name), 2))
     edges += [(*pair, BIDIRECTED) for pair in confounded if frozenset(pair) not in joined]
-    return Graph(set(graph.nodes).difference(latent), edges)
+    return Graph(set(graph.nodes).difference(latent), edges, kind=graph.ancestral_kind)

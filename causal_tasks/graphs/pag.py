@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from itertools import combinations
 
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.graph import PAG, Graph
 from causal_tasks.graphs.partial_ancestral import PagOrientation, from_endpoints
 from causal_tasks.graphs.separation import representative, separators
 
@@ -22,4 +22,4 @@ def pag(dag: Graph, hidden: Collection[str]) -> Graph:
     orientation = PagOrientation(len(nodes), links, lambda *pair: apart[frozenset(pair)])
     orientation.mark_colliders()
     orientation.propagate()
-    return from_endpoints(nodes, orientation.matrix())
+    return from_endpoints(nodes, orientation.matrix(), PAG)

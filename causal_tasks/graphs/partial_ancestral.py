@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 
+import networkx as nx
 import numpy as np
 
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph
@@ -64,6 +65,23 @@ class PagOrientation:
                 return
             for (node, other), mark in agreed.items():
                 self.marks[node][other] = mark
+
+    def reopen_cycles(self, required: Collection[tuple[int, int]] = ()) -> None:
+        """Turn back into circles the tails that no ancestral graph can have, but for those of `required` arrows.
+
+        Tests that contradict each other can make a directed cycle, or a directed path that leads to a node with an
+        arrowhead back at the path's start. Nothing tells which of its tails is wrong, so none is kept.
+        """
+        arrows = nx.DiGraph((a, b) for a, ends in enumerate(self.marks) for b in ends if self._is_parent(a, b))
+        doubtful = set()
+        for start in arrows:
+            reached = nx.descendants(arrows, start)
+            for end in reached.intersection(self.marks[start]):
+                if self.marks[start][end] == ARROW:
+                    between = reached & nx.ancestors(arrows, end)
+                    doubtful |= set(arrows.subgraph({start, end, *between}).edges)
+        for cause, effect in doubtful.difference(required):
+            self.marks[cause][effect] = CIRCLE
 
     def matrix(self) -> np.ndarray:
         """`marks`, with 0 for no edge."""
@@ -154,7 +172,8 @@ class PagOrientation:
         return found
 
 
-def from_endpoints(names: Sequence[str], endpoints: np.ndarray) -> Graph:
+def from_endpoints(names: Sequence[str], endpoints: np.ndarray, kind: str | None = None) -> Graph:
     """causal-learn's matrix, in which entry [i, j] is the end at i of the edge between i and j."""
     ends = {(i, j): (endpoints[i, j], endpoints[j, i]) for i, j in np.argwhere(endpoints)}
-    return Graph(names, [(names[i], names[j], _MARKS[found]) for (i, j), found in ends.items() if found in _MARKS])
+    edges = [(names[i], names[j], _MARKS[found]) for (i, j), found in ends.items() if found in _MARKS]
+    return Graph(names, edges, kind=kind)

@@ -30,6 +30,8 @@ class ReferenceGraph:
     domain: str = ""
     title: str = ""
     latent: tuple[str, ...] = ()
+    # The nodes on which the rows were selected.
+    selected: tuple[str, ...] = ()
     # The columns of the table beside it that hold `time`, `group` and `intervened`.
     design_columns: Mapping[str, str] = field(default_factory=dict)
     # Of a consensus: its sources, their votes and their agreement.

@@ -28,9 +28,12 @@ def task_json(trial: Trial) -> str:
 
 def outcome_json(outcome: Outcome) -> str:
     stored = {name: value for name, value in vars(outcome).items() if name not in _KEPT_ELSEWHERE}
-    return json.dumps(
-        {**stored, "graph": outcome.graph and {"nodes": outcome.graph.nodes, "edges": outcome.graph.edges}}
-    )
+    return json.dumps({**stored, "graph": outcome.graph and _describe_graph(outcome.graph)})
+
+
+def _describe_graph(graph: Graph) -> dict[str, Any]:
+    kind = {"kind": graph.declared_kind} if graph.declared_kind else {}
+    return {"nodes": graph.nodes, "edges": graph.edges, **kind}
 
 
 class RowReader:
@@ -51,7 +54,8 @@ class RowReader:
     def record(self, key: str, labels: str, status: str, outcome: str | None, steps: Sequence[str]) -> TrialRecord:
         stored: dict[str, Any] = self._parse(outcome or "{}")
         if graph := stored.get("graph"):
-            stored["graph"] = self._graph(tuple(map(sys.intern, graph["nodes"])), tuple(map(tuple, graph["edges"])))
+            nodes = tuple(map(sys.intern, graph["nodes"]))
+            stored["graph"] = self._graph(nodes, tuple(map(tuple, graph["edges"])), kind=graph.get("kind"))
         if stored:
             stored["metrics"] = {sys.intern(name): value for name, value in stored["metrics"].items()}
             stored |= {name: self._shared(stored[name]) for name in ("undefined", "software")}

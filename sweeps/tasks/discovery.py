@@ -105,7 +105,7 @@ class DiscoveryTrial(Trial):
             return outcome
         chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
         result = Result(outcome.graph, chances)
-        case = Case(result, data.dataset, data.truth, self.data.true_effects, self.method == "fci", self.seed)
+        case = Case(result, data.dataset, data.truth, self.data.true_effects, self.seed)
         values, undefined, scored = dict(outcome.metrics), dict(outcome.undefined), list(outcome.scored)
         undefined.pop("metrics", None)
         for label in lacking:

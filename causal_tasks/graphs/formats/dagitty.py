@@ -5,15 +5,26 @@ from collections import deque
 from itertools import product
 
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Edge, Graph, edge_between
+from causal_tasks.graphs.graph import (
+    BIDIRECTED,
+    DIRECTED,
+    OPEN,
+    PARTLY_DIRECTED,
+    UNDIRECTED,
+    Edge,
+    Graph,
+    edge_between,
+    read_kind,
+)
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import tidy
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _NAME = rf"{_QUOTED}|-?[\w.]+"
-HEADING = re.compile(rf"(?is)\A\s*(?:strict\s+)?(?:dag|pdag|mag|pag|digraph|graph)\b\s*(?:{_NAME})?\s*\{{")
+HEADING = re.compile(rf"(?is)\A\s*(?:strict\s+)?(dag|pdag|mag|pag|digraph|graph)\b\s*(?:{_NAME})?\s*\{{")
 _TOKEN = re.compile(rf"(?s)<->|<-@|@->|@-@|@--|--@|->|<-|--|{_NAME}|[^\s;]")
 _LATENT = ("latent", "unobserved", "l", "u")
+_SELECTED = ("selected", "s")
 _WRITTEN = {DIRECTED: "->", BIDIRECTED: "<->", UNDIRECTED: "--", PARTLY_DIRECTED: "@->", OPEN: "@-@"}
 _DRAWN = {text: mark for mark, text in _WRITTEN.items()} | {"<-": "<--", "<-@": "<-o", "@--": OPEN, "--@": OPEN}
 
@@ -25,6 +36,7 @@ class _Parser:
         self._tokens = deque(_TOKEN.findall(text))
         self.edges: list[Edge] = []
         self.latent: dict[str, None] = {}
+        self.selected: dict[str, None] = {}
 
     def read_graph(self) -> list[str]:
         """Read all that follows the opening brace, and return the nodes."""
@@ -53,9 +65,12 @@ class _Parser:
             nodes += effects
             causes = effects
             has_edges = True
+        attributes = self._read_attribute_names()
         # After an edge, attributes are the edge's.
-        if not self._read_attribute_names().isdisjoint(_LATENT) and not has_edges:
+        if not has_edges and not attributes.isdisjoint(_LATENT):
             self.latent |= dict.fromkeys(nodes)
+        if not has_edges and not attributes.isdisjoint(_SELECTED):
+            self.selected |= dict.fromkeys(nodes)
         return nodes
 
     def _read_end(self) -> list[str]:
@@ -98,13 +113,15 @@ def parse(text: str) -> ReferenceGraph:
     for edge in [edge for edge in edges if edge.mark == BIDIRECTED and frozenset(edge[:2]) in arrows]:
         latent[cause := f"cause of {' and '.join(sorted(edge[:2]))}"] = None
         edges = [*(each for each in edges if each != edge), Edge(cause, edge.source), Edge(cause, edge.target)]
-    return ReferenceGraph(Graph({*nodes, *latent}, edges), latent=tuple(latent))
+    graph = Graph({*nodes, *latent}, edges, kind=read_kind(heading[1]))
+    return ReferenceGraph(graph, latent=tuple(latent), selected=tuple(parser.selected))
 
 
 def write(reference: ReferenceGraph) -> str:
-    graph, marks = reference.graph, {edge.mark for edge in reference.graph.edges}
-    kind = "pag" if marks & {OPEN, PARTLY_DIRECTED} else "pdag" if UNDIRECTED in marks else "dag"
-    nodes = [_quoted(name) + " [latent]" * (name in reference.latent) for name in graph.nodes]
+    graph = reference.graph
+    kind = graph.ancestral_kind or ("pdag" if any(edge.mark == UNDIRECTED for edge in graph.edges) else "dag")
+    attributes = dict.fromkeys(reference.latent, " [latent]") | dict.fromkeys(reference.selected, " [selected]")
+    nodes = [_quoted(name) + attributes.get(name, "") for name in graph.nodes]
     edges = [f"{_quoted(a)} {_WRITTEN[mark]} {_quoted(b)}" for a, b, mark in graph.edges]
     return "\n".join([f"{kind} {{", *nodes, *edges, "}", ""])
 

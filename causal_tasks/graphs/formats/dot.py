@@ -9,7 +9,16 @@ from pyparsing import ParseBaseException
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.formats.html_labels import label_text
-from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph, edge_between
+from causal_tasks.graphs.graph import (
+    BIDIRECTED,
+    DIRECTED,
+    OPEN,
+    PARTLY_DIRECTED,
+    UNDIRECTED,
+    Graph,
+    edge_between,
+    read_kind,
+)
 from causal_tasks.graphs.reference import ReferenceGraph, labels_if_distinct
 from causal_tasks.names import tidy
 
@@ -34,11 +43,13 @@ def parse(text: str) -> ReferenceGraph:
     edges: list[tuple[str, str, str]] = []
     _collect(found.obj_dict, {"dir": "forward" if found.get_type() == "digraph" else "none"}, labels, edges)
     names = labels_if_distinct({node: label if label not in ("", "N") else node for node, label in labels.items()})
-    return ReferenceGraph(Graph(names.values(), [edge_between(names[a], names[b], mark) for a, b, mark in edges]))
+    named = [edge_between(names[a], names[b], mark) for a, b, mark in edges]
+    return ReferenceGraph(Graph(names.values(), named, kind=read_kind(found.get_attributes().get("kind"))))
 
 
 def write(reference: ReferenceGraph) -> str:
-    lines = [f"  {_quote(node)};" for node in reference.graph.nodes]
+    lines = [f"  kind={reference.graph.declared_kind};"] if reference.graph.declared_kind else []
+    lines += [f"  {_quote(node)};" for node in reference.graph.nodes]
     lines += [f"  {_quote(a)} -> {_quote(b)}{_ATTRIBUTES[mark]};" for a, b, mark in reference.graph.edges]
     return "\n".join(["digraph {", *lines, "}\n"])
 

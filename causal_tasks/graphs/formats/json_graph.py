@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import DIRECTED, Graph
+from causal_tasks.graphs.graph import DIRECTED, Graph, read_kind
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher, tidy
@@ -38,9 +38,11 @@ def write(reference: ReferenceGraph) -> str:
         ],
         "edges": [edge[:2] if edge.mark == DIRECTED else edge for edge in graph.edges],
         "forbidden": graph.forbidden,
+        "latent": reference.latent or None,
+        "selected": reference.selected or None,
     }
     credits = {"source": reference.citation, "published": reference.published}
-    credits |= {"title": reference.title, "domain": reference.domain}
+    credits |= {"title": reference.title, "domain": reference.domain, "kind": graph.declared_kind or ""}
     parts = [f' "{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in credits.items() if value]
     for key, items in lists.items():
         if items is not None:
@@ -70,8 +72,11 @@ def _graph(document: Mapping[str, Any]) -> ReferenceGraph:
     edges, forbidden = links("edges", (2, 3)), links("forbidden", (2,))
     mentioned = {name for link in edges + forbidden for name in link[:2]}
     published = str(document.get("published") or "")
+    kind = read_kind(document.get("kind"))
     return ReferenceGraph(
-        Graph(names or mentioned, edges, None if document.get("forbidden") is None else forbidden),
+        Graph(names or mentioned, edges, None if document.get("forbidden") is None else forbidden, kind),
+        latent=tuple(map(tidy, _list(document, "latent"))),
+        selected=tuple(map(tidy, _list(document, "selected"))),
         name=str(document.get("name") or ""),
         lists_nodes=bool(names),
         descriptions={name: str(node.get("description") or "") for name, node in zip(names, nodes, strict=True)},

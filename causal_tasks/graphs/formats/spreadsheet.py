@@ -9,7 +9,7 @@ from causal_tasks.errors import InputError, quoted
 from causal_tasks.files.cells import Cells, as_text_cell, csv_text, name_in_cell
 from causal_tasks.files.edge_rows import edge_rows
 from causal_tasks.files.numbers import parse_number
-from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, LaggedEdge, Pair
+from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, LaggedEdge, Pair, read_kind
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.verdicts import Evidence, find_verdict
 from causal_tasks.names import NameMatcher, folded
@@ -37,7 +37,8 @@ def edge_list_csv(
 ) -> str:
     """Sorted rows of `source,target,mark`, with `probability`, `lags` and `evidence` if there are any.
 
-    An undirected edge has the probability of either way. An edge's lags are separated by spaces.
+    An undirected edge has the probability of either way. An edge's lags are separated by spaces. A MAG,
+    or a PAG without a circle, has a column `kind` that says so.
     """
     by_pair = {
         pair: " ".join(str(edge.lag) for edge in found) for pair, found in groupby(sorted(lags), lambda edge: edge[:2])
@@ -57,6 +58,8 @@ def edge_list_csv(
         rows[0].append("lags")
     if evidence:
         rows[0].append("evidence")
+    if graph.declared_kind and graph.edges:
+        rows = [[*rows[0], "kind"], *([*row, graph.declared_kind] for row in rows[1:])]
     return csv_text(rows)
 
 
@@ -77,7 +80,7 @@ def write_matrix(reference: ReferenceGraph) -> str:
     nodes = reference.graph.nodes
     entries = {(source, target): 1 if mark == DIRECTED else mark for source, target, mark in reference.graph.edges}
     rows = [[as_text_cell(cause), *(entries.get((cause, effect), 0) for effect in nodes)] for cause in nodes]
-    return csv_text([["", *map(as_text_cell, nodes)], *rows])
+    return csv_text([[reference.graph.declared_kind or "", *map(as_text_cell, nodes)], *rows])
 
 
 def _edge_list(cells: Cells) -> ReferenceGraph:
@@ -93,7 +96,8 @@ def _edge_list(cells: Cells) -> ReferenceGraph:
         if not is_absent or row["constraint"].lower() == "required":
             edges.append((row["cause"], row["effect"], mark))
     nodes = {row[end] for _, row in rows for end in ("cause", "effect")}
-    return ReferenceGraph(Graph(nodes, edges), lists_nodes=False)
+    kinds = (row[at] for at, name in enumerate(cells.header) if folded(name) == "kind" for _, row in cells.rows[1:])
+    return ReferenceGraph(Graph(nodes, edges, kind=read_kind(next(kinds, None))), lists_nodes=False)
 
 
 def _weight_column(cells: Cells) -> int | None:
@@ -137,4 +141,4 @@ def _matrix(cells: Cells, causes: list[str]) -> ReferenceGraph:
         raise InputError(
             "The matrix looks like causal-learn's or pcalg's codes for edge ends. Save an edge list instead."
         )
-    return ReferenceGraph(Graph(effects, [*edges, *numbers]))
+    return ReferenceGraph(Graph(effects, [*edges, *numbers], kind=read_kind(cells.header[0])))

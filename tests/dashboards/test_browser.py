@@ -144,7 +144,7 @@ def assert_no_score_is_cut(frame):
 
 def test_the_report_opens_on_the_answer_and_fits_a_narrow_window(page, workspace):
     page.goto((workspace / "reports/demo/report.html").as_uri())
-    for part in (page.get_by_text("against itself without the prior").first, page.locator(".warning").first):
+    for part in (page.get_by_text("without the prior, and").first, page.locator(".warning").first):
         expect(part).to_be_in_viewport(ratio=1)
     expect(page.locator("#figure-headline img")).to_be_in_viewport(ratio=0.99)
     page.set_viewport_size({"width": 800, "height": 800})

@@ -177,9 +177,9 @@ def test_a_killed_agent_pays_for_no_reply_or_fit_again(server, tmp_path):
         count for prompt, count in Counter(s.prompt for s in server.seen).items() if "revision 2" not in prompt
     } == {1}
     # MLflow shows a metric's last step, so the score's own history ends at the iteration that was returned.
-    assert row.best_iteration == 2
+    assert (row.best_iteration, row.iterations) == (2, 4)
     assert steps_in_mlflow(workspace, "f1") == [(step, "FINISHED") for step in range(3)]
-    assert steps_in_mlflow(workspace, "every_iteration.f1") == [(step, "FINISHED") for step in range(5)]
+    assert steps_in_mlflow(workspace, "every_iteration.f1") == [(step, "FINISHED") for step in range(4)]
 
 
 def test_an_agents_key_follows_its_model_topic_and_documents(server, tmp_path):

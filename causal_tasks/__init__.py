@@ -5,7 +5,7 @@ from typing import Any
 
 _HOMES = {
     "Check": "effects.checking",
-    "Effect": "effects.estimation",
+    "Effect": "effects.result",
     "check": "effects.checking",
     "effect": "effects.estimation",
     "read_graph": "graphs.given",

@@ -19,7 +19,12 @@ _OR_TIME = "If it orders a time series, name it in `time`."
 
 _logger = logging.getLogger(__name__)
 _DATE_OR_TIME = re.compile(r"(\d{4}[-/]\d\d([-/.]\d\d?)?|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}|\d\d?:\d\d)([T :].*)?")
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|index))|.*[a-z]I[dD]")
+_ID_NAME = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|(p|e|u|case|subj|user|patient|subject)id|seqn|mrn)|.*[a-z]I[dD]")
+# Such a name is an ID's only if no value repeats.
+_COUNTER_NAME = re.compile(r"(?i)(.*[\W_])?(index|no|nr|key|code|serial)|patient|subject|participant|respondent|record")
+# Measured whole numbers would repeat at least once, if this many repeats are expected.
+_EXPECTED_REPEATS = 12
+_MOST_SITES = 50
 
 
 class ColumnError(InputError):
@@ -27,10 +32,15 @@ class ColumnError(InputError):
 
     def __init__(self, column: str, fault: str, alternative: str = "") -> None:
         self.column, self.reason = column, f"Column {column!r} {fault}."
+        self.alternative = alternative
         super().__init__(f"{self.reason} {EXCLUDE_IT} {alternative}".rstrip())
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return InputError, (str(self),)
+
+
+class UselessColumnError(ColumnError):
+    """A column that can be no variable, such as an ID or a constant. `discover` leaves it out."""
 
 
 def check_width(columns: int, least: int = 2) -> None:
@@ -48,7 +58,7 @@ def check_shape(rows: int, columns: int, least_columns: int = 2) -> None:
         )
 
 
-def check_is_variable(name: str, column: pd.Series) -> None:
+def check_is_variable(name: str, column: pd.Series, is_series: bool = False) -> None:
     """Refuse a column that dates or identifies its rows."""
     if column.dtype == np.float64 and len(column) and column.iat[0] % 1 > 0:
         return
@@ -57,14 +67,28 @@ def check_is_variable(name: str, column: pd.Series) -> None:
         return
     is_date = isinstance(present.iloc[0], datetime.date | datetime.time | datetime.timedelta | pd.Period)
     if is_date or all(isinstance(value, str) and _DATE_OR_TIME.fullmatch(value) for value in present.iloc[:100]):
-        raise ColumnError(name, f"holds dates or times, such as {str(present.iloc[0])!r}", _OR_TIME)
-    if len(present) < 10 or not present.is_unique:
+        # A date for each row probably orders a series, which must not be taken for independent rows.
+        error = ColumnError if present.is_unique and not is_series else UselessColumnError
+        raise error(name, f"holds dates or times, such as {str(present.iloc[0])!r}", _OR_TIME)
+    if len(present) < 10:
         return
-    if present.dtype.kind not in "iuf":
-        raise ColumnError(name, f"has a different text in every row, such as {present.iloc[0]!r}")
+    is_number = present.dtype.kind in "iuf"
+    if is_number and not (present % 1 == 0).all():
+        return
+    if not present.is_unique:
+        if _ID_NAME.fullmatch(name) and present.nunique() > _MOST_SITES:
+            raise UselessColumnError(
+                name, "looks like an ID", "If it marks rows that belong together, name it in `group`."
+            )
+        return
+    if not is_number:
+        raise UselessColumnError(name, f"has a different text in every row, such as {present.iloc[0]!r}")
     values = present.to_numpy(np.float64)
-    if (values == np.round(values)).all() and (np.ptp(values) == len(values) - 1 or _ID_NAME.fullmatch(name)):
-        raise ColumnError(
+    is_named = _ID_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
+    # A series of totals never repeats either.
+    expected_repeats = 0 if is_series else len(values) ** 2 / (4 * np.ptp(np.quantile(values, [0.25, 0.75])))
+    if is_named or np.ptp(values) == len(values) - 1 or expected_repeats > _EXPECTED_REPEATS:
+        raise UselessColumnError(
             name,
             "looks like an ID or row counter",
             f"If it is a variable, declare it continuous in `types`. {_OR_TIME}",
@@ -86,7 +110,7 @@ def check_columns(dataset: Dataset) -> None:
         if not np.abs(column).max() < 1e150:
             raise InputError(f"Column {name!r} holds {column[np.abs(column).argmax()]}. Correct it or leave it empty.")
         if np.ptp(column) <= 1e-14 * np.abs(column).max():
-            raise ColumnError(name, "is constant")
+            raise UselessColumnError(name, "is constant")
 
 
 def find_determined(dataset: Dataset) -> tuple[Determined, ...]:

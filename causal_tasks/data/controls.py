@@ -208,7 +208,7 @@ def _describe_columns(dataset: Dataset) -> dict[str, _Column]:
     """Describe the columns that vary. In a sample of a table's rows, some may not."""
     design = dataset.design
     if design.steps is not None:
-        fluctuations = Series(dataset, max_lag=1).dataset.values
+        fluctuations = Series(dataset, max_lag=1).detrended
     elif design.groups is not None:
         fluctuations = centred_in_groups(dataset, ())
     else:
@@ -341,6 +341,8 @@ def _append(
     design = dataset.design.with_column()
     if design.gaps is not None and gaps is not None:
         design.gaps[:, -1] = gaps
+    if design.imputed is not None:
+        design = replace(design, imputed=design.gaps)
     return replace(
         dataset,
         names=(*dataset.names, name),

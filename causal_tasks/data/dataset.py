@@ -75,7 +75,7 @@ class Dataset:
         for name, pixels in self.images.items():
             frame[name] = image_column(pixels, frame.index)
         design = self.design
-        if design.gaps is not None:
+        if "missing" in design.keys:
             frame[list(self.names)] = frame[list(self.names)].mask(design.gaps)
         described = {"time": design.steps, "group": design.groups}
         if design.intervened is not None:

@@ -1,7 +1,7 @@
 """Finding columns that others determine. Given those others they are constant, and so independent of everything."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ class LoadedTable(Dataset):
     """
 
     determined: tuple[Determined, ...] = ()
+    # Each row's position in the table as it was given, before rows were sorted or dropped.
+    positions: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
 def determined_on_loading(dataset: Dataset) -> tuple[Determined, ...]:

@@ -1,5 +1,6 @@
 """From a DataFrame to a `Dataset`: choosing columns, typing them and handling gaps."""
 
+import logging
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.checks import (
-    ColumnError,
+    UselessColumnError,
     check_columns,
     check_has_no_total,
     check_is_variable,
@@ -20,10 +21,12 @@ from causal_tasks.data.design.checks import check_design
 from causal_tasks.data.design.columns import DesignColumns, design_of, place_of
 from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.data.images import holds_images, stacked_images
+from causal_tasks.data.missing_codes import mask_missing_codes
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
 
 _UNNAMED = re.compile(r"|Unnamed: \d+")
+_logger = logging.getLogger(__name__)
 
 
 def dataset_from_frame(
@@ -33,7 +36,7 @@ def dataset_from_frame(
     types: Mapping[str, str] | None = None,
     least_columns: int = 2,
     described_by: DesignColumns | None = None,
-) -> Dataset:
+) -> LoadedTable:
     """A column whose cells are arrays holds images."""
     described_by = described_by or DesignColumns()
     frame = whole = named_columns(frame)
@@ -48,14 +51,14 @@ def dataset_from_frame(
     pictured = [name for name, column in cells.items() if holds_images(column)]
     for name, column in cells.items():
         if name not in types and name not in pictured:
-            check_is_variable(name, column)
+            check_is_variable(name, column, is_series=described_by.time is not None)
     order, design = design_of(whole.infer_objects(), described_by, [name for name in frame if name not in pictured])
-    frame = frame.iloc[order]
-    is_kept = _kept_rows(frame, missing)
+    frame, codes = mask_missing_codes(frame.iloc[order], types)
+    is_kept = _kept_rows(frame, missing, codes)
     frame, design = frame[is_kept].copy(), design.take(is_kept)
     check_shape(len(frame), len(frame.columns), least_columns)
     images = {name: stacked_images(frame.pop(name)) for name in pictured}
-    if missing == "testwise" and (gaps := frame.isna().to_numpy()).any():
+    if (gaps := frame.isna().to_numpy()).any():
         design = replace(design, gaps=gaps)
     columns, levels = [], {}
     for name, given in frame.items():
@@ -74,7 +77,19 @@ def dataset_from_frame(
     dataset = Dataset(tuple(frame.columns), np.reshape(columns, (len(columns), len(frame))).T, levels, images, design)
     check_design(dataset)
     check_columns(dataset)
-    return LoadedTable(dataset.names, dataset.values, levels, images, design, find_determined(dataset))
+    determined = find_determined(dataset)
+    if missing == "impute" and design.gaps is not None:
+        dataset = _impute_once(dataset)
+    return LoadedTable(dataset.names, dataset.values, levels, images, dataset.design, determined, order[is_kept])
+
+
+def _impute_once(dataset: Dataset) -> Dataset:
+    """The gaps stay marked, for the methods that can do better than to take one draw as the truth."""
+    # It loads scikit-learn, which most tables do not need.
+    from causal_tasks.data.design.imputation import draw_imputations
+
+    (values,) = draw_imputations(dataset, 1, seed=0)
+    return replace(dataset, values=values, design=replace(dataset.design, imputed=dataset.design.gaps))
 
 
 def level_name(value: object) -> str:
@@ -97,18 +112,20 @@ def named_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _kept_rows(frame: pd.DataFrame, missing: str) -> np.ndarray:
-    """Refuse or drop incomplete rows. Gaps that remain are filled with the column's median or commonest level."""
+def _kept_rows(frame: pd.DataFrame, missing: str, codes: Mapping[str, str]) -> np.ndarray:
+    """Refuse or drop incomplete rows. `codes` has a sentence for each column in which a number stood for a gap."""
     gaps = frame.isna()
     if not gaps.to_numpy().any():
         return np.ones(len(frame), bool)
     for name in frame.columns[gaps.all()]:
-        raise ColumnError(name, "is empty")
+        raise UselessColumnError(name, "is empty")
     if missing == "error":
         for name in frame.columns[gaps.any()]:
             raise InputError(
                 f"Column {name!r} lacks {gaps[name].sum()} of its {len(frame)} values, first in "
-                f"{place_of(frame, gaps[name])}. Set `missing` to `drop` (those rows), `impute` or, for discovery, "
-                "`testwise`; or fill them in."
+                f"{place_of(frame, gaps[name])}. Set `missing` to `testwise` or `impute`, which use every value that "
+                f"there is, or to `drop`, if chance alone decided which are missing. {codes.get(name, '')}".rstrip()
             )
+    for sentence in codes.values():
+        _logger.warning("%s", sentence)
     return np.asarray(~gaps.any(axis=1).to_numpy() | (missing != "drop"))

@@ -1,14 +1,16 @@
 """Tables as a caller gives them."""
 
+import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.checks import UselessColumnError
+from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.data.frames import dataset_from_frame, named_columns
 from causal_tasks.data.table_files import read_frame
 from causal_tasks.data.tables import TableOptions
@@ -17,6 +19,8 @@ from causal_tasks.errors import InputError
 from causal_tasks.files.text import use_encoding
 from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import validate
+
+_logger = logging.getLogger(__name__)
 
 
 def read_table(
@@ -72,7 +76,7 @@ class GivenTable:
         unwanted = NameMatcher(self.left_out)
         return [name for name in named_columns(self.frame) if not unwanted.find(name)]
 
-    def dataset(self, only: Collection[str] | None = None) -> Dataset:
+    def dataset(self, only: Collection[str] | None = None) -> LoadedTable:
         """Of all its variables, or `only` of those. The rest may then hold anything."""
         options = self.options
         unused = [name for name in self.columns() if only is not None and name not in only]
@@ -80,6 +84,29 @@ class GivenTable:
         return dataset_from_frame(
             self.frame, exclude, options.missing, self.variables.types, described_by=options.described_by()
         )
+
+    def load_variables(self, needed: Collection[str] = ()) -> tuple["GivenTable", LoadedTable]:
+        """Load it without IDs and constant columns, and warn of each.
+
+        Args:
+            needed: Columns that are refused, and not left out, if they are of that kind.
+
+        Returns:
+            The table with those columns excluded, and its data.
+        """
+        table = self
+        while True:
+            try:
+                return table, table.dataset()
+            except UselessColumnError as error:
+                if error.column in needed or len(table.columns()) <= 2:
+                    raise
+                _logger.warning("%s", f"{error.reason} It is left out. {error.alternative}".rstrip())
+                table = table.exclude([error.column])
+
+    def exclude(self, names: Collection[str]) -> "GivenTable":
+        """Return the table without those columns too."""
+        return replace(self, options=self.options.model_copy(update={"exclude": (*self.options.exclude, *names)}))
 
 
 def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **keys: Any) -> GivenTable:

@@ -1,8 +1,10 @@
 """From a user's table file to a `Dataset`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
+
+import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.columns import IN_ORDER, DesignColumns
@@ -34,16 +36,19 @@ class TableOptions(Parameters):
         return (*self.exclude, *(name for name in self.described_by().named().values() if name != IN_ORDER))
 
 
+def read_columns(
+    path: Path, options: TableOptions, types: Mapping[str, str], as_text: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Read the file. Its categories, the columns that are no variables and those `as_text` may mix numbers with words."""
+    categorical = (name for name, kind in types.items() if kind == "categorical")
+    with use_encoding(options.encoding):
+        return read_frame(path, [*options.not_variables(), *as_text, *categorical], options.decimal, options.sheet)
+
+
 def read_table(
     path: Path, options: TableOptions, types: Mapping[str, str], images: Mapping[str, Path] | None = None
 ) -> Dataset:
-    as_text = [
-        *options.not_variables(),
-        *(images or ()),
-        *(name for name, kind in types.items() if kind == "categorical"),
-    ]
-    with use_encoding(options.encoding):
-        frame = read_frame(path, as_text, options.decimal, options.sheet)
+    frame = read_columns(path, options, types, images or ())
     try:
         frame = with_images(frame, images or {})
         return dataset_from_frame(frame, options.exclude, options.missing, types, described_by=options.described_by())

@@ -76,9 +76,14 @@ class OnSeries(MethodParameters):
 
 
 class TestBased(MethodParameters):
-    test: TestName = "fisherz"
+    test: TestName = Field(default="fisherz", description="on a table with categories the default is mixed")
     alpha: Alpha = 0.05
     max_depth: MaxDepth = None
+
+    def adapt_to(self, dataset: Dataset) -> Self:
+        if dataset.levels and "test" not in self.model_fields_set and self.test == "fisherz":
+            return self.model_copy(update={"test": "mixed"})
+        return self
 
     def is_random(self) -> bool:
         return self.test == "rcot"

@@ -64,6 +64,10 @@ class MethodParameters(Parameters):
         """The settings of a planned trial, which an earlier release may have stored."""
         return cls.model_validate(values)
 
+    def adapt_to(self, dataset: Dataset) -> Self:
+        """Return the settings for these data, with any default that depends on them filled in."""
+        return self
+
     def is_random(self) -> bool:
         """Whether the seed can change the result, resampling aside. If not, a real table is run once."""
         return True

@@ -16,6 +16,7 @@ from causal_tasks.data.given import given_table
 from causal_tasks.data.variables import Variables
 from causal_tasks.discovery.bootstrap import bootstrap
 from causal_tasks.discovery.constraints import Constraints
+from causal_tasks.discovery.default_method import choose_method
 from causal_tasks.discovery.evidence.of_results import add_evidence
 from causal_tasks.discovery.families import OnSeries
 from causal_tasks.discovery.method import Context, Method, MethodParameters, Result
@@ -48,7 +49,7 @@ _logger = logging.getLogger(__name__)
 
 def discover(
     frame: pd.DataFrame,
-    method: str | Method = "pc",
+    method: str | Method | None = None,
     prior: PriorLike | None = None,
     seed: int = 0,
     *,
@@ -65,15 +66,16 @@ def discover(
 
     Args:
         frame: One row for each observation.
-        method: A built-in method's name, a `Method`, or `module:name` for your own.
+        method: A built-in method's name, a `Method`, or `module:name` for your own. By default it is `calibrated`,
+            or PC if only PC takes the settings or the table.
         prior: A `Prior`, the path of a prior file, rows of `(cause, effect[, probability[, constraint]])`, or a
             mapping of `(cause, effect)` to probability; or any form of a graph. A list of several is combined.
             A method that takes no prior takes one that has only required and forbidden edges.
         seed: For all that is random.
-        exclude: Columns to leave out.
+        exclude: Columns to leave out. IDs and constant columns are left out too, with a warning.
         missing: `error`, `drop`, `impute` or `testwise`.
         types: `continuous` or `categorical`, by column.
-        tiers: Lists of columns. Nothing causes a column of an earlier tier.
+        tiers: Lists of columns. Nothing causes a column of an earlier tier. `*` stands for all other columns.
         time: The column that orders a time series, or `rows`. The graph is then its summary graph.
         group: The column that separates series, sites or batches.
         intervened: The column that names the variable set in each row; several are joined by `+`.
@@ -95,11 +97,12 @@ def discover(
     table = given_table(
         frame, exclude=exclude, missing=missing, time=time, group=group, intervened=intervened, types=types, tiers=tiers
     )
-    dataset = table.dataset()
+    table, dataset = table.load_variables()
     sources = sources_over(prior, dataset.variables, table.left_out)
+    has_beliefs = any(not source.is_only_constraints for source in sources.values())
     return discover_in(
         dataset,
-        method,
+        method or choose_method(dataset, parameters, has_beliefs),
         sources,
         seed,
         parameters,
@@ -171,7 +174,7 @@ def checked_settings(
 ) -> MethodParameters:
     """`will_ask` says that an LLM's prior is yet to join `prior`."""
     method, name = find_method(chosen), method_name(chosen)
-    settings = validate(method.parameters, parameters, f"method {name!r}")
+    settings = validate(method.parameters, parameters, f"method {name!r}").adapt_to(dataset)
     check_has_prior(name, method, will_ask or prior is not None)
     if will_ask:
         check_takes_beliefs(name, method)

@@ -2,6 +2,8 @@
 
 from causal_tasks.data.checks import EXCLUDE_IT, check_is_not_determined
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.checks import check_varies_within_groups
+from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.discovery.constraints import check_required_edges
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.errors import InputError, quoted
@@ -11,7 +13,7 @@ from causal_tasks.priors.prior import Prior
 _UNHANDLED = {
     "time": "takes rows as independent, so it cannot use `time`. Use 'calibrated', 'pc', 'pcmci_plus' or 'granger'.",
     "intervened": "takes all rows as observational, so it cannot use `intervened`. Use 'calibrated', 'pc' or 'gies'.",
-    "missing": "needs complete rows. Set `missing` to `drop` or `impute`, or use 'calibrated', 'pc' or 'fci'.",
+    "missing": "needs complete rows. Set `missing` to `impute` or `drop`, or use 'calibrated', 'pc' or 'fci'.",
 }
 
 
@@ -27,6 +29,8 @@ def check_data_use(name: str, method: Method, settings: MethodParameters, datase
             f"The method {name!r} allows for `group` by centring numbers, which {quoted(others)} are not. "
             "Use 'calibrated', or 'pc' with `test: mixed`."
         )
+    if isinstance(dataset, LoadedTable):
+        check_varies_within_groups(dataset)
     settings.check_data(dataset)
     if "determined" not in method.handles:
         check_is_not_determined(dataset, f"the method {name!r}", "Or use 'calibrated'.")

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from causal_tasks.data.checks import EXCLUDE_IT
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.checks import autocorrelation_warning
+from causal_tasks.data.design.checks import autocorrelation_warning, check_varies_within_groups
 from causal_tasks.data.design.series import Series, lagged_name
 from causal_tasks.data.determinism import determined_on_loading
 from causal_tasks.data.given import GivenTable, given_table
@@ -149,6 +149,7 @@ def check_table(table: GivenTable, graph: GraphLike, settings: CheckSettings, se
     reference = reference_of(graph)
     found = matched(reference, table, () if reference.lists_nodes else table.columns())
     loaded = table.dataset(found.observed)
+    check_varies_within_groups(loaded)
     dataset = in_canonical_order(loaded)
     notes = [*found.notes, *filter(None, [autocorrelation_warning(dataset)])]
     notes += [
@@ -159,19 +160,28 @@ def check_table(table: GivenTable, graph: GraphLike, settings: CheckSettings, se
             f"Other columns determine {quoted(determined)}. A test that is given those columns sees no dependence, so "
             "it can miss a missing edge, or find a true edge unsupported."
         )
-    return check_in(dataset, found.graph, settings, check_seed(seed), notes)
+    return check_in(dataset, found.graph, settings, check_seed(seed), notes, found.selected)
 
 
-def check_in(dataset: Dataset, graph: Graph, settings: CheckSettings, seed: int, notes: Collection[str] = ()) -> Check:
-    """The graph has the data's columns, in their spelling."""
+def check_in(
+    dataset: Dataset,
+    graph: Graph,
+    settings: CheckSettings,
+    seed: int,
+    notes: Collection[str] = (),
+    selected: Collection[str] = (),
+) -> Check:
+    """The graph has the data's columns, in their spelling. `selected` are its nodes on which the rows were chosen."""
     if dataset.images:
         raise InputError(f"Images cannot be tested: {quoted(dataset.images)}. {EXCLUDE_IT}")
     names, max_lag, notes = dataset.names, 0, list(notes)
     if dataset.design.steps is not None:
         series = Series(dataset, settings.max_lag)
         dataset, max_lag, notes = series.windows(), series.max_lag, [*notes, *series.notes]
-    claims, pairs = claims_of(graph, names, max_lag), math.comb(len(names), 2)
-    test, position = ResidualTest(dataset), {name: at for at, name in enumerate(dataset.names)}
+    claims = claims_of(graph, names, max_lag, selected)
+    pairs = math.comb(len(names), 2)
+    test = ResidualTest(dataset, is_serial=bool(max_lag))
+    position = {name: at for at, name in enumerate(dataset.names)}
     independences, edges = (_tested(test, position, each) for each in claims)
     violations = _rejected(independences, settings.alpha)
     if len(violations) and not max_lag and _may_hide_colliders(graph):
@@ -182,7 +192,7 @@ def check_in(dataset: Dataset, graph: Graph, settings: CheckSettings, seed: int,
             notes.append(
                 "Some independences hold only for some directions of the undirected edges, and count as holding."
             )
-    if len(violations) > 1 and not max_lag:
+    if len(violations) > 1 and not max_lag and not selected:
         retested = _without_echoes(test, position, graph, violations, independences)
         violations = fewer if len(fewer := _rejected(retested, settings.alpha)) else violations
     edges = edges.drop_duplicates(["x", "y"]).assign(

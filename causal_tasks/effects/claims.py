@@ -30,12 +30,18 @@ class Claims(NamedTuple):
     edges: list[Claim]
 
 
-def claims_of(graph: Graph, observed: Collection[str], max_lag: int = 0) -> Claims:
-    """With `max_lag` the graph is a summary graph, and every variable may depend on its own past."""
+def claims_of(graph: Graph, observed: Collection[str], max_lag: int = 0, selected: Collection[str] = ()) -> Claims:
+    """With `max_lag` the graph is a summary graph, and every variable may depend on its own past.
+
+    All claims are given the `selected` nodes, on which the rows were chosen.
+    """
     if max_lag:
+        # A node that never changes causes no change.
+        kept = {node: node for node in graph.nodes if node in observed or node not in selected}
+        graph = graph.on_nodes(kept, kept)
         return _of_series(graph, representative(_direct_both_ways(graph)), sorted(observed), max_lag)
     dag = representative(graph)
-    independences = [Claim(x, y, 0, _now(given)) for (x, y), given in separators(dag, observed).items()]
+    independences = [Claim(x, y, 0, _now(given)) for (x, y), given in separators(dag, observed, selected).items()]
     edges = []
     for a, b, mark in graph.edges:
         a, b = (b, a) if dag.has_edge(b, a) else (a, b)

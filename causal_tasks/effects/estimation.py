@@ -1,105 +1,41 @@
 """The total effect of one variable on another, with an interval."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from typing import Any, NamedTuple
 
 import pandas as pd
-from pydantic import Field
+from threadpoolctl import threadpool_limits
 
+from causal_tasks.data.checks import ColumnError
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.checks import autocorrelation_warning
-from causal_tasks.data.determinism import determined_on_loading
+from causal_tasks.data.determinism import LoadedTable, determined_on_loading
+from causal_tasks.data.frames import named_columns
 from causal_tasks.data.given import GivenTable, given_table
-from causal_tasks.discovery.families import OnSeries
 from causal_tasks.discovery.method import Context, Method, Result
 from causal_tasks.discovery.registry import find_method, method_name
 from causal_tasks.discovery.run import checked_settings, in_canonical_order, run_method
-from causal_tasks.effects.estimators import Estimate
-from causal_tasks.effects.identification import Adjustment
+from causal_tasks.effects.answers import answer_from_experiment, answer_over_graphs, answer_under_graph
 from causal_tasks.effects.matching import matched
-from causal_tasks.effects.question import Question, SeriesQuestion
-from causal_tasks.effects.uncertainty import drawn_graphs, half_of, mixture_quantile, resampled_graphs
+from causal_tasks.effects.question import Question
+from causal_tasks.effects.result import CONTRAST_COLUMNS, Effect
+from causal_tasks.effects.settings import EffectSettings
+from causal_tasks.effects.study import Study, describe_coding
+from causal_tasks.effects.subgroups import Subgroup, select_rows, split_rows
+from causal_tasks.effects.uncertainty import drawn_graphs, half_of, resampled_graphs
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.graphs.given import GraphLike, reference_of
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.names import NameMatcher, tidy
-from causal_tasks.parameters import Parameters, validate
+from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
 from causal_tasks.priors.given import PriorLike, sources_over
+from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
-
-# With more of the discovered graphs than this leaving the effect unidentified, there is no number.
-_MOST_UNIDENTIFIED = 0.2
-_SHOWN = 5
-
-
-class EffectSettings(Parameters):
-    estimator: Literal["linear", "doubly_robust"] = "linear"
-    level: float = Field(default=0.95, ge=0.5, lt=1)
-    resamples: int = Field(default=100, ge=10, le=100_000)
-    lag: int | None = Field(default=None, ge=0, le=1000)
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The change in the outcome for one unit more of the cause. Printing it gives a summary.
-
-    Args:
-        estimate: None if the effect is not identified. If several adjustments are possible it is their mean, or
-            under discovery their median, and the interval is what counts.
-        low: The interval's lower end, over all of them.
-        high: Its upper end.
-        adjustment: The variables adjusted for: of several sets, the one with most weight.
-        reason: Why those, or why there is no number.
-        candidates: Each possible `adjustment`, with its `weight`, `estimate`, `low` and `high`.
-        robustness: The share of the variance left in both variables that a hidden common cause would need to
-            explain, to erase the estimate. It is None if the interval holds 0.
-        rows: How many were used.
-        level: Of the interval.
-        notes: What else to know.
-
-    Example:
-        >>> causal_tasks.effect(frame, "x", "y", [("x", "y", "<->")]).estimate is None
-        True
-    """
-
-    estimate: float | None
-    low: float | None
-    high: float | None
-    adjustment: tuple[str, ...] | None
-    reason: str
-    candidates: pd.DataFrame = field(repr=False, compare=False)
-    robustness: float | None = None
-    rows: int = 0
-    level: float = 0.95
-    notes: Sequence[str] = ()
-
-    def __str__(self) -> str:
-        return "\n".join(self._lines())
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
-
-    def _lines(self) -> Iterator[str]:
-        if self.estimate is not None:
-            yield (
-                f"Effect {self.estimate:.4g} per unit, {100 * self.level:g}% interval "
-                f"{self.low:.4g} to {self.high:.4g}, from {self.rows:,} rows."
-            )
-        yield self.reason
-        for row in self.candidates.head(_SHOWN).itertuples() if len(self.candidates) > 1 else ():
-            adjusted = "no effect" if row.adjustment is None else f"given {quoted(row.adjustment) or 'nothing'}"
-            yield f"  {row.weight:4.0%}  {row.estimate:.4g} ({row.low:.4g} to {row.high:.4g}), {adjusted}"
-        if len(self.candidates) > _SHOWN:
-            yield f"  and {len(self.candidates) - _SHOWN} more."
-        if self.robustness is not None:
-            yield (
-                f"To erase it, a hidden common cause would have to explain {self.robustness:.0%} "
-                f"of the variance that is left in both variables."
-            )
-        yield from self.notes
 
 
 def effect(
@@ -111,7 +47,12 @@ def effect(
     method: str | Method | None = None,
     prior: PriorLike | None = None,
     seed: int = 0,
-    estimator: str = "linear",
+    estimator: str = "doubly_robust",
+    reference: Any = None,
+    scale: str = "difference",
+    where: Mapping[str, Any] | str | Sequence[str] | None = None,
+    by: str | None = None,
+    cluster: str | None = None,
     level: float = 0.95,
     resamples: int = 100,
     lag: int | None = None,
@@ -128,20 +69,26 @@ def effect(
 
     Args:
         frame: One row for each observation. `exclude` and the keywords after it are as for `discover`.
-        of: The cause: a number, or a category of two levels.
-        on: The outcome, likewise.
+        of: The cause: a number, which is raised by one unit in every row, or a category.
+        on: The outcome: a number, or a category of two levels.
         graph: In any form that `read_graph` takes. It is taken to be right.
         method: In place of a graph. The interval then includes the uncertainty of discovery.
         prior: For that method.
         seed: For all that is random.
-        estimator: `linear`, or `doubly_robust` for cross-fitting with flexible models.
+        estimator: `doubly_robust`, which allows for curves and for effects that differ between rows, or `linear`.
+        reference: The level of the cause that the others are compared with. By default it is the first of an ordered
+            Categorical, or one such as `control`.
+        scale: How the two mean outcomes are compared: `difference`, `ratio` or `odds_ratio`.
+        where: The rows to use: a mapping from a column to a value or a list of values, or text such as `age >= 65`.
+        by: A column. The result's `contrasts` then give the effect for each of its values.
+        cluster: A column that marks rows whose errors may be related.
         level: Of the interval.
         resamples: Runs of a method that gives no edge probabilities.
         lag: In a series, the steps from cause to outcome. By default the effects over `max_lag` steps are summed.
         **parameters: The method's own, and `max_lag`.
 
     Returns:
-        The estimate and its interval, which are None if a hidden common cause leaves the effect unidentified.
+        The estimate and its interval, which are None if the graph or the rows cannot give them.
 
     Raises:
         InputError: For a table, graph or setting that cannot be used.
@@ -153,6 +100,7 @@ def effect(
     """
     keys = {"exclude": exclude, "missing": missing, "time": time, "group": group, "intervened": intervened}
     given = {"estimator": estimator, "level": level, "resamples": resamples, "lag": lag}
+    given |= {"reference": reference, "scale": scale, "where": where, "by": by, "cluster": cluster}
     table, settings = given_table(frame, types, tiers, **keys), validate(EffectSettings, given, "`effect`")
     return effect_in_table(table, of, on, graph, method, prior, settings, parameters, seed)
 
@@ -169,6 +117,7 @@ def effect_in_table(
     seed: int,
 ) -> Effect:
     """As `effect`, once its keywords are checked."""
+    frame = named_columns(table.frame)
     matcher = NameMatcher(table.columns())
     x, y = (matcher.require(tidy(name), f"`{key}`", "the table") for key, name in (("of", of), ("on", on)))
     if x == y:
@@ -177,77 +126,159 @@ def effect_in_table(
         raise InputError("Give either a `graph` or a `method` that discovers one.")
     if settings.lag is not None and table.options.time is None:
         raise InputError("`lag` is for a time series. Give `time` its column, or `time: rows`.")
+    check_seed(seed)
+    whole = select_rows(frame, settings.where)
+    subgroups = split_rows(frame, whole, settings.by) if settings.by else []
+    choosing = whole.columns.union(*(each.columns for each in subgroups))
+    if y in choosing or (subgroups and x in choosing - whole.columns):
+        raise InputError(
+            "`where` and `by` cannot name the outcome, nor `by` the cause. Name a column that precedes both."
+        )
+    if settings.cluster is not None:
+        cluster = NameMatcher(frame.columns).require(settings.cluster, "`cluster`", "the table")
+        settings = settings.model_copy(update={"cluster": cluster})
     if method is not None:
-        dataset = table.dataset()
-        tiers = prior_of_tiers(table.variables.tiers, dataset.variables, table.left_out)
-        known = combined({**sources_over(prior, dataset.variables, table.left_out), TIERS: tiers})
-        graphs, source = _discovered(dataset, method, known, parameters, settings, check_seed(seed))
-        question = _question(in_canonical_order(dataset), x, y, settings, parameters.get("max_lag"), seed)
-        if determined := [each.name for each in determined_on_loading(dataset)]:
-            note = (
-                f"Other columns determine {quoted(determined)}, which can hide edges from the method. The interval "
-                "does not allow for that: `exclude` what is redundant, or give a `graph`."
-            )
-            question.notes[note] = None
-        return _over_graphs(question, graphs, settings.level, method == "fci", source)
-    if unused := [*(key for key in parameters if key != "max_lag"), *["prior"] * (prior is not None)]:
+        source = _plan_discovery(table, x, y, method, prior, settings, parameters, seed)
+    elif unused := [*(key for key in parameters if key != "max_lag"), *(["prior"] if prior is not None else [])]:
         raise InputError(f"{quoted(unused)} can go only with a `method`, not with a `graph`.")
-    found = matched(reference := reference_of(graph), table, () if reference.lists_nodes else (x, y))
+    else:
+        source = _plan_graph(table, x, y, graph, choosing, settings.cluster)
+    study = Study(frame, source.loaded, x, y, settings, parameters.get("max_lag"))
+    selected = set(source.selected)
+    if table.options.group and study.compares_within_groups():
+        selected.add(NameMatcher(frame.columns).require(table.options.group, "`group`", "the table"))
+    # Threads reorder sums, and a result must not depend on the number of cores.
+    with threadpool_limits(1):
+        found = _answer_all(study, source, selected, whole, subgroups)
+    return replace(found, notes=list(dict.fromkeys([*study.notes, *found.notes, *source.notes])))
+
+
+class _Source(NamedTuple):
+    """The variables, how a question about them is answered, and the nodes on which the table's rows were chosen."""
+
+    loaded: LoadedTable
+    answer: Callable[[Question], Effect]
+    selected: Collection[str]
+    notes: Sequence[str]
+
+
+def _answer_all(
+    study: Study, source: _Source, selected: Collection[str], whole: Subgroup, subgroups: Sequence[Subgroup]
+) -> Effect:
+    """Answer for all the chosen rows, and add a contrast for each further level and subgroup."""
+    levels = study.list_levels(whole)
+    comparisons = [(levels[0], level) for level in levels[1:]] or [None]
+
+    def answer(subgroup: Subgroup, compared: tuple[str, str] | None) -> Effect:
+        question = study.ask(subgroup, compared, selected)
+        if found := answer_from_experiment(question):
+            return found
+        found = source.answer(question)
+        if found.estimate is not None and subgroup is whole and question.settings.estimator == "linear":
+            return replace(found, notes=[*found.notes, *question.compare_with_default(found.candidates.adjustment[0])])
+        return found
+
+    overall = [answer(whole, compared) for compared in comparisons]
+    has_several = len(comparisons) > 1
+    rows = [_describe_contrast(None, *each) for each in zip(comparisons, overall, strict=True) if has_several]
+    for subgroup, compared in product(subgroups, comparisons):
+        shown = compared if has_several else None
+        try:
+            rows.append(_describe_contrast(subgroup.label, shown, answer(subgroup, compared)))
+        except InputError as error:
+            rows.append((subgroup.label, shown and shown[1], *[math.nan] * 4, 0, str(error)))
+    found = replace(overall[0], contrasts=pd.DataFrame(rows, columns=CONTRAST_COLUMNS))
+    if not has_several:
+        return replace(found, notes=[describe_coding(study.cause, levels), *found.notes]) if levels else found
+    reason = (
+        f"{study.cause!r} has {len(levels)} levels, so `contrasts` compares each with {levels[0]!r}. {found.reason}"
+    )
+    nothing = dict.fromkeys(("estimate", "low", "high", "standard_error", "robustness"))
+    return replace(found, reason=reason, candidates=found.candidates[:0], **nothing)  # type: ignore[arg-type]
+
+
+def _describe_contrast(subgroup: str | None, compared: tuple[str, str] | None, found: Effect) -> tuple[Any, ...]:
+    numbers = (
+        math.nan if each is None else each for each in (found.estimate, found.low, found.high, found.standard_error)
+    )
+    return subgroup, compared and compared[1], *numbers, found.rows, found.reason
+
+
+def _plan_graph(
+    table: GivenTable, x: str, y: str, graph: GraphLike, choosing: Collection[str], cluster: str | None
+) -> _Source:
+    """`choosing` are the columns that `where` and `by` name. They count even if they are excluded."""
+    reference = reference_of(graph)
+    nodes = NameMatcher(reference.graph.nodes)
+    chosen_by = NameMatcher(choosing)
+    kept = tuple(name for name in table.options.exclude if not (chosen_by.find(name) and nodes.find(name)))
+    table = replace(table, options=table.options.model_copy(update={"exclude": kept}))
+    if cluster and cluster not in (x, y) and not nodes.find(cluster) and cluster in table.columns():
+        table = table.exclude([cluster])
+    found = matched(reference, table, () if reference.lists_nodes else (x, y), needed=(x, y))
     for name in (name for name in (x, y) if name not in found.observed):
         raise InputError(f"The graph has no node {name!r}. Add it.")
-    question = _question(table.dataset(found.observed), x, y, settings, parameters.get("max_lag"), check_seed(seed))
-    question.notes |= dict.fromkeys(found.notes)
+    notes = list(found.notes)
+    if outside := sorted(set(choosing).difference(found.graph.nodes)):
+        notes.append(f"The rows are chosen by {quoted(outside)}, which {x!r} is taken not to affect.")
     if isinstance(graph, Result):
-        question.notes["The interval takes this graph to be right. Give `method` instead, for one that does not."] = (
-            None
+        notes.append("The interval takes this graph to be right. Give `method` instead, for one that does not.")
+    loaded = _load_with_auxiliaries(table, found.observed)
+    return _Source(loaded, partial(answer_under_graph, graph=found.graph), found.selected, notes)
+
+
+def _load_with_auxiliaries(table: GivenTable, observed: Collection[str]) -> LoadedTable:
+    """If the graph's columns have gaps, the table's other columns may decide those, and so are loaded where they can be."""
+    loaded = table.dataset(observed)
+    if loaded.design.gaps is None or loaded.design.steps is not None:
+        return loaded
+    while True:
+        try:
+            return table.dataset()
+        except ColumnError as error:
+            if error.column in observed:
+                return loaded
+            table = table.exclude([error.column])
+        except InputError:
+            return loaded
+
+
+def _plan_discovery(
+    table: GivenTable,
+    x: str,
+    y: str,
+    method: str | Method,
+    prior: PriorLike | None,
+    settings: EffectSettings,
+    parameters: Mapping[str, Any],
+    seed: int,
+) -> _Source:
+    if settings.cluster in set(table.columns()) - {x, y}:
+        table = table.exclude([str(settings.cluster)])
+    table, loaded = table.load_variables(needed=(x, y))
+    tiers = prior_of_tiers(table.variables.tiers, loaded.variables, table.left_out)
+    known = combined({**sources_over(prior, loaded.variables, table.left_out), TIERS: tiers})
+    discover = cache(_prepare_discovery(loaded, method, known, parameters, settings.resamples, seed))
+    notes = []
+    if determined := [each.name for each in determined_on_loading(loaded)]:
+        notes.append(
+            f"Other columns determine {quoted(determined)}, which can hide edges from the method. The interval "
+            "does not allow for that: `exclude` what is redundant, or give a `graph`."
         )
-    return under_graph(question, found.graph, settings.level)
+    return _Source(loaded, lambda question: answer_over_graphs(question, *discover()), (), notes)
 
 
-def _question(dataset: Dataset, x: str, y: str, settings: EffectSettings, max_lag: Any, seed: int) -> Question:
-    if dataset.design.steps is not None:
-        return SeriesQuestion(
-            dataset,
-            x,
-            y,
-            settings.estimator,
-            settings.lag,
-            validate(OnSeries, {"max_lag": max_lag}, "`effect`").max_lag,
-        )
-    question = Question(dataset, x, y, settings.estimator, seed)
-    if warning := autocorrelation_warning(dataset):
-        question.notes[f"The interval is too narrow. {warning}"] = None
-    return question
-
-
-def under_graph(question: Question, graph: Graph, level: float, is_pag: bool = False) -> Effect:
-    """With undirected edges the interval spans those of all adjustments."""
-    adjustments, reason = question.identify(graph, is_pag)
-    if adjustments:
-        estimates = question.estimates(graph, adjustments)
-    elif direct := question.from_experiments():
-        adjustments, estimates = [()], [direct]
-        reason = f"The graph does not identify the effect, so it comes from the rows in which {question.x!r} was set."
-    else:
-        return Effect(
-            None, None, None, None, reason, _candidates({}, {}, level), level=level, notes=list(question.notes)
-        )
-    by_set = dict(zip(adjustments, estimates, strict=True))
-    candidates = _candidates(dict.fromkeys(by_set, 1), by_set, level)
-    ends = candidates.estimate.mean(), candidates.low.min(), candidates.high.max()
-    return _effect(question, ends, reason, candidates, by_set, level)
-
-
-def _discovered(
+def _prepare_discovery(
     dataset: Dataset,
     chosen: str | Method,
-    prior: Any,
+    prior: Prior | None,
     parameters: Mapping[str, Any],
-    settings: EffectSettings,
+    resamples: int,
     seed: int,
-) -> tuple[Counter[Graph], str]:
-    """The graphs that the method leaves possible, and where they come from."""
-    method, name = find_method(chosen), method_name(chosen)
+) -> Callable[[], tuple[Counter[Graph], str]]:
+    """Check the method, and return a function that gives the graphs it leaves possible and where they come from."""
+    method = find_method(chosen)
+    name = method_name(chosen)
     if method.waits or parameters.get("ask"):
         raise InputError(
             f"{name!r} asks questions as it runs, so it is not run here. Give its result as the `graph`, or as the "
@@ -260,70 +291,13 @@ def _discovered(
     def run(rows: Dataset, seed: int) -> Result:
         return run_method(method, prior and half_of(prior, seed), own, Context(rows, seed))
 
-    if (probabilities := run_method(method, prior, own, Context(dataset, seed)).probabilities) is not None:
-        return drawn_graphs(
-            dataset.names, probabilities, is_series, seed
-        ), f"graphs drawn from the edge probabilities of {name!r}"
-    graphs = resampled_graphs(run, dataset, "blocks" if is_series else own.resampling(), settings.resamples, seed)
-    return graphs, f"the graphs that {name!r} finds in {settings.resamples:,} resamples"
+    def discover() -> tuple[Counter[Graph], str]:
+        found = run_method(method, prior, own, Context(dataset, seed))
+        # Graphs that are drawn edge by edge have no hidden causes.
+        if found.probabilities is not None and not found.graph.ancestral_kind:
+            graphs = drawn_graphs(dataset.names, found.probabilities, is_series, seed)
+            return graphs, f"graphs drawn from the edge probabilities of {name!r}"
+        graphs = resampled_graphs(run, dataset, "blocks" if is_series else own.resampling(), resamples, seed)
+        return graphs, f"the graphs that {name!r} finds in {resamples:,} resamples"
 
-
-def _over_graphs(question: Question, graphs: Counter[Graph], level: float, is_pag: bool, source: str) -> Effect:
-    """A graph that allows a range gives the lower end its lowest estimate, and the upper end its highest."""
-    weights, by_set = Counter[Adjustment](), dict[Adjustment, Estimate]()
-    lowest, highest, failures = Counter[Estimate](), Counter[Estimate](), Counter[str]()
-    for graph, count in graphs.items():
-        adjustments, reason = question.identify(graph, is_pag, trusts_paths=is_pag)
-        if not adjustments:
-            failures[reason] += count
-            continue
-        by_set |= zip(adjustments, estimates := question.estimates(graph, adjustments), strict=True)
-        weights.update(dict.fromkeys(adjustments, count / len(adjustments)))
-        lowest[min(estimates, key=lambda each: each.quantile((1 - level) / 2))] += count
-        highest[max(estimates, key=lambda each: each.quantile((1 + level) / 2))] += count
-    if (share := failures.total() / graphs.total()) > _MOST_UNIDENTIFIED:
-        reason = f"In {share:.0%} of {source}: {failures.most_common(1)[0][0]}"
-        return Effect(
-            None, None, None, None, reason, _candidates({}, {}, level), level=level, notes=list(question.notes)
-        )
-    if share:
-        question.notes[f"{share:.0%} of the graphs leave the effect unidentified, and the interval ignores those."] = (
-            None
-        )
-    ends = (
-        mixture_quantile([by_set[each] for each in weights], list(weights.values()), 0.5),
-        mixture_quantile(list(lowest), list(lowest.values()), (1 - level) / 2),
-        mixture_quantile(list(highest), list(highest.values()), (1 + level) / 2),
-    )
-    reason = f"The interval covers {source}, each with an adjustment that blocks its back-door paths."
-    return _effect(question, ends, reason, _candidates(weights, by_set, level), by_set, level)
-
-
-def _candidates(
-    weights: Mapping[Adjustment, float], by_set: Mapping[Adjustment, Estimate], level: float
-) -> pd.DataFrame:
-    rows = [
-        (
-            given,
-            weight / sum(weights.values()),
-            *(by_set[given].quantile(share) for share in (0.5, (1 - level) / 2, (1 + level) / 2)),
-        )
-        for given, weight in sorted(weights.items(), key=lambda item: -item[1])
-    ]
-    return pd.DataFrame(rows, columns=["adjustment", "weight", "estimate", "low", "high"])
-
-
-def _effect(
-    question: Question,
-    ends: Sequence[float],
-    reason: str,
-    candidates: pd.DataFrame,
-    by_set: Mapping[Adjustment, Estimate],
-    level: float,
-) -> Effect:
-    (estimate, low, high), given = map(float, ends), candidates.adjustment[0]
-    question.warn_of_curves(given)
-    strength = by_set[given].robustness if given is not None and (low > 0 or high < 0) else None
-    return Effect(
-        estimate, low, high, given or (), reason, candidates, strength, by_set[given].rows, level, list(question.notes)
-    )
+    return discover

@@ -24,42 +24,70 @@ class Identification(NamedTuple):
     reason: str
 
 
+class _Query(NamedTuple):
+    x: str
+    y: str
+    observed: Collection[str]
+    selected: frozenset[str]
+
+
 def identify(
-    graph: Graph, x: str, y: str, observed: Collection[str], is_pag: bool = False, trusts_paths: bool = True
+    graph: Graph, x: str, y: str, observed: Collection[str], trusts_paths: bool = True, selected: Collection[str] = ()
 ) -> Identification:
     """How the total effect of x on y can be estimated by adjustment.
 
     Args:
-        graph: With circles, or with `is_pag`, any edge may hide a common cause. Otherwise only `<->` does.
+        graph: In a MAG or a PAG, an arrow may hide a common cause. In any other graph only `<->` does.
         x: The cause.
         y: The outcome.
         observed: The nodes that can be adjusted for.
-        is_pag: Whether it came from a method that allows hidden causes.
         trusts_paths: False uses only the edges at x, for a discovered graph whose other edges may be wrong.
+        selected: The nodes on which the rows were chosen. Every adjustment is also given those.
     """
-    marks, pair = {edge.mark for edge in graph.edges}, f"{x!r} and {y!r}"
-    if (min(x, y), max(x, y), BIDIRECTED) in graph.edges:
-        return Identification([], f"A hidden common cause of {pair} leaves the effect unidentified.")
+    query = _Query(x, y, observed, frozenset(selected).intersection(graph.nodes) - {x})
+    is_confounded = (min(x, y), max(x, y), BIDIRECTED) in graph.edges
+    if is_confounded and graph.ancestral_kind:
+        return Identification([None], f"In this graph {x!r} <-> {y!r} says that neither causes the other.")
+    if is_confounded:
+        return Identification([], f"A hidden common cause of {x!r} and {y!r} leaves the effect unidentified.")
     if y not in _possibly_reached(graph, [x]) and (trusts_paths or x in _descendants(graph, y)):
         return Identification([None], f"In the graph no path leads from {x!r} to {y!r}, so there is no effect.")
-    if is_pag or marks & {OPEN, PARTLY_DIRECTED}:
-        return _in_pag(graph, x, y, observed)
+    if graph.ancestral_kind:
+        return _in_pag(graph, query)
     if graph.has_cycle and any(
         x in each and len(each) > 1 for each in nx.strongly_connected_components(nx.DiGraph(graph.arrows))
     ):
         return Identification(
             [], f"{x!r} lies on a feedback loop, which leaves the effect unidentified without `time`."
         )
-    if graph.has_cycle:
-        return _by_parents(graph, x, y, observed)
-    if UNDIRECTED not in marks and trusts_paths:
-        return _in_dag(representative(graph), x, y, observed)
-    return _by_parents(graph, x, y, observed)
+    if trusts_paths and not graph.has_cycle and all(edge.mark != UNDIRECTED for edge in graph.edges):
+        return _in_dag(representative(graph), query)
+    return _by_parents(graph, query)
 
 
-def _in_dag(dag: nx.DiGraph, x: str, y: str, observed: Collection[str]) -> Identification:
+def _refuse_selection(query: _Query, affected: Collection[str]) -> Identification:
+    return Identification(
+        [],
+        f"The rows were chosen by {quoted(sorted(affected))}, which {query.x!r} may affect on the way to {query.y!r} or "
+        "through it. That leaves the effect unidentified.",
+    )
+
+
+def _refuse_open_paths(query: _Query) -> Identification:
+    cause = f"A hidden common cause, or choosing rows by {quoted(sorted(query.selected))}," if query.selected else ""
+    return Identification(
+        [],
+        f"{cause or 'A hidden common cause'} leaves the effect unidentified: no measured variables block "
+        f"the back-door paths from {query.x!r} to {query.y!r}.",
+    )
+
+
+def _in_dag(dag: nx.DiGraph, query: _Query) -> Identification:
+    x, y, observed, selected = query
     between = nx.descendants(dag, x) & (nx.ancestors(dag, y) | {y})
     forbidden = {x, *between, *(node for each in between for node in nx.descendants(dag, each))}
+    if affected := selected & forbidden:
+        return _refuse_selection(query, affected)
     back_doors = nx.restricted_view(dag, [], [(x, node) for node in between])
     choices = {
         "the other causes of the outcome and of what lies between, which gives the most precise estimate": {
@@ -67,35 +95,35 @@ def _in_dag(dag: nx.DiGraph, x: str, y: str, observed: Collection[str]) -> Ident
         },
         f"the causes of {x!r}": set(dag.predecessors(x)),
         # If any set is valid, this one is (Perković et al., 2018).
-        "the ancestors of the two": nx.ancestors(dag, x) | nx.ancestors(dag, y),
+        "the ancestors of the two": {cause for node in (x, y, *selected) for cause in nx.ancestors(dag, node)},
     }
     for why, nodes in choices.items():
-        if nx.is_d_separator(back_doors, x, y, given := nodes.intersection(observed) - forbidden):
+        given = (nodes | selected).intersection(observed) - forbidden
+        if nx.is_d_separator(back_doors, x, y, given | selected):
             if not given:
-                return Identification([()], f"No back-door path joins {x!r} and {y!r}, so nothing is adjusted for.")
+                return Identification(
+                    [()], f"No open back-door path joins {x!r} and {y!r}, so nothing is adjusted for."
+                )
             return Identification(
                 [tuple(sorted(given))],
                 f"Adjusting for {quoted(sorted(given))} blocks every back-door path. They are {why}.",
             )
-    return Identification(
-        [],
-        f"A hidden common cause leaves the effect unidentified: no measured variables block "
-        f"the back-door paths from {x!r} to {y!r}.",
-    )
+    return _refuse_open_paths(query)
 
 
-def _by_parents(graph: Graph, x: str, y: str, observed: Collection[str]) -> Identification:
+def _by_parents(graph: Graph, query: _Query) -> Identification:
     """IDA (Maathuis, Kalisch and Bühlmann, 2009): the parents of x in each way to direct its edges."""
-    is_plain = set(graph.nodes) <= set(observed) and all(edge.mark != BIDIRECTED for edge in graph.edges)
+    x, y, observed, selected = query
+    is_plain = set(graph.nodes) <= {*observed, *selected} and all(edge.mark != BIDIRECTED for edge in graph.edges)
     found: dict[Adjustment, None] = {}
     is_class = rules_out_new_colliders(graph)
     for directed in direct_at(graph, x, is_class):
-        parents = tuple(directed.parents()[x])
+        parents = tuple(name for name in directed.parents()[x] if name in observed)
         if x in _descendants(directed, y):
             found[None] = None
-        elif is_plain:
+        elif is_plain and selected.isdisjoint(_possibly_reached(directed, [x])):
             found[parents] = None
-        elif not (within := _despite_hidden(directed, x, y, observed, is_class)).adjustments:
+        elif not (within := _despite_hidden(directed, query, is_class)).adjustments:
             return within
         else:
             found |= dict.fromkeys(within.adjustments)
@@ -113,31 +141,34 @@ def _by_parents(graph: Graph, x: str, y: str, observed: Collection[str]) -> Iden
     return Identification([only], f"{adjusted} blocks every back-door path, whichever way the other edges point.")
 
 
-def _despite_hidden(graph: Graph, x: str, y: str, observed: Collection[str], is_class: bool) -> Identification:
+def _despite_hidden(graph: Graph, query: _Query, is_class: bool) -> Identification:
     """For a graph with hidden causes whose edges at x are directed. The other edges may point either way."""
-    ancestors = _possibly_reached(graph, [x, y], forwards=False)
+    x, y, observed, selected = query
+    ancestors = _possibly_reached(graph, [x, y, *selected], forwards=False)
     ways = list(islice(direct_among(graph, ancestors, is_class), _MOST_WAYS + 1))
     if len(ways) == 1:
-        return _in_dag(representative(ways[0]), x, y, observed)
+        return _in_dag(representative(ways[0]), query)
     parents = tuple(graph.parents()[x])
     is_confounded = any(mark == BIDIRECTED and x in (a, b) for a, b, mark in graph.edges)
-    if not is_confounded and set(parents) <= set(observed):
-        return Identification([parents], "")
+    is_selected_later = not selected.isdisjoint(_possibly_reached(graph, [x]))
+    if not is_confounded and not is_selected_later and set(parents) <= {*observed, *selected}:
+        return Identification([tuple(name for name in parents if name in observed)], "")
     if len(ways) > _MOST_WAYS:
         return Identification(
             [], f"{x!r} has a hidden cause, and too many edges are undirected to tell what blocks it. Direct some."
         )
     found: list[Adjustment] = []
     for way in ways:
-        within = _in_dag(representative(way), x, y, observed)
+        within = _in_dag(representative(way), query)
         if not within.adjustments:
             return Identification([], f"{within.reason} That is so for some directions of the undirected edges.")
         found += within.adjustments
     return Identification(found, "")
 
 
-def _in_pag(graph: Graph, x: str, y: str, observed: Collection[str]) -> Identification:
-    """The generalised adjustment criterion (Perković et al., 2018)."""
+def _in_pag(graph: Graph, query: _Query) -> Identification:
+    """The generalised adjustment criterion (Perković et al., 2018), for a PAG or a MAG."""
+    x, y, observed, selected = query
     without_x = Graph(graph.nodes, [edge for edge in graph.edges if x not in edge[:2]])
     leading = _possibly_reached(without_x, [y], forwards=False)
     firsts = [b for a, b in _possible_steps(graph) if a == x and b in leading]
@@ -146,15 +177,12 @@ def _in_pag(graph: Graph, x: str, y: str, observed: Collection[str]) -> Identifi
             [], f"The graph allows a hidden common cause of {x!r} and {first!r}, which leaves the effect unidentified."
         )
     forbidden = _possibly_reached(graph, _possibly_reached(without_x, firsts) & leading) | {x, y}
-    given = _possibly_reached(graph, [x, y], forwards=False).intersection(observed) - forbidden
-    if not nx.is_d_separator(
-        nx.restricted_view(representative(graph), [], [(x, first) for first in firsts]), x, y, given
-    ):
-        return Identification(
-            [],
-            f"A hidden common cause leaves the effect unidentified: no measured variables block "
-            f"the back-door paths from {x!r} to {y!r}.",
-        )
+    if affected := selected & forbidden:
+        return _refuse_selection(query, affected)
+    given = _possibly_reached(graph, [x, y, *selected], forwards=False).intersection(observed) - forbidden
+    back_doors = nx.restricted_view(representative(graph), [], [(x, first) for first in firsts])
+    if not nx.is_d_separator(back_doors, x, y, given | selected):
+        return _refuse_open_paths(query)
     adjusted = quoted(sorted(given)) or "nothing"
     return Identification(
         [tuple(sorted(given))], f"Adjusting for {adjusted} blocks every back-door path, with or without hidden causes."

@@ -1,9 +1,13 @@
 """A graph over a table's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import pandas as pd
+
+from causal_tasks.data.frames import named_columns
 from causal_tasks.data.given import GivenTable
+from causal_tasks.data.images import holds_images
 from causal_tasks.errors import InputError, quoted, suggestion
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph
@@ -11,31 +15,54 @@ from causal_tasks.names import NameMatcher
 
 
 class Matched(NamedTuple):
-    """`graph` is in the table's spelling, and has the `observed` nodes and hidden ones."""
+    """`graph` is in the table's spelling. It has the `observed` nodes, hidden ones, and those that `selected` the rows."""
 
     graph: Graph
     observed: list[str]
+    selected: list[str]
     notes: list[str]
 
 
-def matched(reference: ReferenceGraph, table: GivenTable, also: Sequence[str] = ()) -> Matched:
-    """A node without a column is hidden. Of the other columns, those `also` named join it without edges.
+def matched(
+    reference: ReferenceGraph, table: GivenTable, also: Sequence[str] = (), needed: Collection[str] = ()
+) -> Matched:
+    """Match a graph's nodes with a table's columns.
+
+    A node without a column is hidden. A node whose column is constant has selected the rows, as in a table of women.
+
+    Args:
+        reference: The graph.
+        table: The table.
+        also: Columns that join the graph without edges if it lacks them.
+        needed: Columns that stay observed even if they are constant.
 
     Raises:
         InputError: For a node that looks like a misspelt column, or if fewer than two are columns.
     """
-    columns = table.columns()
-    matcher, left_out = NameMatcher(columns), NameMatcher([*table.left_out, *reference.latent])
-    spelling = {node: matcher.find(node) or node for node in reference.graph.nodes}
-    spare, hidden = (
-        [name for name in columns if name not in spelling.values()],
-        [node for node in spelling if not matcher.find(node)],
-    )
-    for node in (node for node in hidden if not left_out.find(node)):
-        if (hint := suggestion(node, spare)).startswith("Did you mean") or len(spelling) - len(hidden) < 2:
+    frame = named_columns(table.frame)
+    every = NameMatcher(frame.columns)
+    spelling = {node: every.find(node) or node for node in reference.graph.nodes}
+    named = {*spelling.values(), *also}
+    constant = [name for name in frame if name in named and name not in needed and _is_constant(frame[name])]
+    columns = [name for name in table.columns() if name not in constant]
+    selected = [name for node, name in spelling.items() if name in constant or node in reference.selected]
+    spare = [name for name in columns if name not in spelling.values()]
+    absent = [node for node, name in spelling.items() if name not in columns]
+    for node in (node for node in absent if not every.find(node) and node not in reference.latent + reference.selected):
+        if (hint := suggestion(node, spare)).startswith("Did you mean") or len(spelling) - len(absent) < 2:
             raise InputError(f"The graph names {node!r}, which the table lacks. {hint}")
     observed = [name for name in columns if name not in spare or name in also]
-    notes = [f"The table lacks {quoted(hidden)}, taken as hidden."] if hidden else []
+    group = NameMatcher([table.options.group] if table.options.group else [])
+    notes = []
+    if hidden := [node for node in absent if spelling[node] not in selected and not group.find(node)]:
+        notes.append(f"The table lacks {quoted(hidden)}, taken as hidden.")
+    if selected:
+        notes.append(f"The rows were selected on {quoted(selected)}, so the answer holds for such rows only.")
     if unused := [name for name in spare if name not in also]:
         notes.append(f"The graph lacks {quoted(unused)}, left out.")
-    return Matched(reference.graph.as_complete().on_nodes({*observed, *hidden}, spelling), observed, notes)
+    graph = reference.graph.as_complete().on_nodes({*observed, *spelling.values()}, spelling)
+    return Matched(graph, observed, selected, notes)
+
+
+def _is_constant(column: pd.Series) -> bool:
+    return not holds_images(column) and column.nunique() == 1 and bool(column.notna().all())

@@ -3,8 +3,9 @@
 It keeps its level if either regression is good, and under uneven noise, where Fisher's z and KCI do not.
 """
 
+import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy.stats import rankdata
 from causal_tasks.data.dataset import Dataset, standardised
 from causal_tasks.data.design.groups import with_group_column, within_groups
 from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.imputed import ImputedTables
 from causal_tasks.randomness import stream
 
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -33,9 +35,36 @@ class Dependence(NamedTuple):
 
 
 class ResidualTest:
+    """The test on complete rows. Where other columns decide the gaps, imputations must confirm a dependence.
+
+    Args:
+        dataset: The table, or a series' windows.
+        is_serial: Whether the rows follow each other in time.
+    """
+
+    def __init__(self, dataset: Dataset, is_serial: bool = False) -> None:
+        self._is_serial = is_serial
+        self._testwise = _TestwiseResidualTest(dataset, is_serial)
+        self._imputed = ImputedTables(dataset)
+
+    @cached_property
+    def _tests(self) -> list["_TestwiseResidualTest"]:
+        return [_TestwiseResidualTest(table, self._is_serial) for table in self._imputed.tables]
+
+    def __call__(self, x: int, y: int, given: Sequence[int]) -> Dependence | None:
+        """Return the dependence of two columns given others, or None if too few rows are left."""
+        found = self._testwise(x, y, given)
+        if found is None or not self._imputed.are_needed((x, y, *given)):
+            return found
+        pooled = self._imputed.pool(lambda number: (self._tests[number](x, y, given) or found).log_p)
+        return found._replace(log_p=max(found.log_p, pooled))
+
+
+class _TestwiseResidualTest:
     """On the rows that are complete for it and in which neither end was set, within groups."""
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, is_serial: bool) -> None:
+        self._is_serial = is_serial
         groups = dataset.design.groups
         has_column = groups is not None and (dataset.levels or len(np.unique(groups)) <= _MOST_GROUPS)
         self._data = with_group_column(dataset) if has_column else within_groups(dataset)
@@ -50,7 +79,7 @@ class ResidualTest:
             return None
         smoother, count = self._smoother(given, rows.tobytes()), int(rows.sum())
         (a, bent_a), (b, bent_b) = ([smoother.residuals(part) for part in self._parts(end, rows)] for end in (x, y))
-        found = [_dependence(*pair, smoother.rank) for pair in ((a, b), (bent_a, b), (a, bent_b))]
+        found = [_dependence(*pair, smoother.rank, self._is_serial) for pair in ((a, b), (bent_a, b), (a, bent_b))]
         log_p, size = min((log_p - np.log(share), size) for (log_p, size), share in zip(found, _SHARES, strict=True))
         return Dependence(min(float(log_p), 0), size, count)
 
@@ -107,7 +136,7 @@ class _Smoother:
         )
 
 
-def _dependence(first: np.ndarray, second: np.ndarray, rank: int) -> tuple[float, float]:
+def _dependence(first: np.ndarray, second: np.ndarray, rank: int, is_serial: bool) -> tuple[float, float]:
     """The log p-value of a score test on the residuals' products, and their largest correlation."""
     first, second = (each[:, each.std(axis=0) > 1e-9] for each in (first, second))
     if not first.size or not second.size:
@@ -125,7 +154,17 @@ def _dependence(first: np.ndarray, second: np.ndarray, rank: int) -> tuple[float
         spread /= 2 if products.shape[1] > 1 else 1.5
     total = products.sum(axis=0)
     statistic = total @ np.linalg.pinv(spread, 1e-10, hermitian=True) @ total * (rows - rank) / rows
+    if is_serial:
+        statistic /= _measure_serial_inflation(products)
     return log_gamma_tail(products.shape[1] / 2, float(statistic) / 2), size
+
+
+def _measure_serial_inflation(products: np.ndarray) -> float:
+    """Return how much autocorrelation adds to the variance of their sum (Newey and West, 1987), and at least 1."""
+    centred = products - products.mean(axis=0)
+    width = math.isqrt(len(centred))
+    serial = sum((1 - lag / width) * (centred[lag:] * centred[:-lag]).sum() for lag in range(1, width))
+    return float(max(1 + 2 * serial / max((centred**2).sum(), 1e-300), 1))
 
 
 def _indicators(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.bootstrap import resampled_rows
 from causal_tasks.discovery.method import Resampling, Result
-from causal_tasks.effects.estimators import Estimate
+from causal_tasks.effects.estimators.sample import Estimate
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.orientation import Orientation
 from causal_tasks.priors.prior import Prior

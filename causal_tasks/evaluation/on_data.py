@@ -42,14 +42,19 @@ def _check(case: Case) -> Scores:
 
 def _effects(case: Case) -> Scores:
     """In standard deviations of the outcome for one of the cause. The graph is taken to be right."""
-    from causal_tasks.effects.estimation import under_graph
-    from causal_tasks.effects.question import Question
+    from causal_tasks.effects.answers import answer_from_experiment, answer_under_graph
+    from causal_tasks.effects.question import Question, Target
+    from causal_tasks.effects.settings import EffectSettings
 
     if not (true := {pair: value for pair, value in (case.true_effects() or {}).items() if value}):
         raise InputError("true effects are known only for a linear simulation with edges, without lags, skew or levels")
     spreads, rows = dict(zip(case.dataset.names, case.dataset.values.std(axis=0), strict=True)), []
     for x, y in (pairs := shuffled(true, 0, "pairs of effects")[:_MOST_PAIRS]):
-        found = under_graph(Question(case.dataset, x, y), case.result.graph, 0.95, case.allows_hidden)
+        # The true effects are linear. The graph is what is scored, so an experiment is only the last resort.
+        question = Question(case.dataset, Target(x, y), EffectSettings(estimator="linear"))
+        found = answer_under_graph(question, case.result.graph)
+        if found.estimate is None:
+            found = answer_from_experiment(question) or found
         if found.estimate is not None and found.low is not None and found.high is not None:
             scale = spreads[x] / spreads[y]
             rows.append(
@@ -68,7 +73,7 @@ def _effects(case: Case) -> Scores:
 
 
 # With a number to raise when its values change, and its columns.
-_BUILT_IN = {"check": (_check, 2, _CHECK), "effects": (_effects, 2, _EFFECTS)}
+_BUILT_IN = {"check": (_check, 3, _CHECK), "effects": (_effects, 3, _EFFECTS)}
 
 
 def metric_label(name: str, folder: str) -> str:

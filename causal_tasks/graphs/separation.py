@@ -28,23 +28,34 @@ def representative(graph: Graph) -> nx.DiGraph:
     return dag
 
 
-def separator(dag: nx.DiGraph, x: str, y: str, observed: Collection[str]) -> tuple[str, ...] | None:
-    """Observed nodes that make two independent: both their parents if those do; None if no set does."""
+def separator(
+    dag: nx.DiGraph, x: str, y: str, observed: Collection[str], selected: Collection[str] = ()
+) -> tuple[str, ...] | None:
+    """Observed nodes that make two independent, beside the `selected` ones: their parents if those do; None if none do."""
     if dag.has_edge(x, y) or dag.has_edge(y, x):
         return None
-    parents, others = {*dag.predecessors(x), *dag.predecessors(y)}, set(observed) - {x, y}
-    if parents <= others or nx.is_d_separator(dag, x, y, parents & others):
+    always = set(selected) - {x, y}
+    parents = {*dag.predecessors(x), *dag.predecessors(y)}
+    others = set(observed) - {x, y}
+
+    def separates(given: set[str]) -> bool:
+        return bool(nx.is_d_separator(dag, x, y, given | always))
+
+    if (parents <= others and not always) or separates(parents & others):
         return tuple(sorted(parents & others))
     # If any set separates two nodes, their observed ancestors do (Richardson and Spirtes, 2002).
-    given = (nx.ancestors(dag, x) | nx.ancestors(dag, y)) & others
-    if not nx.is_d_separator(dag, x, y, given):
+    given = {ancestor for node in (x, y, *always) for ancestor in nx.ancestors(dag, node)} & others
+    if not separates(given):
         return None
     for node in sorted(given):
-        given -= {node} if nx.is_d_separator(dag, x, y, given - {node}) else set()
+        if separates(given - {node}):
+            given.remove(node)
     return tuple(sorted(given))
 
 
-def separators(dag: nx.DiGraph, observed: Collection[str]) -> dict[tuple[str, str], tuple[str, ...]]:
+def separators(
+    dag: nx.DiGraph, observed: Collection[str], selected: Collection[str] = ()
+) -> dict[tuple[str, str], tuple[str, ...]]:
     """For each pair of observed nodes that has one."""
-    found = {(x, y): separator(dag, x, y, observed) for x, y in combinations(sorted(observed), 2)}
+    found = {(x, y): separator(dag, x, y, observed, selected) for x, y in combinations(sorted(observed), 2)}
     return {pair: given for pair, given in found.items() if given is not None}

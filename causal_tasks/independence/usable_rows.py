@@ -1,13 +1,14 @@
 """Any test, on a table with groups, experiments or gaps."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.groups import with_group_column, within_groups
 from causal_tasks.independence import make_test
 from causal_tasks.independence.base import IndependenceTest, Query
+from causal_tasks.independence.imputed import ImputedTables
 
 _SPARE_ROWS = 4
 # The log p-value of a test that has too few rows. Lack of data is no reason to remove an edge.
@@ -17,9 +18,16 @@ _OF_CATEGORIES = ("chisq", "gsq", "mixed")
 
 def independence_test(name: str, dataset: Dataset, seed: int) -> IndependenceTest:
     """That test on the data set's columns, with groups centred or, by the tests for categories, conditioned on."""
+    test = _make_testwise(name, dataset, seed)
+    if dataset.design.gaps is None:
+        return test
+    return _ConfirmedByImputation(test, ImputedTables(dataset), partial(_make_testwise, name, seed=seed))
+
+
+def _make_testwise(name: str, dataset: Dataset, seed: int) -> IndependenceTest:
     columns = len(dataset.names)
     dataset = with_group_column(dataset) if name in _OF_CATEGORIES else within_groups(dataset)
-    if dataset.design.keys or len(dataset.names) > columns:
+    if dataset.design.arrays() or len(dataset.names) > columns:
         return OnUsableRows(name, dataset, columns, seed)
     return _plain_test(name, dataset, seed)
 
@@ -74,3 +82,35 @@ class OnUsableRows(IndependenceTest):
         if inner in test.approximated:
             self.approximated.add(asked)
         return log_p
+
+
+class _ConfirmedByImputation(IndependenceTest):
+    """A test on complete rows, whose p-value is raised to that over imputations where the gaps are informative."""
+
+    def __init__(
+        self, testwise: IndependenceTest, imputed: ImputedTables, make: Callable[[Dataset], IndependenceTest]
+    ) -> None:
+        super().__init__(testwise.rows, testwise.columns)
+        self._testwise = testwise
+        self._imputed = imputed
+        self._make = make
+        self._pooled: dict[Query, float] = {}
+        self.seed = testwise.seed
+        self.approximated = testwise.approximated
+        self.untested = testwise.untested
+
+    @cached_property
+    def _tests(self) -> list[IndependenceTest]:
+        return [self._make(table) for table in self._imputed.tables]
+
+    def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
+        found = self._testwise.log_p_values(queries, floor)
+        return [max(log_p, self._pool(asked)) for asked, log_p in zip(queries, found, strict=True)]
+
+    def _pool(self, asked: Query) -> float:
+        x, y, given = asked
+        if asked in self.untested or not self._imputed.are_needed((x, y, *given)):
+            return -math.inf
+        if asked not in self._pooled:
+            self._pooled[asked] = self._imputed.pool(lambda number: self._tests[number].log_p_values([asked])[0])
+        return self._pooled[asked]

@@ -7,7 +7,7 @@ from itertools import combinations, product
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.names import NameMatcher
+from causal_tasks.names import WILDCARD, NameMatcher
 from causal_tasks.priors.prior import Belief, Prior
 from causal_tasks.priors.reasons import first_of_each
 
@@ -59,15 +59,19 @@ def prior_of_tiers(
 ) -> Prior | None:
     """The constraints that tiers put on these columns; None if there are none. A column in no tier is free.
 
+    A lone `*` stands for all the columns that no other name or pattern matches.
+
     Raises:
         InputError: For an unknown name, or one in two tiers.
     """
     matcher, left_out, tier_of = NameMatcher(names), NameMatcher(excluded), dict[str, int]()
     for number, tier in enumerate(tiers, 1):
-        for pattern in tier:
+        for pattern in (pattern for pattern in tier if pattern != WILDCARD):
             found = matcher.matching(pattern)
             for name in found if found or left_out.matching(pattern) else [matcher.require(pattern, TIERS, "the data")]:
                 if tier_of.setdefault(name, number) != number:
                     raise InputError(f"{name!r} is in tiers {tier_of[name]} and {number}. Keep it in one.")
+    for number in (number for number, tier in enumerate(tiers, 1) if WILDCARD in tier):
+        tier_of |= {name: number for name in names if name not in tier_of}
     members = ([name for name in tier_of if tier_of[name] == number] for number in range(1, len(tiers) + 1))
     return Prior(tuple(beliefs)) if (beliefs := against_tiers(members)) else None

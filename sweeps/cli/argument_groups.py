@@ -62,6 +62,11 @@ def add_design(added: ArgumentParser) -> None:
     added.add_argument("--intervened", metavar="COLUMN", help="it names the variable set in each row; several as a+b")
 
 
+def add_tiers(added: ArgumentParser) -> None:
+    explanation = "columns that no later tier causes, as in --tier age,sex --tier '*', where * is all the others"
+    added.add_argument("--tier", action="append", default=[], metavar="A,B", help=explanation)
+
+
 def add_answer_arguments(check: ArgumentParser, effect: ArgumentParser) -> None:
     for added in (check, effect):
         add_table_file(added)
@@ -76,7 +81,16 @@ def add_answer_arguments(check: ArgumentParser, effect: ArgumentParser) -> None:
     effect.add_argument("--on", required=True, metavar="Y", help="the outcome")
     effect.add_argument("--method", metavar="M", help="discover the graph, and widen the interval for that")
     effect.add_argument("--prior", action="append", default=[], metavar="FILE", type=Path, help="for the method")
-    effect.add_argument("--estimator", choices=["linear", "doubly_robust"], default="linear", help="default: linear")
+    add_tiers(effect)
+    effect.add_argument("--estimator", choices=["doubly_robust", "linear"], help="default: doubly_robust")
+    effect.add_argument("--reference", metavar="LEVEL", help="the level of the cause to compare the others with")
+    effect.add_argument("--scale", choices=["difference", "ratio", "odds_ratio"], help="default: difference")
+    explanation = "use only such rows, as in sex=F or 'age>=65'"
+    effect.add_argument("--where", action="append", metavar="CONDITION", help=explanation)
+    effect.add_argument("--by", metavar="COLUMN", help="also give the effect for each of its values")
+    effect.add_argument(
+        "--cluster", metavar="COLUMN", help="it marks rows whose errors are related, such as a school's"
+    )
 
 
 def add_model_arguments(fit: ArgumentParser, counterfactual: ArgumentParser) -> None:

@@ -32,6 +32,7 @@ def build_parser() -> ArgumentParser:
 
     init = command("init", "starting", "write a commented first spec for a table", workspace=False)
     groups.add_table_file(init)
+    groups.add_tiers(init)
     init.add_argument("--graph", help=f"the truth, if known: {GRAPH}")
     init.add_argument("--prior", metavar="FILE", type=Path, help="cause,effect[,probability][,constraint]")
     init.add_argument("--out", metavar="FILE", type=Path, help="default: the table's name, with .yaml")
@@ -112,8 +113,9 @@ def build_parser() -> ArgumentParser:
     discover = command("discover", "discovering", "find one graph in one table, as CSV")
     groups.add_table(discover, ["error", "drop", "impute", "testwise"])
     groups.add_design(discover)
-    discover.add_argument("--method", default="pc", metavar="M", help="default: pc")
-    settings(discover, "test=kci")
+    discover.add_argument("--method", metavar="M", help="default: calibrated")
+    groups.add_tiers(discover)
+    settings(discover, "penalty=2, or pc's test=kci")
     explanation = (
         "cause,effect[,probability][,constraint], Tetrad's knowledge, or `bundled` for a catalogue table's own; "
         "several are combined"

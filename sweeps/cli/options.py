@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from causal_tasks.errors import InputError
 from sweeps.cli.output import say
 
-_OPTIONS = "exclude|missing|decimal|sheet|encoding|time|group|intervened|of|on|graph|method"
+_OPTIONS = (
+    "exclude|missing|decimal|sheet|encoding|time|group|intervened|of|on|graph|method|reference|scale|where|by|cluster"
+)
 
 
 def with_options(message: str) -> str:

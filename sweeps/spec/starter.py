@@ -12,10 +12,12 @@ import pandas as pd
 from causal_tasks.data.checks import ColumnError, check_has_density
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.checks import autocorrelation_warning
+from causal_tasks.data.design.gaps import find_informative_gaps
 from causal_tasks.data.frames import dataset_from_frame, named_columns
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.control_metrics import CONTROL_F1
+from causal_tasks.priors.background import find_background
 
 SCHEMA_FILE = "causal-sweeps.schema.json"
 _PLAIN = re.compile(r"(?!(?i:y|n|yes|no|on|off|true|false|null|none)$)[A-Za-z_][A-Za-z0-9_./-]*")
@@ -40,10 +42,15 @@ class Survey:
 def survey(frame: pd.DataFrame) -> Survey:
     frame, excluded = named_columns(frame), dict[str, str]()
     while True:
-        incomplete = int(frame.drop(columns=list(excluded)).isna().any(axis=1).sum())
-        missing = "error" if not incomplete else "drop" if incomplete <= _MOST_DROPPED * len(frame) else "impute"
         try:
-            dataset = dataset_from_frame(frame, list(excluded), missing)
+            missing = "error"
+            incomplete = 0
+            dataset = dataset_from_frame(frame, list(excluded), "testwise")
+            if dataset.design.gaps is not None:
+                incomplete = int(dataset.design.gaps.any(axis=1).sum())
+                can_drop = incomplete <= _MOST_DROPPED * len(frame) and not find_informative_gaps(dataset).any()
+                missing = "drop" if can_drop else "impute"
+                dataset = dataset_from_frame(frame, list(excluded), missing)
             check_has_density(dataset, dataset.names)
             return Survey(dataset, excluded, missing, incomplete)
         except ColumnError as error:
@@ -92,7 +99,7 @@ def _datasets(table: Mapping[str, Any], found: Survey) -> Iterator[str]:
         yield from (f"    # {_comment(reason)}" for reason in found.excluded.values())
         yield f"    exclude: {{value: [{', '.join(map(_scalar, found.excluded))}]}}"
     if found.incomplete_rows:
-        yield f"    # {found.incomplete_rows:,} rows have gaps. `drop` leaves those out; `impute` fills in the median."
+        yield f"    # {found.incomplete_rows:,} rows have gaps. `drop` leaves those out; `impute` draws their values."
         yield "    # `testwise` uses every value that there is, but cannot go with `held_out`."
         yield f"    missing: {found.missing}"
     if "graph" not in table:
@@ -105,7 +112,11 @@ def _datasets(table: Mapping[str, Any], found: Survey) -> Iterator[str]:
     yield "    # `decoys_kept`, `planted_found` and `control_f1` then score the methods, with no need of a truth."
     is_on = "graph" not in table and _has_room_for_controls(dataset)
     yield f"    {'' if is_on else '# '}controls: {{decoys: {_CONTROLS}, planted: {_CONTROLS}}}"
-    yield "    # variables: variables.yaml   # descriptions for an LLM; types, for numbers that are categories; tiers"
+    if "variables" not in table:
+        first = ", ".join(map(_scalar, find_background(dataset.names))) or "FIRST, SECOND"
+        yield "    # variables: variables.yaml   # descriptions for an LLM; types, for numbers that are categories; tiers"
+        yield "    # Nothing causes a column of an earlier tier. In that file, `*` stands for all the other columns:"
+        yield f'    #   tiers: [[{first}], ["*"]]'
     if warning := autocorrelation_warning(dataset):
         yield from (f"    # {line}" for line in textwrap.wrap(f"{warning} Either rules out `held_out`.", 110))
     yield "    # time: COLUMN                # for a time series; also `group` for sites, `intervened` for experiments"

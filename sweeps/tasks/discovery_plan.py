@@ -218,7 +218,8 @@ class Planner:
         return list(found.values())
 
     def _configuration(self, source: DataSource, cell: MethodCell) -> _Configuration:
-        method, parameters = find_method(cell.name), cell.parameters
+        method = find_method(cell.name)
+        parameters = cell.parameters.adapt_to(source.method_sample)
         prior_name, prior_columns, consultation = "", {}, None
         details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder), "metrics": self._metrics}
         # A method of the user's own may want its CPUs on one node, for threads.
@@ -261,6 +262,7 @@ class Planner:
             of_expert = cell.expert.parameters if cell.expert and expert else {}
             columns |= {f"method.ask.{name.partition('.')[2]}": value for name, value in of_expert.items()}
         version = self._version(cell.name) + parameters.revision(source.method_sample)
+        version += source.method_sample.design.revision
         key = content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior and prior.key)
         key = content_key(key, consultation.model_dump(mode="json", exclude_none=True)) if consultation else key
         is_random = bool(source.is_random or parameters.is_random() or parameters.bootstrap or (prior and prior.expert))

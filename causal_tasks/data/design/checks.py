@@ -14,7 +14,7 @@ _OF_SORTED_ROWS = -0.42
 
 
 def check_design(dataset: Dataset) -> None:
-    """Raise `InputError` for columns that the groups, experiments or gaps leave nothing to learn from."""
+    """Raise `InputError` for columns that the gaps leave nothing to learn from."""
     design, names = dataset.design, dataset.names
     if design.gaps is not None:
         present = ~design.gaps * np.float32(1)
@@ -23,6 +23,12 @@ def check_design(dataset: Dataset) -> None:
             raise ColumnError(names[at], f"has only {together[at, at]:.0f} values")
         for a, b in np.argwhere(together < _LEAST_ROWS):
             raise ColumnError(names[a], f"shares only {together[a, b]:.0f} rows with {names[b]!r}, too few for a test")
+
+
+def check_varies_within_groups(dataset: Dataset) -> None:
+    """Raise `InputError` if taking the groups' means away would leave too little of the table, or of a column."""
+    design = dataset.design
+    names = dataset.names
     if design.groups is not None and design.steps is None:
         if dataset.rows - (count := len(np.unique(design.groups))) < len(names) + 2:
             raise InputError(f"{count:,} groups in {dataset.rows:,} rows leave too little within them. Check `group`.")

@@ -1,9 +1,14 @@
-"""Covariances from a table with gaps."""
+"""What a table with gaps shows: its covariance, and whether the gaps are informative."""
 
 import numpy as np
+from scipy.special import chdtri
+
+from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
 
 _MOST_ROUNDS, _CLOSE_ENOUGH = 50, 1e-3
 _CELLS_AT_ONCE = 2_000_000
+_FALSE_ALARMS = 0.002
+_MIN_GAPS = 4
 
 
 def normal_fit(values: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -49,3 +54,32 @@ def normal_fit(values: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -
         if np.abs(np.linalg.solve(covariance + 1e-9 * np.eye(columns), covariance - before)).max() < _CLOSE_ENOUGH:
             break
     return covariance, filled(True)[0]
+
+
+def find_informative_gaps(dataset: Dataset) -> np.ndarray:
+    """Mark the columns whose gaps depend on the values of another column, so that complete rows are a biased sample."""
+    gaps = dataset.design.gaps
+    if gaps is None:
+        return np.zeros(len(dataset.names), bool)
+    features = []
+    sources = []
+    for at, name in enumerate(dataset.names):
+        present = dataset.values[~gaps[:, at], at]
+        if len(present) < 2:
+            continue
+        if name in dataset.levels:
+            described = (present[:, None] == np.unique(present)).astype(float)
+        else:
+            ranks = standardised(mean_ranks(present))
+            described = np.column_stack([ranks, np.abs(ranks)])
+        features.append(np.zeros((dataset.rows, described.shape[1])))
+        features[-1][~gaps[:, at]] = standardised(described)
+        sources += [at] * described.shape[1]
+    if not features:
+        return np.zeros(len(dataset.names), bool)
+    # Each feature sums to 0 over the rows that have it, so its sum over another column's gaps is a score statistic.
+    sums = gaps.T @ np.hstack(features)
+    counts = (gaps.T @ (~gaps).astype(float))[:, sources]
+    variances = counts * (1 - counts / (~gaps).sum(axis=0)[sources])
+    needed = chdtri(1, _FALSE_ALARMS / len(sources))
+    return np.asarray(((sums**2 > needed * variances) & (variances > _MIN_GAPS)).any(axis=1))

@@ -23,7 +23,7 @@ def within_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> Dataset:
         return dataset
     values, design = centred_in_groups(dataset, kept), replace(dataset.design, groups=None)
     is_small = np.bincount(groups)[groups] < _SMALL_GROUP
-    if not is_small.any() or design.keys or dataset.levels or kept:
+    if not is_small.any() or design.arrays() or dataset.levels or kept:
         return replace(dataset, values=values, design=design)
     means = values.mean(axis=0)
     members = pd.DataFrame(values - means).groupby(groups)

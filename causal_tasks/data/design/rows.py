@@ -16,6 +16,7 @@ class Design:
         groups: The number of each row's series, site or batch.
         intervened: Rows by columns: whether the value was set by an experiment.
         gaps: Rows by columns: whether the value is missing. The data then hold a stand-in, which nothing may use.
+        imputed: The same as `gaps`, if the stand-ins are random draws that a method may take as values.
     """
 
     steps: np.ndarray | None = None
@@ -23,6 +24,7 @@ class Design:
     groups: np.ndarray | None = None
     intervened: np.ndarray | None = None
     gaps: np.ndarray | None = None
+    imputed: np.ndarray | None = None
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The parts that it has, by name."""
@@ -30,9 +32,16 @@ class Design:
 
     @property
     def keys(self) -> list[str]:
-        """The table's keys that are in force."""
-        parts = {"time": self.steps, "group": self.groups, "intervened": self.intervened, "missing": self.gaps}
+        """The table's keys that a method must be able to handle."""
+        gaps = self.gaps if self.imputed is None else None
+        parts = {"time": self.steps, "group": self.groups, "intervened": self.intervened, "missing": gaps}
         return [key for key, values in parts.items() if values is not None]
+
+    @property
+    def revision(self) -> str:
+        """A part of every trial's key on such rows. Raise a number when all methods come to treat them differently."""
+        parts = {" time 2": self.steps, " gaps 2": self.gaps}
+        return "".join(label for label, values in parts.items() if values is not None)
 
     def take(self, rows: np.ndarray) -> "Design":
         """That of the rows at those positions."""

@@ -6,49 +6,64 @@ from dataclasses import replace
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.groups import centred_in_groups
+from causal_tasks.data.design.lags import find_long_lags
+from causal_tasks.data.design.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns
+from causal_tasks.data.design.patterns.terms import Terms
+from causal_tasks.data.design.patterns.walks import find_walks
 from causal_tasks.data.design.rows import Design
-from causal_tasks.data.design.trends import Patterns, find_patterns
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, quoted
 
 USUAL_LAG = 3
 LEAST_WINDOWS = 12
-# In a shorter series, taking its own mean away makes its steps look dependent (Nickell, 1981).
-_LEAST_STEPS_TO_CENTRE = 20
 _NOTABLY_UNEVEN = 0.02
+# By default `max_lag` grows only while the windows stay this narrow, and keep this share of the rows.
+_LONGEST_DEFAULT_LAG = 24
+_MAX_WINDOW_COLUMNS = 120
+_MIN_KEPT_ROWS = 0.6
+# A column is all pattern if less than this share of its variance is left. A season's period is not exact.
+_NOTHING_LEFT = 1e-14
+_NOTHING_LEFT_OF_TWO_VALUES = 0.02
 
 
 class Series:
-    """`dataset` has the rows without trends, seasons and each series' own mean. `notes` say what was found.
+    """`dataset` has the rows without their `patterns`, such as trends and seasons. `notes` say what was found.
+
+    Every column loses the same terms, which keeps a linear model's graph. Means stay.
 
     Args:
         dataset: Rows that have steps in time.
-        max_lag: The longest lag. By default 3, or less where gaps or short series would cost half of the rows.
-        detrend: Whether to look for trends and seasons.
+        max_lag: The longest lag. By default 3: less where gaps or short series would cost half of the rows, and more
+            where one column foretells another further ahead.
+        detrend: False removes only each series' own level.
 
     Raises:
         InputError: If too few rows have `max_lag` rows before them.
     """
 
     def __init__(self, dataset: Dataset, max_lag: int | None = None, detrend: bool = True) -> None:
-        design, self.names, self.recorded = dataset.design, dataset.names, dataset.values
-        self.max_lag, self.follows = usable_lag(dataset, max_lag), rows_before(design)
-        self.ends = np.flatnonzero(self.follows >= self.max_lag)
-        steps, sizes = _steps(design), np.ones(1) if design.groups is None else np.bincount(design.groups)
-        self._series = np.count_nonzero(sizes)
-        self._is_centred = self._series > 1 and np.median(sizes[sizes > 0]) >= _LEAST_STEPS_TO_CENTRE
-        fixed = tuple(at for at, column in enumerate(dataset.values.T) if len(np.unique(column)) <= 2)
-        values = centred_in_groups(dataset, fixed) if self._is_centred else np.array(dataset.values)
-        numeric = [at for at, name in enumerate(self.names) if name not in dataset.levels and at not in fixed]
-        for at in numeric:
-            # Better stand-ins than the median, which would hide part of a trend.
-            known = np.flatnonzero(design.usable(dataset.rows, [at], ()))
-            values[:, at] = np.interp(np.arange(dataset.rows), known, values[known, at])
-        self.patterns = find_patterns(values[:, numeric], steps, self.follows) if detrend else Patterns()
-        if self.patterns != Patterns():
-            values[:, numeric] = self.patterns.removed_from(values[:, numeric], steps)
-        self.dataset = replace(dataset, values=values)
-        self.notes = list(self._notes())
+        design = dataset.design
+        self.names = dataset.names
+        self.max_lag = usable_lag(dataset, max_lag)
+        self.follows = rows_before(design)
+        self.units = np.zeros(dataset.rows, int) if design.groups is None else design.groups
+        self.notes = list(self._describe_time(design))
+        # The columns that can lose a term: numbers, and categories of two levels.
+        self.numeric = [at for at, name in enumerate(self.names) if len(dataset.levels.get(name, ())) <= 2]
+        self.filled = _fill_gaps(dataset)
+        self.patterns = find_patterns(self.filled[:, self.numeric], _steps(design), self.units, self.follows, detrend)
+        self._break_at_shifts()
+        self.dataset = self._remove_patterns(dataset)
+        # The same, but never by their changes.
+        self.detrended = self.dataset.values
+        if detrend:
+            self._difference_walks()
+            self._reach_long_lags(may_grow=max_lag is None)
+        self.is_spare = self._find_spare_rows()
+        self.ends = self.find_ends(self.max_lag)
+
+    def find_ends(self, lags: int) -> np.ndarray:
+        """Return the rows that end a window of so many lags."""
+        return np.flatnonzero((self.follows >= lags) & ~self.is_spare)
 
     def windows(self, lags: int | None = None, of: Dataset | None = None) -> Dataset:
         """Each row beside the rows before it: column `lag * len(names) + i` is variable i that many steps earlier.
@@ -56,7 +71,7 @@ class Series:
         By default they have `max_lag` lags, and are of `dataset` and not of a transform of it.
         """
         lags, data = self.max_lag if lags is None else lags, of or self.dataset
-        ends, design = np.flatnonzero(self.follows >= lags), data.design
+        ends, design = self.find_ends(lags), data.design
 
         def beside(array: np.ndarray) -> np.ndarray:
             return np.hstack([array[ends - lag] for lag in range(lags + 1)])
@@ -72,27 +87,110 @@ class Series:
         gaps = None if design.gaps is None else beside(design.gaps)
         return Dataset(names, beside(data.values), levels, design=Design(intervened=now, gaps=gaps))
 
-    def _notes(self) -> Iterator[str]:
-        rows, uneven, periods = self.dataset.rows, self.dataset.design.uneven, self.patterns.periods
-        if gaps := np.count_nonzero(self.follows == 0) - self._series:
+    def _describe_time(self, design: Design) -> Iterator[str]:
+        if gaps := np.count_nonzero(self.follows == 0) - len(np.unique(self.units)):
             yield (
-                f"Time has {gaps:,} gap{'s' * (gaps > 1)}, which no lag crosses: {len(self.ends):,} of {rows:,} rows "
+                f"Time has {gaps:,} gap{'s' * (gaps > 1)}, which no lag crosses: "
+                f"{np.count_nonzero(self.follows >= self.max_lag):,} of {len(self.follows):,} rows "
                 f"have the {self.max_lag} before them."
             )
-        if uneven is not None and uneven.mean() > _NOTABLY_UNEVEN:
+        if design.uneven is not None and design.uneven.mean() > _NOTABLY_UNEVEN:
             yield (
-                f"{uneven.mean():.0%} of the steps in time are uneven, so a lag is no fixed time. "
+                f"{design.uneven.mean():.0%} of the steps in time are uneven, so a lag is no fixed time. "
                 "Resample the series to even steps if that matters."
             )
-        if self._series > 1 and not self._is_centred:
-            yield (
-                f"The {self._series:,} series are too short to take their own means away, so lasting differences "
-                "between them can look like edges."
+
+    def _break_at_shifts(self) -> None:
+        """A shift may be gradual or placed a step off, so no window crosses it."""
+        starts = self.follows == 0
+        starts[self.patterns.shifted] = True
+        follows = _count_since(starts)
+        if np.count_nonzero(follows >= self.max_lag) >= LEAST_WINDOWS:
+            self.follows = follows
+
+    def _remove_patterns(self, dataset: Dataset) -> Dataset:
+        values = np.array(self.filled)
+        before = self.patterns.take_logs(values[:, self.numeric])
+        after = before
+        levels = dataset.levels
+        if logged := [self.names[self.numeric[at]] for at in self.patterns.logged]:
+            self.notes.append(
+                f"The noise of {quoted(logged)} grows with the level, so patterns are found in logarithms."
             )
-        shown = ", ".join(dict.fromkeys(f"{round(period, 1):g}" for period in sorted(periods, reverse=True)))
-        found = ["a linear trend"] * self.patterns.has_trend + [f"seasons of {shown} steps"] * bool(periods)
-        if found:
-            yield f"Removed from every column: {' and '.join(found)}. `detrend: false` leaves the series as it is."
+        if blocks := self.patterns.list_blocks():
+            after = Terms(dataset.rows, blocks).remove(before) + before.mean(axis=0)
+            has_two_values = np.array([len(np.unique(column)) <= 2 for column in before.T], bool)
+            least = np.where(has_two_values, _NOTHING_LEFT_OF_TWO_VALUES, _NOTHING_LEFT)
+            is_all_pattern = after.var(axis=0) < least * before.var(axis=0)
+            after[:, is_all_pattern] = before[:, is_all_pattern]
+            levels = {name: found for name, found in levels.items() if len(found) > 2}
+            self.notes += self._describe_patterns(np.array(self.numeric, int)[is_all_pattern])
+        values[:, self.numeric] = after
+        return replace(dataset, values=values, levels=levels)
+
+    def _describe_patterns(self, all_pattern: np.ndarray) -> Iterator[str]:
+        *others, last = self.patterns.describe()
+        listed = f"{', '.join(others)} and {last}" if others else last
+        advice = "" if listed == LEVELS else " `detrend: false` leaves trends and seasons in."
+        yield f"Removed from every column: {listed}.{advice}"
+        if len(all_pattern):
+            names = quoted(self.names[at] for at in all_pattern)
+            yield f"That leaves nothing of {names}, whose effects therefore cannot be told from those patterns."
+        lengths = np.unique(self.units, return_counts=True)[1]
+        if LEVELS in self.patterns.blocks and np.median(lengths) < len(lengths):
+            yield "The series are short for their number. Removing their levels can then add a weak reverse edge."
+
+    def _difference_walks(self) -> None:
+        if self.dataset.design.gaps is not None:
+            return
+        walks = [self.numeric[at] for at in find_walks(self.dataset.values[:, self.numeric], self.follows)]
+        if not walks or np.count_nonzero(self.follows > self.max_lag) < LEAST_WINDOWS:
+            return
+        values = np.array(self.dataset.values)
+        values[:, walks] = np.diff(values[:, walks], axis=0, prepend=0) * (self.follows > 0)[:, None]
+        self.dataset = replace(self.dataset, values=values)
+        # A first row has no change, so windows start after it.
+        self.follows = np.maximum(self.follows - 1, 0)
+        self.notes.append(f"{quoted(self.names[at] for at in walks)} wander like random walks, so their changes count.")
+
+    def _reach_long_lags(self, may_grow: bool) -> None:
+        found = find_long_lags(self.dataset.values[:, self.numeric], self.follows, self.max_lag)
+        windows = np.count_nonzero(self.follows >= self.max_lag)
+
+        def is_affordable(lag: int) -> bool:
+            columns = (lag + 1) * len(self.names)
+            rows = np.count_nonzero(self.follows >= lag)
+            has_rows = rows >= max(_MIN_KEPT_ROWS * windows, 3 * columns)
+            return may_grow and lag <= _LONGEST_DEFAULT_LAG and columns <= _MAX_WINDOW_COLUMNS and has_rows
+
+        reached = [each for each in found if is_affordable(each.lag)]
+        beyond = [each for each in found if each not in reached]
+        for lags, ending in ((reached, "so `max_lag` is raised to that"), (beyond, "which `max_lag` does not reach")):
+            if lags:
+                lag, cause, effect = max(lags)
+                pair = f"{self.names[self.numeric[cause]]!r} foretells {self.names[self.numeric[effect]]!r}"
+                self.notes.append(f"{pair} {lag} steps later, {ending}.")
+        if reached:
+            self.max_lag = max(reached).lag
+
+    def _find_spare_rows(self) -> np.ndarray:
+        """Without their shared shocks, the last of a few series only mirrors the others, and must not count again."""
+        units, sizes = np.unique(self.units, return_counts=True)
+        if SHOCKS not in self.patterns.blocks or len(units) > FEW_SERIES:
+            return np.zeros(len(self.units), bool)
+        return np.asarray(self.units == units[sizes.argmin()])
+
+
+def _fill_gaps(dataset: Dataset) -> np.ndarray:
+    """Return the values with better stand-ins than the median, which would hide part of a trend."""
+    values = np.array(dataset.values)
+    if dataset.design.gaps is None or dataset.design.imputed is not None:
+        return values
+    for at, name in enumerate(dataset.names):
+        known = np.flatnonzero(~dataset.design.gaps[:, at])
+        if name not in dataset.levels and len(np.unique(values[known, at])) > 2:
+            values[:, at] = np.interp(np.arange(dataset.rows), known, values[known, at])
+    return values
 
 
 def lagged_name(name: str, lag: int) -> str:
@@ -105,8 +203,12 @@ def rows_before(design: Design) -> np.ndarray:
     breaks = np.diff(_steps(design)) != 1
     if design.groups is not None:
         breaks |= np.diff(design.groups) != 0
-    rows = np.arange(len(breaks) + 1)
-    return np.asarray(rows - np.maximum.accumulate(np.where(np.append(True, breaks), rows, 0)))
+    return _count_since(np.append(True, breaks))
+
+
+def _count_since(starts: np.ndarray) -> np.ndarray:
+    rows = np.arange(len(starts))
+    return np.asarray(rows - np.maximum.accumulate(np.where(starts, rows, 0)))
 
 
 def usable_lag(dataset: Dataset, max_lag: int | None) -> int:

@@ -10,6 +10,7 @@ from causal_tasks.discovery.method import Context, Method, MethodParameters, Res
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.verdicts import UNTESTED
+from causal_tasks.independence.imputed import draw_informative_gaps
 from causal_tasks.priors.prior import Prior
 
 _STATED = 0.5
@@ -24,7 +25,7 @@ def share_tests(parameters: MethodParameters, context: Context) -> PairTests:
     dataset = context.dataset
     if dataset.design.steps is None:
         table = Dataset(dataset.names, dataset.values, dataset.levels, design=dataset.design)
-        return context.shared("pair tests", lambda: PairTests(table))
+        return context.shared("pair tests", lambda: PairTests(draw_informative_gaps(table)))
     if isinstance(parameters, OnSeries):
         return context.shared(f"pair tests of {parameters.series_label}", lambda: PairTests(parameters.series(context)))
     return context.shared("pair tests", lambda: PairTests(Series(dataset)))

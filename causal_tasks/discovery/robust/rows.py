@@ -54,7 +54,7 @@ def row_structure(dataset: Dataset, seed: int) -> RowStructure:
     values = np.array(dataset.values)
     if not numeric:
         return RowStructure(dataset, rows)
-    if dataset.design.keys:
+    if dataset.design.arrays():
         # Experiments look like batches and outliers, and the stand-ins for gaps like anything.
         return RowStructure(ranked_dataset(dataset), rows)
     raw, ranked = standardised(values[:, numeric]), normal_scores(values[:, numeric])

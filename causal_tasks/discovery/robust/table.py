@@ -39,6 +39,7 @@ from causal_tasks.discovery.robust.posteriors import Posteriors
 from causal_tasks.discovery.robust.reader import measure_table
 from causal_tasks.discovery.robust.revision import revised_probabilities
 from causal_tasks.discovery.robust.usable_rows import scores_on_usable_rows
+from causal_tasks.independence.imputed import draw_informative_gaps
 from causal_tasks.priors.prior import Belief, Prior
 from causal_tasks.randomness import stream
 
@@ -58,7 +59,7 @@ def in_table(
     prior: Prior | None, witness: Witness, parameters: CalibratedParameters, context: Context
 ) -> tuple[Found, Revision]:
     """The graph of the context's table, under the prior that `witness` gives, and how answers would revise it."""
-    order = context.shared("row order", lambda: settle_row_order(context.dataset))
+    order = context.shared("row order", lambda: settle_row_order(draw_informative_gaps(context.dataset)))
     dataset = order.dataset
     heard = witness
     columns = len(dataset.names)

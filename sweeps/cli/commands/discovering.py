@@ -2,14 +2,16 @@
 
 from argparse import Namespace
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.tables import TableOptions, read_table
-from causal_tasks.data.variables import Variables, read_variables
+from causal_tasks.data.given import GivenTable
+from causal_tasks.data.images import with_images
 from causal_tasks.discovery.active.settings import LLM, Ask
 from causal_tasks.discovery.consulting import Consulting
+from causal_tasks.discovery.default_method import choose_method
 from causal_tasks.discovery.method import Result
 from causal_tasks.discovery.registry import find_method
 from causal_tasks.discovery.run import checked_settings, discover_in
@@ -25,11 +27,13 @@ from causal_tasks.llm.settings import Llm
 from causal_tasks.llm.templates import templates_in
 from causal_tasks.llm.topic import Topic, topic_of
 from causal_tasks.parameters import validate
+from causal_tasks.priors.background import find_caused_background
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
 from causal_tasks.priors.elicitation import Strategy, elicit_here
 from causal_tasks.priors.given import sources_over
 from causal_tasks.priors.prior import Prior
 from dashboards.transcript_text import transcript_text
+from sweeps.cli.given_tables import offer_tiers, read_given_table
 from sweeps.cli.llm_tables import unusable_warning
 from sweeps.cli.options import advising_options, with_options
 from sweeps.cli.output import say, write
@@ -44,13 +48,19 @@ _EXPERIMENTS_SHOWN = 3
 
 @advising_options()
 def discover(arguments: Namespace) -> int:
-    method, parameters = find_method(arguments.method, str(Path.cwd())), settings_of(arguments.set)
-    options = TableOptions(**{name: getattr(arguments, name) for name in TableOptions.model_fields})
-    variables = read_variables(arguments.variables) if arguments.variables else Variables()
-    dataset = read_table(arguments.table, options, variables.types, image_paths(arguments.images))
-    left_out, is_series = options.not_variables(), dataset.design.steps is not None
+    if arguments.method:
+        find_method(arguments.method, str(Path.cwd()))
+    parameters = settings_of(arguments.set)
+    table, dataset = _load_table(arguments)
+    options = table.options
+    variables = table.variables
+    left_out = table.left_out
+    is_series = dataset.design.steps is not None
     sources = sources_over(arguments.prior or None, dataset.variables, left_out)
     tiers = prior_of_tiers(variables.tiers, dataset.variables, left_out)
+    has_beliefs = bool(arguments.llm) or any(not source.is_only_constraints for source in sources.values())
+    chosen = arguments.method or choose_method(dataset, parameters, has_beliefs)
+    method = find_method(chosen, str(Path.cwd()))
     if arguments.out:
         check_writable(arguments.out / "edges.csv", inputs=[arguments.table, *arguments.prior])
     asking = settings_of(arguments.ask, "--ask")
@@ -67,7 +77,7 @@ def discover(arguments: Namespace) -> int:
         if asking or (arguments.llm and not consults):
             known, own = combined({**sources, TIERS: tiers}), parameters.keys() - Consulting.model_fields
             # Before anything is paid for.
-            checked_settings(dataset, arguments.method, known, {key: parameters[key] for key in own}, will_ask=True)
+            checked_settings(dataset, chosen, known, {key: parameters[key] for key in own}, will_ask=True)
             asking |= {"prompt": parameters.pop("prompt")} if "prompt" in parameters and not consults else {}
             sources["the LLM"] = _asked_prior(arguments, asking, topic, known)
         if consults or is_active:
@@ -76,11 +86,12 @@ def discover(arguments: Namespace) -> int:
             parameters |= {"llm": _one_llm(arguments)} if consults else {}
     if options.missing == "drop":
         say(f"Using the {dataset.rows} complete rows.")
-    result = discover_in(dataset, arguments.method, sources, arguments.seed, parameters, tiers, arguments.cpus)
+    result = discover_in(dataset, chosen, sources, arguments.seed, parameters, tiers, arguments.cpus)
     edges = edge_list_csv(result.graph, result.probabilities, result.lags, result.evidence)
     write(edges if arguments.format == "csv" else graph_text(ReferenceGraph(result.graph), arguments.format))
     for note in result.notes:
         say(with_options(note))
+    _suggest_tiers(result)
     _tell_of_prior(result)
     _tell_of_evidence(result)
     _tell_of_agent(result)
@@ -100,6 +111,20 @@ def discover(arguments: Namespace) -> int:
         for name, content in {**files, **result.files}.items():
             write_bytes(arguments.out / name, content)
     return 0
+
+
+def _load_table(arguments: Namespace) -> tuple[GivenTable, Dataset]:
+    images = image_paths(arguments.images)
+    table = read_given_table(arguments, images)
+    try:
+        return replace(table, frame=with_images(table.frame, images)).load_variables()
+    except InputError as error:
+        raise InputError(f"{arguments.table}: {error}") from None
+
+
+def _suggest_tiers(result: Result) -> None:
+    if caused := find_caused_background(result.graph):
+        say(f"The graph allows causes of {quoted(caused)}. {offer_tiers(result.graph.nodes)}")
 
 
 def _tell_of_prior(result: Result) -> None:

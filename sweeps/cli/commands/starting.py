@@ -3,14 +3,19 @@
 import json
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
 from causal_tasks.data.table_files import read_frame
+from causal_tasks.data.variables import Variables
 from causal_tasks.errors import InputError
 from causal_tasks.files.text import write_bytes
 from causal_tasks.graphs.catalogue import builtin_names
 from causal_tasks.names import name_of_file
 from sweeps.cli.catalogue_arguments import find_catalogue_table, means_bundled
+from sweeps.cli.given_tables import offer_tiers, split_tiers
 from sweeps.cli.output import command_line, say, write
 from sweeps.cli.spec_schema import schema_text
 from sweeps.spec.document import load_spec
@@ -43,6 +48,10 @@ def init(arguments: Namespace) -> int:
         prior = {"source": "file", "path": from_spec(arguments.prior)}
     elif published and published.priors:
         prior = {"source": "folder"}
+    variables_path = path.with_suffix(".variables.yaml")
+    if arguments.tier:
+        _write_tiers(variables_path, arguments.tier, published.variables if published else Variables())
+        given["variables"] = variables_path.name
     name = path.stem.strip()[:100].replace("Default", "default")
     text = starter_spec(name, {key: value for key, value in given.items() if value}, found, prior)
     if arguments.encoding:
@@ -52,15 +61,29 @@ def init(arguments: Namespace) -> int:
         make_plan(load_spec(path))
     except InputError:
         path.unlink()
+        if arguments.tier:
+            variables_path.unlink()
         raise
     write_bytes(path.with_name(SCHEMA_FILE), schema_text().encode())
     for reason in found.excluded.values():
         say(f"Left out: {reason}")
     if found.incomplete_rows:
         say(f"{found.incomplete_rows:,} rows have gaps, so `missing` is `{found.missing}`.")
+    if not arguments.tier:
+        say(offer_tiers(found.dataset.names))
     say(f"Read this spec, and then: {command_line('run', str(path), workspace=None)}")
     write(f"{path}\n")
     return 0
+
+
+def _write_tiers(path: Path, listed: Sequence[str], known: Variables) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists already. Name another spec with --out.")
+    variables = known.model_dump(mode="json", exclude_defaults=True) | {
+        "tiers": [list(tier) for tier in split_tiers(listed)]
+    }
+    text = yaml.safe_dump(variables, allow_unicode=True, default_flow_style=None, sort_keys=False)
+    write_bytes(path, f"# Nothing causes a column of an earlier tier. `*` stands for all the others.\n{text}".encode())
 
 
 def _survey_file(arguments: Namespace) -> Survey:

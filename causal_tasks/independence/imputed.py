@@ -1,0 +1,76 @@
+"""A second opinion from multiple imputation, where a test on complete rows may be biased."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special, stats
+
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.gaps import find_informative_gaps
+
+_IMPUTATIONS = 10
+# No other imputation could outweigh a log p-value below this.
+_DECISIVE = -60.0
+
+
+class ImputedTables:
+    """The copies of a table in which its gaps are drawn. They are made when first needed.
+
+    If other columns decide which values are missing, then keeping the complete rows conditions on those columns. That
+    can make a dependence, but does not hide one (Tu et al., 2019). So only a dependence needs confirming.
+
+    Args:
+        dataset: A table, with or without gaps.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._is_informative = find_informative_gaps(dataset)
+
+    def are_needed(self, columns: Iterable[int]) -> bool:
+        """Return whether other columns decide the gaps in any of these."""
+        return bool(self._is_informative[list(columns)].any())
+
+    @cached_property
+    def tables(self) -> list[Dataset]:
+        """The copies, without gaps."""
+        # It loads scikit-learn, which most tables do not need.
+        from causal_tasks.data.design.imputation import draw_imputations
+
+        design = replace(self._dataset.design, gaps=None, imputed=None)
+        drawn = draw_imputations(self._dataset, _IMPUTATIONS, seed=0)
+        return [replace(self._dataset, values=values, design=design) for values in drawn]
+
+    def pool(self, test: Callable[[int], float]) -> float:
+        """Return the pooled log p-value of a test, which takes the number of a copy and gives its log p-value."""
+        first = test(0)
+        if first < _DECISIVE:
+            return first
+        return pool_log_p_values([first, *map(test, range(1, _IMPUTATIONS))])
+
+
+def pool_log_p_values(log_p_values: Sequence[float]) -> float:
+    """Pool one test over imputations by the rule D2 (Li, Meng, Raghunathan and Rubin, 1991), on its normal scores."""
+    sizes = -special.ndtri_exp(np.array(log_p_values) - math.log(2))
+    count = len(sizes)
+    increase = max((1 + 1 / count) * sizes.var(ddof=1), 1e-6)
+    statistic = (np.mean(sizes**2) - (count + 1) / (count - 1) * increase) / (1 + increase)
+    p_value = stats.f.sf(max(statistic, 0), 1, (count - 1) * (1 + 1 / increase) ** 2)
+    return math.log(p_value) if p_value else max(log_p_values)
+
+
+def draw_informative_gaps(dataset: Dataset) -> Dataset:
+    """Return the table with one draw in the gaps that other columns decide. Its other gaps stay."""
+    is_informative = find_informative_gaps(dataset)
+    if dataset.design.gaps is None or not is_informative.any():
+        return dataset
+    from causal_tasks.data.design.imputation import draw_imputations
+
+    (values,) = draw_imputations(dataset, 1, seed=0)
+    gaps = dataset.design.gaps & ~is_informative
+    return replace(
+        dataset, values=values, design=replace(dataset.design, gaps=gaps if gaps.any() else None, imputed=None)
+    )

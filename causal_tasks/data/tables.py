@@ -6,8 +6,8 @@ from typing import Literal
 
 import pandas as pd
 
-from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.columns import IN_ORDER, DesignColumns
+from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.data.frames import dataset_from_frame, named_columns
 from causal_tasks.data.images import with_images
 from causal_tasks.data.table_files import read_frame
@@ -39,7 +39,7 @@ class TableOptions(Parameters):
 def read_columns(
     path: Path, options: TableOptions, types: Mapping[str, str], as_text: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """Read the file. Its categories, the columns that are no variables and those `as_text` may mix numbers with words."""
+    """Read the file. Categories, columns that are no variables and those `as_text` may mix numbers with words."""
     categorical = (name for name, kind in types.items() if kind == "categorical")
     with use_encoding(options.encoding):
         return read_frame(path, [*options.not_variables(), *as_text, *categorical], options.decimal, options.sheet)
@@ -47,7 +47,7 @@ def read_columns(
 
 def read_table(
     path: Path, options: TableOptions, types: Mapping[str, str], images: Mapping[str, Path] | None = None
-) -> Dataset:
+) -> LoadedTable:
     frame = read_columns(path, options, types, images or ())
     try:
         frame = with_images(frame, images or {})

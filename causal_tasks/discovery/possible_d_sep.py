@@ -82,7 +82,8 @@ def _list_candidates(marks: Marks, links: Iterable[Link], separations: Mapping[L
         from_y = _follow_colliders(marks, y, allowed, ancestors[x])
         # Either end's D-SEP would separate the two, and the first stage has tried every set of its neighbours.
         if from_x.difference(marks[x]) and from_y.difference(marks[y]):
-            candidates.append(Candidates(sorted(min(from_x, from_y, key=len)), [(x, y)]))
+            smaller = from_x if len(from_x) <= len(from_y) else from_y
+            candidates.append(Candidates(sorted(smaller), [(x, y)]))
     return candidates
 
 

@@ -167,7 +167,7 @@ def _answer_all(
 ) -> Effect:
     """Answer for all the chosen rows, and add a contrast for each further level and subgroup."""
     levels = study.list_levels(whole)
-    comparisons = [(levels[0], level) for level in levels[1:]] or [None]
+    comparisons: Sequence[tuple[str, str] | None] = [(levels[0], level) for level in levels[1:]] if levels else [None]
 
     def answer(subgroup: Subgroup, compared: tuple[str, str] | None) -> Effect:
         question = study.ask(subgroup, compared, selected)
@@ -228,7 +228,7 @@ def _plan_graph(
 
 
 def _load_with_auxiliaries(table: GivenTable, observed: Collection[str]) -> LoadedTable:
-    """If the graph's columns have gaps, the table's other columns may decide those, and so are loaded where they can be."""
+    """If the graph's columns have gaps, other columns may decide those, so all that can be are loaded."""
     loaded = table.dataset(observed)
     if loaded.design.gaps is None or loaded.design.steps is not None:
         return loaded

@@ -68,8 +68,8 @@ def identify(
 def _refuse_selection(query: _Query, affected: Collection[str]) -> Identification:
     return Identification(
         [],
-        f"The rows were chosen by {quoted(sorted(affected))}, which {query.x!r} may affect on the way to {query.y!r} or "
-        "through it. That leaves the effect unidentified.",
+        f"The rows were chosen by {quoted(sorted(affected))}, which {query.x!r} may affect through "
+        f"{query.y!r} or on the way to it. That leaves the effect unidentified.",
     )
 
 

@@ -15,7 +15,7 @@ from causal_tasks.names import NameMatcher
 
 
 class Matched(NamedTuple):
-    """`graph` is in the table's spelling. It has the `observed` nodes, hidden ones, and those that `selected` the rows."""
+    """`graph` is in the table's spelling. It has `observed` and hidden nodes, and those that `selected` the rows."""
 
     graph: Graph
     observed: list[str]

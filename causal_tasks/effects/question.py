@@ -65,7 +65,9 @@ class Question:
         self._choose_rows(dataset)
 
     def _choose_rows(self, dataset: Dataset) -> None:
-        rows = np.ones(dataset.rows, bool) if self.target.rows is None else self.target.rows
+        rows = np.arange(dataset.rows) if self.target.rows is None else np.flatnonzero(self.target.rows)
+        # Trees break ties by position, so the rows are sorted to make the table's own order irrelevant.
+        rows = rows[np.lexsort(dataset.values[rows].T)]
         self.dataset = dataset.take(rows)
         self._clusters = None if self.target.clusters is None else self.target.clusters[rows]
 

@@ -100,9 +100,8 @@ class Study:
             return None
         column = self._frame[name].iloc[self._positions]
         if column.isna().any():
-            raise InputError(
-                f"Column {name!r} is empty in {place_of(column.to_frame(), column.isna())}, but `cluster` needs every row's."
-            )
+            place = place_of(column.to_frame(), column.isna())
+            raise InputError(f"Column {name!r} is empty in {place}, but `cluster` needs every row's.")
         return np.asarray(pd.factorize(column.astype(object).map(level_name), sort=True)[0])
 
     def _read(self, name: str) -> np.ndarray:

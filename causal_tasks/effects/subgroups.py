@@ -93,7 +93,8 @@ def _compare(column: pd.Series, comparison: str, value: Any) -> np.ndarray:
     if comparison in _ORDERINGS:
         if not is_numeric or np.isnan(bound := pd.to_numeric(value, errors="coerce")):
             raise InputError(
-                f"In `where`, {comparison} compares a column of numbers with a number, got {column.name!r} and {value!r}."
+                f"In `where`, {comparison} compares a column of numbers with a number, "
+                f"got {column.name!r} and {value!r}."
             )
         return np.asarray(_ORDERINGS[comparison](column.to_numpy(np.float64, na_value=np.nan), bound))
     wanted = list(value) if isinstance(value, list | tuple | set | frozenset | np.ndarray) else [value]

@@ -31,7 +31,7 @@ def representative(graph: Graph) -> nx.DiGraph:
 def separator(
     dag: nx.DiGraph, x: str, y: str, observed: Collection[str], selected: Collection[str] = ()
 ) -> tuple[str, ...] | None:
-    """Observed nodes that make two independent, beside the `selected` ones: their parents if those do; None if none do."""
+    """Observed nodes that make two independent given the `selected` ones, their parents first. None if no set does."""
     if dag.has_edge(x, y) or dag.has_edge(y, x):
         return None
     always = set(selected) - {x, y}

@@ -114,9 +114,9 @@ def _datasets(table: Mapping[str, Any], found: Survey) -> Iterator[str]:
     yield f"    {'' if is_on else '# '}controls: {{decoys: {_CONTROLS}, planted: {_CONTROLS}}}"
     if "variables" not in table:
         first = ", ".join(map(_scalar, find_background(dataset.names))) or "FIRST, SECOND"
-        yield "    # variables: variables.yaml   # descriptions for an LLM; types, for numbers that are categories; tiers"
-        yield "    # Nothing causes a column of an earlier tier. In that file, `*` stands for all the other columns:"
-        yield f'    #   tiers: [[{first}], ["*"]]'
+        yield "    # variables: variables.yaml   # descriptions for an LLM; types, for codes of categories; tiers"
+        yield "    # Nothing causes a column of an earlier tier, and `*` stands for all the other columns."
+        yield f'    # So that file could say: tiers: [[{first}], ["*"]]'
     if warning := autocorrelation_warning(dataset):
         yield from (f"    # {line}" for line in textwrap.wrap(f"{warning} Either rules out `held_out`.", 110))
     yield "    # time: COLUMN                # for a time series; also `group` for sites, `intervened` for experiments"

@@ -27,7 +27,7 @@ def table(seed=0, rows=1000):
 
 
 def test_it_equals_least_squares_on_the_best_set():
-    found, frame = effect(table(), "x", "y", CONFOUNDED), table()
+    found, frame = effect(table(), "x", "y", CONFOUNDED, estimator="linear"), table()
     inputs = sm.add_constant(frame[["x", "w", "z"]])
     fitted, plain = sm.OLS(frame.y, inputs).fit(cov_type="HC2", use_t=True), sm.OLS(frame.y, inputs).fit()
     assert (found.adjustment, found.estimate) == (("w", "z"), pytest.approx(fitted.params.x))
@@ -53,8 +53,8 @@ def test_every_adjustment_gives_the_true_effect_in_the_population(seed):
     covariance, hidden = total.T @ total, Simulation(hidden=1).hidden_in(dag, seed)
     visible = [node for node in dag.nodes if node not in hidden]
 
-    def values(form, x, y, observed, **settings):
-        for given in identify(form, x, y, observed, **settings).adjustments:
+    def values(form, x, y, observed):
+        for given in identify(form, x, y, observed).adjustments:
             inputs = [at(name) for name in (x, *(given or ()))]
             yield (
                 0
@@ -67,7 +67,7 @@ def test_every_adjustment_gives_the_true_effect_in_the_population(seed):
         assert list(values(dag, x, y, dag.nodes)) == [true]
         assert true in list(values(cpdag(dag), x, y, dag.nodes))
         assert list(values(dag, x, y, visible)) in ([], [true])
-        assert list(values(pag(dag, hidden), x, y, visible, is_pag=True)) in ([], [true])
+        assert list(values(pag(dag, hidden), x, y, visible)) in ([], [true])
 
 
 @pytest.mark.parametrize("text", ["x<->y", "xo-oy", "xo->y", "u-->x u-->y x-->y", "x-->m m-->y x<->y", "x-->y y-->x"])
@@ -106,7 +106,7 @@ def test_discovery_widens_the_interval_where_the_data_cannot_tell_and_knowledge_
     frame = table()[["x", "m"]]
     unsure, sure = (effect(frame, "x", "m", method=method, tiers=tiers) for tiers in ((), [["x"], ["m"]]))
     assert unsure.low <= 0 < 2.9 < sure.low < 3 < min(sure.high, unsure.high)
-    found = effect(table(), "x", "y", method=method)
+    found = effect(table(), "x", "y", method=method, estimator="linear")
     assert (found.low < 1.5 < found.high, found.estimate) == (True, pytest.approx(1.5, abs=0.1))
 
 
@@ -145,7 +145,10 @@ def test_groups_gaps_and_experiments():
     true = total_effects(dag, Simulation(**settings), 0)["x", "y"]
     found = effect(simulate(dag, **settings), "x", "y", dag, intervened="intervened")
     assert (found.low < true < found.high, found.rows) == (True, 400)
-    assert effect(simulate(dag, intervened=0.8), "x", "y", dag, intervened="intervened").rows == 600
+    # Rows in which x was set come first, even where the graph identifies the effect.
+    assert effect(simulate(dag, intervened=0.8), "x", "y", dag, intervened="intervened").rows == 200
+    elsewhere = simulate(dag, intervened=0.8).query("intervened != 'x'")
+    assert effect(elsewhere, "x", "y", dag, intervened="intervened").rows == 400
 
 
 def test_in_a_series_the_effect_of_a_pulse():
@@ -169,7 +172,7 @@ def test_in_a_series_the_effect_of_a_pulse():
         ({"graph": CONFOUNDED, "estimater": "linear"}, "'estimater' can go only"),
         ({"graph": Graph("xz")}, "no node 'y'"),
         ({"graph": CONFOUNDED, "lag": 1}, "is for a time series"),
-        ({"graph": CONFOUNDED, "types": {"x": "categorical"}}, "categories"),
+        ({"graph": CONFOUNDED, "types": {"y": "categorical"}}, "categories"),
     ],
 )
 def test_a_question_that_cannot_be_answered_says_why(settings, message):

@@ -121,7 +121,7 @@ def test_tests_without_rows_are_refused_or_flagged():
     frame = frame_of(graph("a-->b b-->c"), rows=300, **STRONG)
     for at, name in enumerate("abc"):
         frame.loc[frame.index % 3 == at, name] = None
-    result = discover(frame, missing="testwise")
+    result = discover(frame, "pc", missing="testwise")
     assert (len(result.graph.edges), "3 tests had too few complete rows" in result.notes[0]) == (3, True)
     with pytest.raises(InputError, match="'ges' needs complete rows"):
         discover(frame, "ges", missing="testwise")
@@ -133,4 +133,4 @@ def test_tests_without_rows_are_refused_or_flagged():
 def test_gaps_do_not_hide_a_determined_column():
     frame = frame_of(DAG, missing=0.1)
     with pytest.raises(InputError, match="'total' is a linear function of"):
-        discover(frame.assign(total=frame.d + frame.e), missing="testwise")
+        discover(frame.assign(total=frame.d + frame.e), "pc", missing="testwise")

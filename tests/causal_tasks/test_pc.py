@@ -85,11 +85,11 @@ def test_pruning_drops_the_weakest_edge_or_with_lowest_p_the_strongest(test):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"alhpa": 0.1}, "unknown key 'alhpa' in method 'pc'. Did you mean 'alpha'"),
+        ({"method": "pc", "alhpa": 0.1}, "unknown key 'alhpa' in method 'pc'. Did you mean 'alpha'"),
         ({"alpha": 1.5}, "less than 1, got 1.5"),
         ({"method": "pcc"}, "Did you mean 'pc'"),
         ({"method": "pc_prior"}, "needs a prior"),
-        ({"prior": [("a", "b")]}, "takes no prior"),
+        ({"method": "pc", "prior": [("a", "b")]}, "takes no prior"),
         ({"method": "pc_prior", "prior": [("a", "zz")]}, "names 'zz', which the data lacks"),
         ({"method": "pc_prior", "prior": ["ab"]}, "rows must be"),
         ({"seed": -1}, "A seed must be"),

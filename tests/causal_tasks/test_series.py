@@ -86,7 +86,9 @@ def test_a_series_own_dynamics_are_taken_for_no_trend_or_season(past):
         frame = pd.DataFrame(
             lfilter([1], [1, *-np.array(past)], np.random.default_rng(seed).normal(size=(400, 3)), axis=0)
         )
-        return Series(dataset_from_frame(frame.add_prefix("x"), described_by=DesignColumns(time="rows"))).notes
+        return Series(
+            dataset_from_frame(frame.add_prefix("x"), described_by=DesignColumns(time="rows"))
+        ).patterns.describe()
 
     assert sum(bool(notes(seed)) for seed in range(20)) <= 1
 

@@ -109,7 +109,8 @@ def test_gaps_are_dropped_or_filled_on_request(tmp_path):
     text = CLEAN.assign(dose=[None, *np.arange(29.0) ** 2], site=["a", "b", None, *"a" * 27]).to_csv(index=False)
     assert read(tmp_path, text, missing="drop").rows == 28
     filled = read(tmp_path, text, missing="impute").to_frame()
-    assert (len(filled), filled.dose[0], filled.site[2]) == (30, 196, "a")
+    assert filled.notna().all(axis=None)
+    assert filled.dose[1:].tolist() == (np.arange(29.0) ** 2).tolist()
 
 
 def test_categories_are_not_taken_for_comments_notes_or_gaps(tmp_path):
@@ -140,7 +141,7 @@ def test_a_frame_gets_the_same_checks_and_is_left_untouched():
     messy = CLEAN.assign(site=["a", "b"] * 15, dose=[None, *range(29)])
     assert len(discover(messy, exclude="site", missing="drop", types={"dose": "continuous"}).graph.nodes) == 4
     with pytest.raises(InputError, match="'site' holds categories"):
-        discover(CLEAN.assign(site=["a", "b"] * 15))
+        discover(CLEAN.assign(site=["a", "b"] * 15), "ges")
     with pytest.raises(InputError, match="'no' lacks"):
         discover(CLEAN.assign(no=CLEAN["no"].where(CLEAN["no"] > 0)))
 

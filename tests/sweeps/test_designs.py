@@ -45,7 +45,7 @@ def test_a_simulated_series_goes_through_discover_and_score(cli):
 def test_discover_says_what_to_set_next(cli):
     assert "settle: 'b' (2.0)" in cli("discover", "t.csv", "--suggest")[2]
     frame_of(CHAIN, intervened=0.6, **STRONG).to_csv("e.csv", index=False)
-    _, out, err = cli("discover", "e.csv", "--intervened", "intervened")
+    _, out, err = cli("discover", "e.csv", "--method", "pc", "--intervened", "intervened")
     assert (out.split()[1:], "No experiment would" in err) == (["a,b,-->", "b,c,-->"], True)
 
 

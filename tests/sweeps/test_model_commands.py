@@ -127,7 +127,7 @@ def test_an_unknown_direction_is_refused_and_a_guessed_one_is_flagged(cli, tmp_p
     assert (np.isnan(found.effect_low), "rest on guessed directions" in caplog.text) == (True, True)
     status, _, err = cli("fit", "t.csv", "--graph", "g.csv", "--out", "m.dscm")
     assert (status, "'x --- y'" in err, "`--undirected orient`" in err) == (2, True, True)
-    found = discover(confounded(0)).graph
+    found = discover(confounded(0), "pc").graph
     for given in (found, found.edges, [("x", "y", "o->")]):
         with pytest.raises(InputError, match="leaves open what causes what"):
             dscm.fit(confounded(0), given)

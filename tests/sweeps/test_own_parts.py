@@ -136,7 +136,7 @@ def test_the_checks_score_is_an_objective_that_needs_no_truth():
     simulate(DAG).to_csv("t.csv", index=False)
     tune = {"objective": "check_score", "search": {"alpha": {"low": 0.01, "high": 0.2}}}
     trial = Design(load_spec(spec(datasets=[{"table": "t.csv"}], tune=tune))).plan.trials[0]
-    assert (trial.metrics, trial.data.held_out) == (("check 2",), None)
+    assert (trial.metrics, trial.data.held_out) == (("check 3",), None)
 
 
 @pytest.mark.parametrize(

@@ -123,7 +123,7 @@ def test_random_graphs_are_drawn_per_seed():
 def test_categories_are_refused_at_planning(tmp_path):
     TABLE.assign(site=["x", "y"] * 15).to_csv(tmp_path / "t.csv")
     with pytest.raises(InputError, match=r"line \d+: 'pc' on 't': Column 'site' holds categories"):
-        trials(write_spec(tmp_path, spec(datasets=[{"table": "t.csv"}])))
+        trials(write_spec(tmp_path, spec({"method": "pc", "test": "fisherz"}, datasets=[{"table": "t.csv"}])))
     assert len(trials(write_spec(tmp_path, spec(datasets=[{"table": "t.csv", "exclude": "site"}])))) == 1
 
 

@@ -55,8 +55,8 @@ def test_an_error_in_a_part_is_the_runs_error():
 def test_the_command_takes_cpus_and_tells_of_progress(cli, tmp_path, monkeypatch):
     FRAME.to_csv(path := tmp_path / "t.csv", index=False)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
-    status, out, err = cli("discover", path, "--set", "bootstrap=4", "--cpus", "2")
-    assert (status, out) == cli("discover", path, "--set", "bootstrap=4")[:2]
+    status, out, err = cli("discover", path, "--method", "pc", "--set", "bootstrap=4", "--cpus", "2")
+    assert (status, out) == cli("discover", path, "--method", "pc", "--set", "bootstrap=4")[:2]
     assert err == "Resampling: 25%\n"
     assert cli("discover", path, "--cpus", "0")[0] == 2
 

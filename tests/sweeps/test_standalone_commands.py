@@ -34,7 +34,7 @@ def test_discover_prints_probabilities_where_the_method_has_them(tmp_path, cli):
 
 def test_discover_advises_options_that_it_has(tmp_path, cli):
     frame_of(load_graph("cancer").graph, rows=30).assign(plot=list("abc") * 10).to_csv(tmp_path / "t.csv")
-    status, _, message = cli("discover", tmp_path / "t.csv")
+    status, _, message = cli("discover", tmp_path / "t.csv", "--set", "test=fisherz")
     assert (status, "`--exclude`" in message, "`--set test=mixed`" in message) == (2, True, True)
     assert cli("discover", tmp_path / "t.csv", "--set", "test=mixed")[0] == 0
 

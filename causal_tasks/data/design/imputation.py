@@ -6,7 +6,7 @@ their dependence. The draws are sound if the values that are present decide whic
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -125,7 +125,7 @@ class _ConditionalDraw(BaseEstimator):
         inputs = self._encode(inputs[rows], is_category)
         target = target[rows]
         self.constant_ = target[0] if not np.ptp(target) else None
-        self.tree_ = None
+        self.tree_: Any = None
         if self.constant_ is None and is_category:
             self.model_ = LogisticRegression(C=10, max_iter=200).fit(inputs, target)
         elif self.constant_ is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.lags import find_long_lags
-from causal_tasks.data.design.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns
+from causal_tasks.data.design.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns, is_shared
 from causal_tasks.data.design.patterns.terms import Terms
 from causal_tasks.data.design.patterns.walks import find_walks
 from causal_tasks.data.design.rows import Design
@@ -154,7 +154,11 @@ class Series:
         self.notes.append(f"{quoted(self.names[at] for at in walks)} wander like random walks, so their changes count.")
 
     def _reach_long_lags(self, may_grow: bool) -> None:
-        found = find_long_lags(self.dataset.values[:, self.numeric], self.follows, self.max_lag)
+        # A column that all series of a panel share has far fewer values than rows, which the test does not allow for.
+        steps = _steps(self.dataset.design)
+        is_panel = len(np.unique(steps)) < len(steps) / 2
+        tested = [at for at in self.numeric if not (is_panel and is_shared(self.filled[:, at], steps))]
+        found = find_long_lags(self.dataset.values[:, tested], self.follows, self.max_lag)
         windows = np.count_nonzero(self.follows >= self.max_lag)
 
         def is_affordable(lag: int) -> bool:
@@ -168,7 +172,7 @@ class Series:
         for lags, ending in ((reached, "so `max_lag` is raised to that"), (beyond, "which `max_lag` does not reach")):
             if lags:
                 lag, cause, effect = max(lags)
-                pair = f"{self.names[self.numeric[cause]]!r} foretells {self.names[self.numeric[effect]]!r}"
+                pair = f"{self.names[tested[cause]]!r} foretells {self.names[tested[effect]]!r}"
                 self.notes.append(f"{pair} {lag} steps later, {ending}.")
         if reached:
             self.max_lag = max(reached).lag

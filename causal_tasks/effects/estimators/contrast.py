@@ -80,7 +80,7 @@ def _rescale(sample: Sample, mean: float) -> tuple[float, float]:
         return mean, 1.0
     if mean <= 1e-12 * sample.outcome.max() or (sample.scale == "odds_ratio" and mean >= 1 - 1e-12):
         raise UnsupportedError(
-            f"One of the two mean outcomes is estimated at {mean:.3g}, so they have no {sample.scale.replace('_', ' ')}. "
+            f"One of the two mean outcomes is estimated at {mean:.3g}, which allows no such ratio. "
             "Use the `scale` 'difference'."
         )
     if sample.scale == "ratio":

@@ -7,7 +7,7 @@ Hansen, 2014), what is missed biases an effect only by the product of the two mo
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, combinations, islice, product
+from itertools import combinations, islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ _ROWS_PER_SELECTED = 10
 _MAX_CURVES = 100
 _MAX_SELECTED = 80
 _EVENTS_PER_ROW = 3
-_FALSE_ALARMS = 0.3
+_FALSE_ALARMS = 0.1
 _ROUNDS = 6
 _KNOTS = (0.5, 0.25, 0.75, 0.1, 0.9, 0.375, 0.625, 0.03, 0.97)
 _MAX_CANDIDATES = 1200
@@ -33,6 +33,9 @@ _MAX_RICH_PAIRS = 4
 _MAX_BUILT_ON = 8
 _STEP_KNOTS = (0.25, 0.48, 0.5, 0.52, 0.75)
 _INDEX_STEPS = 3
+_PRICE_OF_INDEX = 4
+_PRICE_OF_RULE = 1.7
+_CLEAR_GAIN = 50
 _TERMS_PER_ROUND = 4
 _LENIENT_ROUNDS = 2
 _LENIENT_THRESHOLD = 3.0
@@ -68,8 +71,8 @@ class CovariateTerms(NamedTuple):
     Args:
         curves: Those that are included without a test.
         selected: Those that clearly help to predict the cause or the outcome.
-        further: Where some did, more that only seem to predict the cause. The outcome has no part in choosing them,
-            so a needless one costs some precision and makes no bias.
+        further: Where those matter much, more that only seem to predict the cause. The outcome has no part in
+            choosing them, so a needless one costs some precision and makes no bias.
     """
 
     curves: np.ndarray
@@ -90,7 +93,7 @@ def find_covariate_terms(sample: Sample) -> CovariateTerms:
     search = _Search(sample, inputs, always)
     selected = search.select(int(min(sample.rows / _ROWS_PER_SELECTED, _MAX_SELECTED)))
     further = []
-    if selected:
+    if selected and search.measure_gain() > _CLEAR_GAIN:
         further = search.select(int(min(information / _ROWS_PER_FURTHER, _MAX_SELECTED)), _LENIENT_THRESHOLD)
     return CovariateTerms(always, np.column_stack([nothing, *selected]), np.column_stack([nothing, *further]))
 
@@ -98,7 +101,7 @@ def find_covariate_terms(sample: Sample) -> CovariateTerms:
 def _may_curve(sample: Sample) -> np.ndarray:
     clusters = sample.clusters
     may_curve = np.ptp(sample.inputs, axis=0) > 0
-    if clusters is not None and not sample.serial_lags and clusters.max() < _MIN_CLUSTERS_FOR_CURVES:
+    if clusters is not None and clusters.max() < _MIN_CLUSTERS_FOR_CURVES:
         first = np.unique(clusters, return_index=True)[1]
         may_curve &= (sample.inputs != sample.inputs[first][clusters]).any(axis=0)
     return np.asarray(may_curve)
@@ -118,9 +121,7 @@ class _Search:
         self._linear = orthonormalise(inputs)
         self._known = np.column_stack([sample.inputs, always])
         self._selected: list[np.ndarray] = []
-        # Sorting makes the choice of rows independent of the table's order.
-        order = np.lexsort((sample.outcome, sample.cause, inputs[:, 0]))
-        self._rows = order[:: -(-sample.rows // _MAX_SEARCHED_ROWS)]
+        self._rows = np.arange(0, sample.rows, math.ceil(sample.rows / _MAX_SEARCHED_ROWS))
         self._cause = sample.fixed_terms.remove(sample.encode(sample.cause))
         self._outcome = sample.fixed_terms.remove(sample.outcome)
 
@@ -134,22 +135,32 @@ class _Search:
             basis = orthonormalise(known)
             targets = self._find_targets(basis) if lenient_threshold is None else self._cause
             residuals = project_out(basis, targets)
-            proposed = list(
-                islice(chain(self._propose_rules(targets, residuals), self._propose_smooth(targets)), _MAX_CANDIDATES)
-            )
-            # A tree has tried every threshold, which counts as many more candidates.
-            threshold = find_threshold(len(proposed) + sample.rows, _FALSE_ALARMS) * (1 + sample.serial_lags / 2)
+            indexed = self._propose_indexed(targets)
+            rules = list(self._propose_rules(targets, residuals))
+            proposed = [*indexed, *rules, *islice(self._propose_smooth(targets), _MAX_CANDIDATES)]
+            thresholds = np.full(len(proposed), lenient_threshold or find_threshold(len(proposed), _FALSE_ALARMS))
+            # Indexes and trees were fitted to their targets, and so explain some of the noise.
+            thresholds[: len(indexed)] += _PRICE_OF_INDEX * self._linear.shape[1]
+            if lenient_threshold is None:
+                thresholds[len(indexed) :][: len(rules)] += _PRICE_OF_RULE * math.log(sample.inputs.size)
+                thresholds *= 1 + sample.serial_lags / 2
             room = min(most - len(self._selected) + start, _TERMS_PER_ROUND if lenient_threshold is None else most // 2)
             if not proposed or room <= 0:
                 break
             searched = orthonormalise(np.column_stack([np.ones(len(rows)), known[rows]]))
-            chosen = select_terms(
-                searched, residuals[rows], self._evaluate(proposed), lenient_threshold or threshold, room
-            )
+            chosen = select_terms(searched, residuals[rows], self._evaluate(proposed), thresholds, room)
             if not chosen:
                 break
             self._selected += [standardised(proposed[position](rows=np.arange(sample.rows))) for position in chosen]
         return self._selected[start:]
+
+    def measure_gain(self) -> float:
+        """Return twice the log-likelihood that the selected terms add to the model of the cause."""
+        models = (self._known, np.column_stack([self._known, *self._selected]))
+        before, after = (
+            project_out(orthonormalise(self._sample.fixed_terms.remove(each)), self._cause) for each in models
+        )
+        return float(self._sample.rows * np.log((before**2).sum() / max((after**2).sum(), 1e-300)))
 
     def _find_targets(self, basis: np.ndarray) -> np.ndarray:
         """The outcome is explained beside the cause, whose own effect would otherwise count as noise."""
@@ -159,7 +170,7 @@ class _Search:
     def _evaluate(self, proposed: list[Candidate]) -> np.ndarray:
         values = standardised(np.column_stack([candidate(rows=self._rows) for candidate in proposed]))
         if self._sample.fixed and len(self._rows) == self._sample.rows:
-            return self._sample.fixed_terms.remove(values[np.argsort(self._rows)])[self._rows]
+            return self._sample.fixed_terms.remove(values)
         return values
 
     def _propose_rules(self, targets: np.ndarray, residuals: np.ndarray) -> Iterator[Candidate]:
@@ -171,12 +182,14 @@ class _Search:
             for members in tree.decision_path(features).toarray().T[1:].astype(bool):
                 yield partial(_multiply, members)
 
+    def _propose_indexed(self, targets: np.ndarray) -> list[Candidate]:
+        return [partial(_multiply, curve) for index in self._find_indexes(targets) for curve in make_curves(index)]
+
     def _propose_smooth(self, targets: np.ndarray) -> Iterator[Candidate]:
         """Yield curves and products, those that are most often needed first."""
         columns = list(self._inputs.T)
-        indexes = self._find_indexes(targets)
         built_on = self._selected[:_MAX_BUILT_ON]
-        for curves in (*map(make_curves, (*indexes, *built_on)), *(own[:3] for own in self._curves)):
+        for curves in (*map(make_curves, built_on), *(own[:3] for own in self._curves)):
             yield from (partial(_multiply, curve) for curve in curves)
         pairs = self._rank_pairs(targets)
         yield from (partial(_multiply, columns[a], columns[b]) for a, b in pairs[: _MAX_CANDIDATES // 3])

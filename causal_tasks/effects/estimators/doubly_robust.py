@@ -125,7 +125,7 @@ def _prioritise(shape: Shape, cause: np.ndarray) -> np.ndarray:
 
 
 def _choose_model(sample: Sample, terms: np.ndarray, fitted_cause: np.ndarray, modifiers: np.ndarray) -> OutcomeModel:
-    """An outcome of two values gets the logit link. One that is never negative gets the log link if that fits better."""
+    """An outcome of two values gets the logit link. One that is never negative gets the log link if it fits better."""
     fit = partial(select_shapes, sample, terms, fitted_cause, modifiers)
     if sample.fixed or sample.serial_lags:
         return fit("identity")
@@ -180,7 +180,8 @@ def _measure_extrapolation(contrast: Contrast, found: Estimate, notes: list[str]
     beyond = f"One unit more takes {sample.cause_name!r} beyond its observed range in {share:.0%} of the rows"
     if share > _MAX_BEYOND_RANGE and is_curved:
         raise UnsupportedError(
-            f"{beyond}, where nothing shows how its curve goes on. Give it in smaller units, such as percent. {notes[-1]}"
+            f"{beyond}, where nothing shows how its curve goes on. "
+            f"Give it in smaller units, such as percent. {notes[-1]}"
         )
     if share > _MAX_BEYOND_RANGE:
         notes.append(f"{beyond}, so the estimate extends the slope within that range.")

@@ -77,7 +77,7 @@ def _bend(knot: float, side: int, power: int, cause: np.ndarray) -> np.ndarray:
 
 
 def list_modified(sample: Sample, fitted_cause: np.ndarray, modifiers: np.ndarray) -> list[Shape]:
-    """Return the cause times each modifier. The cause is centred on its prediction, so these tell nothing of confounding."""
+    """Return the cause times each modifier. It is centred on its prediction, so that confounding has no part."""
     return [
         Shape(sample, partial(_centre_cause, sample, fitted_cause, column), modifier)
         for column in range(fitted_cause.shape[1])
@@ -108,16 +108,19 @@ def select_shapes(
     known = [*list_curves(sample), *list_modified(sample, fitted_cause, modifiers)]
     shapes: list[Shape] = []
     for _ in range(_ROUNDS):
-        candidates = [*known, *_propose_steps(model, fitted_cause), *_propose_products(sample, shapes)]
+        steps = _propose_steps(model, fitted_cause)
+        candidates = [*steps, *known, *_propose_products(sample, shapes)]
         if not candidates:
             break
         columns = model.weigh(np.column_stack([shape(sample.cause) for shape in candidates]))
-        threshold = find_threshold(len(candidates), _FALSE_ALARMS) * (1 + sample.serial_lags / 2)
+        # A tree has tried every threshold, which counts as many more candidates.
+        counts = [sample.rows] * len(steps) + [len(candidates)] * (len(candidates) - len(steps))
+        thresholds = np.array([find_threshold(count, _FALSE_ALARMS) for count in counts]) * (1 + sample.serial_lags / 2)
         # One at a time at first, since with a link each changes the others' weights.
         most = 1 if len(shapes) < _ROUNDS / 2 else 2
         handicaps = np.array([shape.handicap for shape in candidates])
         chosen = select_terms(
-            model.basis, (model.residuals / model.roots)[:, None], columns, threshold, most, handicaps
+            model.basis, (model.residuals / model.roots)[:, None], columns, thresholds, most, handicaps
         )
         if not chosen:
             break

@@ -108,7 +108,7 @@ def _find_empty_regions(sample: Sample, has_level: np.ndarray) -> Iterator[tuple
 
 
 def _stops_abruptly(distances: np.ndarray, has_level: np.ndarray, size: int) -> bool:
-    """Whether a level is as common at the edge of an empty region as further out, and too common for chance to empty it.
+    """Whether a level is as common at an empty region's edge as further out, and too common to be absent by chance.
 
     Args:
         distances: Of the rows outside the region, from its edge.

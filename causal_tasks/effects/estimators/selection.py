@@ -29,7 +29,7 @@ def select_terms(
     basis: np.ndarray,
     targets: np.ndarray,
     candidates: np.ndarray,
-    threshold: float,
+    thresholds: np.ndarray | float,
     most: int,
     handicaps: np.ndarray | float = 0,
 ) -> list[int]:
@@ -39,7 +39,7 @@ def select_terms(
         basis: An orthonormal basis of the terms that are in the model already.
         targets: Rows by the columns to explain.
         candidates: Rows by terms.
-        threshold: The squared t statistic that a term needs, both with plain and with robust standard errors.
+        thresholds: The squared t statistic that each term needs, both with plain and with robust standard errors.
         most: How many to add at most.
         handicaps: By how much each candidate's statistic must pass that of a simpler one, to be preferred.
 
@@ -51,6 +51,7 @@ def select_terms(
     floor = _ROUNDING**2 * (targets**2).sum(axis=0) + np.finfo(float).tiny
     targets = project_out(basis, targets)
     leverage = (basis**2).sum(axis=1)
+    needed = np.broadcast_to(thresholds, candidates.shape[1])
     chosen: list[int] = []
     while len(chosen) < most:
         lengths = np.einsum("rc,rc->c", candidates, candidates)
@@ -59,13 +60,13 @@ def select_terms(
         freedom = len(targets) - basis.shape[1] - len(chosen) - 1
         statistics = freedom * np.log1p(explained / np.maximum((targets**2).sum(axis=0) - explained, floor))
         statistics[explained < floor] = 0
-        merits = np.where(statistics < threshold, -np.inf, statistics - np.reshape(handicaps, (-1, 1)))
+        merits = np.where(statistics < needed[:, None], -np.inf, statistics - np.reshape(handicaps, (-1, 1)))
         for flat in np.argsort(-merits, axis=None, kind="stable")[:_SHORTLIST]:
             position, target = divmod(int(flat), targets.shape[1])
-            if statistics[position, target] < threshold:
+            if statistics[position, target] < needed[position]:
                 return chosen
             direction = candidates[:, position] / np.sqrt(lengths[position])
-            if _is_robust(direction, targets[:, target], leverage, threshold):
+            if _is_robust(direction, targets[:, target], leverage, needed[position]):
                 break
         else:
             return chosen

@@ -34,7 +34,8 @@ def estimate_variance(
     scores += np.bincount(clusters, np.broadcast_to(sampling, sample.rows))
     width = 2 * sample.serial_lags + 1 if sample.clusters_are_steps else 1
     serial = 2 * sum((1 - lag / width) * scores[lag:] @ scores[:-lag] for lag in range(1, width))
-    # Given the past, the scores should be uncorrelated (Montiel Olea and Plagborg-Møller, 2021). A negative sum is noise.
+    # Given the past, the scores should be uncorrelated (Montiel Olea and Plagborg-Møller, 2021),
+    # so a negative sum is noise.
     variance = scores @ scores + max(serial, 0)
     freedom = max(sample.rows - model.basis.shape[1] - sample.fixed_terms.count, 1)
     variance += sizes[is_exact].sum() * ((model.residuals / model.roots) ** 2).sum() / freedom
@@ -59,7 +60,7 @@ def _find_leverage(model: OutcomeModel, scaled: np.ndarray, clusters: np.ndarray
     if sample.clusters is not None and not sample.fixed:
         return np.asarray(leverage + np.bincount(clusters, scaled) ** 2 / np.maximum(sizes, 1e-300) / sample.rows)
     # The mean of a cluster takes nothing from a sum whose weights add up to 0 in that cluster.
-    nested = len(sizes) if sample.groups is not None and np.array_equal(sample.groups, sample.clusters) else 0
+    nested = len(sizes) if sample.groups is not None and np.array_equal(sample.groups, clusters) else 0
     return np.asarray(leverage + (sample.fixed_terms.count - nested) / sample.rows)
 
 

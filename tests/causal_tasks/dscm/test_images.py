@@ -116,7 +116,7 @@ def test_what_images_cannot_do_is_refused(model, new):
     with pytest.raises(InputError, match="cannot be set"):
         model.counterfactual(new, {IMAGE: 0})
     with pytest.raises(InputError, match="which 'pc' cannot use"):
-        discover(new)
+        discover(new, "pc")
     uneven = new.copy()
     uneven.at[3, IMAGE] = np.zeros((8, 8))
     with pytest.raises(InputError, match=r"row 3: the image is \(8, 8\)"):

@@ -107,7 +107,7 @@ def test_marks_become_arrows_or_chains():
 
 def test_a_discovered_graph_can_be_fitted_whatever_the_order_of_columns():
     frame = patients()[["age", "av45", "tau"]]
-    graph = discover(frame).graph
+    graph = discover(frame, "pc").graph
     first, second = (dscm.fit(each, graph.edges, undirected="chain", epochs=3) for each in (frame, frame.iloc[:, ::-1]))
     assert first.summary().equals(second.summary())
     assert first.graph == graph

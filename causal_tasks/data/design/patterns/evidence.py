@@ -1,7 +1,7 @@
 """Whether a block of terms explains something that a column's own past does not."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ OWN_LAGS = 2
 _FALSE_ALARMS = 1e-4
 _ROUNDING = 1e-18
 
-Block = sparse.csr_array | np.ndarray
+Block: TypeAlias = sparse.csr_array | np.ndarray
 
 
 class Fit(NamedTuple):

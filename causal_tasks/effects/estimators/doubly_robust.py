@@ -49,7 +49,7 @@ def _estimate(sample: Sample) -> Estimate:
     curves, selected, further = find_covariate_terms(sample)
     terms = np.column_stack([sample.inputs, curves, selected])
     notes = []
-    omitted: list[EffectTerm] = list(list_curves(sample)[:2])
+    omitted: list[EffectTerm] = []
     if sample.compared is None:
         precisions = _fit_precisions(sample, terms)
     else:
@@ -70,10 +70,14 @@ def _estimate(sample: Sample) -> Estimate:
     )
     model = _choose_model(sample, terms, fitted_cause, modifiers[:, :_MAX_MODIFIERS])
     omitted += list_modified(sample, fitted_cause, plain[:, : min(_MAX_BALANCED, int(count_information(sample) / 10))])
+    for curve in list_curves(sample)[:2]:
+        # A chosen curve's misfit within the data says nothing of what lies beyond them.
+        omitted.append(partial(_hold_within, curve, sample.levels[-1]) if _is_curved(model) else curve)
     contrast = Contrast(model)
     found = estimate_balanced(contrast, omitted, is_shaped=len(model.effect_terms) > 1)
-    notes += _describe_shape(contrast)
-    error = math.hypot(found.error, _measure_extrapolation(contrast, found, notes))
+    shape_notes = list(_describe_shape(contrast))
+    notes += shape_notes + _check_range(model, shape_notes)
+    error = math.hypot(found.error, _measure_extrapolation(model))
     return found._replace(error=error, notes=tuple(notes))
 
 
@@ -120,6 +124,10 @@ def _centre_indicator(level: float, chances: np.ndarray, cause: np.ndarray) -> n
     return np.asarray((cause == level) - chances)
 
 
+def _hold_within(shape: Shape, top: float, cause: np.ndarray) -> np.ndarray:
+    return shape(np.minimum(cause, top))
+
+
 def _prioritise(shape: Shape, cause: np.ndarray) -> np.ndarray:
     return _PRIORITY * shape(cause)
 
@@ -143,15 +151,14 @@ def _choose_model(sample: Sample, terms: np.ndarray, fitted_cause: np.ndarray, m
     return multiplicative if measure_misfit(multiplicative) + _PRICE < measure_misfit(additive) else additive
 
 
-def _list_shapes(model: OutcomeModel) -> list[Shape]:
-    return [term for term in model.effect_terms if isinstance(term, Shape)]
+def _is_curved(model: OutcomeModel) -> bool:
+    return any(isinstance(term, Shape) and term.is_curved for term in model.effect_terms)
 
 
 def _describe_shape(contrast: Contrast) -> Iterator[str]:
     model = contrast.model
     sample = model.sample
-    shapes = _list_shapes(model)
-    if any(shape.is_curved for shape in shapes) or (sample.compared is None and model.link == "log"):
+    if _is_curved(model) or (sample.compared is None and model.link == "log"):
         low, high = np.quantile(sample.cause, [0.25, 0.75])
         # A small step, since a whole unit may cross the turn or leave the data.
         step = min(1, (high - low) / 10) or 1
@@ -161,7 +168,7 @@ def _describe_shape(contrast: Contrast) -> Iterator[str]:
             f"{sample.cause_name!r} is at most {low:.3g}, and by {slopes[sample.cause >= high].mean():.3g} where it is "
             f"at least {high:.3g}. The estimate is the mean over all rows."
         )
-    elif shapes:
+    elif len(model.effect_terms) > 1:
         low, high = np.quantile(contrast.changes, [0.1, 0.9])
         yield (
             f"The effect differs between rows, for most of them from {low:.3g} to {high:.3g} as a difference. "
@@ -169,33 +176,46 @@ def _describe_shape(contrast: Contrast) -> Iterator[str]:
         )
 
 
-def _measure_extrapolation(contrast: Contrast, found: Estimate, notes: list[str]) -> float:
-    """Return how far the estimate would move if, beyond the data, a curve went straight on and did not keep bending."""
-    model = contrast.model
+def _check_range(model: OutcomeModel, shape_notes: list[str]) -> list[str]:
+    """Return a note if one unit more mostly leaves the data. Raise `UnsupportedError` if the effect is curved too."""
     sample = model.sample
-    raised = sample.settings[1]
-    top = sample.levels[-1]
-    share = float(sample.shares @ (raised > top))
-    is_curved = any(shape.is_curved for shape in _list_shapes(model))
+    share = float(sample.shares @ (sample.settings[1] > sample.levels[-1]))
+    if share <= _MAX_BEYOND_RANGE:
+        return []
     beyond = f"One unit more takes {sample.cause_name!r} beyond its observed range in {share:.0%} of the rows"
-    if share > _MAX_BEYOND_RANGE and is_curved:
+    if _is_curved(model):
+        advice = "Give it in smaller units, such as percent."
         raise UnsupportedError(
-            f"{beyond}, where nothing shows how its curve goes on. "
-            f"Give it in smaller units, such as percent. {notes[-1]}"
+            " ".join([f"{beyond}, where nothing shows how its curve goes on.", advice, *shape_notes])
         )
-    if share > _MAX_BEYOND_RANGE:
-        notes.append(f"{beyond}, so the estimate extends the slope within that range.")
-    if not share or not is_curved:
+    return [f"{beyond}, so the estimate extends the slope within that range."]
+
+
+def _measure_extrapolation(model: OutcomeModel) -> float:
+    """Return how much the estimate depends on the way in which a curve goes on beyond the data.
+
+    It may go straight on, follow its formula, keep the bend of its top quarter, or return to its mean slope.
+    """
+    sample = model.sample
+    bottom, top = sample.levels[[0, -1]]
+    raised = sample.settings[1]
+    beyond = np.maximum(raised - top, 0)
+    if not beyond.any() or not _is_curved(model):
         return 0.0
-    step = max(np.ptp(sample.levels) / 20, np.diff(sample.levels).min())
-    at_top, below = (model.predict(np.full(sample.rows, value))[0] for value in (top, top - step))
-    straight = at_top + (raised - top) * (at_top - below) / step
-    # The curve may also go on bending as it does in the top quarter of its range.
-    wide = max(np.ptp(sample.levels) / 8, np.diff(sample.levels).min())
-    nearer, further = (model.predict(np.full(sample.rows, max(top - k * wide, sample.levels[0])))[0] for k in (1, 2))
-    bent = straight + (at_top - 2 * nearer + further) / wide**2 * (raised - top) ** 2 / 2
-    others = model.predict(raised)[0], bent
-    moved = max(abs(float(sample.shares @ ((other - straight) * (raised > top)))) for other in others)
+
+    def predict_below_top(distance: float) -> np.ndarray:
+        return model.predict(np.full(sample.rows, max(top - distance, bottom)))[0]
+
+    near, wide = np.maximum((top - bottom) / np.array([20, 8]), np.diff(sample.levels).min())
+    at_top = predict_below_top(0)
+    straight = beyond * (at_top - predict_below_top(near)) / near
+    bend = (at_top - 2 * predict_below_top(wide) + predict_below_top(2 * wide)) / wide**2
+    others = (
+        np.where(beyond > 0, model.predict(raised)[0] - at_top, 0),
+        straight + bend * beyond**2 / 2,
+        beyond * (at_top - predict_below_top(top - bottom)) / (top - bottom),
+    )
+    moved = max(abs(float(sample.shares @ (other - straight))) for other in others)
     if sample.scale == "difference":
         return moved
     mean = sample.outcome.mean()

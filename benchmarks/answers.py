@@ -34,7 +34,6 @@ ESTIMATED = {
 }
 WAYS = (
     "true graph",
-    "true graph, doubly robust",
     "its CPDAG",
     "pc",
     "pc_prior, expert",
@@ -72,13 +71,10 @@ def question(seed: int, settings: dict) -> tuple[Graph, pd.DataFrame, str, str, 
 def estimated(settings: dict, way: str, seed: int) -> tuple[bool, float]:
     truth, frame, x, y, true = question(seed, settings)
     if "graph" in way or "CPDAG" in way:
-        given = {
-            "graph": cpdag(truth) if "CPDAG" in way else truth,
-            "estimator": "doubly_robust" if "robust" in way else "linear",
-        }
+        given = {"graph": cpdag(truth) if "CPDAG" in way else truth}
     else:
         given = {"method": way.partition(",")[0], "prior": EXPERT.draw(truth, seed) if "expert" in way else None}
-    found = effect(frame, x, y, seed=seed, **given)
+    found = effect(frame, x, y, seed=seed, estimator="linear", **given)
     return found.low <= true <= found.high, (found.high - found.low) * frame[x].std() / frame[y].std()
 
 
@@ -86,7 +82,7 @@ def distance_from_dowhy(seed: int) -> float:
     from dowhy import CausalModel
 
     truth, frame, x, y, _ = question(seed, {})
-    ours = effect(frame, x, y, truth)
+    ours = effect(frame, x, y, truth, estimator="linear")
     with warnings.catch_warnings(action="ignore"):
         model = CausalModel(
             frame[[x, y, *ours.adjustment]], x, y, common_causes=list(ours.adjustment), effect_modifiers=[]

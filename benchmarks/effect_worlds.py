@@ -3,7 +3,6 @@
 import argparse
 import multiprocessing
 import re
-import time
 from functools import partial
 
 import numpy as np
@@ -32,8 +31,8 @@ def estimate(name: str, seed: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--only", default="", help="a regular expression for the worlds' names")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
@@ -46,12 +45,10 @@ def main() -> None:
         "width",
         "to least squares'",
         "least squares cover",
-        "seconds",
     )
     with multiprocessing.get_context("spawn").Pool(initializer=quieten) as pool:
         for name in (name for name in WORLDS if re.search(arguments.only, name)):
             truth = WORLDS[name].truth
-            start = time.perf_counter()
             value, low, high, linear_low, linear_high = np.array(pool.map(partial(estimate, name), seeds)).T
             print_row(
                 name,
@@ -62,7 +59,6 @@ def main() -> None:
                 f"{np.nanmedian(high - low):.2g}",
                 f"{np.nanmean((high - low) / (linear_high - linear_low)):.2f}" if WORLDS[name].is_clean else "",
                 "" if np.isnan(linear_low).all() else f"{np.mean((linear_low <= truth) & (truth <= linear_high)):.0%}",
-                f"{(time.perf_counter() - start) / len(seeds):.2f}",
             )
 
 

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
-    "Check": "effects.checking",
+    "Check": "effects.checks.checking",
     "Effect": "effects.result",
-    "check": "effects.checking",
+    "check": "effects.checks.checking",
     "effect": "effects.estimation",
     "read_graph": "graphs.given",
     "read_table": "data.given",

@@ -77,6 +77,8 @@ def dataset_from_frame(
     dataset = Dataset(tuple(frame.columns), np.reshape(columns, (len(columns), len(frame))).T, levels, images, design)
     check_design(dataset)
     check_columns(dataset)
+    for sentence in codes.values():
+        _logger.warning("%s", sentence)
     determined = find_determined(dataset)
     if missing == "impute" and design.gaps is not None:
         dataset = _impute_once(dataset)
@@ -126,6 +128,4 @@ def _kept_rows(frame: pd.DataFrame, missing: str, codes: Mapping[str, str]) -> n
                 f"{place_of(frame, gaps[name])}. Set `missing` to `testwise` or `impute`, which use every value that "
                 f"there is, or to `drop`, if chance alone decided which are missing. {codes.get(name, '')}".rstrip()
             )
-    for sentence in codes.values():
-        _logger.warning("%s", sentence)
     return np.asarray(~gaps.any(axis=1).to_numpy() | (missing != "drop"))

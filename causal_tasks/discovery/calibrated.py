@@ -50,10 +50,11 @@ def calibrated(dataset: Dataset, prior: Prior | None, parameters: CalibratedPara
     notes = [*found.notes, *asking.notes]
     evidence = judge_edges(graph, prior, parameters, context) if parameters.robust else {}
     disputed: Sequence[Disagreement] = ()
-    if prior is not None:
+    # Constraints alone claim no edge, so there is nothing to disagree with.
+    if prior is not None and not prior.is_only_constraints:
         disputed = _disagreements(prior, graph, chances)
         metrics |= _reliability(prior, chances) | {"disagreements": len(disputed)}
-    if prior is not None and found.doubt is not None:
+    if prior is not None and not prior.is_only_constraints and found.doubt is not None:
         stated, doubt = _testimony(prior), PairMatrix(names, found.doubt)
         metrics["cautious_edges"] = cautious = sum(doubt[pair] > _MOSTLY for pair in stated)
         notes += note_verdicts(stated, evidence) + note_caution(cautious, len(stated))
@@ -85,7 +86,7 @@ CALIBRATED = Method(
     calibrated,
     CalibratedParameters,
     prior="optional",
-    version=4,
+    version=5,
     warm_up=compile_kernels,
     handles=(*ANY_DESIGN, "constraints", "determined"),
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.effects.estimators.sample import Estimate, UnsupportedError
-from causal_tasks.effects.identification import Adjustment
+from causal_tasks.effects.identification.adjustment import Adjustment
 from causal_tasks.effects.question import Question
 from causal_tasks.effects.result import Effect
 from causal_tasks.effects.uncertainty import mixture_quantile

@@ -13,7 +13,7 @@ from causal_tasks.data.design.patterns.terms import indicate
 from causal_tasks.effects.estimators.doubly_robust import estimate_doubly_robust
 from causal_tasks.effects.estimators.linear import estimate_linear
 from causal_tasks.effects.estimators.sample import Covariate, Estimate, Sample, UnsupportedError
-from causal_tasks.effects.identification import Adjustment, Identification, identify
+from causal_tasks.effects.identification.adjustment import Adjustment, Identification, identify
 from causal_tasks.effects.incomplete_rows import disagree, pool_estimates, weigh_complete_rows
 from causal_tasks.effects.settings import EffectSettings
 from causal_tasks.errors import InputError

@@ -15,7 +15,7 @@ from causal_tasks.data.design.series import Series, lagged_name
 from causal_tasks.effects.estimators.dynamic_panel import correct_for_short_series
 from causal_tasks.effects.estimators.sample import Estimate, Sample
 from causal_tasks.effects.estimators.selection import find_threshold, orthonormalise
-from causal_tasks.effects.identification import Identification
+from causal_tasks.effects.identification.adjustment import Identification
 from causal_tasks.effects.question import MIN_SAMPLED_GROUPS, Question, Target, list_covariates, number_clusters
 from causal_tasks.effects.settings import EffectSettings
 from causal_tasks.errors import InputError, quoted

@@ -33,7 +33,7 @@ class Case:
 
 
 def _check(case: Case) -> Scores:
-    from causal_tasks.effects.checking import CheckSettings, check_in
+    from causal_tasks.effects.checks.checking import CheckSettings, check_in
 
     found = check_in(case.dataset, case.result.graph, CheckSettings(permutations=0), 0)
     values = found.score, len(found.violations), len(found.unsupported), float(found.consistent)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from causal_tasks.errors import InputError
@@ -19,19 +19,32 @@ def with_options(message: str) -> str:
 
 
 class _Messages(logging.Handler):
+    """A table may be loaded several times, so a warning is shown only once."""
+
+    def __init__(self, reword: Callable[[str], str]) -> None:
+        super().__init__(logging.INFO)
+        self._reword = reword
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say("warning: " * (record.levelno >= logging.WARNING) + with_options(record.getMessage()))
+        message = self._reword(record.getMessage())
+        if record.levelno < logging.WARNING:
+            say(message)
+        elif message not in self._warned:
+            self._warned.add(message)
+            say(f"warning: {message}")
 
 
 @contextmanager
-def advising_options() -> Iterator[None]:
+def advising_options(reword: Callable[[str], str] = with_options) -> Iterator[None]:
     """Reword the errors and warnings raised within, and show their progress."""
-    library, handler = logging.getLogger("causal_tasks"), _Messages(logging.INFO)
+    library = logging.getLogger("causal_tasks")
+    handler = _Messages(reword)
     logging.getLogger("causal_tasks.progress").setLevel(logging.INFO)
     library.addHandler(handler)
     try:
         yield
     except InputError as error:
-        raise InputError(with_options(str(error))) from None
+        raise InputError(reword(str(error))) from None
     finally:
         library.removeHandler(handler)

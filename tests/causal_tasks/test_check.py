@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from causal_tasks import Dataset, Graph, InputError, check, simulate
-from causal_tasks.effects.residual_test import ResidualTest
+from causal_tasks.effects.checks.residual_test import ResidualTest
 from causal_tasks.graphs.equivalence import cpdag
 from causal_tasks.graphs.pag import pag
 from tests.examples import graph, random_dag

@@ -10,7 +10,7 @@ import statsmodels.api as sm
 
 from causal_tasks import Graph, InputError, discover, effect, simulate
 from causal_tasks.data.simulation import Simulation, total_effects
-from causal_tasks.effects.identification import identify
+from causal_tasks.effects.identification.adjustment import identify
 from causal_tasks.graphs.equivalence import cpdag
 from causal_tasks.graphs.pag import pag
 from tests.examples import graph, random_dag

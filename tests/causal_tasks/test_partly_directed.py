@@ -7,7 +7,7 @@ import pytest
 from causal_tasks import InputError, Method, Result, check, dscm, effect
 from causal_tasks.data.dataset import split_rows
 from causal_tasks.data.frames import dataset_from_frame
-from causal_tasks.effects.identification import identify
+from causal_tasks.effects.identification.adjustment import identify
 from causal_tasks.evaluation.held_out import HeldOut
 from tests.examples import graph
 

@@ -83,3 +83,14 @@ def test_effect_takes_subgroups_and_levels(cohort, cli):
     assert found["low"] < -2 < found["high"] < found["low"] + 5 * found["standard_error"]
     assert sum(each["rows"] for each in found["contrasts"]) == found["rows"] == (cohort.age >= 40).sum()
     assert "subgroup '40 to" in cli(*question, "--where", "age>=40", "--by", "age")[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_u_shaped_risk_of_an_event_is_found(seed):
+    rng = np.random.default_rng(seed)
+    age, bmi, other = rng.normal(size=(3, 1000))
+    has_died = rng.logistic(age + bmi**2 - 1.5) > 0
+    found = causal_tasks.discover(pd.DataFrame({"age": age, "bmi": bmi, "other": other, "death": has_died}))
+    assert {frozenset(edge[:2]) for edge in found.graph.edges} == {
+        frozenset((each, "death")) for each in ("age", "bmi")
+    }

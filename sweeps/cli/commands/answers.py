@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from causal_tasks.discovery.registry import find_method
-from causal_tasks.effects.checking import Check, CheckSettings, check_table
+from causal_tasks.effects.checks.checking import Check, CheckSettings, check_table
 from causal_tasks.effects.estimation import effect_in_table
 from causal_tasks.effects.result import Effect
 from causal_tasks.effects.settings import EffectSettings

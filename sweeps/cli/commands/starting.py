@@ -16,6 +16,7 @@ from causal_tasks.graphs.catalogue import builtin_names
 from causal_tasks.names import name_of_file
 from sweeps.cli.catalogue_arguments import find_catalogue_table, means_bundled
 from sweeps.cli.given_tables import offer_tiers, split_tiers
+from sweeps.cli.options import advising_options
 from sweeps.cli.output import command_line, say, write
 from sweeps.cli.spec_schema import schema_text
 from sweeps.spec.document import load_spec
@@ -23,6 +24,8 @@ from sweeps.spec.starter import SCHEMA_FILE, Survey, starter_spec, survey
 from sweeps.tasks.plan import make_plan
 
 
+# Its advice is about a spec, and so keeps the spec's keys.
+@advising_options(reword=str)
 def init(arguments: Namespace) -> int:
     table: Path = arguments.table
     path: Path = arguments.out or Path(f"{name_of_file(table.absolute())}.yaml")

@@ -11,7 +11,7 @@ from causal_tasks.data.design.groups import within_groups
 from causal_tasks.data.ranks import ranked_dataset
 from causal_tasks.discovery.averaging.features import Features
 from causal_tasks.discovery.robust.usable_rows import fill_gaps
-from causal_tasks.effects.claims import Claim
+from causal_tasks.effects.checks.claims import Claim
 
 _MOST_CLAIMS = 500
 

@@ -18,11 +18,15 @@ from causal_tasks.data.design.series import Series, lagged_name
 from causal_tasks.data.determinism import determined_on_loading
 from causal_tasks.data.given import GivenTable, given_table
 from causal_tasks.discovery.run import in_canonical_order
-from causal_tasks.effects.claims import Claim, claims_of
+from causal_tasks.effects.checks.claims import Claim, claims_of
+from causal_tasks.effects.checks.permutation import compare_with_shuffled
+from causal_tasks.effects.checks.residual_test import ResidualTest
+from causal_tasks.effects.identification.undirected import (
+    find_undirected_neighbours,
+    list_subsets,
+    rules_out_new_colliders,
+)
 from causal_tasks.effects.matching import matched
-from causal_tasks.effects.permutation import compare_with_shuffled
-from causal_tasks.effects.residual_test import ResidualTest
-from causal_tasks.effects.undirected import find_undirected_neighbours, list_subsets, rules_out_new_colliders
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.graphs.given import GraphLike, reference_of
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from causal_tasks.effects.undirected import direct_among, direct_at, rules_out_new_colliders
+from causal_tasks.effects.identification.undirected import direct_among, direct_at, rules_out_new_colliders
 from causal_tasks.errors import quoted
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph
 from causal_tasks.graphs.separation import representative

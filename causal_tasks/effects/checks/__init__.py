@@ -1,0 +1,1 @@
+"""Whether a graph fits the rows."""

@@ -1,0 +1,1 @@
+"""What a graph alone says about an effect."""

@@ -50,8 +50,8 @@ def test_the_tutorial_runs(ray_cluster, tmp_path, cli, monkeypatch):
         status, out, err = cli(*shlex.split(command)[1:])
         assert status == 0, f"{line}\n{err}"
         Path(target or "last.txt").write_text(out)
-    assert "education,moca,-->" in cli("convert", "patients-report/tables/data-1-consensus.csv", "--to", "csv")[1]
-    assert "prune_fraction" in Path("hybrid-report/tables/tuned-settings.csv").read_text()
+    assert "BMI,progression,-->" in cli("convert", "patients-report/tables/data-1-consensus.csv", "--to", "csv")[1]
+    assert "edge_threshold" in Path("hybrid-report/tables/tuned-settings.csv").read_text()
     assert Path("hybrid-report/figures/tuning-history.svg").exists()
     assert Path("final-report/figures/data-1-graph-1.svg").exists()
 

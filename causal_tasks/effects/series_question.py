@@ -1,5 +1,6 @@
 """An effect in a time series or a panel."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, combinations
@@ -116,7 +117,22 @@ class SeriesQuestion(Question):
             present = [each for each in sample.covariates if each.name in self.observed]
             found = self._apply(replace(sample, covariates=present))
             return found._replace(notes=(*found.notes, note))
-        return correct_for_short_series(sample, self._apply(sample), looks_ahead=self._ahead > 0)
+        found = self._apply(sample)
+        corrected = correct_for_short_series(sample, found, looks_ahead=self._ahead > 0)
+        return self._allow_for_slow_terms(sample, found) if corrected is found else corrected
+
+    def _allow_for_slow_terms(self, sample: Sample, found: Estimate) -> Estimate:
+        """Levels and trends take up part of an effect's later course (Herbst and Johannsen, 2024).
+
+        The share is about the steps ahead, times the terms for each row. A summed effect gets that share back, and any
+        interval widens by as much, since the figure is rough.
+        """
+        blocks = self._series.patterns.blocks
+        terms = sum(block.shape[1] for name, block in blocks.items() if name not in (SHOCKS, LEVELS))
+        terms += 1 if sample.groups is None else sample.groups.max() + 1
+        bias = found.value * self._ahead * terms / sample.rows
+        value = found.value + bias if self.settings.lag is None else found.value
+        return found._replace(value=value, error=math.hypot(found.error, bias))
 
     def _can_leave_past_out(self, sample: Sample) -> bool:
         """Given its own past, a switch varies only in the steps at which it is thrown, which makes a wide interval."""

@@ -31,7 +31,6 @@ _MAX_CANDIDATES = 1200
 _MAX_SEARCHED_ROWS = 10_000
 _MAX_RICH_PAIRS = 4
 _MAX_BUILT_ON = 8
-_STEP_KNOTS = (0.25, 0.48, 0.5, 0.52, 0.75)
 _INDEX_STEPS = 3
 _PRICE_OF_INDEX = 4
 _PRICE_OF_RULE = 1.7
@@ -109,6 +108,13 @@ def _may_curve(sample: Sample) -> np.ndarray:
 
 def _multiply(*factors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.asarray(math.prod(factor[rows] for factor in factors), float)
+
+
+def _fit_step(column: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the step in a column, from -1/2 to 1/2, that follows the target most closely."""
+    order = np.argsort(column, kind="stable")
+    sums = target[order].cumsum()
+    return np.asarray((column > column[order[np.abs(sums[-1] - 2 * sums).argmax()]]) - 0.5)
 
 
 class _Search:
@@ -194,19 +200,24 @@ class _Search:
         pairs = self._rank_pairs(targets)
         yield from (partial(_multiply, columns[a], columns[b]) for a, b in pairs[: _MAX_CANDIDATES // 3])
         for a, b in pairs[:_MAX_RICH_PAIRS]:
-            yield from self._propose_for_pair(a, b)
+            yield from self._propose_for_pair(a, b, targets)
         yield from (partial(_multiply, term, column) for term in built_on for column in columns)
         yield from (partial(_multiply, curve) for own in self._curves for curve in own[3:])
         yield from (partial(_multiply, *three) for three in combinations(columns, 3))
         yield from (partial(_multiply, *two) for two in combinations(built_on, 2))
 
-    def _propose_for_pair(self, a: int, b: int) -> Iterator[Candidate]:
+    def _propose_for_pair(self, a: int, b: int, targets: np.ndarray) -> Iterator[Candidate]:
         first = self._inputs[:, a]
         second = self._inputs[:, b]
         for combined in (first + second, first - second, first * second):
             yield from (partial(_multiply, curve) for curve in make_curves(standardised(combined)))
-        steps = [[column > knot for knot in np.quantile(column, _STEP_KNOTS)] for column in (first, second)]
-        yield from (partial(_multiply, one - 0.5, other - 0.5) for one, other in product(*steps))
+        for target in project_out(self._linear, targets).T:
+            # Trees cannot find two steps that matter only together, so each is placed in turn, given the other.
+            other = (second > np.median(second)) - 0.5
+            for _ in range(2):
+                one = _fit_step(first, target * other)
+                other = _fit_step(second, target * one)
+            yield partial(_multiply, one, other)
         own = ([column, *self._curves[at][:3]] for column, at in ((first, a), (second, b)))
         yield from (partial(_multiply, *two) for two in product(*own))
 

@@ -33,6 +33,8 @@ def test_example_specs_plan_in_a_new_workspace(tmp_path, text, cli):
     jsonschema.validate(yaml.safe_load(text), SCHEMA)
     (tmp_path / "papers").mkdir()
     (tmp_path / "papers" / "one.txt").write_text("A finding.")
+    (tmp_path / "prior.csv").write_text(blocks("docs/tutorial.md", "csv")[0])
+    (tmp_path / "patients.variables.yaml").write_text("tiers: [[age, sex]]")
     (tmp_path / "my_parts.py").write_text(blocks("docs/notebooks.md", "python")[-1])
     status, out, err = cli("plan", write_spec(tmp_path, text), "--workspace", tmp_path / "new")
     assert status == 0, err

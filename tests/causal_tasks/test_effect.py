@@ -79,7 +79,9 @@ def test_an_unidentified_effect_has_no_number(text):
 
 def test_a_visible_edge_of_a_pag_is_identified():
     found = effect(table(), "x", "m", graph("zo->x io->x x-->m"))
-    assert found.low < 3 < found.high < 3.2
+    assert found.adjustment == ("i", "z")
+    assert found.estimate == pytest.approx(3, abs=3 * found.standard_error)
+    assert found.high - found.low < 0.2
 
 
 def test_undirected_edges_give_a_range():

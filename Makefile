@@ -32,7 +32,7 @@ setup: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	@PYTHON="$(PYTHON)" $(SHELL) scripts/setup.sh
 	@echo "Compiling the searches"
-	@$(BIN)/python -c "from causal_tasks.discovery.registry import load_methods; load_methods(['calibrated'], '')"
+	@$(BIN)/python -c "from causal_tasks.methods.registry import load_methods; load_methods(['calibrated'], '')"
 	@touch $@
 
 benchmarks: setup

@@ -7,17 +7,18 @@ from functools import partial
 import pandas as pd
 
 from benchmarks.cases import print_header, print_row
-from causal_tasks.data.simulation import Simulation, simulate
-from causal_tasks.discovery.calibrated import CALIBRATED
-from causal_tasks.discovery.method import Context
-from causal_tasks.discovery.run import in_canonical_order, run_method
+from causal_tasks.data.simulation.from_graph import simulate
+from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.running import in_canonical_order, run_method
 from causal_tasks.discovery.services import Services
 from causal_tasks.evaluation.metrics import score
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.calibrated.method import CALIBRATED
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from dashboards.summary import estimate
+from dashboards.statistics.summary import estimate
 
 EXPERTS = {
     "right on 9 pairs in 10": SimulatedExpert(accuracy=0.9),

@@ -15,7 +15,7 @@ from causallearn.search.FCMBased.ANM.ANM import ANM
 from benchmarks.cases import CASES, data_for, print_header, print_row, timed
 from causal_tasks import discover
 from causal_tasks.data.dataset import standardised
-from causal_tasks.discovery.anm import residual_log_p
+from causal_tasks.methods.functional.anm import residual_log_p
 
 
 def main() -> None:

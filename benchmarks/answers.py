@@ -12,8 +12,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.cases import print_header, print_row
 from causal_tasks import Graph, check, effect, simulate
-from causal_tasks.data.simulation import Simulation, total_effects
-from causal_tasks.graphs.equivalence import cpdag
+from causal_tasks.data.simulation.from_graph import total_effects
+from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.graphs.algorithms.equivalence import cpdag
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from causal_tasks.randomness import shuffled

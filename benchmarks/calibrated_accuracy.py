@@ -8,12 +8,12 @@ import pandas as pd
 from benchmarks.calibrated_tables import NOT_ROBUST, print_table
 from benchmarks.cases import CASES, data_for, timed
 from causal_tasks import Graph, Prior, score
-from causal_tasks.discovery.calibrated import compile_kernels
-from causal_tasks.discovery.method import Context
-from causal_tasks.discovery.registry import find_method
-from causal_tasks.discovery.run import run_method
-from causal_tasks.graphs.catalogue import load_graph
-from causal_tasks.priors.files import bundled_prior
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.running import run_method
+from causal_tasks.graphs.builtin_graphs import load_graph
+from causal_tasks.methods.calibrated.method import compile_kernels
+from causal_tasks.methods.registry import find_method
+from causal_tasks.priors.files.prior_files import bundled_prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from causal_tasks.randomness import shuffled
 

@@ -1,7 +1,7 @@
 """The preset `robustness`, with `robust: false` beside it, at the greater strength of each violation."""
 
 from benchmarks.calibrated_tables import METHODS, parser_for, print_table, probability_scores, results_of
-from causal_tasks.data.violations import Violations
+from causal_tasks.data.simulation.violations import Violations
 
 
 def main() -> None:

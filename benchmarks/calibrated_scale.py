@@ -9,9 +9,9 @@ import numpy as np
 
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import score
-from causal_tasks.discovery.calibrated import compile_kernels
-from causal_tasks.discovery.run import discover_in
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.calibrated.method import compile_kernels
+from causal_tasks.methods.discover import discover_in
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 
 # Nodes, edges and seeds.

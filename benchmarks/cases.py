@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from causal_tasks import Dataset, Graph
-from causal_tasks.data.simulation import Simulation, simulate
-from causal_tasks.discovery.run import in_canonical_order
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.data.simulation.from_graph import simulate
+from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.graphs.builtin_graphs import load_graph
 
 T = TypeVar("T")
 CASES = list(product(("alzheimers", "covid_respiratory", "sweden_transport"), ("linear", "mlp")))

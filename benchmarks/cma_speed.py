@@ -16,17 +16,17 @@ from benchmarks.cases import data_for, print_header, print_row, timed
 from benchmarks.dscm_speed import families_of
 from benchmarks.plain_pyro import held_out_likelihood
 from causal_tasks import Graph
-from causal_tasks.agent.cma import CMA
-from causal_tasks.agent.draft import Draft, Move
-from causal_tasks.agent.settings import CmaParameters
-from causal_tasks.discovery.method import Context
-from causal_tasks.discovery.run import run_method
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.running import run_method
 from causal_tasks.discovery.services import Iteration, Services
 from causal_tasks.dscm.family import Family, Fitted
-from causal_tasks.dscm.training import train
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.dscm.training.families import train
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.llm.chat import Reply
-from causal_tasks.llm.topic import Topic
+from causal_tasks.llm.prompts.topic import Topic
+from causal_tasks.methods.cma.draft import Draft, Move
+from causal_tasks.methods.cma.method import CMA
+from causal_tasks.methods.cma.parameters import CmaParameters
 
 ITERATIONS = 10
 

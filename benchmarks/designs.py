@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.cases import data_for, print_header, print_row
 from causal_tasks import Dataset, Graph, InputError, score
 from causal_tasks.data.design.rows import Design
-from causal_tasks.discovery.run import discover_in
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.discover import discover_in
 
 METHODS = ("pc", "gies", "calibrated")
 ROWS, BATCHES = 1000, 5

@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.cases import print_header, print_row
 from causal_tasks import dscm
-from causal_tasks.data.brains import measured_volumes
-from causal_tasks.data.scms import SCMS
+from causal_tasks.data.simulation.brain_images import measured_volumes
+from causal_tasks.data.simulation.builtin_scms import SCMS
 
 BRAINS, IMAGE = SCMS["synthetic_brains"], "synthetic_image"
 CHANGES = (("brain_volume", 0.9), ("brain_volume", 1.1), ("ventricle_volume", 0.7), ("ventricle_volume", 1.4))

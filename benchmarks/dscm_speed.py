@@ -13,14 +13,14 @@ from threadpoolctl import threadpool_limits
 from benchmarks.cases import CASES, data_for, print_header, print_row, timed
 from benchmarks.plain_pyro import held_out_likelihood
 from causal_tasks import Dataset, Graph
-from causal_tasks.data.scms import SCMS
-from causal_tasks.dscm.description import Node
+from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.training import train
-from causal_tasks.dscm.variables import column_of
-from causal_tasks.graphs.catalogue import load_graph
-from dashboards.summary import estimate
+from causal_tasks.dscm.structure.description import Node
+from causal_tasks.dscm.structure.variables import column_of
+from causal_tasks.dscm.training.families import train
+from causal_tasks.graphs.builtin_graphs import load_graph
+from dashboards.statistics.summary import estimate
 
 
 def families_of(data: Dataset, graph: Graph, training: Training, seed: int) -> list[Family]:

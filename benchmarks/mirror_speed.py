@@ -11,7 +11,7 @@ from mlflow.entities import Metric, Param
 
 from benchmarks.cases import print_header, print_row
 from benchmarks.whole_runs import project, versions, wall_seconds
-from dashboards.tracking import Tracking
+from dashboards.mlflow.store import Tracking
 
 
 def main() -> None:

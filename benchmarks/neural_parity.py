@@ -17,8 +17,8 @@ import numpy as np
 
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import Dataset, Graph, discover, score
-from causal_tasks.discovery.third_party import quietly
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.adapters.third_party import quietly
 
 DAG_GNN_EPOCHS = 100
 

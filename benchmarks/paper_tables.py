@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from benchmarks.cases import print_row
-from dashboards.summary import estimate
+from dashboards.statistics.summary import estimate
 from sweeps import load_results
 
 GRAPHS = ("covid_respiratory", "alzheimers", "sweden_transport", "random_63_138")

@@ -18,11 +18,11 @@ import numpy as np
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import Graph, discover
 from causal_tasks.data.dataset import standardised
-from causal_tasks.discovery.andrey_forms import graph_of
 from causal_tasks.evaluation.metrics import score
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.adapters.andrey import graph_of
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from causal_tasks.workers import ONE_THREAD
+from causal_tasks.runtime.workers import ONE_THREAD
 
 EXPERT = SimulatedExpert(precision=0.69, recall=0.47)
 

@@ -16,10 +16,11 @@ from pyro.infer import SVI, Trace_ELBO
 from pyro.nn import DenseNN
 from torch import Tensor, nn
 
-from causal_tasks.dscm import network, spline, stack
 from causal_tasks.dscm.family import Family
-from causal_tasks.dscm.inputs import Inputs
-from causal_tasks.dscm.training import prepared
+from causal_tasks.dscm.mechanisms import network, spline
+from causal_tasks.dscm.mechanisms.inputs import Inputs
+from causal_tasks.dscm.training import stack
+from causal_tasks.dscm.training.families import prepared
 
 
 class Node(nn.Module):

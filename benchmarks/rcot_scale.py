@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import discover, score
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.independence import make_test
 
 

@@ -20,9 +20,9 @@ from tigramite.toymodels.structural_causal_processes import (
 
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import Graph, discover, score
-from causal_tasks.discovery.calibrated import compile_kernels
-from causal_tasks.discovery.temporal.summary import summarised
+from causal_tasks.discovery.results.lagged_edges import summarised
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.calibrated.method import compile_kernels
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 
 NODES, MAX_LAG = 10, 3

@@ -14,10 +14,10 @@ from typing import Any
 
 from benchmarks.cases import data_for, print_header, print_row
 from benchmarks.whole_runs import project, wall_seconds
-from causal_tasks.graphs.catalogue import load_graph
-from causal_tasks.priors.files import bundled_prior
+from causal_tasks.graphs.builtin_graphs import load_graph
+from causal_tasks.priors.files.prior_files import bundled_prior
 from cluster.connection import connect
-from dashboards.tracking import Tracking
+from dashboards.mlflow.store import Tracking
 
 # Of the three built-in 11-node graphs, those on which causal-learn is quickest.
 GRAPHS = ["alzheimers", "sweden_transport"]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.files.yaml_files import as_written, locate
+from causal_tasks.io.yaml_files import as_written, locate
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Text = Annotated[str, BeforeValidator(as_written)]

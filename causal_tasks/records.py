@@ -3,13 +3,15 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from causal_tasks.graphs.graph import Graph
 
 PENDING = "pending"
 # The column of the name that a spec gives a method.
 LABEL = "method.label"
+# A method's place in a comparison. `Method` explains each value.
+Role = Literal["competitor", "agent", "prior_alone", "control", "variance_control"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Labels:
     """What a spec calls a trial. `parameters` have dotted names, such as `method.alpha`.
 
     `contamination` says whether its model may have been trained on its truth. It is empty if it lacks either.
+    `role`, `baseline` and `keeps_prior_from` are copies of the method's tags, so that a report needs no method's code.
     """
 
     dataset: str
@@ -25,6 +28,9 @@ class Labels:
     prior: str
     parameters: Mapping[str, Any]
     contamination: str = ""
+    role: Role = "competitor"
+    baseline: str = ""
+    keeps_prior_from: float | None = None
 
     def columns(self) -> dict[str, Any]:
         return {

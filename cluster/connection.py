@@ -13,9 +13,9 @@ from pathlib import Path
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from causal_tasks.environment import set_environment
 from causal_tasks.errors import InputError
-from causal_tasks.workers import FIXED_HASHES
+from causal_tasks.runtime.environment import set_environment
+from causal_tasks.runtime.workers import FIXED_HASHES
 from cluster import software
 from cluster.private_ray import disconnect, start_private_ray
 from cluster.resources import Node

@@ -10,8 +10,8 @@ import ray
 
 from causal_tasks.errors import InputError
 from causal_tasks.llm.chat import Reply, Request
-from causal_tasks.llm.gateway import Gateway
-from causal_tasks.llm.local import replay
+from causal_tasks.llm.gateway.local import replay
+from causal_tasks.llm.gateway.service import Gateway
 from causal_tasks.llm.settings import Llm
 from cluster.connection import on_this_node
 from cluster.execution.ray_worker import get

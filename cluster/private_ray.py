@@ -15,10 +15,10 @@ from typing import Any
 import ray
 from ray._private import ray_constants, services
 
-from causal_tasks.environment import set_default_environment, set_environment
 from causal_tasks.errors import InputError
-from causal_tasks.files.space import check_space
-from causal_tasks.workers import WORKER_VARIABLES
+from causal_tasks.io.disk_space import check_space
+from causal_tasks.runtime.environment import set_default_environment, set_environment
+from causal_tasks.runtime.workers import WORKER_VARIABLES
 from cluster.health import find_own_ray_processes
 from cluster.processes import cleanup
 

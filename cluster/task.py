@@ -11,9 +11,9 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.services import train_in_this_process
 from causal_tasks.dscm.family import Trainer
 from causal_tasks.errors import shortened
-from causal_tasks.files.space import is_write_failure
+from causal_tasks.io.disk_space import is_write_failure
 from causal_tasks.llm.chat import Blocked, Chat
-from causal_tasks.workers import Workers
+from causal_tasks.runtime.workers import Workers
 from cluster.resources import Resources
 
 _LONGEST_CAUSE, _LONGEST_TRACEBACK = 2000, 20_000

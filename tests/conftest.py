@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cluster.connection import connect
-from dashboards.tracking import Tracking
+from dashboards.mlflow.store import Tracking
 from sweeps.cli import main
 from tests.file_server import FileServer, reserve_closed_port
 from tests.llm_server import LlmServer

@@ -4,12 +4,13 @@ import networkx as nx
 import pandas as pd
 
 from causal_tasks import Graph
-from causal_tasks.data.simulation import Simulation, simulate
-from causal_tasks.discovery.method import Context
-from causal_tasks.discovery.registry import find_method
-from causal_tasks.discovery.run import in_canonical_order, run_method
+from causal_tasks.data.simulation.from_graph import simulate
+from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.running import in_canonical_order, run_method
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.independence.base import IndependenceTest
+from causal_tasks.methods.registry import find_method
 
 
 def graph(text, isolated=""):

@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from causal_tasks import Graph, Method, MethodParameters, Result
+from causal_tasks import Graph, Method, MethodParameters, Result, Tags
 
 
 class Script(MethodParameters):
@@ -14,9 +14,6 @@ class Script(MethodParameters):
     log: str | None = None
     seconds: float = 0
     gorge_gb: int = 1
-
-    def shared_work(self):
-        return "script"
 
 
 def run(dataset, prior, script, context):
@@ -52,8 +49,12 @@ def run(dataset, prior, script, context):
     return Result(Graph(names, [names[:2]]), metrics=metrics)
 
 
-SCRIPTED = Method(run, Script)
-WAITING = Method(run, Script, waits=True)
+def tag(script, dataset):
+    return Tags(shared_work="script")
+
+
+SCRIPTED = Method(run, Script, tags=tag)
+WAITING = Method(run, Script, waits=True, tags=tag)
 
 
 class Hill(MethodParameters):

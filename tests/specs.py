@@ -3,7 +3,7 @@
 import pandas as pd
 import yaml
 
-from dashboards.tracking import Tracking
+from dashboards.mlflow.store import Tracking
 
 SCRIPTED = "tests.scripted_methods:SCRIPTED"
 WAITING = "tests.scripted_methods:WAITING"

@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 import yaml
 
-from causal_tasks.dscm.description_files import description_of
+from causal_tasks.dscm.structure.description_files import description_of
 from scripts import api_page
 from tests.processes import ROOT
 from tests.specs import write_spec

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.files.text import write_bytes
+from causal_tasks.io.text import write_bytes
 from causal_tasks.names import NameMatcher, folded, tidy
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".webp")

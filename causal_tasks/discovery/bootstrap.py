@@ -9,9 +9,11 @@ from functools import partial
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.constraints import Constraints
-from causal_tasks.discovery.method import Context, Resampling, Result
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.services import Services
+from causal_tasks.discovery.tags import Resampling
+from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import (
     DIRECTED,
     OPEN,
@@ -23,9 +25,9 @@ from causal_tasks.graphs.graph import (
     LaggedEdge,
     Pair,
 )
-from causal_tasks.graphs.orientation import Orientation
-from causal_tasks.progress import no_progress
-from causal_tasks.workers import Workers
+from causal_tasks.priors.constraints import Constraints
+from causal_tasks.runtime.progress import no_progress
+from causal_tasks.runtime.workers import Workers
 
 
 def bootstrap(

@@ -9,11 +9,11 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.llm.chat import Chat
 from causal_tasks.priors.prior import Prior
-from causal_tasks.progress import Progress, no_progress
-from causal_tasks.workers import Workers
+from causal_tasks.runtime.progress import Progress, no_progress
+from causal_tasks.runtime.workers import Workers
 
 if TYPE_CHECKING:
-    from causal_tasks.llm.topic import Topic
+    from causal_tasks.llm.prompts.topic import Topic
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Iteration:
 
 
 def train_in_this_process(families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
-    from causal_tasks.dscm.devices import choose_device
     from causal_tasks.dscm.local import train_here
+    from causal_tasks.dscm.training.devices import choose_device
 
     return train_here(choose_device(), families)
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.frames import level_name
 from causal_tasks.data.images import holds_images, image_column, stacked_images
-from causal_tasks.dscm.variables import Variable
+from causal_tasks.data.loading.frames import level_name
+from causal_tasks.dscm.structure.variables import Variable
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.names import NameMatcher
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from causal_tasks.dscm.description import Node, shared_parents
 from causal_tasks.dscm.family import Fitted
 from causal_tasks.dscm.fitting import Fit
-from causal_tasks.dscm.mechanisms import Flow, Mechanism, mechanism_of
-from causal_tasks.dscm.network import log_normal
+from causal_tasks.dscm.mechanisms.columns import Flow, Mechanism, mechanism_of
+from causal_tasks.dscm.mechanisms.network import log_normal
+from causal_tasks.dscm.structure.description import Node, shared_parents
 from causal_tasks.randomness import stream
 
 Values = Mapping[str, Tensor]
@@ -17,7 +17,7 @@ Values = Mapping[str, Tensor]
 
 def _mechanism(fitted: Fitted) -> Mechanism:
     if fitted.child.shape:
-        from causal_tasks.dscm.image_network import Images
+        from causal_tasks.dscm.images.network import Images
 
         return Images(fitted)
     return mechanism_of(fitted)

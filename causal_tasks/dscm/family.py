@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.variables import Column, Variable
+from causal_tasks.dscm.structure.variables import Column, Variable
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import stream
 

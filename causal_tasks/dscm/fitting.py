@@ -8,10 +8,10 @@ import numpy as np
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.dscm.description import Description, Node, shared_parents
 from causal_tasks.dscm.family import Family, Fitted, Trainer, split_rows
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.variables import Column, Variable, check_types, column_of
+from causal_tasks.dscm.structure.description import Description, Node, shared_parents
+from causal_tasks.dscm.structure.variables import Column, Variable, check_types, column_of
 from causal_tasks.errors import InputError
 
 
@@ -199,8 +199,8 @@ def _log_normal(noise: np.ndarray) -> np.ndarray:
 def _noise(fitted: Fitted, columns: Mapping[str, Column]) -> Column:
     import torch
 
-    from causal_tasks.dscm.mechanisms import Counts, Flow
-    from causal_tasks.torch_runs import one_thread
+    from causal_tasks.dscm.mechanisms.columns import Counts, Flow
+    from causal_tasks.runtime.torch_runs import one_thread
 
     values, *parents = (torch.tensor(columns[each.name].values) for each in (fitted.child, *fitted.parents))
     with one_thread():

@@ -9,8 +9,8 @@ import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.dscm.cells import numbers_in
-from causal_tasks.dscm.description import Description
-from causal_tasks.dscm.variables import column_of
+from causal_tasks.dscm.structure.description import Description
+from causal_tasks.dscm.structure.variables import column_of
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.names import NameMatcher, tidy
 

@@ -8,15 +8,15 @@ import pandas as pd
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.frames import dataset_from_frame
-from causal_tasks.dscm.description import Description
-from causal_tasks.dscm.description_files import Structure, description_of
-from causal_tasks.dscm.devices import choose_device
+from causal_tasks.data.loading.frames import dataset_from_frame
 from causal_tasks.dscm.family import Family, Fitted
 from causal_tasks.dscm.fitting import Fitter
 from causal_tasks.dscm.model import Model
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.training import train
+from causal_tasks.dscm.structure.description import Description
+from causal_tasks.dscm.structure.description_files import Structure, description_of
+from causal_tasks.dscm.training.devices import choose_device
+from causal_tasks.dscm.training.families import train
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed

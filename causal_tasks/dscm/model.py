@@ -14,13 +14,13 @@ from torch import Tensor
 from causal_tasks.dscm.cells import cells_of, numbers_in
 from causal_tasks.dscm.equations import Equations
 from causal_tasks.dscm.fitting import Fit
-from causal_tasks.dscm.stored_forms import model_bytes, model_from
+from causal_tasks.dscm.storage.serialisation import model_bytes, model_from
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import read_bytes, write_bytes
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.io.text import read_bytes, write_bytes
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed
-from causal_tasks.torch_runs import one_thread
+from causal_tasks.runtime.torch_runs import one_thread
 
 _logger = logging.getLogger(__name__)
 

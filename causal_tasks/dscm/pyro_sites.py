@@ -11,10 +11,10 @@ from pyro.distributions import constraints
 from torch import Tensor
 
 from causal_tasks.dscm.equations import Equations, coupled_to, parents_of
-from causal_tasks.dscm.image_network import Images
-from causal_tasks.dscm.interval_regression import FAR_BELOW
-from causal_tasks.dscm.mechanisms import Categories, Counts, Flow, Parents
-from causal_tasks.dscm.network import log_normal_between
+from causal_tasks.dscm.images.network import Images
+from causal_tasks.dscm.mechanisms.columns import Categories, Counts, Flow, Parents
+from causal_tasks.dscm.mechanisms.interval_regression import FAR_BELOW
+from causal_tasks.dscm.mechanisms.network import log_normal_between
 
 
 class _FlowTransform(distributions.transforms.Transform):

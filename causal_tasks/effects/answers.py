@@ -9,7 +9,7 @@ import pandas as pd
 
 from causal_tasks.effects.estimators.sample import Estimate, UnsupportedError
 from causal_tasks.effects.identification.adjustment import Adjustment
-from causal_tasks.effects.question import Question
+from causal_tasks.effects.questions.table_question import Question
 from causal_tasks.effects.result import Effect
 from causal_tasks.effects.uncertainty import mixture_quantile
 from causal_tasks.graphs.graph import Graph

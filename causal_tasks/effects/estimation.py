@@ -14,26 +14,29 @@ from threadpoolctl import threadpool_limits
 from causal_tasks.data.checks import ColumnError
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.determinism import LoadedTable, determined_on_loading
-from causal_tasks.data.frames import named_columns
-from causal_tasks.data.given import GivenTable, given_table
-from causal_tasks.discovery.method import Context, Method, Result
-from causal_tasks.discovery.registry import find_method, method_name
-from causal_tasks.discovery.run import checked_settings, in_canonical_order, run_method
+from causal_tasks.data.loading.frames import named_columns
+from causal_tasks.data.loading.user_table import GivenTable, given_table
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.method import Method
+from causal_tasks.discovery.results.result import Result
+from causal_tasks.discovery.running import in_canonical_order, run_method
 from causal_tasks.effects.answers import answer_from_experiment, answer_over_graphs, answer_under_graph
 from causal_tasks.effects.matching import matched
-from causal_tasks.effects.question import Question
+from causal_tasks.effects.questions.study import Study, describe_coding
+from causal_tasks.effects.questions.subgroups import Subgroup, select_rows, split_rows
+from causal_tasks.effects.questions.table_question import Question
 from causal_tasks.effects.result import CONTRAST_COLUMNS, Effect
 from causal_tasks.effects.settings import EffectSettings
-from causal_tasks.effects.study import Study, describe_coding
-from causal_tasks.effects.subgroups import Subgroup, select_rows, split_rows
 from causal_tasks.effects.uncertainty import drawn_graphs, half_of, resampled_graphs
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.given import GraphLike, reference_of
+from causal_tasks.graphs.conversion import GraphLike, reference_of
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.methods.discover import prepare_chosen_run
+from causal_tasks.methods.registry import find_method, method_name
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
-from causal_tasks.priors.given import PriorLike, sources_over
+from causal_tasks.priors.conversion import PriorLike, sources_over
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
 
@@ -284,7 +287,8 @@ def _prepare_discovery(
             f"{name!r} asks questions as it runs, so it is not run here. Give its result as the `graph`, or as the "
             "`prior` of 'calibrated'."
         )
-    own = checked_settings(dataset, chosen, prior, parameters)
+    prepared = prepare_chosen_run(dataset, chosen, prior, parameters)
+    own = prepared.parameters
     is_series = dataset.design.steps is not None
     dataset = in_canonical_order(dataset)
 
@@ -297,7 +301,7 @@ def _prepare_discovery(
         if found.probabilities is not None and not found.graph.ancestral_kind:
             graphs = drawn_graphs(dataset.names, found.probabilities, is_series, seed)
             return graphs, f"graphs drawn from the edge probabilities of {name!r}"
-        graphs = resampled_graphs(run, dataset, "blocks" if is_series else own.resampling(), resamples, seed)
+        graphs = resampled_graphs(run, dataset, "blocks" if is_series else prepared.tags.resampling, resamples, seed)
         return graphs, f"the graphs that {name!r} finds in {resamples:,} resamples"
 
     return discover

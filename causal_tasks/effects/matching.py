@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from causal_tasks.data.frames import named_columns
-from causal_tasks.data.given import GivenTable
 from causal_tasks.data.images import holds_images
+from causal_tasks.data.loading.frames import named_columns
+from causal_tasks.data.loading.user_table import GivenTable
 from causal_tasks.errors import InputError, quoted, suggestion
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph

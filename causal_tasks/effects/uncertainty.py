@@ -8,10 +8,11 @@ from scipy import optimize, stats
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.bootstrap import resampled_rows
-from causal_tasks.discovery.method import Resampling, Result
+from causal_tasks.discovery.results.result import Result
+from causal_tasks.discovery.tags import Resampling
 from causal_tasks.effects.estimators.sample import Estimate
+from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.graphs.orientation import Orientation
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import stream
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.averaging.scores import FamilyScores
-from causal_tasks.graphs.equivalence import some_dag
+from causal_tasks.graphs.algorithms.equivalence import some_dag
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.scores.marginal_likelihood import FamilyScores
 
 
 class HeldOut:
@@ -35,3 +36,10 @@ class HeldOut:
         if (node, parents) not in self._known:
             self._known[node, parents] = self._scores.held_out_log_likelihood(node, parents)
         return self._known[node, parents]
+
+
+@cache
+def load_scoring_code() -> None:
+    """Load the compiled code that `HeldOut` uses, which takes seconds the first time after installation."""
+    rows = Dataset(("a", "b"), np.random.default_rng(0).normal(size=(20, 2)))
+    HeldOut(rows, rows).scores(Graph(rows.names, [("a", "b")]))

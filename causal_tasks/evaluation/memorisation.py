@@ -8,12 +8,12 @@ from pydantic import Field
 
 from causal_tasks.evaluation.metrics import Scores
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.llm.answers import TEXT, edges_in, edges_of, list_of, names_in, object_of, written
 from causal_tasks.llm.chat import Chat, likely_tokens
-from causal_tasks.llm.questions import Question, Questioner, answered
+from causal_tasks.llm.prompts.answers import TEXT, edges_in, edges_of, list_of, names_in, object_of, written
+from causal_tasks.llm.prompts.questions import Question, Questioner, answered
+from causal_tasks.llm.prompts.spelling import Speller, squashed
+from causal_tasks.llm.prompts.topic import code_names
 from causal_tasks.llm.settings import Model
-from causal_tasks.llm.spelling import Speller, squashed
-from causal_tasks.llm.topic import code_names
 from causal_tasks.parameters import Parameters
 from causal_tasks.randomness import shuffled
 

@@ -8,8 +8,9 @@ import gadjid
 import numpy as np
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.equivalence import cpdag, is_cpdag, is_pdag
-from causal_tasks.graphs.given import GraphLike, reference_of
+from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
+from causal_tasks.graphs.algorithms.equivalence import cpdag, is_cpdag, is_pdag
+from causal_tasks.graphs.conversion import GraphLike, reference_of
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph, Pair
 from causal_tasks.graphs.reference import on_common_nodes
 
@@ -20,7 +21,6 @@ _DISTANCES = ("shd", "reversed_edges", "extra_edges", "missing_edges", "nhd", "b
 _CPDAG = ("cpdag_precision", "cpdag_recall", "cpdag_f1", "cpdag_shd")
 _ADJUSTMENT = ("parent_aid", "ancestor_aid", "oset_aid")
 # How much of a directed edge a mark counts as, forwards and backwards.
-_WEIGHTS = {DIRECTED: (1, 0), PARTLY_DIRECTED: (1, 0), UNDIRECTED: (0.5, 0.5), OPEN: (0.5, 0.5), BIDIRECTED: (0, 0)}
 
 
 @dataclass
@@ -98,14 +98,6 @@ def score(predicted: GraphLike, truth: GraphLike) -> Scores:
         scores.values["cpdag_shd"] = _differing_pairs(_pair_states(predicted_class), _pair_states(true_class))
         _add_adjustment_distances(scores, predicted, truth)
     return scores
-
-
-def arrow_weights(graph: Graph) -> dict[Pair, float]:
-    weights: dict[Pair, float] = {}
-    for source, target, mark in graph.edges:
-        weights[source, target] = weights.get((source, target), 0) + _WEIGHTS[mark][0]
-        weights[target, source] = weights.get((target, source), 0) + _WEIGHTS[mark][1]
-    return {pair: weight for pair, weight in weights.items() if weight}
 
 
 def scorable_weights(predicted: Graph, truth: Graph) -> dict[Pair, float]:

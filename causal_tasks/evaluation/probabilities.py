@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from causal_tasks.evaluation.metrics import Scores, arrow_weights
+from causal_tasks.evaluation.metrics import Scores
+from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
 from causal_tasks.graphs.graph import Graph, Pair
 
 CONFIDENT = 0.9

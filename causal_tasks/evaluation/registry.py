@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from causal_tasks.evaluation.metrics import Scores, arrow_weights, scorable_weights, score
+from causal_tasks.evaluation.metrics import Scores, scorable_weights, score
 from causal_tasks.evaluation.probabilities import score_probabilities
+from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.records import Outcome
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.files.cells import read_cells
-from causal_tasks.files.text import find_format_suffix, read_text
 from causal_tasks.graphs.formats import dagitty, spreadsheet, tetrad
 from causal_tasks.graphs.reference import ReferenceGraph
+from causal_tasks.io.cells import read_cells
+from causal_tasks.io.text import find_format_suffix, read_text
 from causal_tasks.names import name_of_file
 
 # As "module.function", since some need libraries that are slow to load.

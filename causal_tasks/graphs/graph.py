@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from causal_tasks.errors import InputError, quoted, suggestion
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # A larger graph is not drawn unasked.
-MOST_DRAWN = 150
+# Graphs know nothing of pictures or file formats. As in pandas, their output methods call a backend by its name.
+_OUTPUT_BACKEND = "causal_tasks.plotting.output"
 DIRECTED = "-->"
 UNDIRECTED = "---"
 BIDIRECTED = "<->"
@@ -182,21 +184,14 @@ class Graph:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw it on those matplotlib axes, or on a new figure, and return the figure."""
-        from causal_tasks.graphs.drawing.figure import graph_figure
-
-        return graph_figure(self, None, ax)
+        return _load_output_backend().draw_figure(self, ax=ax)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write it as a picture (`.svg`, `.png`, `.pdf`) or in the graph format of that suffix."""
-        from causal_tasks.graphs.drawing.figure import save_graph
-        from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
-
-        save_graph(self, None, path, edge_list_csv(self))
+        _load_output_backend().save(self, path)
 
     def _repr_svg_(self) -> str | None:
-        from causal_tasks.graphs.drawing.svg import own_svg
-
-        return own_svg(self) if 0 < len(self.nodes) <= MOST_DRAWN else None
+        return _load_output_backend().render_preview(self)
 
     def to_networkx(self) -> Any:
         """A `DiGraph` whose edges have a `mark`. An edge without a direction appears both ways."""
@@ -250,3 +245,7 @@ def _normalised(edge: Edge) -> Edge:
     if edge.mark in SYMMETRIC_MARKS and edge.target < edge.source:
         return Edge(edge.target, edge.source, edge.mark)
     return edge
+
+
+def _load_output_backend() -> Any:
+    return import_module(_OUTPUT_BACKEND)

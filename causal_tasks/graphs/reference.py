@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from causal_tasks.errors import InputError, quoted
+from causal_tasks.graphs.algorithms.latent_projection import latent_projection
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.graphs.latent import latent_projection
 from causal_tasks.names import NameMatcher, folded, tidy
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from causal_tasks.errors import InputError, suggestion
 from causal_tasks.independence.base import IndependenceTest
 from causal_tasks.independence.contingency import Contingency
 from causal_tasks.independence.fisher_z import FisherZ
-from causal_tasks.independence.kci import Kci
+from causal_tasks.independence.kernels.kci import Kci
+from causal_tasks.independence.kernels.rcot import RandomFeatures
 from causal_tasks.independence.mixed import DegenerateGaussian
-from causal_tasks.independence.random_features import RandomFeatures
 
 __all__ = ["make_test"]
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from causal_tasks.independence.base import Candidates, IndependenceTest, Query, Searched
-from causal_tasks.workers import Workers
+from causal_tasks.runtime.workers import Workers
 
 # More tests in a message would leave other workers idle.
 _MOST_SENT = 256

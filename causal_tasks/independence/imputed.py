@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special, stats
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.gaps import find_informative_gaps
+from causal_tasks.data.preprocessing.gaps import find_informative_gaps
 
 _IMPUTATIONS = 10
 # No other imputation could outweigh a log p-value below this.
@@ -38,7 +38,7 @@ class ImputedTables:
     def tables(self) -> list[Dataset]:
         """The copies, without gaps."""
         # It loads scikit-learn, which most tables do not need.
-        from causal_tasks.data.design.imputation import draw_imputations
+        from causal_tasks.data.preprocessing.imputation import draw_imputations
 
         design = replace(self._dataset.design, gaps=None, imputed=None)
         drawn = draw_imputations(self._dataset, _IMPUTATIONS, seed=0)
@@ -67,7 +67,7 @@ def draw_informative_gaps(dataset: Dataset) -> Dataset:
     is_informative = find_informative_gaps(dataset)
     if dataset.design.gaps is None or not is_informative.any():
         return dataset
-    from causal_tasks.data.design.imputation import draw_imputations
+    from causal_tasks.data.preprocessing.imputation import draw_imputations
 
     (values,) = draw_imputations(dataset, 1, seed=0)
     gaps = dataset.design.gaps & ~is_informative

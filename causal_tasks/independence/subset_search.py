@@ -5,7 +5,7 @@ Subsets come in lexicographic order, and each shares all but its last step of Ch
 
 import numpy as np
 
-from causal_tasks.compilation import compiled_in_place, index
+from causal_tasks.runtime.compilation import compiled_in_place, index
 
 DEPENDENT, SEPARATED, UNDECIDED = 0, 1, 2
 

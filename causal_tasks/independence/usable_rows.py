@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.groups import with_group_column, within_groups
+from causal_tasks.data.preprocessing.groups import with_group_column, within_groups
 from causal_tasks.independence import make_test
 from causal_tasks.independence.base import IndependenceTest, Query
 from causal_tasks.independence.imputed import ImputedTables

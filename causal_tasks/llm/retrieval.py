@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from causal_tasks.files.documents import Passage, read_passages
+from causal_tasks.io.documents import Passage, read_passages
 from causal_tasks.llm.chat import Chat
 from causal_tasks.llm.embeddings import embed
+from causal_tasks.llm.prompts.topic import Topic
 from causal_tasks.llm.settings import Llm, Model
-from causal_tasks.llm.topic import Topic
 from causal_tasks.parameters import Parameters, Text
 
 Evidence = Mapping[frozenset[str], list[Passage]]

@@ -13,9 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.global_generators import seed_global_generators
 from causal_tasks.plug_ins.finder import SourceFinder
 from causal_tasks.plug_ins.sources import OWN_PACKAGES, Source, Sources, find_file, read_sources
+from causal_tasks.runtime.global_generators import seed_global_generators
 
 SLOW_IMPORT_SECONDS = 10
 _logger = logging.getLogger(__name__)

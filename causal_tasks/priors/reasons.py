@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from causal_tasks.files.cells import as_text_cell, csv_text
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.io.cells import as_text_cell, csv_text
 from causal_tasks.priors.prior import Reason
 
 REASONS_FILE = "reasons.csv"

@@ -7,7 +7,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.llm.questions import Explanation
+from causal_tasks.llm.prompts.questions import Explanation
 from causal_tasks.priors.prior import Belief, Prior, Reason
 from causal_tasks.priors.reasons import first_of_each
 

@@ -24,8 +24,8 @@ import psutil
 
 from causal_tasks.dscm.family import Family
 from causal_tasks.llm.chat import Chat
-from causal_tasks.llm.local import local_chat, replay
-from causal_tasks.workers import WORKER_VARIABLES
+from causal_tasks.llm.gateway.local import local_chat, replay
+from causal_tasks.runtime.workers import WORKER_VARIABLES
 from cluster.execution.executor import Executor, ExecutorSettings, Queue
 from cluster.execution.worker import Batch, Notice, Results, run_batch
 from cluster.processes import watchdog

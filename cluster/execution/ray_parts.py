@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import ray
 
-from causal_tasks.workers import Item, Job, Submit, Value, WorkerPool
+from causal_tasks.runtime.workers import Item, Job, Submit, Value, WorkerPool
 from cluster.execution.limits import allocating_at_most
 from cluster.execution.ray_errors import cause_of
 from cluster.task import TaskError

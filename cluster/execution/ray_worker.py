@@ -12,7 +12,7 @@ import ray
 
 from causal_tasks.dscm.family import Family, Fitted
 from causal_tasks.llm.chat import Chat
-from causal_tasks.workers import Workers
+from causal_tasks.runtime.workers import Workers
 from cluster import software
 from cluster.connection import Connection
 from cluster.execution.ray_parts import RayWorkers

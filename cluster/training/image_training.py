@@ -105,8 +105,8 @@ def _work(config: dict[str, object]) -> Fitted:
     from ray import train
     from ray.train.torch import get_device
 
-    from causal_tasks.dscm.image_training import Team, train_image
-    from causal_tasks.torch_runs import compute_repeatably, one_thread
+    from causal_tasks.dscm.images.training import Team, train_image
+    from causal_tasks.runtime.torch_runs import compute_repeatably, one_thread
 
     context, checkpoint, start = train.get_context(), None, time.perf_counter()
     if last := train.get_checkpoint():

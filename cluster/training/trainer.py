@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from causal_tasks.dscm.family import Family, Fitted, stacks
-from causal_tasks.dscm.store import FamilyStore
+from causal_tasks.dscm.storage.family_store import FamilyStore
 from cluster.resources import Resources
 from cluster.task import Failure, TaskError
 
@@ -42,8 +42,8 @@ class TrainingStatus:
 
 def train_within(families: Sequence[Family], device: str, seconds: float | None) -> Trained:
     """Train one stack, in a worker's main thread. It is stopped once each family's share has taken `seconds`."""
-    from causal_tasks.dscm.devices import choose_device
-    from causal_tasks.dscm.training import train_stack
+    from causal_tasks.dscm.training.devices import choose_device
+    from causal_tasks.dscm.training.families import train_stack
 
     def stop(*_: object) -> None:
         raise TaskError(Failure.timeout(seconds or 0))

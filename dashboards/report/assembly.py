@@ -5,32 +5,19 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from causal_tasks.files.cells import frame_csv
+from causal_tasks.io.cells import frame_csv
 from causal_tasks.records import PENDING
-from dashboards.contamination import contamination_warnings
-from dashboards.report.blocks import Block, Report, Text
-from dashboards.report.drawing import house_style
+from dashboards.blocks import Block, Report, Text
+from dashboards.plots.figures import house_style
 from dashboards.report.findings import answers, contests, distrust
-from dashboards.report.parts import (
-    account,
-    agents,
-    axes,
-    caveats,
-    comparisons,
-    fits,
-    graphs,
-    memorisation,
-    overall,
-    probabilities,
-    questions,
-    reasons,
-    scores,
-    trade_offs,
-    tuning,
-)
-from dashboards.report.parts.headline import headline_figure
-from dashboards.report.sweep import Sweep
+from dashboards.report.parts import account, caveats
+from dashboards.report.parts.llms import agents, memorisation, questions, reasons
+from dashboards.report.parts.performance import axes, comparisons, overall, probabilities, scores, trade_offs, tuning
+from dashboards.report.parts.performance.headline import headline_figure
+from dashboards.report.parts.structure import fits, graphs
 from dashboards.report.wording import counted
+from dashboards.statistics.contamination import contamination_warnings
+from dashboards.statistics.sweep_view import Sweep
 
 _SECTIONS = {
     "Over all data sets": (overall.overall,),

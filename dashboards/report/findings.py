@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from dashboards.differences import Difference, holm, paired
-from dashboards.metric_names import metric_name
-from dashboards.ranking import ALL_PRIORS, NO_PRIOR, method_names, rankings
 from dashboards.report.parts.caveats import doubts
-from dashboards.report.rivals import data_only, difference, over_prior, without_prior
-from dashboards.report.sweep import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric, sign_of
 from dashboards.report.wording import counted
-from dashboards.summary import Estimate, estimate
+from dashboards.statistics.comparators import data_only, difference, over_prior
+from dashboards.statistics.differences import Difference, holm, paired
+from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.ranking import ALL_PRIORS, NO_PRIOR, method_names, rankings
+from dashboards.statistics.summary import Estimate, estimate
+from dashboards.statistics.sweep_view import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric, sign_of
 
 _MOST_CONTESTS, _MOST_DOUBTS = 3, 4
 
@@ -130,7 +130,8 @@ def _worth_of_the_prior(sweep: Sweep, contest: Contest) -> str:
     metric, parts = contest.metric, []
     others = ([each for each in sweep.by_data[cell.data] if not each.has_prior and each.of(metric)] for cell in hybrids)
     rivals = list(map(data_only, hybrids, others))
-    alone = without_prior(method := hybrids[0].method)
+    method = hybrids[0].method
+    alone = hybrids[0].baseline
     pairs = zip(hybrids, rivals, strict=True)
     over_data = [difference(cell, rival, metric) if rival else None for cell, rival in pairs]
     gaps = {f"{'itself' if alone == method else alone} without the prior": over_data}

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from causal_tasks.errors import InputError, suggestion
-from dashboards.differences import Difference, holm, paired, unpaired
-from dashboards.metric_names import metric_name
+from dashboards.blocks import Block, Figure, Report, Strong, Table, Text
+from dashboards.plots.figures import Plot, house_style, label
 from dashboards.report.assembly import opening
-from dashboards.report.blocks import Block, Figure, Report, Strong, Table, Text
-from dashboards.report.drawing import Plot, house_style, label
-from dashboards.report.sweep import Cell, Sweep, cells_of, grouped
 from dashboards.report.wording import difference_cells, fields, interval, listed
-from dashboards.summary import is_about_data, telling_columns
+from dashboards.statistics.differences import Difference, holm, paired, unpaired
+from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.summary import is_about_data, telling_columns
+from dashboards.statistics.sweep_view import Cell, Sweep, cells_of, grouped
 
 _MOST_DRAWN = 60
 

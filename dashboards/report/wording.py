@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from dashboards.differences import Difference
-from dashboards.summary import Estimate
+from dashboards.statistics.differences import Difference
+from dashboards.statistics.summary import Estimate
 
 ABSENT = "–"
 _NAMES_SHOWN = 6

@@ -10,7 +10,7 @@ from importlib.metadata import version
 import numpy as np
 import torch
 
-from causal_tasks.discovery.edge_model.network import WEIGHTS_FOLDER, locate_weights
+from causal_tasks.methods.calibrated.classifier.network import WEIGHTS_FOLDER, locate_weights
 from scripts.edge_model.examples import Example, make_example, measure_simulation
 from scripts.edge_model.series import SERIES
 from scripts.edge_model.tables import TABLES

@@ -7,16 +7,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from causal_tasks import Dataset
-from causal_tasks.data.design.order import settle_row_order
 from causal_tasks.data.design.series import Series
-from causal_tasks.discovery.averaging.witness import Witness
-from causal_tasks.discovery.constraints import Constraints
-from causal_tasks.discovery.edge_model.features import Features, build_data_features, build_prior_features
-from causal_tasks.discovery.edge_model.measures import Measures, read_both_ways
-from causal_tasks.discovery.evidence.pairs import PairTests
-from causal_tasks.discovery.robust.posteriors import Posteriors
-from causal_tasks.discovery.robust.reader import measure_table
-from causal_tasks.discovery.temporal.series_reader import SeriesReader
+from causal_tasks.data.preprocessing.row_order import settle_row_order
+from causal_tasks.independence.pair_evidence.pairs import PairTests
+from causal_tasks.methods.calibrated.classifier.features import Features, build_data_features, build_prior_features
+from causal_tasks.methods.calibrated.classifier.measures import Measures, read_both_ways
+from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.series.pair_features import SeriesReader
+from causal_tasks.methods.calibrated.tables.data_posteriors import Posteriors
+from causal_tasks.methods.calibrated.tables.pair_features import measure_table
+from causal_tasks.priors.constraints import Constraints
 from causal_tasks.randomness import stream
 from scripts.edge_model.priors import draw_prior
 from scripts.edge_model.series import draw_series

@@ -6,11 +6,11 @@ Run `python -m scripts.edge_model.pins` after training. If the features changed 
 import json
 from pathlib import Path
 
-from causal_tasks.discovery.edge_model.network import load_network
-from causal_tasks.discovery.edge_model.probabilities import estimate_edges
+from causal_tasks.methods.calibrated.classifier.network import load_network
+from causal_tasks.methods.calibrated.classifier.probabilities import estimate_edges
 from scripts.edge_model.examples import make_example, measure_simulation
 
-PINS = Path(__file__).parents[2] / "tests" / "causal_tasks" / "edge_model_pins.json"
+PINS = Path(__file__).parents[2] / "tests" / "causal_tasks" / "methods" / "calibrated" / "edge_model_pins.json"
 # Their numbers are beyond those of training.
 SIMULATIONS = [
     ("tables", "clean", 9001),

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from causal_tasks import Dataset, Graph
 from causal_tasks.data.dataset import standardised
 from causal_tasks.data.design.rows import Design
-from causal_tasks.discovery.run import in_canonical_order
+from causal_tasks.discovery.running import in_canonical_order
 from scripts.edge_model.tables import Rng, choose, draw_dag, draw_noise, draw_weights, graph_of, recorded
 
 # How many of each kind, as for tables. A remote reference is of a system that works far faster than it is recorded:

@@ -9,8 +9,9 @@ from scipy.special import softmax
 
 from causal_tasks import Dataset, Graph
 from causal_tasks.data.dataset import standardised
-from causal_tasks.data.simulation import Simulation, simulate
-from causal_tasks.discovery.run import in_canonical_order
+from causal_tasks.data.simulation.from_graph import simulate
+from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.discovery.running import in_canonical_order
 
 Rng = np.random.Generator
 T = TypeVar("T")

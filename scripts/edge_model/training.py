@@ -9,8 +9,8 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from causal_tasks.discovery.edge_model.features import Features
-from causal_tasks.discovery.edge_model.network import (
+from causal_tasks.methods.calibrated.classifier.features import Features
+from causal_tasks.methods.calibrated.classifier.network import (
     LAYERS,
     Network,
     apply_layers,

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.space import is_write_failure
-from sweeps.cli.arguments import build_parser
-from sweeps.cli.streams import reserve_stdout
+from causal_tasks.io.disk_space import is_write_failure
+from sweeps.cli.parser.commands import build_parser
+from sweeps.cli.printing.streams import reserve_stdout
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             from sweeps.cli.catalogue_arguments import fill_in_catalogue_table
 
             fill_in_catalogue_table(arguments)
-        from causal_tasks.files.text import use_encoding
+        from causal_tasks.io.text import use_encoding
 
         with use_encoding(getattr(arguments, "encoding", None)):
             status: int = getattr(import_module(f"{__name__}.commands.{module}"), function)(arguments)

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from pathlib import Path
 
-from causal_tasks.data.catalogue.tables import CatalogueTable, is_catalogue_name, load_table
 from causal_tasks.errors import InputError
+from causal_tasks.evaluation.catalogue_tables import CatalogueTable, is_catalogue_name, load_table
 from causal_tasks.names import NameMatcher
-from causal_tasks.priors.files import bundled_path
+from causal_tasks.priors.files.prior_files import bundled_path
 
 BUNDLED = "bundled"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from causal_tasks.errors import InputError
-from sweeps.cli.output import say
+from sweeps.cli.printing.output import say
 
 _OPTIONS = (
     "exclude|missing|decimal|sheet|encoding|time|group|intervened|of|on|graph|method|reference|scale|where|by|cluster"
@@ -40,7 +40,7 @@ def advising_options(reword: Callable[[str], str] = with_options) -> Iterator[No
     """Reword the errors and warnings raised within, and show their progress."""
     library = logging.getLogger("causal_tasks")
     handler = _Messages(reword)
-    logging.getLogger("causal_tasks.progress").setLevel(logging.INFO)
+    logging.getLogger("causal_tasks.runtime.progress").setLevel(logging.INFO)
     library.addHandler(handler)
     try:
         yield

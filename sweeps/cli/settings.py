@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.yaml_files import parse_yaml
+from causal_tasks.io.yaml_files import parse_yaml
 
 
 def settings_of(assignments: Iterable[str], flag: str = "--set") -> dict[str, Any]:

@@ -6,15 +6,14 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from causal_tasks.data.catalogue.entries import list_entries
-from causal_tasks.data.scms import SCMS
-from causal_tasks.data.simulation import Simulation
-from causal_tasks.discovery.consulting import takes_prompt
-from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method
+from causal_tasks.data.simulation.builtin_scms import SCMS
+from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.dscm.settings import Training
-from causal_tasks.graphs.catalogue import builtin_names
+from causal_tasks.graphs.builtin_graphs import builtin_names
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
-from sweeps.spec.datasets import RandomGraph, ScmEntry, SimulatedEntry, TableEntry, TablesEntry
+from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
+from sweeps.spec.data.datasets import RandomGraph, ScmEntry, SimulatedEntry, TableEntry, TablesEntry
 from sweeps.spec.document import Settings
 from sweeps.spec.prior_kinds import SOURCES
 from sweeps.tasks.fit import FitEntry
@@ -160,7 +159,7 @@ def _method(definitions: Schema) -> Schema:
         own: Schema = {"prior": _PRIOR_KEY} if method.prior != "none" or "constraints" in method.handles else {}
         if method.waits:
             own |= {"llm": _TEXT, "retrieval": {"anyOf": [_retrieval(), {"type": "null"}]}, "training": _of(Training)}
-        own |= {"prompt": _PROMPT} if takes_prompt(method) else {}
+        own |= {"prompt": _PROMPT} if method.takes_prompt else {}
         entry = _grid(_of(method.parameters, label=_TEXT, **own))
         entry["properties"] |= {"method": {"description": (method.run.__doc__ or "").splitlines()[0]}}
         entry["properties"] |= {"resources": {"$ref": "#/definitions/resources"}}

@@ -9,13 +9,13 @@ from functools import cache
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.space import is_full
-from causal_tasks.llm.cache import ReplyCache
-from causal_tasks.llm.dry_run import DryRunChat
-from causal_tasks.llm.local import offline_miss
+from causal_tasks.io.disk_space import is_full
+from causal_tasks.io.workspace_folder import FolderWatch
+from causal_tasks.llm.gateway.cache import ReplyCache
+from causal_tasks.llm.gateway.dry_run import DryRunChat
+from causal_tasks.llm.gateway.local import offline_miss
 from causal_tasks.plug_ins.loading import SLOW_IMPORT_SECONDS
 from causal_tasks.records import Outcome, TrialRecord
-from causal_tasks.workspace_folder import FolderWatch
 from cluster.execution.executor import Executor
 from cluster.task import Failure, Task
 from sweeps.execution.executors import check_room, open_executor

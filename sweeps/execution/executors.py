@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from causal_tasks.dscm.store import FamilyStore
+from causal_tasks.dscm.storage.family_store import FamilyStore
 from causal_tasks.errors import InputError
 from causal_tasks.libraries import find_libraries
 from cluster.execution.executor import Executor, ExecutorSettings

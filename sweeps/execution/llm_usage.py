@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from causal_tasks.llm.account import Account
-from causal_tasks.llm.cache import ReplyCache
-from causal_tasks.llm.dry_run import DryRunChat, Estimate
+from causal_tasks.llm.gateway.account import Account
+from causal_tasks.llm.gateway.cache import ReplyCache
+from causal_tasks.llm.gateway.dry_run import DryRunChat, Estimate
 from cluster.task import Services, Task
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace

@@ -10,13 +10,12 @@ from typing import Any
 
 import pandas as pd
 
+from causal_tasks.io.workspace_folder import WorkspaceLike
 from causal_tasks.records import TrialRecord
-from causal_tasks.workspace_folder import WorkspaceLike
 from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.llm_usage import Meter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
-from sweeps.execution.stored_priors import check_stored_priors
 from sweeps.execution.tracker import CATCH_UP, Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
@@ -82,7 +81,6 @@ def run_sweep(
 def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedSweep:
     with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
         register(plan, plan.trials, workspace, ledger)
-        check_stored_priors(plan, workspace, ledger)
         settled = ledger.statuses(plan.trials)
         if options.retry_failed:
             settled = {key: status for key, status in settled.items() if status == "ok"}

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.yaml_files import parse_yaml
 from causal_tasks.records import PENDING
 from sweeps.execution.progress import Progress
 from sweeps.execution.tracker import Tracker
@@ -26,9 +25,9 @@ def catch_up(name: str | None, workspace: Workspace, tracking: str | None) -> It
 
 
 def _copy(name: str, workspace: Workspace, ledger: Ledger, tracking: str | None) -> str | None:
-    (text, details), records = ledger.spec(name), ledger.records(name)
-    # Ledgers before format 3 have it only in the spec.
-    tracking = tracking or details.get("tracking") or parse_yaml(text, name).get("tracking", "trials")
+    _, details = ledger.spec(name)
+    records = ledger.records(name)
+    tracking = tracking or details["tracking"]
     finished = [record.key for record in records if record.outcome.status != PENDING]
     with (
         Tracker(name, tracking, ledger.trials(name), workspace, ledger) as tracker,

@@ -13,11 +13,11 @@ from typing import Any
 
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.records import Labels, Step, TrialRecord
-from dashboards.mirror import Mirror
-from dashboards.runs import Run, digest, prior_run, running_run, trial_run
-from dashboards.summary import summarise, telling_columns
-from dashboards.summary_runs import headline_metric, summary_run
-from dashboards.tracking import Tracking
+from dashboards.mlflow.mirror import Mirror
+from dashboards.mlflow.runs import Run, digest, prior_run, running_run, trial_run
+from dashboards.mlflow.store import Tracking
+from dashboards.mlflow.summary_runs import headline_metric, summary_run
+from dashboards.statistics.summary import summarise, telling_columns
 from sweeps.execution.progress import Progress, time_left
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
@@ -161,7 +161,7 @@ class _Turn:
 
 def _overview() -> Any:
     """Its statistics take a second to load, which the mirror's thread can spare."""
-    from dashboards.mlflow_ui import overview
+    from dashboards.mlflow.ui import overview
 
     return overview
 

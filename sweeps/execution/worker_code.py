@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from functools import partial
 
-from causal_tasks.discovery.registry import load_methods
 from causal_tasks.errors import quoted
 from causal_tasks.libraries import Library, use_libraries
+from causal_tasks.methods.registry import load_methods
 from causal_tasks.plug_ins.loading import import_plug_in, install_sources
 from causal_tasks.plug_ins.sources import Sources
 from cluster.execution.startup import Startup

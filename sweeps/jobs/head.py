@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import write_bytes
+from causal_tasks.io.text import write_bytes
 from cluster.jobs import offer
 from sweeps.cli import guarded
-from sweeps.cli.output import say
+from sweeps.cli.printing.output import say
 from sweeps.execution.options import RunOptions
 from sweeps.jobs import snapshot
 from sweeps.jobs.package import INPUTS, Order, read_order, unpacked_spec

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import read_bytes
+from causal_tasks.io.text import read_bytes
 from sweeps.spec.document import Spec, load_spec
 from sweeps.spec.files import files_under
 from sweeps.tasks.plan import make_plan

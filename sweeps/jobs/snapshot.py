@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import write_bytes
+from causal_tasks.io.text import write_bytes
 from sweeps.storage.workspace import Workspace
 
 SUBMITTED = "submitted"

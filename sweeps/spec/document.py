@@ -14,8 +14,8 @@ from pydantic import Field, field_validator, model_validator
 
 from causal_tasks.data.catalogue.cache import fetch_file
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.files.text import read_text
-from causal_tasks.files.yaml_files import locate, parse_yaml, with_items
+from causal_tasks.io.text import read_text
+from causal_tasks.io.yaml_files import locate, parse_yaml, with_items
 from causal_tasks.llm.credentials import describe_written_credential, find_written_credentials
 from causal_tasks.llm.settings import CREDENTIALS_IN_ADDRESS
 from causal_tasks.parameters import Parameters, Text, Texts, validate

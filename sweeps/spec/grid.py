@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.yaml_files import locate, with_items
+from causal_tasks.io.yaml_files import locate, with_items
 
 MAX_TRIALS = 1_000_000
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.files.yaml_files import locate, read_yaml
+from causal_tasks.io.yaml_files import locate, read_yaml
 from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import validate

@@ -9,23 +9,23 @@ from typing import Any
 from pydantic import Field
 
 from causal_tasks.data.catalogue.cache import HAS_ANSWERS
-from causal_tasks.data.catalogue.tables import MODEL_LABELLED
 from causal_tasks.errors import InputError
+from causal_tasks.evaluation.catalogue_tables import MODEL_LABELLED
+from causal_tasks.llm.prompts.templates import templates_in
 from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.retrieval import Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm
-from causal_tasks.llm.templates import templates_in
 from causal_tasks.parameters import Parameters, Text, Texts
-from causal_tasks.priors.elicitation import Elicitation, Strategy
-from causal_tasks.priors.files import bundled_names, bundled_prior
-from causal_tasks.priors.given import PriorLike, prior_of
-from causal_tasks.priors.recorded import read_recording, run_names
+from causal_tasks.priors.conversion import PriorLike, prior_of
+from causal_tasks.priors.elicitation.eliciting import Elicitation, Strategy
+from causal_tasks.priors.files.prior_files import bundled_names, bundled_prior
+from causal_tasks.priors.files.recorded import read_recording, run_names
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from sweeps.spec.catalogue_tables import find_catalogue_table
-from sweeps.spec.data_source import DataSource
+from sweeps.spec.data.catalogue_tables import find_catalogue_table
+from sweeps.spec.data.source import DataSource
+from sweeps.spec.data.table_folders import priors_beside, recordings_beside
 from sweeps.spec.document import Spec, blame, dotted
 from sweeps.spec.llms import llm_columns, llms_named
-from sweeps.spec.table_folders import priors_beside, recordings_beside
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from causal_tasks.errors import InputError, quoted, suggestion
-from causal_tasks.files.yaml_files import locate, with_items
+from causal_tasks.io.yaml_files import locate, with_items
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import validate
-from sweeps.spec.data_source import DataSource, check_only
+from sweeps.spec.data.source import DataSource, check_only
 from sweeps.spec.document import Spec, dotted, entry_mapping, require_key
 from sweeps.spec.grid import expand
 from sweeps.spec.prior_kinds import SOURCES, Entry, Inputs, Variant

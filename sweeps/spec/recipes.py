@@ -8,18 +8,19 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from causal_tasks.data.controls import CONTROLS_VERSION, ControlCounts
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.equations import EQUATIONS_VERSION
-from causal_tasks.data.scms import find_scm
-from causal_tasks.data.simulation import SIMULATOR_VERSION, Simulation, simulate, total_effects
+from causal_tasks.data.simulation.builtin_scms import find_scm
+from causal_tasks.data.simulation.equations import EQUATIONS_VERSION
+from causal_tasks.data.simulation.from_graph import SIMULATOR_VERSION, simulate, total_effects
+from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.errors import InputError
+from causal_tasks.evaluation.controls.columns import CONTROLS_VERSION, ControlCounts
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.plug_ins.loading import import_function
 from causal_tasks.priors.combination import combined
-from causal_tasks.priors.elicitation import Elicitation, Elicited
+from causal_tasks.priors.elicitation.eliciting import Elicitation, Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 
@@ -82,7 +83,7 @@ class DataRecipe(Recipe):
         """Where nodes are hidden, the PAG of the others."""
         graph = self.whole_graph()
         if graph and self.simulation and (hidden := self.simulation.hidden_in(graph, self.seed or 0)):
-            from causal_tasks.graphs.pag import pag
+            from causal_tasks.graphs.algorithms.dag_to_pag import pag
 
             return pag(graph, hidden)
         return graph

@@ -12,11 +12,11 @@ import pandas as pd
 from causal_tasks.data.checks import ColumnError, check_has_density
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.checks import autocorrelation_warning
-from causal_tasks.data.design.gaps import find_informative_gaps
-from causal_tasks.data.frames import dataset_from_frame, named_columns
-from causal_tasks.discovery.registry import find_method
+from causal_tasks.data.loading.frames import dataset_from_frame, named_columns
+from causal_tasks.data.preprocessing.gaps import find_informative_gaps
 from causal_tasks.errors import InputError
-from causal_tasks.evaluation.control_metrics import CONTROL_F1
+from causal_tasks.evaluation.controls.metric_names import CONTROL_F1
+from causal_tasks.methods.registry import find_method
 from causal_tasks.priors.background import find_background
 
 SCHEMA_FILE = "causal-sweeps.schema.json"

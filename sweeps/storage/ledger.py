@@ -10,11 +10,11 @@ from typing import Any
 
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.evaluation.registry import is_fully_scored
-from causal_tasks.files.database import StoreKind, open_database
-from causal_tasks.priors.elicitation import Elicited
+from causal_tasks.io.database import StoreKind, open_database
+from causal_tasks.priors.elicitation.eliciting import Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, TrialRecord
-from dashboards.runs import Run, run_from_json, run_json
+from dashboards.mlflow.runs import Run, run_from_json, run_json
 from sweeps.storage import ledger_schema
 from sweeps.storage.ledger_rows import RowReader, outcome_json, recipes_of, task_json
 from sweeps.storage.workspace import Workspace
@@ -73,7 +73,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         with self._database as database:
             for key, outcome in ((record.key, record.outcome) for record in records):
                 database.execute(
-                    "UPDATE trials SET status = ?, time_limit = ?, outcome = ? WHERE key = ?",
+                    "UPDATE trials SET status = ?, time_limit = ?, outcome = ?, is_outdated = 0 WHERE key = ?",
                     (outcome.status, outcome.time_limit, outcome_json(outcome), key),
                 )
                 database.execute("DELETE FROM steps WHERE trial = ?", (key,))
@@ -91,21 +91,7 @@ class Ledger(AbstractContextManager["Ledger"]):
     def keep_asked_prior(self, key: str, asked: Elicited) -> None:
         row = key, json.dumps(vars(asked.prior)), json.dumps(asked.metrics)
         with self._database as database:
-            database.execute("REPLACE INTO asked_priors VALUES (?, ?, ?, 1)", row)
-
-    def unchecked_priors(self) -> set[str]:
-        """The keys of asked priors that an earlier release read from their replies."""
-        return {key for (key,) in self._database.execute("SELECT key FROM asked_priors WHERE NOT is_checked")}
-
-    def forget_asked_prior(self, key: str) -> None:
-        """With the outcomes of all trials that rest on it, in any sweep."""
-        with self._database as database:
-            rows = database.execute("SELECT key FROM recipes WHERE json_extract(content, '$.asked') IS NOT NULL")
-            database.executemany(
-                "UPDATE trials SET status = 'pending', outcome = NULL WHERE json_extract(task, '$.prior') = ?",
-                [row for row in rows.fetchall() if self._reader.prior(row[0]).asked_key == key],
-            )
-            database.execute("DELETE FROM asked_priors WHERE key = ?", (key,))
+            database.execute("REPLACE INTO asked_priors VALUES (?, ?, ?)", row)
 
     def keep_tuning_run(self, name: str, run: Run) -> None:
         with self._database as database:
@@ -127,7 +113,7 @@ class Ledger(AbstractContextManager["Ledger"]):
     def statuses(self, trials: Iterable[Trial]) -> dict[str, str]:
         """Of those whose outcome stands: not a timeout under a higher limit, nor one that lacks a metric."""
         query = (
-            "SELECT status FROM trials WHERE key = ? "
+            "SELECT status FROM trials WHERE key = ? AND NOT is_outdated "
             "AND (status IN ('ok', 'failed') OR (status = 'timeout' AND time_limit >= ?))"
         )
         rows = ((t, self._database.execute(query, (t.key, t.resources.seconds)).fetchone()) for t in trials)
@@ -138,7 +124,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         if (
             not trial.measures()
             or not self._database.execute(
-                "SELECT 1 FROM trials WHERE key = ? AND status = 'ok'", (trial.key,)
+                "SELECT 1 FROM trials WHERE key = ? AND status = 'ok' AND NOT is_outdated", (trial.key,)
             ).fetchone()
         ):
             return None

@@ -1,7 +1,8 @@
 """The ledger's tables."""
 
-from causal_tasks.files.database import Migration
-from sweeps.storage.ledger_credentials import remove_stored_credentials
+from causal_tasks.io.database import Migration
+from sweeps.storage.migrations.credentials import remove_stored_credentials
+from sweeps.storage.migrations.format_9 import migrate_to_format_9
 
 # Step i takes a ledger from version i to i + 1. A released step never changes; add another.
 MIGRATIONS: tuple[Migration, ...] = (
@@ -37,11 +38,12 @@ MIGRATIONS: tuple[Migration, ...] = (
     """,
     # No table changes, but outcomes, recipes and settings have fields that earlier releases cannot read.
     "SELECT 1;",
-    # Whether a prior is what today's rules make of its replies. Set it to 0 again when those rules change.
+    # Whether a prior is what today's rules make of its replies.
     "ALTER TABLE asked_priors ADD COLUMN is_checked INTEGER NOT NULL DEFAULT 0;",
     # No table changes, but outcomes have `evidence` and recipes have `controls`, which earlier releases cannot read.
     "SELECT 1;",
     # The MLflow runs of these sweeps carry no workspace's mark.
     "CREATE TABLE sweeps_before_marks AS SELECT name FROM sweeps;",
     remove_stored_credentials,
+    migrate_to_format_9,
 )

@@ -6,9 +6,9 @@ from importlib import metadata
 from typing import Any
 
 from causal_tasks.libraries import find_libraries
-from causal_tasks.llm.cache import CACHE_FILE, ReplyCache
+from causal_tasks.llm.gateway.cache import CACHE_FILE, ReplyCache
 from cluster.software import installed
-from dashboards.tracking import without_credentials
+from dashboards.addresses import without_credentials
 from sweeps.spec.document import CATALOGUE_PREFIX
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace

@@ -7,15 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.evaluation.control_metrics import CONTROL_F1
+from causal_tasks.evaluation.controls.metric_names import CONTROL_F1
 from causal_tasks.priors.prior import Prior
-from dashboards.mirror import Mirror
-from dashboards.mlflow_ui.pages import Page
+from dashboards.mlflow.mirror import Mirror
+from dashboards.mlflow.runs import Run
+from dashboards.mlflow.store import Tracking
+from dashboards.mlflow.ui.pages import Page
 from dashboards.report.assembly import sweep_report
 from dashboards.report.formats.folder import PAGE, report_files, write_folder
-from dashboards.report.sweep import Sweep
-from dashboards.runs import Run
-from dashboards.tracking import Tracking
+from dashboards.statistics.sweep_view import Sweep
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import results_frame
 from sweeps.storage.workspace import Workspace, folder_name

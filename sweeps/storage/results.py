@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from causal_tasks.io.workspace_folder import WorkspaceLike
 from causal_tasks.records import PENDING, TrialRecord
-from causal_tasks.workspace_folder import WorkspaceLike
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 

@@ -15,9 +15,9 @@ from filelock import FileLock, Timeout
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.rows import Design
 from causal_tasks.errors import InputError
-from causal_tasks.files.space import check_space, is_write_failure
-from causal_tasks.files.text import write_bytes
-from causal_tasks.workspace_folder import FolderWatch, WorkspaceLike, workspace_folder
+from causal_tasks.io.disk_space import check_space, is_write_failure
+from causal_tasks.io.text import write_bytes
+from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceLike, workspace_folder
 from sweeps.spec.recipes import content_key
 
 

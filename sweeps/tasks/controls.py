@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from causal_tasks.data.controls import Controls
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.method import Result
-from causal_tasks.evaluation.control_scores import CONTROLS_FILE, format_controls, score_controls
+from causal_tasks.discovery.results.result import Result
+from causal_tasks.evaluation.controls.columns import Controls
+from causal_tasks.evaluation.controls.scores import CONTROLS_FILE, format_controls, score_controls
 from causal_tasks.evaluation.metrics import Scores
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from causal_tasks.data.controls import Controls, add_controls
 from causal_tasks.data.dataset import Dataset, split_rows
 from causal_tasks.data.diagnostics import diagnose
-from causal_tasks.discovery.run import in_canonical_order
+from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.evaluation.controls.columns import Controls, add_controls
 from causal_tasks.graphs.graph import Graph
 from cluster.task import Services, Task
 from sweeps.spec.recipes import DataRecipe

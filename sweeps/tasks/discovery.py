@@ -9,20 +9,22 @@ from typing import Any, Self
 
 from causal_tasks.data.design.checks import autocorrelation_warning
 from causal_tasks.discovery import services as method_services
-from causal_tasks.discovery.consulting import with_asked
-from causal_tasks.discovery.method import Context, Result
-from causal_tasks.discovery.registry import find_method
-from causal_tasks.discovery.run import judge_result, run_method
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.llm_options import with_asked
+from causal_tasks.discovery.preparation import PreparedRun
+from causal_tasks.discovery.results.result import Result
+from causal_tasks.discovery.running import execute_run
 from causal_tasks.discovery.services import Iteration
+from causal_tasks.evaluation.data_metrics import Case, measured
 from causal_tasks.evaluation.metrics import score
-from causal_tasks.evaluation.on_data import Case, measured
 from causal_tasks.evaluation.registry import Prediction, with_scores
-from causal_tasks.graphs.drawing.svg import graph_svg
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.libraries import list_loaded_versions
+from causal_tasks.llm.prompts.topic import Consultation
 from causal_tasks.llm.settings import Model
-from causal_tasks.llm.topic import Consultation
-from causal_tasks.priors.elicitation import Elicited
+from causal_tasks.methods.registry import find_method
+from causal_tasks.plotting.svg import graph_svg
+from causal_tasks.priors.elicitation.eliciting import Elicited
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, Step
 from cluster.processes.subprocesses import count_subprocess_seconds
@@ -34,7 +36,6 @@ from sweeps.tasks.data import TrialData
 from sweeps.tasks.prior import PriorTask
 from sweeps.tasks.trial import Trial
 
-_BLIND = ("empty", "random", "prior_only", "true_cpdag")
 _STEP_SCORES = ("predicted_edges", "precision", "recall", "f1", "shd", "nhd", "bhd", "nhd_ratio")
 
 
@@ -92,8 +93,7 @@ class DiscoveryTrial(Trial):
         )
 
     def warm_up(self) -> tuple[str, ...]:
-        # Held-out rows are scored by the models of `calibrated`, which take time to compile.
-        return (*(() if self.resources.waits else (self.method,)), *(("calibrated",) if self.data.held_out else ()))
+        return () if self.resources.waits else (self.method,)
 
     def outcome(self, services: Services) -> Outcome:
         data: TrialData = services.value(self.needs[0])
@@ -132,7 +132,7 @@ class DiscoveryTrial(Trial):
         with services.untimed():
             method = find_method(self.method, self.folder)
         prior = self._prior(data.truth)
-        parameters = method.parameters.from_stored(self.parameters)
+        parameters = method.parameters.model_validate(self.parameters)
         topic, show = (
             self.consultation.topic if self.consultation else None,
             partial(_shown, data, started, services.report),
@@ -143,17 +143,12 @@ class DiscoveryTrial(Trial):
         chat, workers = next(iter(services.chats), None), services.workers
         offered = method_services.Services(chat, topic, services.train, show, given.expert, workers)
         context = Context(given.dataset, self.seed, services.shared.setdefault("work", {}), given.truth, offered)
-        with services.untimed():
-            parameters.prepare(given.dataset)
-        method_start = time.perf_counter()
-        result = run_method(method, given.prior, parameters, context)
-        seconds = time.perf_counter() - method_start
-        # The evidence is no part of the method, so it is not timed.
-        evidence_context = Context(given.dataset, self.seed, context.work)
-        result = judge_result(result, method, given.prior, parameters, evidence_context)
+        # The plan has checked this run already.
+        run = PreparedRun(self.method, method, parameters, method.get_tags(parameters, given.dataset))
+        result, seconds = execute_run(run, given.prior, context, services.untimed)
         result, control_scores = separate_controls(result, data.controls)
         metrics = {name: float(value) for name, value in result.metrics.items()} | control_scores.values
-        metrics |= _held_out_scores(data, result.graph, services.shared)
+        metrics |= _held_out_scores(data, result.graph, services)
         metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
         metrics = with_asked(metrics, self.asked.metrics if self.asked else {})
         metrics |= {"seconds": seconds, "cpu_seconds": self._count_cpu_seconds(services) - cpu_start}
@@ -173,7 +168,7 @@ class DiscoveryTrial(Trial):
             software=list_loaded_versions(),
             files=result.files,
             transcript=result.transcript,
-            notes=[*self._warnings(data, parameters.resampling(), services.shared), *map(str, result.notes)],
+            notes=[*self._warnings(data, run, services.shared), *map(str, result.notes)],
             scored=(),
         )
         return self._scored(unscored, data.truth, prior)
@@ -183,9 +178,9 @@ class DiscoveryTrial(Trial):
         subprocesses = count_subprocess_seconds() if ":" in self.method else 0
         return time.process_time() + services.workers.cpu_seconds + subprocesses
 
-    def _warnings(self, data: TrialData, resampling: str, shared: dict[str, Any]) -> list[str]:
+    def _warnings(self, data: TrialData, run: PreparedRun, shared: dict[str, Any]) -> list[str]:
         """Of a real table that looks like a series, for a method that takes its rows as independent."""
-        if not self.data.table or resampling not in ("rows", "half") or self.method in _BLIND:
+        if not self.data.table or not run.ignores_row_order:
             return []
         if "autocorrelation" not in shared:
             shared["autocorrelation"] = autocorrelation_warning(data.dataset)
@@ -200,7 +195,7 @@ class DiscoveryTrial(Trial):
     def _scored(self, outcome: Outcome, truth: Graph | None, prior: Prior | None) -> Outcome:
         chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
         # The prior alone is judged on all its beliefs, not only on those that pass its threshold.
-        chances = prior.stated(0) if prior and self.method == "prior_only" else chances
+        chances = prior.stated(0) if prior and self.labels.role == "prior_alone" else chances
         is_only_tiers = prior and prior.is_only_constraints and not self.labels.prior
         stated = prior.stated(self.parameters.get("prior_threshold", 0.5)) if prior and not is_only_tiers else None
         return with_scores(outcome, Prediction(outcome.graph, chances, stated), truth) if outcome.graph else outcome
@@ -217,12 +212,15 @@ def _shown(data: TrialData, started: float, report: Callable[[Step], None], iter
     return iteration
 
 
-def _held_out_scores(data: TrialData, graph: Graph, shared: dict[str, Any]) -> dict[str, float]:
+def _held_out_scores(data: TrialData, graph: Graph, services: Services) -> dict[str, float]:
     if data.held_out is None:
         return {}
-    from causal_tasks.evaluation.held_out import HeldOut
+    from causal_tasks.evaluation.held_out import HeldOut, load_scoring_code
 
+    shared = services.shared
     if "held out" not in shared:
+        with services.untimed():
+            load_scoring_code()
         shared["held out"] = HeldOut(data.dataset, data.held_out)
     names = data.dataset.names
     return dict(shared["held out"].scores(graph.on_nodes(names, {name: name for name in names})))

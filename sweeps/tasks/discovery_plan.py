@@ -9,28 +9,27 @@ from functools import cache
 from itertools import islice, product
 from typing import Any
 
-from causal_tasks.discovery.active.settings import ME
-from causal_tasks.discovery.consulting import NEEDS_LLM, RETRIEVAL_AND_PRIOR, takes_prompt
+from causal_tasks.discovery.expert_settings import ME
+from causal_tasks.discovery.llm_options import NEEDS_LLM, RETRIEVAL_AND_PRIOR
 from causal_tasks.discovery.method import MethodParameters
-from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method, method_version
-from causal_tasks.discovery.suitability import (
-    check_data_use,
+from causal_tasks.discovery.preparation import (
     check_has_prior,
-    check_prior_use,
     check_takes_beliefs,
-    check_truth_use,
+    prepare_run,
 )
+from causal_tasks.discovery.tags import LlmUse
 from causal_tasks.errors import InputError, quoted, suggestion
 from causal_tasks.evaluation.contamination import BUNDLED_CUTOFF, NONE, POSSIBLE, UNKNOWN, contamination
-from causal_tasks.evaluation.on_data import metric_label
-from causal_tasks.files.yaml_files import as_written, locate, with_items
+from causal_tasks.evaluation.data_metrics import metric_label
+from causal_tasks.io.yaml_files import as_written, locate, with_items
+from causal_tasks.llm.prompts.templates import OF_STRATEGY, templates_in
+from causal_tasks.llm.prompts.topic import Consultation
 from causal_tasks.llm.settings import Llm
-from causal_tasks.llm.templates import OF_STRATEGY, templates_in
-from causal_tasks.llm.topic import Consultation
+from causal_tasks.methods.registry import BUILTIN_METHODS, find_method, method_version
 from causal_tasks.parameters import validate
 from causal_tasks.priors.combination import TIERS
 from causal_tasks.records import LABEL, Labels
-from sweeps.spec.data_source import DataSource
+from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import MAX_TRIALS, check_size, expand_section
 from sweeps.spec.labels import distinct_key
@@ -55,18 +54,21 @@ class MethodCell:
     expert: PriorSource | None = None
     templates: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def llm_use(self) -> LlmUse:
+        """This says what the method asks of an LLM or an expert under these parameters."""
+        return find_method(self.name).get_llm_use(self.parameters)
+
 
 @dataclass(frozen=True)
 class _Configuration:
     """A method on a data source: a trial for each seed, or one in all if no seed can matter."""
 
     key: str
-    method: str
-    prior_name: str
-    columns: Mapping[str, Any]
+    # Each trial has these labels, with its own seed.
+    labels: Labels
     is_random: bool
     shared_work: str
-    contamination: str
     # The rest of a trial's fields.
     details: Mapping[str, Any]
 
@@ -104,7 +106,7 @@ class Planner:
         prior_names = list(dict.fromkeys(str(as_written(each)) for each in listed if each is not None))
         method, priors = find_method(name), self._priors
         planned = ("method", "prior", *(("llm", "retrieval") if method.waits else ()))
-        planned += ("prompt",) if takes_prompt(method) else ()
+        planned += ("prompt",) if method.takes_prompt else ()
         planned += (resources.KEY,) if resources.is_ours(method) else ()
         if "label" not in method.parameters.model_fields:
             planned, columns = (*planned, "label"), {**(columns or {}), **_label_of(entry)}
@@ -121,13 +123,13 @@ class Planner:
             self._together[key] = [SeveralPriors.of(parts) if parts else None for parts in cells_of_each]
         variants = self._together[key]
         cells = [MethodCell(name, parameters, prior, entry, columns or {}) for prior in variants]
-        if parameters.expert():
+        if method.get_llm_use(parameters).expert:
             return [each for cell in cells for each in self._with_experts(cell)]
         return [each for cell in cells for each in self._with_llms(cell)] if method.waits else cells
 
     def _with_experts(self, cell: MethodCell) -> Iterator[MethodCell]:
         """One for each cell of its expert's grid. A prior that asks an LLM stands for that LLM, and its `prompt`."""
-        key = str(cell.parameters.expert())
+        key = str(cell.llm_use.expert)
         with blame(cell.entry, "ask"):
             if key in self._priors and key in self.chat_llms:
                 raise InputError(f"The expert {key!r} is both a prior and an LLM. Rename one.")
@@ -156,7 +158,7 @@ class Planner:
 
     def _worded(self, cell: MethodCell, entry: Mapping[str, Any], other_prompts: Sequence[str] = ()) -> MethodCell:
         """With the templates of that entry's `prompt`."""
-        if (prompt := entry.get("prompt")) is None or not (used := cell.parameters.prompts()):
+        if (prompt := entry.get("prompt")) is None or not (used := cell.llm_use.prompts):
             return cell
         with blame(entry, "prompt"):
             templates = templates_in(str(prompt), [*used, *other_prompts], self.spec.path)
@@ -164,9 +166,9 @@ class Planner:
 
     def _with_llms(self, cell: MethodCell) -> Iterator[MethodCell]:
         """One for each LLM that its entry means, with the prior that it asks for if it was given none."""
-        entry, asks = cell.entry, cell.parameters.most_llm_calls(variables=2) > 0
-        strategy, retrieval = None if cell.prior else cell.parameters.own_prior(), entry.get("retrieval") or None
-        prompts = cell.parameters.prompts()
+        entry, asks = cell.entry, cell.llm_use.max_calls(2) > 0
+        strategy, retrieval = None if cell.prior else cell.llm_use.own_prior, entry.get("retrieval") or None
+        prompts = cell.llm_use.prompts
         if cell.prior and retrieval:
             raise InputError(f"{locate(entry, 'retrieval')}{RETRIEVAL_AND_PRIOR}")
         if not asks and not strategy:
@@ -200,7 +202,7 @@ class Planner:
                 for each in configurations:
                     if position and not each.is_random and not repeat:
                         continue
-                    labels = Labels(source.name, seed, each.method, each.prior_name, each.columns, each.contamination)
+                    labels = replace(each.labels, seed=seed)
                     key = content_key(each.key, data.key, seed if each.is_random else None)
                     key = key if repeat else distinct_key(key, seen)
                     work = sys.intern(each.shared_work and f"{data.key} {each.shared_work}")
@@ -214,17 +216,13 @@ class Planner:
         for cell in cells:
             if all(each.is_for(source) for each in (cell.prior, cell.expert) if each):
                 each = self._configuration(source, cell)
-                found.setdefault(content_key(cell.name, each.prior_name, each.columns), each)
+                found.setdefault(content_key(cell.name, each.labels.prior, each.labels.parameters), each)
         return list(found.values())
 
     def _configuration(self, source: DataSource, cell: MethodCell) -> _Configuration:
         method = find_method(cell.name)
-        parameters = cell.parameters.adapt_to(source.method_sample)
         prior_name, prior_columns, consultation = "", {}, None
         details: dict[str, Any] = {"method": cell.name, "folder": str(self.spec.folder), "metrics": self._metrics}
-        # A method of the user's own may want its CPUs on one node, for threads.
-        spreads, limits = cell.name in BUILTIN_METHODS and parameters.spreads(), self.spec.settings.limits
-        details["resources"] = resources.resources_of(cell.entry, method, limits, bool(cell.llm), spreads)
         if (pair := (id(cell.prior), id(source))) not in self._fitted:
             self._fitted[pair] = self._fit(cell, source), source
         details["prior"] = prior = self._fitted[pair][0]
@@ -232,43 +230,57 @@ class Planner:
             prior_name, prior_columns = cell.prior.name, cell.prior.parameters
             details["asking"] = self._asking(cell.prior, prior)
         with blame(cell.entry, about=f"{cell.name!r} on {source.name!r}: "):
-            check_data_use(cell.name, method, parameters, source.method_sample)
-            check_truth_use(cell.name, method, source.truth)
+            known = prior.fixed if prior else None
+            expects_beliefs = bool(prior and not prior.is_only_constraints)
+            run = prepare_run(
+                cell.name, method, cell.parameters, source.method_sample, known, expects_beliefs, source.truth
+            )
             if cell.llm and source.recipe.controls:
                 raise InputError(
                     "It asks an LLM as it runs, and an LLM is never asked about control columns. "
                     "Remove `controls`, or give the LLM's answers as a prior."
                 )
             if cell.llm:
-                topic = source.topic().worded(cell.templates, parameters.prompts())
+                topic = source.topic().worded(cell.templates, cell.llm_use.prompts)
                 consultation = Consultation(model=self.llms[cell.llm].identity(), topic=topic)
                 details |= {"llms": (cell.llm,), "consultation": consultation}
                 has_other = bool(cell.prior and cell.prior.llm not in ("", cell.llm)) or "prior.run" in prior_columns
                 prior_columns |= {"method.llm": cell.llm} if has_other else llm_columns(cell.llm, self.llms[cell.llm])
-            if prior and not prior.is_only_constraints:
-                check_takes_beliefs(cell.name, method)
-            if prior and prior.fixed:
-                check_prior_use(cell.name, method, parameters, prior.fixed, source.sample)
-            if source.recipe.held_out and parameters.resampling() == "blocks":
+            if source.recipe.held_out and run.tags.resampling == "blocks":
                 raise InputError("Holding out rows at random would break the time order that this method needs.")
+        parameters = run.parameters
+        # A method of the user's own may want its CPUs on one node, for threads.
+        spreads, limits = cell.name in BUILTIN_METHODS and run.is_parallel, self.spec.settings.limits
+        details["resources"] = resources.resources_of(cell.entry, method, limits, bool(cell.llm), spreads)
         values = parameters.model_dump(mode="json")
         method_columns = dotted("method", {**values, "oracle": method.oracle or None})
         columns = {**source.parameters, **method_columns, **prior_columns, **cell.columns}
         settings = {name: value for name, value in values.items() if value is not None}
-        if parameters.expert():
+        if cell.llm_use.expert:
             # It goes by what it is, and not by its name.
             details["expert"] = expert = cell.expert.fitted_to(source) if cell.expert and not cell.llm else None
             settings["ask"] = {**settings["ask"], "expert": expert and expert.key}
             of_expert = cell.expert.parameters if cell.expert and expert else {}
             columns |= {f"method.ask.{name.partition('.')[2]}": value for name, value in of_expert.items()}
-        version = self._version(cell.name) + parameters.revision(source.method_sample)
-        version += source.method_sample.design.revision
+        version: object = self._version(cell.name)
+        if parts := {**run.tags.versions, **source.method_sample.design.versions}:
+            version = [version, parts]
         key = content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior and prior.key)
         key = content_key(key, consultation.model_dump(mode="json", exclude_none=True)) if consultation else key
         is_random = bool(source.is_random or parameters.is_random() or parameters.bootstrap or (prior and prior.expert))
         details["parameters"] = values
-        seen = self._contamination(source, cell)
-        return _Configuration(key, cell.name, prior_name, columns, is_random, parameters.shared_work(), seen, details)
+        labels = Labels(
+            dataset=source.name,
+            seed=0,
+            method=cell.name,
+            prior=prior_name,
+            parameters=columns,
+            contamination=self._contamination(source, cell),
+            role=method.role,
+            baseline=method.baseline,
+            keeps_prior_from=run.tags.keeps_prior_from,
+        )
+        return _Configuration(key, labels, is_random, run.tags.shared_work, details)
 
     def _contamination(self, source: DataSource, cell: MethodCell) -> str:
         """The worst over all the models that it rests on."""

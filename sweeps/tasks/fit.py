@@ -14,27 +14,27 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.scms import SCMS, find_scm
-from causal_tasks.dscm.description import Description, Node
-from causal_tasks.dscm.description_files import description_of
+from causal_tasks.data.simulation.builtin_scms import SCMS, find_scm
 from causal_tasks.dscm.family import DSCM_VERSION
 from causal_tasks.dscm.fitting import Fit, Fitter, check_fit, check_is_plain
 from causal_tasks.dscm.interventions import as_numbers, check_interventions, interventions, split_assignment
 from causal_tasks.dscm.settings import NAMES, Training
-from causal_tasks.dscm.stored_forms import MODEL_FILE, model_bytes
-from causal_tasks.dscm.variables import counts_revision
+from causal_tasks.dscm.storage.serialisation import MODEL_FILE, model_bytes
+from causal_tasks.dscm.structure.description import Description, Node
+from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.dscm.structure.variables import list_node_versions
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.evaluation.metrics import Scores, score
-from causal_tasks.files.cells import frame_csv
-from causal_tasks.files.yaml_files import locate, with_items
-from causal_tasks.graphs.catalogue import builtin_names
+from causal_tasks.graphs.builtin_graphs import builtin_names
+from causal_tasks.io.cells import frame_csv
+from causal_tasks.io.yaml_files import locate, with_items
 from causal_tasks.libraries import find_version, list_loaded_versions
 from causal_tasks.names import name_of_file
 from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.records import Labels, Outcome
 from cluster.resources import Resources
 from cluster.task import Services
-from sweeps.spec.data_source import DataSource, check_only
+from sweeps.spec.data.source import DataSource, check_only
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping
 from sweeps.spec.grid import check_size, expand_section, is_literal, section_size
 from sweeps.spec.labels import Named, distinct_key, told_apart
@@ -44,6 +44,8 @@ from sweeps.tasks.discovery_plan import Planner
 from sweeps.tasks.trial import Trial
 
 METHOD = "dscm"
+# Raise this when a fit with `do` reports other figures.
+_COUNTERFACTUALS_VERSION = 2
 _TRUTH = "truth"
 # A graph's own lists are no axes.
 _LITERAL_KEYS = ("edges", "nodes")
@@ -113,7 +115,7 @@ class FitTrial(Trial):
 
 def _counterfactuals(fit: Fit, dataset: Dataset, trial: Trial) -> tuple[dict[str, float], bytes, pd.DataFrame]:
     from causal_tasks.dscm.model import Model
-    from causal_tasks.evaluation.effects import effects
+    from causal_tasks.evaluation.counterfactual_effects import effects
 
     frame, variables = dataset.to_frame(), [fitted.child for fitted in fit.mechanisms.values()]
     do = interventions(trial.parameters["do"], frame, fit.description.names)
@@ -133,7 +135,7 @@ def _counterfactuals(fit: Fit, dataset: Dataset, trial: Trial) -> tuple[dict[str
 
 def _pictures(fit: Fit, dataset: Dataset, changed: pd.DataFrame | None, trial: Trial) -> dict[str, bytes]:
     from causal_tasks.dscm.model import Model
-    from dashboards.model_plots import side_by_side
+    from dashboards.plots.model_plots import side_by_side
 
     frame, variables = dataset.to_frame(), [fitted.child for fitted in fit.mechanisms.values()]
     frames = {"data": frame, "samples": Model(fit).sample(min(dataset.rows, _MOST_SAMPLED), seed=trial.seed)}
@@ -222,8 +224,10 @@ class _Cell:
         shown = training if has_images else self._training.relevant(to_image=False)
         columns = dict(source.parameters) | dotted("fit", {**shown, "do": "; ".join(own.do) or None})
         # Only where they have a value, so that other trials keep their keys.
-        revision = counts_revision(sample) + " without intervals" * bool(own.do)
-        added = {name: value for name, value in (("guessed", description.guessed), ("revision", revision)) if value}
+        versions = list_node_versions(sample)
+        if own.do:
+            versions["counterfactuals"] = _COUNTERFACTUALS_VERSION
+        added = {name: value for name, value in (("guessed", description.guessed), ("versions", versions)) if value}
         return columns, {"nodes": nodes, "training": training, "do": list(own.do), **added}
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from causal_tasks.dates import Date
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.memorisation import MEMORISATION_VERSION, Memorisation, Probe
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.libraries import list_loaded_versions
@@ -21,7 +21,7 @@ from causal_tasks.randomness import shuffled
 from causal_tasks.records import Labels, Outcome
 from cluster.resources import WAITING
 from cluster.task import Services, Task
-from sweeps.spec.datasets import graph_of
+from sweeps.spec.data.datasets import graph_of
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping
 from sweeps.spec.grid import check_size, expand_section, section_size
 from sweeps.spec.labels import Named, distinct_key, told_apart

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import use_encoding
+from causal_tasks.io.text import use_encoding
 from causal_tasks.llm.settings import Llm
 from causal_tasks.plug_ins.loading import collect_sources
 from causal_tasks.plug_ins.sources import Sources
-from sweeps.spec.data_source import DataSource
-from sweeps.spec.datasets import data_sources
+from sweeps.spec.data.datasets import data_sources
+from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Spec
 from sweeps.spec.grid import check_size, section_size
 from sweeps.spec.llms import configured_llms

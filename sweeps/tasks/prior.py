@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from causal_tasks.priors.elicitation import Elicitation, Elicited
+from causal_tasks.priors.elicitation.eliciting import Elicitation, Elicited
 from cluster.resources import WAITING, Resources
 from cluster.task import Services, Task
 

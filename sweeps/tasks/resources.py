@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.registry import BUILTIN_METHODS
 from causal_tasks.errors import InputError
-from causal_tasks.files.yaml_files import locate
+from causal_tasks.io.yaml_files import locate
+from causal_tasks.methods.registry import BUILTIN_METHODS
 from causal_tasks.parameters import Parameters, validate
 from cluster.resources import Resources
 from sweeps.spec.document import Limits

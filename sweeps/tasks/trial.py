@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 from causal_tasks.dscm.family import Family, Fitted
 from causal_tasks.errors import InputError
 from causal_tasks.llm.settings import Model
-from causal_tasks.priors.elicitation import Elicited
+from causal_tasks.priors.elicitation.eliciting import Elicited
 from causal_tasks.records import Labels, Outcome
 from cluster.resources import Resources
 from cluster.task import Failure, Services, Task, TaskError

@@ -7,18 +7,18 @@ from typing import Any
 from optuna.distributions import distribution_to_json
 from pydantic import Field, field_validator
 
-from causal_tasks.data.controls import ControlCounts
-from causal_tasks.discovery.registry import find_method
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.evaluation.control_metrics import CONTROL_F1, CONTROL_SIGNS
-from causal_tasks.evaluation.directions import TIMES, TRUTH_FREE
-from causal_tasks.evaluation.on_data import source_of
-from causal_tasks.files.text import use_encoding
-from causal_tasks.files.yaml_files import locate, with_items
+from causal_tasks.evaluation.controls.columns import ControlCounts
+from causal_tasks.evaluation.controls.metric_names import CONTROL_F1, CONTROL_SIGNS
+from causal_tasks.evaluation.data_metrics import source_of
+from causal_tasks.evaluation.metric_ranges import TIMES, TRUTH_FREE
+from causal_tasks.io.text import use_encoding
+from causal_tasks.io.yaml_files import locate, with_items
+from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.plug_ins.loading import collect_sources
-from sweeps.spec.data_source import DataSource
-from sweeps.spec.datasets import data_sources
+from sweeps.spec.data.datasets import data_sources
+from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Spec, blame, count_or_list
 from sweeps.spec.grid import check_size, grid_size
 from sweeps.spec.llms import configured_llms

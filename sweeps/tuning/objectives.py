@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from causal_tasks.errors import InputError, suggestion
-from causal_tasks.evaluation.control_metrics import CONTROL_SIGNS
-from causal_tasks.evaluation.directions import ERRORS, HIGHER, SIGNS, TRUTH_FREE
+from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
+from causal_tasks.evaluation.metric_ranges import ERRORS, HIGHER, SIGNS, TRUTH_FREE
 
 # Each metric's name, with 1 if higher is better and -1 if lower is.
 Objectives = Mapping[str, int]

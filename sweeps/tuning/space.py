@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from causal_tasks.discovery.method import Method
 from causal_tasks.errors import InputError
-from causal_tasks.files.yaml_files import as_written
+from causal_tasks.io.yaml_files import as_written
 from causal_tasks.parameters import Parameters, validate
 from sweeps.spec.document import blame
 

@@ -11,13 +11,12 @@ from typing import Any
 import pandas as pd
 from optuna.trial import TrialState
 
-from causal_tasks.workspace_folder import WorkspaceLike
+from causal_tasks.io.workspace_folder import WorkspaceLike
 from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.llm_usage import Meter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
 from sweeps.execution.runner import FinishedSweep, run_plan
-from sweeps.execution.stored_priors import check_stored_priors
 from sweeps.execution.tracker import Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
@@ -93,7 +92,6 @@ def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tupl
         plan, storage = design.plan, open_journal(workspace.folder)
         searched, leakage = {subject.name: list(subject.space) for subject in design.subjects}, _leakage_warning(design)
         register(plan, [], workspace, ledger, objectives=dict(design.objectives), searched=searched, leakage=leakage)
-        check_stored_priors(plan, workspace, ledger)
         tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
         searches = [Search(design, subject, storage) for subject in design.subjects]
         progress = stack.enter_context(_progress(searches, options.progress))

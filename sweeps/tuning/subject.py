@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from causal_tasks.discovery.registry import find_method
-from causal_tasks.files.yaml_files import with_items
+from causal_tasks.io.yaml_files import with_items
+from causal_tasks.methods.registry import find_method
 from sweeps.tuning.space import Space, extremes
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from optuna.trial import FrozenTrial, TrialState
 
-from dashboards.runs import Run
+from dashboards.mlflow.runs import Run
 from sweeps.spec.recipes import content_key
 from sweeps.tuning.search import ERROR, SEEDS, STAGES, Search
 

@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from causal_tasks.files.yaml_files import yaml_text
+from causal_tasks.io.yaml_files import yaml_text
 from sweeps.spec.document import PRESETS
 from sweeps.tuning.design import Design
 

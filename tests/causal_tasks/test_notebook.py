@@ -9,13 +9,14 @@ import pandas as pd
 import pytest
 
 from causal_tasks import Graph, InputError, Method, Result, discover, read_graph, read_table, score, simulate
-from causal_tasks.data import simulation
-from causal_tasks.data.simulation import Simulation
-from causal_tasks.discovery import families, reference_fci
-from causal_tasks.discovery.constraints import Constraints
-from causal_tasks.graphs.given import reference_of
-from causal_tasks.graphs.pag import pag
+from causal_tasks.data.simulation import from_graph
+from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.discovery import shared_parameters
+from causal_tasks.graphs.algorithms.dag_to_pag import pag
+from causal_tasks.graphs.conversion import reference_of
 from causal_tasks.graphs.random_dag import RandomDag
+from causal_tasks.methods.constraint_based import reference_fci
+from causal_tasks.priors.constraints import Constraints
 from tests.examples import Oracle, graph, random_dag
 from tests.processes import ROOT
 
@@ -121,8 +122,8 @@ def test_random_graphs_by_degree_and_with_hubs():
 
 @pytest.mark.parametrize("seed", range(25))
 def test_the_pag_of_a_dag_is_what_andreys_fci_finds_from_its_independences(seed):
-    dag, settings = random_dag(seed, 8, 9 + seed % 4), families.TestBased()
-    data = simulation.simulate(dag, Simulation(hidden=2, rows=20), seed)
+    dag, settings = random_dag(seed, 8, 9 + seed % 4), shared_parameters.TestBased()
+    data = from_graph.simulate(dag, Simulation(hidden=2, rows=20), seed)
     oracle = reference_fci._Adapter(data.values, Oracle(dag, data.names), settings)
     found = reference_fci._under_constraints(data, oracle, settings, Constraints(None, data.names))
     assert pag(dag, Simulation(hidden=2).hidden_in(dag, seed)) == found

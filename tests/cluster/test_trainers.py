@@ -12,8 +12,8 @@ import ray
 import torch
 
 from causal_tasks import dscm
-from causal_tasks.data.scms import SCMS
-from causal_tasks.torch_runs import compute_repeatably
+from causal_tasks.data.simulation.builtin_scms import SCMS
+from causal_tasks.runtime.torch_runs import compute_repeatably
 from cluster.connection import connect
 from cluster.task import Failure
 from cluster.training import ray_trainer

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from tests.examples import frame_of
 from tests.real_cluster import network
 from tests.real_cluster.servers import MlflowServer

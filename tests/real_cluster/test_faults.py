@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from tests.llm_server import LlmServer, Response
 from tests.processes import ROOT, wait_until
 from tests.real_cluster.network import named

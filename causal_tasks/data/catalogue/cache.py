@@ -16,9 +16,9 @@ from causal_tasks.data.catalogue.network_conversions import convert_network
 from causal_tasks.data.catalogue.recorded_answers import convert_arctic_answers
 from causal_tasks.data.catalogue.table_conversions import TABLE_CONVERSIONS, convert_pairs
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import write_bytes
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.reference import ReferenceGraph
+from causal_tasks.io.text import write_bytes
 
 # Raise this number when a conversion or the descriptions of a graph change, so that caches are converted again.
 CONVERSION_VERSION = 1

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from causal_tasks.data.tables import TableOptions
+from causal_tasks.data.loading.tables import TableOptions
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.parameters import Parameters
 

@@ -8,10 +8,10 @@ from typing import Any
 from causal_tasks.data.catalogue.cache import HAS_NETWORK, NETWORK_FILE, fetch_file
 from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import read_bytes
-from causal_tasks.graphs.catalogue import builtin_names
+from causal_tasks.graphs.builtin_graphs import builtin_names
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.reference import ReferenceGraph
+from causal_tasks.io.text import read_bytes
 
 # The name `sachs` belongs to the real table, whose graph is the same.
 _SET_OF_GRAPH = {"sachs": "sachs_network"}

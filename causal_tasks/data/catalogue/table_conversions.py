@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.builtin_tables import builtin_table
+from causal_tasks.data.catalogue.installed_tables import builtin_table
 from causal_tasks.data.catalogue.r_files import read_r_object
 
 Paths = Sequence[Path]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from causal_tasks.data.dataset import standardised
-from causal_tasks.data.ranks import normal_scores
+from causal_tasks.data.preprocessing.ranks import normal_scores
 
 _LONGEST_SEARCHED = 60
 _ROWS_PER_LAG = 6

@@ -38,10 +38,14 @@ class Design:
         return [key for key, values in parts.items() if values is not None]
 
     @property
-    def revision(self) -> str:
-        """A part of every trial's key on such rows. Raise a number when all methods come to treat them differently."""
-        parts = {" time 2": self.steps, " gaps 2": self.gaps}
-        return "".join(label for label, values in parts.items() if values is not None)
+    def versions(self) -> dict[str, int]:
+        """These join the key of every trial on such rows. Raise one when all methods treat those rows differently."""
+        versions = {}
+        if self.steps is not None:
+            versions["time"] = 2
+        if self.gaps is not None:
+            versions["gaps"] = 2
+        return versions
 
     def take(self, rows: np.ndarray) -> "Design":
         """That of the rows at those positions."""

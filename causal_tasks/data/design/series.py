@@ -7,10 +7,10 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.lags import find_long_lags
-from causal_tasks.data.design.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns, is_shared
-from causal_tasks.data.design.patterns.terms import Terms
-from causal_tasks.data.design.patterns.walks import find_walks
 from causal_tasks.data.design.rows import Design
+from causal_tasks.data.preprocessing.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns, is_shared
+from causal_tasks.data.preprocessing.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.walks import find_walks
 from causal_tasks.errors import InputError, quoted
 
 USUAL_LAG = 3

@@ -16,8 +16,8 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.checks import autocorrelation_warning, check_varies_within_groups
 from causal_tasks.data.design.series import Series, lagged_name
 from causal_tasks.data.determinism import determined_on_loading
-from causal_tasks.data.given import GivenTable, given_table
-from causal_tasks.discovery.run import in_canonical_order
+from causal_tasks.data.loading.user_table import GivenTable, given_table
+from causal_tasks.discovery.running import in_canonical_order
 from causal_tasks.effects.checks.claims import Claim, claims_of
 from causal_tasks.effects.checks.permutation import compare_with_shuffled
 from causal_tasks.effects.checks.residual_test import ResidualTest
@@ -28,9 +28,9 @@ from causal_tasks.effects.identification.undirected import (
 )
 from causal_tasks.effects.matching import matched
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.given import GraphLike, reference_of
+from causal_tasks.graphs.algorithms.separation import representative
+from causal_tasks.graphs.conversion import GraphLike, reference_of
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
-from causal_tasks.graphs.separation import representative
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.randomness import check_seed, stream
 

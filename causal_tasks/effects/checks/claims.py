@@ -7,8 +7,8 @@ from typing import NamedTuple
 import networkx as nx
 
 from causal_tasks.errors import InputError
+from causal_tasks.graphs.algorithms.separation import representative, separators
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED, Graph
-from causal_tasks.graphs.separation import representative, separators
 
 # A variable, so many steps before the present.
 Term = tuple[str, int]

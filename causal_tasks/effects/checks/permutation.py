@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.groups import within_groups
-from causal_tasks.data.ranks import ranked_dataset
-from causal_tasks.discovery.averaging.features import Features
-from causal_tasks.discovery.robust.usable_rows import fill_gaps
+from causal_tasks.data.preprocessing.groups import within_groups
+from causal_tasks.data.preprocessing.ranks import ranked_dataset
 from causal_tasks.effects.checks.claims import Claim
+from causal_tasks.scores.regression.features import Features
+from causal_tasks.scores.usable_rows import fill_gaps
 
 _MOST_CLAIMS = 500
 

@@ -9,11 +9,10 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.data.design.groups import with_group_column, within_groups
+from causal_tasks.data.preprocessing.groups import with_group_column, within_groups
+from causal_tasks.data.preprocessing.ranks import rank_to_normal
 from causal_tasks.independence.gamma_tail import log_gamma_tail
 from causal_tasks.independence.imputed import ImputedTables
 from causal_tasks.randomness import stream
@@ -88,7 +87,7 @@ class _TestwiseResidualTest:
         values = self._data.values[rows, column]
         if self._is_discrete(column, values):
             return _indicators(values), np.empty((len(values), 0))
-        return standardised(values)[:, None], standardised(np.abs(_normal_scores(values)))[:, None]
+        return standardised(values)[:, None], standardised(np.abs(rank_to_normal(values)))[:, None]
 
     def _is_discrete(self, column: int, values: np.ndarray) -> bool:
         return self._data.names[column] in self._data.levels or len(np.unique(values)) <= 2
@@ -100,7 +99,7 @@ class _TestwiseResidualTest:
         numbers = [standardised(values) for values, at in columns if not self._is_discrete(at, values)]
         straight = np.column_stack([np.empty((rows.sum(), 0)), *numbers, *map(_indicators, codes)])
         bent = [np.maximum(values[:, None] - np.quantile(values, _KNOTS), 0) for values in numbers]
-        bent += [_normal_scores(values) for values in numbers]
+        bent += [rank_to_normal(values) for values in numbers]
         if (
             len(codes) > 1
             and (cells := np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel()).max() < _MOST_CELLS
@@ -169,7 +168,3 @@ def _measure_serial_inflation(products: np.ndarray) -> float:
 
 def _indicators(values: np.ndarray) -> np.ndarray:
     return np.asarray((values[:, None] == np.unique(values)[1:]) * 1.0)
-
-
-def _normal_scores(values: np.ndarray) -> np.ndarray:
-    return np.asarray(ndtri((rankdata(values) - 0.5) / len(values)))

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
 from causal_tasks.data.dataset import standardised
-from causal_tasks.data.ranks import normal_scores
+from causal_tasks.data.preprocessing.ranks import normal_scores
 from causal_tasks.effects.estimators.sample import Sample
 from causal_tasks.effects.estimators.selection import find_threshold, orthonormalise, project_out, select_terms
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from causal_tasks.data.design.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.terms import Terms
 from causal_tasks.effects.estimators.linear import estimate_linear
 from causal_tasks.effects.estimators.sample import Estimate, Sample
 from causal_tasks.effects.estimators.selection import orthonormalise, project_out

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import stats
 
 from causal_tasks.data.dataset import standardised
-from causal_tasks.data.design.patterns.evidence import Block
-from causal_tasks.data.design.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.evidence import Block
+from causal_tasks.data.preprocessing.patterns.terms import Terms
 
 Scale = Literal["difference", "ratio", "odds_ratio"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causal_tasks.data.design.patterns.terms import indicate
+from causal_tasks.data.preprocessing.patterns.terms import indicate
 from causal_tasks.effects.estimators.outcome_model import OutcomeModel
 
 # A row with more leverage is fitted almost exactly, so its own residual says nothing of its noise.

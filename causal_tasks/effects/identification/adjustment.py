@@ -8,8 +8,8 @@ import networkx as nx
 
 from causal_tasks.effects.identification.undirected import direct_among, direct_at, rules_out_new_colliders
 from causal_tasks.errors import quoted
+from causal_tasks.graphs.algorithms.separation import representative
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph
-from causal_tasks.graphs.separation import representative
 
 _MOST_WAYS = 256
 

@@ -9,8 +9,8 @@ from functools import lru_cache
 from itertools import chain, combinations
 
 from causal_tasks.errors import InputError
+from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import BIDIRECTED, UNDIRECTED, Graph
-from causal_tasks.graphs.orientation import Orientation
 
 _MOST_UNDIRECTED = 12
 

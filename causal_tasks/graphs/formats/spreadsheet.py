@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.files.cells import Cells, as_text_cell, csv_text, name_in_cell
-from causal_tasks.files.edge_rows import edge_rows
-from causal_tasks.files.numbers import parse_number
 from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, LaggedEdge, Pair, read_kind
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.verdicts import Evidence, find_verdict
+from causal_tasks.io.cells import Cells, as_text_cell, csv_text, name_in_cell
+from causal_tasks.io.edge_rows import edge_rows
+from causal_tasks.io.numbers import parse_number
 from causal_tasks.names import NameMatcher, folded
 
 EVIDENCE_FILE = "evidence.csv"

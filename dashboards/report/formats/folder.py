@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.cells import frame_csv
-from causal_tasks.files.text import write_bytes
-from dashboards.report.blocks import Figure, Report, Table
+from causal_tasks.io.cells import frame_csv
+from causal_tasks.io.text import write_bytes
+from dashboards.blocks import Figure, Report, Table
 from dashboards.report.formats.latex import latex, latex_table
 from dashboards.report.formats.markdown import markdown, markdown_table
 from dashboards.report.formats.page import page

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from dashboards.report.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
+from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
 
 _PREAMBLE = r"""\documentclass{article}
 \ifdefined\Umathcode\else\usepackage[T1]{fontenc}\usepackage{lmodern}\fi

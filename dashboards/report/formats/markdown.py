@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dashboards.report.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
+from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
 
 # Marks anywhere; what makes a link of a bare address; and what starts a list at the head of a line.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|#&$~@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")

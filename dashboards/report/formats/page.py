@@ -6,7 +6,7 @@ from dataclasses import replace
 from html import escape
 from itertools import accumulate, islice
 
-from dashboards.report.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
+from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """

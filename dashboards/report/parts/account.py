@@ -5,9 +5,9 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dashboards.report.blocks import Block, Listing, Table, Text
-from dashboards.report.sweep import Sweep
-from dashboards.tracking import without_credentials
+from dashboards.addresses import without_credentials
+from dashboards.blocks import Block, Listing, Table, Text
+from dashboards.statistics.sweep_view import Sweep
 
 
 def account(sweep: Sweep) -> Iterator[Block]:

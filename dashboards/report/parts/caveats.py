@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from dashboards.differences import LEVEL
-from dashboards.report.blocks import Block, Text
-from dashboards.report.rivals import difference
-from dashboards.report.sweep import Cell, Sweep, best
+from dashboards.blocks import Block, Text
 from dashboards.report.wording import listed
+from dashboards.statistics.comparators import difference
+from dashboards.statistics.differences import LEVEL
+from dashboards.statistics.sweep_view import Cell, Sweep, best
 
 _SORTABLE, _ILL_CONDITIONED = 0.9, 1e8
 
 
 def _var_sort_matches(cells: Sequence[Cell]) -> bool:
-    leader, control = best(cells), next((cell for cell in cells if cell.method == "var_sort"), None)
+    leader, control = best(cells), next((cell for cell in cells if cell.labels.role == "variance_control"), None)
     gap = difference(control, leader, "f1") if control and leader else None
     return gap is not None and (gap.mean >= 0 or (gap.mean > -0.05 and (gap.p is None or gap.p >= LEVEL)))
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from causal_tasks.discovery.registry import find_method
 from causal_tasks.effects.checks.checking import Check, CheckSettings, check_table
 from causal_tasks.effects.estimation import effect_in_table
 from causal_tasks.effects.result import Effect
 from causal_tasks.effects.settings import EffectSettings
+from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import validate
-from sweeps.cli.given_tables import read_given_table
 from sweeps.cli.options import advising_options, with_options
-from sweeps.cli.output import write, write_json
+from sweeps.cli.printing.output import write, write_json
 from sweeps.cli.settings import settings_of
+from sweeps.cli.table_arguments import read_given_table
 
 
 @advising_options()

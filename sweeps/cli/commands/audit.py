@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from causal_tasks.dates import is_date, is_later
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.statistics import graph_statistics
 from causal_tasks.llm.settings import Llm
 from sweeps.cli.commands.running import run_and_tell
-from sweeps.cli.output import say, write, write_table
+from sweeps.cli.printing.output import say, write, write_table
 from sweeps.execution.options import RunOptions
 from sweeps.spec.document import load_spec
 from sweeps.spec.llms import llms_from_arguments

@@ -3,9 +3,9 @@
 from argparse import Namespace
 
 from causal_tasks.errors import InputError
-from causal_tasks.llm.cache import ReplyCache
-from causal_tasks.llm.exchange import export_lines, import_file
-from sweeps.cli.output import say
+from causal_tasks.llm.gateway.cache import ReplyCache
+from causal_tasks.llm.gateway.cache_files import export_lines, import_file
+from sweeps.cli.printing.output import say
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 

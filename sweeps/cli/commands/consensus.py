@@ -8,14 +8,14 @@ from pathlib import Path
 
 from causal_tasks.dates import is_date
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.files.text import check_writable, write_bytes
 from causal_tasks.graphs import consensus as voting
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.files import graph_text
 from causal_tasks.graphs.statistics import graph_statistics
+from causal_tasks.io.text import check_writable, write_bytes
 from causal_tasks.names import folded
 from sweeps.cli.commands.audit import agreement_line
-from sweeps.cli.output import command_line, say, write
+from sweeps.cli.printing.output import command_line, say, write
 
 
 def consensus(arguments: Namespace) -> int:

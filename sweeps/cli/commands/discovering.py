@@ -7,37 +7,36 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.given import GivenTable
 from causal_tasks.data.images import with_images
-from causal_tasks.discovery.active.settings import LLM, Ask
-from causal_tasks.discovery.consulting import Consulting
-from causal_tasks.discovery.default_method import choose_method
-from causal_tasks.discovery.method import Result
-from causal_tasks.discovery.registry import find_method
-from causal_tasks.discovery.run import checked_settings, discover_in
-from causal_tasks.discovery.suitability import takes_expert
+from causal_tasks.data.loading.user_table import GivenTable
+from causal_tasks.discovery.expert_settings import LLM, Ask
+from causal_tasks.discovery.llm_options import Consulting
+from causal_tasks.discovery.results.result import Result
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.files.text import check_writable, write_bytes
 from causal_tasks.graphs.files import graph_text
 from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, edge_list_csv, evidence_csv
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.verdicts import CONTRADICTED, find_verdict, summarise_verdicts
+from causal_tasks.io.text import check_writable, write_bytes
+from causal_tasks.llm.prompts.templates import templates_in
+from causal_tasks.llm.prompts.topic import Topic, topic_of
 from causal_tasks.llm.settings import Llm
-from causal_tasks.llm.templates import templates_in
-from causal_tasks.llm.topic import Topic, topic_of
+from causal_tasks.methods.default_method import choose_method
+from causal_tasks.methods.discover import discover_in, prepare_chosen_run
+from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import validate
 from causal_tasks.priors.background import find_caused_background
 from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
-from causal_tasks.priors.elicitation import Strategy, elicit_here
-from causal_tasks.priors.given import sources_over
+from causal_tasks.priors.conversion import sources_over
+from causal_tasks.priors.elicitation.eliciting import Strategy, elicit_here
 from causal_tasks.priors.prior import Prior
-from dashboards.transcript_text import transcript_text
-from sweeps.cli.given_tables import offer_tiers, read_given_table
-from sweeps.cli.llm_tables import unusable_warning
+from dashboards.mlflow.transcript_text import transcript_text
 from sweeps.cli.options import advising_options, with_options
-from sweeps.cli.output import say, write
+from sweeps.cli.printing.llm_tables import unusable_warning
+from sweeps.cli.printing.output import say, write
 from sweeps.cli.settings import image_paths, settings_of
+from sweeps.cli.table_arguments import offer_tiers, read_given_table
 from sweeps.execution.llm_usage import dollars
 from sweeps.spec.llms import checked_llm, llms_from_arguments
 
@@ -64,9 +63,9 @@ def discover(arguments: Namespace) -> int:
     if arguments.out:
         check_writable(arguments.out / "edges.csv", inputs=[arguments.table, *arguments.prior])
     asking = settings_of(arguments.ask, "--ask")
-    if takes_expert(method) and not asking.keys().isdisjoint(Ask.model_fields):
+    if method.takes_expert and not asking.keys().isdisjoint(Ask.model_fields):
         parameters["ask"] = {key: asking.pop(key) for key in Ask.model_fields if key in asking}
-    is_active = takes_expert(method) and isinstance(parameters.get("ask"), Mapping)
+    is_active = method.takes_expert and isinstance(parameters.get("ask"), Mapping)
     if is_active and arguments.llm and str(parameters["ask"].setdefault("expert", LLM)) in arguments.llm:
         parameters["ask"]["expert"] = LLM
     consults = method.waits or (is_active and parameters["ask"].get("expert") == LLM)
@@ -77,7 +76,7 @@ def discover(arguments: Namespace) -> int:
         if asking or (arguments.llm and not consults):
             known, own = combined({**sources, TIERS: tiers}), parameters.keys() - Consulting.model_fields
             # Before anything is paid for.
-            checked_settings(dataset, chosen, known, {key: parameters[key] for key in own}, will_ask=True)
+            prepare_chosen_run(dataset, chosen, known, {key: parameters[key] for key in own}, expects_beliefs=True)
             asking |= {"prompt": parameters.pop("prompt")} if "prompt" in parameters and not consults else {}
             sources["the LLM"] = _asked_prior(arguments, asking, topic, known)
         if consults or is_active:

@@ -5,7 +5,7 @@ from argparse import Namespace
 from causal_tasks.data.catalogue import cache
 from causal_tasks.data.catalogue.downloads import CACHE_VARIABLE, find_cache_folder
 from causal_tasks.data.catalogue.entries import find_entry, list_entries
-from sweeps.cli.output import say, write_table
+from sweeps.cli.printing.output import say, write_table
 
 
 def fetch(arguments: Namespace) -> int:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from causal_tasks.errors import InputError, suggestion
 from cluster.jobs import MOST_BYTES, Job, Jobs
-from dashboards.tracking import without_credentials
-from sweeps.cli.output import command_line, say, write, write_table
+from dashboards.addresses import without_credentials
+from sweeps.cli.printing.output import command_line, say, write, write_table
 from sweeps.cli.spec_arguments import spec_from
 from sweeps.execution.options import RunOptions
 from sweeps.jobs import snapshot

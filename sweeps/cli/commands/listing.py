@@ -5,12 +5,12 @@ from typing import Literal, get_args, get_origin
 
 from causal_tasks.data.catalogue.cache import HAS_ANSWERS, is_cached
 from causal_tasks.data.catalogue.entries import list_entries
-from causal_tasks.data.scms import SCMS
-from causal_tasks.discovery.registry import BUILTIN_METHODS, find_method
-from causal_tasks.graphs.catalogue import builtin_names, load_graph
-from causal_tasks.llm.templates import OF_AGENT, OF_STRATEGY, WORDINGS, templates_yaml
-from causal_tasks.priors.files import bundled_names
-from sweeps.cli.output import write, write_table
+from causal_tasks.data.simulation.builtin_scms import SCMS
+from causal_tasks.graphs.builtin_graphs import builtin_names, load_graph
+from causal_tasks.llm.prompts.templates import OF_AGENT, OF_STRATEGY, WORDINGS, templates_yaml
+from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
+from causal_tasks.priors.files.prior_files import bundled_names
+from sweeps.cli.printing.output import write, write_table
 from sweeps.spec.document import PRESETS, preset_names
 
 

@@ -11,26 +11,26 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.checks import check_has_no_total
-from causal_tasks.data.frames import level_name, named_columns
 from causal_tasks.data.images import with_images
-from causal_tasks.data.table_files import read_frame
-from causal_tasks.data.variables import Variables, read_variables
-from causal_tasks.dscm.description_files import description_of
+from causal_tasks.data.loading.frames import level_name, named_columns
+from causal_tasks.data.loading.table_files import read_frame
+from causal_tasks.data.loading.variables import Variables, read_variables
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.interventions import interventions, split_assignment
 from causal_tasks.dscm.local import fit_dataset, modelled_data
 from causal_tasks.dscm.model import Model
-from causal_tasks.dscm.refits import refits, variance_share
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.stored_forms import MODEL_FILE, model_from
-from causal_tasks.dscm.variables import Variable
+from causal_tasks.dscm.storage.serialisation import MODEL_FILE, model_from
+from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.dscm.structure.variables import Variable
+from causal_tasks.dscm.training.refits import refits, variance_share
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.evaluation.effects import effects
-from causal_tasks.files.cells import frame_csv
-from causal_tasks.files.text import check_writable, read_bytes, write_bytes
+from causal_tasks.evaluation.counterfactual_effects import effects
+from causal_tasks.io.cells import frame_csv
+from causal_tasks.io.text import check_writable, read_bytes, write_bytes
 from causal_tasks.names import NameMatcher, folded
-from dashboards.model_plots import node_file_name, side_by_side
-from sweeps.cli.output import say, write
+from dashboards.plots.model_plots import node_file_name, side_by_side
+from sweeps.cli.printing.output import say, write
 from sweeps.cli.settings import image_paths, settings_of
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
@@ -76,7 +76,7 @@ def _fit(arguments: Namespace) -> int:
     write(frame_csv((summary := model.summary()).reset_index()))
     say(f"Held-out log-likelihood: {summary.log_likelihood.sum():.4f} nats a row. The model is in {arguments.out}.")
     if arguments.plots:
-        from dashboards.model_plots import loss_curves
+        from dashboards.plots.model_plots import loss_curves
 
         write_bytes(arguments.plots / "losses.png", loss_curves(model.losses, "Loss while training"))
         frames = {"data": dataset.to_frame(), "samples": model.sample(_ROWS_SAMPLED, seed=arguments.seed)}

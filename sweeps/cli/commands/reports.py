@@ -3,10 +3,10 @@
 from argparse import Namespace
 from dataclasses import replace
 
-from dashboards.report.blocks import Table, Text
+from dashboards.blocks import Table, Text
 from dashboards.report.formats.folder import PAGE, report_files, write_folder
 from dashboards.report.two_sweeps import comparison
-from sweeps.cli.output import say, write, write_table
+from sweeps.cli.printing.output import say, write, write_table
 from sweeps.storage.reporting import read_sweep, write_report
 from sweeps.storage.workspace import Workspace
 

@@ -4,11 +4,12 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from dashboards.contamination import contamination_warnings
-from dashboards.tracking import RANKING, Tracking, runs_page, without_credentials
-from sweeps.cli.llm_tables import unusable_warning, write_agent_calls, write_estimates
-from sweeps.cli.output import command_line, exit_status, say, write, write_failures, write_table
-from sweeps.cli.score_table import write_scores
+from dashboards.addresses import without_credentials
+from dashboards.mlflow.store import RANKING, Tracking, runs_page
+from dashboards.statistics.contamination import contamination_warnings
+from sweeps.cli.printing.llm_tables import unusable_warning, write_agent_calls, write_estimates
+from sweeps.cli.printing.output import command_line, exit_status, say, write, write_failures, write_table
+from sweeps.cli.printing.score_table import write_scores
 from sweeps.cli.spec_arguments import spec_from
 from sweeps.execution.llm_usage import Meter, estimates
 from sweeps.execution.options import RunOptions

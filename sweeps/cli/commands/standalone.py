@@ -4,15 +4,15 @@ from argparse import Namespace
 from pathlib import Path
 
 from causal_tasks.data.images import write_pictures
-from causal_tasks.data.simulating import simulated
+from causal_tasks.data.simulation.standalone import simulated
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation import metrics
-from causal_tasks.files.cells import frame_csv
-from causal_tasks.graphs.catalogue import load_graph
+from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.files import graph_text
 from causal_tasks.graphs.reference import on_common_nodes
+from causal_tasks.io.cells import frame_csv
 from causal_tasks.plug_ins.loading import import_function
-from sweeps.cli.output import say, write, write_json
+from sweeps.cli.printing.output import say, write, write_json
 from sweeps.cli.settings import settings_of
 
 _ROWS_PER_WRITE = 10_000

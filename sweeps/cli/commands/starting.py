@@ -8,17 +8,17 @@ from pathlib import Path
 
 import yaml
 
-from causal_tasks.data.table_files import read_frame
-from causal_tasks.data.variables import Variables
+from causal_tasks.data.loading.table_files import read_frame
+from causal_tasks.data.loading.variables import Variables
 from causal_tasks.errors import InputError
-from causal_tasks.files.text import write_bytes
-from causal_tasks.graphs.catalogue import builtin_names
+from causal_tasks.graphs.builtin_graphs import builtin_names
+from causal_tasks.io.text import write_bytes
 from causal_tasks.names import name_of_file
 from sweeps.cli.catalogue_arguments import find_catalogue_table, means_bundled
-from sweeps.cli.given_tables import offer_tiers, split_tiers
 from sweeps.cli.options import advising_options
-from sweeps.cli.output import command_line, say, write
+from sweeps.cli.printing.output import command_line, say, write
 from sweeps.cli.spec_schema import schema_text
+from sweeps.cli.table_arguments import offer_tiers, split_tiers
 from sweeps.spec.document import load_spec
 from sweeps.spec.starter import SCHEMA_FILE, Survey, starter_spec, survey
 from sweeps.tasks.plan import make_plan

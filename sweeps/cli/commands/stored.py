@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.files.cells import frame_csv
-from causal_tasks.llm.local import replay
+from causal_tasks.io.cells import frame_csv
+from causal_tasks.llm.gateway.local import replay
 from causal_tasks.priors.prior import Disagreement
 from causal_tasks.records import PENDING, TrialRecord
 from cluster.task import Services
-from sweeps.cli.output import say, status_counts, write, write_failures, write_json, write_table
-from sweeps.cli.score_table import write_scores
-from sweeps.cli.streams import is_data_shown, write_data
+from sweeps.cli.printing.output import say, status_counts, write, write_failures, write_json, write_table
+from sweeps.cli.printing.score_table import write_scores
+from sweeps.cli.printing.streams import is_data_shown, write_data
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import results_frame
 from sweeps.storage.workspace import Workspace

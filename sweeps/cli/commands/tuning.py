@@ -8,8 +8,8 @@ from statistics import fmean
 
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import TrialRecord
-from dashboards.summary import estimate
-from sweeps.cli.output import command_line, exit_status, say, write, write_failures, write_table
+from dashboards.statistics.summary import estimate
+from sweeps.cli.printing.output import command_line, exit_status, say, write, write_failures, write_table
 from sweeps.cli.spec_arguments import spec_from
 from sweeps.execution.options import RunOptions
 from sweeps.spec.document import Spec

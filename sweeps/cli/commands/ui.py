@@ -3,9 +3,10 @@
 from argparse import Namespace
 
 from causal_tasks.errors import InputError
-from dashboards.server import choose_port, host_names, serve
-from dashboards.tracking import RANKING, Tracking, runs_page, without_credentials
-from sweeps.cli.output import say, write_table
+from dashboards.addresses import without_credentials
+from dashboards.mlflow.server import choose_port, host_names, serve
+from dashboards.mlflow.store import RANKING, Tracking, runs_page
+from sweeps.cli.printing.output import say, write_table
 from sweeps.storage.workspace import Workspace
 
 

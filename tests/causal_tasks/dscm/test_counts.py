@@ -6,7 +6,7 @@ import torch
 from scipy import optimize, stats
 
 from causal_tasks import dscm
-from causal_tasks.dscm.interval_regression import interval_regression
+from causal_tasks.dscm.mechanisms.interval_regression import interval_regression
 
 
 @pytest.fixture(scope="module")

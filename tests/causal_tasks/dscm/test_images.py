@@ -6,13 +6,13 @@ from PIL import Image
 from pyro import poutine
 
 from causal_tasks import InputError, discover, dscm
-from causal_tasks.data.brains import measured_volumes
-from causal_tasks.data.scms import SCMS
-from causal_tasks.dscm.description import Node
+from causal_tasks.data.simulation.brain_images import measured_volumes
+from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.family import Family
-from causal_tasks.dscm.image_training import Team, train_image
+from causal_tasks.dscm.images.training import Team, train_image
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.variables import Column, Variable, column_of
+from causal_tasks.dscm.structure.description import Node
+from causal_tasks.dscm.structure.variables import Column, Variable, column_of
 
 BRAINS = SCMS["synthetic_brains"]
 IMAGE = "synthetic_image"

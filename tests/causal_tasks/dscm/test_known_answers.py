@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from causal_tasks import dscm
-from causal_tasks.data.scms import SCMS
+from causal_tasks.data.simulation.builtin_scms import SCMS
 
 ROWS = 4000
 EDGES = [

@@ -15,10 +15,10 @@ import torch
 from pyro import poutine
 
 from causal_tasks import Graph, InputError, discover, dscm
-from causal_tasks.dscm.description import Description
-from causal_tasks.dscm.description_files import description_of
-from causal_tasks.dscm.store import FamilyStore
-from causal_tasks.files.arrays import pack, unpack
+from causal_tasks.dscm.storage.family_store import FamilyStore
+from causal_tasks.dscm.structure.description import Description
+from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.io.arrays import pack, unpack
 
 STORED = Path(__file__).with_name("model_format_1.dscm")
 NODES = {
@@ -228,7 +228,7 @@ def test_fitting_needs_only_numpy_pandas_torch_and_pyro():
         "import sys\n"
         "sys.modules.update(dict.fromkeys('scipy pydantic yaml networkx PIL matplotlib sklearn ray mlflow'.split()))\n"
         "from causal_tasks import dscm\n"
-        "from causal_tasks.data.scms import SCMS\n"
+        "from causal_tasks.data.simulation.builtin_scms import SCMS\n"
         "frame = SCMS['synthetic_brains'].sample(40, 0).to_frame()\n"
         "edges = [('age', 'brain_volume'), ('age', 'synthetic_image')]\n"
         "model = dscm.fit(frame, edges, epochs=1, image_epochs=1, image_batch_size=2)\n"

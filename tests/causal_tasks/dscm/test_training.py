@@ -7,14 +7,14 @@ from pyro.distributions.transforms import Spline
 
 from benchmarks.plain_pyro import held_out_likelihood
 from causal_tasks import Dataset, InputError
-from causal_tasks.dscm import network, spline
-from causal_tasks.dscm.description_files import description_of
-from causal_tasks.dscm.devices import choose_device
 from causal_tasks.dscm.family import Family, stacks
 from causal_tasks.dscm.fitting import Diverged, Fitter
+from causal_tasks.dscm.mechanisms import network, spline
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.training import train
-from causal_tasks.dscm.variables import Column, Variable
+from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.dscm.structure.variables import Column, Variable
+from causal_tasks.dscm.training.devices import choose_device
+from causal_tasks.dscm.training.families import train
 
 QUICK = Training(epochs=12, patience=4)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")

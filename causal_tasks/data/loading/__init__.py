@@ -1,0 +1,1 @@
+"""This package turns a user's file or DataFrame into a `Dataset`."""

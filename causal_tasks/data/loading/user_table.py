@@ -1,0 +1,121 @@
+"""Tables as a caller gives them."""
+
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causal_tasks.data.checks import UselessColumnError
+from causal_tasks.data.determinism import LoadedTable
+from causal_tasks.data.loading.frames import dataset_from_frame, named_columns
+from causal_tasks.data.loading.table_files import read_frame
+from causal_tasks.data.loading.tables import TableOptions
+from causal_tasks.data.loading.variables import Variables
+from causal_tasks.errors import InputError
+from causal_tasks.io.text import use_encoding
+from causal_tasks.names import NameMatcher
+from causal_tasks.parameters import validate
+
+_logger = logging.getLogger(__name__)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    as_text: Sequence[str] = (),
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx or Parquet file as the commands do, whatever its delimiter and decimal mark.
+
+    Args:
+        path: The file. `load_table` reads the tables of the catalogue.
+        decimal: `"."` or `","`, where the file is ambiguous.
+        sheet: Of a workbook.
+        as_text: Columns that may mix numbers with words.
+        encoding: Of a file that is not Unicode, such as `windows-1250`. The default is Windows-1252.
+
+    Returns:
+        Columns of numbers or of text, with gaps as NaN or None.
+
+    Raises:
+        InputError: Naming the line and the column at fault.
+
+    Example:
+        >>> frame.to_csv("table.csv", sep=";", decimal=",", index=False)
+        >>> causal_tasks.read_table("table.csv").shape
+        (500, 3)
+    """
+    given = {"decimal": decimal, "sheet": sheet, "exclude": as_text, "encoding": encoding}
+    options = validate(TableOptions, given, "the table's options")
+    with use_encoding(options.encoding):
+        frame = read_frame(Path(path).expanduser(), options.exclude, options.decimal, options.sheet)
+    return named_columns(frame).reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class GivenTable:
+    """A DataFrame with the keys that say how to read it."""
+
+    frame: pd.DataFrame
+    options: TableOptions
+    variables: Variables
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The columns that are no variables."""
+        return self.options.not_variables()
+
+    def columns(self) -> list[str]:
+        """The names of the others."""
+        unwanted = NameMatcher(self.left_out)
+        return [name for name in named_columns(self.frame) if not unwanted.find(name)]
+
+    def dataset(self, only: Collection[str] | None = None) -> LoadedTable:
+        """Of all its variables, or `only` of those. The rest may then hold anything."""
+        options = self.options
+        unused = [name for name in self.columns() if only is not None and name not in only]
+        exclude = [*options.exclude, *unused]
+        return dataset_from_frame(
+            self.frame, exclude, options.missing, self.variables.types, described_by=options.described_by()
+        )
+
+    def load_variables(self, needed: Collection[str] = ()) -> tuple["GivenTable", LoadedTable]:
+        """Load it without IDs and constant columns, and warn of each.
+
+        Args:
+            needed: Columns that are refused, and not left out, if they are of that kind.
+
+        Returns:
+            The table with those columns excluded, and its data.
+        """
+        table = self
+        while True:
+            try:
+                return table, table.dataset()
+            except UselessColumnError as error:
+                if error.column in needed or len(table.columns()) <= 2:
+                    raise
+                _logger.warning("%s", f"{error.reason} It is left out. {error.alternative}".rstrip())
+                table = table.exclude([error.column])
+
+    def exclude(self, names: Collection[str]) -> "GivenTable":
+        """Return the table without those columns too."""
+        return replace(self, options=self.options.model_copy(update={"exclude": (*self.options.exclude, *names)}))
+
+
+def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **keys: Any) -> GivenTable:
+    """Check the keywords that `discover`, `check` and `effect` share."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
+    known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
+    options = validate(TableOptions, keys, "the table's options")
+    # The column of times or groups may be a level of the index.
+    wanted = NameMatcher(options.described_by().named().values())
+    levels = [name for name in frame.index.names if name is not None and name not in frame and wanted.find(str(name))]
+    return GivenTable(frame.reset_index(levels) if levels else frame, options, validate(Variables, known, "the table"))

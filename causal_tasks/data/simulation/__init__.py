@@ -1,0 +1,1 @@
+"""This package simulates data from a graph or from a structural causal model."""

@@ -1,0 +1,149 @@
+"""This module defines the settings of a simulation."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from causal_tasks.data.simulation.violations import Violations
+from causal_tasks.errors import InputError
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.reference import ReferenceGraph
+from causal_tasks.io.yaml_files import with_items
+from causal_tasks.names import NameMatcher
+from causal_tasks.parameters import Parameters, Text, Texts, validate
+from causal_tasks.randomness import shuffled
+
+_DEFAULTS: dict[str, dict[str, float]] = {
+    "normal": {"sd": 1.0},
+    "laplace": {"sd": 1.0},
+    "uniform": {"low": 0.0, "high": 1.0},
+    "xavier": {},
+}
+
+
+class Distribution(Parameters):
+    """`normal` and `laplace` have mean 0; `xavier` is normal with variance 2 / (inputs + outputs)."""
+
+    kind: Literal["normal", "uniform", "laplace", "xavier"] = "normal"
+    sd: float | None = Field(default=None, gt=0)
+    low: float | None = None
+    high: float | None = None
+
+    @model_validator(mode="after")
+    def _resolve(self) -> Self:
+        defaults = _DEFAULTS[self.kind]
+        for name in ("sd", "low", "high"):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, defaults.get(name))
+            elif name not in defaults:
+                raise ValueError(f"kind {self.kind!r} takes no {name!r}")
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise ValueError(f"low must be below high, got {self.low} and {self.high}")
+        return self
+
+    def draw(self, rng: np.random.Generator, size: int | tuple[int, int], fans: int = 2) -> np.ndarray:
+        if self.low is not None and self.high is not None:
+            return rng.uniform(self.low, self.high, size)
+        sd = self.sd or np.sqrt(2 / fans)
+        return rng.laplace(0, sd / np.sqrt(2), size) if self.kind == "laplace" else rng.normal(0, sd, size)
+
+
+class ScmSimulation(Parameters):
+    """A built-in SCM has equations of its own."""
+
+    rows: int = Field(default=1000, ge=1)
+
+
+class Simulation(Violations):
+    """Roots are N(0, 1); a child is f(parents) + noise.
+
+    The MLP has `layers` weight matrices with ReLU between them and no bias. Settings that a mechanism ignores are
+    resolved to None, so that they do not multiply a grid.
+    """
+
+    mechanism: Text = Field(default="linear", description="linear, mlp, network, or `module:name` for your own")
+    options: dict[str, Any] | None = Field(default=None, description="keywords for your own mechanism")
+    hidden: Annotated[int, Field(ge=0, strict=True)] | Texts | None = Field(
+        default=None, description="the nodes to leave out of the table, or how many"
+    )
+    rows: int = Field(default=1000, ge=2)
+    noise: Distribution | None = None
+    weights: Distribution | None = None
+    layers: int | None = Field(default=None, ge=2, le=20)
+    units: int | None = Field(default=None, ge=1, le=1000)
+    scale: Literal["raw", "per_node"] = "raw"
+    max_lag: int | None = Field(default=None, ge=1, le=100, description="makes a time series, with lags up to this")
+    intervened: float | None = Field(default=None, ge=0, le=1, description="the share of rows in which a node is set")
+    targets: int | None = Field(default=None, ge=1, description="how many of the nodes are ever set; default: all")
+    missing: float | None = Field(
+        default=None, ge=0, le=0.9, description="the share of cells lost, completely at random"
+    )
+
+    @field_validator("mechanism")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in _MECHANISM_DEFAULTS and ":" not in name:
+            raise ValueError("expected 'linear', 'mlp' or 'network', or `module:name`")
+        return name
+
+    @property
+    def is_own(self) -> bool:
+        """Whether its mechanism is a user's function."""
+        return ":" in self.mechanism
+
+    def hidden_in(self, graph: Graph, seed: int) -> tuple[str, ...]:
+        """A number of hidden nodes is drawn by seed, from those with two children or more as far as there are such."""
+        if isinstance(self.hidden, int):
+            children = Counter(cause for cause, _ in graph.arrows)
+            found = sorted(shuffled(graph.nodes, seed, "hidden nodes"), key=lambda node: children[node] < 2)[
+                : self.hidden
+            ]
+        else:
+            found = [NameMatcher(graph.nodes).require(name, "`hidden`", "the graph") for name in self.hidden or ()]
+        if found and len(graph.nodes) - len(set(found)) < 2:
+            raise InputError(f"`hidden` must leave two of the graph's {len(graph.nodes)} nodes.")
+        return tuple(sorted(set(found)))
+
+    @model_validator(mode="after")
+    def _resolve(self) -> Self:
+        if self.options and not self.is_own:
+            raise ValueError("`options` are for a mechanism of your own")
+        if self.is_own and (inner := [name for name in _INSIDE_MECHANISMS if getattr(self, name)]):
+            raise ValueError(f"{inner[0]!r} acts inside a built-in mechanism. Give your own its `options`")
+        if self.hidden and self.max_lag:
+            raise ValueError("`hidden` is for independent rows; a series takes `hidden_causes`")
+        if self.noise and self.noise.kind == "xavier":
+            raise ValueError("'xavier' is for weights, not noise")
+        if self.targets and self.intervened is None:
+            raise ValueError("`targets` needs `intervened`, the share of rows that are experiments")
+        if self.selection and (self.max_lag or self.intervened):
+            raise ValueError("`selection` is for independent, observational rows")
+        if self.max_lag and (self.mechanism == "network" or self.varying_noise):
+            raise ValueError("a series has the mechanism 'linear' or 'mlp', and no `varying_noise`")
+        defaults = _MECHANISM_DEFAULTS.get(self.mechanism, {}) | (_SERIES_DEFAULTS if self.max_lag else {})
+        for name in ("noise", "weights", "layers", "units"):
+            object.__setattr__(self, name, (getattr(self, name) or defaults[name]) if name in defaults else None)
+        if self.mechanism == "network" and self.scale != "raw":
+            raise ValueError("a network is sampled on its own scale")
+        if self.mechanism == "network" and (violated := self.violated()):
+            raise ValueError(f"a network is sampled as it is, so {violated[0]!r} needs the mechanism 'linear' or 'mlp'")
+        return self
+
+
+_INSIDE_MECHANISMS = ("noise", "weights", "max_lag", "intervened", "hidden_causes", "varying_noise", "autocorrelation")
+STANDARD_NORMAL = Distribution()
+_MECHANISM_DEFAULTS: dict[str, dict[str, Any]] = {
+    "linear": {"noise": STANDARD_NORMAL, "weights": Distribution(kind="uniform", high=2.0)},
+    "mlp": {"noise": STANDARD_NORMAL, "weights": Distribution(kind="uniform"), "layers": 3, "units": 4},
+    "network": {},
+}
+_SERIES_DEFAULTS = {"weights": Distribution(kind="uniform", low=0.2, high=0.6)}
+
+
+def simulation_for(reference: ReferenceGraph, settings: Mapping[str, Any]) -> Simulation:
+    """Check the settings. A graph that comes with parameters is sampled from them, unless told otherwise."""
+    default = {} if reference.network is None else {"mechanism": "network"}
+    return validate(Simulation, with_items(settings, {**default, **settings}), "the simulation")

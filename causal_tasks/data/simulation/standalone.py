@@ -1,0 +1,48 @@
+"""Simulating a table outside a sweep."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from causal_tasks.data.catalogue.networks import add_published_network
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.simulation import from_graph
+from causal_tasks.data.simulation.builtin_scms import SCMS
+from causal_tasks.data.simulation.settings import ScmSimulation, simulation_for
+from causal_tasks.graphs.conversion import GraphLike, reference_of
+from causal_tasks.parameters import validate
+from causal_tasks.randomness import check_seed
+
+
+def simulate(graph: GraphLike, seed: int = 0, **settings: Any) -> pd.DataFrame:
+    """Draw a table from a graph.
+
+    Args:
+        graph: In any form that `read_graph` takes, or a built-in SCM's name.
+        seed: For the weights and the noise.
+        **settings: As under `simulate` in a spec, such as `rows`, `mechanism` and `hidden`. With
+            `mechanism="network"`, a network of the catalogue is downloaded and sampled from its own tables.
+
+    Returns:
+        The same rows as a sweep has under that seed, with `time` and `intervened` columns where they apply.
+
+    Raises:
+        InputError: For a graph that cannot be simulated, or an unknown setting.
+
+    Example:
+        >>> causal_tasks.simulate("asia", rows=100, hidden=1).shape
+        (100, 7)
+    """
+    return simulated(graph, seed, settings, "the simulation").to_frame()
+
+
+def simulated(graph: GraphLike, seed: int, settings: Mapping[str, Any], what: str) -> Dataset:
+    """`what` names the settings in an error."""
+    if isinstance(graph, str) and graph in SCMS:
+        SCMS[graph].check_rows(rows := validate(ScmSimulation, settings, what).rows)
+        return SCMS[graph].sample(rows, check_seed(seed))
+    reference = add_published_network(reference_of(graph), graph, settings)
+    return from_graph.simulate(
+        reference.graph, simulation_for(reference, settings), check_seed(seed), reference.network
+    )

@@ -1,1 +1,0 @@
-"""Bayesian averaging over graphs: the parts of `calibrated`."""

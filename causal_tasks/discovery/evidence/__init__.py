@@ -1,1 +1,0 @@
-"""What the data alone say about each pair of variables, whatever a prior or a method claims."""

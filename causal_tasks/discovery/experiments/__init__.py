@@ -1,1 +1,0 @@
-"""Learning from rows in which a variable was set, and choosing what to set next."""

@@ -1,0 +1,133 @@
+"""This module prepares a run: it checks that a method suits its data, its prior and the truth.
+
+`discover`, `effect` and sweeps all prepare their runs here, so they accept and refuse the same input.
+"""
+
+from dataclasses import dataclass
+
+from causal_tasks.data.checks import EXCLUDE_IT, check_is_not_determined
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.checks import check_varies_within_groups
+from causal_tasks.data.determinism import LoadedTable
+from causal_tasks.discovery.method import Method, MethodParameters
+from causal_tasks.discovery.tags import Tags
+from causal_tasks.errors import InputError, quoted
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.priors.constraints import check_required_edges
+from causal_tasks.priors.prior import Prior
+
+_UNHANDLED = {
+    "time": "takes rows as independent, so it cannot use `time`. Use 'calibrated', 'pc', 'pcmci_plus' or 'granger'.",
+    "intervened": "takes all rows as observational, so it cannot use `intervened`. Use 'calibrated', 'pc' or 'gies'.",
+    "missing": "needs complete rows. Set `missing` to `impute` or `drop`, or use 'calibrated', 'pc' or 'fci'.",
+}
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """This is a method with its parameters and its tags for one data set."""
+
+    name: str
+    method: Method
+    parameters: MethodParameters
+    tags: Tags
+
+    @property
+    def is_parallel(self) -> bool:
+        """This says whether the run can use several processes."""
+        return self.tags.is_parallel or bool(self.parameters.bootstrap)
+
+    @property
+    def ignores_row_order(self) -> bool:
+        """This says whether the run reads a table without `time` as a sample, and not as a series."""
+        return self.method.reads_data and self.tags.resampling != "blocks"
+
+
+def prepare_run(
+    name: str,
+    method: Method,
+    parameters: MethodParameters,
+    dataset: Dataset,
+    prior: Prior | None = None,
+    expects_beliefs: bool = False,
+    truth: Graph | None = None,
+) -> PreparedRun:
+    """Fill in the defaults that depend on the data, and check that the method can run.
+
+    Args:
+        name: Messages call the method by this name.
+        method: This is the method.
+        parameters: These are its validated parameters.
+        dataset: These are the data, or a sample of them.
+        prior: This is the part of the prior that is already known.
+        expects_beliefs: This says whether an LLM or a simulated expert will add beliefs to `prior` later.
+        truth: This is the true graph, if it is known.
+
+    Returns:
+        The run, which `execute_run` takes.
+
+    Raises:
+        InputError: If the method cannot use these data or this prior, or is an oracle without a true DAG.
+    """
+    parameters = parameters.adapt_to(dataset)
+    check_has_prior(name, method, expects_beliefs or prior is not None)
+    if expects_beliefs:
+        check_takes_beliefs(name, method)
+    if prior is not None:
+        _check_prior_use(name, method, parameters, prior, dataset)
+    _check_truth_use(name, method, truth)
+    check_data_use(name, method, parameters, dataset)
+    return PreparedRun(name, method, parameters, method.get_tags(parameters, dataset))
+
+
+def check_data_use(name: str, method: Method, settings: MethodParameters, dataset: Dataset) -> None:
+    """Raise `InputError` for images, a design or columns that the method cannot use."""
+    if dataset.images and not method.takes_images:
+        raise InputError(f"The data have images ({quoted(dataset.images)}), which {name!r} cannot use. {EXCLUDE_IT}")
+    unhandled = [key for key in dataset.design.keys if key not in method.handles]
+    for key in (key for key in unhandled if key != "group"):
+        raise InputError(f"The method {name!r} {_UNHANDLED[key]}")
+    if unhandled and dataset.design.steps is None and (others := [*dataset.levels, *dataset.images]):
+        raise InputError(
+            f"The method {name!r} allows for `group` by centring numbers, which {quoted(others)} are not. "
+            "Use 'calibrated', or 'pc' with `test: mixed`."
+        )
+    if isinstance(dataset, LoadedTable):
+        check_varies_within_groups(dataset)
+    settings.check_data(dataset)
+    if "determined" not in method.handles:
+        check_is_not_determined(dataset, f"the method {name!r}", "Or use 'calibrated'.")
+
+
+def check_has_prior(name: str, method: Method, has_prior: bool) -> None:
+    """Raise `InputError` if it needs one and has none."""
+    if method.prior == "required" and not has_prior:
+        raise InputError(f"The method {name!r} needs a prior. Give it one.")
+
+
+def check_takes_beliefs(name: str, method: Method) -> None:
+    """Raise `InputError` if it takes no prior, hard constraints aside."""
+    if method.prior == "none":
+        but = ", only required and forbidden edges" * ("constraints" in method.handles)
+        raise InputError(f"The method {name!r} takes no prior{but}. Leave it out, or use 'calibrated' or 'pc_prior'.")
+
+
+def _check_prior_use(name: str, method: Method, settings: MethodParameters, prior: Prior, dataset: Dataset) -> None:
+    """Raise `InputError` for beliefs or constraints that the method cannot honour."""
+    if not prior.is_only_constraints:
+        check_takes_beliefs(name, method)
+    elif method.prior == "none" and "constraints" not in method.handles:
+        others = "'pc', 'ges' or 'direct_lingam'" if dataset.design.steps is None else "'pc' or 'granger'"
+        raise InputError(
+            f"The method {name!r} cannot honour tiers or required and forbidden edges: its search has no way to hold "
+            f"one edge in or out. Leave them out, or use a method that can, such as {others}."
+        )
+    if "constraints" in method.handles and "cycles" not in method.handles and dataset.design.steps is None:
+        check_required_edges(prior)
+    settings.check_prior(prior)
+
+
+def _check_truth_use(name: str, method: Method, truth: Graph | None) -> None:
+    """Raise `InputError` for an oracle without a whole true DAG."""
+    if method.oracle and (truth is None or truth.is_partial or not truth.is_dag):
+        raise InputError(f"The oracle {name!r} runs only in a sweep, on data whose whole true DAG is known.")

@@ -1,0 +1,1 @@
+"""This package defines what a method returns, and helps a method to build it."""

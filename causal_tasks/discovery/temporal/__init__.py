@@ -1,1 +1,0 @@
-"""Discovery in time series: lagged edges, and their summary graph."""

@@ -1,0 +1,1 @@
+"""This package models nodes whose values are images."""

@@ -1,0 +1,1 @@
+"""This package stores trained families and whole models."""

@@ -1,0 +1,1 @@
+"""This package trains mechanisms, many at a time."""

@@ -1,0 +1,166 @@
+"""The catalogue's real tables, with their graphs, keys and priors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causal_tasks.data.catalogue.cache import ANSWERS_FILE, HAS_ANSWERS, TABLE_FILE, VARIABLES_FILE, fetch_file
+from causal_tasks.data.catalogue.entries import Entry, find_entry, list_entries
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.loading.table_files import read_frame
+from causal_tasks.data.loading.tables import read_table
+from causal_tasks.data.loading.variables import Variables, read_variables
+from causal_tasks.errors import InputError
+from causal_tasks.graphs.builtin_graphs import load_graph
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.reference import ReferenceGraph
+from causal_tasks.priors.files.prior_files import bundled_names, bundled_prior
+from causal_tasks.priors.files.recorded import read_recording, run_names
+from causal_tasks.priors.prior import Prior
+
+MODEL_LABELLED = "model-labelled"
+# It takes a set's name and the name of one of its converted files, and returns where that file is.
+FileFinder = Callable[[str, str], Path]
+
+
+@dataclass(frozen=True)
+class CatalogueTable:
+    """A real table of the catalogue, with what is known about it. `load_table` makes one.
+
+    Args:
+        name: Its name in the catalogue.
+        entry: Its set's source, licence and published files.
+        path: The converted CSV file.
+        variables_path: Its variables file.
+        reference: Its reference graph with the variables' descriptions, if it has one.
+        answers: The file of an LLM's recorded answers about it, if it has one.
+    """
+
+    name: str
+    entry: Entry
+    path: Path
+    variables_path: Path
+    reference: ReferenceGraph | None
+    answers: Path | None
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Its rows, including the columns that `keys` names."""
+        return read_frame(self.path, self.entry.options.not_variables()).reset_index(drop=True)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """Its rows as a method sees them, read under its `keys`."""
+        return read_table(self.path, self.entry.options, self.variables.types)
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """The keywords with which `discover`, `check` and `effect` should read `frame`, such as `time`."""
+        keys = self.entry.options.model_dump(exclude_defaults=True)
+        if self.variables.types:
+            keys["types"] = self.variables.types
+        return keys
+
+    @cached_property
+    def variables(self) -> Variables:
+        """Its `domain`, its columns' `descriptions`, and the `types` of columns that would be misread without them."""
+        return read_variables(self.variables_path)
+
+    @property
+    def graph(self) -> Graph | None:
+        """Its reference graph, which may be cyclic or partial. It is None if nobody knows one."""
+        return self.reference.graph if self.reference else None
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        """Its own priors by name: the `model-labelled` one, and each run of an LLM's recorded answers."""
+        names = self.dataset.variables
+        priors = {}
+        if self.name in bundled_names():
+            priors[MODEL_LABELLED] = bundled_prior(self.name).for_columns(names)
+        if self.answers:
+            for run in run_names(self.answers):
+                priors[run] = read_recording(self.answers, [run]).prior_for(names)
+        return priors
+
+
+def load_table(name: str) -> CatalogueTable:
+    """Load a real table of the catalogue. Its first use downloads it, and prints its source and licence on stderr.
+
+    Args:
+        name: One that `causal-sweeps list datasets` shows, or one pair of a collection, as `tuebingen_pairs/p005`.
+
+    Returns:
+        An object with the table's `frame`, the `keys` to read it with, its reference `graph` and its `priors` by name.
+
+    Raises:
+        InputError: For a name that is no table of the catalogue, or a table that cannot be downloaded.
+
+    Example:
+        >>> table = causal_tasks.load_table("diabetes")
+        >>> prior = table.priors["model-labelled"]
+        >>> len(causal_tasks.discover(table.frame, "pc_prior", prior, **table.keys).graph.nodes)
+        9
+    """
+    return open_table(name, fetch_file)
+
+
+def open_table(name: str, find_file: FileFinder) -> CatalogueTable:
+    """Do what `load_table` does, with the converted files wherever `find_file` says that they are."""
+    set_name, _, pair = name.partition("/")
+    entry = find_entry(set_name)
+    if entry.kind == "network":
+        raise InputError(
+            f"{set_name!r} is a network, and has no real rows. Draw some with `graph: {set_name}` and "
+            f"`simulate: {{mechanism: network}}` in a spec, or with `causal-sweeps simulate {set_name} "
+            "--set mechanism=network`."
+        )
+    if entry.kind == "pairs":
+        pairs = _list_pairs(set_name)
+        if name not in pairs:
+            raise InputError(
+                f"{set_name!r} holds {len(pairs)} separate tables, and {name!r} is not one. Name one, such as "
+                f"{next(iter(pairs))!r}, or give a spec all of them with `tables: {set_name}`."
+            )
+        path = find_file(set_name, f"{pair}.csv")
+        return CatalogueTable(name, entry, path, find_file(set_name, f"{pair}.yaml"), pairs[name], None)
+    if pair:
+        raise InputError(f"{set_name!r} is one table, so {name!r} names nothing.")
+    reference = load_graph(entry.graph) if entry.graph else None
+    answers = find_file(name, ANSWERS_FILE) if name == HAS_ANSWERS else None
+    return CatalogueTable(name, entry, find_file(name, TABLE_FILE), find_file(name, VARIABLES_FILE), reference, answers)
+
+
+def is_catalogue_name(name: str) -> bool:
+    """Return whether that is the name of a set, or has the form of a pair's name within a collection."""
+    set_name, _, pair = name.partition("/")
+    entry = list_entries().get(set_name)
+    if entry is None or not pair:
+        return entry is not None
+    return entry.kind == "pairs" and not Path(pair).suffix
+
+
+def list_real_tables() -> list[str]:
+    """Return the names of the real tables that have a reference graph. Collections of pairs are left out."""
+    return [name for name, entry in list_entries().items() if entry.kind == "table" and entry.graph]
+
+
+def list_pairs(name: str) -> list[str]:
+    """Return the names of a collection's pairs. The list is empty for any name that is not a collection's."""
+    entry = list_entries().get(name)
+    return list(_list_pairs(name)) if entry and entry.kind == "pairs" else []
+
+
+@cache
+def _list_pairs(name: str) -> dict[str, ReferenceGraph]:
+    whole = load_graph(name)
+    pairs = {}
+    for edge in whole.graph.arrows:
+        pair = f"{name}/{edge[0].partition('_')[0]}"
+        descriptions = {node: whole.descriptions[node] for node in sorted(edge)}
+        pairs[pair] = replace(whole, graph=Graph(edge, [edge]), name=pair, descriptions=descriptions)
+    return pairs

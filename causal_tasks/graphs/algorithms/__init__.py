@@ -1,0 +1,1 @@
+"""This package holds algorithms on graphs: equivalence classes, orientation rules and separation."""

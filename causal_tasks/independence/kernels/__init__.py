@@ -1,0 +1,1 @@
+"""This package holds the kernel tests KCI and RCoT, and the linear algebra that makes them fast."""

@@ -1,0 +1,66 @@
+"""Each column as a few features, so that a linear test of the features also sees curves and categories."""
+
+import numpy as np
+from scipy.special import eval_legendre
+
+from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
+from causal_tasks.data.preprocessing.ranks import normal_scores
+
+# A column is near normal if its values and its normal scores correlate at least this strongly.
+_NEAR_NORMAL = 0.99
+# The rarest levels of a categorical column share one indicator, so that there are no more than this many.
+_MAX_INDICATORS = 11
+_LEAST_NEW_VARIANCE = 1e-4
+
+
+def column_basis(dataset: Dataset, column: int, degree: int = 4) -> np.ndarray:
+    """Return uncorrelated features of one column, each with mean 0 and variance 1 over the rows that have it.
+
+    The first feature of a numeric column rises with the column, and the others are curves. The features of a
+    categorical column span the indicators of its levels.
+
+    Args:
+        dataset: The table.
+        column: The column's position.
+        degree: The highest degree of the polynomials of a numeric column's ranks.
+
+    Returns:
+        An array of rows by features, with 0 in the gaps. It has no features if the column is constant.
+    """
+    is_present = dataset.design.usable(dataset.rows, [column], ())
+    values = dataset.values[is_present, column]
+    if len(values) < 2:
+        return np.zeros((dataset.rows, 0))
+    is_categorical = dataset.names[column] in dataset.levels
+    features = _orthonormalise(_indicators(values) if is_categorical else _curves(values, degree))
+    basis = np.zeros((dataset.rows, features.shape[1]))
+    basis[is_present] = features
+    return basis
+
+
+def _indicators(values: np.ndarray) -> np.ndarray:
+    levels, counts = np.unique(values, return_counts=True)
+    commonest = levels[np.argsort(-counts, kind="stable")[:_MAX_INDICATORS]]
+    return np.equal.outer(values, commonest).astype(float)
+
+
+def _curves(values: np.ndarray, degree: int) -> np.ndarray:
+    scaled = standardised(values)
+    scores = normal_scores(values)
+    positions = 2 * (mean_ranks(values) - 0.5) / len(values) - 1
+    polynomials = [eval_legendre(power, positions) for power in range(2, degree + 1)]
+    if np.mean(scaled * scores) >= _NEAR_NORMAL:
+        # Ranks would only add noise, which matters where one column is nearly a sum of others.
+        return np.column_stack([scaled, *polynomials])
+    # An effect may follow a skewed column's own values, whose extremes the ranks hide.
+    return np.column_stack([scores, *polynomials, scaled])
+
+
+def _orthonormalise(features: np.ndarray) -> np.ndarray:
+    """Apply Gram-Schmidt in the features' order, and leave out any feature that the earlier ones span."""
+    kept = np.zeros((len(features), 0))
+    for feature in standardised(features).T:
+        rest = feature - kept @ (kept.T @ feature) / len(feature)
+        if (variance := np.mean(rest**2)) > _LEAST_NEW_VARIANCE:
+            kept = np.column_stack([kept, rest / np.sqrt(variance)])
+    return kept

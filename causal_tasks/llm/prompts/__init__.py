@@ -1,0 +1,1 @@
+"""This package writes the questions for an LLM, and reads its answers."""

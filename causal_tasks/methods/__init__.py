@@ -1,0 +1,1 @@
+"""This package holds the built-in discovery methods. `registry.py` lists them by name."""

@@ -1,0 +1,1 @@
+"""This package calls the third-party libraries that some methods rest on."""

@@ -1,0 +1,1 @@
+"""This package runs `calibrated` on a time series."""

@@ -1,0 +1,1 @@
+"""This package runs `calibrated` on a table that is not a time series."""

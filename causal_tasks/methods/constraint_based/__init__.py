@@ -1,0 +1,1 @@
+"""This package holds PC and FCI, which build a graph from conditional independence tests."""

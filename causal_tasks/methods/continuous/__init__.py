@@ -1,0 +1,1 @@
+"""This package holds the methods that find a graph by continuous optimisation."""

@@ -1,0 +1,67 @@
+"""Methods by name, or by import path."""
+
+from collections.abc import Iterable
+
+from causal_tasks.discovery.method import Method
+from causal_tasks.errors import InputError, suggestion
+from causal_tasks.plug_ins.loading import hash_source, import_plug_in
+
+BUILTIN_METHODS = {
+    "pc": "causal_tasks.methods.constraint_based.pc:PC",
+    "pc_prior": "causal_tasks.methods.constraint_based.pc:PC_PRIOR",
+    "calibrated": "causal_tasks.methods.calibrated.method:CALIBRATED",
+    "prior_average": "causal_tasks.methods.baselines.prior_average:PRIOR_AVERAGE",
+    "cma": "causal_tasks.methods.cma.method:CMA",
+    "fci": "causal_tasks.methods.constraint_based.fci:FCI",
+    "ges": "causal_tasks.methods.score_based.ges:GES",
+    "boss": "causal_tasks.methods.score_based.boss:BOSS",
+    "flop": "causal_tasks.methods.score_based.flop:FLOP",
+    "ica_lingam": "causal_tasks.methods.functional.lingam:ICA_LINGAM",
+    "direct_lingam": "causal_tasks.methods.functional.direct_lingam:DIRECT_LINGAM",
+    "anm": "causal_tasks.methods.functional.anm:ANM",
+    "notears": "causal_tasks.methods.continuous.notears:NOTEARS",
+    "dag_gnn": "causal_tasks.methods.continuous.dag_gnn:DAG_GNN",
+    "tcdf": "causal_tasks.methods.time_series.tcdf:TCDF",
+    "granger": "causal_tasks.methods.time_series.granger:GRANGER",
+    "var_lingam": "causal_tasks.methods.time_series.var_lingam:VAR_LINGAM",
+    "pcmci_plus": "causal_tasks.methods.time_series.pcmci_plus:PCMCI_PLUS",
+    "gies": "causal_tasks.methods.score_based.gies:GIES",
+    "empty": "causal_tasks.methods.baselines.controls:EMPTY",
+    "random": "causal_tasks.methods.baselines.controls:RANDOM",
+    "var_sort": "causal_tasks.methods.baselines.var_sort:VAR_SORT",
+    "true_cpdag": "causal_tasks.methods.baselines.controls:TRUE_CPDAG",
+    "prior_only": "causal_tasks.methods.baselines.prior_only:PRIOR_ONLY",
+}
+
+
+def find_method(name: str | Method, folder: str | None = None) -> Method:
+    """A built-in method, or the `Method` at `package.module:name`, which may also lie in `folder`."""
+    if isinstance(name, Method):
+        return name
+    if not isinstance(name, str):
+        raise InputError(f"A method is a name or a `causal_tasks.Method`, got {type(name).__name__}.")
+    module_name, colon, attribute = BUILTIN_METHODS.get(name, name).partition(":")
+    if not colon:
+        raise InputError(f"Unknown method {name!r}. {suggestion(name, BUILTIN_METHODS)}")
+    method = import_plug_in(f"{module_name}:{attribute}", "method", None if name in BUILTIN_METHODS else folder)
+    if not isinstance(method, Method):
+        raise InputError(f"{name!r} is a {type(method).__name__}. Wrap it: `causal_tasks.Method(run=...)`.")
+    return method
+
+
+def method_name(method: str | Method) -> str:
+    """For messages."""
+    return method if isinstance(method, str) else getattr(method.run, "__name__", "your own")
+
+
+def load_methods(names: Iterable[str], folder: str) -> None:
+    """Import them, and run the `warm_up` of those that have one."""
+    for name in names:
+        if warm_up := find_method(name, folder).warm_up:
+            warm_up()
+
+
+def method_version(name: str) -> str:
+    """What names this method's behaviour in a trial's key. A user's own changes with its source, and its imports'."""
+    version = str(find_method(name).version)
+    return version if name in BUILTIN_METHODS or not (digest := hash_source(name)) else f"{version}-{digest}"

@@ -1,0 +1,1 @@
+"""This package holds the methods that are made for time series."""

@@ -1,0 +1,1 @@
+"""This package asks an LLM for a prior, by one of several strategies."""

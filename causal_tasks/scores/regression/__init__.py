@@ -1,0 +1,1 @@
+"""This package holds the regression models behind the marginal likelihood scores."""

@@ -1,0 +1,1 @@
+"""This package draws the figures of reports and of MLflow's pages."""

@@ -1,0 +1,1 @@
+"""These sections of a report show what LLMs and agents did."""

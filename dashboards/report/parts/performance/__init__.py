@@ -1,0 +1,1 @@
+"""These sections of a report show how well each method scored."""

@@ -1,0 +1,1 @@
+"""This package summarises, compares and ranks the results of trials."""

@@ -1,0 +1,1 @@
+"""This package defines the commands and their arguments."""

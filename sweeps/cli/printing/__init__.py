@@ -1,0 +1,1 @@
+"""This package formats what the commands print."""

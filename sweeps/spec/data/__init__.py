@@ -1,0 +1,1 @@
+"""This package reads and checks the `datasets` of a spec."""

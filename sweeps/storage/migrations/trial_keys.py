@@ -1,0 +1,114 @@
+"""This module gives new keys to the stored trials whose keys held a sentence about a part's version.
+
+Each such trial is copied, and not renamed. Its sweep keeps the identifier that its user has seen, in reports and in
+MLflow, until that sweep runs again and finds the copy.
+"""
+
+import json
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import Any
+
+from causal_tasks.llm.prompts.topic import Consultation
+from sweeps.spec.recipes import content_key
+from sweeps.storage.workspace import Workspace
+
+# Each of these phrases stood for version 2 of the part that it maps to. They were joined in this order.
+_PARTS = {
+    " with its bias taken off": "test",
+    " with a null for sparse tables": "test",
+    " with counts": "counts",
+    " chains in the draft": "chains",
+    " without intervals": "counterfactuals",
+}
+_PHRASES_OF_TESTS = {
+    "rcot": " with its bias taken off",
+    "chisq": " with a null for sparse tables",
+    "gsq": " with a null for sparse tables",
+}
+_PHRASES_OF_AGENTS = (" with counts", " chains in the draft")
+# A key does not show the versions that went into it, so each that a release has had is tried.
+_VERSIONS = (1, 2, 3)
+_KEY_FORMAT = 1
+
+
+def copy_trials_to_new_keys(database: sqlite3.Connection, workspace: Workspace | None) -> None:
+    """Store each affected trial under today's key too, with its steps and, given a workspace, its files."""
+    rows = database.execute("SELECT key, kind, task FROM trials WHERE outcome IS NOT NULL AND json_valid(task)")
+    tasks = {key: (kind, text) for key, kind, text in rows}
+    # Trials that differ only in their labels have the same task, and so the same candidates.
+    for kind, text in set(tasks.values()):
+        task = json.loads(text)
+        candidates = _list_fit_keys(task) if kind == "fit" else _list_discovery_keys(task)
+        for first_old, first_new, new_task in candidates:
+            old, new = first_old, first_new
+            # The same work under several names has keys that go by count, as in `distinct_key`.
+            count = 1
+            while old in tasks:
+                _copy_trial(database, workspace, old, new, new_task)
+                count += 1
+                old = content_key(first_old, count)
+                new = content_key(first_new, count)
+
+
+def _list_fit_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Yield each key that this fit may have had, with the key and the task that then replace it."""
+    old = task["parameters"]
+    if "revision" not in old:
+        return
+    new = {name: value for name, value in old.items() if name != "revision"}
+    new["versions"] = _read_versions(old["revision"])
+    for version in _VERSIONS:
+        yield (
+            content_key("fit", version, _KEY_FORMAT, old, task["data"], task["seed"]),
+            content_key("fit", version, _KEY_FORMAT, new, task["data"], task["seed"]),
+            {**task, "parameters": new},
+        )
+
+
+def _list_discovery_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Yield each key that this trial may have had, with the key that then replaces it, and its task."""
+    # The seed is part of a key only where it can matter.
+    for phrases, version, seed in product(_list_phrases(task), _VERSIONS, (task["seed"], None)):
+        old = _make_discovery_key(task, f"{version}{phrases}", seed)
+        new = _make_discovery_key(task, [str(version), _read_versions(phrases)], seed)
+        yield old, new, task
+
+
+def _list_phrases(task: dict[str, Any]) -> list[str]:
+    if task["method"] == "cma":
+        return ["".join(chosen) for size in (1, 2) for chosen in combinations(_PHRASES_OF_AGENTS, size)]
+    test = str(task["parameters"].get("test"))
+    return [_PHRASES_OF_TESTS[test]] if test in _PHRASES_OF_TESTS else []
+
+
+def _read_versions(phrases: str) -> dict[str, int]:
+    return {part: 2 for phrase, part in _PARTS.items() if phrase in phrases}
+
+
+def _make_discovery_key(task: dict[str, Any], version: object, seed: int | None) -> str:
+    settings = {name: value for name, value in task["parameters"].items() if value is not None}
+    key = content_key("discovery", _KEY_FORMAT, task["method"], version, settings, task.get("prior"))
+    if task.get("consultation"):
+        consultation = Consultation.model_validate(task["consultation"])
+        key = content_key(key, consultation.model_dump(mode="json", exclude_none=True))
+    return content_key(key, task["data"], seed)
+
+
+def _copy_trial(
+    database: sqlite3.Connection, workspace: Workspace | None, old: str, new: str, task: dict[str, Any]
+) -> None:
+    database.execute(
+        "INSERT OR IGNORE INTO trials (key, kind, task, labels, status, time_limit, outcome, is_outdated) "
+        "SELECT ?, kind, ?, labels, status, time_limit, outcome, is_outdated FROM trials WHERE key = ?",
+        (new, json.dumps(task), old),
+    )
+    database.execute("INSERT OR IGNORE INTO steps SELECT ?, step, metrics FROM steps WHERE trial = ?", (new, old))
+    if workspace is None:
+        return
+    if workspace.files_folder(old).exists():
+        shutil.copytree(workspace.files_folder(old), workspace.files_folder(new), dirs_exist_ok=True)
+    if transcript := workspace.transcript(old):
+        workspace.keep_transcript(new, transcript)

@@ -1,0 +1,120 @@
+"""What a sweep puts on MLflow's pages, read through its client. `test_browser.py` looks at them."""
+
+import base64
+import io
+import json
+import re
+import sqlite3
+import zlib
+from contextlib import closing
+
+import pandas as pd
+import pytest
+from PIL.ImageColor import getrgb
+
+from causal_tasks.plotting.svg import STYLES
+from causal_tasks.records import Labels, Outcome, TrialRecord
+from dashboards.mlflow.runs import trial_run
+from dashboards.mlflow.store import VIEW_TAG, Tracking
+from dashboards.mlflow.ui.pages import DESCRIPTION
+from dashboards.mlflow.ui.pictures import graph_picture
+from sweeps import run_sweep
+from tests.examples import graph
+from tests.reports import reported, words_in
+from tests.specs import mlflow_runs, spec
+
+LABEL = "[Ours](http://x.example) <b>"
+SPEC = spec(
+    {"method": "pc"},
+    {"method": "pc_prior", "prior": "p", "label": LABEL},
+    datasets=[{"graph": {"random": {"nodes": [5, 8], "degree": 2}}, "simulate": {"rows": 100}}],
+    priors={"p": {"source": "simulated_expert", "precision": 1, "recall": 1}},
+    seeds=3,
+)
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    return tmp_path_factory.mktemp("pages")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def results(ray_cluster, workspace):
+    """MLflow gets the trials only once all have ended, as it does when they come fast."""
+    run_sweep(SPEC | {"tracking": "summaries"}, workspace, progress=False)
+    return run_sweep(SPEC, workspace, progress=False)
+
+
+def tags_of(workspace, name):
+    return Tracking.of(workspace).client().get_experiment_by_name(name).tags
+
+
+def unpacked(view):
+    return json.loads(zlib.decompress(base64.b64decode(view.removeprefix("deflate;"))))
+
+
+def test_a_degree_gives_each_size_its_edges(results):
+    sizes = results[["graph.random.nodes", "graph.random.edges", "graph.random.degree"]].drop_duplicates()
+    assert sizes.to_numpy().tolist() == [[5, 5, 2], [8, 8, 2]]
+
+
+def test_the_description_says_what_won_and_a_label_stays_text(workspace):
+    text = tags_of(workspace, "test/summary")[DESCRIPTION]
+    assert "&#91;Ours&#93;(http&#58;//x.example) &#60;b&#62; has the highest mean F1" in text
+    assert "12 trials under 3 seeds" in text
+
+
+def test_the_ranking_shows_only_columns_that_the_summaries_have(workspace, results):
+    view = unpacked(json.loads(tags_of(workspace, "test/summary")[f"{VIEW_TAG}ranking"])["state"])
+    best = max(mlflow_runs(workspace, "test/summary"), key=lambda run: run.data.metrics["f1"]).data
+    assert (view["orderByKey"], view["orderByAsc"]) == ("metrics.`f1`", False)
+    for kind, name in (re.fullmatch(r"(\w+)\.`(.+)`", column).groups() for column in view["selectedColumns"]):
+        assert name in getattr(best, kind)
+    assert best.metrics["Mean F1"] == round(results.groupby(["dataset", "method"]).f1.mean().max(), 3)
+
+
+def test_a_summary_links_to_exactly_its_own_trials(workspace):
+    client, views = Tracking.of(workspace).client(), tags_of(workspace, "test")
+    for summary in mlflow_runs(workspace, "test/summary"):
+        link = re.search(r"experiments/(\d+)/runs\S+ShareKey=(\w+)", summary.data.tags[DESCRIPTION])
+        own = client.search_runs([link[1]], unpacked(views[VIEW_TAG + link[2]])["searchFilter"])
+        assert sorted(run.info.run_name for run in own) == [f"{summary.info.run_name} seed {n}" for n in range(3)]
+        assert summary.inputs.dataset_inputs[0].dataset.name == summary.data.params["dataset"]
+
+
+def test_a_description_that_the_user_wrote_stays(workspace):
+    client = Tracking.of(workspace).client()
+    client.set_experiment_tag(client.get_experiment_by_name("test").experiment_id, DESCRIPTION, "mine")
+    run_sweep(SPEC, workspace, progress=False)
+    assert tags_of(workspace, "test")[DESCRIPTION] == "mine"
+
+
+def test_the_best_and_worst_trials_are_copied_first(workspace, results):
+    with closing(sqlite3.connect(workspace / "mlflow.db")) as database:
+        rows = database.execute("SELECT value FROM tags WHERE key = 'trial' ORDER BY rowid LIMIT 8")
+        first = results[results.trial.isin([key for (key,) in rows])]
+    extremes = [each.groupby(["dataset", "method"]).f1.agg(["min", "max"]) for each in (first, results)]
+    pd.testing.assert_frame_equal(*extremes)
+
+
+def test_a_label_names_its_method_all_through_a_report_by_another_measure(workspace, cli, tmp_path):
+    table = reported(cli, "test", tmp_path, "--workspace", workspace, "--metric", "shd")
+    assert list(table("ranking").method) == [LABEL, "pc"]
+    assert table("ranking").shd.is_monotonic_increasing
+    for figure in tmp_path.glob("figures/*.svg"):
+        assert not [words for words in words_in(figure.read_bytes()) if "pc_prior" in words], figure.name
+    status, _, message = cli("report", "test", "--workspace", workspace, "--metric", "shdd")
+    assert (status, "Did you mean 'shd'" in message) == (2, True)
+
+
+def test_a_trials_edges_have_their_verdicts_and_the_missing_ones():
+    found, truth = graph("a-->b c-->b a-->d"), graph("a-->b b-->c c-->d")
+    record = TrialRecord("key", Labels("d", 0, "pc", "", {}), Outcome("ok", graph=found))
+    edges = pd.read_csv(io.StringIO(trial_run(record, lambda: truth, []).files()["edges.csv"]))
+    verdicts = dict(zip(edges.source + edges.target, edges.verdict, strict=True))
+    assert verdicts == {"ab": "right", "cb": "reversed", "ad": "extra", "cd": "missing"}
+
+
+def test_the_bitmap_has_the_colours_of_its_verdicts_and_no_others():
+    colours = {colour for _, colour in graph_picture(graph("a-->b c-->b"), graph("a-->b b-->c")).getcolors(2**24)}
+    assert [getrgb(STYLES[verdict][0]) in colours for verdict in ("right", "reversed", "extra")] == [True, True, False]

@@ -1,0 +1,63 @@
+"""These tests take workspaces of earlier releases to ledger format 9.
+
+The release with format 5 wrote the archive, from made-up tables. It has a trial for each part whose version was then
+a phrase in the key. Never regenerate it.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from causal_tasks import dscm
+from sweeps import load_results, run_sweep
+from sweeps.spec.document import load_spec
+from sweeps.storage.ledger import Ledger
+from sweeps.storage.workspace import Workspace
+from sweeps.tasks.plan import make_plan
+
+
+@pytest.fixture
+def stored(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("workspace_format_5_parts.zip"), tmp_path)
+    return tmp_path / "ws"
+
+
+@pytest.mark.parametrize("name", ["tests", "counts"])
+def test_every_stored_trial_is_reused_with_its_files(stored, name, cli):
+    spec = stored.parent / f"{name}.yaml"
+    before = load_results(name, stored)
+    assert "0 to run" in cli("plan", spec, "--workspace", stored)[1]
+    after = run_sweep(spec, stored, cpus=1, offline=True, progress=False)
+    # Equal times show that nothing ran again.
+    pd.testing.assert_frame_equal(after[["method", "status", "seconds"]], before[["method", "status", "seconds"]])
+    assert list(after.trial) != list(before.trial)
+    for key in after.trial[after.method == "dscm"]:
+        assert dscm.load(stored / "trials" / key / "model.dscm").graph.arrows == [("x", "visits")]
+
+
+def test_stored_trials_get_the_tags_that_a_new_plan_gives_them(stored):
+    planned = make_plan(load_spec(stored.parent / "counts.yaml")).trials
+    with Ledger(Workspace(stored)) as ledger:
+        migrated = [record.labels for record in ledger.records("counts")]
+    assert migrated == [trial.labels for trial in planned]
+    assert {labels.role for labels in migrated} == {"competitor", "prior_alone", "agent"}
+
+
+def test_stored_parameters_are_valid_today(stored, cli):
+    for row in load_results("counts", stored).query("method in ('pc', 'pc_prior')").itertuples():
+        assert cli("rerun", row.trial, "--workspace", stored)[0] == 0
+
+
+def test_probabilities_that_were_never_valid_are_dropped(stored):
+    key = load_results("counts", stored).query("method == 'prior_only'").trial.iloc[0]
+    probabilities = json.dumps([["x", "visits", 0.9], ["x", "x", 0.5], ["visits", "x", 7], ["x", "other", 0.5]])
+    with closing(sqlite3.connect(stored / "ledger.db")) as database, database:
+        update = "UPDATE trials SET outcome = json_set(outcome, '$.probabilities', json(?)) WHERE key = ?"
+        database.execute(update, (probabilities, key))
+    with Ledger(Workspace(stored)) as ledger:
+        assert ledger.record(key).outcome.probabilities == [["x", "visits", 0.9]]

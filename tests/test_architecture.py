@@ -1,0 +1,43 @@
+"""These tests keep the source tree in the shape that docs/development.md describes."""
+
+import ast
+from collections import Counter
+
+import grimp
+import networkx as nx
+
+from causal_tasks.methods.registry import BUILTIN_METHODS
+from tests.processes import ROOT
+
+PACKAGES = ("sweeps", "cluster", "dashboards", "causal_tasks")
+SOURCES = sorted(path for package in PACKAGES for path in (ROOT / package).rglob("*.py"))
+
+
+def test_no_modules_import_each_other_in_a_circle_even_lazily():
+    imports = grimp.build_graph(*PACKAGES, cache_dir=None)
+    edges = [
+        (module, other) for module in imports.modules for other in imports.find_modules_directly_imported_by(module)
+    ]
+    assert len(edges) > 1000
+    assert [circle for circle in nx.strongly_connected_components(nx.DiGraph(edges)) if len(circle) > 1] == []
+
+
+def test_no_folder_has_more_than_a_dozen_modules():
+    modules = Counter(path.parent.relative_to(ROOT) for path in SOURCES if not path.name.startswith("__"))
+    assert {folder: count for folder, count in modules.items() if count > 12} == {}
+
+
+def test_no_code_compares_with_the_name_of_a_method():
+    # These names are also ordinary words, which other settings use.
+    names = BUILTIN_METHODS.keys() - {"random", "empty"}
+    found = []
+    # A migration records what earlier releases did, and those went by names.
+    for path in (path for path in SOURCES if "migrations" not in path.parts):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Compare):
+                found += [
+                    (path, part.value)
+                    for part in ast.walk(node)
+                    if isinstance(part, ast.Constant) and part.value in names
+                ]
+    assert found == []

@@ -46,6 +46,10 @@ class Tags:
     keeps_prior_from: float | None = None
 
 
+def _count_no_calls(variables: int) -> int:
+    return 0
+
+
 @dataclass(frozen=True)
 class LlmUse:
     """This says what a method asks of an LLM or an expert while it runs. By default it asks nothing.
@@ -62,7 +66,7 @@ class LlmUse:
         10
     """
 
-    max_calls: Callable[[int], int] = lambda variables: 0
+    max_calls: Callable[[int], int] = field(default_factory=lambda: _count_no_calls)
     prompts: tuple[str, ...] = ()
     expert: str | None = None
     own_prior: Mapping[str, Any] | None = None

@@ -8,8 +8,9 @@ llms:  # or your own, with --llm
 methods:
   - method: cma
     decide: sample  # the paper's rule
-    global_phase: [true, false]
     memory: [true, false]
     fit: [dscm, linear, none]
-    retrieval: [null, {folder: alzheimers-notes, embedder: local/sentence-transformers/all-MiniLM-L6-v2, passages: 1}]
+    retrieval: &retrieval [null, {folder: alzheimers-notes, embedder: local/sentence-transformers/all-MiniLM-L6-v2, passages: 1}]
+  # Only the global phase reads the memory, so there is no memory to switch off here.
+  - {method: cma, decide: sample, global_phase: false, fit: [dscm, linear, none], retrieval: *retrieval}
   - {method: cma, decide: sample, local_phase: false, memory: [true, false], fit: [dscm, linear, none]}

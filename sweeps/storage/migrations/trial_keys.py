@@ -31,6 +31,7 @@ _PHRASES_OF_TESTS = {
 _PHRASES_OF_AGENTS = (" with counts", " chains in the draft")
 # A key does not show the versions that went into it, so each that a release has had is tried.
 _VERSIONS = (1, 2, 3)
+_AGENT_VERSIONS = tuple(1000 * agent + 1 for agent in range(1, 6))
 _KEY_FORMAT = 1
 
 
@@ -70,8 +71,9 @@ def _list_fit_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, A
 
 def _list_discovery_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield each key that this trial may have had, with the key that then replaces it, and its task."""
+    versions = _AGENT_VERSIONS if task["method"] == "cma" else _VERSIONS
     # The seed is part of a key only where it can matter.
-    for phrases, version, seed in product(_list_phrases(task), _VERSIONS, (task["seed"], None)):
+    for phrases, version, seed in product(_list_phrases(task), versions, (task["seed"], None)):
         old = _make_discovery_key(task, f"{version}{phrases}", seed)
         new = _make_discovery_key(task, [str(version), _read_versions(phrases)], seed)
         yield old, new, task

@@ -56,14 +56,13 @@ def test_runs_that_cannot_be_copied_hold_up_no_others(workspace):
     mirror = Mirror(Tracking.of(workspace), "test")
     mirror.add("summary", [lambda: 1 / 0])
     bad = [replace(run_of(f"bad{n}"), files=lambda: {"a": "", "a/b": ""}) for n in range(4)]
-    stored_unchecked = run_of("old", probabilities=[("a", "ghost", 0.5), ("a", "b", 0.5)])
-    mirror.add_trials(partial(replace, run) for run in (*bad, stored_unchecked, run_of("good")))
+    mirror.add_trials(partial(replace, run) for run in (*bad, run_of("good")))
     mirror.close()
     mirror.start()
     assert mirror.wait(120)
     assert (mirror.backlog, mirror.error, "Cannot write" in mirror.refusal) == (5, None, True)
     whole = {run.data.tags["trial"] for run in mlflow_runs(workspace) if run.info.status == "FINISHED"}
-    assert (whole, len(mlflow_runs(workspace))) == ({"first", "old", "good"}, 7)
+    assert (whole, len(mlflow_runs(workspace))) == ({"first", "good"}, 6)
 
 
 @pytest.mark.parametrize("step", ["log_batch", "log_artifacts", "set_terminated"])

@@ -61,3 +61,16 @@ def test_probabilities_that_were_never_valid_are_dropped(stored):
         database.execute(update, (probabilities, key))
     with Ledger(Workspace(stored)) as ledger:
         assert ledger.record(key).outcome.probabilities == [["x", "visits", 0.9]]
+
+
+@pytest.mark.parametrize(
+    ("method", "earlier"),
+    [("ges", {"reference": True}), ("calibrated", {"robust": False}), ("dag_gnn", {"patience": 0}), ("pc", {})],
+)
+def test_a_trial_from_before_a_parameter_existed_keeps_its_behaviour(stored, method, earlier):
+    with closing(sqlite3.connect(stored / "ledger.db")) as database, database:
+        database.execute(
+            "UPDATE trials SET task = json_set(task, '$.method', ?, '$.parameters', json('{}'))", (method,)
+        )
+    with Ledger(Workspace(stored)) as ledger:
+        assert ledger.trials("tests")[0].parameters == earlier

@@ -198,7 +198,8 @@ def test_an_agents_key_follows_its_model_topic_and_documents(server, tmp_path):
     (notes / "a.txt").write_text("Two.")
     assert len({*keys, key(reading)}) == 6
     assert key(llm={"max_concurrency": 1}) == keys[0]
-    assert key(AGENT | {"global_phase": False, "memory": [True, False]})
+    # Without the global phase nothing reads the memory, so it is off unless it is given.
+    assert key(AGENT | {"global_phase": False}) == key(AGENT | {"global_phase": False, "memory": False})
 
 
 @pytest.mark.parametrize(

@@ -184,10 +184,3 @@ def test_dag_gnn_stops_rounds_early_and_tells_its_progress():
     settings = DagGnnParameters(standardise=False, epochs=10**6, patience=5)
     assert run_method(method, None, settings, Context(data, 0, services=services)).graph == graph("a-->b")
     assert shares[0] == 0 < 0.7 < shares[-1] <= 1
-
-
-@pytest.mark.parametrize("name", ["fci", "ges", "boss", "direct_lingam"])
-def test_a_trial_stored_before_the_choice_reruns_the_reference(name):
-    parameters = find_method(name).parameters
-    assert parameters.from_stored({}).reference
-    assert not parameters.from_stored(parameters().model_dump(mode="json")).reference

@@ -8,7 +8,7 @@ fail() {
 }
 
 is_supported() {
-    "$1" -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))' >/dev/null 2>&1
+    "$1" -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12), (3, 13)))' >/dev/null 2>&1
 }
 
 describe() {
@@ -16,20 +16,20 @@ describe() {
 }
 
 choose_python() {
-    for candidate in ${PYTHON:+"$PYTHON"} python3 python3.12 python3.11 python; do
+    for candidate in ${PYTHON:+"$PYTHON"} python3 python3.12 python3.11 python3.13 python; do
         if is_supported "$candidate"; then
             echo "$candidate"
             return
         fi
         [ -z "${PYTHON:-}" ] || break
     done
-    fail "causal-sweeps needs Python 3.11 or 3.12, but ${PYTHON:-python3} is $(describe "${PYTHON:-python3}").
+    fail "causal-sweeps needs Python 3.11, 3.12 or 3.13, but ${PYTHON:-python3} is $(describe "${PYTHON:-python3}").
 Install one of them, or name it: make setup PYTHON=/path/to/python3.12"
 }
 
 if [ -e .venv/bin/python ]; then
     is_supported .venv/bin/python ||
-        fail "causal-sweeps needs Python 3.11 or 3.12, but .venv has $(describe .venv/bin/python). Delete .venv and try again."
+        fail "causal-sweeps needs Python 3.11, 3.12 or 3.13, but .venv has $(describe .venv/bin/python). Delete .venv and try again."
 else
     python=$(choose_python)
     "$python" -m venv --clear .venv || {

@@ -1,6 +1,10 @@
 """These tests keep the source tree in the shape that docs/development.md describes."""
 
 import ast
+import re
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
 from collections import Counter
 
 import grimp
@@ -41,3 +45,16 @@ def test_no_code_compares_with_the_name_of_a_method():
                     if isinstance(part, ast.Constant) and part.value in names
                 ]
     assert found == []
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    requirements = [*project["dependencies"], *project["optional-dependencies"]["embeddings"]]
+    declared = {re.match(r"[\w-]+", requirement)[0].lower() for requirement in requirements}
+    distributions = packages_distributions()
+    imports = grimp.build_graph(*PACKAGES, include_external_packages=True, cache_dir=None)
+    libraries = {module.partition(".")[0] for module in imports.modules} - {*PACKAGES, *sys.stdlib_module_names}
+    assert "numpy" in libraries
+    for library in libraries:
+        names = {name.lower().replace("_", "-") for name in distributions.get(library, [library])}
+        assert names & declared, library

@@ -43,5 +43,5 @@ def test_a_missing_python_gets_a_clear_message(tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "MAKE"))}
     command = [shutil.which("make"), "demo"]
     finished = subprocess.run(command, cwd=tmp_path, env={**environment, "PATH": "bin"}, capture_output=True, text=True)
-    assert "needs Python 3.11 or 3.12, but python3 is not there" in finished.stderr
+    assert "needs Python 3.11, 3.12 or 3.13, but python3 is not there" in finished.stderr
     assert not (tmp_path / ".venv").exists()

@@ -1,1 +1,1 @@
-"""Graphs: the type, its files, the built-in collection and equivalence classes."""
+"""This package holds the graph type, its algorithms, its file formats and the built-in graphs."""

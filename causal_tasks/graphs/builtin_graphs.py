@@ -1,4 +1,4 @@
-"""The built-in graphs."""
+"""This module loads the graphs that ship with the package."""
 
 from pathlib import Path
 
@@ -10,11 +10,16 @@ _FOLDER = Path(__file__).with_name("builtin")
 
 
 def builtin_names() -> list[str]:
+    """Return the sorted names of the built-in graphs."""
     return sorted(path.stem for path in _FOLDER.glob("*.json"))
 
 
 def load_graph(name_or_path: str, folder: Path = Path()) -> ReferenceGraph:
-    """A built-in graph by name, or else the graph file at that path, relative to `folder`."""
+    """Load the built-in graph of that name, or else the graph file at that path, relative to `folder`.
+
+    Raises:
+        InputError: If there is no such graph, or its file cannot be read.
+    """
     if name_or_path in builtin_names():
         return read_graph(_FOLDER / f"{name_or_path}.json")
     path = folder / Path(name_or_path).expanduser()

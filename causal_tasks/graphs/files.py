@@ -1,4 +1,4 @@
-"""Reading and writing graph files, in the format that a suffix or a name calls for."""
+"""This module reads and writes graph files, in the format that a suffix or a name calls for."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,15 +13,15 @@ from causal_tasks.io.cells import read_cells
 from causal_tasks.io.text import find_format_suffix, read_text
 from causal_tasks.names import name_of_file
 
-# As "module.function", since some need libraries that are slow to load.
+# Parsers and writers are named as "module.function", since some need libraries that are slow to load.
 _PARSERS = {
     ".json": "json_graph.parse",
-    ".graphml": "xml_formats.parse_graphml",
-    ".xdsl": "xml_formats.parse_xdsl",
+    ".graphml": "exchange_formats.parse_graphml",
+    ".xdsl": "exchange_formats.parse_xdsl",
     ".dot": "dot.parse",
     ".gv": "dot.parse",
     ".bif": "bif.parse",
-    ".gml": "gml.parse",
+    ".gml": "exchange_formats.parse_gml",
     ".dagitty": "dagitty.parse",
     ".dag": "dagitty.parse",
 }
@@ -29,11 +29,11 @@ _WRITERS = {
     "csv": "spreadsheet.write_edge_list",
     "matrix": "spreadsheet.write_matrix",
     "json": "json_graph.write",
-    "graphml": "xml_formats.write_graphml",
+    "graphml": "exchange_formats.write_graphml",
     "dot": "dot.write",
     "tetrad": "tetrad.write",
     "bif": "bif.write",
-    "gml": "gml.write",
+    "gml": "exchange_formats.write_gml",
     "dagitty": "dagitty.write",
 }
 FORMATS_BY_SUFFIX = {f".{form}": form for form in _WRITERS if form not in ("matrix", "tetrad")}
@@ -43,35 +43,53 @@ GRAPH_SUFFIXES = (*_PARSERS, *CELL_SUFFIXES)
 
 
 def read_graph(path: Path) -> ReferenceGraph:
+    """Read a graph file in the format of its suffix. A graph that has no name of its own is named after the file.
+
+    Raises:
+        InputError: If the file is not a valid graph. The message names the file.
+    """
     try:
-        reference = _parse(path)
+        reference = _parse_file(path)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a graph.") from None
     except InputError as error:
-        separator = ", " if str(error).startswith("line ") else ": "
-        raise InputError(str(error) if str(path) in str(error) else f"{path}{separator}{error}") from None
+        raise InputError(_add_path(str(error), path)) from None
     return replace(reference, name=reference.name or name_of_file(path))
 
 
 def graph_text(reference: ReferenceGraph, form: str) -> str:
-    return str(_function(_WRITERS[form])(reference))
+    """Return the text of a graph file in the named format, such as `csv` or `dot`."""
+    write = _import_format_function(_WRITERS[form])
+    return str(write(reference))
 
 
-def _parse(path: Path) -> ReferenceGraph:
+def _add_path(message: str, path: Path) -> str:
+    """Put the path before a parser's message, unless the message has it already."""
+    if str(path) in message:
+        return message
+    separator = ", " if message.startswith("line ") else ": "
+    return f"{path}{separator}{message}"
+
+
+def _parse_file(path: Path) -> ReferenceGraph:
     suffix = find_format_suffix(path)
     if suffix in _PARSERS:
-        parsed: ReferenceGraph = _function(_PARSERS[suffix])(read_text(path))
-        return parsed
+        parse = _import_format_function(_PARSERS[suffix])
+        reference: ReferenceGraph = parse(read_text(path))
+        return reference
     if suffix not in ("", *CELL_SUFFIXES):
         raise InputError(f"a graph file must end in one of {quoted(GRAPH_SUFFIXES)}.")
-    if suffix == ".txt" and tetrad.HEADING.search(text := read_text(path)):
-        return tetrad.parse(text)
-    if suffix == ".txt" and dagitty.HEADING.match(text):
-        return dagitty.parse(text)
+    if suffix == ".txt":
+        text = read_text(path)
+        if tetrad.HEADING.search(text):
+            return tetrad.parse(text)
+        if dagitty.HEADING.match(text):
+            return dagitty.parse(text)
     return spreadsheet.parse(read_cells(path))
 
 
-def _function(name: str) -> Callable[[Any], Any]:
-    module, _, function = name.partition(".")
-    found: Callable[[Any], Any] = getattr(import_module(f"causal_tasks.graphs.formats.{module}"), function)
-    return found
+def _import_format_function(name: str) -> Callable[[Any], Any]:
+    module_name, _, function_name = name.partition(".")
+    module = import_module(f"causal_tasks.graphs.formats.{module_name}")
+    function: Callable[[Any], Any] = getattr(module, function_name)
+    return function

@@ -1,5 +1,6 @@
-"""Random DAGs with an exact number of edges."""
+"""This module draws random DAGs with an exact number of edges."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, Self
 
@@ -10,11 +11,14 @@ from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.parameters import Parameters
 from causal_tasks.randomness import stream
 
+# In a scale-free graph, this is added to each degree, so that a node without edges can still be chosen.
+_DEGREE_OFFSET = 0.1
+
 
 class RandomDag(Parameters):
-    """A random causal order, then `edges` of its pairs chosen uniformly. Names say nothing about the order.
+    """A random DAG has a random causal order, and `edges` of its pairs chosen uniformly. Names do not show the order.
 
-    With `kind: scale_free`, each node in turn joins earlier ones in proportion to the edges that those have.
+    With `kind: scale_free`, each node in turn joins earlier ones in proportion to their degrees.
     """
 
     nodes: int = Field(ge=2, le=2000)
@@ -24,41 +28,53 @@ class RandomDag(Parameters):
     feedback: float | None = Field(default=None, ge=0, le=1, description="the share of edges that also run backwards")
 
     @model_validator(mode="after")
-    def _edges_fit(self) -> Self:
-        if (self.degree is None) == (self.edges < 0):
+    def _resolve_edge_count(self) -> Self:
+        has_edges = self.edges >= 0
+        has_degree = self.degree is not None
+        if has_edges == has_degree:
             raise ValueError("give either 'edges' or 'degree'")
         if self.degree is not None:
             object.__setattr__(self, "edges", round(self.degree * self.nodes / 2))
-            # A model that holds this one checks it again.
+            # A model that holds this one validates it again, and must not find both settings.
             object.__setattr__(self, "degree", None)
-        most = self.nodes * (self.nodes - 1) // 2
-        if self.edges > most:
-            raise ValueError(f"a DAG of {self.nodes} nodes has at most {most} edges, got {self.edges}")
+        max_edges = self.nodes * (self.nodes - 1) // 2
+        if self.edges > max_edges:
+            raise ValueError(f"a DAG of {self.nodes} nodes has at most {max_edges} edges, got {self.edges}")
         return self
 
     def draw(self, seed: int) -> Graph:
-        """Under one seed, a uniform graph with more edges contains the one with fewer."""
-        names = [f"x{number + 1:0{len(str(self.nodes))}}" for number in range(self.nodes)]
-        draw = random_arrows if self.kind == "uniform" else _preferential_arrows
-        arrows = draw(names, self.edges, stream(seed, "random graph"))
-        return Graph(names, [*arrows, *((b, a) for a, b in arrows[: round((self.feedback or 0) * len(arrows))])])
+        """Draw the graph. Under one seed, a uniform graph with more edges contains the one with fewer."""
+        digits = len(str(self.nodes))
+        names = [f"x{number:0{digits}}" for number in range(1, self.nodes + 1)]
+        draw_arrows = random_arrows if self.kind == "uniform" else _draw_scale_free_arrows
+        arrows = draw_arrows(names, self.edges, stream(seed, "random graph"))
+        feedback_count = round((self.feedback or 0) * len(arrows))
+        feedback_arrows = [(effect, cause) for cause, effect in arrows[:feedback_count]]
+        return Graph(names, arrows + feedback_arrows)
 
 
 def random_arrows(names: Sequence[str], count: int, rng: np.random.Generator) -> list[Pair]:
-    """The edges of a random DAG: `count` of them, or as many as fit."""
+    """Return `count` edges, or as many as fit, chosen uniformly among the pairs of a random causal order."""
     order = [names[position] for position in rng.permutation(len(names))]
     earlier, later = np.triu_indices(len(names), k=1)
-    return [(order[earlier[pair]], order[later[pair]]) for pair in rng.permutation(len(earlier))[:count]]
+    chosen_pairs = rng.permutation(len(earlier))[:count]
+    return [(order[earlier[pair]], order[later[pair]]) for pair in chosen_pairs]
 
 
-def _preferential_arrows(names: Sequence[str], count: int, rng: np.random.Generator) -> list[Pair]:
-    """Barabási and Albert (1999), with the edges shared out evenly among the nodes as they come. Hubs are causes."""
-    order, degrees = [names[position] for position in rng.permutation(len(names))], np.zeros(len(names))
+def _draw_scale_free_arrows(names: Sequence[str], count: int, rng: np.random.Generator) -> list[Pair]:
+    """Return edges drawn by preferential attachment (Barabási and Albert, 1999), in a random order.
+
+    The edges are shared out evenly among the nodes as they arrive. Each points to the newer node, so hubs are causes.
+    """
+    order = [names[position] for position in rng.permutation(len(names))]
+    degrees = np.zeros(len(names))
     arrows: list[Pair] = []
     for node in range(1, len(names)):
-        left = count - len(arrows)
-        weights = degrees[:node] + 0.1
-        for cause in rng.choice(node, min(-(-left // (len(names) - node)), node), False, weights / weights.sum()):
+        edges_left = count - len(arrows)
+        nodes_left = len(names) - node
+        parent_count = min(math.ceil(edges_left / nodes_left), node)
+        weights = degrees[:node] + _DEGREE_OFFSET
+        for cause in rng.choice(node, size=parent_count, replace=False, p=weights / weights.sum()):
             arrows.append((order[cause], order[node]))
             degrees[[cause, node]] += 1
-    return [arrows[at] for at in rng.permutation(len(arrows))]
+    return [arrows[position] for position in rng.permutation(len(arrows))]

@@ -1,13 +1,14 @@
-"""A graph with what is known about it, as it comes from a file or the built-in collection."""
+"""This module holds a graph together with what its file, or the built-in collection, says about it."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.algorithms.latent_projection import latent_projection
+from causal_tasks.graphs.algorithms.latent_projection import project_out_latents
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.names import NameMatcher, folded, tidy
+from causal_tasks.names import NameMatcher, folded
 
 if TYPE_CHECKING:
     from causal_tasks.graphs.network import Network
@@ -15,9 +16,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReferenceGraph:
-    """`lists_nodes` is false for a bare edge list, which cannot name isolated nodes. `network` has its parameters.
+    """A `ReferenceGraph` holds a graph and what else is known about it.
 
-    An LLM asked for a prior is told the `domain`; one tested for memorisation is told the `title`.
+    Attributes:
+        lists_nodes: False for a bare edge list, which cannot name isolated nodes.
+        descriptions: The meaning of each node.
+        published: The date of publication, which may be known only to the year or the month.
+        network: The parameters of the Bayesian network, if the file has them.
+        domain: The subject that is told to an LLM which is asked for a prior.
+        title: The name that is told to an LLM which is tested for memorisation.
+        latent: The nodes that are marked as unmeasured.
+        selected: The nodes on which the rows were selected.
+        design_columns: The columns that hold `time`, `group` and `intervened` in the table that goes with the graph.
+        provenance: The sources of a consensus, with their votes and their agreement.
     """
 
     graph: Graph
@@ -30,49 +41,62 @@ class ReferenceGraph:
     domain: str = ""
     title: str = ""
     latent: tuple[str, ...] = ()
-    # The nodes on which the rows were selected.
     selected: tuple[str, ...] = ()
-    # The columns of the table beside it that hold `time`, `group` and `intervened`.
     design_columns: Mapping[str, str] = field(default_factory=dict)
-    # Of a consensus: its sources, their votes and their agreement.
     provenance: Mapping[str, Any] = field(default_factory=dict)
 
-    def measured_in(self, names: Sequence[str]) -> "ReferenceGraph":
-        """Without the `latent` nodes that are not among `names`."""
-        if not (hidden := [node for node in self.latent if not NameMatcher(names).find(node)]):
+    def drop_unmeasured(self, names: Sequence[str]) -> "ReferenceGraph":
+        """Return the latent projection that leaves out the `latent` nodes which are not among `names`."""
+        if not self.latent:
             return self
-        return replace(self, graph=latent_projection(self.graph, hidden), latent=())
+        matcher = NameMatcher(names)
+        hidden = [node for node in self.latent if not matcher.find(node)]
+        if not hidden:
+            return self
+        return replace(self, graph=project_out_latents(self.graph, hidden), latent=())
 
     def truth_for(self, names: Sequence[str], holder: str, excluded: Collection[str] = ()) -> Graph:
-        """The graph over `names`, in their spelling. `holder` says in messages where they come from."""
-        matcher, left_out = NameMatcher(names), {folded(name) for name in excluded}
-        graph = self.measured_in(names).graph
-        kept = [node for node in graph.nodes if folded(node) not in left_out]
-        spelling = {node: matcher.require(node, f"The graph {self.name!r}", holder) for node in kept}
-        if len(set(spelling.values())) < len(spelling):
-            twins = [node for node in kept if list(spelling.values()).count(spelling[node]) > 1]
-            raise InputError(f"The graph {self.name!r} spells one name in several ways: {quoted(twins)}. Use one.")
-        unknown = sorted(set(names) - set(spelling.values()))
-        if unknown and self.lists_nodes and not self.graph.is_partial:
+        """Return the graph over a table's variables, in the table's spelling.
+
+        Args:
+            names: The table's variables.
+            holder: The words for the table in messages, such as "the table".
+            excluded: The nodes to drop with their edges.
+
+        Raises:
+            InputError: If a node is not among the variables, two nodes match one variable, or a graph that should
+                list all its nodes lacks a variable.
+        """
+        matcher = NameMatcher(names)
+        folded_excluded = {folded(name) for name in excluded}
+        graph = self.drop_unmeasured(names).graph
+        nodes = [node for node in graph.nodes if folded(node) not in folded_excluded]
+        spelling = {node: matcher.require(node, f"The graph {self.name!r}", holder) for node in nodes}
+        matches = Counter(spelling.values())
+        if duplicates := [node for node in nodes if matches[spelling[node]] > 1]:
+            raise InputError(f"The graph {self.name!r} spells one name in several ways: {quoted(duplicates)}. Use one.")
+        missing = sorted(set(names) - set(spelling.values()))
+        if missing and self.lists_nodes and not self.graph.is_partial:
             raise InputError(
-                f"The graph {self.name!r} lacks {quoted(unknown)} of {holder}. Add to its nodes, or leave those out."
+                f"The graph {self.name!r} lacks {quoted(missing)} of {holder}. Add to its nodes, or leave those out."
             )
         return graph.on_nodes(names, spelling)
 
 
-def labels_if_distinct(labels: Mapping[str, str | None]) -> dict[str, str]:
-    """Names for a file's node ids: their labels, unless some are missing or alike."""
-    names = {node: tidy(label or "") for node, label in labels.items()}
-    return names if len(set(names.values()) - {""}) == len(names) else {node: tidy(node) for node in labels}
-
-
 def on_common_nodes(predicted: ReferenceGraph, truth: ReferenceGraph) -> tuple[Graph, Graph]:
-    """Both graphs over the same nodes, in the truth's spelling. A node that the prediction omits has no edges."""
-    predicted, truth = predicted.measured_in(truth.graph.nodes), truth.measured_in(predicted.graph.nodes)
-    matcher = NameMatcher(truth.graph.nodes)
-    if truth.lists_nodes and not truth.graph.is_partial:
-        spelling = {node: matcher.require(node, "The graph", "the truth") for node in predicted.graph.nodes}
+    """Return the predicted and the true graph over the same nodes, in the truth's spelling.
+
+    A node that the prediction omits has no edges in it.
+
+    Raises:
+        InputError: If the prediction has a node that the truth lacks, although the truth should list all its nodes.
+    """
+    predicted_graph = predicted.drop_unmeasured(truth.graph.nodes).graph
+    true_graph = truth.drop_unmeasured(predicted.graph.nodes).graph
+    matcher = NameMatcher(true_graph.nodes)
+    if truth.lists_nodes and not true_graph.is_partial:
+        spelling = {node: matcher.require(node, "The graph", "the truth") for node in predicted_graph.nodes}
     else:
-        spelling = {node: matcher.find(node) or node for node in predicted.graph.nodes}
-    nodes = {*truth.graph.nodes, *spelling.values()}
-    return predicted.graph.on_nodes(nodes, spelling), truth.graph.on_nodes(nodes, {node: node for node in nodes})
+        spelling = {node: matcher.find(node) or node for node in predicted_graph.nodes}
+    nodes = {*true_graph.nodes, *spelling.values()}
+    return predicted_graph.on_nodes(nodes, spelling), true_graph.on_nodes(nodes, {node: node for node in nodes})

@@ -1,11 +1,11 @@
-"""The four things that the data can say about an edge."""
+"""This module names and counts the four verdicts that the data can give on an edge."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from causal_tasks.graphs.graph import SYMMETRIC_MARKS, Edge, Pair
 
-# The verdict on each (source, target).
+# Evidence maps each (source, target) to its verdict.
 Evidence = Mapping[Pair, str]
 
 SUPPORTED = "supported"
@@ -27,7 +27,7 @@ def read_evidence(stored: Iterable[Sequence[str]]) -> dict[Pair, str]:
 
 
 def find_verdict(edge: Edge, evidence: Evidence | None) -> str:
-    """Return the verdict on an edge, or "" if there is none. One without a direction may be listed either way."""
+    """Return the verdict on an edge, or "" if there is none. An undirected edge may be listed either way."""
     if not evidence:
         return ""
     source, target, mark = edge

@@ -1,4 +1,4 @@
-"""The partial ancestral graph of a DAG with hidden nodes, by Zhang's (2008) rules without selection."""
+"""This module finds the partial ancestral graph (PAG) of a DAG with hidden nodes."""
 
 from collections.abc import Collection
 from functools import lru_cache
@@ -9,17 +9,20 @@ from causal_tasks.graphs.algorithms.separation import representative, separators
 from causal_tasks.graphs.graph import PAG, Graph
 
 
-@lru_cache(256)
+@lru_cache(maxsize=256)
 def pag(dag: Graph, hidden: Collection[str]) -> Graph:
-    """All that independences among the other nodes can tell of it."""
+    """Return the PAG over the observed nodes, which is all that their independences can tell of the DAG.
+
+    This applies Zhang's (2008) rules to the DAG's true separating sets, without selection. The result is cached, so
+    `hidden` must be hashable.
+    """
     nodes = [node for node in dag.nodes if node not in hidden]
-    at = {node: number for number, node in enumerate(nodes)}
-    apart = {
-        frozenset((at[a], at[b])): {at[node] for node in given}
-        for (a, b), given in separators(representative(dag), nodes).items()
-    }
-    links = [(a, b) for a, b in combinations(range(len(nodes)), 2) if frozenset((a, b)) not in apart]
-    orientation = PagOrientation(len(nodes), links, lambda *pair: apart[frozenset(pair)])
+    position = {node: number for number, node in enumerate(nodes)}
+    separating_sets = {}
+    for (a, b), names in separators(representative(dag), nodes).items():
+        separating_sets[frozenset((position[a], position[b]))] = {position[name] for name in names}
+    skeleton = [pair for pair in combinations(range(len(nodes)), 2) if frozenset(pair) not in separating_sets]
+    orientation = PagOrientation(len(nodes), skeleton, lambda a, b: separating_sets[frozenset((a, b))])
     orientation.mark_colliders()
     orientation.propagate()
     return from_endpoints(nodes, orientation.matrix(), PAG)

@@ -1,4 +1,4 @@
-"""Markov equivalence classes."""
+"""This module converts between DAGs and their Markov equivalence classes."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -9,13 +9,13 @@ from causal_tasks.graphs.graph import DIRECTED, PARTLY_DIRECTED, UNDIRECTED, Gra
 
 
 def is_pdag(graph: Graph) -> bool:
-    """Whether the graph has only directed and undirected edges, and no directed cycle."""
+    """Return whether the graph has only directed and undirected edges, and no directed cycle."""
     return all(edge.mark in (DIRECTED, UNDIRECTED) for edge in graph.edges) and not graph.has_cycle
 
 
 def cpdag(graph: Graph) -> Graph:
-    """The skeleton and unshielded colliders of a DAG or PDAG, with every direction they imply."""
-    position = {name: i for i, name in enumerate(graph.nodes)}
+    """Return the CPDAG of a DAG or PDAG: its skeleton and unshielded colliders, with every direction they imply."""
+    position = {name: number for number, name in enumerate(graph.nodes)}
     arrows = {(position[cause], position[effect]) for cause, effect in graph.arrows}
     orientation = Orientation(len(position), [(position[a], position[b]) for a, b, _ in graph.edges])
     for a, middle, b in orientation.unshielded_triples():
@@ -27,57 +27,66 @@ def cpdag(graph: Graph) -> Graph:
 
 
 def is_cpdag(graph: Graph) -> bool:
-    """Whether the graph is exactly the equivalence class of some DAG."""
-    member = _extension(graph) if is_pdag(graph) else None
+    """Return whether the graph is exactly the equivalence class of some DAG."""
+    if not is_pdag(graph):
+        return False
+    member = _find_consistent_extension(graph)
     return member is not None and cpdag(member).edges == graph.edges
 
 
-def _extension(graph: Graph) -> Graph | None:
-    """A DAG with the PDAG's arrows and no new collider, if there is one (Dor and Tarsi, 1992)."""
-    adjacent: dict[str, set[str]] = {node: set() for node in graph.nodes}
-    for a, b, _ in graph.edges:
-        adjacent[a].add(b)
-        adjacent[b].add(a)
-    arrows = set(graph.arrows)
-
-    def can_be_last(node: str) -> bool:
-        return all(
-            (other, node) in arrows or ((node, other) not in arrows and adjacent[node] - {other} <= adjacent[other])
-            for other in adjacent[node]
-        )
-
-    directed = []
-    while adjacent:
-        last = next(filter(can_be_last, adjacent), None)
-        if last is None:
-            return None
-        for other in adjacent.pop(last):
-            adjacent[other].remove(last)
-            directed.append((other, last))
-    return Graph(graph.nodes, directed)
-
-
 def some_dag(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:
-    """Each node's parents in a DAG with the graph's skeleton: a member of its class if it has one (Dor and Tarsi).
+    """Return each node's parents in a DAG with the graph's skeleton, and in its equivalence class if it has one.
 
-    Nodes are taken off as sinks, each time the one that reverses fewest arrows, then makes fewest new colliders.
+    As in Dor and Tarsi (1992), nodes are taken off one at a time as sinks. Each is the node that reverses fewest
+    arrows, and then makes fewest new colliders. The order of `names` settles ties.
     """
-    arrows = {edge[:2] for edge in graph.edges if edge.mark in (DIRECTED, PARTLY_DIRECTED)}
-    neighbours: dict[str, set[str]] = {name: set() for name in names}
-    for a, b, _ in graph.edges:
-        neighbours[a].add(b)
-        neighbours[b].add(a)
+    arrows = {(source, target) for source, target, mark in graph.edges if mark in (DIRECTED, PARTLY_DIRECTED)}
+    neighbours = _find_neighbours(graph, names)
 
     @cache
-    def harm(node: str, around: frozenset[str]) -> tuple[int, int]:
-        apart = [(a, b) for a, b in combinations(around, 2) if b not in neighbours[a]]
-        new_colliders = sum(not {(a, node), (b, node)} <= arrows for a, b in apart)
-        return sum((node, other) in arrows and (other, node) not in arrows for other in around), new_colliders
+    def count_violations(sink: str, adjacent: frozenset[str]) -> tuple[int, int]:
+        reversed_arrows = sum((sink, other) in arrows and (other, sink) not in arrows for other in adjacent)
+        unshielded_pairs = [(a, b) for a, b in combinations(adjacent, 2) if b not in neighbours[a]]
+        new_colliders = sum((a, sink) not in arrows or (b, sink) not in arrows for a, b in unshielded_pairs)
+        return reversed_arrows, new_colliders
 
     parents = {}
     while neighbours:
-        sink = min(neighbours, key=lambda node: harm(node, frozenset(neighbours[node])))
+        sink = min(neighbours, key=lambda node: count_violations(node, frozenset(neighbours[node])))
         parents[sink] = neighbours.pop(sink)
         for parent in parents[sink]:
             neighbours[parent].remove(sink)
     return parents
+
+
+def _find_consistent_extension(graph: Graph) -> Graph | None:
+    """Return a DAG with the PDAG's arrows and no new collider, or None if there is none (Dor and Tarsi, 1992)."""
+    neighbours = _find_neighbours(graph, graph.nodes)
+    arrows = set(graph.arrows)
+
+    def can_be_sink(node: str) -> bool:
+        for other in neighbours[node]:
+            if (other, node) in arrows:
+                continue
+            is_shielded = neighbours[node] - {other} <= neighbours[other]
+            if (node, other) in arrows or not is_shielded:
+                return False
+        return True
+
+    directed_edges = []
+    while neighbours:
+        sink = next(filter(can_be_sink, neighbours), None)
+        if sink is None:
+            return None
+        for parent in neighbours.pop(sink):
+            neighbours[parent].remove(sink)
+            directed_edges.append((parent, sink))
+    return Graph(graph.nodes, directed_edges)
+
+
+def _find_neighbours(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:
+    neighbours: dict[str, set[str]] = {name: set() for name in names}
+    for a, b, _ in graph.edges:
+        neighbours[a].add(b)
+        neighbours[b].add(a)
+    return neighbours

@@ -1,1 +1,1 @@
-"""One module per graph file format. Each parses text into a `ReferenceGraph`, and most write one too."""
+"""This package has a module for each graph file format. Each parses a `ReferenceGraph`, and most write one too."""

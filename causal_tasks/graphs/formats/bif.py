@@ -1,4 +1,4 @@
-"""The Bayesian Interchange Format, for discrete networks."""
+"""This module reads and writes the Bayesian Interchange Format (BIF), which holds discrete networks."""
 
 import math
 import re
@@ -11,133 +11,165 @@ from causal_tasks.graphs.network import Network, Node
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.parameters import validate
 
-# BIF cannot hold a structure alone, so one is written with even tables and this property, and read without them.
+# BIF cannot hold a structure alone. One is written with uniform tables, which this property tells the reader to ignore.
 _STRUCTURE_ONLY = "structure_only"
-_MOST_TABLE_ROWS = 1_000_000
+_MAX_TABLE_ROWS = 1_000_000
 _WORD = r'[^\s"{}()\[\];,|]+'
+# A comment matches without filling the group, and so gives an empty token.
 _TOKEN = re.compile(rf'//[^\n]*|/\*.*?\*/|("[^"]*"|[{{}}()\[\];|]|{_WORD})', re.DOTALL)
 
 
 def parse(text: str) -> ReferenceGraph:
+    """Parse a network with its probability tables, or raise `InputError` if the text is not valid BIF."""
     levels: dict[str, list[str]] = {}
     parents: dict[str, list[str]] = {}
     tables: dict[str, list[list[str]]] = {}
     has_tables = True
-    for (kind, *head), statements in _blocks(text):
-        names = _words(head)
+    for heading, statements in _split_into_blocks(text):
+        kind = heading[0]
+        names = _extract_words(heading[1:])
         if kind == "network":
             has_tables = ["property", _STRUCTURE_ONLY] not in statements
         elif kind == "variable" and len(names) == 1:
-            declared = [each for each in statements if each[:2] == ["type", "discrete"] and "{" in each]
-            if not declared:
-                raise InputError(f"The variable {names[0]!r} needs `type discrete [ N ] {{ ... }};`.")
-            levels[names[0]] = _words(declared[0][declared[0].index("{") :])
+            levels[names[0]] = _parse_levels(names[0], statements)
         elif kind == "probability" and names:
-            parents[names[0]], tables[names[0]] = names[1:], statements
+            parents[names[0]] = names[1:]
+            tables[names[0]] = statements
         else:
-            raise InputError(
-                f"not BIF: expected a network, variable or probability, got {' '.join([kind, *head])[:60]!r}."
-            )
+            raise InputError(f"not BIF: expected a network, variable or probability, got {' '.join(heading)[:60]!r}.")
     graph = Graph(levels, [(parent, node) for node in parents for parent in parents[node]])
     if not levels:
         raise InputError("not BIF: it declares no variable.")
-    for name in sorted(levels.keys() ^ tables.keys()):
-        raise InputError(f"{name!r} needs both a `variable` and a `probability` block.")
+    if incomplete := levels.keys() ^ tables.keys():
+        raise InputError(f"{min(incomplete)!r} needs both a `variable` and a `probability` block.")
     if not has_tables:
         return ReferenceGraph(graph)
-    nodes = {
-        name: {
-            "given": parents[name],
-            "levels": levels[name],
-            "probabilities": _rows(name, parents[name], tables[name], levels),
-        }
-        for name in levels
-    }
+    nodes = {}
+    for name in levels:
+        probabilities = _parse_table(name, parents[name], tables[name], levels)
+        nodes[name] = {"given": parents[name], "levels": levels[name], "probabilities": probabilities}
     return ReferenceGraph(graph, network=validate(Network, {"nodes": nodes}, "the network"))
 
 
-def _blocks(text: str) -> Iterator[tuple[list[str], list[list[str]]]]:
-    """The tokens before each top-level brace, and the statements within it."""
-    head: list[str] = []
+def write(reference: ReferenceGraph) -> str:
+    """Return a DAG as BIF, with its probability tables if all its nodes are discrete."""
+    network = reference.network
+    if not reference.graph.is_dag:
+        raise InputError("BIF holds DAGs only. Use another format.")
+    lines = ["network unknown {"]
+    if network is not None and all(node.levels for node in network.nodes.values()):
+        nodes = network.nodes
+    else:
+        nodes = _make_uniform_nodes(reference.graph)
+        lines.append(f"  property {_STRUCTURE_ONLY};")
+    lines.append("}")
+    for name, node in nodes.items():
+        lines.append(f"variable {_format_names([name])} {{")
+        lines.append(f"  type discrete [ {len(node.levels)} ] {{ {_format_names(node.levels)} }};")
+        lines.append("}")
+    for name in nodes:
+        lines += _format_probability_block(name, nodes)
+    return "\n".join([*lines, ""])
+
+
+def _split_into_blocks(text: str) -> Iterator[tuple[list[str], list[list[str]]]]:
+    """Yield the tokens before each top-level brace, and the tokens of each statement within it."""
+    heading: list[str] = []
     statements: list[list[str]] = [[]]
     depth = 0
     for token in filter(None, _TOKEN.findall(text)):
-        depth += (token == "{") - (token == "}")
+        if token == "{":
+            depth += 1
+        elif token == "}":
+            depth -= 1
         if depth == 0 and token == "}":
-            yield head or [""], [each for each in statements if each]
-            head, statements = [], [[]]
+            yield heading or [""], [statement for statement in statements if statement]
+            heading = []
+            statements = [[]]
         elif depth == 0:
-            head.append(token)
+            heading.append(token)
         elif token == ";":
             statements.append([])
         elif depth > 1 or token != "{":
             statements[-1].append(token)
-    if depth or head:
+    if depth or heading:
         raise InputError("not BIF: its last block is not closed.")
 
 
-def _words(tokens: Sequence[str]) -> list[str]:
-    return [token.strip('"') for token in tokens if token not in tuple("{}()|")]
+def _extract_words(tokens: Sequence[str]) -> list[str]:
+    return [token.strip('"') for token in tokens if token not in ("{", "}", "(", ")", "|")]
 
 
-def _rows(
+def _parse_levels(name: str, statements: Sequence[list[str]]) -> list[str]:
+    for statement in statements:
+        if statement[:2] == ["type", "discrete"] and "{" in statement:
+            return _extract_words(statement[statement.index("{") :])
+    raise InputError(f"The variable {name!r} needs `type discrete [ N ] {{ ... }};`.")
+
+
+def _parse_table(
     name: str, parents: Sequence[str], statements: Sequence[list[str]], levels: Mapping[str, list[str]]
 ) -> list[list[str]]:
-    _check_size(name, [len(levels[parent]) for parent in parents])
-    cases = list(product(*(levels[parent] for parent in parents)))
-    given: dict[tuple[str, ...] | None, list[str]] = {}
-    for first, *rest in statements:
-        if first == "table":
+    """Return a node's probabilities as text, with one row for each combination of its parents' levels."""
+    _check_table_size(name, [len(levels[parent]) for parent in parents])
+    combinations = list(product(*(levels[parent] for parent in parents)))
+    rows_by_combination: dict[tuple[str, ...], list[str]] = {}
+    default_row = None
+    for keyword, *tokens in statements:
+        if keyword == "table":
             # The node's own level varies slowest.
-            return [rest[case :: len(cases)] for case in range(len(cases))]
-        if first == "default":
-            given[None] = rest
-        elif first == "(" and ")" in rest:
-            given[tuple(_words(rest[: rest.index(")")]))] = rest[rest.index(")") + 1 :]
-    for case in given.keys() - {None, *cases}:
-        raise InputError(f"{name!r} has a row for {case}, which its parents {list(parents)} cannot take.")
-    for case in cases:
-        if case not in given and None not in given:
-            raise InputError(f"{name!r} has no probabilities for {case}.")
-    return [given[case if case in given else None] for case in cases]
+            return [tokens[row :: len(combinations)] for row in range(len(combinations))]
+        if keyword == "default":
+            default_row = tokens
+        elif keyword == "(" and ")" in tokens:
+            closing = tokens.index(")")
+            rows_by_combination[tuple(_extract_words(tokens[:closing]))] = tokens[closing + 1 :]
+    if impossible := rows_by_combination.keys() - set(combinations):
+        raise InputError(f"{name!r} has a row for {min(impossible)}, which its parents {list(parents)} cannot take.")
+    rows = []
+    for combination in combinations:
+        row = rows_by_combination.get(combination, default_row)
+        if row is None:
+            raise InputError(f"{name!r} has no probabilities for {combination}.")
+        rows.append(row)
+    return rows
 
 
-def _check_size(name: str, sizes: Sequence[int]) -> None:
-    if math.prod(sizes) > _MOST_TABLE_ROWS:
-        raise InputError(f"The table of {name!r} would have more than {_MOST_TABLE_ROWS:,} rows.")
+def _check_table_size(name: str, level_counts: Sequence[int]) -> None:
+    if math.prod(level_counts) > _MAX_TABLE_ROWS:
+        raise InputError(f"The table of {name!r} would have more than {_MAX_TABLE_ROWS:,} rows.")
 
 
-def write(reference: ReferenceGraph) -> str:
-    graph, network = reference.graph, reference.network
-    if not graph.is_dag:
-        raise InputError("BIF holds DAGs only. Use another format.")
-    if network is not None and all(node.levels for node in network.nodes.values()):
-        nodes, lines = network.nodes, ["network unknown {", "}"]
-    else:
-        nodes, lines = {}, ["network unknown {", f"  property {_STRUCTURE_ONLY};", "}"]
-        for name, parents in graph.parents().items():
-            _check_size(name, [2] * len(parents))
-            nodes[name] = Node(
-                given=tuple(parents), levels=("no", "yes"), probabilities=((0.5, 0.5),) * 2 ** len(parents)
-            )
-    for name, node in nodes.items():
-        lines += [
-            f"variable {_listed([name])} {{",
-            f"  type discrete [ {len(node.levels)} ] {{ {_listed(node.levels)} }};",
-            "}",
-        ]
-    for name, node in nodes.items():
-        lines.append(f"probability ( {_listed([name])}{' | ' if node.given else ''}{_listed(node.given)} ) {{")
-        for case, row in zip(
-            product(*(nodes[parent].levels for parent in node.given)), node.probabilities, strict=True
-        ):
-            lines.append(f"  {f'({_listed(case)})' if case else 'table'} {', '.join(map(str, row))};")
-        lines.append("}")
-    return "\n".join([*lines, ""])
+def _make_uniform_nodes(graph: Graph) -> dict[str, Node]:
+    """Return binary nodes with uniform tables, for a graph whose parameters are unknown or not discrete."""
+    nodes = {}
+    for name, parents in graph.parents().items():
+        _check_table_size(name, [2] * len(parents))
+        row_count = 2 ** len(parents)
+        nodes[name] = Node(given=tuple(parents), levels=("no", "yes"), probabilities=((0.5, 0.5),) * row_count)
+    return nodes
 
 
-def _listed(names: Sequence[str]) -> str:
+def _format_probability_block(name: str, nodes: Mapping[str, Node]) -> list[str]:
+    node = nodes[name]
+    variables = _format_names([name])
+    if node.given:
+        variables += f" | {_format_names(node.given)}"
+    lines = [f"probability ( {variables} ) {{"]
+    combinations = product(*(nodes[parent].levels for parent in node.given))
+    for combination, row in zip(combinations, node.probabilities, strict=True):
+        row_label = f"({_format_names(combination)})" if combination else "table"
+        lines.append(f"  {row_label} {', '.join(map(str, row))};")
+    lines.append("}")
+    return lines
+
+
+def _format_names(names: Sequence[str]) -> str:
+    """Return the names separated by commas, with quotes around any that is not one word or could start a comment."""
+    words = []
     for name in names:
         if '"' in name:
             raise InputError(f"BIF cannot hold the name {name!r}. Use another format.")
-    return ", ".join(name if re.fullmatch(_WORD, name) and name[0] != "/" else f'"{name}"' for name in names)
+        is_plain = re.fullmatch(_WORD, name) and not name.startswith("/")
+        words.append(name if is_plain else f'"{name}"')
+    return ", ".join(words)

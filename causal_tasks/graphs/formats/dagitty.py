@@ -1,4 +1,4 @@
-"""dagitty's text."""
+"""This module reads and writes dagitty's text format."""
 
 import re
 from collections import deque
@@ -23,18 +23,23 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _NAME = rf"{_QUOTED}|-?[\w.]+"
 HEADING = re.compile(rf"(?is)\A\s*(?:strict\s+)?(dag|pdag|mag|pag|digraph|graph)\b\s*(?:{_NAME})?\s*\{{")
 _TOKEN = re.compile(rf"(?s)<->|<-@|@->|@-@|@--|--@|->|<-|--|{_NAME}|[^\s;]")
-_LATENT = ("latent", "unobserved", "l", "u")
-_SELECTED = ("selected", "s")
-_WRITTEN = {DIRECTED: "->", BIDIRECTED: "<->", UNDIRECTED: "--", PARTLY_DIRECTED: "@->", OPEN: "@-@"}
-_DRAWN = {text: mark for mark, text in _WRITTEN.items()} | {"<-": "<--", "<-@": "<-o", "@--": OPEN, "--@": OPEN}
+_LATENT_ATTRIBUTES = ("latent", "unobserved", "l", "u")
+_SELECTED_ATTRIBUTES = ("selected", "s")
+_SYMBOLS_BY_MARK = {DIRECTED: "->", BIDIRECTED: "<->", UNDIRECTED: "--", PARTLY_DIRECTED: "@->", OPEN: "@-@"}
+_MARKS_BY_SYMBOL = {symbol: mark for mark, symbol in _SYMBOLS_BY_MARK.items()}
+_MARKS_BY_SYMBOL |= {"<-": "<--", "<-@": "<-o", "@--": OPEN, "--@": OPEN}
 
 
 class _Parser:
-    """Reads statements. Each is a setting, or nodes and groups joined by edges, and a group holds statements."""
+    """A `_Parser` reads statements by recursive descent.
+
+    A statement is a setting, or nodes and groups joined by edges. A group holds statements within braces.
+    """
 
     def __init__(self, text: str) -> None:
         self._tokens = deque(_TOKEN.findall(text))
         self.edges: list[Edge] = []
+        # These dictionaries serve as ordered sets.
         self.latent: dict[str, None] = {}
         self.selected: dict[str, None] = {}
 
@@ -52,28 +57,28 @@ class _Parser:
         return list(dict.fromkeys(nodes))
 
     def _read_statement(self) -> list[str]:
-        causes = self._read_end()
+        causes = self._read_node_or_group()
         if self._accept("="):
             self._read_name()
             return []
         nodes = list(causes)
         has_edges = False
-        while self._tokens and self._tokens[0] in _DRAWN:
-            mark = _DRAWN[self._tokens.popleft()]
-            effects = self._read_end()
+        while self._tokens and self._tokens[0] in _MARKS_BY_SYMBOL:
+            mark = _MARKS_BY_SYMBOL[self._tokens.popleft()]
+            effects = self._read_node_or_group()
             self.edges += [edge_between(a, b, mark) for a, b in product(causes, effects)]
             nodes += effects
             causes = effects
             has_edges = True
         attributes = self._read_attribute_names()
         # After an edge, attributes are the edge's.
-        if not has_edges and not attributes.isdisjoint(_LATENT):
+        if not has_edges and not attributes.isdisjoint(_LATENT_ATTRIBUTES):
             self.latent |= dict.fromkeys(nodes)
-        if not has_edges and not attributes.isdisjoint(_SELECTED):
+        if not has_edges and not attributes.isdisjoint(_SELECTED_ATTRIBUTES):
             self.selected |= dict.fromkeys(nodes)
         return nodes
 
-    def _read_end(self) -> list[str]:
+    def _read_node_or_group(self) -> list[str]:
         return self._read_group() if self._accept("{") else [self._read_name()]
 
     def _read_attribute_names(self) -> set[str]:
@@ -92,9 +97,10 @@ class _Parser:
         token = self._tokens.popleft()
         if not re.fullmatch(_NAME, token, re.DOTALL):
             raise InputError(f"expected a name or an edge, got {token[:40]!r}.")
-        return _name(token)
+        return _unquote(token)
 
     def _accept(self, token: str) -> bool:
+        """Consume the next token if it is this one, and return whether it was."""
         is_next = bool(self._tokens) and self._tokens[0] == token
         if is_next:
             self._tokens.popleft()
@@ -102,33 +108,49 @@ class _Parser:
 
 
 def parse(text: str) -> ReferenceGraph:
-    """A pair that has both an arrow and `<->` gets a latent common cause, since a graph has one edge for each pair."""
-    if not (heading := HEADING.match(text)):
+    """Parse dagitty text.
+
+    A pair that has both an arrow and `<->` gets a latent common cause, since a `Graph` has one edge for each pair.
+    """
+    heading = HEADING.match(text)
+    if not heading:
         raise InputError("not dagitty text: expected `dag { ... }`.")
     parser = _Parser(text[heading.end() :])
     nodes = parser.read_graph()
-    edges = parser.edges
     latent = parser.latent
-    arrows = {frozenset(edge[:2]) for edge in edges if edge.mark == DIRECTED}
-    for edge in [edge for edge in edges if edge.mark == BIDIRECTED and frozenset(edge[:2]) in arrows]:
-        latent[cause := f"cause of {' and '.join(sorted(edge[:2]))}"] = None
-        edges = [*(each for each in edges if each != edge), Edge(cause, edge.source), Edge(cause, edge.target)]
+    directed_pairs = {frozenset(edge[:2]) for edge in parser.edges if edge.mark == DIRECTED}
+    edges = []
+    for edge in parser.edges:
+        if edge.mark == BIDIRECTED and frozenset(edge[:2]) in directed_pairs:
+            cause = f"cause of {' and '.join(sorted(edge[:2]))}"
+            latent[cause] = None
+            edges += [Edge(cause, edge.source), Edge(cause, edge.target)]
+        else:
+            edges.append(edge)
     graph = Graph({*nodes, *latent}, edges, kind=read_kind(heading[1]))
     return ReferenceGraph(graph, latent=tuple(latent), selected=tuple(parser.selected))
 
 
 def write(reference: ReferenceGraph) -> str:
+    """Return the graph as dagitty text, with its latent and selected nodes marked."""
     graph = reference.graph
-    kind = graph.ancestral_kind or ("pdag" if any(edge.mark == UNDIRECTED for edge in graph.edges) else "dag")
+    kind = graph.ancestral_kind
+    if kind is None:
+        kind = "pdag" if any(edge.mark == UNDIRECTED for edge in graph.edges) else "dag"
     attributes = dict.fromkeys(reference.latent, " [latent]") | dict.fromkeys(reference.selected, " [selected]")
-    nodes = [_quoted(name) + attributes.get(name, "") for name in graph.nodes]
-    edges = [f"{_quoted(a)} {_WRITTEN[mark]} {_quoted(b)}" for a, b, mark in graph.edges]
-    return "\n".join([f"{kind} {{", *nodes, *edges, "}", ""])
+    node_lines = [_quote(name) + attributes.get(name, "") for name in graph.nodes]
+    edge_lines = [f"{_quote(a)} {_SYMBOLS_BY_MARK[mark]} {_quote(b)}" for a, b, mark in graph.edges]
+    return "\n".join([f"{kind} {{", *node_lines, *edge_lines, "}", ""])
 
 
-def _name(token: str) -> str:
-    return tidy(re.sub(r"\\(.)", r"\1", token[1:-1]) if token[0] == '"' else token)
+def _unquote(token: str) -> str:
+    if token.startswith('"'):
+        token = re.sub(r"\\(.)", r"\1", token[1:-1])
+    return tidy(token)
 
 
-def _quoted(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_.]+", name) else '"' + re.sub(r'(["\\])', r"\\\1", name) + '"'
+def _quote(name: str) -> str:
+    if re.fullmatch(r"[A-Za-z0-9_.]+", name):
+        return name
+    escaped = re.sub(r'(["\\])', r"\\\1", name)
+    return f'"{escaped}"'

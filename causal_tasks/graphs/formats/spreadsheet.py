@@ -1,12 +1,12 @@
-"""Edge lists and labelled matrices, in any file that holds cells."""
+"""This module reads and writes graphs as edge lists and labelled matrices, in any file that holds cells."""
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 
 from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Graph, LaggedEdge, Pair, read_kind
+from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Edge, Graph, LaggedEdge, Pair, read_kind
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.verdicts import Evidence, find_verdict
 from causal_tasks.io.cells import Cells, as_text_cell, csv_text, name_in_cell
@@ -16,17 +16,25 @@ from causal_tasks.names import NameMatcher, folded
 
 EVIDENCE_FILE = "evidence.csv"
 _logger = logging.getLogger(__name__)
-_WEIGHT = re.compile(r"((edge|is|has).?)?(weights?|w|coef\w*|beta|strength|prob\w*|value|edge|present|exists)")
-_NO_WEIGHT = re.compile(
+_WEIGHT_HEADER = re.compile(r"((edge|is|has).?)?(weights?|w|coef\w*|beta|strength|prob\w*|value|edge|present|exists)")
+# A zero under one of these headers does not suggest that the edge is absent.
+_OTHER_KNOWN_HEADER = re.compile(
     r"cause|effect|source|target|from|to|parent|child|(for|back)wards|lags?|p(.?value)?|id|index|unnamed.*"
 )
+# These are the sets of values, with 1 added, in which causal-learn and pcalg code the ends of edges.
+_ENDPOINT_CODES = ({-1, 1}, {-1, 1, 2}, {1, 2}, {1, 2, 3})
+_NUMBERS_BY_WORD = {"true": "1", "false": "0", "": "0"}
+# Rounding hides the error of adding the probabilities of two directions.
+_PROBABILITY_DECIMALS = 12
 
 
 def parse(cells: Cells) -> ReferenceGraph:
-    causes = [name_in_cell(row[0]) for _, row in cells.rows[1:]]
-    shared = set(map(folded, causes)) & set(map(folded, cells.header[1:]))
-    is_matrix = len(causes) >= 2 and 2 * len(shared) > len(causes)
-    return _matrix(cells, causes) if is_matrix else _edge_list(cells)
+    """Parse a labelled matrix if most names in the first column are also in the header, and otherwise an edge list."""
+    row_names = [name_in_cell(row[0]) for _, row in cells.rows[1:]]
+    shared_names = set(map(folded, row_names)) & set(map(folded, cells.header[1:]))
+    if len(row_names) >= 2 and 2 * len(shared_names) > len(row_names):
+        return _parse_matrix(cells, row_names)
+    return _parse_edge_list(cells)
 
 
 def edge_list_csv(
@@ -35,32 +43,29 @@ def edge_list_csv(
     lags: Sequence[LaggedEdge] = (),
     evidence: Evidence | None = None,
 ) -> str:
-    """Sorted rows of `source,target,mark`, with `probability`, `lags` and `evidence` if there are any.
+    """Return sorted CSV rows of `source,target,mark`, with `probability`, `lags` and `evidence` if there are any.
 
-    An undirected edge has the probability of either way. An edge's lags are separated by spaces. A MAG,
-    or a PAG without a circle, has a column `kind` that says so.
+    An undirected edge has the sum of the probabilities of its two directions. An edge's lags are separated by
+    spaces. A MAG, or a PAG without a circle, has a column `kind` that says so.
     """
-    by_pair = {
-        pair: " ".join(str(edge.lag) for edge in found) for pair, found in groupby(sorted(lags), lambda edge: edge[:2])
+    edges = graph.edges
+    columns: dict[str, Sequence[object]] = {
+        "source": [as_text_cell(edge.source) for edge in edges],
+        "target": [as_text_cell(edge.target) for edge in edges],
+        "mark": [edge.mark for edge in edges],
     }
-    rows: list[list[object]] = [["source", "target", "mark", *([] if probabilities is None else ["probability"])]]
-    for edge in graph.edges:
-        source, target, mark = edge
-        rows.append([as_text_cell(source), as_text_cell(target), mark])
-        if probabilities is not None:
-            backwards = probabilities.get((target, source), 0) if mark in SYMMETRIC_MARKS else 0
-            rows[-1].append(round(probabilities.get((source, target), 0) + backwards, 12))
-        if lags:
-            rows[-1].append(by_pair.get((source, target), ""))
-        if evidence:
-            rows[-1].append(find_verdict(edge, evidence))
+    if probabilities is not None:
+        columns["probability"] = [_compute_edge_probability(edge, probabilities) for edge in edges]
     if lags:
-        rows[0].append("lags")
+        lags_by_pair = defaultdict(list)
+        for source, target, lag in sorted(lags):
+            lags_by_pair[source, target].append(str(lag))
+        columns["lags"] = [" ".join(lags_by_pair[edge.source, edge.target]) for edge in edges]
     if evidence:
-        rows[0].append("evidence")
-    if graph.declared_kind and graph.edges:
-        rows = [[*rows[0], "kind"], *([*row, graph.declared_kind] for row in rows[1:])]
-    return csv_text(rows)
+        columns["evidence"] = [find_verdict(edge, evidence) for edge in edges]
+    if graph.declared_kind and edges:
+        columns["kind"] = [graph.declared_kind] * len(edges)
+    return csv_text([list(columns), *zip(*columns.values(), strict=True)])
 
 
 def evidence_csv(graph: Graph, evidence: Evidence) -> str:
@@ -73,72 +78,111 @@ def evidence_csv(graph: Graph, evidence: Evidence) -> str:
 
 
 def write_edge_list(reference: ReferenceGraph) -> str:
+    """Return the graph as a CSV edge list."""
     return edge_list_csv(reference.graph)
 
 
 def write_matrix(reference: ReferenceGraph) -> str:
-    nodes = reference.graph.nodes
-    entries = {(source, target): 1 if mark == DIRECTED else mark for source, target, mark in reference.graph.edges}
-    rows = [[as_text_cell(cause), *(entries.get((cause, effect), 0) for effect in nodes)] for cause in nodes]
-    return csv_text([[reference.graph.declared_kind or "", *map(as_text_cell, nodes)], *rows])
+    """Return the graph as a CSV matrix whose rows are causes. An arrow is 1, and any other edge is its mark."""
+    graph = reference.graph
+    entries = {(source, target): 1 if mark == DIRECTED else mark for source, target, mark in graph.edges}
+    rows: list[list[object]] = [[graph.declared_kind or "", *map(as_text_cell, graph.nodes)]]
+    for cause in graph.nodes:
+        rows.append([as_text_cell(cause), *(entries.get((cause, effect), 0) for effect in graph.nodes)])
+    return csv_text(rows)
 
 
-def _edge_list(cells: Cells) -> ReferenceGraph:
-    """A row whose weight is 0, that is forbidden, or whose verdict is `missing`, names its nodes and no edge."""
-    edges, rows, weight = [], edge_rows(cells, ["mark", "constraint"]), _weight_column(cells)
-    verdict = next((at for at, name in enumerate(cells.header) if folded(name) == "verdict"), None)
-    for (place, row), (_, texts) in zip(rows, cells.rows[1:], strict=True):
+def _compute_edge_probability(edge: Edge, probabilities: Mapping[Pair, float]) -> float:
+    forward = probabilities.get((edge.source, edge.target), 0)
+    backward = probabilities.get((edge.target, edge.source), 0) if edge.mark in SYMMETRIC_MARKS else 0
+    return round(forward + backward, _PROBABILITY_DECIMALS)
+
+
+def _parse_edge_list(cells: Cells) -> ReferenceGraph:
+    """Parse an edge list.
+
+    A row names its nodes but gives no edge if it is forbidden, has a weight of 0, or has the verdict `missing` and no
+    mark. A required row always gives an edge.
+    """
+    rows = edge_rows(cells, optional=["mark", "constraint"])
+    weight_column = _find_weight_column(cells)
+    verdict_column = _find_column(cells, "verdict")
+    edges = []
+    for (place, row), (_, raw_cells) in zip(rows, cells.rows[1:], strict=True):
         mark = row["mark"].lower() or DIRECTED
         if mark not in MARKS:
             raise InputError(f"{place}: a mark must be one of {quoted(MARKS)}, got {row['mark']!r}.")
-        is_absent = row["constraint"].lower() == "forbidden" or (weight is not None and _is_zero(texts[weight]))
-        is_absent |= verdict is not None and texts[verdict] == "missing" and not row["mark"]
-        if not is_absent or row["constraint"].lower() == "required":
+        constraint = row["constraint"].lower()
+        has_zero_weight = weight_column is not None and _is_zero(raw_cells[weight_column])
+        is_missing = verdict_column is not None and raw_cells[verdict_column] == "missing" and not row["mark"]
+        is_absent = constraint == "forbidden" or has_zero_weight or is_missing
+        if constraint == "required" or not is_absent:
             edges.append((row["cause"], row["effect"], mark))
     nodes = {row[end] for _, row in rows for end in ("cause", "effect")}
-    kinds = (row[at] for at, name in enumerate(cells.header) if folded(name) == "kind" for _, row in cells.rows[1:])
-    return ReferenceGraph(Graph(nodes, edges, kind=read_kind(next(kinds, None))), lists_nodes=False)
+    kind = None
+    kind_column = _find_column(cells, "kind")
+    if kind_column is not None and rows:
+        _, first_row = cells.rows[1]
+        kind = read_kind(first_row[kind_column])
+    return ReferenceGraph(Graph(nodes, edges, kind=kind), lists_nodes=False)
 
 
-def _weight_column(cells: Cells) -> int | None:
-    """Its position. Warns of another column whose zeros may mean the same."""
+def _find_column(cells: Cells, name: str) -> int | None:
+    header = [folded(title) for title in cells.header]
+    return header.index(name) if name in header else None
+
+
+def _find_weight_column(cells: Cells) -> int | None:
+    """Return the position of the column of weights. If there is none, warn of others whose zeros may mean no edge."""
     header = [folded(name) for name in cells.header]
-    found = next((at for at, name in enumerate(header) if _WEIGHT.fullmatch(name)), None)
-    for at, name in enumerate(header) if found is None else ():
-        if name and not _NO_WEIGHT.fullmatch(name) and any(_is_zero(row[at]) for _, row in cells.rows[1:]):
+    for column, name in enumerate(header):
+        if _WEIGHT_HEADER.fullmatch(name):
+            return column
+    for column, name in enumerate(header):
+        if not name or _OTHER_KNOWN_HEADER.fullmatch(name):
+            continue
+        if any(_is_zero(row[column]) for _, row in cells.rows[1:]):
             message = "%s: rows with 0 under %r count as edges. If they are none, rename that column `weight`."
-            _logger.warning(message, cells.path, cells.header[at])
-    return found
+            _logger.warning(message, cells.path, cells.header[column])
+    return None
+
+
+def _parse_weight(cell: str) -> float | None:
+    """Return the cell's number, with either a point or a comma as its decimal mark, or None if it has none."""
+    return parse_number(cell.replace(",", "."), ".")
 
 
 def _is_zero(cell: str) -> bool:
-    return cell.lower() in ("false", "no") or parse_number(cell.replace(",", "."), ".") == 0
+    return cell.lower() in ("false", "no") or _parse_weight(cell) == 0
 
 
-def _matrix(cells: Cells, causes: list[str]) -> ReferenceGraph:
-    """Rows are causes. A cell holds a mark, or a number that is an edge unless it is 0."""
+def _parse_matrix(cells: Cells, row_names: list[str]) -> ReferenceGraph:
+    """Parse a matrix whose rows are causes. A cell holds a mark, or a number that is an edge unless it is 0."""
     effects = cells.header[1:]
     matcher = NameMatcher(effects)
-    causes = [matcher.require(name, "A row", "the header") for name in causes]
+    causes = [matcher.require(name, "A row", "the header") for name in row_names]
     if sorted(causes) != sorted(effects):
         raise InputError(f"A matrix needs one row for each column, got {len(causes)} rows and {len(effects)} columns.")
-    edges, numbers = [], {}
+    marked_edges = []
+    weights = {}
     for cause, (line, row) in zip(causes, cells.rows[1:], strict=True):
         for effect, cell in zip(effects, row[1:], strict=True):
-            text = {"true": "1", "false": "0", "": "0"}.get(cell.lower(), cell)
-            if text in MARKS:
-                edges.append((cause, effect, text))
-            elif (number := parse_number(text.replace(",", "."), ".")) is None:
+            if cell in MARKS:
+                marked_edges.append((cause, effect, cell))
+                continue
+            weight = _parse_weight(_NUMBERS_BY_WORD.get(cell.lower(), cell))
+            if weight is None:
                 raise InputError(f"line {line}: expected a number or a mark under {effect!r}, got {cell!r}.")
-            elif number:
-                numbers[cause, effect] = number
-    if all((b, a) in numbers for a, b in numbers) and {1} | set(numbers.values()) in (
-        {-1, 1},
-        {-1, 1, 2},
-        {1, 2},
-        {1, 2, 3},
-    ):
+            if weight != 0:
+                weights[cause, effect] = weight
+    _refuse_endpoint_codes(weights)
+    return ReferenceGraph(Graph(effects, [*marked_edges, *weights], kind=read_kind(cells.header[0])))
+
+
+def _refuse_endpoint_codes(weights: Mapping[Pair, float]) -> None:
+    """Raise `InputError` for a matrix of edge ends, in which every edge would be misread as a feedback loop."""
+    is_every_pair_mutual = all((b, a) in weights for a, b in weights)
+    if is_every_pair_mutual and {1, *weights.values()} in _ENDPOINT_CODES:
         raise InputError(
             "The matrix looks like causal-learn's or pcalg's codes for edge ends. Save an edge list instead."
         )
-    return ReferenceGraph(Graph(effects, [*edges, *numbers], kind=read_kind(cells.header[0])))

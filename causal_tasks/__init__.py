@@ -1,8 +1,9 @@
-"""The science of causal-sweeps: plain functions and values, usable without Ray or MLflow."""
+"""This package holds the science of causal-sweeps as plain functions and values, usable without Ray or MLflow."""
 
 from importlib import import_module
 from typing import Any
 
+# This maps each public name to the module that defines it.
 _HOMES = {
     "Check": "effects.checks.checking",
     "Effect": "effects.result",
@@ -25,13 +26,15 @@ _HOMES = {
     "elicit": "priors.elicitation.eliciting",
     "score": "evaluation.metrics",
 }
-__all__ = [*_HOMES, "dscm", "independence"]
+_SUBPACKAGES = ("dscm", "independence")
+__all__ = [*_HOMES, *_SUBPACKAGES]
 
 
 def __getattr__(name: str) -> Any:
-    """Load NumPy, pandas and SciPy when first needed."""
-    if name in ("dscm", "independence"):
+    """Import a public name on first use, so that NumPy, pandas and SciPy load only when they are needed."""
+    if name in _SUBPACKAGES:
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module = import_module(f"{__name__}.{_HOMES[name]}")
+    return getattr(module, name)

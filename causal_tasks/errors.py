@@ -1,13 +1,15 @@
-"""The one exception that means "the input is wrong", and the wording its messages share."""
+"""This module defines the one exception for bad input, and the wording that its messages share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_NAMES_SHOWN = 12
+_MAX_NAMES_SHOWN = 12
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the fix, and is meant to be shown without a traceback.
+    """An `InputError` reports bad input.
+
+    Its message names the cause and the fix, and is meant to be shown without a traceback.
 
     Example:
         >>> causal_tasks.discover(frame, method="pcc")
@@ -17,24 +19,28 @@ class InputError(ValueError):
 
 
 def quoted(names: Iterable[object]) -> str:
-    """List names for a message, cutting a long list short."""
-    shown = [repr(str(name)) for name in names]
-    if len(shown) > _NAMES_SHOWN:
-        return f"{', '.join(shown[:_NAMES_SHOWN])} and {len(shown) - _NAMES_SHOWN} more"
-    return ", ".join(shown)
+    """Return the names in quotes and separated by commas, for a message. A long list is cut short."""
+    quoted_names = [repr(str(name)) for name in names]
+    listing = ", ".join(quoted_names[:_MAX_NAMES_SHOWN])
+    if len(quoted_names) > _MAX_NAMES_SHOWN:
+        return f"{listing} and {len(quoted_names) - _MAX_NAMES_SHOWN} more"
+    return listing
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:
-    """A sentence with the nearest valid name, or all of them when none is near."""
-    by_folded = {name.casefold(): name for name in valid}
-    nearest = get_close_matches(wrong.casefold(), by_folded, n=1)
-    if nearest:
-        return f"Did you mean {by_folded[nearest[0]]!r}?"
-    return f"Choose from {quoted(by_folded.values())}." if by_folded else "There are none to choose from."
+    """Return a sentence that suggests the valid name nearest to `wrong`, or lists the valid names if none is near."""
+    names_by_folded = {name.casefold(): name for name in valid}
+    if not names_by_folded:
+        return "There are none to choose from."
+    if nearest := get_close_matches(wrong.casefold(), names_by_folded, n=1):
+        return f"Did you mean {names_by_folded[nearest[0]]!r}?"
+    return f"Choose from {quoted(names_by_folded.values())}."
 
 
 def shortened(text: str, most: int) -> str:
-    """Its start and its end, if it is longer than that, and without what UTF-8 cannot hold."""
+    """Cut the middle out of a text that is over the given length, and replace what UTF-8 cannot encode."""
     if len(text) > most:
-        text = f"{text[: most // 2]} [{len(text) - most:,} characters cut] {text[-most // 2 :]}"
+        start = text[: most // 2]
+        end = text[-most // 2 :]
+        text = f"{start} [{len(text) - most:,} characters cut] {end}"
     return text.encode(errors="replace").decode()

@@ -1,4 +1,4 @@
-"""The installed libraries that can change a result. They are found from the code's own import statements."""
+"""This module lists the installed libraries that can change a result, by reading the code's import statements."""
 
 import platform
 import re
@@ -16,40 +16,43 @@ _IMPORT = re.compile(r"^\s*(?:import (\w+)|from (\w+)[\w.]* import )", re.MULTIL
 # Inputs count by their parsed content, so the libraries that only fetch or read them change no result.
 _FETCHERS = ("litellm", "pooch", "requests", "sentence_transformers")
 _READERS = ("chardet", "openpyxl", "PIL", "pyarrow", "pydot", "pyparsing", "pypdf", "rdata", "yaml")
-_PLUMBING = ("cloudpickle", "filelock", "loky", "matplotlib", "pydantic", "rich", "threadpoolctl")
+_INFRASTRUCTURE = ("cloudpickle", "filelock", "loky", "matplotlib", "pydantic", "rich", "threadpoolctl")
 
 
 class Library(NamedTuple):
-    """An installed distribution, such as scikit-learn, and the module that it is imported as."""
+    """A `Library` names an installed distribution, such as scikit-learn, and the module that it is imported as."""
 
     name: str
     version: str
     module: str
 
 
-# Those of the sweep that this process works for, once `use_libraries` was called.
-_in_use: list[Library] = []
+# `use_libraries` fills this with the libraries of the sweep that this process works for.
+_libraries_in_use: list[Library] = []
 
 
 def find_libraries(plug_ins: Sources) -> list[Library]:
-    """Return the installed libraries that our own methods, or those plug-ins, import."""
-    theirs = {name for source in plug_ins.values() for name in find_imports(source.content)} | plug_ins.keys()
-    modules = _find_own_imports() | {name.partition(".")[0] for name in theirs}
-    modules -= {*OWN_PACKAGES, *_FETCHERS, *_READERS, *_PLUMBING, *sys.stdlib_module_names}
-    pairs = {(name, module) for module in modules for name in _map_modules_to_distributions().get(module, ())}
+    """Return the installed libraries that our own methods, or the given plug-ins, import."""
+    plug_in_imports = set(plug_ins)
+    for source in plug_ins.values():
+        plug_in_imports.update(find_imports(source.content))
+    modules = _find_own_imports() | {name.partition(".")[0] for name in plug_in_imports}
+    modules -= {*OWN_PACKAGES, *_FETCHERS, *_READERS, *_INFRASTRUCTURE, *sys.stdlib_module_names}
+    distributions = _map_modules_to_distributions()
+    pairs = {(name, module) for module in modules for name in distributions.get(module, ())}
     return [Library(name, find_version(name), module) for name, module in sorted(pairs)]
 
 
 def use_libraries(libraries: list[Library]) -> None:
-    """Take the driver's list, so that a worker need not search its installation."""
-    _in_use[:] = libraries
+    """Adopt the driver's list of libraries, so that a worker need not search its installation."""
+    _libraries_in_use[:] = libraries
 
 
 def list_loaded_versions() -> dict[str, str]:
     """Return the versions of Python, of causal-sweeps and of the libraries that this process has imported."""
-    if not _in_use:
+    if not _libraries_in_use:
         use_libraries(find_libraries({}))
-    loaded = {library.name: library.version for library in _in_use if library.module in sys.modules}
+    loaded = {library.name: library.version for library in _libraries_in_use if library.module in sys.modules}
     return {"python": platform.python_version(), "causal-sweeps": find_version("causal-sweeps"), **loaded}
 
 
@@ -61,8 +64,12 @@ def find_version(name: str) -> str:
 
 @cache
 def _find_own_imports() -> frozenset[str]:
-    texts = (path.read_text(encoding="utf-8") for path in Path(__file__).parent.rglob("*.py"))
-    return frozenset(plain or within for text in texts for plain, within in _IMPORT.findall(text))
+    """Return the top-level modules that any file of `causal_tasks` imports."""
+    modules = set()
+    for path in Path(__file__).parent.rglob("*.py"):
+        for imported, imported_from in _IMPORT.findall(path.read_text(encoding="utf-8")):
+            modules.add(imported or imported_from)
+    return frozenset(modules)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Variable names: matching them across files, and ordering them without regard to position."""
+"""This module matches variable names across files, and orders them without regard to their position."""
 
 import hashlib
 import re
@@ -9,62 +9,93 @@ from pathlib import Path
 from causal_tasks.errors import InputError, suggestion
 
 WILDCARD = "*"
+_GENERIC_FILE_STEMS = ("data", "graph", "network", "parameters")
 
 
 def tidy(name: object) -> str:
-    """A name without stray spaces, in one Unicode form."""
+    """Return a name without stray spaces, in Unicode's composed form (NFC)."""
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
 def folded(name: str) -> str:
+    """Return the form in which names are compared, which ignores letter case and stray spaces."""
     return tidy(name).casefold()
 
 
 def name_of_file(path: Path) -> str:
-    """What to call a file's data or graph. Collections often give each a folder, and its files the same names."""
+    """Return the name for the data set or graph in a file.
+
+    This is the file's stem, or its folder's name if the stem is generic, as in `asia/graph.json`. Collections often
+    give each entry a folder, and use the same file names in all of them.
+    """
     if path.suffix.lower() == ".gz":
         path = path.with_suffix("")
-    is_generic = path.stem in ("data", "graph", "network", "parameters")
-    return (path.resolve().parent.name if is_generic else "") or path.stem
+    if path.stem in _GENERIC_FILE_STEMS:
+        return path.resolve().parent.name or path.stem
+    return path.stem
 
 
 def canonical_order(names: Sequence[str]) -> list[int]:
-    """Positions of `names` in an order that reveals neither their position nor any causal order.
+    """Return the positions of `names`, sorted by a hash that reveals neither their position nor any causal order.
 
-    Ties in a search, and the asymmetry of KCI, are settled in this order. It ignores letter case, so retyping
+    Ties in a search, and the asymmetry of KCI, are settled in this order. The hash ignores letter case, so retyping
     a header does not change a graph.
     """
-    return sorted(range(len(names)), key=lambda i: (hashlib.sha256(folded(names[i]).encode()).digest(), names[i]))
+
+    def make_sort_key(position: int) -> tuple[bytes, str]:
+        name = names[position]
+        return hashlib.sha256(folded(name).encode()).digest(), name
+
+    return sorted(range(len(names)), key=make_sort_key)
 
 
 class NameMatcher:
-    """Finds a known name from another spelling: exact first, then ignoring letter case and stray spaces."""
+    """A `NameMatcher` finds a known name from another spelling of it.
+
+    An exact match comes first. Failing that, letter case and stray spaces are ignored.
+    """
 
     def __init__(self, known: Iterable[str]) -> None:
-        self._known = dict.fromkeys(known)
-        self._by_folded: dict[str, list[str]] = {}
-        for name in self._known:
-            self._by_folded.setdefault(folded(name), []).append(name)
+        self._names = dict.fromkeys(known)
+        self._names_by_folded: dict[str, list[str]] = {}
+        for name in self._names:
+            self._names_by_folded.setdefault(folded(name), []).append(name)
 
     def find(self, name: str) -> str | None:
-        if name in self._known:
+        """Return the known spelling of a name, or None if there is none.
+
+        Raises:
+            InputError: If the name matches several known names, and none of them exactly.
+        """
+        if name in self._names:
             return name
-        matches = self._by_folded.get(folded(name), [])
+        matches = self._names_by_folded.get(folded(name), [])
         if len(matches) > 1:
             raise InputError(f"{name!r} could mean {matches[0]!r} or {matches[1]!r}. Write it as one of them.")
         return matches[0] if matches else None
 
     def matching(self, pattern: str) -> list[str]:
-        """The name that it is, or else those that it fits if `*` stands for any text."""
-        if found := self.find(pattern):
-            return [found]
+        """Return the known name that the pattern spells, or else all that fit it when `*` stands for any text."""
+        if match := self.find(pattern):
+            return [match]
         if WILDCARD not in pattern:
             return []
-        fits = re.compile(".*".join(map(re.escape, re.split(r"\*+", folded(pattern))))).fullmatch
-        return [name for name in self._known if fits(folded(name))]
+        literal_parts = re.split(r"\*+", folded(pattern))
+        expression = re.compile(".*".join(map(re.escape, literal_parts)))
+        return [name for name in self._names if expression.fullmatch(folded(name))]
 
     def require(self, name: str, named_by: str, missing_from: str) -> str:
+        """Return the known spelling of a name that must be present.
+
+        Args:
+            name: The name to look up.
+            named_by: The subject of the error message, such as "The prior".
+            missing_from: The message's words for where the known names come from, such as "the data".
+
+        Raises:
+            InputError: If no known name matches, or several do.
+        """
         match = self.find(name)
         if match is None:
-            raise InputError(f"{named_by} names {name!r}, which {missing_from} lacks. {suggestion(name, self._known)}")
+            raise InputError(f"{named_by} names {name!r}, which {missing_from} lacks. {suggestion(name, self._names)}")
         return match

@@ -1,4 +1,4 @@
-"""The plain records of trials: what the ledger stores, and dashboards are drawn from."""
+"""This module defines the plain records of trials, which the ledger stores and dashboards are drawn from."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,18 +8,22 @@ from typing import Any, Literal
 from causal_tasks.graphs.graph import Graph
 
 PENDING = "pending"
-# The column of the name that a spec gives a method.
+# This column holds the name that a spec gives a method.
 LABEL = "method.label"
-# A method's place in a comparison. `Method` explains each value.
+# A role is a method's place in a comparison. `Method` explains each value.
 Role = Literal["competitor", "agent", "prior_alone", "control", "variance_control"]
 
 
 @dataclass(frozen=True)
 class Labels:
-    """What a spec calls a trial. `parameters` have dotted names, such as `method.alpha`.
+    """`Labels` identify a trial in the words of its spec.
 
-    `contamination` says whether its model may have been trained on its truth. It is empty if it lacks either.
     `role`, `baseline` and `keeps_prior_from` are copies of the method's tags, so that a report needs no method's code.
+
+    Attributes:
+        parameters: The trial's settings under dotted names, such as `method.alpha`.
+        contamination: A verdict on whether the trial's LLM may have been trained on its true graph. It is empty if
+            the trial lacks either.
     """
 
     dataset: str
@@ -33,6 +37,7 @@ class Labels:
     keeps_prior_from: float | None = None
 
     def columns(self) -> dict[str, Any]:
+        """Return the data set, seed, method, prior and parameters, as the columns of a table of results."""
         return {
             "dataset": self.dataset,
             "seed": self.seed,
@@ -42,18 +47,30 @@ class Labels:
         }
 
     def configuration(self) -> dict[str, Any]:
-        """Everything but the seed."""
+        """Return all the columns but the seed."""
         return {name: value for name, value in self.columns().items() if name != "seed"}
 
     def configuration_key(self) -> str:
+        """Return a text that is equal for trials whose columns differ only in the seed."""
         return json.dumps(self.configuration(), sort_keys=True)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What running a trial gave. `undefined` has the reason for each metric that is absent.
+    """An `Outcome` holds what running a trial gave.
 
-    `files`, by relative path, and `transcript` go to the workspace and not the ledger, so a stored outcome has none.
+    `files` and `transcript` go to the workspace and not the ledger, so a stored outcome has neither.
+
+    Attributes:
+        undefined: The reason for each metric that is absent.
+        files: The content of the trial's files, by relative path.
+        time_limit: The time limit that the trial exceeded, if it did.
+        reliability: For each bin of edge probability, the number of ordered pairs in it, the sum of their
+            probabilities, and the number that are true edges.
+        scored: The entries of the registry of metrics that were computed. The default lists those of outcomes that
+            were stored without this field.
+        evidence: What the data alone say about each edge of a hybrid method and of its prior, as
+            (source, target, verdict).
     """
 
     status: str
@@ -70,20 +87,16 @@ class Outcome:
     disagreements: Sequence[Sequence[Any]] = ()
     files: Mapping[str, bytes] = field(default_factory=dict)
     transcript: Sequence[Mapping[str, Any]] = ()
-    # The one that it passed.
     time_limit: float | None = None
     notes: Sequence[str] = ()
-    # For each bin of edge probability: its ordered pairs, the sum of their probabilities, and the true ones.
     reliability: Sequence[Sequence[float]] = ()
-    # The entries of the registry of metrics that it has. Outcomes that were stored without this field had these.
     scored: Sequence[str] = ("graph 1", "prior 1")
-    # What the data alone say about each edge of a hybrid and of its prior, as (source, target, verdict).
     evidence: Sequence[Sequence[str]] = ()
 
 
 @dataclass(frozen=True)
 class Step:
-    """One step of the attempt at a trial that began at `started`."""
+    """A `Step` holds the metrics and files of one step of a trial. `started` is when that attempt began."""
 
     started: float
     number: int
@@ -93,14 +106,18 @@ class Step:
 
 @dataclass(frozen=True)
 class TrialRecord:
+    """A `TrialRecord` joins a trial's content key, its labels and its outcome."""
+
     key: str
     labels: Labels
     outcome: Outcome
 
     @property
     def is_fit(self) -> bool:
+        """This is true if the trial fitted a deep SCM to a given graph."""
         return "fit.graph" in self.labels.parameters
 
     @property
     def is_memorisation(self) -> bool:
+        """This is true if the trial tested whether an LLM has memorised a graph."""
         return "memorisation.context" in self.labels.parameters

@@ -1,1 +1,1 @@
-"""Reading and writing files as people save them. Knows nothing of graphs or data sets."""
+"""This package reads and writes files as people save them. It knows nothing of graphs or data sets."""

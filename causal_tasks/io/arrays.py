@@ -1,4 +1,4 @@
-"""A JSON document with named arrays, as one NumPy archive. Nothing in it is pickled."""
+"""This module stores a JSON document with named arrays as one NumPy archive, in which nothing is pickled."""
 
 import io
 import json
@@ -13,7 +13,7 @@ _DOCUMENT = "document.json"
 
 
 def pack(document: Any, arrays: Mapping[str, np.ndarray]) -> bytes:
-    """The same content always gives the same bytes."""
+    """Return an archive of the document and the arrays. The same content always gives the same bytes."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, indent=1))
@@ -24,11 +24,18 @@ def pack(document: Any, arrays: Mapping[str, np.ndarray]) -> bytes:
 
 
 def unpack(content: bytes) -> tuple[Any, dict[str, np.ndarray]]:
-    """Raises `ValueError` for anything else."""
+    """Return the document and the arrays of an archive that `pack` made.
+
+    Raises:
+        ValueError: If the content is not such an archive.
+    """
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            names = [name for name in archive.namelist() if name.endswith(".npy")]
-            arrays = {name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names}
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                for name in archive.namelist()
+                if name.endswith(".npy")
+            }
             return json.loads(archive.read(_DOCUMENT)), arrays
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError) as error:
         raise ValueError(str(error)) from None

@@ -1,4 +1,4 @@
-"""A table's cells as text, from CSV, TSV or xlsx, without the titles, blanks and notes around them."""
+"""This module reads a table's cells as text from CSV, TSV or xlsx, and writes cells as CSV."""
 
 import csv
 import io
@@ -12,24 +12,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.io.table_layout import Row, make_rectangular, strip_titles_and_notes
 from causal_tasks.io.text import decode, read_content
 from causal_tasks.names import tidy
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_XLS, _XLSX = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_XLSX_SIGNATURE = b"PK\x03\x04"
+# The comma comes last, and so loses a tie, because decimal commas split rows evenly too.
 _DELIMITERS = "\t;|,"
+# The delimiter is chosen from this much of the start of a file.
+_SAMPLE_CHARACTERS = 100_000
+_SAMPLE_ROWS = 200
+# A row that runs on for more lines than this is taken to have a quote that is never closed.
+_MAX_CONTINUATION_LINES = 20
 _FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
-_NUMBER_START = re.compile(r"[-+−]?[.,]?\d")
-
-# A row's line number in its file, and its cells.
-Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows of one width. The first is the header, if the file has one."""
+    """`Cells` hold a table as rows of text, all of one width. The first row is the header, if the file has one.
+
+    Attributes:
+        path: The file, for messages.
+        rows: Each row's line number and cells.
+        delimiter: The character between cells, or None if the table is not from a text file.
+    """
 
     path: Path
     rows: list[Row]
@@ -37,169 +47,140 @@ class Cells:
 
     @property
     def header(self) -> list[str]:
-        return [name_in_cell(cell) for cell in self.rows[0][1]]
+        """The header lists the names in the first row."""
+        _, first_row = self.rows[0]
+        return [name_in_cell(cell) for cell in first_row]
 
 
 def as_text_cell(text: str) -> str:
-    """Guard text that a spreadsheet would run as a formula with a leading apostrophe."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA_START.match(text) else text
 
 
 def name_in_cell(cell: str) -> str:
-    """The name that a cell holds; undoes `as_text_cell`."""
+    """Return the name that a cell holds, without stray spaces or the apostrophe that `as_text_cell` adds."""
     name = tidy(cell)
-    return name[1:] if name.startswith("'") and _FORMULA_START.match(name) else name
+    if name.startswith("'") and _FORMULA_START.match(name):
+        return name[1:]
+    return name
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
+    """Return the rows as CSV."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
 def frame_csv(frame: "pd.DataFrame", header: bool = True) -> str:
-    """Without its index, and with no text that a spreadsheet would run."""
-    guarded = frame.copy()
-    for name in (name for name in frame if frame[name].dtype.kind not in "biuf"):
-        guarded[name] = frame[name].map(lambda cell: as_text_cell(cell) if isinstance(cell, str) else cell)
-    return str(guarded.rename(columns=as_text_cell).to_csv(index=False, header=header, lineterminator="\n"))
+    """Return a DataFrame as CSV, without its index, and with no text that a spreadsheet would run as a formula."""
+    escaped = frame.copy()
+    for name in frame:
+        is_numeric = frame[name].dtype.kind in "biuf"
+        if not is_numeric:
+            escaped[name] = frame[name].map(lambda cell: as_text_cell(cell) if isinstance(cell, str) else cell)
+    escaped = escaped.rename(columns=as_text_cell)
+    return str(escaped.to_csv(index=False, header=header, lineterminator="\n"))
 
 
 def is_workbook(content: bytes) -> bool:
-    return content.startswith((_XLS, _XLSX))
+    """Return whether the content starts as an Excel file does, in the old format or the new."""
+    return content.startswith((_XLS_SIGNATURE, _XLSX_SIGNATURE))
 
 
 def read_cells(path: Path, sheet: str | None = None) -> Cells:
+    """Read the table in a file, without the titles, blank rows and notes around it.
+
+    Args:
+        path: A CSV, TSV or xlsx file. Its content tells the format.
+        sheet: The sheet of a workbook. By default it is the only visible sheet that has a table.
+
+    Raises:
+        InputError: If the file cannot be read, is empty, or does not hold one table.
+    """
     content = read_content(path)
-    if content.startswith(_XLS):
+    if content.startswith(_XLS_SIGNATURE):
         raise InputError(f"{path} is an old or password-protected Excel file. Save it as xlsx or CSV.")
-    delimiter = None
-    if content.startswith(_XLSX):
-        raw: Iterable[Row] = _sheet_rows(content, path, sheet)
+    if content.startswith(_XLSX_SIGNATURE):
+        delimiter = None
+        raw_rows: Iterable[Row] = _read_sheet(content, path, sheet)
     else:
-        text, delimiter = _with_delimiter(decode(content, path))
-        raw = _split(text, delimiter, path)
-    rows = [(line, cells) for line, cells in ((line, _trimmed(cells)) for line, cells in raw) if cells]
+        text, delimiter = _detect_delimiter(decode(content, path))
+        raw_rows = _split_into_rows(text, delimiter, path)
+    rows = []
+    for line, raw_cells in raw_rows:
+        if cells := _trim_row(raw_cells):
+            rows.append((line, cells))
     if not rows:
         raise InputError(f"{path} is empty.")
-    return Cells(path, _rectangular(_without_titles_and_notes(rows), path), delimiter)
+    rows = strip_titles_and_notes(rows)
+    return Cells(path, make_rectangular(rows, path), delimiter)
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def _trim_row(cells: list[str]) -> list[str]:
+    """Strip the spaces around each cell, and drop the empty cells at the end of the row."""
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells
 
 
-def _sheet_rows(content: bytes, path: Path, sheet: str | None) -> list[Row]:
+def _read_sheet(content: bytes, path: Path, sheet: str | None) -> list[Row]:
+    """Return the rows of the named sheet, or else of the only visible sheet that has two filled cells in a row."""
     import openpyxl
 
     try:
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError, OSError):
         raise InputError(f"{path} is a zip file but not an xlsx workbook. Unpack it, or save it as CSV.") from None
-    filled = {}
-    for page in book.worksheets:
+    tables = {}
+    for worksheet in workbook.worksheets:
         # Some programs record a wrong size, which would cut rows off.
-        page.reset_dimensions()
-        if page.title == sheet or (sheet is None and page.sheet_state == "visible"):
-            rows = [["" if value is None else str(value) for value in row] for row in page.iter_rows(values_only=True)]
+        worksheet.reset_dimensions()
+        if worksheet.title == sheet or (sheet is None and worksheet.sheet_state == "visible"):
+            rows = [_convert_to_text(values) for values in worksheet.iter_rows(values_only=True)]
             if sheet is not None or any(sum(map(bool, row)) > 1 for row in rows):
-                filled[page.title] = list(enumerate(rows, 1))
-    if sheet is not None and not filled:
-        raise InputError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, book.sheetnames)}")
-    if len(filled) > 1:
-        raise InputError(f"{path} has tables on the sheets {quoted(filled)}. Name one with `sheet`, or save it alone.")
-    return next(iter(filled.values()), [])
+                tables[worksheet.title] = list(enumerate(rows, 1))
+    if sheet is not None and not tables:
+        raise InputError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, workbook.sheetnames)}")
+    if len(tables) > 1:
+        raise InputError(f"{path} has tables on the sheets {quoted(tables)}. Name one with `sheet`, or save it alone.")
+    return next(iter(tables.values()), [])
 
 
-def _with_delimiter(text: str) -> tuple[str, str]:
-    """The text, less any line that declares its delimiter, and that delimiter."""
-    if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
-        return "\n" + text[declared.end() :], declared[1]
-
-    def regular_rows(delimiter: str) -> int:
-        sample = csv.reader(io.StringIO(text[:100_000]), delimiter=delimiter, skipinitialspace=True)
-        return max(Counter(len(cells) for cells in islice(sample, 200) if len(cells) > 1).values(), default=0)
-
-    # On a tie the comma loses, because decimal commas split rows evenly too.
-    best = max(_DELIMITERS, key=regular_rows)
-    return text, best if regular_rows(best) else " "
+def _convert_to_text(values: Iterable[object]) -> list[str]:
+    return ["" if value is None else str(value) for value in values]
 
 
-def _split(text: str, delimiter: str, path: Path) -> Iterator[Row]:
+def _detect_delimiter(text: str) -> tuple[str, str]:
+    """Return the text, with any line that declares its delimiter (`sep=;`) left blank, and the delimiter.
+
+    An undeclared delimiter is the one that splits most rows into the same number of cells, or else the space.
+    """
+    if declaration := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
+        return "\n" + text[declaration.end() :], declaration[1]
+
+    def count_regular_rows(delimiter: str) -> int:
+        reader = csv.reader(io.StringIO(text[:_SAMPLE_CHARACTERS]), delimiter=delimiter, skipinitialspace=True)
+        rows_by_width = Counter(len(cells) for cells in islice(reader, _SAMPLE_ROWS) if len(cells) > 1)
+        return max(rows_by_width.values(), default=0)
+
+    best_delimiter = max(_DELIMITERS, key=count_regular_rows)
+    if count_regular_rows(best_delimiter) == 0:
+        return text, " "
+    return text, best_delimiter
+
+
+def _split_into_rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for cells in reader:
-            if reader.line_num > line + 20 or (cells and cells[-1].endswith("\n") and text.count('"') % 2):
+            is_too_long = reader.line_num > line + _MAX_CONTINUATION_LINES
+            ends_within_quotes = bool(cells) and cells[-1].endswith("\n") and text.count('"') % 2 == 1
+            if is_too_long or ends_within_quotes:
                 raise csv.Error("a quote is never closed")
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: cannot be split into cells ({error}). Check its quotes.") from None
-
-
-def _without_titles_and_notes(rows: list[Row]) -> list[Row]:
-    def filled(row: Row) -> int:
-        return sum(map(bool, row[1]))
-
-    def has_number(row: Row) -> bool:
-        return any(_NUMBER_START.match(cell) for cell in row[1])
-
-    def heads_categories(at: int) -> bool:
-        """Whether the next row, though all text, is data: a header's cells do not come again below it."""
-        cells, below = rows[at + 1][1], [cells for _, cells in rows[at + 2 : at + 1000]]
-        recurs = [any(other[column : column + 1] == [cell] for other in below) for column, cell in enumerate(cells)]
-        return len(rows[at][1]) == len(cells) and (any if width > 2 else all)(recurs)
-
-    def is_note(at: int) -> bool:
-        """A lone cell of text that is not one more value of a first column of categories."""
-        line, cells = rows[at]
-        if len(cells) > 1 or has_number(rows[at]):
-            return False
-        firsts = {other[0] for _, other in rows[start + 1 : at] if len(other) > 1}
-        is_set_apart = line > rows[at - 1][0] + 1 or not cells[0].replace("_", "").isalnum()
-        return cells[0] not in firsts and (is_set_apart or any(map(_NUMBER_START.match, firsts)))
-
-    usual = Counter(map(filled, rows[:1000])).most_common()
-    width = max(count for count, times in usual if times == usual[0][1])
-    if width < 2:
-        return rows
-    start, end = 0, len(rows)
-    while start < end - 1:
-        row, following = rows[start], rows[start + 1]
-        is_comment = row[1][0].startswith("#") and not has_number(following) and not heads_categories(start)
-        is_shorter_than_a_header = filled(row) < filled(following) and not has_number(following)
-        if filled(row) > 1 and not is_comment and not (is_shorter_than_a_header and filled(row) < width - 1):
-            break
-        start += 1
-    # With two columns, a lone cell may be a row that lacks its second.
-    while width > 2 and end > start + 1 and is_note(end - 1):
-        end -= 1
-    return rows[start:end]
-
-
-def _rectangular(rows: list[Row], path: Path) -> list[Row]:
-    (header_line, header), body = rows[0], rows[1:]
-    longer = [(line, cells) for line, cells in body if len(cells) > len(header)]
-    if longer and len(longer) == len(body) == len({cells[0] for _, cells in body}) and _are_row_names(body):
-        header = ["", *header]
-        longer = [(line, cells) for line, cells in longer if len(cells) > len(header)]
-    for line, cells in longer:
-        raise InputError(
-            f"{path}, line {line}: {len(cells)} cells, but line {header_line} names {len(header)} columns. "
-            "Name every column, and quote values that hold the separator."
-        )
-    padded = [(line, cells + [""] * (len(header) - len(cells))) for line, cells in [(header_line, header), *body]]
-    used = [column for column in range(len(header)) if any(cells[column] for _, cells in padded)]
-    if len(used) == len(header):
-        return padded
-    return [(line, [cells[column] for column in used]) for line, cells in padded]
-
-
-def _are_row_names(body: list[Row]) -> bool:
-    """R leaves the header one cell short when it writes row names."""
-    first = [cells[0] for _, cells in body]
-    return first == [str(number + 1) for number in range(len(body))] or not any(map(_NUMBER_START.match, first))

@@ -1,4 +1,4 @@
-"""Opening an SQLite store of any released version, and saying what to do when one is damaged."""
+"""This module opens an SQLite store of any released version, and says what to do when one is damaged."""
 
 import json
 import os
@@ -9,23 +9,29 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from causal_tasks.errors import InputError
-from causal_tasks.io.disk_space import is_full, is_write_failure
+from causal_tasks.io.disk_space import get_primary_code, is_full, is_write_failure
 
-# An SQL script, or a function that changes rows and returns whether it took out something that must leave no trace.
+# A migration is an SQL script, or a function that changes rows and returns whether it removed something that must
+# leave no trace in the file.
 Migration = str | Callable[[sqlite3.Connection], bool]
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _DAMAGE_WORDS = ("Could not decode", "no such table", "no such column", "malformed")
+_ROWS_PER_FETCH = 1000
+_LOCK_TIMEOUT_SECONDS = 30
 
 
 class StoreKind(NamedTuple):
-    """What messages call a store, and what they advise when it is damaged."""
+    """A `StoreKind` holds a store's name in messages, and the advice to give when it is damaged."""
 
     name: str
     remedy: str
 
 
 class Database(AbstractContextManager["Database"]):
-    """An SQLite connection that reports damage as an `InputError`. A `with` block is one transaction."""
+    """A `Database` is an SQLite connection that reports damage as an `InputError`.
+
+    A `with` block is one transaction.
+    """
 
     def __init__(self, connection: sqlite3.Connection, path: Path, kind: StoreKind) -> None:
         self._connection = connection
@@ -68,7 +74,7 @@ class Database(AbstractContextManager["Database"]):
 
 
 class Rows:
-    """The result of a statement. SQLite reads it row by row, so damage may show only here."""
+    """`Rows` are the result of a statement. SQLite reads them one by one, so damage may show only here."""
 
     def __init__(self, cursor: sqlite3.Cursor, database: Database) -> None:
         self._cursor = cursor
@@ -77,7 +83,7 @@ class Rows:
         self.lastrowid = cursor.lastrowid
 
     def __iter__(self) -> Iterator[Any]:
-        while rows := self._database.call(self._cursor.fetchmany, 1000):
+        while rows := self._database.call(self._cursor.fetchmany, _ROWS_PER_FETCH):
             yield from rows
 
     def fetchone(self) -> Any:
@@ -91,21 +97,21 @@ class Rows:
 
 def is_damage(error: sqlite3.Error) -> bool:
     """Return whether the error means that the file is not what was written."""
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return code in _DAMAGE_CODES or any(words in str(error) for words in _DAMAGE_WORDS)
+    return get_primary_code(error) in _DAMAGE_CODES or any(words in str(error) for words in _DAMAGE_WORDS)
 
 
 def open_database(path: Path, migrations: Sequence[Migration], write: bool, kind: StoreKind) -> Database:
     """Open a store, and bring it to the latest version. It may be used from any thread.
 
     Args:
-        path: Its file.
-        migrations: Step i takes it from version i to i + 1.
-        write: A reader changes nothing. It migrates a copy in memory, and gets an empty store where there is none.
-        kind: For messages.
+        path: The store's file.
+        migrations: The steps between versions. Step i takes the store from version i to i + 1.
+        write: Whether to open the store for writing. A reader changes nothing: it migrates a copy in memory, and gets
+            an empty store where there is none.
+        kind: The store's name and remedy, for messages.
 
     Raises:
-        InputError: If it is damaged, is from a later release, or cannot be opened.
+        InputError: If the store is damaged, is from a later release, or cannot be opened.
     """
     try:
         connection = _connect(path, write)
@@ -119,6 +125,7 @@ def open_database(path: Path, migrations: Sequence[Migration], write: bool, kind
 def _migrate(
     connection: sqlite3.Connection, path: Path, migrations: Sequence[Migration], write: bool
 ) -> sqlite3.Connection:
+    """Return a connection to the store at the latest version. A reader of an older store gets a copy in memory."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > len(migrations):
         connection.close()
@@ -129,27 +136,33 @@ def _migrate(
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = NORMAL")
     elif version < len(migrations):
-        stored = connection
+        file_connection = connection
         connection = _open(":memory:")
         if version:
-            stored.backup(connection)
-        stored.close()
-    for number, migration in enumerate(migrations[version:], version + 1):
-        if isinstance(migration, str):
-            connection.executescript(f"BEGIN; {migration} PRAGMA user_version = {number}; COMMIT;")
-            continue
-        with connection:
-            connection.execute("BEGIN")
-            must_erase = migration(connection)
-            connection.execute(f"PRAGMA user_version = {number}")
-        if must_erase and write:
-            # Old values would otherwise stay in the file's free pages and in its log.
-            connection.execute("VACUUM")
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            file_connection.backup(connection)
+        file_connection.close()
+    for new_version, migration in enumerate(migrations[version:], version + 1):
+        _apply_migration(connection, migration, new_version, write=write)
     return connection
 
 
+def _apply_migration(connection: sqlite3.Connection, migration: Migration, new_version: int, write: bool) -> None:
+    """Run a migration and record the new version, in one transaction."""
+    if isinstance(migration, str):
+        connection.executescript(f"BEGIN; {migration} PRAGMA user_version = {new_version}; COMMIT;")
+        return
+    with connection:
+        connection.execute("BEGIN")
+        must_erase = migration(connection)
+        connection.execute(f"PRAGMA user_version = {new_version}")
+    if must_erase and write:
+        # Old values would otherwise stay in the file's free pages and in its log.
+        connection.execute("VACUUM")
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def _connect(path: Path, write: bool) -> sqlite3.Connection:
+    """Connect to the file. A reader can do so even if the file is missing, or its folder is read-only or full."""
     if write or (path.exists() and os.access(path.parent, os.W_OK) and not is_full(path.parent)):
         return _open(str(path))
     if not path.exists():
@@ -160,4 +173,4 @@ def _connect(path: Path, write: bool) -> sqlite3.Connection:
 
 
 def _open(name: str, is_uri: bool = False) -> sqlite3.Connection:
-    return sqlite3.connect(name, timeout=30, check_same_thread=False, uri=is_uri)
+    return sqlite3.connect(name, timeout=_LOCK_TIMEOUT_SECONDS, check_same_thread=False, uri=is_uri)

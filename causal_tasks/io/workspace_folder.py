@@ -1,4 +1,4 @@
-"""Where results and LLM replies are kept."""
+"""This module locates the workspace, which is the folder where results and LLM replies are kept."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,9 @@ WorkspaceLike = str | os.PathLike[str] | None
 
 
 def workspace_folder(given: WorkspaceLike) -> Path:
-    return Path(given or os.environ.get("CAUSAL_SWEEPS_WORKSPACE") or ".causal-sweeps").expanduser().absolute()
+    """Return the absolute path of the given folder, else of `CAUSAL_SWEEPS_WORKSPACE`, else of `.causal-sweeps`."""
+    folder = given or os.environ.get("CAUSAL_SWEEPS_WORKSPACE") or ".causal-sweeps"
+    return Path(folder).expanduser().absolute()
 
 
 class WorkspaceMoved(InputError):
@@ -17,7 +19,10 @@ class WorkspaceMoved(InputError):
 
 
 class FolderWatch:
-    """Notices a workspace leaving its place. Open databases would follow it, while other files went to the old path."""
+    """A `FolderWatch` notices when a workspace leaves its place.
+
+    Open databases would follow the folder, while other files went to the old path.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -32,8 +37,9 @@ class FolderWatch:
             )
 
     def _identify(self) -> tuple[int, int] | None:
+        """Return the folder's device and inode, or None if it is gone."""
         try:
-            found = self._folder.stat()
+            status = self._folder.stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return found.st_dev, found.st_ino
+        return status.st_dev, status.st_ino

@@ -1,1 +1,1 @@
-"""A user's own methods, simulators and metrics: finding their code, hashing it, and running what was hashed."""
+"""This package finds and hashes a user's own methods, simulators and metrics, and runs the code that it hashed."""

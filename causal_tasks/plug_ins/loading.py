@@ -1,4 +1,4 @@
-"""Loading a plug-in by its name, `package.module:name`.
+"""This module loads a plug-in by its name, `package.module:name`.
 
 A plug-in's files are read once. That reading is hashed into trials' keys, and it is also what workers run.
 """
@@ -10,7 +10,7 @@ import sys
 import threading
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from causal_tasks.errors import InputError
 from causal_tasks.plug_ins.finder import SourceFinder
@@ -18,10 +18,19 @@ from causal_tasks.plug_ins.sources import OWN_PACKAGES, Source, Sources, find_fi
 from causal_tasks.runtime.global_generators import seed_global_generators
 
 SLOW_IMPORT_SECONDS = 10
+
+
+class _Reading(NamedTuple):
+    """A `_Reading` holds the folder in which a plug-in was looked for, and the sources that were read."""
+
+    folder: str | None
+    sources: Sources
+
+
 _logger = logging.getLogger(__name__)
 _lock = threading.RLock()
-# By a plug-in's module: the folder that it was looked for in, and what was read.
-_readings: dict[str, tuple[str | None, Sources]] = {}
+# The keys are the names of the plug-ins' modules.
+_readings: dict[str, _Reading] = {}
 # In a worker, this holds the finder of the code that its driver read.
 _worker_finders: list[SourceFinder] = []
 
@@ -31,11 +40,11 @@ def import_plug_in(name: str, kind: str, folder: str | None = None) -> Any:
 
     Args:
         name: The plug-in's name.
-        kind: What to call it in an error, such as `method`.
-        folder: Where its module may lie. That folder comes before the current one.
+        kind: The word for the plug-in in an error, such as `method`.
+        folder: A folder to search for the module, ahead of the current one.
 
     Raises:
-        InputError: If it cannot be imported.
+        InputError: If the plug-in cannot be imported.
     """
     module, _, attribute = name.partition(":")
     try:
@@ -50,11 +59,11 @@ def import_plug_in(name: str, kind: str, folder: str | None = None) -> Any:
 
 
 def import_function(name: str, kind: str, folder: str | None = None) -> Any:
-    """Do what `import_plug_in` does, and raise `InputError` unless the result can be called."""
-    found = import_plug_in(name, kind, folder)
-    if not callable(found):
-        raise InputError(f"The {kind} {name!r} must be a function, got {type(found).__name__}.")
-    return found
+    """Import a plug-in as `import_plug_in` does, and raise `InputError` unless it can be called."""
+    function = import_plug_in(name, kind, folder)
+    if not callable(function):
+        raise InputError(f"The {kind} {name!r} must be a function, got {type(function).__name__}.")
+    return function
 
 
 def _import_module(module: str, folder: str | None) -> ModuleType:
@@ -63,34 +72,40 @@ def _import_module(module: str, folder: str | None) -> ModuleType:
     with _lock:
         if folder and folder not in sys.path:
             sys.path.append(folder)
-        is_read = module in _readings and folder in (None, _readings[module][0])
+        is_read = module in _readings and folder in (None, _readings[module].folder)
         if module in sys.modules and (is_read or _worker_finders):
             return importlib.import_module(module)
         if _worker_finders:
             return _run_import(module)
-        _readings.pop(module, None)
-        importlib.invalidate_caches()
-        sources = read_sources(module, folder, collect_sources())
-        finder = SourceFinder(sources)
-        finder.unload_others()
-        finder.order_search_path()
-        # Only for this import, so that the user's own `importlib.reload` still reads the disk.
-        sys.meta_path.insert(0, finder)
-        try:
-            loaded = _run_import(module)
-        finally:
-            sys.meta_path.remove(finder)
-        _readings[module] = folder, sources
-        return loaded
+        return _read_and_import(module, folder)
+
+
+def _read_and_import(module: str, folder: str | None) -> ModuleType:
+    """Read a plug-in's files afresh, and import it from what was read. The caller holds the lock."""
+    _readings.pop(module, None)
+    importlib.invalidate_caches()
+    sources = read_sources(module, folder, collect_sources())
+    finder = SourceFinder(sources)
+    finder.unload_outdated_modules()
+    finder.order_search_path()
+    # The finder serves only this import, so that the user's own `importlib.reload` still reads the disk.
+    sys.meta_path.insert(0, finder)
+    try:
+        loaded = _run_import(module)
+    finally:
+        sys.meta_path.remove(finder)
+    _readings[module] = _Reading(folder, sources)
+    return loaded
 
 
 def _run_import(module: str) -> ModuleType:
+    """Import a module with the global generators seeded, and warn if that takes long."""
     message = "Still importing %r after %d s. If that does not end, check the code at its top level."
     timer = threading.Timer(SLOW_IMPORT_SECONDS, _logger.warning, (message, module, SLOW_IMPORT_SECONDS))
     timer.daemon = True
     timer.start()
     try:
-        # What it draws as it loads must be the same in every worker.
+        # Random numbers that the module draws as it loads must be the same in every worker.
         with seed_global_generators(0, "import"):
             return importlib.import_module(module)
     finally:
@@ -103,21 +118,22 @@ def hash_source(name: str) -> str:
     The hash is empty if the module has no file, as in a notebook.
     """
     module = name.partition(":")[0]
-    sources = dict(_readings[module][1] if module in _readings else read_sources(module, None, {}))
+    reading = _readings.get(module)
+    sources = dict(reading.sources) if reading else read_sources(module, folder=None, already_read={})
     if module in sources:
         digest = hashlib.sha256(sources.pop(module).content)
     elif script := getattr(sys.modules[module], "__file__", None):
         digest = hashlib.sha256(Path(script).read_bytes())
     else:
         return ""
-    for other, source in sorted(sources.items()):
+    for dependency, source in sorted(sources.items()):
         if source.content:
-            digest.update(f"\0{other}\0".encode() + source.content)
+            digest.update(f"\0{dependency}\0".encode() + source.content)
     return digest.hexdigest()
 
 
 def forget_sources() -> None:
-    """Have each plug-in read again when it is next asked for. One that was edited meanwhile is then imported again."""
+    """Forget the sources, so that each plug-in is read again on its next use, and imported again if it was edited."""
     with _lock:
         _readings.clear()
 
@@ -125,14 +141,14 @@ def forget_sources() -> None:
 def collect_sources() -> dict[str, Source]:
     """Return the sources of all plug-ins that were imported since `forget_sources`."""
     with _lock:
-        return {name: source for _, sources in _readings.values() for name, source in sources.items()}
+        return {name: source for reading in _readings.values() for name, source in reading.sources.items()}
 
 
 def install_sources(sources: Sources) -> None:
-    """Make this worker import plug-ins from those sources from now on.
+    """Make this worker import plug-ins from the given sources from now on.
 
     Raises:
-        InputError: If one that is installed or compiled, and so is imported from the disk, differs here.
+        InputError: If an installed or compiled module, which must be imported from the disk, differs on this node.
     """
     with _lock:
         finder = SourceFinder(sources)
@@ -143,7 +159,7 @@ def install_sources(sources: Sources) -> None:
                 raise InputError(f"{path} differs from the {name!r} that the sweep was planned with.")
         while _worker_finders:
             sys.meta_path.remove(_worker_finders.pop())
-        finder.unload_others()
+        finder.unload_outdated_modules()
         finder.order_search_path()
         sys.meta_path.insert(0, finder)
         _worker_finders.append(finder)
@@ -156,5 +172,8 @@ def has_installed_sources() -> bool:
 
 def find_edited_file() -> Path | None:
     """Return a file of this worker's plug-ins that now differs from the code that it runs, if there is one."""
-    sources = (source for finder in _worker_finders for source in finder.sources.values())
-    return next((each.path for each in sources if each.path.exists() and each.path.read_bytes() != each.content), None)
+    for finder in _worker_finders:
+        for source in finder.sources.values():
+            if source.path.exists() and source.path.read_bytes() != source.content:
+                return source.path
+    return None

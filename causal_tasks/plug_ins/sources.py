@@ -1,4 +1,4 @@
-"""The source files that a plug-in rests on. They are read, and not run, so lazy imports count too."""
+"""This module finds the source files that a plug-in needs. It parses and never runs them, so lazy imports count."""
 
 import ast
 import sys
@@ -11,18 +11,18 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 OWN_PACKAGES = ("causal_tasks", "cluster", "dashboards", "sweeps")
-_IMPORTERS = ("import_module", "__import__")
+_IMPORT_FUNCTIONS = ("import_module", "__import__")
 
 
 @dataclass(frozen=True)
 class Source:
-    """A module's file, with the content that it had when it was read."""
+    """A `Source` holds the path of a module's file, and the content that it had when it was read."""
 
     path: Path
     content: bytes = field(repr=False)
 
 
-# By the module's dotted name.
+# The keys are the modules' dotted names.
 Sources = Mapping[str, Source]
 
 
@@ -30,64 +30,77 @@ def read_sources(module: str, folder: str | None, already_read: Sources) -> dict
     """Read a module and all that it imports at any depth, leaving out other installed libraries.
 
     Args:
-        module: Its dotted name.
-        folder: Where to look first for a module that is not installed.
-        already_read: These are not read again, so that two plug-ins agree on a module that they share.
+        module: The module's dotted name.
+        folder: The folder to search first for a module that is not installed.
+        already_read: Sources that are not read again, so that two plug-ins agree on a module that they share.
 
     Returns:
         The sources by name. A module that has no file is not among them.
     """
-    found: dict[str, Source] = {}
-    home = module.partition(".")[0]
-    waiting = [module]
+    sources: dict[str, Source] = {}
+    plug_in_package = module.partition(".")[0]
+    pending = [module]
     seen: set[str] = set()
-    while waiting:
-        name = waiting.pop()
+    while pending:
+        name = pending.pop()
         if not name or name in seen:
             continue
         seen.add(name)
-        top = name.partition(".")[0]
-        if top != home and top in (*OWN_PACKAGES, *sys.stdlib_module_names):
+        top_level = name.partition(".")[0]
+        is_other_package = top_level != plug_in_package
+        if is_other_package and _is_own_or_standard(top_level):
             continue
         parent = name.rpartition(".")[0]
-        waiting.append(parent)
+        pending.append(parent)
         path = find_file(name, folder)
-        if path is None or (top != home and is_installed(path)):
+        if path is None or (is_other_package and is_installed(path)):
             continue
-        earlier = already_read.get(name)
-        found[name] = earlier if earlier and earlier.path == path else Source(path, path.read_bytes())
-        waiting += find_imports(found[name].content, name if path.stem == "__init__" else parent)
-    return found
+        source = already_read.get(name)
+        if source is None or source.path != path:
+            source = Source(path, path.read_bytes())
+        sources[name] = source
+        package = name if path.stem == "__init__" else parent
+        pending += find_imports(source.content, package)
+    return sources
 
 
 def find_file(module: str, folder: str | None = None) -> Path | None:
     """Return a module's file without importing it. An installed module comes first, and then one in `folder`."""
-    top, *within = module.split(".")
-    usual = _find_usual_spec(top)
-    is_library = top in (*OWN_PACKAGES, *sys.stdlib_module_names) or bool(
-        usual and usual.origin and is_installed(Path(usual.origin))
-    )
-    beside = PathFinder.find_spec(top, [folder]) if folder and not is_library else None
-    if beside and beside.origin:
-        return _descend(beside, within)
+    top_level, *submodules = module.split(".")
+    usual_spec = _find_usual_spec(top_level)
+    is_library = _is_own_or_standard(top_level)
+    if usual_spec and usual_spec.origin and is_installed(Path(usual_spec.origin)):
+        is_library = True
+    folder_spec = None
+    if folder and not is_library:
+        folder_spec = PathFinder.find_spec(top_level, [folder])
+    if folder_spec and folder_spec.origin:
+        return _find_submodule_file(folder_spec, submodules)
     # A folder without `__init__.py` may be one part of a package, or no package at all.
-    return _descend(beside, within) or _descend(usual, within)
+    return _find_submodule_file(folder_spec, submodules) or _find_submodule_file(usual_spec, submodules)
 
 
-def _find_usual_spec(top: str) -> ModuleSpec | None:
-    """Ask Python's own finders. A module that is loaded already may be another plug-in of the same name."""
+def _is_own_or_standard(top_level: str) -> bool:
+    return top_level in OWN_PACKAGES or top_level in sys.stdlib_module_names
+
+
+def _find_usual_spec(top_level: str) -> ModuleSpec | None:
+    """Ask Python's own finders first, since a module that is loaded already may be another plug-in of the same name."""
     for finder in sys.meta_path:
-        if getattr(finder, "__module__", "").partition(".")[0] not in OWN_PACKAGES:
+        finder_package = getattr(finder, "__module__", "").partition(".")[0]
+        if finder_package not in OWN_PACKAGES:
             with suppress(ImportError, ValueError, AttributeError):
-                if spec := finder.find_spec(top, None):
+                if spec := finder.find_spec(top_level, None):
                     return spec
-    return getattr(sys.modules.get(top), "__spec__", None)
+    return getattr(sys.modules.get(top_level), "__spec__", None)
 
 
-def _descend(spec: ModuleSpec | None, parts: list[str]) -> Path | None:
-    for part in parts:
-        places = spec and spec.submodule_search_locations
-        spec = PathFinder.find_spec(part, list(places)) if places else None
+def _find_submodule_file(spec: ModuleSpec | None, submodules: list[str]) -> Path | None:
+    """Follow the names of nested submodules down from a top-level module, and return the file of the last."""
+    for name in submodules:
+        if spec is None or not spec.submodule_search_locations:
+            return None
+        spec = PathFinder.find_spec(name, list(spec.submodule_search_locations))
     if spec and spec.origin and Path(spec.origin).is_file():
         return Path(spec.origin)
     return None
@@ -103,16 +116,16 @@ def find_imports(code: bytes, package: str = "") -> Iterator[str]:
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(code)):
             with suppress(ImportError):
-                yield from (resolve_name(name, package) for name in _names(node))
+                yield from (resolve_name(name, package) for name in _list_imported_names(node))
 
 
-def _names(node: ast.AST) -> list[str]:
+def _list_imported_names(node: ast.AST) -> list[str]:
     match node:
         case ast.Import():
             return [alias.name for alias in node.names]
         case ast.ImportFrom():
-            start = "." * node.level + (f"{node.module}." if node.module else "")
-            return [start + alias.name for alias in node.names]
+            prefix = "." * node.level + (f"{node.module}." if node.module else "")
+            return [prefix + alias.name for alias in node.names]
         case ast.Call(func=ast.Name(id=called) | ast.Attribute(attr=called), args=[ast.Constant(value=str(name)), *_]):
-            return [name] if called in _IMPORTERS else []
+            return [name] if called in _IMPORT_FUNCTIONS else []
     return []

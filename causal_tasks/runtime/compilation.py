@@ -1,4 +1,4 @@
-"""How Numba compiles our inner loops. Importing this loads Numba, which takes about a second."""
+"""This module sets how Numba compiles our inner loops. Importing it loads Numba, which takes about a second."""
 
 import os
 import stat
@@ -21,31 +21,36 @@ def _can_cache() -> bool:
 
 
 def _set_up_cache() -> bool:
-    """Fall back on the temporary folder, as in a read-only container. Return whether there is a cache."""
+    """Return whether Numba has a cache, falling back on the temporary folder, as a read-only container requires."""
     if _can_cache():
         return True
     try:
         folder = Path(tempfile.gettempdir(), f"causal-sweeps-numba-{os.getuid()}")
         folder.mkdir(mode=0o700, exist_ok=True)
-        found = folder.lstat()
+        status = folder.lstat()
     except OSError:
         return False
-    # Numba runs what it finds there, so nobody else may be able to write it.
-    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o022:
+    # Numba runs the code that it finds in the folder, so nobody else may be able to write there.
+    is_writable_by_others = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode) or is_writable_by_others:
         return False
     config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
     return _can_cache()
 
 
 _HAS_CACHE = _set_up_cache()
-# Sums may be reordered, so that they use vector instructions; infinities keep their meaning.
-# Numba notices an edit only in a function's own file: after one, delete the __pycache__ folders.
+
+# This decorator lets Numba reorder sums, so that they use vector instructions. Infinities keep their meaning.
+# Numba notices an edit only in a function's own file: after an edit, delete the __pycache__ folders.
 compiled = njit(cache=_HAS_CACHE, fastmath={"reassoc", "contract"})
-# Such a function makes no arrays, and so need not count references to those it is given, which costs more than a
-# small function's own work.
+
+# This decorator is for a function that allocates no arrays. Such a function need not count references to the arrays
+# that it is given, which would cost more than a small function's own work.
 _IN_PLACE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 compiled_in_place = njit(cache=_HAS_CACHE, fastmath={"reassoc", "contract"}, **_IN_PLACE)
-# Only a function that is written out in its callers can give them a part of an array.
+
+# This decorator writes a function out in its callers. Only such a function can return a part of an array to them.
 inlined = njit(inline="always")
-# Gives a number the one integer type, since a function is compiled again for each type and constant that it is given.
+
+# This casts a number to one integer type, since Numba compiles a function again for each type and constant it is given.
 index: Callable[[Any], int] = np.int64  # type: ignore[assignment]

@@ -1,4 +1,4 @@
-"""Running torch repeatably, and without touching its global state for longer than a call."""
+"""This module runs torch repeatably, and without changing its global state for longer than a call."""
 
 import os
 from collections.abc import Iterator
@@ -10,18 +10,19 @@ import torch
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    before = torch.get_num_threads()
+    """Run torch on one thread, and with gradients enabled, within this block."""
+    earlier_threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
         with torch.enable_grad():
             yield
     finally:
-        torch.set_num_threads(before)
+        torch.set_num_threads(earlier_threads)
 
 
 @contextmanager
 def compute_repeatably(device: str) -> Iterator[None]:
-    """On a GPU, use algorithms that give the same digits each time, and full float32 in place of TF32."""
+    """Make a GPU use deterministic algorithms, and full float32 in place of TF32, within this block."""
     if not device.startswith("cuda"):
         yield
         return
@@ -42,11 +43,14 @@ def compute_repeatably(device: str) -> Iterator[None]:
             torch.are_deterministic_algorithms_enabled(),
             warn_only=torch.is_deterministic_algorithms_warn_only_enabled(),
         )
-        # An operation that has no such algorithm on some GPU warns, and does not fail the fit.
+        # An operation that has no deterministic algorithm on some GPU warns, and does not fail the fit.
         torch.use_deterministic_algorithms(True, warn_only=True)
         yield
 
 
 def trainable(values: np.ndarray) -> torch.Tensor:
-    """Starting values come from our NumPy streams, never from torch's global generator."""
+    """Return the values as a float32 tensor that requires gradients.
+
+    Starting values come from our NumPy streams, never from torch's global generator.
+    """
     return torch.tensor(values, dtype=torch.float32, requires_grad=True)

@@ -1,4 +1,4 @@
-"""Spreading the parts of one run over several processes. What comes back never depends on their number."""
+"""This module spreads the parts of one run over several processes. The results never depend on their number."""
 
 import os
 import pickle
@@ -21,7 +21,7 @@ from causal_tasks.errors import InputError
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-# Gives a future of what `Job` gives.
+# A submit function sends one item to a worker, and returns a future of the value and the CPU seconds that it took.
 Submit = Callable[[Any], Future[tuple[Any, float]]]
 
 # Workers take one core each. Left alone, each library would start a thread per core in every one of them.
@@ -29,34 +29,49 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 # A library that walks through a set of names would otherwise take them in another order in each process.
 FIXED_HASHES = {"PYTHONHASHSEED": "0"}
 WORKER_VARIABLES = ONE_THREAD | FIXED_HASHES
-# How many items a worker may be ahead of the oldest that is not back, so that a slow one holds up no other.
-_AHEAD = 16
+# Each worker may run this many items ahead of the oldest unfinished one, so that a slow item holds up no other.
+_MAX_ITEMS_AHEAD = 16
 # loky would take a test's cache for a leak, and restart the worker.
 _NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+_MAX_IDLE_SECONDS = 60
 
 
 class Workers:
-    """This process alone. `cpu_seconds` is what other processes have spent."""
+    """`Workers` apply a function to many items. This base class does all the work in the current process.
+
+    Attributes:
+        count: The number of processes that do the work.
+        cpu_seconds: The CPU time that other processes have spent on it.
+    """
 
     count = 1
     cpu_seconds = 0.0
 
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        """The values in order. Items are drawn only as workers need them, so they may depend on earlier values.
+        """Yield the function's value for each item, in order.
 
-        A process gets one copy of the function, with all that it is bound to, and keeps it from item to item.
+        Items are drawn only as workers need them, so they may depend on earlier values. A process gets one copy of the
+        function, with all that it is bound to, and keeps it from item to item.
         """
         return map(function, items)
 
 
 class WorkerPool(Workers, ABC):
-    """`count` other processes, of which `queued` items are running or waiting at once."""
+    """A `WorkerPool` does the work in other processes.
+
+    Args:
+        count: The number of processes.
+        queued: The largest number of items that are running or waiting at once.
+    """
 
     def __init__(self, count: int, queued: int) -> None:
-        self.count, self._queued = count, queued
+        self.count = count
+        self._max_queued = queued
 
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        items, pending = iter(items), deque[Future[tuple[Any, float]]]()
+        """Yield the function's value for each item, in order, while the workers compute the next ones."""
+        items = iter(items)
+        pending: deque[Future[tuple[Any, float]]] = deque()
         with self._submitting(function) as submit:
             while True:
                 while pending and pending[0].done():
@@ -64,8 +79,9 @@ class WorkerPool(Workers, ABC):
                     self.cpu_seconds += seconds
                     yield value
                 running = [future for future in pending if not future.done()]
-                room = min(self._queued - len(running), _AHEAD * self.count - len(pending))
-                pending += (started := [submit(item) for item in islice(items, room)])
+                free_slots = min(self._max_queued - len(running), _MAX_ITEMS_AHEAD * self.count - len(pending))
+                started = [submit(item) for item in islice(items, free_slots)]
+                pending.extend(started)
                 if not pending:
                     return
                 if not pending[0].done():
@@ -73,60 +89,71 @@ class WorkerPool(Workers, ABC):
 
     @abstractmethod
     def _submitting(self, function: Callable[[Any], Any]) -> AbstractContextManager[Submit]:
-        """Makes the function known to the workers, and stops what is still running if it is left by an error."""
+        """Send the function to the workers, and yield a way to submit items. On an error, stop the running ones."""
 
     def _wait(self, futures: Collection[Future[tuple[Any, float]]]) -> None:
+        """Block until one of the futures is done."""
         wait(futures, return_when=FIRST_COMPLETED)
 
     def _result(self, future: Future[tuple[Any, float]]) -> tuple[Any, float]:
+        """Return the value and the CPU seconds of a finished item."""
         return future.result()
 
 
 class Job:
-    """A function in a worker. It gives each item's value, on one thread, and the CPU seconds that it took."""
+    """This wrapper runs a function on one thread in a worker, and returns its value with the CPU seconds it took."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._function, self._pools = function, ThreadpoolController()
+        self._function = function
+        self._thread_pools = ThreadpoolController()
 
     def __call__(self, item: Any) -> tuple[Any, float]:
         start = time.process_time()
-        with self._pools.limit(limits=1):
-            return self._function(item), time.process_time() - start
+        with self._thread_pools.limit(limits=1):
+            value = self._function(item)
+            return value, time.process_time() - start
 
 
 class Processes(WorkerPool):
-    """On this machine, without Ray. They start when first needed, and end once they have been idle for a minute."""
+    """This pool runs on the local machine, without Ray. Its processes start on first use and end when left idle."""
 
     def __init__(self, count: int) -> None:
-        super().__init__(count, 2 * count)
+        super().__init__(count, queued=2 * count)
 
     @contextmanager
     def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
         import cloudpickle
         import loky
 
-        executor = loky.get_reusable_executor(self.count, timeout=60, env=ONE_THREAD | _NO_RESTARTS)
+        executor = loky.get_reusable_executor(self.count, timeout=_MAX_IDLE_SECONDS, env=ONE_THREAD | _NO_RESTARTS)
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "function")).write_bytes(cloudpickle.dumps(function))
+            function_path = Path(folder, "function")
+            function_path.write_bytes(cloudpickle.dumps(function))
             try:
-                yield partial(executor.submit, _run, path)
+                yield partial(executor.submit, _run_item, function_path)
             except BaseException:
                 executor.shutdown(kill_workers=True)
                 raise
 
 
 def local_workers(cpus: object) -> Workers:
-    """That many on this machine, or as many as it has cores. Raises `InputError` for anything but a count."""
+    """Return `cpus` workers on this machine, or one for each core if that is fewer. Two are always allowed.
+
+    Raises:
+        InputError: If `cpus` is not a whole number of 1 or more.
+    """
     if not isinstance(cpus, Integral) or isinstance(cpus, bool) or int(cpus) < 1:
         raise InputError(f"`cpus` must be a whole number of 1 or more, got {cpus!r}.")
-    count = min(int(cpus), max(os.cpu_count() or 1, 2))
+    max_count = max(os.cpu_count() or 1, 2)
+    count = min(int(cpus), max_count)
     return Processes(count) if count > 1 else Workers()
 
 
-def _run(path: Path, item: Any) -> tuple[Any, float]:
-    return _job(path)(item)
+def _run_item(function_path: Path, item: Any) -> tuple[Any, float]:
+    return _load_function(function_path)(item)
 
 
-@lru_cache(1)
-def _job(path: Path) -> Job:
+@lru_cache(maxsize=1)
+def _load_function(path: Path) -> Job:
+    """Load the pickled function. The cache lets a worker keep it from item to item."""
     return Job(pickle.loads(path.read_bytes()))

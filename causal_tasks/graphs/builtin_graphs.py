@@ -24,7 +24,6 @@ def load_graph(name_or_path: str, folder: Path = Path()) -> ReferenceGraph:
         return read_graph(_FOLDER / f"{name_or_path}.json")
     path = folder / Path(name_or_path).expanduser()
     if not path.suffix and not path.exists():
-        raise InputError(
-            f"{name_or_path!r} is neither a built-in graph nor a file. {suggestion(name_or_path, builtin_names())}"
-        )
+        hint = suggestion(name_or_path, builtin_names())
+        raise InputError(f"{name_or_path!r} is neither a built-in graph nor a file. {hint}")
     return read_graph(path)

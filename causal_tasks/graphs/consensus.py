@@ -57,9 +57,8 @@ def consensus(sources: Mapping[str, ReferenceGraph], at_least: int, today: str) 
     undirected_voters = {(a, b): names for (a, b), names in _list_voters(votes.undirected).items() if a < b}
     arrows, undirected = _elect_edges(arrow_voters, undirected_voters, at_least)
     if not arrows and not undirected:
-        raise InputError(
-            f"No edge has {at_least} votes. Do the sources use the same names? They have {quoted(sorted(votes.nodes))}."
-        )
+        node_list = quoted(sorted(votes.nodes))
+        raise InputError(f"No edge has {at_least} votes. Do the sources use the same names? They have {node_list}.")
     provenance = {
         "made": today,
         "at_least": at_least,

@@ -39,7 +39,7 @@ def seed_global_generators(seed: int, purpose: str) -> Iterator[None]:
 
 
 def _seed_torch(torch: ModuleType, seed: int) -> None:
-    """Seed torch without `torch.manual_seed`, which queues work for all devices and outlasts a small trial."""
+    """Seed torch directly, since `torch.manual_seed` queues work for every device and outlasts a small trial."""
     torch.default_generator.manual_seed(seed)
     if torch.backends.cuda.is_built():
         torch.cuda.manual_seed_all(seed)

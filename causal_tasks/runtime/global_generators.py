@@ -46,7 +46,7 @@ def _seed_torch(torch: ModuleType, seed: int) -> None:
 
 
 class _TorchSeeder:
-    """This finder seeds torch if it is first imported within a block. Importing it ahead would cost a worker seconds."""
+    """This finder seeds torch if it is first imported within a block. An earlier import would cost seconds."""
 
     def __init__(self) -> None:
         self.seeds: list[int] = []

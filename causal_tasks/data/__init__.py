@@ -1,1 +1,1 @@
-"""Data sets, simulated or read from tables."""
+"""This package holds the `Dataset` type, and loads, simulates, checks and preprocesses data sets."""

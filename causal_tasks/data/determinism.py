@@ -1,4 +1,7 @@
-"""Finding columns that others determine. Given those others they are constant, and so independent of everything."""
+"""This module finds columns that other columns determine.
+
+Given those others, such a column is constant. It then seems independent of everything, which hides edges.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,15 +11,26 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset, correlation_root
 
-# Unexplained share of a column's spread below which it counts as a combination of others.
-_DEPENDENT = 1e-7
-_MOST_INDICATORS, _MOST_STEPS, _ROWS_SCREENED = 2000, 12, 300
+# A column counts as a combination of others if they leave less than this share of its spread unexplained.
+_MAX_UNEXPLAINED = 1e-7
+# A weight below this share of the largest one is rounding error.
+_MIN_RELATIVE_WEIGHT = 1e-4
+_MAX_INDICATORS = 2000
+# A recoded column has at most this many values, and changes at most this often along its sorted source.
+_MAX_STEPS = 12
+_SCREENED_ROWS = 300
 # With fewer rows than this, seen or expected, a pattern may be chance.
-_ENOUGH_ROWS = 5
+_MIN_ROWS = 5
 
 
 class Determined(NamedTuple):
-    """One that `is_linear` is so in the others' numbers, and in the indicators of their categories."""
+    """A `Determined` names a column and the other columns that determine it.
+
+    Attributes:
+        name: The determined column.
+        others: The columns that it is a function of.
+        is_linear: Whether the function is linear in the others' numbers and in the indicators of their categories.
+    """
 
     name: str
     others: list[str]
@@ -25,14 +39,14 @@ class Determined(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LoadedTable(Dataset):
-    """A user's table, with the determined columns that were found when it was loaded.
+    """A `LoadedTable` is a user's table, with the determined columns that were found when it was loaded.
 
     The search is made once, however many methods are planned. Simulated data are not searched: a plan sees only a small
     sample of them, in which a column can be determined by chance.
     """
 
     determined: tuple[Determined, ...] = ()
-    # Each row's position in the table as it was given, before rows were sorted or dropped.
+    # This holds each row's position in the user's table, before rows were sorted or dropped.
     positions: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
@@ -42,69 +56,90 @@ def determined_on_loading(dataset: Dataset) -> tuple[Determined, ...]:
 
 
 def determined_columns(dataset: Dataset) -> Iterator[Determined]:
-    """The linear ones first, and then those of few values that are a function of one other column."""
-    yield from _linear(dataset)
-    yield from _recoded(dataset)
+    """Yield the columns that are linear in others, and then those of few values that recode one other column."""
+    yield from _find_linear_columns(dataset)
+    yield from _find_recoded_columns(dataset)
 
 
-def _linear(dataset: Dataset) -> Iterator[Determined]:
-    if len(blocks := _blocks(dataset)) < 2:
+def _find_linear_columns(dataset: Dataset) -> Iterator[Determined]:
+    """Yield the columns that earlier ones span, which show as zeros on the diagonal of a QR decomposition."""
+    blocks = _encode_columns(dataset)
+    if len(blocks) < 2:
         return
     owners = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
-    triangle = correlation_root(np.hstack(list(blocks.values())).astype(np.float64))
-    is_dependent = np.abs(triangle.diagonal()) < _DEPENDENT
-    for name in (name for name in blocks if is_dependent[owners == name].all()):
-        earlier = np.flatnonzero(~is_dependent[: np.argmax(owners == name)])
-        weights = np.abs(np.linalg.lstsq(triangle[:, earlier], triangle[:, owners == name])[0]).max(axis=1)
-        others = list(dict.fromkeys(owners[earlier[weights > 1e-4 * weights.max()]].tolist()))
-        yield Determined(name, others, not _may_be_either(dataset, name, others))
+    root = correlation_root(np.hstack(list(blocks.values())).astype(np.float64))
+    is_dependent = np.abs(root.diagonal()) < _MAX_UNEXPLAINED
+    for name in blocks:
+        is_in_block = owners == name
+        if not is_dependent[is_in_block].all():
+            continue
+        earlier = np.flatnonzero(~is_dependent[: np.argmax(is_in_block)])
+        coefficients = np.linalg.lstsq(root[:, earlier], root[:, is_in_block])[0]
+        weights = np.abs(coefficients).max(axis=1)
+        contributing = earlier[weights > _MIN_RELATIVE_WEIGHT * weights.max()]
+        others = list(dict.fromkeys(owners[contributing].tolist()))
+        yield Determined(name, others, is_linear=not _may_be_disjunction(dataset, name, others))
 
 
-def _blocks(dataset: Dataset) -> dict[str, np.ndarray]:
-    """Each column's numbers or indicators, the widest first, since a city gives its country but not the reverse.
+def _encode_columns(dataset: Dataset) -> dict[str, np.ndarray]:
+    """Return a block for each column, which holds its numbers or the indicators of all its levels but the first.
 
-    Columns of so many levels that they would determine anything are left out.
+    The widest blocks come first, since a city gives its country but not the reverse. Columns of so many levels that
+    they would determine anything are left out.
     """
-    widths = {name: len(dataset.levels.get(name, "01")) - 1 for name in dataset.names}
-    room = min(dataset.rows // 2, _MOST_INDICATORS)
-    while max(widths.values(), default=0) > 1 and sum(widths.values()) > room:
+    widths = {name: len(dataset.levels[name]) - 1 if name in dataset.levels else 1 for name in dataset.names}
+    max_total_width = min(dataset.rows // 2, _MAX_INDICATORS)
+    while max(widths.values(), default=0) > 1 and sum(widths.values()) > max_total_width:
         del widths[max(widths, key=widths.__getitem__)]
     columns = dict(zip(dataset.names, dataset.values.T[:, :, None], strict=True))
-    return {
-        name: columns[name] == np.unique(columns[name])[1:] if name in dataset.levels else columns[name]
-        for name in sorted(widths, key=lambda name: -widths[name])
-    }
+    blocks = {}
+    for name in sorted(widths, key=lambda name: -widths[name]):
+        column = columns[name]
+        blocks[name] = (column == np.unique(column)[1:]) if name in dataset.levels else column
+    return blocks
 
 
-def _may_be_either(dataset: Dataset, name: str, others: list[str]) -> bool:
-    """Whether of three categorical columns one may be "a or b", linear only because a and b are too rare to meet."""
-    if len(others) != 2 or any(len(dataset.levels.get(each, ())) != 2 for each in (name, *others)):
+def _may_be_disjunction(dataset: Dataset, name: str, others: list[str]) -> bool:
+    """Return whether one of three binary columns may be "a or b", and linear only as a and b are too rare to meet."""
+    involved = (name, *others)
+    if len(others) != 2 or any(len(dataset.levels.get(column, ())) != 2 for column in involved):
         return False
-    shares = [dataset.values[:, dataset.names.index(each)].mean() for each in (name, *others)]
+    shares = [dataset.values[:, dataset.names.index(column)].mean() for column in involved]
     rarest, next_rarest, _ = sorted(min(share, 1 - share) for share in shares)
-    return bool(dataset.rows * rarest * next_rarest < _ENOUGH_ROWS)
+    return bool(dataset.rows * rarest * next_rarest < _MIN_ROWS)
 
 
-def _recoded(dataset: Dataset) -> Iterator[Determined]:
-    """Such as a number cut into bands, or a flag for some of a column's codes."""
-    values, screened = dataset.values, dataset.values[:: max(dataset.rows // _ROWS_SCREENED, 1)]
-    distinct = 1 + np.count_nonzero(np.diff(np.sort(screened, axis=0), axis=0), axis=0)
-    few, told = np.flatnonzero(distinct <= _MOST_STEPS), set[int]()
-    for source in range(len(dataset.names)) if few.size else ():
-        for at in few[_is_function_of(screened[:, source], screened[:, few])].tolist():
-            if at == source or {at, source} & told or not _is_function_of(values[:, source], values[:, [at]])[0]:
+def _find_recoded_columns(dataset: Dataset) -> Iterator[Determined]:
+    """Yield the step functions of one other column, such as a number cut into bands or a flag for some codes.
+
+    Pairs are screened on a subsample first, and only those that pass are checked on all rows.
+    """
+    values = dataset.values
+    screened = values[:: max(dataset.rows // _SCREENED_ROWS, 1)]
+    distinct_counts = 1 + np.count_nonzero(np.diff(np.sort(screened, axis=0), axis=0), axis=0)
+    candidates = np.flatnonzero(distinct_counts <= _MAX_STEPS)
+    if not candidates.size:
+        return
+    reported: set[int] = set()
+    for source in range(len(dataset.names)):
+        passes_screen = _is_step_function(screened[:, source], screened[:, candidates])
+        for target in candidates[passes_screen].tolist():
+            if target == source or target in reported or source in reported:
                 continue
-            runs = np.diff(
-                np.flatnonzero(np.diff(values[np.argsort(values[:, source]), at], prepend=np.inf, append=np.inf))
-            )
-            if runs.min() >= _ENOUGH_ROWS:
-                told.add(at)
-                yield Determined(dataset.names[at], [dataset.names[source]], False)
+            if not _is_step_function(values[:, source], values[:, [target]])[0]:
+                continue
+            ordered = values[np.argsort(values[:, source]), target]
+            run_boundaries = np.flatnonzero(np.diff(ordered, prepend=np.inf, append=np.inf))
+            if np.diff(run_boundaries).min() >= _MIN_ROWS:
+                reported.add(target)
+                yield Determined(dataset.names[target], [dataset.names[source]], is_linear=False)
 
 
-def _is_function_of(source: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """For each column, whether it changes only where `source` does, and in few steps."""
+def _is_step_function(source: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return for each column whether it changes only where `source` does, and in few steps."""
     order = np.argsort(source)
-    moves, changes = np.diff(source[order]) != 0, np.diff(columns[order], axis=0) != 0
-    most_steps = min(_MOST_STEPS, len(source) // (4 * _ENOUGH_ROWS))
-    return np.asarray(~changes[~moves].any(axis=0) & (changes.sum(axis=0) <= most_steps))
+    source_changes = np.diff(source[order]) != 0
+    column_changes = np.diff(columns[order], axis=0) != 0
+    changes_alone = column_changes[~source_changes].any(axis=0)
+    max_steps = min(_MAX_STEPS, len(source) // (4 * _MIN_ROWS))
+    return np.asarray(~changes_alone & (column_changes.sum(axis=0) <= max_steps))

@@ -1,1 +1,1 @@
-"""Published tables and networks by name. They are downloaded from their publishers on first use."""
+"""This package offers published tables and networks by name. It downloads each from its publisher on first use."""

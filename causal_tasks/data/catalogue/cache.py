@@ -1,4 +1,4 @@
-"""The converted files of each set, which are made once and kept in the cache."""
+"""This module converts each data set's published files once, and keeps the results in the cache."""
 
 import hashlib
 import json
@@ -26,9 +26,10 @@ TABLE_FILE = "data.csv"
 VARIABLES_FILE = "variables.yaml"
 NETWORK_FILE = "network.json"
 ANSWERS_FILE = "llm_answers.json"
-# The table that comes with recorded answers, and the one whose published file also holds a network.
+# This table comes with recorded answers.
 HAS_ANSWERS = "arctic_sea_ice"
-HAS_NETWORK = "sangiovese"
+# The published file of this table also holds a network.
+TABLE_WITH_NETWORK = "sangiovese"
 _CHECKSUMS_FILE = "checksums.json"
 
 
@@ -48,7 +49,7 @@ def fetch(name: str) -> Path:
         InputError: For an unknown name, a file that cannot be downloaded, or a cache that cannot be written.
     """
     entry = find_entry(name)
-    folder = _locate(entry)
+    folder = _locate_folder(entry)
     if _is_intact(folder):
         return folder
     try:
@@ -72,32 +73,37 @@ def fetch_file(name: str, file_name: str) -> Path:
 
 def is_cached(name: str) -> bool:
     """Return whether that set has been fetched, and its converted files are whole."""
-    return _is_intact(_locate(find_entry(name)))
+    return _is_intact(_locate_folder(find_entry(name)))
 
 
-def _locate(entry: Entry) -> Path:
-    """Releases that convert a set differently can share a cache, since each has a folder of its own."""
-    version = _hash(json.dumps([CONVERSION_VERSION, entry.files]).encode())[:8]
+def _locate_folder(entry: Entry) -> Path:
+    """Return the folder of a set's converted files.
+
+    Its name holds a hash of the conversion's version and of the published files' paths and checksums. Releases that
+    convert a set differently can therefore share a cache.
+    """
+    version = _compute_checksum(json.dumps([CONVERSION_VERSION, entry.files]).encode())[:8]
     return find_cache_folder() / "converted" / version / entry.name
 
 
-def _hash(content: bytes) -> str:
+def _compute_checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 def _is_intact(folder: Path) -> bool:
+    """Return whether the folder has its list of checksums, and every listed file matches."""
     try:
         checksums = json.loads((folder / _CHECKSUMS_FILE).read_bytes())
-        return all(_hash((folder / name).read_bytes()) == checksum for name, checksum in checksums.items())
+        return all(_compute_checksum((folder / name).read_bytes()) == checksum for name, checksum in checksums.items())
     except (OSError, ValueError):
         return False
 
 
 def _store(texts: dict[str, str], folder: Path) -> None:
-    """The checksums are written last, so a conversion that was interrupted does not count."""
+    """Write the files and then their checksums, so that a conversion that was interrupted does not count."""
     for name, text in texts.items():
         write_bytes(folder / name, text.encode())
-    checksums = {name: _hash(text.encode()) for name, text in texts.items()}
+    checksums = {name: _compute_checksum(text.encode()) for name, text in texts.items()}
     write_bytes(folder / _CHECKSUMS_FILE, json.dumps(checksums).encode())
 
 
@@ -110,13 +116,13 @@ def _convert(entry: Entry, paths: Sequence[Path]) -> dict[str, str]:
         for pair, table in convert_pairs(paths, reference.graph.arrows).items():
             # Some pairs count days or years, and without a type a counter would be refused as the rows' ID.
             types = dict.fromkeys(table.columns, "continuous")
-            texts[f"{pair}.csv"] = _format_table(table, None)
+            texts[f"{pair}.csv"] = _format_table(table, digits=None)
             texts[f"{pair}.yaml"] = _format_variables(reference, list(table.columns), types)
     if entry.kind == "table":
         conversion = TABLE_CONVERSIONS[entry.name]
         texts[TABLE_FILE] = _format_table(conversion.convert(paths, nodes), conversion.digits)
-        texts[VARIABLES_FILE] = _format_variables(reference, nodes, {})
-    if entry.kind == "network" or entry.name == HAS_NETWORK:
+        texts[VARIABLES_FILE] = _format_variables(reference, nodes, types={})
+    if entry.kind == "network" or entry.name == TABLE_WITH_NETWORK:
         texts[NETWORK_FILE] = convert_network(paths[0], nodes).model_dump_json()
     if entry.name == HAS_ANSWERS:
         texts[ANSWERS_FILE] = convert_arctic_answers(paths[1:])
@@ -132,4 +138,5 @@ def _format_variables(reference: ReferenceGraph | None, nodes: Sequence[str], ty
 
 
 def _format_table(table: pd.DataFrame, digits: int | None) -> str:
-    return str(table.to_csv(index=False, lineterminator="\n", float_format=f"%.{digits}g" if digits else None))
+    float_format = f"%.{digits}g" if digits else None
+    return str(table.to_csv(index=False, lineterminator="\n", float_format=float_format))

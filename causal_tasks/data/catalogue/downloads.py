@@ -1,4 +1,4 @@
-"""Downloading the publishers' files into the cache, and checking them."""
+"""This module downloads the publishers' files into the cache, and checks them."""
 
 import os
 from pathlib import Path
@@ -44,7 +44,7 @@ def download_files(entry: Entry) -> list[Path]:
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
     pooch.get_logger().setLevel("WARNING")
     for path in _list_missing(entry):
-        target = _locate(path)
+        target = _locate_file(path)
         try:
             pooch.retrieve(
                 f"{base}/{quote(path)}",
@@ -63,10 +63,10 @@ def download_files(entry: Entry) -> list[Path]:
             continue
         origin = f"the mirror in {MIRROR_VARIABLE}" if mirror else "its publisher"
         raise InputError(f"Cannot download {entry.name!r} from {origin}: {fault}.\n{_format_advice(entry)}")
-    return [_locate(path) for path in entry.files]
+    return [_locate_file(path) for path in entry.files]
 
 
-def _locate(path: str) -> Path:
+def _locate_file(path: str) -> Path:
     return find_cache_folder() / "published" / path
 
 
@@ -76,17 +76,18 @@ def _list_missing(entry: Entry) -> list[str]:
     return [
         path
         for path, checksum in entry.files.items()
-        if not _locate(path).is_file() or pooch.file_hash(str(_locate(path))) != checksum
+        if not _locate_file(path).is_file() or pooch.file_hash(str(_locate_file(path))) != checksum
     ]
 
 
 def _format_advice(entry: Entry) -> str:
+    """Return instructions for getting a set's missing files onto a machine without a network."""
     missing = _list_missing(entry)
     lines = [
         f"Run `causal-sweeps fetch {entry.name}` on a machine with a network, and copy its cache folder to "
         f"{find_cache_folder()}. Or download by hand:"
     ]
-    lines += [f"  {PUBLISHERS}{quote(path)}\n    to {_locate(path)}" for path in missing[:_MAX_FILES_LISTED]]
+    lines += [f"  {PUBLISHERS}{quote(path)}\n    to {_locate_file(path)}" for path in missing[:_MAX_FILES_LISTED]]
     if len(missing) > _MAX_FILES_LISTED:
         lines.append(f"  and {len(missing) - _MAX_FILES_LISTED} more files of the same repository.")
     return "\n".join(lines)

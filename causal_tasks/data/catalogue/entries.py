@@ -1,4 +1,4 @@
-"""What the catalogue holds, and where each set is published."""
+"""This module lists the data sets of the catalogue, and where each is published."""
 
 import json
 from functools import cache
@@ -15,15 +15,15 @@ _INDEX = Path(__file__).with_name("sets.json")
 
 
 class Entry(Parameters):
-    """One data set of the catalogue.
+    """An `Entry` describes one data set of the catalogue.
 
     Args:
-        name: What specs and commands call it.
+        name: The name that specs and commands use for the set.
         kind: A real `table`, a `network` with probability tables, or a collection of `pairs` of real columns.
-        source: Who made it.
+        source: The people or the publication that the set comes from.
         licence: The terms that its publisher states.
         graph: The name of its built-in graph, if its graph is known.
-        options: How its table is read, such as the column that orders it in time.
+        options: The options for reading its table, such as the column that orders it in time.
         files: The SHA-256 checksum of each published file, by its path below the publishers' address.
     """
 

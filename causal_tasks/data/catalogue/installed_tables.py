@@ -1,9 +1,9 @@
-"""Real tables that a dependency installs."""
+"""This module loads the real tables that a dependency installs."""
 
 import pandas as pd
 
 BUILTIN_TABLES = ("diabetes",)
-_DIABETES = {
+_DIABETES_COLUMNS = {
     "age": "age",
     "sex": "sex",
     "bmi": "BMI",
@@ -17,11 +17,12 @@ _DIABETES = {
 
 
 def builtin_table(name: str) -> pd.DataFrame:
-    """`diabetes` is scikit-learn's copy of the 442 patients of Efron, Hastie, Johnstone and Tibshirani (2004).
+    """Return one of the `BUILTIN_TABLES`.
 
-    Total cholesterol and its ratio to HDL are left out, since the other lipids nearly determine them.
+    `diabetes` is scikit-learn's copy of the 442 patients of Efron, Hastie, Johnstone and Tibshirani (2004). Total
+    cholesterol and its ratio to HDL are left out, since the other lipids nearly determine them.
     """
     from sklearn import datasets
 
     frame: pd.DataFrame = getattr(datasets, f"load_{name}")(as_frame=True, scaled=False).frame
-    return frame[list(_DIABETES)].rename(columns=_DIABETES)
+    return frame[list(_DIABETES_COLUMNS)].rename(columns=_DIABETES_COLUMNS)

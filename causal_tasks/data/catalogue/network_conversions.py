@@ -1,4 +1,4 @@
-"""From the publishers' files to Bayesian networks with their parameters."""
+"""This module converts the publishers' files to Bayesian networks with their parameters."""
 
 import gzip
 from collections.abc import Collection, Mapping
@@ -17,8 +17,8 @@ def convert_network(path: Path, nodes: Collection[str]) -> Network:
 
     Args:
         path: The published file.
-        nodes: Those of the built-in graph. A node of an R network that the graph lacks is a root that practically
-            never varies, and is held at its likeliest level.
+        nodes: The nodes of the built-in graph. A node of an R network that the graph lacks is a root that
+            practically never varies, and is held at its likeliest level.
 
     Returns:
         The network over those nodes.
@@ -29,30 +29,34 @@ def convert_network(path: Path, nodes: Collection[str]) -> Network:
             raise ValueError(f"{path} has no probability tables.")
         return network
     model = read_r_object(path)
-    held = {str(name): int(np.argmax(node["prob"].values)) for name, node in model.items() if name not in nodes}
+    held_levels = {str(name): int(np.argmax(node["prob"].values)) for name, node in model.items() if name not in nodes}
     converted = {}
     for name in nodes:
-        is_discrete = "prob" in model[name]
-        converted[name] = _convert_discrete(model[name], held) if is_discrete else _convert_gaussian(model[name])
+        node = model[name]
+        is_discrete = "prob" in node
+        converted[name] = _convert_discrete(node, held_levels) if is_discrete else _convert_gaussian(node)
     return Network(nodes=converted)
 
 
-def _convert_discrete(node: Mapping[str, Any], held: Mapping[str, int]) -> Node:
-    """The first axis of bnlearn's table is the node's own level, and the others are its parents."""
-    table = node["prob"].isel(held, missing_dims="ignore")
-    own, *parents = table.dims
-    levels = tuple(map(str, table.coords[own].values))
-    rows = table.transpose(*parents, own).values.reshape(-1, len(levels))
+def _convert_discrete(node: Mapping[str, Any], held_levels: Mapping[str, int]) -> Node:
+    """Convert a discrete node. The first axis of bnlearn's table is the node's level, and the others its parents'."""
+    table = node["prob"].isel(held_levels, missing_dims="ignore")
+    child, *parents = table.dims
+    levels = tuple(map(str, table.coords[child].values))
+    rows = table.transpose(*parents, child).values.reshape(-1, len(levels))
     return Node(given=tuple(map(str, parents)), levels=levels, probabilities=rows.tolist())
 
 
 def _convert_gaussian(node: Mapping[str, Any]) -> Node:
-    """bnlearn holds an intercept and then the slopes, with a column for each level of the one discrete parent."""
-    given = tuple(map(str, node.get("dlevels", ())))
-    inputs = [str(parent) for parent in node["parents"] if parent not in given]
-    columns = np.asarray(node["coefficients"]).reshape(len(inputs) + 1, -1).T.tolist()
-    regressions = tuple(
-        Regression(intercept=intercept, coefficients=dict(zip(inputs, slopes, strict=True)), sd=sd)
-        for (intercept, *slopes), sd in zip(columns, np.asarray(node["sd"]).tolist(), strict=True)
-    )
-    return Node(given=given, regressions=regressions)
+    """Convert a Gaussian node.
+
+    bnlearn holds an intercept and then the slopes, with a column for each level of the one discrete parent.
+    """
+    discrete_parents = tuple(map(str, node.get("dlevels", ())))
+    continuous_parents = [str(parent) for parent in node["parents"] if parent not in discrete_parents]
+    columns = np.asarray(node["coefficients"]).reshape(len(continuous_parents) + 1, -1).T.tolist()
+    regressions = []
+    for (intercept, *slopes), sd in zip(columns, np.asarray(node["sd"]).tolist(), strict=True):
+        coefficients = dict(zip(continuous_parents, slopes, strict=True))
+        regressions.append(Regression(intercept=intercept, coefficients=coefficients, sd=sd))
+    return Node(given=discrete_parents, regressions=tuple(regressions))

@@ -1,11 +1,11 @@
-"""The probability tables of the built-in graphs that have published ones."""
+"""This module attaches published probability tables to the built-in graphs that have them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from causal_tasks.data.catalogue.cache import HAS_NETWORK, NETWORK_FILE, fetch_file
+from causal_tasks.data.catalogue.cache import NETWORK_FILE, TABLE_WITH_NETWORK, fetch_file
 from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.builtin_graphs import builtin_names
@@ -14,12 +14,12 @@ from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.io.text import read_bytes
 
 # The name `sachs` belongs to the real table, whose graph is the same.
-_SET_OF_GRAPH = {"sachs": "sachs_network"}
+_SET_NAMES_BY_GRAPH = {"sachs": "sachs_network"}
 
 
 def add_published_network(
     reference: ReferenceGraph,
-    given: object,
+    graph_argument: object,
     settings: Mapping[str, Any],
     find_file: Callable[[str, str], Path] = fetch_file,
 ) -> ReferenceGraph:
@@ -27,9 +27,9 @@ def add_published_network(
 
     Args:
         reference: The graph.
-        given: What the user gave as the graph. Only a built-in graph's name has published parameters.
+        graph_argument: What the user gave as the graph. Only a built-in graph's name has published parameters.
         settings: The simulation's settings, as the user gave them.
-        find_file: Returns the path of a set's converted file, given the names of both.
+        find_file: A function that returns the path of a set's converted file, given the names of both.
 
     Returns:
         The graph with its network under `mechanism: network`, and otherwise the graph as it was.
@@ -37,13 +37,16 @@ def add_published_network(
     Raises:
         InputError: If no parameters are published for that built-in graph, or they cannot be downloaded.
     """
-    if settings.get("mechanism") != "network" or not isinstance(given, str) or given not in builtin_names():
+    if settings.get("mechanism") != "network":
         return reference
-    name = _SET_OF_GRAPH.get(given, given)
+    if not isinstance(graph_argument, str) or graph_argument not in builtin_names():
+        return reference
+    name = _SET_NAMES_BY_GRAPH.get(graph_argument, graph_argument)
     entry = list_entries().get(name)
-    if entry is None or (entry.kind != "network" and name != HAS_NETWORK):
+    if entry is None or (entry.kind != "network" and name != TABLE_WITH_NETWORK):
         raise InputError(
-            f"The graph {given!r} has no published probability tables, which the mechanism 'network' needs. "
+            f"The graph {graph_argument!r} has no published probability tables, which the mechanism 'network' needs. "
             "Give a BIF file as the graph, or a network that `causal-sweeps list datasets` shows."
         )
-    return replace(reference, network=Network.model_validate_json(read_bytes(find_file(name, NETWORK_FILE))))
+    network = Network.model_validate_json(read_bytes(find_file(name, NETWORK_FILE)))
+    return replace(reference, network=network)

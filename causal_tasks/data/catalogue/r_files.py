@@ -1,4 +1,4 @@
-"""Reading R's data files."""
+"""This module reads R's data files."""
 
 import warnings
 from pathlib import Path
@@ -13,5 +13,5 @@ def read_r_object(path: Path) -> Any:
     with warnings.catch_warnings(action="ignore"):
         if path.suffix == ".rds":
             return rdata.read_rds(path)
-        (found,) = rdata.read_rda(path).values()
-    return found
+        (r_object,) = rdata.read_rda(path).values()
+    return r_object

@@ -1,4 +1,4 @@
-"""From the replies that Kiciman et al. (2023) published for the Arctic graph to a file of recorded answers."""
+"""This module converts the replies that Kiciman et al. (2023) published for the Arctic graph to recorded answers."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-# Each run's name and model, in the order of the entry's files.
+# These are each run's name and model, in the order of the entry's files.
 _RUNS = {"gpt-4_pairwise_1": "gpt-4", "gpt-4_pairwise_2": "gpt-4", "gpt-3.5-turbo_pairwise": "gpt-3.5-turbo-0301"}
 # The source numbers the variables in this order. Its list swaps the labels of the two winds, so this one follows the
 # wording that the model saw.

@@ -1,4 +1,4 @@
-"""From the publishers' files to tables whose columns are the nodes of their graphs.
+"""This module converts the publishers' files to tables whose columns are the nodes of their graphs.
 
 Each function takes the paths of a set's files, in the order of its entry, and the graph's nodes in the order of the
 graph's file.
@@ -18,7 +18,7 @@ Paths = Sequence[Path]
 Nodes = Sequence[str]
 
 _SACHS_OBSERVATIONAL_ROWS = 853
-# Each condition of the experiment, with the protein or lipid that its reagent targets.
+# This maps each condition of the experiment to the protein or lipid that its reagent targets.
 _SACHS_TARGETS = {
     "cd3_cd28": "",
     "icam2": "",
@@ -30,7 +30,7 @@ _SACHS_TARGETS = {
     "pma": "PKC",
     "b2camp": "PKA",
 }
-# In the order of the published columns. The letters do not follow the direction of flow.
+# The gauges are in the order of the published columns. Their letters do not follow the direction of flow.
 _DANUBE_GAUGES = (
     *("Donau_j", "Donau_d", "Donau_a", "Donau_i", "Donau_f", "Donau_b", "Donau_e", "Donau_h", "Donau_c", "Donau_g"),
     *("Iller_a", "Iller_b", "Inn_a", "Isar_a", "Isar_d", "Isar_f", "Isar_c", "Isar_b", "Isar_e"),
@@ -186,7 +186,7 @@ def _convert_diabetes(paths: Paths, nodes: Nodes) -> pd.DataFrame:
 
 
 class TableConversion(NamedTuple):
-    """How a table is made, and the significant digits that it keeps. None keeps them all.
+    """A `TableConversion` holds the function that makes a table, and the significant digits to keep (None for all).
 
     Rounding hides the last digits of logarithms and sums, which may differ between machines and would change the keys
     of trials.
@@ -231,12 +231,14 @@ def convert_pairs(paths: Paths, edges: Sequence[tuple[str, str]]) -> dict[str, p
         paths: The file that says which column of each pair is the cause, and then the pairs' own files.
         edges: Each pair's (cause, effect), under names such as `p005_a` that do not tell which is which.
     """
-    columns = pd.read_csv(paths[0], sep=r"\s+", header=None, index_col=0)
+    metadata = pd.read_csv(paths[0], sep=r"\s+", header=None, index_col=0)
     files = {int(path.name.split(".")[1]): path for path in paths[1:]}
     tables = {}
     for cause, effect in edges:
         pair = cause.partition("_")[0]
         number = int(pair.removeprefix("p"))
-        names = {f"C{columns.loc[number, 1]}": cause, f"C{columns.loc[number, 3]}": effect}
+        cause_column = metadata.loc[number, 1]
+        effect_column = metadata.loc[number, 3]
+        names = {f"C{cause_column}": cause, f"C{effect_column}": effect}
         tables[pair] = _read_csv(files[number], "\t").rename(columns=names)[sorted((cause, effect))]
     return tables

@@ -1,4 +1,4 @@
-"""Whether a table's design can be used, and whether the table seems to have one that was not given."""
+"""This module checks that a table's design can be used, and notices a design that the user did not declare."""
 
 import numpy as np
 import pandas as pd
@@ -7,62 +7,81 @@ from causal_tasks.data.checks import ColumnError
 from causal_tasks.data.dataset import Dataset, mean_ranks
 from causal_tasks.errors import InputError
 
-_LEAST_ROWS = 6
-_PLAIN_AUTOCORRELATION, _STANDARD_ERRORS = 0.3, 5
+_MIN_SHARED_ROWS = 6
+_MIN_ROWS_FOR_AUTOCORRELATION = 30
+# An autocorrelation is reported only if it passes both this size and this many standard errors.
+_MIN_AUTOCORRELATION = 0.3
+_MIN_STANDARD_ERRORS = 5
 # The differences of rows that are only sorted, or in batches, have an autocorrelation of -0.5.
-_OF_SORTED_ROWS = -0.42
+_MAX_AUTOCORRELATION_IF_SORTED = -0.42
 
 
 def check_design(dataset: Dataset) -> None:
-    """Raise `InputError` for columns that the gaps leave nothing to learn from."""
-    design, names = dataset.design, dataset.names
-    if design.gaps is not None:
-        present = ~design.gaps * np.float32(1)
-        together = present.T @ present
-        for at in np.flatnonzero(together.diagonal() < _LEAST_ROWS):
-            raise ColumnError(names[at], f"has only {together[at, at]:.0f} values")
-        for a, b in np.argwhere(together < _LEAST_ROWS):
-            raise ColumnError(names[a], f"shares only {together[a, b]:.0f} rows with {names[b]!r}, too few for a test")
+    """Raise `ColumnError` if gaps leave a column, or a pair of columns, too few rows to learn from."""
+    if dataset.design.gaps is None:
+        return
+    names = dataset.names
+    is_present = (~dataset.design.gaps).astype(np.float32)
+    shared_rows = is_present.T @ is_present
+    sparse_columns = np.flatnonzero(shared_rows.diagonal() < _MIN_SHARED_ROWS)
+    if len(sparse_columns):
+        column = sparse_columns[0]
+        raise ColumnError(names[column], f"has only {shared_rows[column, column]:.0f} values")
+    sparse_pairs = np.argwhere(shared_rows < _MIN_SHARED_ROWS)
+    if len(sparse_pairs):
+        a, b = sparse_pairs[0]
+        raise ColumnError(names[a], f"shares only {shared_rows[a, b]:.0f} rows with {names[b]!r}, too few for a test")
 
 
 def check_varies_within_groups(dataset: Dataset) -> None:
     """Raise `InputError` if taking the groups' means away would leave too little of the table, or of a column."""
     design = dataset.design
-    names = dataset.names
-    if design.groups is not None and design.steps is None:
-        if dataset.rows - (count := len(np.unique(design.groups))) < len(names) + 2:
-            raise InputError(f"{count:,} groups in {dataset.rows:,} rows leave too little within them. Check `group`.")
-        cells = pd.DataFrame(dataset.values if design.gaps is None else np.where(design.gaps, np.nan, dataset.values))
-        for at in np.flatnonzero((cells.groupby(design.groups).nunique().max() < 2) & (cells.nunique() > 1)):
-            raise ColumnError(names[at], "is constant within each `group`, so its effects cannot be told from theirs")
+    if design.groups is None or design.steps is not None:
+        return
+    group_count = len(np.unique(design.groups))
+    if dataset.rows - group_count < len(dataset.names) + 2:
+        raise InputError(
+            f"{group_count:,} groups in {dataset.rows:,} rows leave too little within them. Check `group`."
+        )
+    cells = pd.DataFrame(dataset.values if design.gaps is None else np.where(design.gaps, np.nan, dataset.values))
+    is_constant_within = cells.groupby(design.groups).nunique().max() < 2
+    group_level_columns = np.flatnonzero(is_constant_within & (cells.nunique() > 1))
+    if len(group_level_columns):
+        name = dataset.names[group_level_columns[0]]
+        raise ColumnError(name, "is constant within each `group`, so its effects cannot be told from theirs")
 
 
 def autocorrelation_warning(dataset: Dataset) -> str:
-    """Advice for a table without `time` whose rows plainly follow from those before; empty for any other."""
+    """Return a warning if a table without `time` has clearly autocorrelated rows, and otherwise an empty string."""
     design = dataset.design
-    numeric = [at for at, name in enumerate(dataset.names) if name not in dataset.levels]
-    if design.steps is not None or not numeric or dataset.rows < 30:
+    numeric = [position for position, name in enumerate(dataset.names) if name not in dataset.levels]
+    if design.steps is not None or not numeric or dataset.rows < _MIN_ROWS_FOR_AUTOCORRELATION:
         return ""
     ranks = mean_ranks(dataset.values[:, numeric])
-    steps = np.diff(ranks, axis=0)
-    is_sorted = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)).any()
-    if known := [each for each in (design.groups, design.intervened) if each is not None]:
-        blocks = np.unique(np.column_stack(known), axis=0, return_inverse=True)[1].ravel()
-        means = pd.DataFrame(ranks).groupby(blocks).transform("mean").to_numpy()
-        ranks = (ranks - means)[np.argsort(blocks, kind="stable")]
-    found = _autocorrelations(ranks)
-    is_plain = found > max(_PLAIN_AUTOCORRELATION, _STANDARD_ERRORS / np.sqrt(dataset.rows))
-    if is_plain.sum() < max(len(numeric) / 3, 2):
+    changes = np.diff(ranks, axis=0)
+    is_sorted = ((changes >= 0).all(axis=0) | (changes <= 0).all(axis=0)).any()
+    batches = design.number_batches()
+    if batches is not None:
+        means = pd.DataFrame(ranks).groupby(batches).transform("mean").to_numpy()
+        ranks = (ranks - means)[np.argsort(batches, kind="stable")]
+
+    autocorrelations = _compute_autocorrelations(ranks)
+    is_clear = autocorrelations > max(_MIN_AUTOCORRELATION, _MIN_STANDARD_ERRORS / np.sqrt(dataset.rows))
+    if is_clear.sum() < max(len(numeric) / 3, 2):
         return ""
-    if is_sorted and np.median(_autocorrelations(np.diff(ranks, axis=0))[is_plain]) < _OF_SORTED_ROWS:
-        return ""
+    if is_sorted:
+        change_autocorrelations = _compute_autocorrelations(np.diff(ranks, axis=0))
+        if np.median(change_autocorrelations[is_clear]) < _MAX_AUTOCORRELATION_IF_SORTED:
+            return ""
+    typical = np.median(autocorrelations[is_clear])
     return (
-        f"The rows are autocorrelated in {is_plain.sum()} of {len(dataset.names)} columns (about "
-        f"{np.median(found[is_plain]):.2f} from row to row), so tests that take them as independent find false edges. "
+        f"The rows are autocorrelated in {is_clear.sum()} of {len(dataset.names)} columns (about "
+        f"{typical:.2f} from row to row), so tests that take them as independent find false edges. "
         "If they are a time series, give `time` its column, or `time: rows`. If they come in batches, give `group`."
     )
 
 
-def _autocorrelations(values: np.ndarray) -> np.ndarray:
+def _compute_autocorrelations(values: np.ndarray) -> np.ndarray:
+    """Return each column's autocorrelation at lag 1."""
     centred = values - values.mean(axis=0)
     return np.asarray((centred[1:] * centred[:-1]).sum(axis=0) / np.maximum((centred**2).sum(axis=0), 1e-12))

@@ -1,4 +1,4 @@
-"""Reading the columns that `time`, `group` and `intervened` name."""
+"""This module reads the columns that `time`, `group` and `intervened` name."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -7,81 +7,122 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.design.rows import Design
-from causal_tasks.data.design.times import steps_of, times_of
+from causal_tasks.data.design.times import compute_steps, parse_times
+from causal_tasks.data.levels import level_name
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, folded, tidy
 
+# As the value of `time`, this word says that the rows are already in order of time.
 IN_ORDER = "rows"
-_NOTHING_SET = ("", "none", "-", "obs", "observational", "control", "baseline")
+_OBSERVATIONAL_LABELS = ("", "none", "-", "obs", "observational", "control", "baseline")
 
 
 class DesignColumns(NamedTuple):
-    """The columns that describe rows, and are no variables. `time: rows` stands for the table's own order."""
+    """`DesignColumns` names the columns that describe rows and are not variables.
+
+    `time: rows` stands for the table's own order.
+    """
 
     time: str | None = None
     group: str | None = None
     intervened: str | None = None
 
     def named(self) -> dict[str, str]:
-        """By key, those that are given."""
+        """Return the column of each key that is set."""
         return {key: name for key, name in self._asdict().items() if name is not None}
 
-    def found_in(self, names: Collection[str]) -> dict[str, str]:
-        """The same in the table's spelling, without `time: rows`."""
-        matcher, named = NameMatcher(names), self.named()
-        if named.get("time") == IN_ORDER and not matcher.find(IN_ORDER):
-            del named["time"]
-        return {key: matcher.require(name, f"`{key}`", "the table") for key, name in named.items()}
+    def match(self, names: Collection[str]) -> dict[str, str]:
+        """Return the column of each key that is set, as the table's `names` spell it. `time: rows` has none."""
+        matcher = NameMatcher(names)
+        columns = self.named()
+        if columns.get("time") == IN_ORDER and not matcher.find(IN_ORDER):
+            del columns["time"]
+        return {key: matcher.require(name, f"`{key}`", "the table") for key, name in columns.items()}
 
 
-def design_of(frame: pd.DataFrame, columns: DesignColumns, variables: Sequence[str]) -> tuple[np.ndarray, Design]:
-    """The order in which to take the rows, and their design in that order.
+def read_design(frame: pd.DataFrame, columns: DesignColumns, variables: Sequence[str]) -> tuple[np.ndarray, Design]:
+    """Return the order in which to take the rows, and their design in that order.
+
+    Args:
+        frame: The table with all its columns.
+        columns: The columns that describe the rows.
+        variables: The columns that the data set will hold.
 
     Raises:
         InputError: For an empty time or group, a time that repeats, or an experiment on no column of the table.
     """
-    found = columns.found_in(frame.columns)
+    names = columns.match(frame.columns)
     for key in ("time", "group"):
-        if key in found and (gaps := frame[found[key]].isna()).any():
-            raise InputError(
-                f"Column {found[key]!r} is empty in {place_of(frame, gaps)}, but `{key}` needs every row's."
-            )
+        if key in names:
+            _check_is_complete(frame, names[key], key)
+
+    parts = {}
     groups = np.zeros(len(frame), np.int64)
-    if "group" in found:
-        groups = pd.factorize(frame[found["group"]].astype(str).map(tidy), sort=True)[0].astype(np.int64)
-    order, parts = np.arange(len(frame)), {"groups": groups} if groups.any() else {}
-    if "intervened" in found and (mask := _intervened(frame, found["intervened"], variables)).any():
-        parts["intervened"] = mask
+    if "group" in names:
+        labels = frame[names["group"]].astype(str).map(tidy)
+        groups = pd.factorize(labels, sort=True)[0].astype(np.int64)
+    if groups.any():
+        parts["groups"] = groups
+    if "intervened" in names:
+        intervened = _read_interventions(frame, names["intervened"], variables)
+        if intervened.any():
+            parts["intervened"] = intervened
     if columns.time is None:
-        return order, Design(**parts)
-    within = pd.Series(groups).groupby(groups).cumcount().to_numpy(np.float64)
-    times = times_of(frame[found["time"]]) if "time" in found else within
-    for at in np.flatnonzero(pd.DataFrame({"group": groups, "time": times}).duplicated() | ~np.isfinite(times)):
-        remedy = "Keep one row for each time." if "group" in found else "If there are several series, give `group`."
-        raise InputError(
-            f"The time {str(frame[found['time']].iloc[at])!r} comes again in {place_of(frame, order == at)}. "
-            f"{remedy} Or take the rows as they stand, with `time: rows`."
-        )
+        return np.arange(len(frame)), Design(**parts)
+
+    times = _read_times(frame, names, groups)
     order = np.lexsort((times, groups))
-    steps, uneven = steps_of(times[order], groups[order])
+    steps, uneven = compute_steps(times[order], groups[order])
     return order, Design(steps, uneven, **{name: values[order] for name, values in parts.items()})
 
 
-def place_of(frame: pd.DataFrame, is_meant: "np.ndarray | pd.Series") -> str:
-    """The first such row, for a message."""
-    return f"{'line' if frame.index.name == 'line' else 'row'} {frame.index[np.argmax(is_meant)]}"
+def _check_is_complete(frame: pd.DataFrame, column: str, key: str) -> None:
+    gaps = frame[column].isna()
+    if gaps.any():
+        raise InputError(f"Column {column!r} is empty in {place_of(frame, gaps)}, but `{key}` needs every row's.")
 
 
-def _intervened(frame: pd.DataFrame, column: str, variables: Sequence[str]) -> np.ndarray:
-    """An experiment on an excluded column sets none of the `variables`."""
+def _read_times(frame: pd.DataFrame, names: dict[str, str], groups: np.ndarray) -> np.ndarray:
+    """Return each row's time as a number. Without a column of times, that is its position in its group."""
+    if "time" not in names:
+        return np.asarray(pd.Series(groups).groupby(groups).cumcount().to_numpy(np.float64))
+    column = frame[names["time"]]
+    times = parse_times(column)
+    is_repeated = pd.DataFrame({"group": groups, "time": times}).duplicated().to_numpy()
+    is_invalid = is_repeated | ~np.isfinite(times)
+    if is_invalid.any():
+        remedy = "Keep one row for each time." if "group" in names else "If there are several series, give `group`."
+        raise InputError(
+            f"The time {str(column.iloc[np.argmax(is_invalid)])!r} comes again in {place_of(frame, is_invalid)}. "
+            f"{remedy} Or take the rows as they stand, with `time: rows`."
+        )
+    return times
+
+
+def place_of(frame: pd.DataFrame, mask: "np.ndarray | pd.Series") -> str:
+    """Return a phrase for a message, such as "line 7", that names the first row that `mask` marks."""
+    unit = "line" if frame.index.name == "line" else "row"
+    return f"{unit} {frame.index[np.argmax(mask)]}"
+
+
+def _read_interventions(frame: pd.DataFrame, column: str, variables: Sequence[str]) -> np.ndarray:
+    """Return a mask of rows by `variables` that marks the values that an experiment set.
+
+    A cell names one column, or several joined by `+`. An experiment on an excluded column sets none of the variables.
+    """
     matcher = NameMatcher(frame.columns)
-    codes, cells = pd.factorize(frame[column].astype(object))
+    codes, distinct_cells = pd.factorize(frame[column].astype(object))
     # The last row is for empty cells, whose code is -1.
-    masks = np.zeros((len(cells) + 1, len(variables)), bool)
-    for code, cell in enumerate(cells):
-        text = tidy(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-        if matcher.find(text) or folded(text) not in _NOTHING_SET:
-            named_by = f"Column {column!r}, in {place_of(frame, codes == code)},"
-            parts = [text] if matcher.find(text) else text.split("+")
-            masks[code] = np.isin(variables, [matcher.require(part, named_by, "the table") for part in parts])
+    masks = np.zeros((len(distinct_cells) + 1, len(variables)), bool)
+    for code, cell in enumerate(distinct_cells):
+        text = level_name(cell)
+        if matcher.find(text):
+            written_targets = [text]
+        elif folded(text) in _OBSERVATIONAL_LABELS:
+            continue
+        else:
+            written_targets = text.split("+")
+        place = f"Column {column!r}, in {place_of(frame, codes == code)},"
+        targets = [matcher.require(target, place, "the table") for target in written_targets]
+        masks[code] = np.isin(variables, targets)
     return np.asarray(masks[codes])

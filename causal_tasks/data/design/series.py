@@ -1,4 +1,4 @@
-"""A time series as windows of consecutive rows."""
+"""This module prepares a time series for analysis, and cuts it into windows of consecutive rows."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,35 +6,48 @@ from dataclasses import replace
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.lags import find_long_lags
+from causal_tasks.data.design.lags import LongLag, find_long_lags
 from causal_tasks.data.design.rows import Design
 from causal_tasks.data.preprocessing.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns, is_shared
 from causal_tasks.data.preprocessing.patterns.terms import Terms
 from causal_tasks.data.preprocessing.patterns.walks import find_walks
 from causal_tasks.errors import InputError, quoted
 
-USUAL_LAG = 3
-LEAST_WINDOWS = 12
-_NOTABLY_UNEVEN = 0.02
+_DEFAULT_LAG = 3
+_MIN_WINDOWS = 12
+# A larger share of uneven steps gets a note.
+_MAX_UNEVEN_SHARE = 0.02
 # By default `max_lag` grows only while the windows stay this narrow, and keep this share of the rows.
-_LONGEST_DEFAULT_LAG = 24
+_MAX_DEFAULT_LAG = 24
 _MAX_WINDOW_COLUMNS = 120
-_MIN_KEPT_ROWS = 0.6
+_MIN_KEPT_SHARE = 0.6
 # A column is all pattern if less than this share of its variance is left. A season's period is not exact.
-_NOTHING_LEFT = 1e-14
-_NOTHING_LEFT_OF_TWO_VALUES = 0.02
+_MIN_VARIANCE_LEFT = 1e-14
+_MIN_BINARY_VARIANCE_LEFT = 0.02
 
 
 class Series:
-    """`dataset` has the rows without their `patterns`, such as trends and seasons. `notes` say what was found.
+    """A `Series` holds a time series or a panel without its patterns, such as trends and seasons.
 
-    Every column loses the same terms, which keeps a linear model's graph. Means stay.
+    Every column loses the same terms, which keeps a linear model's graph. The columns keep their means.
 
     Args:
         dataset: Rows that have steps in time.
-        max_lag: The longest lag. By default 3: less where gaps or short series would cost half of the rows, and more
-            where one column foretells another further ahead.
-        detrend: False removes only each series' own level.
+        max_lag: The longest lag. The default is 3. It is less where gaps or short series would cost half of the rows,
+            and more where one column predicts another further ahead.
+        detrend: Whether to remove all patterns. False removes only each series' own level.
+
+    Attributes:
+        dataset: The rows without their patterns. Columns that wander like random walks hold their changes.
+        detrended: The values without their patterns, with no column replaced by its changes.
+        filled: The original values, with the gaps in numeric columns interpolated.
+        patterns: The patterns that were removed.
+        notes: Sentences that tell the user what was found.
+        numeric: The positions of the columns that can lose a term: numbers, and categories of two levels.
+        units: The number of each row's series.
+        preceding_rows: The number of rows before each row that a window may reach back over.
+        is_spare: A mask of the rows that only mirror other series, and so end no window.
+        ends: The rows that end a window of `max_lag` lags.
 
     Raises:
         InputError: If too few rows have `max_lag` rows before them.
@@ -47,13 +60,13 @@ class Series:
         self.follows = rows_before(design)
         self.units = np.zeros(dataset.rows, int) if design.groups is None else design.groups
         self.notes = list(self._describe_time(design))
-        # The columns that can lose a term: numbers, and categories of two levels.
-        self.numeric = [at for at, name in enumerate(self.names) if len(dataset.levels.get(name, ())) <= 2]
+        self.numeric = [column for column, name in enumerate(self.names) if len(dataset.levels.get(name, ())) <= 2]
         self.filled = _fill_gaps(dataset)
-        self.patterns = find_patterns(self.filled[:, self.numeric], _steps(design), self.units, self.follows, detrend)
+        self.patterns = find_patterns(
+            self.filled[:, self.numeric], _require_steps(design), self.units, self.follows, detrend
+        )
         self._break_at_shifts()
         self.dataset = self._remove_patterns(dataset)
-        # The same, but never by their changes.
         self.detrended = self.dataset.values
         if detrend:
             self._difference_walks()
@@ -66,119 +79,151 @@ class Series:
         return np.flatnonzero((self.follows >= lags) & ~self.is_spare)
 
     def windows(self, lags: int | None = None, of: Dataset | None = None) -> Dataset:
-        """Each row beside the rows before it: column `lag * len(names) + i` is variable i that many steps earlier.
+        """Return each row beside the rows before it.
 
-        By default they have `max_lag` lags, and are of `dataset` and not of a transform of it.
+        Args:
+            lags: The number of earlier rows in a window. The default is `max_lag`.
+            source: A transform of `dataset` to take the values from. The default is `dataset` itself.
+
+        Returns:
+            A data set whose column `lag * len(names) + i` is variable i, `lag` steps earlier.
         """
-        lags, data = self.max_lag if lags is None else lags, of or self.dataset
-        ends, design = self.find_ends(lags), data.design
+        if lags is None:
+            lags = self.max_lag
+        dataset = of or self.dataset
+        design = dataset.design
+        ends = self.find_ends(lags)
 
-        def beside(array: np.ndarray) -> np.ndarray:
+        def stack_lags(array: np.ndarray) -> np.ndarray:
             return np.hstack([array[ends - lag] for lag in range(lags + 1)])
 
-        names = tuple(lagged_name(name, lag) for lag in range(lags + 1) for name in self.names)
-        levels = {lagged_name(name, lag): found for lag in range(lags + 1) for name, found in data.levels.items()}
-        # An experiment on an earlier step leaves the present mechanisms as they are.
-        now = (
-            None
-            if design.intervened is None
-            else np.pad(design.intervened[ends], ((0, 0), (0, lags * len(self.names))))
+        names: list[str] = []
+        levels = {}
+        for lag in range(lags + 1):
+            names += [lagged_name(name, lag) for name in self.names]
+            for name, column_levels in dataset.levels.items():
+                levels[lagged_name(name, lag)] = column_levels
+        intervened = None
+        if design.intervened is not None:
+            # An experiment on an earlier step leaves the present mechanisms as they are.
+            intervened = np.pad(design.intervened[ends], ((0, 0), (0, lags * len(self.names))))
+        gaps = None if design.gaps is None else stack_lags(design.gaps)
+        return Dataset(
+            tuple(names), stack_lags(dataset.values), levels, design=Design(intervened=intervened, gaps=gaps)
         )
-        gaps = None if design.gaps is None else beside(design.gaps)
-        return Dataset(names, beside(data.values), levels, design=Design(intervened=now, gaps=gaps))
 
     def _describe_time(self, design: Design) -> Iterator[str]:
-        if gaps := np.count_nonzero(self.follows == 0) - len(np.unique(self.units)):
+        """Yield notes on gaps in time and on uneven steps."""
+        gaps = np.count_nonzero(self.follows == 0) - len(np.unique(self.units))
+        if gaps:
+            noun = "gaps" if gaps > 1 else "gap"
             yield (
-                f"Time has {gaps:,} gap{'s' * (gaps > 1)}, which no lag crosses: "
+                f"Time has {gaps:,} {noun}, which no lag crosses: "
                 f"{np.count_nonzero(self.follows >= self.max_lag):,} of {len(self.follows):,} rows "
                 f"have the {self.max_lag} before them."
             )
-        if design.uneven is not None and design.uneven.mean() > _NOTABLY_UNEVEN:
+        if design.uneven is not None and design.uneven.mean() > _MAX_UNEVEN_SHARE:
             yield (
                 f"{design.uneven.mean():.0%} of the steps in time are uneven, so a lag is no fixed time. "
                 "Resample the series to even steps if that matters."
             )
 
     def _break_at_shifts(self) -> None:
-        """A shift may be gradual or placed a step off, so no window crosses it."""
-        starts = self.follows == 0
-        starts[self.patterns.shifted] = True
-        follows = _count_since(starts)
-        if np.count_nonzero(follows >= self.max_lag) >= LEAST_WINDOWS:
-            self.follows = follows
+        """Keep windows from crossing a shift in level, which may be gradual or placed a step off."""
+        is_start = self.follows == 0
+        is_start[self.patterns.shifted] = True
+        preceding_rows = _count_rows_since(is_start)
+        if np.count_nonzero(preceding_rows >= self.max_lag) >= _MIN_WINDOWS:
+            self.follows = preceding_rows
 
     def _remove_patterns(self, dataset: Dataset) -> Dataset:
+        """Return the data without their patterns, and note what was removed. A column that is all pattern stays."""
         values = np.array(self.filled)
         before = self.patterns.take_logs(values[:, self.numeric])
         after = before
         levels = dataset.levels
-        if logged := [self.names[self.numeric[at]] for at in self.patterns.logged]:
+        if logged := [self.names[self.numeric[position]] for position in self.patterns.logged]:
             self.notes.append(
                 f"The noise of {quoted(logged)} grows with the level, so patterns are found in logarithms."
             )
         if blocks := self.patterns.list_blocks():
             after = Terms(dataset.rows, blocks).remove(before) + before.mean(axis=0)
-            has_two_values = np.array([len(np.unique(column)) <= 2 for column in before.T], bool)
-            least = np.where(has_two_values, _NOTHING_LEFT_OF_TWO_VALUES, _NOTHING_LEFT)
-            is_all_pattern = after.var(axis=0) < least * before.var(axis=0)
+            is_binary = np.array([len(np.unique(column)) <= 2 for column in before.T], bool)
+            min_share = np.where(is_binary, _MIN_BINARY_VARIANCE_LEFT, _MIN_VARIANCE_LEFT)
+            is_all_pattern = after.var(axis=0) < min_share * before.var(axis=0)
             after[:, is_all_pattern] = before[:, is_all_pattern]
-            levels = {name: found for name, found in levels.items() if len(found) > 2}
+            # Categories of two levels have become numbers.
+            levels = {name: column_levels for name, column_levels in levels.items() if len(column_levels) > 2}
             self.notes += self._describe_patterns(np.array(self.numeric, int)[is_all_pattern])
         values[:, self.numeric] = after
         return replace(dataset, values=values, levels=levels)
 
     def _describe_patterns(self, all_pattern: np.ndarray) -> Iterator[str]:
+        """Yield notes on the removed patterns. `all_pattern` lists the columns that they explain entirely."""
         *others, last = self.patterns.describe()
         listed = f"{', '.join(others)} and {last}" if others else last
         advice = "" if listed == LEVELS else " `detrend: false` leaves trends and seasons in."
         yield f"Removed from every column: {listed}.{advice}"
         if len(all_pattern):
-            names = quoted(self.names[at] for at in all_pattern)
+            names = quoted(self.names[column] for column in all_pattern)
             yield f"That leaves nothing of {names}, whose effects therefore cannot be told from those patterns."
         lengths = np.unique(self.units, return_counts=True)[1]
         if LEVELS in self.patterns.blocks and np.median(lengths) < len(lengths):
             yield "The series are short for their number. Removing their levels can then add a weak reverse edge."
 
     def _difference_walks(self) -> None:
+        """Replace the columns that wander like random walks by their changes."""
         if self.dataset.design.gaps is not None:
             return
-        walks = [self.numeric[at] for at in find_walks(self.dataset.values[:, self.numeric], self.follows)]
-        if not walks or np.count_nonzero(self.follows > self.max_lag) < LEAST_WINDOWS:
+        positions = find_walks(self.dataset.values[:, self.numeric], self.follows)
+        walks = [self.numeric[position] for position in positions]
+        if not walks or np.count_nonzero(self.follows > self.max_lag) < _MIN_WINDOWS:
             return
         values = np.array(self.dataset.values)
-        values[:, walks] = np.diff(values[:, walks], axis=0, prepend=0) * (self.follows > 0)[:, None]
+        has_previous_row = self.follows > 0
+        values[:, walks] = np.diff(values[:, walks], axis=0, prepend=0) * has_previous_row[:, None]
         self.dataset = replace(self.dataset, values=values)
         # A first row has no change, so windows start after it.
         self.follows = np.maximum(self.follows - 1, 0)
-        self.notes.append(f"{quoted(self.names[at] for at in walks)} wander like random walks, so their changes count.")
+        names = quoted(self.names[column] for column in walks)
+        self.notes.append(f"{names} wander like random walks, so their changes count.")
 
     def _reach_long_lags(self, may_grow: bool) -> None:
+        """Note any dependence beyond `max_lag`, and raise `max_lag` to reach it if that is allowed and affordable."""
         # A column that all series of a panel share has far fewer values than rows, which the test does not allow for.
-        steps = _steps(self.dataset.design)
-        is_panel = len(np.unique(steps)) < len(steps) / 2
-        tested = [at for at in self.numeric if not (is_panel and is_shared(self.filled[:, at], steps))]
-        found = find_long_lags(self.dataset.values[:, tested], self.follows, self.max_lag)
-        windows = np.count_nonzero(self.follows >= self.max_lag)
+        steps = _require_steps(self.dataset.design)
+        tested = self.numeric
+        if len(np.unique(steps)) < len(steps) / 2:
+            tested = [column for column in tested if not is_shared(self.filled[:, column], steps)]
+        long_lags = find_long_lags(self.dataset.values[:, tested], self.follows, self.max_lag)
+        reached = [link for link in long_lags if may_grow and self._is_affordable(link.lag)]
+        beyond = [link for link in long_lags if link not in reached]
 
-        def is_affordable(lag: int) -> bool:
-            columns = (lag + 1) * len(self.names)
-            rows = np.count_nonzero(self.follows >= lag)
-            has_rows = rows >= max(_MIN_KEPT_ROWS * windows, 3 * columns)
-            return may_grow and lag <= _LONGEST_DEFAULT_LAG and columns <= _MAX_WINDOW_COLUMNS and has_rows
+        def describe(link: LongLag) -> str:
+            cause = self.names[tested[link.cause]]
+            effect = self.names[tested[link.effect]]
+            return f"{cause!r} foretells {effect!r} {link.lag} steps later"
 
-        reached = [each for each in found if is_affordable(each.lag)]
-        beyond = [each for each in found if each not in reached]
-        for lags, ending in ((reached, "so `max_lag` is raised to that"), (beyond, "which `max_lag` does not reach")):
-            if lags:
-                lag, cause, effect = max(lags)
-                pair = f"{self.names[tested[cause]]!r} foretells {self.names[tested[effect]]!r}"
-                self.notes.append(f"{pair} {lag} steps later, {ending}.")
         if reached:
+            self.notes.append(f"{describe(max(reached))}, so `max_lag` is raised to that.")
             self.max_lag = max(reached).lag
+        if beyond:
+            self.notes.append(f"{describe(max(beyond))}, which `max_lag` does not reach.")
+
+    def _is_affordable(self, lag: int) -> bool:
+        """Return whether windows of that many lags would be narrow enough, and keep enough rows."""
+        columns = (lag + 1) * len(self.names)
+        if lag > _MAX_DEFAULT_LAG or columns > _MAX_WINDOW_COLUMNS:
+            return False
+        windows_now = np.count_nonzero(self.follows >= self.max_lag)
+        windows_left = np.count_nonzero(self.follows >= lag)
+        return bool(windows_left >= max(_MIN_KEPT_SHARE * windows_now, 3 * columns))
 
     def _find_spare_rows(self) -> np.ndarray:
-        """Without their shared shocks, the last of a few series only mirrors the others, and must not count again."""
+        """Return a mask of the rows that must not count again.
+
+        Without their shared shocks, one of a few series only mirrors the others. The shortest one is spare.
+        """
         units, sizes = np.unique(self.units, return_counts=True)
         if SHOCKS not in self.patterns.blocks or len(units) > FEW_SERIES:
             return np.zeros(len(self.units), bool)
@@ -186,50 +231,58 @@ class Series:
 
 
 def _fill_gaps(dataset: Dataset) -> np.ndarray:
-    """Return the values with better stand-ins than the median, which would hide part of a trend."""
+    """Return the values with numeric gaps interpolated, in place of the median, which would hide part of a trend."""
     values = np.array(dataset.values)
     if dataset.design.gaps is None or dataset.design.imputed is not None:
         return values
-    for at, name in enumerate(dataset.names):
-        known = np.flatnonzero(~dataset.design.gaps[:, at])
-        if name not in dataset.levels and len(np.unique(values[known, at])) > 2:
-            values[:, at] = np.interp(np.arange(dataset.rows), known, values[known, at])
+    for column, name in enumerate(dataset.names):
+        present = np.flatnonzero(~dataset.design.gaps[:, column])
+        if name not in dataset.levels and len(np.unique(values[present, column])) > 2:
+            values[:, column] = np.interp(np.arange(dataset.rows), present, values[present, column])
     return values
 
 
 def lagged_name(name: str, lag: int) -> str:
-    """What a window calls that variable, so many steps earlier."""
+    """Return the name of a variable `lag` steps earlier in a window, such as `x[t-2]`."""
     return f"{name}[t-{lag}]" if lag else name
 
 
 def rows_before(design: Design) -> np.ndarray:
-    """How many rows of the same series precede each row without a gap."""
-    breaks = np.diff(_steps(design)) != 1
+    """Return how many rows of the same series precede each row without a gap in time."""
+    breaks = np.diff(_require_steps(design)) != 1
     if design.groups is not None:
         breaks |= np.diff(design.groups) != 0
-    return _count_since(np.append(True, breaks))
+    return _count_rows_since(np.append(True, breaks))
 
 
-def _count_since(starts: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(starts))
-    return np.asarray(rows - np.maximum.accumulate(np.where(starts, rows, 0)))
+def _count_rows_since(is_start: np.ndarray) -> np.ndarray:
+    """Return each row's distance from the latest start."""
+    rows = np.arange(len(is_start))
+    return np.asarray(rows - np.maximum.accumulate(np.where(is_start, rows, 0)))
 
 
 def usable_lag(dataset: Dataset, max_lag: int | None) -> int:
-    """`max_lag`, or its default for these rows. Raises `InputError` if too few have that many rows before them."""
-    follows = rows_before(dataset.design)
+    """Return `max_lag`, or its default for these rows if it is None.
+
+    Raises:
+        InputError: If too few rows have that many rows before them.
+    """
+    preceding_rows = rows_before(dataset.design)
     if max_lag is None:
-        enough = max(np.count_nonzero(follows) / 2, 10 * USUAL_LAG)
-        max_lag = max(lag for lag in range(1, USUAL_LAG + 1) if lag == 1 or (follows >= lag).sum() >= enough)
-    if (count := int((follows >= max_lag).sum())) < LEAST_WINDOWS:
+        wanted_windows = max(np.count_nonzero(preceding_rows) / 2, 10 * _DEFAULT_LAG)
+        max_lag = _DEFAULT_LAG
+        while max_lag > 1 and np.count_nonzero(preceding_rows >= max_lag) < wanted_windows:
+            max_lag -= 1
+    window_count = np.count_nonzero(preceding_rows >= max_lag)
+    if window_count < _MIN_WINDOWS:
         raise InputError(
-            f"Only {count} rows have the {max_lag} before them without a gap in time; {LEAST_WINDOWS} are needed. "
-            "Lower `max_lag`, or check `time` and `group`."
+            f"Only {window_count} rows have the {max_lag} before them without a gap in time; {_MIN_WINDOWS} are "
+            "needed. Lower `max_lag`, or check `time` and `group`."
         )
     return max_lag
 
 
-def _steps(design: Design) -> np.ndarray:
+def _require_steps(design: Design) -> np.ndarray:
     if design.steps is None:
         raise InputError("This needs a time series. Give `time`.")
     return design.steps

@@ -1,4 +1,4 @@
-"""From a user's table file to a `Dataset`."""
+"""This module reads a user's table file as a `Dataset`."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,6 +18,19 @@ from causal_tasks.parameters import Parameters, Text, Texts
 
 
 class TableOptions(Parameters):
+    """These options say how to read a table.
+
+    Args:
+        time: The column that orders a time series, or `rows` for the table's own order.
+        group: The column that names each row's series, site or batch.
+        intervened: The column that names the variables that an experiment set in each row.
+        exclude: The columns to leave out.
+        missing: The treatment of gaps.
+        decimal: The decimal mark, where the file is ambiguous.
+        sheet: The sheet to read from a workbook.
+        encoding: The encoding of a file that is not Unicode.
+    """
+
     time: Text | None = None
     group: Text | None = None
     intervened: Text | None = None
@@ -28,18 +41,22 @@ class TableOptions(Parameters):
     encoding: Text | None = None
 
     def described_by(self) -> DesignColumns:
-        """The columns that describe the rows."""
+        """Return the names of the columns that hold the rows' times, groups and experiments."""
         return DesignColumns(self.time, self.group, self.intervened)
 
     def not_variables(self) -> tuple[str, ...]:
-        """The columns that a prior, a graph or a description may name, and that the data then lack."""
-        return (*self.exclude, *(name for name in self.described_by().named().values() if name != IN_ORDER))
+        """Return the columns that are not variables. A prior, a graph or a description may still name them."""
+        design_names = [name for name in self.described_by().named().values() if name != IN_ORDER]
+        return (*self.exclude, *design_names)
 
 
 def read_columns(
     path: Path, options: TableOptions, types: Mapping[str, str], as_text: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """Read the file. Categories, columns that are no variables and those `as_text` may mix numbers with words."""
+    """Read a table file as a DataFrame.
+
+    Categorical columns, columns that are not variables and those in `as_text` may mix numbers with words.
+    """
     categorical = (name for name, kind in types.items() if kind == "categorical")
     with use_encoding(options.encoding):
         return read_frame(path, [*options.not_variables(), *as_text, *categorical], options.decimal, options.sheet)
@@ -48,6 +65,17 @@ def read_columns(
 def read_table(
     path: Path, options: TableOptions, types: Mapping[str, str], images: Mapping[str, Path] | None = None
 ) -> LoadedTable:
+    """Read a table file, check it, and convert it to a data set.
+
+    Args:
+        path: The file.
+        options: The options that say how to read it.
+        types: The declared type of some columns, `continuous` or `categorical`.
+        images: The file or folder of each column of images.
+
+    Raises:
+        InputError: For a fault in the table. The message starts with the path.
+    """
     frame = read_columns(path, options, types, images or ())
     try:
         frame = with_images(frame, images or {})
@@ -57,8 +85,11 @@ def read_table(
 
 
 def read_column_names(path: Path, sheet: str | None = None) -> list[str]:
-    """The names of a table's columns, whatever their cells hold."""
+    """Return the names of a table's columns, whatever their cells hold."""
     try:
         return list(named_columns(read_frame(path, sheet=sheet, only=())).columns)
     except InputError as error:
-        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+        message = str(error)
+        if str(path) not in message:
+            message = f"{path}: {message}"
+        raise InputError(message) from None

@@ -1,4 +1,4 @@
-"""Tables as a caller gives them."""
+"""This module reads and loads the tables that a user passes to `discover`, `check` and `effect`."""
 
 import logging
 import os
@@ -35,24 +35,24 @@ def read_table(
 
     Args:
         path: The file. `load_table` reads the tables of the catalogue.
-        decimal: `"."` or `","`, where the file is ambiguous.
-        sheet: Of a workbook.
+        decimal: The decimal mark, `"."` or `","`, where the file is ambiguous.
+        sheet: The sheet to read from a workbook.
         as_text: Columns that may mix numbers with words.
-        encoding: Of a file that is not Unicode, such as `windows-1250`. The default is Windows-1252.
+        encoding: The encoding of a file that is not Unicode, such as `windows-1250`. The default is Windows-1252.
 
     Returns:
         Columns of numbers or of text, with gaps as NaN or None.
 
     Raises:
-        InputError: Naming the line and the column at fault.
+        InputError: If the file cannot be read. The message names the line and the column at fault.
 
     Example:
         >>> frame.to_csv("table.csv", sep=";", decimal=",", index=False)
         >>> causal_tasks.read_table("table.csv").shape
         (500, 3)
     """
-    given = {"decimal": decimal, "sheet": sheet, "exclude": as_text, "encoding": encoding}
-    options = validate(TableOptions, given, "the table's options")
+    keywords = {"decimal": decimal, "sheet": sheet, "exclude": as_text, "encoding": encoding}
+    options = validate(TableOptions, keywords, "the table's options")
     with use_encoding(options.encoding):
         frame = read_frame(Path(path).expanduser(), options.exclude, options.decimal, options.sheet)
     return named_columns(frame).reset_index(drop=True)
@@ -60,7 +60,7 @@ def read_table(
 
 @dataclass(frozen=True)
 class GivenTable:
-    """A DataFrame with the keys that say how to read it."""
+    """A `GivenTable` holds a user's DataFrame, the options for reading it, and what is known of its variables."""
 
     frame: pd.DataFrame
     options: TableOptions
@@ -68,16 +68,16 @@ class GivenTable:
 
     @property
     def left_out(self) -> tuple[str, ...]:
-        """The columns that are no variables."""
+        """`left_out` names the columns that are not variables."""
         return self.options.not_variables()
 
     def columns(self) -> list[str]:
-        """The names of the others."""
+        """Return the names of the columns that are variables."""
         unwanted = NameMatcher(self.left_out)
         return [name for name in named_columns(self.frame) if not unwanted.find(name)]
 
     def dataset(self, only: Collection[str] | None = None) -> LoadedTable:
-        """Of all its variables, or `only` of those. The rest may then hold anything."""
+        """Load all variables, or `only` some of them. The other columns are not checked, and so may hold anything."""
         options = self.options
         unused = [name for name in self.columns() if only is not None and name not in only]
         exclude = [*options.exclude, *unused]
@@ -86,10 +86,10 @@ class GivenTable:
         )
 
     def load_variables(self, needed: Collection[str] = ()) -> tuple["GivenTable", LoadedTable]:
-        """Load it without IDs and constant columns, and warn of each.
+        """Load the table without IDs and constant columns, and warn of each.
 
         Args:
-            needed: Columns that are refused, and not left out, if they are of that kind.
+            needed: Columns that are refused, and not left out, if they are IDs or constant.
 
         Returns:
             The table with those columns excluded, and its data.
@@ -105,17 +105,32 @@ class GivenTable:
                 table = table.exclude([error.column])
 
     def exclude(self, names: Collection[str]) -> "GivenTable":
-        """Return the table without those columns too."""
-        return replace(self, options=self.options.model_copy(update={"exclude": (*self.options.exclude, *names)}))
+        """Return a copy of the table that also excludes the named columns."""
+        options = self.options.model_copy(update={"exclude": (*self.options.exclude, *names)})
+        return replace(self, options=options)
 
 
 def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **keys: Any) -> GivenTable:
-    """Check the keywords that `discover`, `check` and `effect` share."""
+    """Check the arguments that `discover`, `check` and `effect` share, and bundle them.
+
+    Args:
+        frame: The user's DataFrame.
+        types: The declared type of some columns, `continuous` or `categorical`.
+        tiers: Groups of variables in causal order.
+        **keys: The fields of `TableOptions`.
+
+    Raises:
+        InputError: If `frame` is not a DataFrame, or another argument is invalid.
+    """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
-    known = {"types": {str(name): kind for name, kind in (types or {}).items()}, "tiers": tiers or ()}
+    declared_types = {str(name): kind for name, kind in (types or {}).items()}
     options = validate(TableOptions, keys, "the table's options")
     # The column of times or groups may be a level of the index.
-    wanted = NameMatcher(options.described_by().named().values())
-    levels = [name for name in frame.index.names if name is not None and name not in frame and wanted.find(str(name))]
-    return GivenTable(frame.reset_index(levels) if levels else frame, options, validate(Variables, known, "the table"))
+    design_names = NameMatcher(options.described_by().named().values())
+    index_names = [name for name in frame.index.names if name is not None and name not in frame]
+    design_levels = [name for name in index_names if design_names.find(str(name))]
+    if design_levels:
+        frame = frame.reset_index(design_levels)
+    variables = validate(Variables, {"types": declared_types, "tiers": tiers or ()}, "the table")
+    return GivenTable(frame, options, variables)

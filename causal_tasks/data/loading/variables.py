@@ -1,4 +1,4 @@
-"""What a user knows about a table's columns."""
+"""This module reads what a user knows about a table's columns."""
 
 from pathlib import Path
 from typing import Literal
@@ -10,9 +10,14 @@ from causal_tasks.parameters import Parameters, Text, Texts, validate
 
 
 class Variables(Parameters):
-    """`types` overrides what a column looks like: numeric codes that are categories, or a counter that is data.
+    """`Variables` holds what a user knows about a table's columns.
 
-    Nothing causes a variable in an earlier one of the `tiers`.
+    Args:
+        domain: The subject that the table is about.
+        descriptions: The meaning of each column.
+        types: Types that override what a column looks like, as for numeric codes that are categories, or a counter
+            that is data.
+        tiers: Groups of variables in causal order. No variable causes one in an earlier tier.
     """
 
     domain: Text | None = None
@@ -22,4 +27,5 @@ class Variables(Parameters):
 
 
 def read_variables(path: Path) -> Variables:
+    """Read and check a YAML file that describes a table's variables."""
     return validate(Variables, read_yaml(path), "the variables file")

@@ -1,4 +1,4 @@
-"""Taking the differences between sites or batches out of a table."""
+"""This module takes the differences between sites or batches out of a table."""
 
 from dataclasses import replace
 
@@ -8,56 +8,78 @@ import pandas as pd
 from causal_tasks.data.dataset import Dataset
 
 GROUP_COLUMN = "(group)"
+# A group of fewer rows than this is small.
 _SMALL_GROUP = 10
-# How much more alike the groups' spreads must be on a log scale, in Bartlett's statistic.
-_CLEARLY_BY_RATIO = 15
+# Groups differ by ratios if logarithms halve Bartlett's statistic for their spreads, with this much to spare.
+_RATIO_MARGIN = 15
+# This keeps a denominator above 0.
+_TINY = 1e-300
 
 
 def within_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> Dataset:
-    """Independent rows with each group's shifts removed, and no groups. Categories and `kept` columns stay.
+    """Return the data as independent rows, with each group's shifts removed and no groups in the design.
 
-    A mean uses up a row, which matters in small groups: there the rows give way to their Helmert contrasts, one fewer.
+    Estimating a mean uses up a row, which matters in small groups. Their rows are therefore replaced by their Helmert
+    contrasts, of which there is one fewer. That is done only if all columns are centred, and groups are the whole
+    design.
+
+    Args:
+        dataset: The table. Without groups it is returned as it is.
+        kept: The positions of columns to leave unchanged, as categorical columns always are.
     """
     groups = dataset.design.groups
     if groups is None:
         return dataset
-    values, design = centred_in_groups(dataset, kept), replace(dataset.design, groups=None)
+    values = centred_in_groups(dataset, kept)
+    design = replace(dataset.design, groups=None)
     is_small = np.bincount(groups)[groups] < _SMALL_GROUP
     if not is_small.any() or design.arrays() or dataset.levels or kept:
         return replace(dataset, values=values, design=design)
+
     means = values.mean(axis=0)
-    members = pd.DataFrame(values - means).groupby(groups)
-    before = members.cumcount().to_numpy()[:, None]
-    contrasts = ((before + 1) * (values - means) - members.cumsum().to_numpy()) / np.sqrt(
-        before * (before + 1) + 1e-300
-    )
+    deviations = values - means
+    by_group = pd.DataFrame(deviations).groupby(groups)
+    earlier_rows = by_group.cumcount().to_numpy()[:, None]
+    differences = (earlier_rows + 1) * deviations - by_group.cumsum().to_numpy()
+    contrasts = differences / np.sqrt(earlier_rows * (earlier_rows + 1) + _TINY)
     values[is_small] = contrasts[is_small] + means
-    return replace(dataset, values=values, design=design).take(~is_small | (before[:, 0] > 0))
+    has_contrast = earlier_rows[:, 0] > 0
+    return replace(dataset, values=values, design=design).take(~is_small | has_contrast)
 
 
 def centred_in_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> np.ndarray:
-    """The values with every group's mean moved to the table's, by a shift or, where that fits better, by a ratio.
+    """Return the values with every group's mean moved to the table's, by a shift or, if that fits better, a ratio.
 
-    Means are of the rows without an experiment, in the groups that have enough of those.
+    A group's mean is taken over its rows without an experiment, if it has enough of those.
+
+    Args:
+        dataset: The table.
+        kept: The positions of columns to leave unchanged, as categorical columns always are.
     """
-    design, values = dataset.design, np.array(dataset.values)
-    if (groups := design.groups) is None:
+    design = dataset.design
+    groups = design.groups
+    values = np.array(dataset.values)
+    if groups is None:
         return values
-    is_plain = design.usable(dataset.rows, (), range(len(dataset.names)))
-    is_plain |= np.bincount(groups, is_plain)[groups] < _SMALL_GROUP
-    for at, name in enumerate(dataset.names):
-        if name not in dataset.levels and at not in kept:
-            used, column = is_plain & design.usable(dataset.rows, [at], ()), values[:, at]
-            shifted, unevenness = _centred(column, groups, used)
-            if column.min() > 0:
-                logs, of_logs = _centred(np.log(column), groups, used)
-                shifted = np.exp(logs) if of_logs < unevenness / 2 - _CLEARLY_BY_RATIO else shifted
-            values[:, at] = shifted
+    is_observational = design.usable(dataset.rows, (), range(len(dataset.names)))
+    has_few_observational = np.bincount(groups, is_observational)[groups] < _SMALL_GROUP
+    is_eligible = is_observational | has_few_observational
+    for position, name in enumerate(dataset.names):
+        if name in dataset.levels or position in kept:
+            continue
+        is_used = is_eligible & design.usable(dataset.rows, [position], ())
+        column = values[:, position]
+        centred, statistic = _centre_column(column, groups, is_used)
+        if column.min() > 0:
+            centred_logs, log_statistic = _centre_column(np.log(column), groups, is_used)
+            if log_statistic < statistic / 2 - _RATIO_MARGIN:
+                centred = np.exp(centred_logs)
+        values[:, position] = centred
     return values
 
 
 def with_group_column(dataset: Dataset) -> Dataset:
-    """The groups as a last, categorical column, for what cannot be centred."""
+    """Return the data with the groups as a last, categorical column, for use where columns cannot be centred."""
     if dataset.design.groups is None:
         return dataset
     codes, groups = np.unique(dataset.design.groups, return_inverse=True)
@@ -66,10 +88,14 @@ def with_group_column(dataset: Dataset) -> Dataset:
     return Dataset((*dataset.names, GROUP_COLUMN), np.column_stack([dataset.values, groups]), levels, design=design)
 
 
-def _centred(column: np.ndarray, groups: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, float]:
-    """Also Bartlett's statistic for how far the groups' spreads differ."""
-    sizes = np.bincount(groups, used)
-    left = column - (np.bincount(groups, column * used) / np.maximum(sizes, 1))[groups]
-    freedoms, squares = np.maximum(sizes - 1, 0), np.bincount(groups, left**2 * used) + 1e-300
-    ratios = squares / np.maximum(freedoms, 1) * max(freedoms.sum(), 1) / squares.sum()
-    return left + column.mean(), float(-freedoms @ np.log(np.maximum(ratios, 1e-6)))
+def _centre_column(column: np.ndarray, groups: np.ndarray, is_used: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the column with equal group means, and Bartlett's statistic for how far the groups' spreads differ."""
+    sizes = np.bincount(groups, is_used)
+    group_means = np.bincount(groups, column * is_used) / np.maximum(sizes, 1)
+    residuals = column - group_means[groups]
+    degrees_of_freedom = np.maximum(sizes - 1, 0)
+    squares = np.bincount(groups, residuals**2 * is_used) + _TINY
+    variances = squares / np.maximum(degrees_of_freedom, 1)
+    ratios_to_pooled = variances * max(degrees_of_freedom.sum(), 1) / squares.sum()
+    statistic = -degrees_of_freedom @ np.log(np.maximum(ratios_to_pooled, 1e-6))
+    return residuals + column.mean(), float(statistic)

@@ -1,4 +1,4 @@
-"""Normal scores: each value replaced by the normal quantile of its rank."""
+"""This module computes normal scores, which replace each value by the normal quantile of its rank."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -12,7 +12,7 @@ from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
 def rank_to_normal(values: np.ndarray) -> np.ndarray:
     """Return the standard normal quantile of each value's rank in its column. Ties share their mean rank."""
     positions = (2 * mean_ranks(values)).astype(int) - 2
-    return np.asarray(_quantiles(len(values))[positions])
+    return np.asarray(_compute_quantiles(len(values))[positions])
 
 
 def normal_scores(values: np.ndarray) -> np.ndarray:
@@ -21,34 +21,43 @@ def normal_scores(values: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(2)
-def _quantiles(rows: int) -> np.ndarray:
-    """Of the ranks 1, 1.5, 2 and so on."""
+def _compute_quantiles(rows: int) -> np.ndarray:
+    """Return the standard normal quantiles of the ranks 1, 1.5, 2 and so on up to `rows`."""
     return np.asarray(ndtri(np.arange(1, 2 * rows) / (2 * rows)))
 
 
 def numeric_columns(dataset: Dataset) -> list[int]:
-    """Those that local scores treat as numbers: neither categorical nor of two values."""
-    columns = enumerate(zip(dataset.names, dataset.values.T, strict=True))
-    return [at for at, (name, values) in columns if name not in dataset.levels and len(np.unique(values)) > 2]
+    """Return the positions of the columns that local scores treat as numbers: neither categorical nor binary."""
+    return [
+        position
+        for position, name in enumerate(dataset.names)
+        if name not in dataset.levels and len(np.unique(dataset.values[:, position])) > 2
+    ]
 
 
 def discrete_columns(dataset: Dataset) -> tuple[int, ...]:
-    """The others."""
+    """Return the positions of the columns that are categorical, or have at most two values."""
     return tuple(sorted(set(range(len(dataset.names))).difference(numeric_columns(dataset))))
 
 
 def distances_from_normal(dataset: Dataset) -> np.ndarray:
-    """For each column, the mean square between its standardised values and their normal scores."""
-    present = (column[dataset.design.usable(dataset.rows, [at], [at])] for at, column in enumerate(dataset.values.T))
-    return np.array(
-        [np.mean((standardised(each) - normal_scores(each)) ** 2) if len(each) > 1 else 0 for each in present]
-    )
+    """Return for each column the mean squared difference between its standardised values and their normal scores.
+
+    Gaps, and values that an experiment set, are ignored.
+    """
+    distances = np.zeros(len(dataset.names))
+    for position, column in enumerate(dataset.values.T):
+        observed = column[dataset.design.usable(dataset.rows, [position], [position])]
+        if len(observed) > 1:
+            distances[position] = np.mean((standardised(observed) - normal_scores(observed)) ** 2)
+    return distances
 
 
 def ranked_dataset(dataset: Dataset) -> Dataset:
-    """With each numeric column as the normal scores of the values that it has."""
+    """Return the data with each numeric column as the normal scores of its values, and with 0 in its gaps."""
     values = np.array(dataset.values)
-    for at in numeric_columns(dataset):
-        present = dataset.design.usable(dataset.rows, [at], ())
-        values[present, at], values[~present, at] = normal_scores(values[present, at]), 0
+    for position in numeric_columns(dataset):
+        is_present = dataset.design.usable(dataset.rows, [position], ())
+        values[is_present, position] = normal_scores(values[is_present, position])
+        values[~is_present, position] = 0
     return replace(dataset, values=values)

@@ -1,4 +1,4 @@
-"""Whether the order of a table's rows carries information, or only shows how somebody sorted them."""
+"""This module decides whether the order of a table's rows carries information, or only shows how they were sorted."""
 
 from typing import NamedTuple
 
@@ -9,18 +9,19 @@ from scipy.special import chdtri
 from causal_tasks.data.dataset import Dataset, standardised
 from causal_tasks.data.preprocessing.ranks import normal_scores
 
-_FALSE_ALARMS = 1e-4
-_LEAST_ROWS = 30
+_SIGNIFICANCE_LEVEL = 1e-4
+_MIN_ROWS = 30
 # Fewer rows than this can lie above all the others by chance.
-_LEAST_RUN = 10
+_MIN_RUN = 10
 # The differences of independent rows have an autocorrelation of -0.5, even where their mean drifts or jumps.
-_OF_INDEPENDENT_ROWS = -0.5
-_MARGIN = 0.08
-_LEAST_TURNS = 0.25
+_INDEPENDENT_AUTOCORRELATION = -0.5
+_AUTOCORRELATION_MARGIN = 0.08
+# A wandering column rises in more than this share of its steps, and falls in more than this share.
+_MIN_DIRECTION_SHARE = 0.25
 
 
 class RowOrder(NamedTuple):
-    """A table whose rows are in an order that tests can rely on.
+    """A `RowOrder` holds a table whose rows are in an order that tests can rely on.
 
     Args:
         dataset: The rows as they were given if `is_serial`, and otherwise in an order that only their values decide.
@@ -47,13 +48,18 @@ def settle_row_order(dataset: Dataset) -> RowOrder:
     if dataset.design.steps is not None:
         return RowOrder(dataset, is_serial=True)
     ranked = normal_scores(dataset.values)
-    if dataset.rows < _LEAST_ROWS or not has_serial_dependence(ranked, _known_batches(dataset)):
-        return RowOrder(_in_order_of_values(dataset))
+    batches = dataset.design.number_batches()
+    if batches is None:
+        batches = np.zeros(dataset.rows, int)
+    if dataset.rows < _MIN_ROWS or not has_serial_dependence(ranked, batches):
+        return RowOrder(_order_by_values(dataset))
     keys = _find_sort_keys(dataset)
     # A random walk that never returns to its start looks sorted by bands, so such a key is checked like the others.
-    unsorted = [at for at, column in enumerate(dataset.values.T) if at not in keys or _is_wandering(column)]
-    if _is_grouped(dataset.values) or (keys and not _follows_previous_rows(ranked[:, unsorted])):
-        return RowOrder(_in_order_of_values(dataset), sorted_by=tuple(dataset.names[key] for key in keys))
+    unsorted = [
+        position for position, column in enumerate(dataset.values.T) if position not in keys or _is_wandering(column)
+    ]
+    if _is_grouped(dataset.values) or (keys and not _is_autoregressive(ranked[:, unsorted])):
+        return RowOrder(_order_by_values(dataset), sorted_by=tuple(dataset.names[key] for key in keys))
     return RowOrder(dataset, is_serial=True)
 
 
@@ -61,24 +67,18 @@ def has_serial_dependence(values: np.ndarray, batches: np.ndarray) -> bool:
     """Return whether neighbouring rows are alike within their batches, by a portmanteau test at lag 1."""
     centred = values - pd.DataFrame(values).groupby(batches).transform("mean").to_numpy()
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
-    is_real = variances > 1e-8
-    if not is_real.any():
+    has_variance = variances > 1e-8
+    if not has_variance.any():
         return False
-    white = centred @ (directions[:, is_real] / np.sqrt(variances[is_real]) @ directions[:, is_real].T)
+    whitener = directions[:, has_variance] / np.sqrt(variances[has_variance]) @ directions[:, has_variance].T
+    whitened = centred @ whitener
     # Taking a batch's mean away makes its rows a little unlike.
-    autocorrelations = (white[1:] * white[:-1]).mean(axis=0) + (batches.max() + 1) / len(batches)
-    return bool(len(white) * (autocorrelations**2).sum() > chdtri(white.shape[1], _FALSE_ALARMS))
+    autocorrelations = (whitened[1:] * whitened[:-1]).mean(axis=0) + (batches.max() + 1) / len(batches)
+    statistic = len(whitened) * (autocorrelations**2).sum()
+    return bool(statistic > chdtri(whitened.shape[1], _SIGNIFICANCE_LEVEL))
 
 
-def _known_batches(dataset: Dataset) -> np.ndarray:
-    """Number the combinations of group and experiment."""
-    known = [each for each in (dataset.design.groups, dataset.design.intervened) if each is not None]
-    if not known:
-        return np.zeros(dataset.rows, int)
-    return np.unique(np.column_stack(known), axis=0, return_inverse=True)[1].ravel()
-
-
-def _in_order_of_values(dataset: Dataset) -> Dataset:
+def _order_by_values(dataset: Dataset) -> Dataset:
     """Sort the rows by all that is known of them, and then shuffle them in a fixed way."""
     everything = np.column_stack([dataset.values, *dataset.design.arrays().values()])
     order = np.lexsort(everything.T)
@@ -91,14 +91,15 @@ def _find_sort_keys(dataset: Dataset) -> list[int]:
     keys: list[int] = []
     while True:
         runs = np.split(dataset.values, np.flatnonzero(is_start)[1:])
-        if dataset.rows / len(runs) < 2 * _LEAST_RUN:
+        if dataset.rows / len(runs) < 2 * _MIN_RUN:
             return keys
         for column in range(len(dataset.names)):
-            cuts = [_find_cuts(run[:, column]) for run in runs]
-            sorted_rows = sum(len(each) for each in cuts if each[_LEAST_RUN : 1 - _LEAST_RUN].any())
+            cuts_by_run = [_find_cuts(run[:, column]) for run in runs]
+            # A cut near either end of a run may be chance.
+            sorted_rows = sum(len(cuts) for cuts in cuts_by_run if cuts[_MIN_RUN : 1 - _MIN_RUN].any())
             if column not in keys and sorted_rows > dataset.rows / 2:
                 keys.append(column)
-                is_start |= np.concatenate(cuts)
+                is_start |= np.concatenate(cuts_by_run)
                 break
         else:
             return keys
@@ -113,15 +114,17 @@ def _find_cuts(values: np.ndarray) -> np.ndarray:
     is_change = np.diff(values) != 0
     if is_change.sum() + 1 == len(np.unique(values)) <= len(values) / 2:
         return np.append(False, is_change)
-    rises = np.maximum.accumulate(values)[:-1] < np.minimum.accumulate(values[::-1])[::-1][1:]
-    falls = np.minimum.accumulate(values)[:-1] > np.maximum.accumulate(values[::-1])[::-1][1:]
-    return np.append(False, rises | falls)
+    max_before = np.maximum.accumulate(values)[:-1]
+    min_before = np.minimum.accumulate(values)[:-1]
+    max_after = np.maximum.accumulate(values[::-1])[::-1][1:]
+    min_after = np.minimum.accumulate(values[::-1])[::-1][1:]
+    return np.append(False, (max_before < min_after) | (min_before > max_after))
 
 
 def _is_wandering(values: np.ndarray) -> bool:
     """Return whether the values often rise and often fall from one row to the next."""
     steps = np.diff(values)
-    return bool(min(np.mean(steps > 0), np.mean(steps < 0)) > _LEAST_TURNS)
+    return bool(min(np.mean(steps > 0), np.mean(steps < 0)) > _MIN_DIRECTION_SHARE)
 
 
 def _is_grouped(values: np.ndarray) -> bool:
@@ -130,10 +133,11 @@ def _is_grouped(values: np.ndarray) -> bool:
     return bool(runs <= len(values) / 2 and runs == len(np.unique(values, axis=0)))
 
 
-def _follows_previous_rows(values: np.ndarray) -> bool:
+def _is_autoregressive(values: np.ndarray) -> bool:
     """Return whether most columns are autoregressive, which sorting cannot make them."""
     if not values.size:
         return False
     differences = standardised(np.diff(values, axis=0))
     autocorrelation = np.median((differences[1:] * differences[:-1]).mean(axis=0))
-    return bool(autocorrelation > _OF_INDEPENDENT_ROWS + max(_MARGIN, 2 / np.sqrt(len(values))))
+    margin = max(_AUTOCORRELATION_MARGIN, 2 / np.sqrt(len(values)))
+    return bool(autocorrelation > _INDEPENDENT_AUTOCORRELATION + margin)

@@ -1,4 +1,4 @@
-"""The built-in structural causal models."""
+"""This module defines the built-in structural causal models. In every equation, `e` is standard normal noise."""
 
 from math import sqrt
 
@@ -9,8 +9,11 @@ from causal_tasks.data.simulation.equations import Equation, Scm
 from causal_tasks.errors import InputError, suggestion
 
 _PROTEINS = "ageing and the proteins of Alzheimer's disease"
-_AGE, _AV45, _TAU = "Age in years", "Amyloid-beta burden on PET", "Level of phosphorylated tau"
-_BRAIN, _VENTRICLES = "Volume of the brain in millilitres", "Volume of the cerebral ventricles in millilitres"
+_AGE = "Age in years"
+_AV45 = "Amyloid-beta burden on PET"
+_TAU = "Level of phosphorylated tau"
+_BRAIN = "Volume of the brain in millilitres"
+_VENTRICLES = "Volume of the cerebral ventricles in millilitres"
 _SLICE = "A synthetic image of a slice through the brain"
 _CONDITIONED = {
     "age": Equation(_AGE, (), lambda e: 70 + 6 * e),
@@ -19,7 +22,7 @@ _CONDITIONED = {
 }
 
 SCMS = {
-    # Equation 5 of Abdulaal et al. (2024), with the noises' second parameters read as variances.
+    # This is equation 5 of Abdulaal et al. (2024), with the noises' second parameters read as variances.
     "neuropathic": Scm(
         "the neuropathic protein equations as printed, which are nearly collinear",
         _PROTEINS,
@@ -59,15 +62,18 @@ SCMS = {
             ),
         },
     ),
-    # The graph `alzheimers` without its slice number. The numbers are invented.
+    # This is the graph `alzheimers` without its slice number. The numbers are invented.
     "synthetic_alzheimers": Scm(
         "risk factors, biomarkers and a test score, with a synthetic brain-like image",
         "Alzheimer's disease: risk factors, biomarkers and brain imaging",
         {
             "age": Equation(_AGE, (), lambda e: 72 + 8 * e),
-            "sex": Equation("Biological sex", (), lambda e: 1.0 * (e > 0), ("female", "male")),
+            "sex": Equation("Biological sex", (), lambda e: (e > 0).astype(float), levels=("female", "male")),
             "APOE4": Equation(
-                "Copies of the APOE e4 allele", (), lambda e: 1.0 * (e > 0.2) + (e > 1.3), ("0", "1", "2")
+                "Copies of the APOE e4 allele",
+                (),
+                lambda e: (e > 0.2).astype(float) + (e > 1.3),
+                levels=("0", "1", "2"),
             ),
             "education": Equation("Years of schooling", (), lambda e: 15 + 2.5 * e),
             "av45": Equation(
@@ -109,6 +115,7 @@ SCMS = {
 
 
 def find_scm(name: str) -> Scm:
+    """Return the built-in SCM of that name. Raise `InputError` if there is none."""
     if name not in SCMS:
         raise InputError(f"{name!r} is no built-in SCM. {suggestion(name, SCMS)}")
     return SCMS[name]

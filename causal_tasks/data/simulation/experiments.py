@@ -1,4 +1,4 @@
-"""Simulated experiments: which rows set which node, and to what."""
+"""This module simulates experiments: it chooses which rows set which node, and to what values."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,32 @@ import numpy as np
 
 from causal_tasks.randomness import shuffled, stream
 
-# In the node's own standard deviations.
+# An experiment raises a node's mean by this many of its standard deviations.
 _SHIFT = 2
 
 
-def set_rows(
+def assign_experiments(
     nodes: Sequence[str], share: float | None, targets: int | None, rows: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """By target, the rows in which it is set. They are the last `share` of the rows, in equal runs."""
-    chosen, count = shuffled(nodes, seed, "targets")[:targets], round((share or 0) * rows)
-    turns = np.append(np.full(rows - count, -1), np.arange(count) * len(chosen) // max(count, 1))
-    return {node: turns == turn for turn, node in enumerate(chosen) if turn in turns}
+    """Return for each target a mask of the rows in which it is set.
+
+    Args:
+        nodes: The nodes that may be set.
+        share: The share of rows that are experiments. They are the last rows, in equal runs for the targets.
+        targets: The number of nodes to set. None sets them all.
+        rows: The number of rows.
+        seed: The seed that chooses the targets and their order.
+    """
+    chosen = shuffled(nodes, seed, "targets")[:targets]
+    experiment_count = round((share or 0) * rows)
+    # Each row gets the position of its target, or -1 if it is observational.
+    observational = np.full(rows - experiment_count, -1)
+    experimental = np.arange(experiment_count) * len(chosen) // max(experiment_count, 1)
+    row_targets = np.append(observational, experimental)
+    return {node: row_targets == position for position, node in enumerate(chosen) if position in row_targets}
 
 
-def set_values(natural: np.ndarray, seed: int, node: str) -> np.ndarray:
-    """A value for each row, independent of all else: normal, with the node's own spread, and well above its mean."""
-    return np.asarray(natural.mean() + natural.std() * stream(seed, "set values", node).normal(_SHIFT, 1, len(natural)))
+def draw_intervention_values(natural: np.ndarray, seed: int, node: str) -> np.ndarray:
+    """Draw a value for each row, independent of all else: normal, with the node's spread, and well above its mean."""
+    scores = stream(seed, "set values", node).normal(_SHIFT, 1, len(natural))
+    return np.asarray(natural.mean() + natural.std() * scores)

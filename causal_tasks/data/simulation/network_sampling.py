@@ -1,37 +1,59 @@
-"""Ancestral sampling from a Bayesian network."""
+"""This module draws rows from a Bayesian network by ancestral sampling."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from causal_tasks.data.simulation.experiments import set_values
-from causal_tasks.graphs.network import Network
+from causal_tasks.data.simulation.experiments import draw_intervention_values
+from causal_tasks.graphs.network import Network, Node
 from causal_tasks.randomness import stream
 
 
-def sample_columns(
-    network: Network, rows: int, seed: int, is_set: Mapping[str, np.ndarray] | None = None
-) -> dict[str, np.ndarray]:
-    """A column per node. A discrete one holds positions in its levels, which are equally likely where it `is_set`."""
+def sample_network(network: Network, rows: int, seed: int, is_set: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return a column for each node. That of a discrete node holds positions in its levels.
+
+    Args:
+        network: The network with its parameters.
+        rows: The number of rows to draw.
+        seed: The seed of all draws.
+        is_set: For each target of an experiment, a mask of the rows in which it is set. There, the levels of a
+            discrete node are equally likely.
+    """
     columns: dict[str, np.ndarray] = {}
     for name in network.graph().causal_order():
-        node, rng = network.nodes[name], stream(seed, "noise", name)
-        case = np.zeros(rows, int)
+        node = network.nodes[name]
+        rng = stream(seed, "noise", name)
+        # A configuration numbers a combination of the discrete parents' levels.
+        configurations = np.zeros(rows, int)
         for parent in node.given:
-            case = case * len(network.nodes[parent].levels) + columns[parent]
+            configurations = configurations * len(network.nodes[parent].levels) + columns[parent]
         if node.levels:
-            cumulative = np.cumsum(node.probabilities, axis=1)
-            cumulative /= cumulative[:, -1:]
-            columns[name] = (rng.random(rows)[:, None] >= cumulative[case]).sum(axis=1)
+            column = _sample_discrete(node, configurations, rng)
         else:
-            intercepts, sds = np.array([(each.intercept, each.sd) for each in node.regressions]).T
-            columns[name] = intercepts[case] + sds[case] * rng.normal(size=rows)
-            for parent in node.continuous_parents:
-                slopes = np.array([each.coefficients.get(parent, 0.0) for each in node.regressions])
-                columns[name] += slopes[case] * columns[parent]
-        if is_set and name in is_set:
-            levels = stream(seed, "set levels", name).integers(len(node.levels) or 1, size=rows)
-            columns[name] = np.where(
-                is_set[name], levels if node.levels else set_values(columns[name], seed, name), columns[name]
-            )
+            column = _sample_gaussian(node, configurations, columns, rng)
+        if name in is_set:
+            if node.levels:
+                set_values = stream(seed, "set levels", name).integers(len(node.levels), size=rows)
+            else:
+                set_values = draw_intervention_values(column, seed, name)
+            column = np.where(is_set[name], set_values, column)
+        columns[name] = column
     return columns
+
+
+def _sample_discrete(node: Node, configurations: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    cumulative = np.cumsum(node.probabilities, axis=1)
+    cumulative /= cumulative[:, -1:]
+    uniform = rng.random(len(configurations))
+    return np.asarray((uniform[:, None] >= cumulative[configurations]).sum(axis=1))
+
+
+def _sample_gaussian(
+    node: Node, configurations: np.ndarray, columns: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    intercepts, sds = np.array([(regression.intercept, regression.sd) for regression in node.regressions]).T
+    column = intercepts[configurations] + sds[configurations] * rng.normal(size=len(configurations))
+    for parent in node.continuous_parents:
+        slopes = np.array([regression.coefficients.get(parent, 0.0) for regression in node.regressions])
+        column += slopes[configurations] * columns[parent]
+    return np.asarray(column)

@@ -16,7 +16,7 @@ from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.randomness import shuffled
 
-_DEFAULTS: dict[str, dict[str, float]] = {
+_DISTRIBUTION_DEFAULTS: dict[str, dict[str, float]] = {
     "normal": {"sd": 1.0},
     "laplace": {"sd": 1.0},
     "uniform": {"low": 0.0, "high": 1.0},
@@ -25,7 +25,11 @@ _DEFAULTS: dict[str, dict[str, float]] = {
 
 
 class Distribution(Parameters):
-    """`normal` and `laplace` have mean 0; `xavier` is normal with variance 2 / (inputs + outputs)."""
+    """A `Distribution` describes random noise or weights.
+
+    `normal` and `laplace` have mean 0 and the standard deviation `sd`. `uniform` runs from `low` to `high`. `xavier`
+    is normal with variance 2 / (inputs + outputs).
+    """
 
     kind: Literal["normal", "uniform", "laplace", "xavier"] = "normal"
     sd: float | None = Field(default=None, gt=0)
@@ -34,7 +38,7 @@ class Distribution(Parameters):
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
-        defaults = _DEFAULTS[self.kind]
+        defaults = _DISTRIBUTION_DEFAULTS[self.kind]
         for name in ("sd", "low", "high"):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, defaults.get(name))
@@ -45,20 +49,23 @@ class Distribution(Parameters):
         return self
 
     def draw(self, rng: np.random.Generator, size: int | tuple[int, int], fans: int = 2) -> np.ndarray:
+        """Draw an array of that size. `fans` is a layer's inputs plus its outputs, which only `xavier` uses."""
         if self.low is not None and self.high is not None:
             return rng.uniform(self.low, self.high, size)
         sd = self.sd or np.sqrt(2 / fans)
-        return rng.laplace(0, sd / np.sqrt(2), size) if self.kind == "laplace" else rng.normal(0, sd, size)
+        if self.kind == "laplace":
+            return rng.laplace(0, sd / np.sqrt(2), size)
+        return rng.normal(0, sd, size)
 
 
 class ScmSimulation(Parameters):
-    """A built-in SCM has equations of its own."""
+    """These settings simulate a built-in SCM, which has its own equations and so needs only a number of rows."""
 
     rows: int = Field(default=1000, ge=1)
 
 
 class Simulation(Violations):
-    """Roots are N(0, 1); a child is f(parents) + noise.
+    """These settings simulate data from a graph. A root is N(0, 1), and a child is f(parents) + noise.
 
     The MLP has `layers` weight matrices with ReLU between them and no bias. Settings that a mechanism ignores are
     resolved to None, so that they do not multiply a grid.
@@ -84,35 +91,56 @@ class Simulation(Violations):
 
     @field_validator("mechanism")
     @classmethod
-    def _is_known(cls, name: str) -> str:
+    def _check_mechanism(cls, name: str) -> str:
         if name not in _MECHANISM_DEFAULTS and ":" not in name:
             raise ValueError("expected 'linear', 'mlp' or 'network', or `module:name`")
         return name
 
     @property
     def is_own(self) -> bool:
-        """Whether its mechanism is a user's function."""
+        """This is true if the mechanism is a user's function."""
         return ":" in self.mechanism
 
     def hidden_in(self, graph: Graph, seed: int) -> tuple[str, ...]:
-        """A number of hidden nodes is drawn by seed, from those with two children or more as far as there are such."""
+        """Return the nodes to leave out of the table, sorted.
+
+        If `hidden` is a number, the seed draws them. Nodes with two children or more are taken first.
+
+        Raises:
+            InputError: If a named node is not in the graph, or fewer than two nodes would be left.
+        """
         if isinstance(self.hidden, int):
-            children = Counter(cause for cause, _ in graph.arrows)
-            found = sorted(shuffled(graph.nodes, seed, "hidden nodes"), key=lambda node: children[node] < 2)[
-                : self.hidden
-            ]
+            child_counts = Counter(cause for cause, _ in graph.arrows)
+            nodes = shuffled(graph.nodes, seed, "hidden nodes")
+            confounders_first = sorted(nodes, key=lambda node: child_counts[node] < 2)
+            hidden = set(confounders_first[: self.hidden])
         else:
-            found = [NameMatcher(graph.nodes).require(name, "`hidden`", "the graph") for name in self.hidden or ()]
-        if found and len(graph.nodes) - len(set(found)) < 2:
+            hidden = {NameMatcher(graph.nodes).require(name, "`hidden`", "the graph") for name in self.hidden or ()}
+        if hidden and len(graph.nodes) - len(hidden) < 2:
             raise InputError(f"`hidden` must leave two of the graph's {len(graph.nodes)} nodes.")
-        return tuple(sorted(set(found)))
+        return tuple(sorted(hidden))
 
     @model_validator(mode="after")
     def _resolve(self) -> Self:
+        """Check the settings, fill in the mechanism's defaults, and clear the settings that it ignores."""
+        self._check_combination()
+        defaults = dict(_MECHANISM_DEFAULTS.get(self.mechanism, {}))
+        if self.max_lag:
+            defaults.update(_SERIES_DEFAULTS)
+        for name in ("noise", "weights", "layers", "units"):
+            value = None
+            if name in defaults:
+                value = getattr(self, name) or defaults[name]
+            object.__setattr__(self, name, value)
+        return self
+
+    def _check_combination(self) -> None:
+        """Raise `ValueError` for settings that do not go together."""
         if self.options and not self.is_own:
             raise ValueError("`options` are for a mechanism of your own")
-        if self.is_own and (inner := [name for name in _INSIDE_MECHANISMS if getattr(self, name)]):
-            raise ValueError(f"{inner[0]!r} acts inside a built-in mechanism. Give your own its `options`")
+        builtin_settings = [name for name in _BUILTIN_MECHANISM_SETTINGS if getattr(self, name)]
+        if self.is_own and builtin_settings:
+            raise ValueError(f"{builtin_settings[0]!r} acts inside a built-in mechanism. Give your own its `options`")
         if self.hidden and self.max_lag:
             raise ValueError("`hidden` is for independent rows; a series takes `hidden_causes`")
         if self.noise and self.noise.kind == "xavier":
@@ -123,17 +151,23 @@ class Simulation(Violations):
             raise ValueError("`selection` is for independent, observational rows")
         if self.max_lag and (self.mechanism == "network" or self.varying_noise):
             raise ValueError("a series has the mechanism 'linear' or 'mlp', and no `varying_noise`")
-        defaults = _MECHANISM_DEFAULTS.get(self.mechanism, {}) | (_SERIES_DEFAULTS if self.max_lag else {})
-        for name in ("noise", "weights", "layers", "units"):
-            object.__setattr__(self, name, (getattr(self, name) or defaults[name]) if name in defaults else None)
-        if self.mechanism == "network" and self.scale != "raw":
+        if self.mechanism != "network":
+            return
+        if self.scale != "raw":
             raise ValueError("a network is sampled on its own scale")
-        if self.mechanism == "network" and (violated := self.violated()):
-            raise ValueError(f"a network is sampled as it is, so {violated[0]!r} needs the mechanism 'linear' or 'mlp'")
-        return self
+        if active := self.list_violations():
+            raise ValueError(f"a network is sampled as it is, so {active[0]!r} needs the mechanism 'linear' or 'mlp'")
 
 
-_INSIDE_MECHANISMS = ("noise", "weights", "max_lag", "intervened", "hidden_causes", "varying_noise", "autocorrelation")
+_BUILTIN_MECHANISM_SETTINGS = (
+    "noise",
+    "weights",
+    "max_lag",
+    "intervened",
+    "hidden_causes",
+    "varying_noise",
+    "autocorrelation",
+)
 STANDARD_NORMAL = Distribution()
 _MECHANISM_DEFAULTS: dict[str, dict[str, Any]] = {
     "linear": {"noise": STANDARD_NORMAL, "weights": Distribution(kind="uniform", high=2.0)},
@@ -144,6 +178,6 @@ _SERIES_DEFAULTS = {"weights": Distribution(kind="uniform", low=0.2, high=0.6)}
 
 
 def simulation_for(reference: ReferenceGraph, settings: Mapping[str, Any]) -> Simulation:
-    """Check the settings. A graph that comes with parameters is sampled from them, unless told otherwise."""
+    """Return the checked settings. By default, a graph that comes with parameters is sampled from them."""
     default = {} if reference.network is None else {"mechanism": "network"}
     return validate(Simulation, with_items(settings, {**default, **settings}), "the simulation")

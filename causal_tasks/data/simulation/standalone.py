@@ -1,4 +1,4 @@
-"""Simulating a table outside a sweep."""
+"""This module simulates a table outside a sweep."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,9 +19,9 @@ def simulate(graph: GraphLike, seed: int = 0, **settings: Any) -> pd.DataFrame:
     """Draw a table from a graph.
 
     Args:
-        graph: In any form that `read_graph` takes, or a built-in SCM's name.
-        seed: For the weights and the noise.
-        **settings: As under `simulate` in a spec, such as `rows`, `mechanism` and `hidden`. With
+        graph: A graph in any form that `read_graph` takes, or a built-in SCM's name.
+        seed: The seed of the weights and the noise.
+        **settings: The keys of `simulate` in a spec, such as `rows`, `mechanism` and `hidden`. With
             `mechanism="network"`, a network of the catalogue is downloaded and sampled from its own tables.
 
     Returns:
@@ -38,11 +38,12 @@ def simulate(graph: GraphLike, seed: int = 0, **settings: Any) -> pd.DataFrame:
 
 
 def simulated(graph: GraphLike, seed: int, settings: Mapping[str, Any], what: str) -> Dataset:
-    """`what` names the settings in an error."""
+    """Draw a `Dataset` as `simulate` does. `what` is the name that an error in a built-in SCM's settings gives them."""
     if isinstance(graph, str) and graph in SCMS:
-        SCMS[graph].check_rows(rows := validate(ScmSimulation, settings, what).rows)
-        return SCMS[graph].sample(rows, check_seed(seed))
+        scm = SCMS[graph]
+        rows = validate(ScmSimulation, settings, what).rows
+        scm.check_rows(rows)
+        return scm.sample(rows, check_seed(seed))
     reference = add_published_network(reference_of(graph), graph, settings)
-    return from_graph.simulate(
-        reference.graph, simulation_for(reference, settings), check_seed(seed), reference.network
-    )
+    simulation = simulation_for(reference, settings)
+    return from_graph.simulate(reference.graph, simulation, check_seed(seed), reference.network)

@@ -1,4 +1,4 @@
-"""Ways for simulated data to break the assumptions of discovery methods, each with a strength."""
+"""This module makes simulated data break the assumptions of discovery methods, each to a chosen degree."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,15 +16,21 @@ _Share = Annotated[float | None, Field(ge=0, le=1)]
 _ShareBelowOne = Annotated[float | None, Field(ge=0, le=0.99)]
 _Size = Annotated[float | None, Field(ge=0, le=5)]
 
-_NODES_PER_HIDDEN_CAUSE, _CHILDREN_OF_A_HIDDEN_CAUSE = 5, 3
+_NODES_PER_HIDDEN_CAUSE = 5
+_CHILDREN_PER_HIDDEN_CAUSE = 3
 _BATCHES = 5
+# The cuts and the distances are in standard deviations.
 _ORDINAL_CUTS = (-1.2, -0.4, 0.4, 1.2)
 _OUTLIER_DISTANCES = (4, 10)
-_SELECTING_NODES, _SELECTION_NOISE = 3, 0.5
+_SELECTING_NODES = 3
+_SELECTION_NOISE = 0.5
 
 
 class Violations(Parameters):
-    """Strengths, at which 0 or None leaves the data as they were. Each has random streams of its own."""
+    """`Violations` holds the strength of each violated assumption. 0 or None leaves the data as they were.
+
+    Each violation has random streams of its own.
+    """
 
     hidden_causes: _ShareBelowOne = Field(default=None, description="their share of their children's noise variance")
     measurement_error: _ShareBelowOne = Field(default=None, description="its share of each column's variance")
@@ -36,34 +42,46 @@ class Violations(Parameters):
     outliers: _Share = Field(default=None, description="the share of cells that are 4 to 10 standard deviations off")
     selection: _ShareBelowOne = Field(default=None, description="the share of rows lost, by the sum of three nodes")
 
-    def violated(self) -> list[str]:
-        """The names of the strengths above 0."""
+    def list_violations(self) -> list[str]:
+        """Return the names of the violations whose strength is above 0."""
         return [name for name in Violations.model_fields if getattr(self, name)]
 
-    def rows_before_selection(self, rows: int) -> int:
-        """How many rows to draw, for `rows` to be left."""
+    def count_rows_to_draw(self, rows: int) -> int:
+        """Return how many rows to draw, so that `rows` are left after selection."""
         return math.ceil(rows / (1 - (self.selection or 0)))
 
 
-class DisturbedNoise:
-    """The violations that act inside the mechanisms, and so reach a node's descendants."""
+class NoiseDisturber:
+    """A `NoiseDisturber` applies the violations that act inside the mechanisms, and so reach a node's descendants."""
 
     def __init__(self, strengths: Violations, nodes: Sequence[str], seed: int) -> None:
-        self._strengths, self._seed = strengths, seed
-        causes = math.ceil(len(nodes) / _NODES_PER_HIDDEN_CAUSE) if strengths.hidden_causes else 0
-        children = shuffled(nodes, seed, "children of hidden causes")[: causes * _CHILDREN_OF_A_HIDDEN_CAUSE]
-        self._hidden_cause = {node: at // _CHILDREN_OF_A_HIDDEN_CAUSE for at, node in enumerate(children)}
+        self._strengths = strengths
+        self._seed = seed
+        cause_count = math.ceil(len(nodes) / _NODES_PER_HIDDEN_CAUSE) if strengths.hidden_causes else 0
+        children = shuffled(nodes, seed, "children of hidden causes")[: cause_count * _CHILDREN_PER_HIDDEN_CAUSE]
+        self._hidden_cause = {node: position // _CHILDREN_PER_HIDDEN_CAUSE for position, node in enumerate(children)}
 
-    def of(self, node: str, noise: np.ndarray, signal: np.ndarray | None) -> np.ndarray:
-        """`noise` disturbed, with about the same mean and variance. `signal` is f(parents), or None for a root."""
-        strengths, mean, spread = self._strengths, noise.mean(), noise.std()
-        disturbed = centred = noise - mean
-        if node in self._hidden_cause and (share := strengths.hidden_causes):
-            hidden = stream(self._seed, "hidden cause", str(self._hidden_cause[node])).normal(0, spread, len(noise))
+    def disturb(self, node: str, noise: np.ndarray, signal: np.ndarray | None = None) -> np.ndarray:
+        """Return a node's noise made confounded, autocorrelated or uneven, with about the same mean and variance.
+
+        Args:
+            node: The node's name.
+            noise: Its independent noise.
+            signal: The values of f(parents), which `varying_noise` needs. A root has none.
+        """
+        strengths = self._strengths
+        mean = noise.mean()
+        centred = noise - mean
+        disturbed = centred
+        share = strengths.hidden_causes
+        if share and node in self._hidden_cause:
+            rng = stream(self._seed, "hidden cause", str(self._hidden_cause[node]))
+            hidden = rng.normal(0, noise.std(), len(noise))
             disturbed = math.sqrt(1 - share) * disturbed + math.sqrt(share) * hidden
-        if carried := strengths.autocorrelation:
-            fresh = math.sqrt(1 - carried**2)
-            disturbed = np.fromiter(accumulate(disturbed, lambda last, new: carried * last + fresh * new), float)
+        if autocorrelation := strengths.autocorrelation:
+            innovation_weight = math.sqrt(1 - autocorrelation**2)
+            process = accumulate(disturbed, lambda last, new: autocorrelation * last + innovation_weight * new)
+            disturbed = np.fromiter(process, float)
         if strengths.varying_noise and signal is not None:
             factors = np.exp(strengths.varying_noise * np.tanh(standardised(signal)))
             disturbed = disturbed * factors / math.sqrt(np.mean(factors**2))
@@ -71,24 +89,35 @@ class DisturbedNoise:
         return noise if disturbed is centred else disturbed + mean
 
 
-def recorded(columns: Mapping[str, np.ndarray], strengths: Violations, rows: int, seed: int) -> dict[str, np.ndarray]:
-    """The violations that act on finished columns: which `rows` are kept, and how their values are written down."""
-    kept = _selected_rows(columns, rows, seed) if strengths.selection else slice(None)
-    ordinal = shuffled(columns, seed, "ordinal columns")[: math.ceil(round((strengths.ordinal or 0) * len(columns), 9))]
-    return {name: _recorded(name, values[kept], strengths, name in ordinal, seed) for name, values in columns.items()}
+def apply_recording_violations(
+    columns: Mapping[str, np.ndarray], strengths: Violations, rows: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Apply the violations that act on finished columns: which `rows` are kept, and how their values are recorded."""
+    kept = _select_rows(columns, rows, seed) if strengths.selection else slice(None)
+    # Rounding keeps an error in the product's last digit from adding a column.
+    ordinal_count = math.ceil(round((strengths.ordinal or 0) * len(columns), 9))
+    ordinal_names = shuffled(columns, seed, "ordinal columns")[:ordinal_count]
+    return {
+        name: _record_column(name, values[kept], strengths, is_ordinal=name in ordinal_names, seed=seed)
+        for name, values in columns.items()
+    }
 
 
-def _selected_rows(columns: Mapping[str, np.ndarray], rows: int, seed: int) -> np.ndarray:
+def _select_rows(columns: Mapping[str, np.ndarray], rows: int, seed: int) -> np.ndarray:
+    """Return the positions of the `rows` rows that have the largest noisy sum of a few nodes."""
     causes = shuffled(columns, seed, "causes of selection")[:_SELECTING_NODES]
     total = standardised(np.sum([standardised(columns[name]) for name in causes], axis=0))
     total += stream(seed, "selection").normal(0, _SELECTION_NOISE, len(total))
     return np.sort(np.argsort(total, kind="stable")[-rows:])
 
 
-def _recorded(name: str, values: np.ndarray, strengths: Violations, is_ordinal: bool, seed: int) -> np.ndarray:
-    rows, spread = len(values), values.std()
+def _record_column(name: str, values: np.ndarray, strengths: Violations, is_ordinal: bool, seed: int) -> np.ndarray:
+    """Return a column with measurement error, batch effects, skew, outliers and ordinal levels, in that order."""
+    rows = len(values)
+    spread = values.std()
     if share := strengths.measurement_error:
-        values = values + stream(seed, "measurement", name).normal(0, spread * math.sqrt(share / (1 - share)), rows)
+        error_sd = spread * math.sqrt(share / (1 - share))
+        values = values + stream(seed, "measurement", name).normal(0, error_sd, rows)
     if strengths.batch_effects:
         shifts = stream(seed, "batches", name).normal(0, spread * strengths.batch_effects, _BATCHES)
         values = values + shifts[np.arange(rows) * _BATCHES // rows]
@@ -97,5 +126,8 @@ def _recorded(name: str, values: np.ndarray, strengths: Violations, is_ordinal: 
     if strengths.outliers:
         rng = stream(seed, "outliers", name)
         errors = rng.choice([-1, 1], rows) * rng.uniform(*_OUTLIER_DISTANCES, rows) * values.std()
-        values = values + errors * (rng.random(rows) < strengths.outliers)
-    return np.digitize(standardised(values), _ORDINAL_CUTS) + 1.0 if is_ordinal else values
+        is_outlier = rng.random(rows) < strengths.outliers
+        values = np.where(is_outlier, values + errors, values)
+    if is_ordinal:
+        values = np.digitize(standardised(values), _ORDINAL_CUTS) + 1.0
+    return values

@@ -1,1 +1,1 @@
-"""What makes a series look related to others without being so: trends, shifts, seasons and the levels of a panel."""
+"""This package finds the trends, shifts, seasons and panel levels that make unrelated series look related."""

@@ -1,4 +1,4 @@
-"""Which columns grow by ratios, so that their noise grows with them."""
+"""This module finds the columns that grow by ratios, so that their noise grows with them."""
 
 import numpy as np
 
@@ -9,11 +9,11 @@ _MIN_NOISE_RATIO = 2.0
 _MIN_ROWS = 30
 
 
-def grows_by_ratios(column: np.ndarray, levels: Terms, ends: np.ndarray) -> bool:
+def is_multiplicative(column: np.ndarray, levels: Terms, ends: np.ndarray) -> bool:
     """Return whether a column's noise rises with its level, and is much more even in its logarithm.
 
     Args:
-        column: Its values.
+        column: The column's values.
         levels: Terms that follow the slow changes in its level.
         ends: The rows that have two before them.
     """
@@ -24,9 +24,15 @@ def grows_by_ratios(column: np.ndarray, levels: Terms, ends: np.ndarray) -> bool
     low, _, high = np.array_split(ends[np.argsort(level[ends], kind="stable")], 3)
 
     def compare_noise(values: np.ndarray) -> float:
-        # Second differences leave out the growth itself.
-        sizes = [np.abs(values[rows] - 2 * values[rows - 1] + values[rows - 2]).mean() for rows in (low, high)]
-        return float(np.log(sizes[1] / sizes[0])) if min(sizes) > 0 else 0.0
+        """Return the log ratio of the noise at high levels to that at low levels."""
+        low_noise = _measure_noise(values, low)
+        high_noise = _measure_noise(values, high)
+        return float(np.log(high_noise / low_noise)) if min(low_noise, high_noise) > 0 else 0.0
 
     unevenness = compare_noise(column)
     return unevenness > np.log(_MIN_NOISE_RATIO) and abs(compare_noise(logs)) < unevenness / 2
+
+
+def _measure_noise(values: np.ndarray, rows: np.ndarray) -> float:
+    """Return the mean size of the second differences at some rows, which leave out the growth itself."""
+    return float(np.abs(values[rows] - 2 * values[rows - 1] + values[rows - 2]).mean())

@@ -1,7 +1,8 @@
-"""Finding the patterns of a series or a panel. Methods, `check` and `effect` all remove the same ones."""
+"""This module searches a series or a panel for patterns. Methods, `check` and `effect` all remove the same ones."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,48 +11,53 @@ from scipy.special import fdtri
 
 from causal_tasks.data.dataset import standardised
 from causal_tasks.data.preprocessing.patterns.evidence import OWN_LAGS, Autoregressions, Block
-from causal_tasks.data.preprocessing.patterns.logarithms import grows_by_ratios
+from causal_tasks.data.preprocessing.patterns.logarithms import is_multiplicative
 from causal_tasks.data.preprocessing.patterns.seasons import find_frequency, make_season
+from causal_tasks.data.preprocessing.patterns.shifts import propose_own_shifts, propose_shared_shifts
 from causal_tasks.data.preprocessing.patterns.terms import Terms, indicate
 
+# These phrases are both the keys of the blocks and the words that a note uses for them.
 LEVELS = "each series' own level"
 SHOCKS = "the shocks that all series share"
 _LINE = "a linear trend"
 _CURVE = "a curved trend"
 _OWN_TRENDS = "each series' own trend"
+_SHIFTS = "shifts in level"
 
 FEW_SERIES = 5
 _MIN_ROWS = 16
 _MIN_ROWS_FOR_SEASONS = 40
-_SHORT_ROWS = 150
-_LEFT_BY_LINE = 0.4
+# In a series this short, a column is nearly straight if a line leaves less than this share of its variance.
+_MAX_SHORT_ROWS = 150
+_MAX_SHARE_LEFT_BY_LINE = 0.4
 _MAX_PERIODS = 8
 # A periodogram is not computed for times that are spread over more steps than this for each row.
 _MAX_SPAN = 20
 _CURVE_TERMS = (3, 5, 7, 11, 19)
+_OWN_TREND_TERMS = (1, 3, 5, 7)
 _STEPS_PER_CURVE_TERM = 8
 _MAX_SHIFTS = 8
-_PRICE_OF_CHOICE = 5
-_MIN_ROWS_BESIDE_SHIFT = 5
+# Each further shift in a proposal must gain this much more, because its time was chosen from among many.
+_SHIFT_PENALTY = 5
 _MAX_SERIES_WITH_OWN_SHIFTS = 30
 # A column that changes in a smaller share of the steps is a switch, such as a policy.
 _SWITCH_RATE = 0.05
 _MAX_INPUTS = 10
 # In shorter series, taking their own means away makes their steps look dependent (Nickell, 1981).
 _MIN_STEPS_TO_CENTRE = 20
-_LEVELS_T = 2.8
-_FALSE_SHOCKS = 0.005
+_LEVELS_T_THRESHOLD = 2.8
+_SHOCKS_SIGNIFICANCE_LEVEL = 0.005
 
 
 @dataclass
 class Patterns:
-    """What was found.
+    """`Patterns` holds the terms that describe the trends, shifts, seasons and levels of a series.
 
     Args:
         blocks: Terms over the rows, by the words that describe them.
         logged: The columns that grow by ratios. The terms describe their logarithms.
         shifted: The rows at which a level shifts.
-        seasons: The periods that have terms, in steps.
+        seasons: The terms of each season, by its period in steps.
     """
 
     blocks: dict[str, Block] = field(default_factory=dict)
@@ -65,8 +71,11 @@ class Patterns:
 
     def describe(self) -> list[str]:
         """Return a phrase for each pattern."""
-        periods = ", ".join(dict.fromkeys(f"{round(period, 1):g}" for period in sorted(self.seasons, reverse=True)))
-        return [*self.blocks, f"seasons of {periods} steps"] if periods else list(self.blocks)
+        phrases = list(self.blocks)
+        if self.seasons:
+            periods = [f"{round(period, 1):g}" for period in sorted(self.seasons, reverse=True)]
+            phrases.append(f"seasons of {', '.join(dict.fromkeys(periods))} steps")
+        return phrases
 
     def take_logs(self, values: np.ndarray) -> np.ndarray:
         """Return the values with `logged` columns in logarithms, scaled to keep their units at a typical level."""
@@ -77,7 +86,7 @@ class Patterns:
 
 
 def find_patterns(
-    values: np.ndarray, steps: np.ndarray, units: np.ndarray, follows: np.ndarray, detrend: bool = True
+    values: np.ndarray, steps: np.ndarray, units: np.ndarray, preceding_rows: np.ndarray, detrend: bool = True
 ) -> Patterns:
     """Find the patterns that some column's own past does not explain.
 
@@ -85,15 +94,15 @@ def find_patterns(
         values: Rows by columns of numbers, without gaps.
         steps: Each row's step in time.
         units: The number of each row's series.
-        follows: How many rows precede each row without a gap.
-        detrend: False looks only for the series' own levels.
+        preceding_rows: The number of rows that precede each row without a gap.
+        detrend: Whether to look for all patterns. False looks only for the series' own levels.
     """
-    search = _Search(values, steps - steps.min(), units, follows)
-    if search.is_panel and search.differ_in_level():
-        search.found.blocks[LEVELS] = indicate(units)
+    search = _Search(values, steps - steps.min(), units, preceding_rows)
+    if search.is_panel and search.has_own_levels():
+        search.patterns.blocks[LEVELS] = indicate(units)
     if detrend and len(search.ends) >= _MIN_ROWS and values.size:
         search.find_all()
-    return search.found
+    return search.patterns
 
 
 def is_shared(column: np.ndarray, labels: np.ndarray) -> bool:
@@ -102,48 +111,62 @@ def is_shared(column: np.ndarray, labels: np.ndarray) -> bool:
     return bool((column == column[first][codes]).all())
 
 
-class _Search:
-    """Adds one block of terms at a time to `found`, while the evidence for it is strong."""
+class _Candidate(NamedTuple):
+    """A `_Candidate` is a block of terms that may be added. Its `excess` is above 0 if it gains more than chance."""
 
-    def __init__(self, values: np.ndarray, steps: np.ndarray, units: np.ndarray, follows: np.ndarray) -> None:
-        self.found = Patterns()
-        self.ends = np.flatnonzero(follows >= OWN_LAGS)
-        self._given = values
+    excess: float
+    name: str
+    block: Block
+
+
+class _Search:
+    """A `_Search` adds one block of terms at a time to `patterns`, while the evidence for it is strong."""
+
+    def __init__(self, values: np.ndarray, steps: np.ndarray, units: np.ndarray, preceding_rows: np.ndarray) -> None:
+        self.patterns = Patterns()
+        self.ends = np.flatnonzero(preceding_rows >= OWN_LAGS)
+        self._raw_values = values
         self._steps = steps
         self._units = np.unique(units, return_inverse=True)[1]
-        self._follows = follows
+        self._preceding_rows = preceding_rows
         self._lengths = np.bincount(self._units)
         self.is_panel = len(self._lengths) > 1
         self._time = steps / max(steps.max(), 1)
-        self._times = len(np.unique(steps))
+        self._time_count = len(np.unique(steps))
         self._values = standardised(values)
         self._inputs: list[Block] = []
         self._shifts: list[np.ndarray] = []
 
-    def differ_in_level(self) -> bool:
-        """Short series keep their means, unless a series' distant past still predicts it."""
+    def has_own_levels(self) -> bool:
+        """Return whether each series should lose its own mean.
+
+        Short series keep their means, unless a series' distant past still predicts it, given its recent past.
+        """
         if np.median(self._lengths) >= _MIN_STEPS_TO_CENTRE:
             return True
         lags = OWN_LAGS if np.median(self._lengths) > 2 * OWN_LAGS + 1 else 1
-        ends = np.flatnonzero(self._follows > lags)
+        ends = np.flatnonzero(self._preceding_rows > lags)
         if len(ends) < _MIN_ROWS:
             return False
         values = Terms(len(self._steps), [indicate(self._steps)]).remove(self._values)
         totals = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
-        distant = (totals[ends - lags] - totals[ends - self._follows[ends]]) / (self._follows[ends] - lags)[:, None]
-        for column, mean in zip(values.T, distant.T, strict=True):
+        history = self._preceding_rows[ends]
+        distant_means = (totals[ends - lags] - totals[ends - history]) / (history - lags)[:, None]
+        for column, distant_mean in zip(values.T, distant_means.T, strict=True):
             recent = np.column_stack([column[ends - lag] for lag in range(1, lags + 1)])
-            own, past = standardised(Terms(len(ends), [recent]).remove(np.column_stack([column[ends], mean]))).T
-            if np.mean(own * past) * np.sqrt(len(ends)) > _LEVELS_T:
+            residuals = Terms(len(ends), [recent]).remove(np.column_stack([column[ends], distant_mean]))
+            present, distant = standardised(residuals).T
+            if np.mean(present * distant) * np.sqrt(len(ends)) > _LEVELS_T_THRESHOLD:
                 return True
         return False
 
     def find_all(self) -> None:
+        """Find logarithms, trends, shifts, seasons and shocks. Trends are sought again after the last two."""
         self._find_logs()
-        self._set_inputs_apart()
+        self._separate_inputs()
         if not self._values.size:
             return
-        # Shared shocks look like shifts. With few series a term for each time is dear, so it is the last resort.
+        # Shared shocks look like shifts. With few series a term for each time is costly, so it is the last resort.
         if len(self._lengths) > FEW_SERIES:
             self._find_shocks()
         self._find_trends()
@@ -152,194 +175,173 @@ class _Search:
         if self.is_panel and self._find_shocks():
             self._find_trends()
 
-    def _regress(self, *more: Block) -> Autoregressions:
-        return Autoregressions(self._values, self.ends, [*self._inputs, *self.found.list_blocks(), *more])
+    def _list_blocks(self) -> list[Block]:
+        return [*self._inputs, *self.patterns.list_blocks()]
+
+    def _fit_autoregressions(self, *extra_blocks: Block) -> Autoregressions:
+        return Autoregressions(self._values, self.ends, [*self._list_blocks(), *extra_blocks])
 
     def _find_logs(self) -> None:
         levels = Terms(len(self._steps), [indicate(self._units), self._make_curve(3)])
-        self.found.logged = [
-            at for at, column in enumerate(self._given.T) if grows_by_ratios(column, levels, self.ends)
+        self.patterns.logged = [
+            position
+            for position, column in enumerate(self._raw_values.T)
+            if is_multiplicative(column, levels, self.ends)
         ]
-        self._values = standardised(self.found.take_logs(self._given))
+        self._values = standardised(self.patterns.take_logs(self._raw_values))
 
-    def _set_inputs_apart(self) -> None:
-        """A step in a switch, or a shock in a column that all series share, may be the cause that is being studied.
+    def _separate_inputs(self) -> None:
+        """Turn switches, and columns that all series share, into regressors.
 
-        Such columns are therefore given, and only what they leave in the others counts as a pattern.
+        A step in a switch, or a shock in a shared column, may be the cause that is being studied. Only what such
+        columns leave in the others therefore counts as a pattern.
         """
-        later = np.flatnonzero(self._follows)
-        is_input = (self._given[later] != self._given[later - 1]).mean(axis=0) < _SWITCH_RATE
-        if self.is_panel and self._times <= len(self._steps) / 2:
-            is_input |= [is_shared(column, self._steps) for column in self._given.T]
+        later = np.flatnonzero(self._preceding_rows)
+        is_input = (self._raw_values[later] != self._raw_values[later - 1]).mean(axis=0) < _SWITCH_RATE
+        if self.is_panel and self._time_count <= len(self._steps) / 2:
+            is_input |= [is_shared(column, self._steps) for column in self._raw_values.T]
         inputs = self._values[:, is_input][:, :_MAX_INPUTS]
         if inputs.size:
             self._inputs = [np.roll(inputs, lag, axis=0) for lag in range(OWN_LAGS + 1)]
         self._values = self._values[:, ~is_input]
 
     def _find_trends(self) -> None:
+        """Add the best trend or set of shifts, again and again, until none gains more than chance."""
         while True:
-            before = self._regress()
-            candidates = [*self._try_shared_trends(before), *self._try_own_trends(before), *self._try_shifts(before)]
-            excess, name, block = max(candidates, key=lambda candidate: candidate[0], default=(0, "", np.empty(0)))
-            if excess <= 0:
+            model = self._fit_autoregressions()
+            candidates = [*self._try_shared_trends(model), *self._try_own_trends(model), *self._try_shifts(model)]
+            best = max(candidates, key=lambda candidate: candidate.excess, default=None)
+            if best is None or best.excess <= 0:
                 return
-            if name:
-                self._add_trend(name, block)
+            if best.name == _SHIFTS:
+                self._add_shifts(best.block)
             else:
-                self._add_shifts(block)
+                self._add_trend(best.name, best.block)
 
     def _add_trend(self, name: str, block: Block) -> None:
-        blocks = self.found.blocks
+        blocks = self.patterns.blocks
         if name == _CURVE:
             blocks.pop(_LINE, None)
         if name == _OWN_TRENDS:
             blocks.setdefault(LEVELS, indicate(self._units))
         blocks[name] = block
 
-    def _add_shifts(self, steps: Block) -> None:
-        """Each column of `steps` is 1 from a shift on."""
-        self.found.blocks.pop(self._describe_shifts(), None)
-        self._shifts += list(steps.T)
-        self.found.blocks[self._describe_shifts()] = np.column_stack(self._shifts)
-        rises = (np.diff(steps, axis=0, prepend=1) > 0).any(axis=1)
-        self.found.shifted += np.flatnonzero(rises & (self._follows > 0)).tolist()
-        self.ends = self.ends[(steps[self.ends] == steps[self.ends - OWN_LAGS]).all(axis=1)]
+    def _add_shifts(self, shifts: Block) -> None:
+        """Add shifts in level. Each column of `shifts` is 1 from a shift on."""
+        self.patterns.blocks.pop(self._describe_shifts(), None)
+        self._shifts += list(shifts.T)
+        self.patterns.blocks[self._describe_shifts()] = np.column_stack(self._shifts)
+        is_shifted = (np.diff(shifts, axis=0, prepend=1) > 0).any(axis=1)
+        self.patterns.shifted += np.flatnonzero(is_shifted & (self._preceding_rows > 0)).tolist()
+        # A row whose lags lie across a shift is no longer used.
+        self.ends = self.ends[(shifts[self.ends] == shifts[self.ends - OWN_LAGS]).all(axis=1)]
 
     def _describe_shifts(self) -> str:
-        return "a shift in level" if len(self._shifts) == 1 else f"{len(self._shifts)} shifts in level"
+        return "a shift in level" if len(self._shifts) == 1 else f"{len(self._shifts)} {_SHIFTS}"
 
     def _count_terms(self, name: str) -> int:
-        return self.found.blocks[name].shape[1] if name in self.found.blocks else 0
+        return self.patterns.blocks[name].shape[1] if name in self.patterns.blocks else 0
 
     def _make_curve(self, terms: int) -> np.ndarray:
         """Return a cubic spline in time with evenly spaced knots, without its constant."""
         knots = np.r_[0, 0, 0, np.linspace(0, 1, terms - 1), 1, 1, 1]
         return np.asarray(BSpline.design_matrix(self._time, knots, 3).toarray()[:, 1:])
 
-    def _try_shared_trends(self, before: Autoregressions) -> Iterator[tuple[float, str, Block]]:
-        if SHOCKS in self.found.blocks:
+    def _try_shared_trends(self, model: Autoregressions) -> Iterator[_Candidate]:
+        """Yield a line, and the curves that have more terms than the present trend."""
+        if SHOCKS in self.patterns.blocks:
             return
-        known = self._count_terms(_LINE) + self._count_terms(_CURVE)
-        if not known:
+        present_terms = self._count_terms(_LINE) + self._count_terms(_CURVE)
+        if not present_terms:
             line = self._time[:, None]
-            excess = before.measure_excess(before.fit_with(line), 1)
-            yield max(excess, 1) if self._rise_together() else excess, _LINE, line
+            excess = model.measure_excess(model.fit_with(line), 1)
+            if self._has_straight_columns():
+                excess = max(excess, 1)
+            yield _Candidate(excess, _LINE, line)
         for terms in _CURVE_TERMS:
-            if known < terms <= self._times / _STEPS_PER_CURVE_TERM:
+            if present_terms < terms <= self._time_count / _STEPS_PER_CURVE_TERM:
                 curve = self._make_curve(terms)
-                yield before.measure_excess(before.fit_with(curve), terms - known), _CURVE, curve
+                excess = model.measure_excess(model.fit_with(curve), terms - present_terms)
+                yield _Candidate(excess, _CURVE, curve)
 
-    def _rise_together(self) -> bool:
-        """Whether two columns of a short series are nearly straight. No test can tell that from a walk with drift."""
-        if len(self.ends) > _SHORT_ROWS:
+    def _has_straight_columns(self) -> bool:
+        """Return whether two columns of a short series are nearly straight, which no test tells from drifting walks."""
+        if len(self.ends) > _MAX_SHORT_ROWS:
             return False
-        blocks = [*self._inputs, *self.found.list_blocks()]
-        before, after = (
-            Terms(len(self._time), terms).remove(self._values) for terms in (blocks, [*blocks, self._time[:, None]])
-        )
-        return np.count_nonzero(after.var(axis=0) < _LEFT_BY_LINE * before.var(axis=0)) > 1
+        rows = len(self._time)
+        before = Terms(rows, self._list_blocks()).remove(self._values)
+        after = Terms(rows, [*self._list_blocks(), self._time[:, None]]).remove(self._values)
+        return np.count_nonzero(after.var(axis=0) < _MAX_SHARE_LEFT_BY_LINE * before.var(axis=0)) > 1
 
-    def _try_own_trends(self, before: Autoregressions) -> Iterator[tuple[float, str, Block]]:
-        units = len(self._lengths)
-        if not self.is_panel or LEVELS not in self.found.blocks:
+    def _try_own_trends(self, model: Autoregressions) -> Iterator[_Candidate]:
+        """Yield blocks that give each series of a panel a line or a curve of its own."""
+        if not self.is_panel or LEVELS not in self.patterns.blocks:
             return
-        known = self._count_terms(_OWN_TRENDS) // units
-        longest = np.median(self._lengths) / _STEPS_PER_CURVE_TERM
-        for terms in (terms for terms in (1, *_CURVE_TERMS[:3]) if known < terms <= longest):
-            shapes = self._time[:, None] if terms == 1 else self._make_curve(terms)
-            block = sparse.hstack([indicate(self._units, shape) for shape in shapes.T], format="csr")
-            yield before.measure_excess(self._regress(block).fit, (terms - known) * units), _OWN_TRENDS, block
+        series_count = len(self._lengths)
+        present_terms = self._count_terms(_OWN_TRENDS) // series_count
+        max_terms = np.median(self._lengths) / _STEPS_PER_CURVE_TERM
+        for terms in _OWN_TREND_TERMS:
+            if present_terms < terms <= max_terms:
+                shapes = self._time[:, None] if terms == 1 else self._make_curve(terms)
+                block = sparse.hstack([indicate(self._units, shape) for shape in shapes.T], format="csr")
+                added_terms = (terms - present_terms) * series_count
+                excess = model.measure_excess(self._fit_autoregressions(block).fit, added_terms)
+                yield _Candidate(excess, _OWN_TRENDS, block)
 
-    def _try_shifts(self, before: Autoregressions) -> Iterator[tuple[float, str, Block]]:
-        """Each column proposes the steps that fit it best: one in all series, one in one series, and one in each."""
-        count = len(self._lengths)
-        has_own = self.is_panel and count <= _MAX_SERIES_WITH_OWN_SHIFTS and LEVELS in self.found.blocks
-        if len(self._shifts) >= _MAX_SHIFTS + (count if has_own else 0):
+    def _try_shifts(self, model: Autoregressions) -> Iterator[_Candidate]:
+        """Yield the shifts that fit each column best: some in all series, one in one series, and one in each."""
+        series_count = len(self._lengths)
+        blocks = self.patterns.blocks
+        has_own_shifts = self.is_panel and series_count <= _MAX_SERIES_WITH_OWN_SHIFTS and LEVELS in blocks
+        max_shifts = _MAX_SHIFTS + series_count if has_own_shifts else _MAX_SHIFTS
+        if len(self._shifts) >= max_shifts:
             return
-        every = np.arange(len(self._steps))
-        residuals = Terms(len(every), [*self._inputs, *self.found.list_blocks()]).remove(self._values)
+        residuals = Terms(len(self._steps), self._list_blocks()).remove(self._values)
         for column, values in enumerate(residuals.T):
-            proposals = [] if SHOCKS in self.found.blocks else list(self._propose_shared_steps(values))
-            if has_own:
-                own = [self._propose_step(values, rows) for rows in np.split(every, self._lengths.cumsum()[:-1])]
-                proposals += [[max(own, key=lambda each: each[0])], own]
+            proposals = []
+            if SHOCKS not in blocks:
+                proposals += propose_shared_shifts(values, self._steps, max_count=_MAX_SHIFTS - len(self._shifts))
+            if has_own_shifts:
+                proposals += propose_own_shifts(values, self._steps, self._lengths)
             for proposal in proposals:
-                if steps := [lagged for explained, lagged in proposal if explained]:
-                    block = np.hstack(steps)
-                    excess = before.measure_excess(before.fit_with(block, [column]), block.shape[1], [column])
-                    # Each step was also chosen from among many.
-                    yield (
-                        excess - _PRICE_OF_CHOICE * (len(steps) - 1) - 2 * np.log(count),
-                        "",
-                        block[:, :: OWN_LAGS + 1],
-                    )
-
-    def _propose_shared_steps(self, values: np.ndarray) -> Iterator[list[tuple[float, np.ndarray]]]:
-        """Yield one step, then two, and so on, by binary segmentation. Beside other shifts, one alone gains little."""
-        segments = [np.arange(len(values))]
-        steps: list[tuple[float, np.ndarray]] = []
-        while len(self._shifts) + len(steps) < _MAX_SHIFTS:
-            fits = [_fit_step(values[rows], self._steps[rows], beside_line=False) for rows in segments]
-            best = fits.index(max(fits))
-            explained, start = fits[best]
-            if not explained:
-                break
-            rows = segments.pop(best)
-            segments += [rows[self._steps[rows] < start], rows[self._steps[rows] >= start]]
-            steps = [*steps, (explained, (self._steps[:, None] >= start + np.arange(OWN_LAGS + 1)) * 1.0)]
-            yield steps
-        yield [self._propose_step(values, np.arange(len(values)))]
-
-    def _propose_step(self, values: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
-        """Return what the best step in those rows explains, and the step with its lags, which take up the jump."""
-        explained, start = _fit_step(values[rows], self._steps[rows])
-        lagged = np.zeros((len(values), OWN_LAGS + 1))
-        lagged[rows] = self._steps[rows, None] >= start + np.arange(OWN_LAGS + 1)
-        return explained, lagged
+                shifts = [shift.terms for shift in proposal if shift.explained]
+                if not shifts:
+                    continue
+                block = np.hstack(shifts)
+                excess = model.measure_excess(model.fit_with(block, [column]), block.shape[1], [column])
+                excess = excess - _SHIFT_PENALTY * (len(shifts) - 1) - 2 * np.log(series_count)
+                without_lags = block[:, :: OWN_LAGS + 1]
+                yield _Candidate(excess, _SHIFTS, without_lags)
 
     def _find_seasons(self) -> bool:
+        """Add seasons, the strongest first, and return whether there are any."""
         if len(self.ends) < _MIN_ROWS_FOR_SEASONS or self._steps.max() >= _MAX_SPAN * len(self._steps):
             return False
-        seasons = self.found.seasons
+        seasons = self.patterns.seasons
         while len(seasons) < _MAX_PERIODS:
-            frequency = find_frequency(self._regress().fit.residuals, self._steps[self.ends])
+            frequency = find_frequency(self._fit_autoregressions().fit.residuals, self._steps[self.ends])
             if frequency is None or 1 / frequency in seasons:
                 break
             seasons[1 / frequency] = make_season(1 / frequency, self._steps)
         return bool(seasons)
 
     def _find_shocks(self) -> bool:
-        if SHOCKS in self.found.blocks or self._times > len(self._steps) / 2 + 1:
+        """Add a term for each time if an F test finds shocks that the series share, and return whether it did."""
+        if SHOCKS in self.patterns.blocks or self._time_count > len(self._steps) / 2 + 1:
             return False
-        before = self._regress()
-        after = self._regress(indicate(self._steps))
+        before = self._fit_autoregressions()
+        after = self._fit_autoregressions(indicate(self._steps))
         added = after.terms.count - before.terms.count
-        freedom = len(self.ends) - after.terms.count - OWN_LAGS
-        if freedom < _MIN_ROWS:
+        degrees_of_freedom = len(self.ends) - after.terms.count - OWN_LAGS
+        if degrees_of_freedom < _MIN_ROWS:
             return False
         ratio = (before.fit.squares / after.fit.squares).max()
-        if (ratio - 1) * freedom / added < fdtri(added, freedom, 1 - _FALSE_SHOCKS / self._values.shape[1]):
+        f_statistic = (ratio - 1) * degrees_of_freedom / added
+        if f_statistic < fdtri(added, degrees_of_freedom, 1 - _SHOCKS_SIGNIFICANCE_LEVEL / self._values.shape[1]):
             return False
         # A term for each time holds any trend or season that the series share.
-        self.found.blocks.pop(_LINE, None)
-        self.found.blocks.pop(_CURVE, None)
-        self.found.seasons.clear()
-        self.found.blocks[SHOCKS] = indicate(self._steps)
+        self.patterns.blocks.pop(_LINE, None)
+        self.patterns.blocks.pop(_CURVE, None)
+        self.patterns.seasons.clear()
+        self.patterns.blocks[SHOCKS] = indicate(self._steps)
         return True
-
-
-def _fit_step(values: np.ndarray, steps: np.ndarray, beside_line: bool = True) -> tuple[float, int]:
-    """Return the sum of squares that the best step explains, and the time at which it starts."""
-    order = np.argsort(steps, kind="stable")
-    steps = steps[order]
-    rows = len(steps)
-    starts = np.flatnonzero(np.diff(steps)) + 1
-    starts = starts[(starts >= _MIN_ROWS_BESIDE_SHIFT) & (starts <= rows - _MIN_ROWS_BESIDE_SHIFT)]
-    if len(starts) < 2:
-        return 0.0, 0
-    line = standardised(steps * 1.0) / np.sqrt(rows - 1) if beside_line else np.zeros(rows)
-    residuals = values[order] - values.mean()
-    residuals -= line * (line @ residuals)
-    lengths = starts * (1 - starts / rows) - line.cumsum()[starts - 1] ** 2
-    explained = residuals.cumsum()[starts - 1] ** 2 / np.maximum(lengths, 1e-9)
-    return float(explained.max()), int(steps[starts[explained.argmax()]])

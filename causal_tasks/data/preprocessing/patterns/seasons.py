@@ -1,4 +1,4 @@
-"""Finding the periods with which a series repeats."""
+"""This module finds the periods with which a series repeats."""
 
 import math
 
@@ -7,9 +7,13 @@ from scipy import fft
 
 from causal_tasks.data.dataset import standardised
 
-_FALSE_ALARMS = 1e-3
-_LEAST_CYCLES = 3
+_SIGNIFICANCE_LEVEL = 1e-3
+_MIN_CYCLES = 3
 _OVERSAMPLING = 16
+# Residuals are clipped at this many standard deviations, so that outliers do not drown a peak.
+_MAX_RESIDUAL = 4
+# This many frequencies on either side of a peak may hold some of its power, and are not counted as its neighbours.
+_GUARD = 2
 
 
 def make_season(period: float, steps: np.ndarray) -> np.ndarray:
@@ -18,28 +22,45 @@ def make_season(period: float, steps: np.ndarray) -> np.ndarray:
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 
-def find_frequency(surprises: np.ndarray, steps: np.ndarray) -> float | None:
-    """The line in a periodogram that stands out most from its neighbours, if chance would not give one so high."""
+def find_frequency(residuals: np.ndarray, steps: np.ndarray) -> float | None:
+    """Return the frequency of the periodogram's peak that stands out most from its neighbours, in any column.
+
+    Args:
+        residuals: Rows by columns of what the patterns so far, and the columns' own past, leave unexplained.
+        steps: Each row's step in time.
+
+    Returns:
+        The frequency in cycles per step, or None if chance could give a peak so high.
+    """
     span = int(steps.max()) + 1
-    size, best, least = fft.next_fast_len(_OVERSAMPLING * span), None, 0.0
+    size = fft.next_fast_len(_OVERSAMPLING * span)
     width = min(max(span // 16, 12), 50)
-    # The tail of an exponential over the mean of 2 x width others, and room for the lines between frequencies.
-    needed = 2 * width * ((2 * span * surprises.shape[1] / _FALSE_ALARMS) ** (1 / (2 * width)) - 1)
-    for column in standardised(surprises).clip(-4, 4).T:
+    # This is the tail of an exponential over the mean of 2 x width others, with room for peaks between frequencies.
+    tests = 2 * span * residuals.shape[1]
+    threshold = 2 * width * ((tests / _SIGNIFICANCE_LEVEL) ** (1 / (2 * width)) - 1)
+    scaled = standardised(residuals)
+    best_frequency = None
+    best_height = 0.0
+    for column in scaled.clip(-_MAX_RESIDUAL, _MAX_RESIDUAL).T:
         power = np.abs(fft.rfft(np.bincount(steps, column), size)) ** 2
-        coarse = power[::_OVERSAMPLING]
-        # The mean of the neighbours, two frequencies away and more.
-        kernel = np.r_[np.ones(width), np.zeros(5), np.ones(width)] / (2 * width)
-        around = np.convolve(np.pad(coarse, width + 2, "reflect"), kernel, "valid")
-        heights = power / np.maximum(np.repeat(around, _OVERSAMPLING)[: len(power)], 1e-12)
-        heights[: math.ceil(_LEAST_CYCLES * size / span)] = 0
-        if heights.max() > max(needed, least):
-            near = max(int(heights.argmax()) - _OVERSAMPLING // 2, 1)
-            best, least = (near + int(power[near : near + _OVERSAMPLING].argmax())) / size, float(heights.max())
-    if best is None:
+        heights = power / _average_neighbours(power, width)
+        heights[: math.ceil(_MIN_CYCLES * size / span)] = 0
+        if heights.max() > max(threshold, best_height):
+            start = max(int(heights.argmax()) - _OVERSAMPLING // 2, 1)
+            peak = start + int(power[start : start + _OVERSAMPLING].argmax())
+            best_frequency = peak / size
+            best_height = float(heights.max())
+    if best_frequency is None:
         return None
-    # Over many cycles a small error in the frequency would leave much of the season in.
-    nearby = best + np.linspace(-1, 1, 21) / size
-    return float(
-        nearby[np.abs(np.exp(2j * np.pi * nearby[:, None] * steps) @ standardised(surprises)).max(axis=1).argmax()]
-    )
+    # Over many cycles a small error in the frequency would leave much of the season in, so it is refined on a grid.
+    nearby = best_frequency + np.linspace(-1, 1, 21) / size
+    amplitudes = np.abs(np.exp(2j * np.pi * nearby[:, None] * steps) @ scaled)
+    return float(nearby[amplitudes.max(axis=1).argmax()])
+
+
+def _average_neighbours(power: np.ndarray, width: int) -> np.ndarray:
+    """Return the mean power of `width` frequencies on either side of each point of an oversampled periodogram."""
+    kernel = np.r_[np.ones(width), np.zeros(2 * _GUARD + 1), np.ones(width)] / (2 * width)
+    padded = np.pad(power[::_OVERSAMPLING], width + _GUARD, "reflect")
+    means = np.convolve(padded, kernel, "valid")
+    return np.asarray(np.maximum(np.repeat(means, _OVERSAMPLING)[: len(power)], 1e-12))

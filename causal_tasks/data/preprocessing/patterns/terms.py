@@ -1,4 +1,4 @@
-"""Terms to regress out of columns. A panel has thousands, each of a few rows, so they are sparse."""
+"""This module regresses terms out of columns. The terms are sparse, as a panel has thousands of a few rows each."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-# It lets terms repeat each other, as the levels of units and of times do.
+# A ridge lets terms repeat each other, as the levels of units and of times do.
 _RIDGE = 1e-9
+# Solving again for the residuals takes out the bias of the ridge.
 _REFINEMENTS = 3
 
 
@@ -19,18 +20,21 @@ def indicate(labels: np.ndarray, values: np.ndarray | None = None) -> sparse.csr
 
 
 class Terms:
-    """A least-squares regression on a constant and on some blocks of terms, ready for any columns.
+    """This least-squares regression on a constant and some blocks of terms is factorised once, for any columns.
 
     Args:
-        rows: Their number.
-        blocks: Each of rows by terms, sparse or dense.
+        rows: The number of rows.
+        blocks: Matrices of rows by terms, sparse or dense.
+
+    Attributes:
+        count: The number of terms that are not all zeros, with the constant.
     """
 
     def __init__(self, rows: int, blocks: Iterable[sparse.csr_array | np.ndarray] = ()) -> None:
         matrix = sparse.hstack([sparse.csr_array(block) for block in (np.ones((rows, 1)), *blocks)], format="csc")
-        lengths = np.sqrt(matrix.multiply(matrix).sum(axis=0))
-        used = np.flatnonzero(lengths)
-        self._matrix = (matrix[:, used] @ sparse.diags_array(1 / lengths[used])).tocsr()
+        norms = np.sqrt(matrix.multiply(matrix).sum(axis=0))
+        used = np.flatnonzero(norms)
+        self._matrix = (matrix[:, used] @ sparse.diags_array(1 / norms[used])).tocsr()
         self.count = len(used)
         gram = self._matrix.T @ self._matrix + _RIDGE * sparse.eye_array(self.count)
         self._solver = splu(gram.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0)
@@ -38,6 +42,7 @@ class Terms:
     def remove(self, values: np.ndarray) -> np.ndarray:
         """Return the residuals of a column, or of each of several."""
         residuals = values - values.mean(axis=0)
-        for _ in range(_REFINEMENTS if self.count > 1 else 0):
-            residuals = residuals - self._matrix @ self._solver.solve(self._matrix.T @ residuals)
+        if self.count > 1:
+            for _ in range(_REFINEMENTS):
+                residuals = residuals - self._matrix @ self._solver.solve(self._matrix.T @ residuals)
         return np.asarray(residuals)

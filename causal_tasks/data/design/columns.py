@@ -92,8 +92,9 @@ def _read_times(frame: pd.DataFrame, names: dict[str, str], groups: np.ndarray) 
     is_invalid = is_repeated | ~np.isfinite(times)
     if is_invalid.any():
         remedy = "Keep one row for each time." if "group" in names else "If there are several series, give `group`."
+        time = str(column.iloc[np.argmax(is_invalid)])
         raise InputError(
-            f"The time {str(column.iloc[np.argmax(is_invalid)])!r} comes again in {place_of(frame, is_invalid)}. "
+            f"The time {time!r} comes again in {place_of(frame, is_invalid)}. "
             f"{remedy} Or take the rows as they stand, with `time: rows`."
         )
     return times

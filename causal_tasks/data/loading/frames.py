@@ -167,9 +167,10 @@ def _find_kept_rows(frame: pd.DataFrame, missing: str, code_warnings: Mapping[st
         raise UselessColumnError(empty_columns[0], "is empty")
     if missing == "error":
         name = frame.columns[gaps.any()][0]
+        place = place_of(frame, gaps[name])
         message = (
-            f"Column {name!r} lacks {gaps[name].sum()} of its {len(frame)} values, first in "
-            f"{place_of(frame, gaps[name])}. Set `missing` to `testwise` or `impute`, which use every value that "
+            f"Column {name!r} lacks {gaps[name].sum()} of its {len(frame)} values, first in {place}. "
+            "Set `missing` to `testwise` or `impute`, which use every value that "
             f"there is, or to `drop`, if chance alone decided which are missing. {code_warnings.get(name, '')}"
         )
         raise InputError(message.rstrip())

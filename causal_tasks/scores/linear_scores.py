@@ -1,71 +1,103 @@
-"""The linear Gaussian score from the covariance matrix alone, so that its cost does not grow with the rows."""
+"""This module scores linear families from the covariance matrix alone, so the cost does not grow with the rows."""
 
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.runtime.compilation import compiled
-from causal_tasks.scores.linear_gaussian import LinearGaussian
-from causal_tasks.scores.marginal_likelihood import POSSIBLE, PROMISING, FamilyScores
-from causal_tasks.scores.regression.least_squares import LEAST_VARIANCE, evidence
+from causal_tasks.scores.local_score import STRONG_CHI_SQUARED, WEAK_CHI_SQUARED, LinearGaussian
+from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE, evidence
 
 
 class LinearScores(FamilyScores):
-    """`FamilyScores` without curves or fitted noise. Categorical nodes are scored as there."""
+    """A `LinearScores` is a faster `FamilyScores` with straight lines and normal noise only.
+
+    Categorical nodes are scored as in the base class, which also explains the arguments.
+    """
 
     def __init__(self, dataset: Dataset, penalty: float = 1, weight: float = 1) -> None:
         super().__init__(dataset, flexible=False, penalty=penalty, weight=weight)
 
-    def linear_gaussian(self) -> LinearGaussian | None:
+    def get_linear_gaussian(self) -> LinearGaussian | None:
+        """Return the score in linear Gaussian form, or None if any column is categorical."""
         if self.features.codes:
             return None
-        covariance, rows, worth = self.features.covariance, self.features.rows, self._weight * self.features.rows
-        return LinearGaussian(covariance, rows, self._price, self._weight, 1, PROMISING / worth, POSSIBLE / worth)
+        effective_rows = self._weight * self.features.rows
+        return LinearGaussian(
+            self.features.covariance,
+            self.features.rows,
+            self._price,
+            self._weight,
+            has_aicc_factor=True,
+            strong_threshold=STRONG_CHI_SQUARED / effective_rows,
+            weak_threshold=WEAK_CHI_SQUARED / effective_rows,
+        )
 
-    def _numeric_evidence(self, node: int, parents: int) -> float:
-        given = np.array(self.features.straight(parents), np.intp)
-        found = _evidence(self.features.covariance, given, self._starts[node], self.features.rows, self._price)
-        return float(self._weight * found)
+    def _score_numeric_family(self, node: int, parents: int) -> float:
+        features = self.features
+        inputs = np.array(features.list_linear(parents), np.intp)
+        target = self._first_features[node]
+        log_evidence = _compute_linear_evidence(features.covariance, inputs, target, features.rows, self._price)
+        return float(self._weight * log_evidence)
 
-    def _strengths(self, node: int, parents: int) -> np.ndarray:
-        if node in self.features.codes:
-            return super()._strengths(node, parents)
-        given = np.array(self.features.straight(parents), np.intp)
-        squares = squared_partial_correlations(self.features.covariance, given, self._starts[node])
-        return np.asarray(self._weight * self.features.rows * np.maximum.reduceat(squares, self._starts))
-
-
-@compiled
-def _projections(covariance: np.ndarray, given: np.ndarray, wanted: np.ndarray, pivots: np.ndarray) -> np.ndarray:
-    """The `wanted` features in an orthonormal basis of the `given` ones, which are at `pivots` among them."""
-    found = np.zeros((len(given), len(wanted)))
-    for at in range(len(given)):
-        for other in range(len(wanted)):
-            found[at, other] = covariance[given[at], wanted[other]]
-        for earlier in range(at):
-            factor = found[earlier, pivots[at]]
-            for other in range(len(wanted)):
-                found[at, other] -= factor * found[earlier, other]
-        left = found[at, pivots[at]]
-        found[at] *= left**-0.5 if left > LEAST_VARIANCE else 0.0
-    return found
-
-
-@compiled
-def _evidence(covariance: np.ndarray, given: np.ndarray, target: int, rows: int, price: float) -> float:
-    explained = _projections(covariance, given, np.append(given, target), np.arange(len(given)))[:, -1]
-    return float(evidence(covariance[target, target] - (explained**2).sum(), float(len(given)), rows, price))
+    def _compute_strengths(self, node: int, parents: int) -> np.ndarray:
+        features = self.features
+        if node in features.codes:
+            return super()._compute_strengths(node, parents)
+        inputs = np.array(features.list_linear(parents), np.intp)
+        squares = squared_partial_correlations(features.covariance, inputs, self._first_features[node])
+        return np.asarray(self._weight * features.rows * np.maximum.reduceat(squares, self._first_features))
 
 
 @compiled
 def squared_partial_correlations(covariance: np.ndarray, given: np.ndarray, target: int) -> np.ndarray:
-    """Of the feature `target` with every feature, given some; 0 with those that the given ones determine."""
-    found, squares = _projections(covariance, given, np.arange(len(covariance)), given), np.zeros(len(covariance))
-    own = covariance[target, target] - (found[:, target] ** 2).sum()
-    for other in range(len(covariance)):
-        crossed, left = covariance[target, other], covariance[other, other]
-        for at in range(len(given)):
-            crossed -= found[at, target] * found[at, other]
-            left -= found[at, other] ** 2
-        if min(left, own) > 1e-12:
-            squares[other] = min(crossed**2 / (left * own), 1.0)
+    """Return the squared partial correlation of the feature `target` with every feature.
+
+    Args:
+        covariance: The covariance matrix of the features.
+        given: The features to condition on. The result is 0 for any feature that these determine.
+        target: The feature whose correlations are wanted.
+    """
+    loadings = _project(covariance, given, np.arange(len(covariance)), given)
+    squares = np.zeros(len(covariance))
+    target_variance = covariance[target, target] - (loadings[:, target] ** 2).sum()
+    for feature in range(len(covariance)):
+        partial_covariance = covariance[target, feature]
+        variance = covariance[feature, feature]
+        for position in range(len(given)):
+            partial_covariance -= loadings[position, target] * loadings[position, feature]
+            variance -= loadings[position, feature] ** 2
+        if min(variance, target_variance) > MIN_PARTIAL_VARIANCE:
+            squares[feature] = min(partial_covariance**2 / (variance * target_variance), 1.0)
     return squares
+
+
+@compiled
+def _compute_linear_evidence(covariance: np.ndarray, inputs: np.ndarray, target: int, rows: int, price: float) -> float:
+    """Return the evidence for a linear regression of the feature `target` on the features `inputs`."""
+    loadings = _project(covariance, inputs, np.append(inputs, target), np.arange(len(inputs)))[:, -1]
+    residual_variance = covariance[target, target] - (loadings**2).sum()
+    return float(evidence(residual_variance, float(len(inputs)), rows, price))
+
+
+@compiled
+def _project(covariance: np.ndarray, basis: np.ndarray, projected: np.ndarray, pivots: np.ndarray) -> np.ndarray:
+    """Return the coordinates of some features in an orthonormal basis of others, with a column for each.
+
+    Args:
+        covariance: The covariance matrix of all features.
+        basis: The features that span the basis. One that those before it determine gives a row of zeros.
+        projected: The features whose coordinates are wanted, which must include those of `basis`.
+        pivots: The position in `projected` of each feature of `basis`.
+    """
+    loadings = np.zeros((len(basis), len(projected)))
+    for row in range(len(basis)):
+        for column in range(len(projected)):
+            loadings[row, column] = covariance[basis[row], projected[column]]
+        for earlier in range(row):
+            factor = loadings[earlier, pivots[row]]
+            for column in range(len(projected)):
+                loadings[row, column] -= factor * loadings[earlier, column]
+        variance = loadings[row, pivots[row]]
+        loadings[row] *= variance**-0.5 if variance > MIN_VARIANCE else 0.0
+    return loadings

@@ -1,124 +1,132 @@
-"""The evidence for each family, a node with a set of parents, computed once for a data set."""
+"""This module scores a family by its approximate log marginal likelihood, or evidence, under the best regression."""
 
 import math
-from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.scores.linear_gaussian import LinearGaussian
+from causal_tasks.scores.column_sets import make_mask
+from causal_tasks.scores.local_score import LocalScores, ranked_candidates
 from causal_tasks.scores.regression.categories import CategoricalFamily
-from causal_tasks.scores.regression.features import Features, members
-from causal_tasks.scores.regression.least_squares import LEAST_VARIANCE
-from causal_tasks.scores.regression.mean_models import fit_family
-from causal_tasks.scores.regression.single_index import residual_and_slope
+from causal_tasks.scores.regression.features import Features
+from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE
+from causal_tasks.scores.regression.mean_models import fit_best_mean
+from causal_tasks.scores.regression.single_index import compute_residual_and_slope
 from causal_tasks.scores.regression.student_noise import mean_log_density
 
-# A candidate parent is promising, or possible, from this chi-squared; a hinge must do better, being one of several.
-PROMISING, POSSIBLE, _HINGE_HANDICAP = 7.0, 3.0, 3.0
+# This is taken from a hinge's chi-squared as a candidate, because each column has several hinges.
+_HINGE_HANDICAP = 3.0
+# This is added to the parents' variances, so that their covariance matrix can always be inverted.
+_JITTER = 1e-12
 
 
-class LocalScores(ABC):
-    """What a search asks of a score. Sets of parents are bit masks."""
+class _NumericFit(NamedTuple):
+    """A `_NumericFit` holds the result of `fit_best_mean`, with the score tempered by the rows' weight."""
 
-    columns: int
-
-    @abstractmethod
-    def of(self, node: int, parents: int) -> float:
-        """The family's evidence."""
-
-    @abstractmethod
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
-        """The other columns that seem to explain what these parents leave, best first."""
-
-    def linear_gaussian(self) -> LinearGaussian | None:
-        """The same score, if it has that form."""
-        return None
-
-
-def ranked_candidates(strengths: np.ndarray, node: int, parents: int) -> list[list[int]]:
-    """From each column's chi-squared, the answers of `promising`: without `faintly`, and with."""
-    strengths[[node, *members(parents)]] = 0
-    ranked = np.argsort(-strengths, kind="stable")
-    return [ranked[strengths[ranked] > least].tolist() for least in (PROMISING, POSSIBLE)]
+    score: float
+    residual: np.ndarray
+    weights: np.ndarray
+    curve: np.ndarray
 
 
 class FamilyScores(LocalScores):
-    """Log marginal likelihoods, up to a constant for each node. They depend on nothing but the family.
+    """This score is a family's approximate log marginal likelihood, up to a constant for each node.
 
-    Rows after the first `rows` are held out. Each row counts as `weight` of one, which tempers the evidence.
+    A numeric node takes the best of the forms in `regression.mean_models`, and a categorical node takes the model in
+    `regression.categories`. Each family is scored once.
+
+    Args:
+        dataset: The data.
+        flexible: Whether means may be curved, and whether the noise may have a fitted density.
+        penalty: A multiple of BIC's penalty.
+        rows: The number of rows to fit, by default all. The later ones are held out.
+        weight: The share of a row that each row counts as. A weight below 1 tempers the evidence.
+
+    Attributes:
+        features: The columns as regressors.
     """
 
     def __init__(
         self, dataset: Dataset, flexible: bool = True, penalty: float = 1, rows: int | None = None, weight: float = 1
     ) -> None:
-        self.features = features = Features(dataset, flexible, rows)
+        self.features = Features(dataset, with_hinges=flexible, rows=rows)
         self.columns = len(dataset.names)
-        self._flexible, self._weight = flexible, weight
+        self._flexible = flexible
+        self._weight = weight
         # Fits are made on all rows and then scaled, so a parameter's price is in nats of all rows.
-        self._price = penalty * math.log(weight * features.rows) / 2 / weight
-        self._starts = [numbers[0] for numbers in features.linear]
-        self._handicaps = np.zeros(len(features.values))
-        self._handicaps[features.bent((1 << self.columns) - 1)] = _HINGE_HANDICAP
+        self._price = penalty * math.log(weight * self.features.rows) / 2 / weight
+        self._first_features = [column_features[0] for column_features in self.features.linear]
+        self._handicaps = np.zeros(len(self.features.values))
+        self._handicaps[self.features.list_hinges(make_mask(range(self.columns)))] = _HINGE_HANDICAP
         self._scores: list[dict[int, float]] = [{} for _ in range(self.columns)]
-        self._promising: list[dict[int, list[list[int]]]] = [{} for _ in range(self.columns)]
+        self._candidates: list[dict[int, list[list[int]]]] = [{} for _ in range(self.columns)]
 
     def of(self, node: int, parents: int) -> float:
-        known = self._scores[node]
-        if parents not in known:
+        """Return the family's log marginal likelihood."""
+        scores = self._scores[node]
+        if parents not in scores:
             if node in self.features.codes:
-                known[parents] = CategoricalFamily(self.features, node, parents).evidence(self._price, self._weight)
+                family = CategoricalFamily(self.features, node, parents)
+                scores[parents] = family.compute_evidence(self._price, self._weight)
             else:
-                known[parents] = self._numeric_evidence(node, parents)
-        return known[parents]
-
-    def residual(self, node: int, parents: int) -> np.ndarray:
-        """What these parents leave of a standardised numeric node."""
-        return self._fit(node, parents)[1]
-
-    def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of the rows that the family is fitted to, and their `residual`."""
-        return np.arange(self.features.rows), self.residual(node, parents)
+                scores[parents] = self._score_numeric_family(node, parents)
+        return scores[parents]
 
     def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
-        """The other columns that seem to explain what these parents leave, best first."""
-        known = self._promising[node]
-        if parents not in known:
-            known[parents] = ranked_candidates(self._strengths(node, parents), node, parents)
-        return known[parents][faintly]
+        """Return the columns that correlate with what the parents leave unexplained, best first."""
+        candidates = self._candidates[node]
+        if parents not in candidates:
+            candidates[parents] = ranked_candidates(self._compute_strengths(node, parents), node, parents)
+        strong, strong_and_weak = candidates[parents]
+        return strong_and_weak if faintly else strong
+
+    def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions of the rows that a numeric family is fitted to, and the standardised node's residual."""
+        return np.arange(self.features.rows), self._fit_numeric_family(node, parents).residual
 
     def held_out_log_likelihood(self, node: int, parents: int) -> float:
-        """The mean over held-out rows. A continuous node is standardised."""
+        """Return the family's mean log-likelihood over the held-out rows. A numeric node is standardised."""
         features = self.features
         if node in features.codes:
-            return float(CategoricalFamily(features, node, parents).held_out_log_likelihoods().mean())
-        _, fitted, weights, curve = self._fit(node, parents)
-        later, inputs = features.values[:, features.rows :], features.straight(parents) + features.bent(parents)
-        errors = residual_and_slope(weights @ later[inputs], later[self._starts[node]].copy(), curve)[0]
-        return mean_log_density(fitted, errors)
+            return float(CategoricalFamily(features, node, parents).compute_held_out_log_likelihoods().mean())
+        fit = self._fit_numeric_family(node, parents)
+        held_out = features.values[:, features.rows :]
+        inputs = features.list_linear(parents) + features.list_hinges(parents)
+        target = held_out[self._first_features[node]].copy()
+        errors, _ = compute_residual_and_slope(fit.weights @ held_out[inputs], target, fit.curve)
+        return mean_log_density(fit.residual, errors)
 
-    def _numeric_evidence(self, node: int, parents: int) -> float:
-        return self._fit(node, parents)[0]
+    def _score_numeric_family(self, node: int, parents: int) -> float:
+        return self._fit_numeric_family(node, parents).score
 
-    def _strengths(self, node: int, parents: int) -> np.ndarray:
-        """Each column's largest chi-squared for a feature's partial correlation with what is left to explain."""
+    def _compute_strengths(self, node: int, parents: int) -> np.ndarray:
+        """Return each column's largest chi-squared for a feature's partial correlation with what is left to explain."""
         features = self.features
+        # `covariances` has a row for each target, which is an indicator or the residual, and a column for each feature.
         if node in features.codes:
-            crossed, variance = features.covariance[features.linear[node]], 1.0
+            covariances = features.covariance[features.linear[node]]
+            variance = 1.0
         else:
-            self._scores[node][parents], residual, _, _ = self._fit(node, parents)
-            crossed, variance = (features.fitted @ residual)[None] / features.rows, residual @ residual / features.rows
-        given = features.straight(parents)
-        shared = features.covariance[given]
-        slopes = np.linalg.inv(shared[:, given] + 1e-12 * np.eye(len(given))) @ shared
-        unexplained = np.maximum(1 - (slopes * shared).sum(axis=0), 1e-12)
-        explained = ((crossed - crossed[:, given] @ slopes) ** 2).max(axis=0) / unexplained
-        chi_squared = self._weight * features.rows * explained / max(variance, LEAST_VARIANCE)
-        return np.maximum.reduceat(chi_squared - self._handicaps, self._starts)
+            fit = self._fit_numeric_family(node, parents)
+            self._scores[node][parents] = fit.score
+            covariances = (features.fitted @ fit.residual)[None] / features.rows
+            variance = fit.residual @ fit.residual / features.rows
+        inputs = features.list_linear(parents)
+        input_covariances = features.covariance[inputs]
+        slopes = np.linalg.inv(input_covariances[:, inputs] + _JITTER * np.eye(len(inputs))) @ input_covariances
+        partial_variances = np.maximum(1 - (slopes * input_covariances).sum(axis=0), MIN_PARTIAL_VARIANCE)
+        partial_covariances = covariances - covariances[:, inputs] @ slopes
+        explained = (partial_covariances**2).max(axis=0) / partial_variances
+        chi_squared = self._weight * features.rows * explained / max(variance, MIN_VARIANCE)
+        return np.maximum.reduceat(chi_squared - self._handicaps, self._first_features)
 
-    def _fit(self, node: int, parents: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-        features, linear = self.features, self.features.straight(parents)
-        used = np.array(linear + features.bent(parents) + features.linear[node])
-        freedoms = self._flexible, self._flexible and features.has_density[node]
-        fit = fit_family(features.fitted, features.covariance, used, len(linear), self._price, *freedoms)
-        return self._weight * fit[0], fit[1], fit[2], fit[3]
+    def _fit_numeric_family(self, node: int, parents: int) -> _NumericFit:
+        features = self.features
+        linear = features.list_linear(parents)
+        used = np.array(linear + features.list_hinges(parents) + features.linear[node])
+        fits_density = self._flexible and features.has_density[node]
+        log_evidence, residual, weights, curve = fit_best_mean(
+            features.fitted, features.covariance, used, len(linear), self._price, self._flexible, fits_density
+        )
+        return _NumericFit(self._weight * log_evidence, residual, weights, curve)

@@ -1,4 +1,4 @@
-"""Family scores on a table with experiments or gaps."""
+"""This module extends the marginal likelihood scores to tables with experiments or gaps."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,60 +8,127 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.rows import Design
 from causal_tasks.data.preprocessing.gaps import normal_fit
+from causal_tasks.scores.column_sets import make_mask, members
 from causal_tasks.scores.linear_scores import LinearScores
+from causal_tasks.scores.local_score import LocalScores
 from causal_tasks.scores.marginal_likelihood import FamilyScores
-from causal_tasks.scores.regression.features import Features, members
+from causal_tasks.scores.regression.features import Features
 
-_LEAST_ROWS = 8
+# A family with fewer usable rows is not fitted at all.
+_MIN_ROWS = 8
 # Curves are fitted only to a family with this many complete rows.
-_LEAST_ROWS_FOR_CURVES = 30
+_MIN_ROWS_FOR_CURVES = 30
+# A parent costs this many nats if its node is set in nearly every row, so that the node gets none.
+_PRICE_FOR_SET_NODE = 1e3
+# A further parent of a category costs this many nats if too few rows are complete to judge it.
+_PRICE_WITHOUT_ROWS = 8
+# An edge's evidence rests on the rows that have both its ends, and mostly another parent too.
+_CELLS_FOR_AN_EDGE = 3
+# This floor lets a constant feature be standardised.
+_MIN_FEATURE_VARIANCE = 1e-12
 
 
 def scores_on_usable_rows(
     dataset: Dataset, flexible: bool, penalty: float, weight: float, rng: np.random.Generator
 ) -> FamilyScores:
-    """Each node is scored on the rows in which it was not set, and each family on those that are complete for it."""
+    """Return the marginal likelihood score that suits the design of a table.
+
+    Each node is scored on the rows in which no experiment set it, and each family on those that are complete for it.
+
+    Args:
+        dataset: The data.
+        flexible: Whether means may be curved, and whether the noise may have a fitted density.
+        penalty: A multiple of BIC's penalty.
+        weight: The share of a row that each row counts as.
+        rng: The generator that draws values for the gaps.
+    """
     design = dataset.design
     if design.intervened is not None:
-        observed = replace(dataset, design=replace(design, intervened=None))
-        return _WhereNotSet(
-            dataset, lambda rows: scores_on_usable_rows(observed.take(rows), flexible, penalty, weight, rng)
-        )
+        observational = replace(dataset, design=replace(design, intervened=None))
+
+        def make_score(rows: np.ndarray) -> FamilyScores:
+            return scores_on_usable_rows(observational.take(rows), flexible, penalty, weight, rng)
+
+        return _InterventionalScore(dataset, make_score)
     if design.gaps is not None and design.gaps.any():
-        return _WithGaps(dataset, design.gaps, flexible, penalty, weight, rng)
-    return FamilyScores(dataset, True, penalty, weight=weight) if flexible else LinearScores(dataset, penalty, weight)
+        return _IncompleteDataScore(dataset, design.gaps, flexible, penalty, weight, rng)
+    if flexible:
+        return FamilyScores(dataset, flexible=True, penalty=penalty, weight=weight)
+    return LinearScores(dataset, penalty, weight)
 
 
-class _WhereNotSet(FamilyScores):
-    """An experiment says nothing of the mechanism that it overrides (Cooper and Yoo, 1999)."""
+def fill_gaps(features: Features, gaps: np.ndarray, rng: np.random.Generator) -> None:
+    """Give features the covariance of greatest likelihood, and fill their gaps with draws from that distribution.
 
-    def __init__(self, dataset: Dataset, scores_on: Callable[[np.ndarray], FamilyScores]) -> None:
-        self.columns, whole = len(dataset.names), scores_on(np.ones(dataset.rows, bool))
-        self.features, self._whole = whole.features, whole
-        self._rows = [dataset.design.usable(dataset.rows, (), [node]) for node in range(self.columns)]
-        # A node that is set in nearly every row has no parents to find.
-        self._own = [
-            whole if rows.all() else scores_on(rows) if rows.sum() >= _LEAST_ROWS else None for rows in self._rows
-        ]
+    Args:
+        features: The features to change in place, which must have no hinges.
+        gaps: The missing cells of the data, as rows by columns.
+        rng: The generator for the draws.
+    """
+    feature_counts = [len(column_features) for column_features in features.linear]
+    missing = np.repeat(gaps, feature_counts, axis=1)
+    covariance, filled = normal_fit(features.values.T, missing, rng)
+    deviations = np.sqrt(np.maximum(covariance.diagonal(), _MIN_FEATURE_VARIANCE))
+    features.covariance = covariance / np.outer(deviations, deviations)
+    features.values = np.ascontiguousarray(((filled - filled.mean(axis=0)) / deviations).T)
+    features.fitted = features.values
+
+
+class _InterventionalScore(FamilyScores):
+    """This score leaves out, for each node, the rows in which an experiment set it. It holds no rows out.
+
+    An experiment says nothing about the mechanism that it overrides (Cooper and Yoo, 1999).
+
+    Args:
+        dataset: The data.
+        make_score: A function that returns the score on the rows that a boolean array marks.
+    """
+
+    def __init__(self, dataset: Dataset, make_score: Callable[[np.ndarray], FamilyScores]) -> None:
+        self.columns = len(dataset.names)
+        self._all_rows_score = make_score(np.ones(dataset.rows, bool))
+        self.features = self._all_rows_score.features
+        self._usable_rows = [dataset.design.usable(dataset.rows, (), [node]) for node in range(self.columns)]
+        self._node_scores: list[FamilyScores | None] = []
+        for rows in self._usable_rows:
+            if rows.all():
+                self._node_scores.append(self._all_rows_score)
+            elif rows.sum() >= _MIN_ROWS:
+                self._node_scores.append(make_score(rows))
+            else:
+                # A node that is set in nearly every row has no parents to find.
+                self._node_scores.append(None)
 
     def of(self, node: int, parents: int) -> float:
-        return own.of(node, parents) if (own := self._own[node]) else -1e3 * parents.bit_count()
+        """Return the family's score on the rows in which its node was not set."""
+        node_score = self._node_scores[node]
+        if node_score is None:
+            return -_PRICE_FOR_SET_NODE * parents.bit_count()
+        return node_score.of(node, parents)
 
     def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
-        return own.promising(node, parents, faintly) if (own := self._own[node]) else []
+        """Return the family's candidates on the rows in which its node was not set."""
+        node_score = self._node_scores[node]
+        if node_score is None:
+            return []
+        return node_score.promising(node, parents, faintly)
 
     def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
-        if (own := self._own[node]) is None:
-            return self._whole.fitted(node, 0)
-        rows, residual = own.fitted(node, parents)
-        return np.flatnonzero(self._rows[node])[rows], residual
+        """Return the positions, in the whole table, of the rows that a family is fitted to, and their residuals."""
+        node_score = self._node_scores[node]
+        if node_score is None:
+            return self._all_rows_score.fitted(node, 0)
+        rows, residual = node_score.fitted(node, parents)
+        return np.flatnonzero(self._usable_rows[node])[rows], residual
 
 
-class _WithGaps(FamilyScores):
-    """Scores of different rows cannot be compared, so a family's is built from comparisons on the same rows.
+class _IncompleteDataScore(FamilyScores):
+    """This score serves a table with gaps. It holds no rows out.
 
-    The linear part comes from the covariance of greatest likelihood, which incomplete rows inform too. What curves,
-    the noise's shape and categories add is summed parent by parent, each step on the rows complete for it.
+    Scores of different rows cannot be compared, so a family's score is built from comparisons on the same rows. The
+    linear part comes from the covariance of greatest likelihood, which incomplete rows inform too. The non-linear part
+    is what curves, the noise's shape and categories add. It is summed parent by parent, and each step uses the rows
+    that are complete for it.
     """
 
     def __init__(
@@ -73,61 +140,84 @@ class _WithGaps(FamilyScores):
         weight: float,
         rng: np.random.Generator,
     ) -> None:
-        # An edge's evidence rests on the rows that have both its ends, and mostly another parent.
-        weight = min(weight, float(1 - gaps.mean()) ** 3)
-        self._linear = LinearScores(dataset, penalty, weight)
-        self._dataset, self._gaps, self._flexible = replace(dataset, design=Design()), gaps, flexible
-        self.columns, self.features = self._linear.columns, self._linear.features
-        self._penalty, self._worth, self._added = penalty, weight * dataset.rows, dict[tuple[int, int], float]()
+        weight = min(weight, float(1 - gaps.mean()) ** _CELLS_FOR_AN_EDGE)
+        self._linear_score = LinearScores(dataset, penalty, weight)
+        self.columns = self._linear_score.columns
+        self.features = self._linear_score.features
         fill_gaps(self.features, gaps, rng)
+        self._dataset = replace(dataset, design=Design())
+        self._gaps = gaps
+        self._flexible = flexible
+        self._penalty = penalty
+        self._effective_rows = weight * dataset.rows
+        self._nonlinear_parts: dict[tuple[int, int], float] = {}
 
     def of(self, node: int, parents: int) -> float:
-        straight = 0 if node in self.features.codes else self._linear.of(node, parents)
-        return straight + self._beyond_linear(node, parents)
+        """Return the sum of the family's linear and non-linear parts. A categorical node has no linear part."""
+        if node in self.features.codes:
+            return self._get_nonlinear_part(node, parents)
+        linear_part = self._linear_score.of(node, parents)
+        if not self._flexible:
+            return linear_part
+        return linear_part + self._get_nonlinear_part(node, parents)
 
     def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
-        return self._linear.promising(node, parents, faintly)
+        """Return the candidates that the covariance of greatest likelihood suggests."""
+        return self._linear_score.promising(node, parents, faintly)
 
     def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
-        rows, family = self._family(node, parents)
-        if family.rows < _LEAST_ROWS_FOR_CURVES:
-            return self._linear.fitted(node, parents)
-        return rows, FamilyScores(family, self._flexible).residual(0, (2 << parents.bit_count()) - 2)
+        """Return the family's complete rows and their residuals. If those are few, use all rows with gaps filled."""
+        rows, family = self._select_complete_rows(node, parents)
+        if family.rows < _MIN_ROWS_FOR_CURVES:
+            return self._linear_score.fitted(node, parents)
+        all_parents = make_mask(range(1, len(family.names)))
+        _, residual = FamilyScores(family, self._flexible).fitted(0, all_parents)
+        return rows, residual
 
-    def _family(self, node: int, parents: int) -> tuple[np.ndarray, Dataset]:
-        """The rows that are complete for it, and their data, with the node first."""
-        rows = np.flatnonzero(~self._gaps[:, (columns := [node, *members(parents)])].any(axis=1))
+    def _select_complete_rows(self, node: int, parents: int) -> tuple[np.ndarray, Dataset]:
+        """Return the positions of the rows that are complete for a family, and its data there, with the node first."""
+        columns = [node, *members(parents)]
+        rows = np.flatnonzero(~self._gaps[:, columns].any(axis=1))
         return rows, self._dataset.select(columns).take(rows)
 
-    def _beyond_linear(self, node: int, parents: int) -> float:
+    def _get_nonlinear_part(self, node: int, parents: int) -> float:
+        if (node, parents) not in self._nonlinear_parts:
+            self._nonlinear_parts[node, parents] = self._compute_nonlinear_part(node, parents)
+        return self._nonlinear_parts[node, parents]
+
+    def _compute_nonlinear_part(self, node: int, parents: int) -> float:
+        """Return the non-linear part without the weakest parent, plus what that parent adds to it.
+
+        The weakest parent comes last, so that one which adds nothing is judged by a plain nested test.
+        """
         is_categorical = node in self.features.codes
-        if not (self._flexible or is_categorical):
+        if is_categorical and not parents:
             return 0.0
-        if (node, parents) not in self._added:
-            self._added[node, parents] = self._last_step(node, parents, is_categorical)
-        return self._added[node, parents]
+        _, family = self._select_complete_rows(node, parents)
+        part_without_weakest = 0.0
+        weakest_column = None
+        if parents:
+            smaller_sets = [parents ^ (1 << parent) for parent in members(parents)]
+            weakest = int(np.argmax([self._linear_score.of(node, smaller) for smaller in smaller_sets]))
+            part_without_weakest = self._get_nonlinear_part(node, smaller_sets[weakest])
+            weakest_column = weakest + 1
 
-    def _last_step(self, node: int, parents: int, is_categorical: bool) -> float:
-        """The weakest parent comes last, so that one which adds nothing is judged by a plain nested test."""
-        if not parents and is_categorical:
-            return 0.0
-        family, others = self._family(node, parents)[1], list(members(parents))
-        fewer = [self._linear.of(node, parents ^ 1 << parent) for parent in others]
-        weakest = int(np.argmax(fewer)) if others else 0
-        before = self._beyond_linear(node, parents ^ 1 << others[weakest]) if others else 0.0
-        if family.rows < (_LEAST_ROWS if is_categorical else _LEAST_ROWS_FOR_CURVES):
-            return before - _LEAST_ROWS * is_categorical
-        weight, every = min(self._worth / family.rows, 1), (2 << len(others)) - 2
-        scores = [FamilyScores(family, self._flexible, self._penalty, weight=weight)]
-        scores += [] if is_categorical else [LinearScores(family, self._penalty, weight)]
-        steps = [each.of(0, every) - (each.of(0, every ^ 2 << weakest) if others else 0) for each in scores]
-        return before + steps[0] - sum(steps[1:])
+        if is_categorical and family.rows < _MIN_ROWS:
+            return part_without_weakest - _PRICE_WITHOUT_ROWS
+        if not is_categorical and family.rows < _MIN_ROWS_FOR_CURVES:
+            return part_without_weakest
+        weight = min(self._effective_rows / family.rows, 1)
+        full_score = FamilyScores(family, self._flexible, self._penalty, weight=weight)
+        part = part_without_weakest + _compute_gain(full_score, weakest_column)
+        if not is_categorical:
+            part -= _compute_gain(LinearScores(family, self._penalty, weight), weakest_column)
+        return part
 
 
-def fill_gaps(features: Features, gaps: np.ndarray, rng: np.random.Generator) -> None:
-    """Give features without hinges the covariance of greatest likelihood, and draws from it in their gaps."""
-    missing = np.repeat(gaps, [len(numbers) for numbers in features.linear], axis=1)
-    covariance, drawn = normal_fit(features.values.T, missing, rng)
-    spreads = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
-    features.covariance = covariance / np.outer(spreads, spreads)
-    features.values = features.fitted = np.ascontiguousarray(((drawn - drawn.mean(axis=0)) / spreads).T)
+def _compute_gain(score: LocalScores, parent: int | None) -> float:
+    """Return what one parent adds to the score of column 0 given all other columns. For None, return the score."""
+    all_parents = make_mask(range(1, score.columns))
+    total = score.of(0, all_parents)
+    if parent is None:
+        return total
+    return total - score.of(0, all_parents ^ (1 << parent))

@@ -1,4 +1,4 @@
-"""The second stage of FCI, which looks for separating sets beyond a pair's neighbours.
+"""This module holds the second stage of FCI, which looks for separating sets beyond a pair's neighbours.
 
 With hidden causes, two nodes that are not adjacent are separated by D-SEP(x, y): the ancestors of either that a path
 of colliders joins to x (Spirtes, Glymour and Scheines, 2000). Possible-D-Sep is all that may belong to it.
@@ -13,10 +13,12 @@ from causal_tasks.graphs.algorithms.fci_rules import ARROW
 from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Separation, query
 from causal_tasks.search.skeleton import link, separate_among
 
-# Of one size, for one end of a link. All subsets of up to ten nodes stay within it.
+# A link is tested given at most this many subsets of one size. All subsets of up to ten nodes stay within the limit.
 _MAX_SUBSETS = 256
+# A test needs this many more rows than it has columns to condition on.
 _SPARE_ROWS = 4
 
+# `marks[a][b]` is the end at a of the edge between a and b.
 Marks = Sequence[Mapping[int, int]]
 
 
@@ -32,72 +34,90 @@ def separate_by_possible_d_sep(
 
     Args:
         test: The independence test.
-        alpha: A link is separated by a larger p-value.
-        max_depth: The largest set to condition on.
+        alpha: The p-value above which a link is separated.
+        max_depth: The largest conditioning set to test, or None for no limit.
         marks: The skeleton with its colliders, where `marks[a][b]` is the end at a of the edge between a and b.
-        links: Those that may be removed.
-        separations: What the first stage found.
+        links: The links that may be removed.
+        separations: The separating sets that the first stage found.
 
     Returns:
         The separating sets, and the links that stand although some of their subsets were too many to try.
     """
-    candidates = _list_candidates(marks, links, separations)
-    deepest = min(test.rows - _SPARE_ROWS, len(marks) if max_depth is None else max_depth)
-    found: dict[Link, Separation] = {}
+    pending = _list_candidates(marks, links, separations)
+    depth_limit = min(test.rows - _SPARE_ROWS, len(marks) if max_depth is None else max_depth)
+    new_separations: dict[Link, Separation] = {}
     unfinished: set[Link] = set()
-    for depth in range(1, deepest + 1):
-        candidates = [each for each in candidates if len(each.columns) >= depth and found.keys().isdisjoint(each.pairs)]
-        if not candidates:
+    for depth in range(1, depth_limit + 1):
+        pending = [
+            candidates
+            for candidates in pending
+            if len(candidates.columns) >= depth and new_separations.keys().isdisjoint(candidates.pairs)
+        ]
+        if not pending:
             break
-        # Sizes near that of the whole set have few subsets again, and ancestors that are not needed do no harm.
-        affordable = [each for each in candidates if math.comb(len(each.columns), depth) <= _MAX_SUBSETS]
-        unfinished.update(*(each.pairs for each in candidates if math.comb(len(each.columns), depth) > _MAX_SUBSETS))
-        found |= separate_among(test, alpha, affordable, depth)
-    minimal = {pair: _remove_needless(test, alpha, pair, each) for pair, each in found.items()}
-    return minimal, unfinished.difference(found)
+        # A link that is skipped here stays pending. Sizes near that of the whole set have few subsets again, and
+        # ancestors that are not needed do no harm.
+        affordable = []
+        for candidates in pending:
+            if math.comb(len(candidates.columns), depth) <= _MAX_SUBSETS:
+                affordable.append(candidates)
+            else:
+                unfinished.update(candidates.pairs)
+        new_separations |= separate_among(test, alpha, affordable, depth)
+    shrunk = {pair: _shrink(test, alpha, pair, separation) for pair, separation in new_separations.items()}
+    return shrunk, unfinished.difference(new_separations)
 
 
-def _remove_needless(test: IndependenceTest, alpha: float, pair: Link, separation: Separation) -> Separation:
-    """Shrink a separating set, so that a collider that it holds by chance can still be recognised."""
+def _shrink(test: IndependenceTest, alpha: float, pair: Link, separation: Separation) -> Separation:
+    """Drop the needless nodes of a separating set, so that a collider that it holds by chance is still recognised."""
     for node in separation.given:
-        smaller = query(*pair, set(separation.given) - {node})
-        (log_p,) = test.log_p_values([smaller])
+        x, y, conditions = query(*pair, set(separation.given) - {node})
+        (log_p,) = test.log_p_values([(x, y, conditions)])
         if log_p > math.log(alpha):
-            separation = Separation(smaller[2], log_p)
+            separation = Separation(conditions, log_p)
     return separation
 
 
 def _list_candidates(marks: Marks, links: Iterable[Link], separations: Mapping[Link, Separation]) -> list[Candidates]:
+    """Return the smaller Possible-D-Sep of each link that the first stage may have left in error."""
     ancestors = [_find_possible_ancestors(marks, node, separations) for node in range(len(marks))]
-    skeleton = nx.Graph((a, b) for a, ends in enumerate(marks) for b in ends)
-    # A separating set needs only nodes that lie on a path between the two (Colombo et al., 2012).
-    blocks: dict[Link, frozenset[int]] = {}
-    for edges in nx.biconnected_component_edges(skeleton):
-        nodes = frozenset(node for edge in edges for node in edge)
-        blocks |= {link(*edge): nodes for edge in edges}
+    components = _find_biconnected_components(marks)
     candidates = []
     for x, y in sorted(links):
-        allowed = ((ancestors[x] | ancestors[y]) & blocks[x, y]) - {x, y}
+        # A separating set needs only nodes that lie on a path between the two (Colombo et al., 2012).
+        allowed = ((ancestors[x] | ancestors[y]) & components[x, y]) - {x, y}
         from_x = _follow_colliders(marks, x, allowed, ancestors[y])
         from_y = _follow_colliders(marks, y, allowed, ancestors[x])
         # Either end's D-SEP would separate the two, and the first stage has tried every set of its neighbours.
         if from_x.difference(marks[x]) and from_y.difference(marks[y]):
-            smaller = from_x if len(from_x) <= len(from_y) else from_y
+            smaller = min(from_x, from_y, key=len)
             candidates.append(Candidates(sorted(smaller), [(x, y)]))
     return candidates
 
 
+def _find_biconnected_components(marks: Marks) -> dict[Link, frozenset[int]]:
+    """Return the nodes of each link's biconnected component, which are those on some path between its ends."""
+    skeleton = nx.Graph((a, b) for a, ends in enumerate(marks) for b in ends)
+    components = {}
+    for edges in nx.biconnected_component_edges(skeleton):
+        nodes = frozenset(node for edge in edges for node in edge)
+        for a, b in edges:
+            components[link(a, b)] = nodes
+    return components
+
+
 def _find_possible_ancestors(marks: Marks, node: int, separations: Mapping[Link, Separation]) -> set[int]:
-    """Return those that may lead to the node. An ancestor is never independent of it, given nothing."""
-    found = {node}
+    """Return a node and all the nodes that may lead to it. An ancestor is never marginally independent of it."""
+    ancestors = {node}
     pending = [node]
     for child in pending:
-        for parent in marks[child].keys() - found:
+        for parent in marks[child].keys() - ancestors:
             separation = separations.get(link(parent, node))
-            if marks[parent][child] != ARROW and (separation is None or separation.given):
-                found.add(parent)
+            is_marginally_independent = separation is not None and not separation.given
+            if marks[parent][child] != ARROW and not is_marginally_independent:
+                ancestors.add(parent)
                 pending.append(parent)
-    return found
+    return ancestors
 
 
 def _follow_colliders(marks: Marks, start: int, allowed: set[int], other_ancestors: set[int]) -> set[int]:
@@ -111,7 +131,8 @@ def _follow_colliders(marks: Marks, start: int, allowed: set[int], other_ancesto
     for before, middle in pending:
         for after in allowed.intersection(marks[middle]) - {before}:
             is_collider = marks[middle][before] == marks[middle][after] == ARROW
-            if (is_collider or after in marks[before]) and (middle, after) not in steps:
+            is_triangle = after in marks[before]
+            if (is_collider or is_triangle) and (middle, after) not in steps:
                 steps.add((middle, after))
                 pending.append((middle, after))
     return neighbours | {node for _, node in steps}

@@ -1,4 +1,4 @@
-"""Dropping a share of a graph's edges by the strength of their dependence."""
+"""This module chooses a share of a graph's edges to drop, by the strength of their dependence."""
 
 from collections.abc import Collection
 
@@ -11,20 +11,30 @@ from causal_tasks.search.skeleton import link
 def links_to_prune(
     orientation: Orientation, test: IndependenceTest, fraction: float, lowest_p: bool, kept: Collection[Link]
 ) -> set[Link]:
-    """Choose round(fraction x edges) edges, each tested given its child's other parents.
+    """Return the links with the highest p-values, or with the lowest.
 
-    An undirected edge is tested given the parents of both its ends. Links in `kept` are never chosen.
+    A directed edge is tested given its child's other parents, and an undirected one given the parents of both its ends.
+
+    Args:
+        orientation: The graph.
+        test: The independence test.
+        fraction: The share of all edges to choose. Their number is rounded.
+        lowest_p: Whether to choose the lowest p-values, which are the strongest dependences.
+        kept: The links that are never chosen.
     """
     edges = orientation.edges()
     count = round(fraction * len(edges))
     if count == 0:
         return set()
-    ranked = []
+    ranking = []
     for a, b, mark in edges:
-        if link(a, b) not in kept:
-            given = (
-                orientation.parents[b] - {a} if mark == DIRECTED else orientation.parents[a] | orientation.parents[b]
-            )
-            (log_p,) = test.log_p_values([query(a, b, given)])
-            ranked.append((log_p if lowest_p else -log_p, link(a, b)))
-    return {pair for _, pair in sorted(ranked)[:count]}
+        if link(a, b) in kept:
+            continue
+        if mark == DIRECTED:
+            conditions = orientation.parents[b] - {a}
+        else:
+            conditions = orientation.parents[a] | orientation.parents[b]
+        (log_p,) = test.log_p_values([query(a, b, conditions)])
+        sort_key = log_p if lowest_p else -log_p
+        ranking.append((sort_key, link(a, b)))
+    return {pair for _, pair in sorted(ranking)[:count]}

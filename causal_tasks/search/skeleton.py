@@ -1,4 +1,8 @@
-"""The adjacency search of PC-stable (Colombo and Maathuis, 2014)."""
+"""This module holds the adjacency search of PC-stable (Colombo and Maathuis, 2014).
+
+A link is an undirected edge, written as two column numbers with the lower first. The depth of a test is the size of
+its conditioning set.
+"""
 
 import heapq
 import math
@@ -16,29 +20,36 @@ from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Q
 
 @dataclass(frozen=True)
 class Skeleton:
+    """A `Skeleton` holds the links that survive the tests, and the separating set of each pair that a test removed."""
+
     links: set[Link]
     separations: ChainMap[Link, Separation]
 
 
-class _Uncorrelated(Mapping[Link, Separation]):
-    """The pairs that the empty set separates. On a wide table, an object for each costs more than the search."""
+class _MarginalSeparations(Mapping[Link, Separation]):
+    """This mapping holds the pairs that the empty set separates, as a matrix of log p-values.
 
-    def __init__(self, log_ps: np.ndarray, log_alpha: float) -> None:
-        self._log_ps, self.pairs = log_ps, log_ps > log_alpha
+    On a wide table, an object for each pair would cost more than the search.
+    """
+
+    def __init__(self, log_p_matrix: np.ndarray, log_alpha: float) -> None:
+        self._log_p_matrix = log_p_matrix
+        self.is_separated = log_p_matrix > log_alpha
 
     def __getitem__(self, pair: Link) -> Separation:
-        if not self.pairs[pair]:
+        if not self.is_separated[pair]:
             raise KeyError(pair)
-        return Separation((), float(self._log_ps[pair]))
+        return Separation((), float(self._log_p_matrix[pair]))
 
     def __iter__(self) -> Iterator[Link]:
-        return _links_of(self.pairs)
+        return _iterate_links(self.is_separated)
 
     def __len__(self) -> int:
-        return int(self.pairs.sum())
+        return int(self.is_separated.sum())
 
 
 def link(a: int, b: int) -> Link:
+    """Return the link between two columns, which has the lower number first."""
     return (a, b) if a < b else (b, a)
 
 
@@ -50,19 +61,31 @@ def find_skeleton(
     removed: Collection[Link] = (),
     union: bool = False,
 ) -> Skeleton:
-    """Remove each link for which some set of either end's neighbours gives p > alpha.
+    """Start from the complete graph, and remove each link that some set of either end's neighbours separates.
 
-    `protected` links stay and `removed` links go, both untested. `union` is as for `separate_among`.
+    The neighbours are fixed at the start of each depth, so the links do not depend on the order of the columns.
+
+    Args:
+        test: The independence test.
+        alpha: The p-value above which a link is removed.
+        max_depth: The largest conditioning set to test, or None for no limit.
+        protected: The links that stay without a test.
+        removed: The links that go without a test.
+        union: Whether to record the union of a pair's separating sets, as `separate_among` explains.
     """
-    is_linked, is_kept = np.triu(~_matrix_of(removed, test.columns), 1), _matrix_of(protected, test.columns)
-    separations, first = ChainMap[Link, Separation](), 0
-    if (answers := test.marginal_log_p_values(asked := is_linked & ~is_kept)) is not None:
-        log_ps, first = np.full(asked.shape, -np.inf), 1
-        log_ps[asked] = answers
-        separations.maps.append(uncorrelated := _Uncorrelated(log_ps, math.log(alpha)))  # type: ignore[arg-type]
-        is_linked &= ~uncorrelated.pairs
-    links = set(_links_of(is_linked))
-    for depth in count(first) if max_depth is None else range(first, max_depth + 1):
+    is_linked = np.triu(~_build_link_matrix(removed, test.columns), 1)
+    is_protected = _build_link_matrix(protected, test.columns)
+    separations = ChainMap[Link, Separation]()
+    first_depth = 0
+    marginal = _separate_marginally(test, alpha, is_linked & ~is_protected)
+    if marginal is not None:
+        separations.maps.append(marginal)  # type: ignore[arg-type]
+        is_linked &= ~marginal.is_separated
+        first_depth = 1
+
+    links = set(_iterate_links(is_linked))
+    depths = count(first_depth) if max_depth is None else range(first_depth, max_depth + 1)
+    for depth in depths:
         neighbours: list[set[int]] = [set() for _ in range(test.columns)]
         for a, b in links:
             neighbours[a].add(b)
@@ -70,33 +93,37 @@ def find_skeleton(
         testable = [pair for pair in links if pair not in protected]
         if not any(len(neighbours[end]) > depth for pair in testable for end in pair):
             break
-        found = separate(test, alpha, testable, neighbours, depth, union)
-        links.difference_update(found)
-        separations |= found
+        new_separations = separate(test, alpha, testable, neighbours, depth, union)
+        links.difference_update(new_separations)
+        separations |= new_separations
     return Skeleton(links, separations)
-
-
-def _matrix_of(links: Collection[Link], size: int) -> np.ndarray:
-    matrix = np.zeros((size, size), bool)
-    matrix[*np.array(list(links), int).reshape(-1, 2).T] = True
-    return matrix
-
-
-def _links_of(matrix: np.ndarray) -> Iterator[Link]:
-    firsts, seconds = matrix.nonzero()
-    return zip(firsts.tolist(), seconds.tolist(), strict=True)
 
 
 def separate_removed(
     test: IndependenceTest, alpha: float, max_depth: int | None, skeleton: Orientation, removed: Collection[Link]
 ) -> dict[Link, Separation]:
-    """Separating sets for pairs that were removed untested, where a triple's direction hangs on one."""
-    pairs = {(a, b) for a, _, b in skeleton.unshielded_triples() if (a, b) in removed} if removed else set()
-    deepest = max(map(len, skeleton.neighbours)) if max_depth is None else max_depth
-    found: dict[Link, Separation] = {}
-    for depth in range(min(deepest, test.columns) + 1 if pairs else 0):
-        found |= separate(test, alpha, pairs.difference(found), skeleton.neighbours, depth)
-    return found
+    """Return separating sets for the pairs that were removed without a test and that end an unshielded triple.
+
+    The direction of such a triple depends on that set. A pair for which no set is found is left out.
+
+    Args:
+        test: The independence test.
+        alpha: The p-value above which a set separates a pair.
+        max_depth: The largest conditioning set to test, or None for no limit.
+        skeleton: The graph whose neighbours are conditioned on.
+        removed: The links that were removed without a test.
+    """
+    if not removed:
+        return {}
+    pairs = {(a, b) for a, _, b in skeleton.unshielded_triples() if (a, b) in removed}
+    if not pairs:
+        return {}
+    if max_depth is None:
+        max_depth = max(map(len, skeleton.neighbours))
+    separations: dict[Link, Separation] = {}
+    for depth in range(min(max_depth, test.columns) + 1):
+        separations |= separate(test, alpha, pairs.difference(separations), skeleton.neighbours, depth)
+    return separations
 
 
 def separate(
@@ -107,49 +134,100 @@ def separate(
     depth: int,
     union: bool = False,
 ) -> dict[Link, Separation]:
-    """As `separate_among`, with the neighbours of each of a pair's ends."""
-    if not depth:
+    """Return a separating set of `depth` neighbours of either end, for each pair that has one.
+
+    `neighbours` holds a set for each column. `separate_among` explains the other arguments.
+    """
+    if depth == 0:
         return separate_among(test, alpha, [Candidates((), pairs)], 0, union)
-    at_node: list[list[Link]] = [[] for _ in neighbours]
+    pairs_by_node: list[list[Link]] = [[] for _ in neighbours]
     for pair in pairs:
-        at_node[pair[0]].append(pair)
-        at_node[pair[1]].append(pair)
-    candidates = [Candidates(sorted(around), own) for around, own in zip(neighbours, at_node, strict=True) if own]
+        pairs_by_node[pair[0]].append(pair)
+        pairs_by_node[pair[1]].append(pair)
+    candidates = [
+        Candidates(sorted(node_neighbours), node_pairs)
+        for node_neighbours, node_pairs in zip(neighbours, pairs_by_node, strict=True)
+        if node_pairs
+    ]
     return separate_among(test, alpha, candidates, depth, union)
 
 
 def separate_among(
     test: IndependenceTest, alpha: float, candidates: Sequence[Candidates], size: int, union: bool = False
 ) -> dict[Link, Separation]:
-    """For each pair that has one, the first separating set of that size in lexicographic order.
+    """Return the first separating set of one size, in lexicographic order, for each pair that has one.
 
-    With `union`, it is widened to all the columns in any such set, as FCI has it.
+    Args:
+        test: The independence test.
+        alpha: The p-value above which a set separates a pair.
+        candidates: The pairs, in groups, each with the columns whose subsets are tried.
+        size: The size of the subsets.
+        union: Whether to widen a pair's set to all the columns in any of its separating sets of that size, as FCI does.
     """
-    log_alpha, found = math.log(alpha), dict[Link, Separation]()
+    log_alpha = math.log(alpha)
+    separations: dict[Link, Separation] = {}
+    # A test may have a faster search of its own, which leaves only some pairs to be asked about one by one.
     if searched := test.search(candidates, size, log_alpha, union):
-        found, undecided = searched.found, searched.undecided
-        candidates = [Candidates(columns, undecided.intersection(pairs)) for columns, pairs in candidates if undecided]
-    settled = {} if union else found
-    groups = test.prepared(_queries_by_set(candidates, size, settled), log_alpha)
-    queries = (each for group in groups for each in group if each[:2] not in settled)
+        separations = searched.found
+        if searched.undecided:
+            candidates = [Candidates(columns, searched.undecided.intersection(pairs)) for columns, pairs in candidates]
+        else:
+            candidates = []
+
+    # The queries are made lazily, so a pair drops out as soon as it is separated, unless all its sets are wanted.
+    finished = {} if union else separations
+    groups = test.prepared(_group_queries_by_set(candidates, size, finished), log_alpha)
+    queries = (pair_query for group in groups for pair_query in group if pair_query[:2] not in finished)
     while batch := list(islice(queries, test.batch_size)):
-        for (x, y, given), log_p in zip(batch, test.log_p_values(batch, log_alpha), strict=True):
-            if log_p > log_alpha and (x, y) not in settled:
-                before = found.get((x, y), Separation(given, log_p))
-                found[x, y] = Separation(tuple(sorted({*before.given, *given})), before.log_p)
-    return found
+        for (x, y, conditions), log_p in zip(batch, test.log_p_values(batch, log_alpha), strict=True):
+            if log_p > log_alpha and (x, y) not in finished:
+                earlier = separations.get((x, y), Separation(conditions, log_p))
+                all_conditions = tuple(sorted({*earlier.given, *conditions}))
+                separations[x, y] = Separation(all_conditions, earlier.log_p)
+    return separations
 
 
-def _queries_by_set(candidates: Sequence[Candidates], size: int, settled: Container[Link]) -> Iterator[list[Query]]:
-    """Set by set, not pair by pair, so that a kernel test factorises each set once and is done with it."""
+def _separate_marginally(test: IndependenceTest, alpha: float, is_tested: np.ndarray) -> _MarginalSeparations | None:
+    """Test at depth 0, all at once, the pairs that a matrix marks. Return None if the test cannot do that."""
+    answers = test.marginal_log_p_values(is_tested)
+    if answers is None:
+        return None
+    log_p_matrix = np.full(is_tested.shape, -np.inf)
+    log_p_matrix[is_tested] = answers
+    return _MarginalSeparations(log_p_matrix, math.log(alpha))
 
-    def sets_of(columns: Sequence[int], pairs: Collection[Link]) -> Iterator[tuple[tuple[int, ...], list[Link]]]:
-        for given in combinations(columns, size):
-            if not (pairs := [pair for pair in pairs if pair not in settled]):
-                return
-            yield given, pairs
 
-    merged = heapq.merge(*(sets_of(*each) for each in candidates), key=itemgetter(0))
-    for given, entries in groupby(merged, key=itemgetter(0)):
-        askable = {(x, y) for _, pairs in entries for x, y in pairs if x not in given and y not in given}
-        yield [(x, y, given) for x, y in sorted(askable)]
+def _group_queries_by_set(
+    candidates: Sequence[Candidates], size: int, finished: Container[Link]
+) -> Iterator[list[Query]]:
+    """Yield the queries of one conditioning set at a time, so that a kernel test factorises each set only once."""
+    subsets = [_iterate_subsets(columns, pairs, size, finished) for columns, pairs in candidates]
+    merged = heapq.merge(*subsets, key=itemgetter(0))
+    for conditions, entries in groupby(merged, key=itemgetter(0)):
+        testable = {(x, y) for _, pairs in entries for x, y in pairs if x not in conditions and y not in conditions}
+        yield [(x, y, conditions) for x, y in sorted(testable)]
+
+
+def _iterate_subsets(
+    columns: Sequence[int], pairs: Collection[Link], size: int, finished: Container[Link]
+) -> Iterator[tuple[tuple[int, ...], list[Link]]]:
+    """Yield each subset of the columns together with the pairs that are not yet finished, until none is left."""
+    for subset in combinations(columns, size):
+        pairs = [pair for pair in pairs if pair not in finished]
+        if not pairs:
+            return
+        yield subset, pairs
+
+
+def _build_link_matrix(links: Collection[Link], size: int) -> np.ndarray:
+    """Return a boolean matrix that marks the links in its upper triangle."""
+    matrix = np.zeros((size, size), bool)
+    rows, columns = np.array(list(links), int).reshape(-1, 2).T
+    matrix[rows, columns] = True
+    return matrix
+
+
+def _iterate_links(matrix: np.ndarray) -> Iterator[Link]:
+    """Return the links that an upper triangular boolean matrix marks."""
+    rows, columns = matrix.nonzero()
+    return zip(rows.tolist(), columns.tolist(), strict=True)

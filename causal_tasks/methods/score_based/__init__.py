@@ -1,1 +1,1 @@
-"""Searches for the one equivalence class with the best score: GES, BOSS and FLOP."""
+"""This package holds the searches for the one equivalence class with the best score: GES, GIES, BOSS and FLOP."""

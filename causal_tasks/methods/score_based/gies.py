@@ -1,4 +1,4 @@
-"""Greedy interventional equivalence search, through the andrey package."""
+"""This module runs greedy interventional equivalence search, through the andrey package."""
 
 import andrey
 import numpy as np
@@ -11,30 +11,40 @@ from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import Deterministic
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.methods.adapters.andrey import fix_andrey_settings, graph_of, knowledge_of
+from causal_tasks.methods.score_based.parameters import PENALTY_DESCRIPTION
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
 class GiesParameters(Deterministic):
-    penalty: float = Field(default=1.0, gt=0, description="a multiple of BIC's penalty; larger gives fewer edges")
+    """These are the parameters of GIES, whose score is always the linear Gaussian BIC."""
+
+    penalty: float = Field(default=1.0, gt=0, description=PENALTY_DESCRIPTION)
 
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` unless the data suit GIES. Each column must vary in the rows in which it was not set."""
         super().check_data(dataset)
-        for at, name in enumerate(dataset.names):
-            if len(np.unique(dataset.values[dataset.design.usable(dataset.rows, (), [at]), at])) < 2:
-                raise InputError(f"This method needs rows in which {name!r} is not set, and varies. Use 'calibrated'.")
+        for column, name in enumerate(dataset.names):
+            usable_rows = dataset.design.usable(dataset.rows, (), [column])
+            if len(np.unique(dataset.values[usable_rows, column])) < 2:
+                raise InputError(
+                    f"This method needs rows in which {name!r} is not set by an experiment, and in which it varies. "
+                    "Use 'calibrated'."
+                )
 
 
 @fix_andrey_settings()
-def gies(dataset: Dataset, prior: Prior | None, parameters: GiesParameters, context: Context) -> Result:
-    """GIES (Hauser and Bühlmann, 2012): GES for rows of which some are experiments."""
+def run_gies(dataset: Dataset, prior: Prior | None, parameters: GiesParameters, context: Context) -> Result:
+    """Run GIES (Hauser and Bühlmann, 2012), which is GES for a table in which some rows are experiments."""
     knowledge = knowledge_of(Constraints(prior, dataset.names))
-    values, is_set = standardised(dataset.values), dataset.design.intervened
+    values = standardised(dataset.values)
     try:
-        found = andrey.gies(values, is_set, lambda_value=parameters.penalty, knowledge=knowledge)
+        output = andrey.gies(values, dataset.design.intervened, lambda_value=parameters.penalty, knowledge=knowledge)
     except ValueError as error:
-        raise InputError(f"GIES cannot score these rows: {error}. Its columns are {quoted(dataset.names)}.") from None
-    return Result(graph_of(dataset.names, found.structure))
+        raise InputError(
+            f"GIES cannot score these rows: {error}. The columns, in order, are {quoted(dataset.names)}."
+        ) from None
+    return Result(graph_of(dataset.names, output.structure))
 
 
-GIES = Method(gies, GiesParameters, handles=("intervened", "constraints"))
+GIES = Method(run_gies, GiesParameters, handles=("intervened", "constraints"))

@@ -1,4 +1,4 @@
-"""The parameters of the searches for a best score."""
+"""This module defines the parameters of GES, BOSS and FLOP."""
 
 from typing import Literal, Self
 
@@ -12,27 +12,39 @@ from causal_tasks.discovery.tags import Tags
 from causal_tasks.errors import InputError
 from causal_tasks.independence.contingency import MAX_LEVELS
 
-_PENALTY = "a multiple of BIC's penalty; larger gives fewer edges"
-_FOR_OTHERS = "Or use `score: mixed`, or `bdeu` if all are categories."
+PENALTY_DESCRIPTION = "a multiple of BIC's penalty; larger gives fewer edges"
+# By default BOSS makes this many starts divided by the number of columns, since each costs more on a wider table.
+_START_BUDGET = 200
+_MIN_DEFAULT_STARTS = 2
+_MAX_DEFAULT_STARTS = 20
 
 
 class ScoreParameters(MethodParameters):
+    """These parameters choose the local score of a search.
+
+    Args:
+        score: The linear Gaussian BIC (`bic`), BDeu for categories (`bdeu`), the degenerate Gaussian score for numbers
+            and categories together (`mixed`), or the likelihood of a Gaussian process (`kernel`).
+        penalty: A multiple of BIC's penalty. It has no effect on `bdeu`.
+    """
+
     score: Literal["bic", "bdeu", "mixed", "kernel"] = "bic"
-    penalty: float = Field(default=1.0, gt=0, description=_PENALTY)
+    penalty: float = Field(default=1.0, gt=0, description=PENALTY_DESCRIPTION)
 
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` if the score does not suit the data."""
+        needed_by = f"the score {self.score!r}"
         if self.score == "bdeu":
             if dataset.design.groups is not None:
                 raise InputError(
                     "The score 'bdeu' cannot allow for `group`. Use 'calibrated', or 'pc' with `test: chisq`."
                 )
-            check_is_discrete(dataset, MAX_LEVELS, "the score 'bdeu'", "Use `score: bic` or `mixed`.")
+            check_is_discrete(dataset, MAX_LEVELS, needed_by, "Use `score: bic` or `mixed`.")
             return
         if self.score != "mixed":
-            check_is_continuous(dataset, f"the score {self.score!r}", _FOR_OTHERS)
+            check_is_continuous(dataset, needed_by, "Or use `score: mixed`, or `bdeu` if all are categories.")
         # A Gaussian likelihood is infinite for a column without noise.
-        alternative = "Or use 'calibrated', or `score: bdeu` if all are categories."
-        check_is_not_determined(dataset, f"the score {self.score!r}", alternative)
+        check_is_not_determined(dataset, needed_by, "Or use 'calibrated', or `score: bdeu` if all are categories.")
 
 
 def tag_score_based(parameters: ScoreParameters, dataset: Dataset) -> Tags:
@@ -43,28 +55,39 @@ def tag_score_based(parameters: ScoreParameters, dataset: Dataset) -> Tags:
     return Tags(shared_work=shared_work)
 
 
-class _OfCausalLearn(ScoreParameters, WithReference):
+class _ReferenceScoreParameters(ScoreParameters, WithReference):
+    """These are the parameters of a search that causal-learn also has."""
+
     @model_validator(mode="after")
-    def _reference_has_the_score(self) -> Self:
+    def _check_reference_has_score(self) -> Self:
         if self.reference and self.score not in ("bic", "bdeu"):
-            raise ValueError("`reference` takes the scores 'bic' and 'bdeu'")
+            raise ValueError("`reference` takes only the scores 'bic' and 'bdeu'")
         return self
 
 
-class GesParameters(_OfCausalLearn, Deterministic):
-    pass
+class GesParameters(_ReferenceScoreParameters, Deterministic):
+    """These are the parameters of GES."""
 
 
-class BossParameters(_OfCausalLearn):
-    penalty: float = Field(default=4.0, gt=0, description=_PENALTY)
+class BossParameters(_ReferenceScoreParameters):
+    """These are the parameters of BOSS."""
+
+    penalty: float = Field(default=4.0, gt=0, description=PENALTY_DESCRIPTION)
     restarts: int | None = Field(
-        default=None, ge=1, le=10_000, description="random starts; null: 200 / columns, from 2 to 20"
+        default=None, ge=1, le=10_000, description="the number of random starts; null: 200 / columns, from 2 to 20"
     )
 
-    def starts(self, columns: int) -> int:
-        return self.restarts or min(max(200 // columns, 2), 20)
+    def count_starts(self, columns: int) -> int:
+        """Return the number of random orders to start from, on a table with this many columns."""
+        if self.restarts is not None:
+            return self.restarts
+        return min(max(_START_BUDGET // columns, _MIN_DEFAULT_STARTS), _MAX_DEFAULT_STARTS)
 
 
 class FlopParameters(ScoreParameters):
-    penalty: float = Field(default=2.0, gt=0, description=_PENALTY)
-    restarts: int = Field(default=20, ge=0, le=1_000_000, description="times that the best order is shaken")
+    """These are the parameters of FLOP."""
+
+    penalty: float = Field(default=2.0, gt=0, description=PENALTY_DESCRIPTION)
+    restarts: int = Field(
+        default=20, ge=0, le=1_000_000, description="the number of further searches, each from the best order perturbed"
+    )

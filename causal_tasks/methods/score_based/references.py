@@ -1,4 +1,4 @@
-"""causal-learn's GES and BOSS."""
+"""This module runs causal-learn's own GES and BOSS, for `reference: true`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -17,72 +17,96 @@ from causal_tasks.methods.adapters.third_party import quietly
 from causal_tasks.methods.score_based.parameters import ScoreParameters
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.scores.bdeu import Bdeu
+from causal_tasks.scores.bic import BicScore
 
-_CERTAINTY = 100
+# A constraint has this log weight for each row, which is more than any edge can gain or lose.
+_CONSTRAINT_WEIGHT = 100
+
+# causal-learn's trees call such a function with a node and a list of its parents. Higher is better.
+_ScoreFunction = Callable[[int, Sequence[int]], float]
 
 
-def reference_ges(dataset: Dataset, parameters: ScoreParameters) -> Graph:
-    """It takes no constraints."""
+def run_reference_ges(dataset: Dataset, parameters: ScoreParameters) -> Graph:
+    """Return the equivalence class that causal-learn's GES finds. That search takes no constraints."""
     if parameters.score == "bdeu" and len(dataset.names) == 2:
-        # There causal-learn's score takes log 0, and there are only two classes to compare.
+        # With two columns causal-learn's score takes the log of 0, and there are only two classes to compare.
         score = Bdeu(dataset.values)
-        return Graph(dataset.names, [(*dataset.names, UNDIRECTED)] * (score(0, [1]) > score(0, [])))
+        edges = [(*dataset.names, UNDIRECTED)] if score(0, [1]) > score(0, []) else []
+        return Graph(dataset.names, edges)
     with quietly():
         if parameters.score == "bdeu":
-            found = causal_learn_ges(np.array(dataset.values), "local_score_BDeu")
+            output = causal_learn_ges(np.array(dataset.values), "local_score_BDeu")
         else:
-            found = causal_learn_ges(
-                standardised(dataset.values), "local_score_BIC_from_cov", parameters=_bic_settings(parameters)
-            )
-    return from_endpoints(dataset.names, found["G"].graph)
+            values = standardised(dataset.values)
+            output = causal_learn_ges(values, "local_score_BIC_from_cov", parameters=_make_bic_settings(parameters))
+    return from_endpoints(dataset.names, output["G"].graph)
 
 
-def reference_boss(
+def run_reference_boss(
     dataset: Dataset, parameters: ScoreParameters, constraints: Constraints, streams: Iterable[np.random.Generator]
 ) -> Iterator[tuple[float, np.ndarray]]:
-    """The score and the adjacency matrix that each stream's start leads to."""
-    names, score = dataset.names, _local_score(dataset, parameters)
+    """Return the score and the adjacency matrix that causal-learn's BOSS reaches from each stream's random order.
+
+    causal-learn's own loop always starts from the order of the columns, so only its trees and its moves are used.
+    """
+    score = _make_score_function(dataset, parameters)
     if constraints:
-        score = partial(_constrained_score, score, constraints, _CERTAINTY * dataset.rows)
-    # causal-learn's own loop always starts from the columns' order. Its trees keep their scores between starts.
-    trees = [GST(node, SimpleNamespace(data=dataset.values, score_nocache=score)) for node in range(len(names))]
-    return (_climbed(trees, constraints, rng) for rng in streams)
+        score = partial(_score_with_constraints, score, constraints, _CONSTRAINT_WEIGHT * dataset.rows)
+    scorer = SimpleNamespace(data=dataset.values, score_nocache=score)
+    # The grow-shrink trees keep their scores between starts.
+    trees = [GST(node, scorer) for node in range(len(dataset.names))]
+    return (_climb_from_random_order(trees, constraints, rng) for rng in streams)
 
 
-def _bic_settings(parameters: ScoreParameters) -> dict[str, float]:
-    """Its score is half of BIC."""
+def _make_bic_settings(parameters: ScoreParameters) -> dict[str, float]:
+    """Return the settings of causal-learn's score, which is half of BIC."""
     return {"lambda_value": parameters.penalty / 2}
 
 
-def _constrained_score(
-    score: Callable[[int, Sequence[int]], float],
-    constraints: Constraints,
-    weight: float,
-    child: int,
-    parents: Sequence[int],
-) -> float:
-    """`weight` is more than any evidence, so the search neither drops a required edge nor adds a forbidden one."""
-    required, forbidden = (int(each[parents, child].sum()) for each in (constraints.required, constraints.forbidden))
-    return score(child, parents) + weight * (required - forbidden)
-
-
-def _local_score(dataset: Dataset, parameters: ScoreParameters) -> Callable[[int, Sequence[int]], float]:
+def _make_score_function(dataset: Dataset, parameters: ScoreParameters) -> _ScoreFunction:
     if parameters.score == "bdeu":
-        return Bdeu(dataset.values)
-    # The ridge keeps the score finite where a resample has left a column constant.
-    covariance = np.cov(standardised(dataset.values).T, ddof=0) + 1e-14 * np.eye(len(dataset.names))
-    data, settings = (covariance, dataset.rows), _bic_settings(parameters)
-    return lambda child, parents: float(local_score_BIC_from_cov(data, child, parents, settings))
+        bdeu = Bdeu(dataset.values)
+        return lambda node, parents: bdeu.fit_family(node, parents).log_likelihood
+    statistics = (BicScore(dataset).covariance, dataset.rows)
+    settings = _make_bic_settings(parameters)
+    return lambda node, parents: float(local_score_BIC_from_cov(statistics, node, parents, settings))
 
 
-def _climbed(trees: Sequence[GST], constraints: Constraints, rng: np.random.Generator) -> tuple[float, np.ndarray]:
-    """The score and the adjacency matrix of a local optimum, from a random order."""
-    order, before = rng.permutation(len(trees)).tolist(), -np.inf
-    order = constraints.ordered(order) if constraints else order
+def _score_with_constraints(
+    score: _ScoreFunction, constraints: Constraints, weight: float, node: int, parents: Sequence[int]
+) -> float:
+    """Return a family's score, plus `weight` for each required parent and less it for each forbidden one."""
+    required_count = int(constraints.required[parents, node].sum())
+    forbidden_count = int(constraints.forbidden[parents, node].sum())
+    return score(node, parents) + weight * (required_count - forbidden_count)
+
+
+def _climb_from_random_order(
+    trees: Sequence[GST], constraints: Constraints, rng: np.random.Generator
+) -> tuple[float, np.ndarray]:
+    """Return the score of a local optimum, and its adjacency matrix with causes in rows."""
+    order = rng.permutation(len(trees)).tolist()
+    if constraints:
+        order = constraints.ordered(order)
+    previous_score = -np.inf
     while True:
-        parents: dict[int, list[int]] = {node: [] for node in order}
-        total = sum(trees[node].trace(order[:at], parents[node]) for at, node in enumerate(order))
-        moved = total > before and sum(better_mutation(node, order, trees) for node in rng.permutation(order).tolist())
-        if not moved:
-            return total, np.array([np.isin(range(len(trees)), parents[node]) for node in range(len(trees))]).T
-        before = total
+        score, adjacency = _score_order(trees, order)
+        has_improved = score > previous_score
+        if not has_improved:
+            return score, adjacency
+        # Each call moves one node within `order`, and says whether it did.
+        moves = [better_mutation(node, order, trees) for node in rng.permutation(order).tolist()]
+        if not any(moves):
+            return score, adjacency
+        previous_score = score
+
+
+def _score_order(trees: Sequence[GST], order: list[int]) -> tuple[float, np.ndarray]:
+    """Return the score of the DAG that the trees choose for an order, and its adjacency matrix."""
+    score = 0.0
+    adjacency = np.zeros((len(order), len(order)), bool)
+    for place, node in enumerate(order):
+        parents: list[int] = []
+        score += trees[node].trace(order[:place], parents)
+        adjacency[parents, node] = True
+    return score, adjacency

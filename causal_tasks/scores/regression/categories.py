@@ -1,4 +1,8 @@
-"""A categorical node's model: a table over its categorical parents, tilted by its continuous ones."""
+"""This module models a categorical node by a table over its categorical parents, tilted by its numeric ones.
+
+The table has a stratum for each combination of the categorical parents' levels. The tilt is a multinomial logistic
+regression that takes the table's log probabilities as offsets. Arrays of probabilities are levels by data rows.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,147 +10,197 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaln
 
-from causal_tasks.scores.regression.features import Features, members
+from causal_tasks.scores.column_sets import make_mask, members
+from causal_tasks.scores.regression.features import Features
 
 # Predictions smooth the whole table with this many rows.
-_EQUIVALENT_ROWS = 4.0
-# The numbers of rows that the prior of one line of a table may be worth.
-_STRENGTHS = np.geomspace(0.3, 1000, 7)
-_MOST_CORRECTIONS = 60
-_MAX_BENDS = 3
-# In nats, for choosing a hinge's knot from among five.
-_PRICE_OF_KNOT = math.log(5)
-_RIDGE, _MOST_STEPS, _LEAST_GAIN = 0.01, 30, 0.5
+_SMOOTHING_ROWS = 4.0
+# A larger number of strata is cut to this, so that it still converts to a float.
+_MAX_STRATA = 10**100
+# The prior of one stratum may be worth any of these numbers of rows.
+_PRIOR_STRENGTHS = np.geomspace(0.3, 1000, 7)
+# The tilt uses the categorical parents' indicators only if they add at most this many parameters.
+_MAX_INDICATOR_PARAMETERS = 60
+_MAX_HINGES = 3
+# A hinge costs this many nats more, because its knot is chosen from among five.
+_KNOT_PRICE = math.log(5)
+# These keep the score test of a hinge finite if features are collinear, or if a level is predicted with certainty.
+_JITTER = 1e-9
+_MIN_INFORMATION = 1e-6
+# A slight L2 penalty keeps the weights finite for levels that can be separated.
+_L2_PENALTY = 0.01
+# Newton's method stops after this many steps, or once the gradient times the step is below this.
+_MAX_NEWTON_STEPS = 30
+_MIN_NEWTON_DECREMENT = 0.5
 
 
 class CategoricalFamily:
+    """A `CategoricalFamily` is the model of one categorical node given a bit mask of parents."""
+
     def __init__(self, features: Features, node: int, parents: int) -> None:
-        self._features, self._own, self._levels = features, features.codes[node], features.levels(node)
-        self._discrete = sum(1 << parent for parent in members(parents) if parent in features.codes)
-        self._numbers = features.straight(parents ^ self._discrete)
-        self._hinges = features.bent(parents ^ self._discrete)
-        self._lines, rows = _table_lines(features, self._discrete), features.rows
-        lines = self._lines.max() + 1
-        cells = self._lines[:rows] * self._levels + self._own[:rows]
-        self._counts = np.bincount(cells, minlength=lines * self._levels).reshape(lines, self._levels)
-        self._per_line = _EQUIVALENT_ROWS / min(math.prod(map(features.levels, members(self._discrete))), 10**100)
-        totals = self._counts.sum(axis=0) + 1 / self._levels
-        self._shares = totals / totals.sum()
+        self._features = features
+        self._codes = features.codes[node]
+        self._levels = features.count_levels(node)
+        categorical_parents = [parent for parent in members(parents) if parent in features.codes]
+        categorical_mask = make_mask(categorical_parents)
+        numeric_mask = parents ^ categorical_mask
+        self._indicators = features.list_linear(categorical_mask)
+        self._numeric_features = features.list_linear(numeric_mask)
+        self._hinges = features.list_hinges(numeric_mask)
 
-    def evidence(self, price: float, weight: float = 1) -> float:
-        """Return the table's log marginal likelihood, plus BIC at `price` nats a parameter for the tilt.
+        self._strata = _number_strata(features, categorical_parents)
+        stratum_count = self._strata.max() + 1
+        cells = self._strata[: features.rows] * self._levels + self._codes[: features.rows]
+        self._counts = np.bincount(cells, minlength=stratum_count * self._levels).reshape(stratum_count, self._levels)
+        possible_strata = math.prod(map(features.count_levels, categorical_parents))
+        self._stratum_smoothing = _SMOOTHING_ROWS / min(possible_strata, _MAX_STRATA)
+        level_totals = self._counts.sum(axis=0) + 1 / self._levels
+        self._level_shares = level_totals / level_totals.sum()
 
-        Each line of the table has a Dirichlet prior that is centred on the node's own shares. Its strength is the
-        best of several, so that both a slight effect and a nearly deterministic one can be found. Each row counts as
-        `weight` of one, and so does the price. The tilt bends at each hinge that pays its price, which finds U-shapes.
+    def compute_evidence(self, price: float, weight: float = 1) -> float:
+        """Return the table's log marginal likelihood, plus the BIC of the tilt.
+
+        Each stratum has a Dirichlet prior that is centred on the node's overall shares. Its strength is the best of
+        several, so that both a slight effect and a nearly deterministic one can be found. The tilt bends at each hinge
+        that pays its price, which finds U-shapes.
+
+        Args:
+            price: The cost of one parameter of the tilt, in nats.
+            weight: The share of a row that each row counts as. It scales the price too.
         """
-        score = self._table_evidence(weight).max()
-        if not self._numbers:
-            return float(score)
-        cost, fitted = price * (self._levels - 1) * len(self._numbers), slice(self._features.rows)
-        # Not even a perfect fit could pay for such a tilt.
-        if cost > -(untilted := self._log_likelihoods(False)[fitted].sum()):
-            return float(score - weight * cost)
-        return float(score + weight * (self._fit_with_bends(price) - cost - untilted))
+        table_evidence = self._compute_table_evidence(weight).max()
+        if not self._numeric_features:
+            return float(table_evidence)
+        cost = price * (self._levels - 1) * len(self._numeric_features)
+        untilted = self._compute_log_likelihoods(tilted=False)[: self._features.rows].sum()
+        if cost > -untilted:
+            # Not even a perfect fit could pay for such a tilt.
+            return float(table_evidence - weight * cost)
+        return float(table_evidence + weight * (self._fit_tilt_with_hinges(price) - cost - untilted))
 
-    def _fit_with_bends(self, price: float) -> float:
-        """Return the tilted log likelihood of the fitted rows, less the price of the hinges that it uses."""
+    def compute_held_out_log_likelihoods(self) -> np.ndarray:
+        """Return the log-likelihood of each held-out row. The tilt has no hinges here."""
+        return self._compute_log_likelihoods(tilted=bool(self._numeric_features))[self._features.rows :]
+
+    def _compute_table_evidence(self, weight: float) -> np.ndarray:
+        """Return the Dirichlet-multinomial log-likelihood of the counts under each of the prior's strengths."""
+        strata, levels = np.nonzero(self._counts)
+        strengths = _PRIOR_STRENGTHS[:, None]
+        cell_priors = strengths * self._level_shares[levels]
+        totals = self._counts.sum(axis=1)
+        cell_terms = gammaln(cell_priors + weight * self._counts[strata, levels]) - gammaln(cell_priors)
+        stratum_terms = gammaln(strengths + weight * totals[totals > 0]) - gammaln(strengths)
+        return np.asarray(cell_terms.sum(axis=1) - stratum_terms.sum(axis=1))
+
+    def _fit_tilt_with_hinges(self, price: float) -> float:
+        """Return the tilted log-likelihood of the fitted rows, less the price of the hinges that it uses."""
         rows = self._features.rows
-        own = self._own[:rows], np.arange(rows)
-        cost = price * (self._levels - 1) + _PRICE_OF_KNOT
-        bends: list[int] = []
-        logs = self._predict_logs(True)
-        best = logs[own].sum()
-        while self._hinges and len(bends) < _MAX_BENDS:
-            hinge, gain = self._propose_bend(logs[:, :rows], bends)
-            # The score test only approximates the gain.
-            if gain < cost / 2:
+        observed_cells = (self._codes[:rows], np.arange(rows))
+        hinge_cost = price * (self._levels - 1) + _KNOT_PRICE
+        chosen_hinges: list[int] = []
+        log_probabilities = self._predict_log_probabilities(tilted=True)
+        best_score = log_probabilities[observed_cells].sum()
+        while self._hinges and len(chosen_hinges) < _MAX_HINGES:
+            hinge, gain = self._propose_hinge(log_probabilities[:, :rows], chosen_hinges)
+            # The score test only approximates the gain, so half the cost earns a trial.
+            if gain < hinge_cost / 2:
                 break
-            bends.append(hinge)
-            logs = self._predict_logs(True, bends)
-            if (fit := logs[own].sum() - cost * len(bends)) <= best:
+            chosen_hinges.append(hinge)
+            log_probabilities = self._predict_log_probabilities(tilted=True, hinges=chosen_hinges)
+            score = log_probabilities[observed_cells].sum() - hinge_cost * len(chosen_hinges)
+            if score <= best_score:
                 break
-            best = fit
-        return float(best)
+            best_score = score
+        return float(best_score)
 
-    def _propose_bend(self, logs: np.ndarray, bends: list[int]) -> tuple[int, float]:
+    def _propose_hinge(self, log_probabilities: np.ndarray, chosen_hinges: list[int]) -> tuple[int, float]:
         """Return the hinge that seems to explain most of any level's residuals, and its gain in nats."""
         features = self._features
-        shares = np.exp(logs)
-        residuals = np.equal.outer(np.arange(self._levels), self._own[: features.rows]) - shares
-        given = self._numbers + bends
-        crossed = features.covariance[np.ix_(given, self._hinges)]
-        slopes = np.linalg.solve(features.covariance[np.ix_(given, given)] + 1e-9 * np.eye(len(given)), crossed)
-        hinges = features.fitted[self._hinges] - slopes.T @ features.fitted[given]
-        gains = ((hinges @ residuals.T) ** 2 / (hinges**2 @ (shares * (1 - shares)).T + 1e-6)).max(axis=1) / 2
+        probabilities = np.exp(log_probabilities)
+        residuals = np.equal.outer(np.arange(self._levels), self._codes[: features.rows]) - probabilities
+        inputs = self._numeric_features + chosen_hinges
+        input_covariance = features.covariance[np.ix_(inputs, inputs)] + _JITTER * np.eye(len(inputs))
+        slopes = np.linalg.solve(input_covariance, features.covariance[np.ix_(inputs, self._hinges)])
+        partial_hinges = features.fitted[self._hinges] - slopes.T @ features.fitted[inputs]
+        gradients = partial_hinges @ residuals.T
+        information = partial_hinges**2 @ (probabilities * (1 - probabilities)).T + _MIN_INFORMATION
+        gains = (gradients**2 / information).max(axis=1) / 2
         return self._hinges[int(gains.argmax())], float(gains.max())
 
-    def _table_evidence(self, weight: float) -> np.ndarray:
-        """Return the Dirichlet-multinomial log likelihood of the counts under each of the prior's strengths."""
-        lines, levels = np.nonzero(self._counts)
-        prior = _STRENGTHS[:, None] * self._shares[levels]
-        totals = self._counts.sum(axis=1)
-        of_cells = gammaln(prior + weight * self._counts[lines, levels]) - gammaln(prior)
-        of_lines = gammaln(_STRENGTHS[:, None] + weight * totals[totals > 0]) - gammaln(_STRENGTHS[:, None])
-        return np.asarray(of_cells.sum(axis=1) - of_lines.sum(axis=1))
+    def _compute_log_likelihoods(self, tilted: bool) -> np.ndarray:
+        """Return the log-likelihood of each data row, fitted or held out."""
+        log_probabilities = self._predict_log_probabilities(tilted)
+        return np.asarray(log_probabilities[self._codes, np.arange(len(self._codes))])
 
-    def held_out_log_likelihoods(self) -> np.ndarray:
-        return self._log_likelihoods(bool(self._numbers))[self._features.rows :]
-
-    def _log_likelihoods(self, tilted: bool) -> np.ndarray:
-        """Of each row."""
-        return np.asarray(self._predict_logs(tilted)[self._own, np.arange(len(self._own))])
-
-    def _predict_logs(self, tilted: bool, bends: Sequence[int] = ()) -> np.ndarray:
-        """Return log shares, as levels by rows. The tilt is a multinomial logistic regression on top of the table's."""
-        features, smoothed = self._features, self._counts + self._per_line / self._levels
-        logs = np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T[:, self._lines]
-        if tilted:
-            # With the indicators it can undo what the table credits to the wrong parent.
-            indicators, rows = features.straight(self._discrete), features.rows
-            indicators = indicators if len(indicators) * (self._levels - 1) <= _MOST_CORRECTIONS else []
-            design = np.vstack([np.ones(len(self._own)), features.values[[*indicators, *self._numbers, *bends]]])
-            logs = _log_shares(logs, _logistic_weights(logs[:, :rows], design[:, :rows], self._own[:rows]), design)
-        return np.asarray(logs)
+    def _predict_log_probabilities(self, tilted: bool, hinges: Sequence[int] = ()) -> np.ndarray:
+        """Return the log probability of each level in each data row, by the table alone or with the tilt."""
+        smoothed = self._counts + self._stratum_smoothing / self._levels
+        offsets = np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T[:, self._strata]
+        if not tilted:
+            return np.asarray(offsets)
+        inputs = [*self._numeric_features, *hinges]
+        if len(self._indicators) * (self._levels - 1) <= _MAX_INDICATOR_PARAMETERS:
+            # With the indicators, the tilt can undo what the table credits to the wrong parent.
+            inputs = self._indicators + inputs
+        regressors = np.vstack([np.ones(len(self._codes)), self._features.values[inputs]])
+        rows = self._features.rows
+        weights = _fit_logistic_weights(offsets[:, :rows], regressors[:, :rows], self._codes[:rows])
+        return _compute_log_softmax(offsets, weights, regressors)
 
 
-def _log_shares(offsets: np.ndarray, weights: np.ndarray, design: np.ndarray) -> np.ndarray:
-    logits = weights @ design
+def _compute_log_softmax(offsets: np.ndarray, weights: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+    """Return the log probabilities of a multinomial logistic regression with offsets."""
+    logits = weights @ regressors
     logits += offsets
     logits -= logits.max(axis=0)
     return np.asarray(logits - np.log(np.exp(logits).sum(axis=0)))
 
 
-def _logistic_weights(offsets: np.ndarray, design: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Newton's method, with a slight ridge for levels that can be separated. Each level has a row of weights."""
-    levels, size = len(offsets), len(design)
-    observed, every = np.equal.outer(np.arange(levels), own) * 1.0, np.arange(levels)
-    weights, step, best = np.zeros((levels, size)), np.zeros((levels, size)), -np.inf
-    for _ in range(_MOST_STEPS):
-        logs = _log_shares(offsets, weights + step, design)
-        value = np.vdot(observed, logs) - _RIDGE / 2 * np.vdot(weights + step, weights + step)
-        if value < best:
+def _fit_logistic_weights(offsets: np.ndarray, regressors: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Fit a multinomial logistic regression by Newton's method, and return a row of weights for each level."""
+    levels = len(offsets)
+    observed = np.equal.outer(np.arange(levels), codes).astype(float)
+    weights = np.zeros((levels, len(regressors)))
+    step = np.zeros_like(weights)
+    best_objective = -np.inf
+    for _ in range(_MAX_NEWTON_STEPS):
+        trial = weights + step
+        log_probabilities = _compute_log_softmax(offsets, trial, regressors)
+        objective = np.vdot(observed, log_probabilities) - _L2_PENALTY / 2 * np.vdot(trial, trial)
+        if objective < best_objective:
             step /= 2
             continue
         weights += step
-        best, shares = value, np.exp(logs)
-        gradient = (observed - shares) @ design.T - _RIDGE * weights
-        spread = (shares[:, None] * design).reshape(levels * size, -1)
-        curvature = _RIDGE * np.eye(levels * size) - spread @ spread.T
-        blocks = curvature.reshape(levels, size, levels, size)
-        blocks[every, :, every] += (spread @ design.T).reshape(levels, size, size)
-        step[:] = np.linalg.solve(curvature, gradient.ravel()).reshape(levels, size)
-        if np.vdot(gradient, step) < _LEAST_GAIN:
+        best_objective = objective
+        probabilities = np.exp(log_probabilities)
+        gradient = (observed - probabilities) @ regressors.T - _L2_PENALTY * weights
+        curvature = _compute_curvature(probabilities, regressors)
+        step[:] = np.linalg.solve(curvature, gradient.ravel()).reshape(weights.shape)
+        if np.vdot(gradient, step) < _MIN_NEWTON_DECREMENT:
             return weights + step
     return weights
 
 
-def _table_lines(features: Features, parents: int) -> np.ndarray:
-    """A number for each row's combination of levels. They are renumbered so as never to outnumber the rows."""
-    lines, count = np.zeros(features.values.shape[1], np.intp), 1
-    for parent in members(parents):
-        lines, count = lines * features.levels(parent) + features.codes[parent], count * features.levels(parent)
-        if count > len(lines):
-            distinct, lines = np.unique(lines, return_inverse=True)
-            count = len(distinct)
-    return lines
+def _compute_curvature(probabilities: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+    """Return minus the Hessian of the penalised log-likelihood, with the weights in order of level."""
+    levels = len(probabilities)
+    size = len(regressors)
+    weighted = (probabilities[:, None] * regressors).reshape(levels * size, -1)
+    curvature = _L2_PENALTY * np.eye(levels * size) - weighted @ weighted.T
+    blocks = curvature.reshape(levels, size, levels, size)
+    diagonal = np.arange(levels)
+    blocks[diagonal, :, diagonal] += (weighted @ regressors.T).reshape(levels, size, size)
+    return np.asarray(curvature)
+
+
+def _number_strata(features: Features, parents: Sequence[int]) -> np.ndarray:
+    """Return a number for each data row's combination of levels. The numbers stay below the number of rows."""
+    strata = np.zeros(features.values.shape[1], np.intp)
+    stratum_count = 1
+    for parent in parents:
+        strata = strata * features.count_levels(parent) + features.codes[parent]
+        stratum_count *= features.count_levels(parent)
+        if stratum_count > len(strata):
+            distinct, strata = np.unique(strata, return_inverse=True)
+            stratum_count = len(distinct)
+    return strata

@@ -1,4 +1,8 @@
-"""Compiled pieces of regression. Features lie in rows, and evidence is in nats above a standard normal."""
+"""This module holds the compiled pieces of regression.
+
+Features lie in the rows of an array. Evidence is an approximate log marginal likelihood, in nats above that of a
+standard normal variable. The price of a parameter is in nats too.
+"""
 
 import math
 
@@ -6,71 +10,99 @@ import numpy as np
 
 from causal_tasks.runtime.compilation import compiled
 
-LEAST_VARIANCE = 1e-13
-_MOST_KNOTS = 12
+# A smaller variance of a standardised feature is only rounding error.
+MIN_VARIANCE = 1e-13
+# A feature with less variance left, given others, has no partial correlation.
+MIN_PARTIAL_VARIANCE = 1e-12
+# This floor on the denominator of AICc's factor keeps the factor finite and positive.
+MIN_SPARE_ROWS = 0.1
+# Forward selection takes at most this many features, and only those with this much variance left.
+_MAX_SELECTED = 12
+_MIN_SELECTABLE_VARIANCE = 1e-9
+# The bins of the noise's histogram are this many standard deviations wide.
 _BIN_WIDTH = 0.35
-# About the degrees of freedom that a smoothed histogram with such bins adds to a normal density.
+# A smoothed histogram with such bins adds about this many degrees of freedom to a normal density.
 _SHAPE_PARAMETERS = 4
 
 
 @compiled
 def evidence(variance: float, parameters: float, rows: int, price: float) -> float:
-    """BIC at `price` nats a parameter, with AICc's factor so that few rows cannot be fitted exactly."""
-    crowding = rows / max(rows - parameters - 2.0, 0.1)
-    return -0.5 * rows * math.log(max(variance, LEAST_VARIANCE)) - price * parameters * crowding
+    """Return the BIC, in nats, of a fit with this residual variance.
+
+    Each parameter costs `price`, times AICc's factor so that few rows cannot be fitted exactly.
+    """
+    aicc_factor = rows / max(rows - parameters - 2.0, MIN_SPARE_ROWS)
+    return -0.5 * rows * math.log(max(variance, MIN_VARIANCE)) - price * parameters * aicc_factor
 
 
 @compiled
-def sweep(matrix: np.ndarray, pivot: int) -> None:
-    """Regress everything else in a covariance matrix on one more feature, unless that adds nothing.
+def _sweep(matrix: np.ndarray, pivot: int) -> None:
+    """Regress everything else in a covariance matrix on one more feature, in place, unless that adds nothing.
 
-    In the last column, the rows swept so far then hold the target's coefficients, and the last its variance.
+    In the last column, the rows swept so far then hold the target's coefficients, and the last row its variance.
     """
     variance = matrix[pivot, pivot]
-    if variance > LEAST_VARIANCE:
+    if variance > MIN_VARIANCE:
         for row in range(len(matrix)):
             if row != pivot:
                 factor = matrix[row, pivot] / variance
                 for column in range(len(matrix)):
                     matrix[row, column] -= factor * matrix[pivot, column]
     for column in range(len(matrix)):
-        matrix[pivot, column] = matrix[pivot, column] / variance if variance > LEAST_VARIANCE else 0.0
+        matrix[pivot, column] = matrix[pivot, column] / variance if variance > MIN_VARIANCE else 0.0
 
 
 @compiled
-def select(matrix: np.ndarray, forced: int, spent: float, rows: int, price: float) -> tuple[np.ndarray, float]:
-    """Regress the last feature on the first `forced`, and on each other that raises the evidence, best first.
+def select_features(
+    matrix: np.ndarray, forced: int, parameters: float, rows: int, price: float
+) -> tuple[np.ndarray, float]:
+    """Regress the last feature on the first few, and on each other one that raises the evidence, best first.
 
-    Returns the coefficients and the parameters counted, from `spent` on. The choice of a feature counts as well.
+    Args:
+        matrix: The covariance matrix of the features and then the target. It is overwritten.
+        forced: The number of leading features that are always used.
+        parameters: The number of parameters counted so far, including those of the forced features.
+        rows: The number of data rows.
+        price: The cost of a parameter. At infinity only the forced features are used.
+
+    Returns:
+        Each feature's coefficient, and the new count of parameters. A selected feature counts as more than one
+        parameter, since it was chosen from among several.
     """
     target = len(matrix) - 1
-    chosen = np.zeros(target, np.bool_)
+    is_chosen = np.zeros(target, np.bool_)
     for feature in range(forced):
-        sweep(matrix, feature)
-        chosen[feature] = True
-    cost = 1 + math.log(max(target - forced, 1)) / math.log(rows)
-    for _ in range(_MOST_KNOTS):
-        best, most = -1, 0.0
+        _sweep(matrix, feature)
+        is_chosen[feature] = True
+    parameters_per_choice = 1 + math.log(max(target - forced, 1)) / math.log(rows)
+    for _ in range(_MAX_SELECTED):
+        best_feature = -1
+        best_explained = 0.0
         for feature in range(forced, target):
-            if not chosen[feature] and matrix[feature, feature] > 1e-9:
+            if not is_chosen[feature] and matrix[feature, feature] > _MIN_SELECTABLE_VARIANCE:
                 explained = matrix[feature, target] ** 2 / matrix[feature, feature]
-                if explained > most:
-                    best, most = feature, explained
-        left = matrix[target, target]
-        if best < 0 or evidence(left - most, spent + cost, rows, price) <= evidence(left, spent, rows, price):
+                if explained > best_explained:
+                    best_feature = feature
+                    best_explained = explained
+        if best_feature < 0:
             break
-        sweep(matrix, best)
-        chosen[best] = True
-        spent += cost
+        variance = matrix[target, target]
+        evidence_with = evidence(variance - best_explained, parameters + parameters_per_choice, rows, price)
+        if evidence_with <= evidence(variance, parameters, rows, price):
+            break
+        _sweep(matrix, best_feature)
+        is_chosen[best_feature] = True
+        parameters += parameters_per_choice
     coefficients = np.zeros(target)
     for feature in range(target):
-        if chosen[feature]:
+        if is_chosen[feature]:
             coefficients[feature] = matrix[feature, target]
-    return coefficients, spent
+    return coefficients, parameters
 
 
 @compiled
-def mean_product(first: np.ndarray, second: np.ndarray) -> float:
+def compute_mean_product(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the mean of the elementwise product of two vectors."""
     total = 0.0
     for i in range(len(first)):
         total += first[i] * second[i]
@@ -79,12 +111,14 @@ def mean_product(first: np.ndarray, second: np.ndarray) -> float:
 
 @compiled
 def add_multiple(total: np.ndarray, factor: float, feature: np.ndarray) -> None:
+    """Add `factor * feature` to `total`, in place."""
     for i in range(len(total)):
         total[i] += factor * feature[i]
 
 
 @compiled
-def weighted_sum(features: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def compute_weighted_sum(features: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the weighted sum of the features that `used` numbers. Those beyond the last weight are left out."""
     total = np.zeros(features.shape[1])
     for position in range(min(len(used), len(weights))):
         if weights[position]:
@@ -93,20 +127,23 @@ def weighted_sum(features: np.ndarray, used: np.ndarray, weights: np.ndarray) ->
 
 
 @compiled
-def shape_evidence(residual: np.ndarray, price: float) -> float:
-    """What a free noise density gains over a normal one, by the entropy of a linearly binned histogram.
+def compute_shape_evidence(residual: np.ndarray, price: float) -> float:
+    """Return what a free noise density gains over a normal one after paying its price, or 0 if it loses.
 
-    Without it, linear effects with non-Gaussian noise come out backwards, where their regression is curved.
+    The gain comes from the entropy of a linearly binned histogram. Without it, linear effects with non-Gaussian noise
+    come out backwards, since their regression is curved in that direction.
     """
     rows = len(residual)
-    scale = 1 / (_BIN_WIDTH * math.sqrt(max(mean_product(residual, residual), LEAST_VARIANCE)))
-    middle = int(math.sqrt(rows) / _BIN_WIDTH) + 2
-    counts = np.zeros(2 * middle + 2)
+    scale = 1 / (_BIN_WIDTH * math.sqrt(max(compute_mean_product(residual, residual), MIN_VARIANCE)))
+    # No value lies further from 0 than the root of the sum of all squares.
+    middle_bin = int(math.sqrt(rows) / _BIN_WIDTH) + 2
+    counts = np.zeros(2 * middle_bin + 2)
     for value in residual:
-        place = value * scale + middle
-        below = int(place)
-        counts[below] += below + 1 - place
-        counts[below + 1] += place - below
+        position = value * scale + middle_bin
+        lower_bin = int(position)
+        counts[lower_bin] += lower_bin + 1 - position
+        counts[lower_bin + 1] += position - lower_bin
+    # Linear binning adds a sixth of a bin's squared width to the variance.
     gain = 0.5 * rows * math.log(2 * math.pi * math.e * (1 + _BIN_WIDTH**2 / 6))
     for count in counts:
         if count > 0:

@@ -1,7 +1,7 @@
-"""The evidence for a continuous node's parents, under the best of three forms of mean.
+"""This module fits a numeric node to its parents under the best of three forms of mean.
 
-Linear; additive, with knots chosen in each parent; and a ridge. Each is a curve of a weighted sum of features, which
-for the first two is a straight line.
+The mean is linear; or additive, with knots chosen in each parent; or a single-index model. Each form is a curve of a
+weighted sum of features, and for the first two that curve is a straight line.
 """
 
 import math
@@ -10,42 +10,67 @@ import numpy as np
 
 from causal_tasks.runtime.compilation import compiled
 from causal_tasks.scores.regression.least_squares import (
+    compute_mean_product,
+    compute_shape_evidence,
+    compute_weighted_sum,
     evidence,
-    mean_product,
-    select,
-    shape_evidence,
-    weighted_sum,
+    select_features,
 )
-from causal_tasks.scores.regression.single_index import fit_ridge, residual_and_slope, straight_line
+from causal_tasks.scores.regression.single_index import (
+    compute_residual_and_slope,
+    fit_single_index,
+    make_straight_line,
+)
+
+_LINEAR, _ADDITIVE, _SINGLE_INDEX = range(3)
 
 
 @compiled
-def fit_family(
+def fit_best_mean(
     features: np.ndarray,
     covariance: np.ndarray,
     used: np.ndarray,
-    linear: int,
+    linear_count: int,
     price: float,
-    curved: bool,
-    shaped: bool,
+    fits_curves: bool,
+    fits_density: bool,
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
-    """The evidence, residual, weights and curve. `used` numbers `linear` features, then hinges, then the node."""
-    rows, target, matrix = features.shape[1], features[used[-1]], np.empty((len(used), len(used)))
-    for a in range(len(used)):
-        for b in range(len(used)):
-            matrix[a, b] = covariance[used[a], used[b]]
-    start, parameters = select(matrix.copy(), linear, float(linear), rows, math.inf)
-    weights, curve = start, straight_line()
-    best = (-math.inf, target, weights, curve)
-    for form in range(3 if curved and linear else 1):
-        if form == 1:
-            weights, parameters = select(matrix, linear, float(linear), rows, price)
-        elif form == 2:
-            weights, curve, parameters = fit_ridge(features, used[:linear], target, start, price)
-        if not form or parameters > linear:
-            residual = residual_and_slope(weighted_sum(features, used, weights), target, curve)[0]
-            found = evidence(mean_product(residual, residual), parameters, rows, price)
-            found += shape_evidence(residual, price) if shaped else 0.0
-            if found > best[0]:
-                best = (found, residual, weights, curve)
-    return best
+    """Fit each form of mean, and return the one with the greatest evidence.
+
+    Args:
+        features: All features, one in each row.
+        covariance: The covariance matrix of all features.
+        used: The numbers of the parents' linear features, then of their hinges, and last of the node.
+        linear_count: The number of the parents' linear features.
+        price: The cost of a parameter, in nats.
+        fits_curves: Whether to try the additive and single-index forms.
+        fits_density: Whether to add what a free noise density gains over a normal one.
+
+    Returns:
+        The evidence, the residual, the weights of the features, and the curve of their weighted sum.
+    """
+    rows = features.shape[1]
+    target = features[used[-1]]
+    matrix = np.empty((len(used), len(used)))
+    for row in range(len(used)):
+        for column in range(len(used)):
+            matrix[row, column] = covariance[used[row], used[column]]
+    linear_weights, parameters = select_features(matrix.copy(), linear_count, float(linear_count), rows, math.inf)
+    weights = linear_weights
+    curve = make_straight_line()
+    best_fit = (-math.inf, target, weights, curve)
+    last_form = _SINGLE_INDEX if fits_curves and linear_count else _LINEAR
+    for form in range(last_form + 1):
+        if form == _ADDITIVE:
+            weights, parameters = select_features(matrix, linear_count, float(linear_count), rows, price)
+        elif form == _SINGLE_INDEX:
+            weights, curve, parameters = fit_single_index(features, used[:linear_count], target, linear_weights, price)
+        # A form that found no bend is the linear one again.
+        if form == _LINEAR or parameters > linear_count:
+            residual = compute_residual_and_slope(compute_weighted_sum(features, used, weights), target, curve)[0]
+            log_evidence = evidence(compute_mean_product(residual, residual), parameters, rows, price)
+            if fits_density:
+                log_evidence += compute_shape_evidence(residual, price)
+            if log_evidence > best_fit[0]:
+                best_fit = (log_evidence, residual, weights, curve)
+    return best_fit

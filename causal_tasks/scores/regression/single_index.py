@@ -1,6 +1,7 @@
-"""Fitting a piecewise linear curve of one weighted sum of features, the index.
+"""This module fits a single-index model, which is a piecewise linear curve of one weighted sum of features.
 
-A curve is an array: the index's coefficient, each knot's change of slope, and the intercept.
+That sum is the index. A curve is an array that holds the index's coefficient, then the change of slope at each knot,
+and last the intercept. Knots are numbered from 1, and number 0 stands for the index itself.
 """
 
 import math
@@ -8,116 +9,169 @@ import math
 import numpy as np
 
 from causal_tasks.runtime.compilation import compiled
-from causal_tasks.scores.regression.features import ROWS_BEYOND_A_KNOT
+from causal_tasks.scores.regression.features import MIN_ROWS_BEYOND_KNOT
 from causal_tasks.scores.regression.least_squares import (
-    LEAST_VARIANCE,
+    MIN_VARIANCE,
     add_multiple,
+    compute_mean_product,
+    compute_weighted_sum,
     evidence,
-    mean_product,
-    select,
-    weighted_sum,
+    select_features,
 )
 
-# In standard deviations of the index.
-_KNOTS, _FIRST_KNOT, _KNOT_STEP = 21, -2.5, 0.25
-_MOST_STEPS, _LEAST_GAIN = 8, 0.3
+# The knots lie on a fixed grid, in standard deviations of the index.
+_KNOT_COUNT = 21
+_FIRST_KNOT = -2.5
+_KNOT_SPACING = 0.25
+# The fit stops after this many steps, or once a step gains fewer nats than this.
+_MAX_STEPS = 8
+_MIN_GAIN = 0.3
+# Stretching all the weights changes next to nothing, so a Gauss-Newton system is all but singular without damping.
+_DAMPING = 1e-7
+# These are the sums over rows that `_fit_curve` needs.
+_SUM_COUNT = 5
+_ROWS, _INDEX, _INDEX_SQUARED, _TARGET, _PRODUCT = range(_SUM_COUNT)
 
 
 @compiled
-def straight_line() -> np.ndarray:
-    curve = np.zeros(_KNOTS + 2)
+def make_straight_line() -> np.ndarray:
+    """Return the curve that equals the index."""
+    curve = np.zeros(_KNOT_COUNT + 2)
     curve[0] = 1.0
     return curve
 
 
 @compiled
-def fit_ridge(
-    features: np.ndarray, inputs: np.ndarray, target: np.ndarray, start: np.ndarray, price: float
+def fit_single_index(
+    features: np.ndarray, inputs: np.ndarray, target: np.ndarray, first_weights: np.ndarray, price: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """Fit the curve and turn the weights by turns. Returns the best of both and their parameters, 0 if straight."""
-    rows, weights = len(target), start.copy()
-    most, best = -math.inf, (start, straight_line(), 0.0)
-    for _ in range(_MOST_STEPS):
-        index = weighted_sum(features, inputs, weights)
-        spread = math.sqrt(max(mean_product(index, index), LEAST_VARIANCE))
-        index *= 1 / spread
-        weights *= 1 / spread
+    """Fit the curve and the weights of the index by turns.
+
+    Args:
+        features: All features, one in each row.
+        inputs: The numbers of the features in the index.
+        target: The standardised values to explain.
+        first_weights: The weights to start from.
+        price: The cost of a parameter, in nats.
+
+    Returns:
+        The best weights, their curve, and the number of parameters. That number is 0 if no bend pays its price.
+    """
+    rows = len(target)
+    weights = first_weights.copy()
+    best_evidence = -math.inf
+    best_fit = (first_weights, make_straight_line(), 0.0)
+    for _ in range(_MAX_STEPS):
+        index = compute_weighted_sum(features, inputs, weights)
+        deviation = math.sqrt(max(compute_mean_product(index, index), MIN_VARIANCE))
+        index *= 1 / deviation
+        weights *= 1 / deviation
         curve, parameters = _fit_curve(index, target, float(len(inputs)), price)
         if parameters == len(inputs):
             break
-        residual, slope = residual_and_slope(index, target, curve)
-        found = evidence(mean_product(residual, residual), parameters, rows, price)
-        gain = found - most
+        residual, slope = compute_residual_and_slope(index, target, curve)
+        log_evidence = evidence(compute_mean_product(residual, residual), parameters, rows, price)
+        gain = log_evidence - best_evidence
         if gain > 0:
-            most, best = found, (weights.copy(), curve, parameters)
-        if gain < _LEAST_GAIN or len(inputs) == 1:
+            best_evidence = log_evidence
+            best_fit = (weights.copy(), curve, parameters)
+        if gain < _MIN_GAIN or len(inputs) == 1:
             break
-        _turn(weights, features, inputs, index, curve, residual, slope)
-    return best
+        _update_weights(weights, features, inputs, index, curve, residual, slope)
+    return best_fit
 
 
 @compiled
-def residual_and_slope(index: np.ndarray, target: np.ndarray, curve: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    slopes, intercepts = np.empty(_KNOTS + 1), np.empty(_KNOTS + 1)
-    rise, intercept = 0.0, curve[-1]
-    for number in range(_KNOTS + 1):
-        rise += curve[number]
-        intercept -= curve[number] * _knot(number)
-        slopes[number], intercepts[number] = rise, intercept
-    residual, slope = np.empty(len(index)), np.empty(len(index))
+def compute_residual_and_slope(
+    index: np.ndarray, target: np.ndarray, curve: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return, for each data row, the target less the curve of the index, and the curve's slope there."""
+    segment_slopes = np.empty(_KNOT_COUNT + 1)
+    segment_intercepts = np.empty(_KNOT_COUNT + 1)
+    running_slope = 0.0
+    running_intercept = curve[-1]
+    for knot in range(_KNOT_COUNT + 1):
+        running_slope += curve[knot]
+        running_intercept -= curve[knot] * _locate_knot(knot)
+        segment_slopes[knot] = running_slope
+        segment_intercepts[knot] = running_intercept
+    residual = np.empty(len(index))
+    slope = np.empty(len(index))
     for i in range(len(index)):
-        passed = _knots_passed(index[i])
-        slope[i] = slopes[passed]
-        residual[i] = target[i] - intercepts[passed] - slope[i] * index[i]
+        segment = _count_knots_below(index[i])
+        slope[i] = segment_slopes[segment]
+        residual[i] = target[i] - segment_intercepts[segment] - slope[i] * index[i]
     return residual, slope
 
 
 @compiled
-def _knot(number: int) -> float:
-    """Number 0 stands for the index itself: a hinge at 0 that every row has passed."""
-    return _FIRST_KNOT + (number - 1) * _KNOT_STEP if number else 0.0
+def _locate_knot(knot: int) -> float:
+    """Return the position of a knot. Number 0, the index itself, acts as a hinge at 0 that every row has passed."""
+    return _FIRST_KNOT + (knot - 1) * _KNOT_SPACING if knot else 0.0
 
 
 @compiled
-def _knots_passed(value: float) -> int:
-    return int(min(max((value - _FIRST_KNOT) / _KNOT_STEP + 1, 0.0), _KNOTS))
+def _count_knots_below(value: float) -> int:
+    return int(min(max((value - _FIRST_KNOT) / _KNOT_SPACING + 1, 0.0), _KNOT_COUNT))
 
 
 @compiled
-def _fit_curve(index: np.ndarray, target: np.ndarray, spent: float, price: float) -> tuple[np.ndarray, float]:
-    """The covariance of all the hinges follows from five sums over the rows beyond each knot."""
-    rows, sums = len(index), np.zeros((_KNOTS + 1, 5))
-    for i in range(rows):
-        u, y, passed = index[i], target[i], _knots_passed(index[i])
-        sums[passed, 0] += 1
-        sums[passed, 1] += u
-        sums[passed, 2] += u * u
-        sums[passed, 3] += y
-        sums[passed, 4] += u * y
-    for passed in range(_KNOTS - 1, -1, -1):
-        add_multiple(sums[passed], 1.0, sums[passed + 1])
-    matrix, means = np.zeros((_KNOTS + 2, _KNOTS + 2)), np.zeros(_KNOTS + 1)
+def _fit_curve(index: np.ndarray, target: np.ndarray, parameters: float, price: float) -> tuple[np.ndarray, float]:
+    """Choose knots by forward selection. Return the curve, and `parameters` plus those of its knots.
+
+    The covariance matrix of all the hinges follows from five sums over the rows beyond each knot.
+    """
+    rows = len(index)
+    sums = _sum_beyond_knots(index, target)
+    # The matrix covers the index, each hinge, and last the target.
+    matrix = np.zeros((_KNOT_COUNT + 2, _KNOT_COUNT + 2))
     matrix[-1, -1] = 1.0
-    for b in range(_KNOTS + 1):
-        count, u, uu, y, uy = sums[b, 0], sums[b, 1], sums[b, 2], sums[b, 3], sums[b, 4]
-        if b and min(count, rows - count) < ROWS_BEYOND_A_KNOT:
+    means = np.zeros(_KNOT_COUNT + 1)
+    for knot in range(_KNOT_COUNT + 1):
+        count = sums[knot, _ROWS]
+        index_sum = sums[knot, _INDEX]
+        square_sum = sums[knot, _INDEX_SQUARED]
+        target_sum = sums[knot, _TARGET]
+        product_sum = sums[knot, _PRODUCT]
+        if knot and min(count, rows - count) < MIN_ROWS_BEYOND_KNOT:
             continue
-        means[b] = (u - _knot(b) * count) / rows
-        matrix[b, -1] = matrix[-1, b] = (uy - _knot(b) * y) / rows
-        for a in range(b + 1):
-            if a == b or matrix[a, a]:
-                product = uu - (_knot(a) + _knot(b)) * u + _knot(a) * _knot(b) * count
-                matrix[a, b] = matrix[b, a] = product / rows - means[a] * means[b]
-    coefficients, parameters = select(matrix, 1, spent, rows, price)
-    curve = np.zeros(_KNOTS + 2)
-    for number in range(_KNOTS + 1):
-        curve[number] = coefficients[number]
-        curve[-1] -= coefficients[number] * means[number]
-    return curve, parameters
+        position = _locate_knot(knot)
+        means[knot] = (index_sum - position * count) / rows
+        matrix[knot, -1] = matrix[-1, knot] = (product_sum - position * target_sum) / rows
+        for earlier in range(knot + 1):
+            # A knot with too few rows was skipped, and has a variance of 0.
+            if earlier == knot or matrix[earlier, earlier]:
+                earlier_position = _locate_knot(earlier)
+                product = square_sum - (earlier_position + position) * index_sum + earlier_position * position * count
+                matrix[earlier, knot] = matrix[knot, earlier] = product / rows - means[earlier] * means[knot]
+    coefficients, total_parameters = select_features(matrix, 1, parameters, rows, price)
+    curve = np.zeros(_KNOT_COUNT + 2)
+    for knot in range(_KNOT_COUNT + 1):
+        curve[knot] = coefficients[knot]
+        curve[-1] -= coefficients[knot] * means[knot]
+    return curve, total_parameters
 
 
 @compiled
-def _turn(
+def _sum_beyond_knots(index: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the five sums over the data rows beyond each knot, with a row for each knot."""
+    sums = np.zeros((_KNOT_COUNT + 1, _SUM_COUNT))
+    for i in range(len(index)):
+        index_value = index[i]
+        target_value = target[i]
+        segment = _count_knots_below(index_value)
+        sums[segment, _ROWS] += 1
+        sums[segment, _INDEX] += index_value
+        sums[segment, _INDEX_SQUARED] += index_value * index_value
+        sums[segment, _TARGET] += target_value
+        sums[segment, _PRODUCT] += index_value * target_value
+    for segment in range(_KNOT_COUNT - 1, -1, -1):
+        add_multiple(sums[segment], 1.0, sums[segment + 1])
+    return sums
+
+
+@compiled
+def _update_weights(
     weights: np.ndarray,
     features: np.ndarray,
     inputs: np.ndarray,
@@ -126,28 +180,30 @@ def _turn(
     residual: np.ndarray,
     slope: np.ndarray,
 ) -> None:
-    """A Gauss-Newton step for the weights, with the curve's heights free to follow."""
-    rows, size = len(index), 1
-    design = np.empty((len(inputs) + len(curve), rows))
-    design[0].fill(1.0)
-    for number in range(_KNOTS + 1):
-        if curve[number]:
-            knot, floor = _knot(number), 0.0 if number else -math.inf
+    """Take a Gauss-Newton step for the weights, in place, with the curve's heights free to follow."""
+    rows = len(index)
+    # The regressors are a constant, the hinges in use, and the curve's derivative by each weight.
+    regressors = np.empty((len(inputs) + len(curve), rows))
+    regressors[0].fill(1.0)
+    size = 1
+    for knot in range(_KNOT_COUNT + 1):
+        if curve[knot]:
+            position = _locate_knot(knot)
+            floor = 0.0 if knot else -math.inf
             for i in range(rows):
-                design[size, i] = max(index[i] - knot, floor)
+                regressors[size, i] = max(index[i] - position, floor)
             size += 1
-    first = size
+    first_derivative = size
     for feature in inputs:
         for i in range(rows):
-            design[size, i] = slope[i] * features[feature, i]
+            regressors[size, i] = slope[i] * features[feature, i]
         size += 1
     matrix = np.zeros((size + 1, size + 1))
-    for a in range(size):
-        matrix[a, size] = matrix[size, a] = mean_product(design[a], residual)
-        for b in range(a + 1):
-            matrix[a, b] = matrix[b, a] = mean_product(design[a], design[b])
-        # Stretching the weights changes next to nothing, so the system is all but singular.
-        matrix[a, a] *= 1 + 1e-7
-    step = select(matrix, size, 0.0, rows, math.inf)[0]
-    for position in range(len(inputs)):
-        weights[position] += step[first + position]
+    for row in range(size):
+        matrix[row, size] = matrix[size, row] = compute_mean_product(regressors[row], residual)
+        for column in range(row + 1):
+            matrix[row, column] = matrix[column, row] = compute_mean_product(regressors[row], regressors[column])
+        matrix[row, row] *= 1 + _DAMPING
+    step = select_features(matrix, size, 0.0, rows, math.inf)[0]
+    for offset in range(len(inputs)):
+        weights[offset] += step[first_derivative + offset]

@@ -12,9 +12,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from causal_tasks import Dataset, Prior
 from causal_tasks.methods.calibrated.expert_noise import Witness, kinds_of_witness
 from causal_tasks.methods.calibrated.tables.single_score import edge_probabilities
+from causal_tasks.scores.column_sets import members
 from causal_tasks.scores.marginal_likelihood import FamilyScores
-from causal_tasks.scores.regression.features import members
-from causal_tasks.scores.regression.least_squares import shape_evidence
+from causal_tasks.scores.regression.least_squares import compute_shape_evidence
 from causal_tasks.search.exact_averaging import AllGraphs
 from causal_tasks.search.order_sampling import LikelyGraphs
 from tests.examples import frame_of, random_dag
@@ -114,7 +114,7 @@ def test_each_form_of_mean_nears_the_true_likelihood_on_held_out_rows(mean):
 def test_a_noise_density_gains_about_its_negentropy():
     rng = np.random.default_rng(0)
     draws = rng.normal(size=20_000), rng.laplace(size=20_000), rng.uniform(-1, 1, 20_000)
-    gains = [shape_evidence(each, 5.0) / 20_000 for each in draws]
+    gains = [compute_shape_evidence(each, 5.0) / 20_000 for each in draws]
     assert gains[:2] == pytest.approx([0, 0.072], abs=0.015)
     # Smoothing rounds off the uniform's corners.
     assert 0.1 < gains[2] < 0.177

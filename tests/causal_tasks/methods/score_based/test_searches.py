@@ -19,7 +19,6 @@ from causal_tasks.independence import fisher_z, make_test
 from causal_tasks.methods.adapters.andrey import graph_of
 from causal_tasks.methods.continuous.dag_gnn import DagGnnParameters
 from causal_tasks.methods.registry import find_method
-from causal_tasks.methods.score_based.local_scores import Fits
 from causal_tasks.scores import kernel_score
 from causal_tasks.scores.linear_scores import LinearScores
 from causal_tasks.search import family_table
@@ -128,14 +127,14 @@ def test_scores_for_mixed_columns_and_for_interactions(name):
 
 
 def test_the_kernel_score_is_a_gaussian_processs_likelihood(monkeypatch):
-    monkeypatch.setattr(kernel_score, "_RATIOS", np.array([[3.0]]))
-    monkeypatch.setattr(kernel_score, "_ERROR", 1e-10)
+    monkeypatch.setattr(kernel_score, "_VARIANCE_RATIOS", np.array([[3.0]]))
+    monkeypatch.setattr(kernel_score, "_TRACE_ERROR", 1e-10)
     values = standardised(table(0, 3, 3, rows=80, mechanism="mlp").to_numpy())
     points, target, centre = values[:, 1:] / np.sqrt(2), values[:, 0], np.eye(80) - 1 / 80
     gaussian = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 2 / 1.5**2)
     shape = np.eye(80) + 3 * (centre @ gaussian @ centre + points @ points.T)
     expected = stats.multivariate_normal(cov=shape * (target @ np.linalg.solve(shape, target)) / 80).logpdf(target)
-    found = Fits(Dataset(("a", "b", "c"), values), "kernel").score(0, [2, 1], penalty=0)
+    found = kernel_score.KernelScore(Dataset(("a", "b", "c"), values)).copy_with_penalty(0)(0, [2, 1])
     assert found - 40 * (1 + np.log(2 * np.pi)) == pytest.approx(expected)
 
 
@@ -153,16 +152,16 @@ def test_the_family_table_scores_as_python_does_however_often_it_grows(monkeypat
     scores, found = LinearScores(dataset(table(1)), 1.5, 0.4), []
     for is_compiled in (True, False):
         if not is_compiled:
-            monkeypatch.setattr(scores, "linear_gaussian", lambda: None)
+            monkeypatch.setattr(scores, "get_linear_gaussian", lambda: None)
             monkeypatch.setattr(family_table, "_FIRST_CAPACITY", 1)
-            monkeypatch.setattr(family_table, "_LISTED_A_FAMILY", 0)
+            monkeypatch.setattr(family_table, "_LIST_ENTRIES_PER_FAMILY", 0)
         search = OrderSearch(FamilyTable(scores), np.full((18, 18), -2.0), np.arange(18), np.zeros((18, 18), bool))
         search.climb(np.random.default_rng(0), np.arange(18))
         search.score_neighbours()
-        found.append((search.graph.tolist(), len(search.met()), round(search.total, 6)))
+        found.append((search.graph.tolist(), len(search.list_visited_families()), round(search.total_score, 6)))
     assert found[0] == found[1]
     masks = [sum(1 << parent for parent in np.flatnonzero(column).tolist()) for column in search.graph.T]
-    assert search.total == pytest.approx(sum(map(scores.of, range(18), masks)) - 2 * search.graph.sum())
+    assert search.total_score == pytest.approx(sum(map(scores.of, range(18), masks)) - 2 * search.graph.sum())
 
 
 def test_calibrated_recovers_a_wide_graph():

@@ -232,7 +232,8 @@ def _improve_family(table: FamilyArrays, prior: EdgePrior, places: np.ndarray, f
         family = best_family
 
 
-@compiled_in_place
+# Most calls return at once, so passing them the table's many arrays would cost more than their work.
+@inlined
 def _update_family(
     table: FamilyArrays, prior: EdgePrior, places: np.ndarray, family: int, prefix: Prefix, column: int
 ) -> int:

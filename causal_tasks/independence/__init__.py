@@ -1,4 +1,4 @@
-"""Conditional independence tests."""
+"""This package holds the conditional independence tests. `make_test` builds one by name."""
 
 from collections.abc import Collection
 from typing import Literal, get_args
@@ -18,21 +18,24 @@ __all__ = ["make_test"]
 
 TestName = Literal["fisherz", "kci", "rcot", "chisq", "gsq", "mixed"]
 
+# With fewer rows, even an unconditional Fisher's z has no degrees of freedom.
+_MIN_ROWS = 4
+
 
 def make_test(name: str, array: ArrayLike, *, categorical: Collection[int] = (), seed: int = 0) -> IndependenceTest:
-    """A test on an array of rows by columns, to be asked `.p_value(x, y, given)` with column numbers.
+    """Build a conditional independence test on the columns of an array.
 
     Args:
-        name: `fisherz`, `kci`, `rcot`, `chisq`, `gsq` or `mixed`.
-        array: Rows by columns.
-        categorical: For `mixed`, the columns that hold codes of levels.
-        seed: Draws the features of `rcot`.
+        name: The kind of test: `fisherz`, `kci`, `rcot`, `chisq`, `gsq` or `mixed`.
+        array: The data, with a row for each observation and a column for each variable.
+        categorical: The numbers of the columns that hold codes of levels. Only `mixed` uses them.
+        seed: The seed from which `rcot` draws its random features.
 
     Returns:
-        A test with `p_value` and `log_p_value`.
+        A test whose `p_value(x, y, given)` and `log_p_value(x, y, given)` take column numbers.
 
     Raises:
-        InputError: For an unknown name, or an array that is not of finite numbers.
+        InputError: If the name is unknown, or the array is not a table of finite numbers with at least 4 rows.
 
     Example:
         >>> test = causal_tasks.independence.make_test("fisherz", frame.to_numpy())
@@ -41,14 +44,7 @@ def make_test(name: str, array: ArrayLike, *, categorical: Collection[int] = (),
     """
     if name not in get_args(TestName):
         raise InputError(f"Unknown independence test {name!r}. {suggestion(name, get_args(TestName))}")
-    try:
-        values = np.asfortranarray(array, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"An independence test needs an array of numbers: {error}.") from None
-    if values.ndim != 2 or len(values) < 4:
-        raise InputError(f"An independence test needs at least 4 rows by some columns, got shape {values.shape}.")
-    for column in np.flatnonzero(~np.isfinite(values).all(axis=0)):
-        raise InputError(f"Column {column} holds missing or infinite values. Drop or fill them first.")
+    values = _read_values(array)
     if name == "fisherz":
         return FisherZ(values)
     if name == "kci":
@@ -58,3 +54,20 @@ def make_test(name: str, array: ArrayLike, *, categorical: Collection[int] = (),
     if name == "mixed":
         return DegenerateGaussian(values, categorical)
     return Contingency(values, likelihood_ratio=name == "gsq")
+
+
+def _read_values(array: ArrayLike) -> np.ndarray:
+    """Return the array as floats in column-major order, or raise `InputError` if no test can take it."""
+    try:
+        values = np.asfortranarray(array, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"An independence test needs an array of numbers: {error}.") from None
+    if values.ndim != 2 or len(values) < _MIN_ROWS:
+        raise InputError(
+            f"An independence test needs at least {_MIN_ROWS} rows in a two-dimensional array, "
+            f"got shape {values.shape}."
+        )
+    incomplete = np.flatnonzero(~np.isfinite(values).all(axis=0))
+    if incomplete.size:
+        raise InputError(f"Column {incomplete[0]} holds missing or infinite values. Drop or fill them first.")
+    return values

@@ -1,4 +1,4 @@
-"""What every conditional independence test offers."""
+"""This module defines the interface of a conditional independence test, and the types that searches share with it."""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,81 +9,133 @@ import numpy as np
 
 from causal_tasks.errors import InputError
 
-# Columns x < y, and the sorted columns to condition on.
+# A query holds two column numbers x < y, and the sorted columns to condition on.
 Query = tuple[int, int, tuple[int, ...]]
 
-
-# Column numbers, the lower first.
+# A link is an undirected pair of column numbers, with the lower one first.
 Link = tuple[int, int]
 
 
 class Separation(NamedTuple):
+    """A `Separation` holds the columns `given` which a pair tested as independent, and that test's log p-value."""
+
     given: tuple[int, ...]
     log_p: float
 
 
 class Candidates(NamedTuple):
-    """Sorted columns, whose subsets may separate these pairs. A pair's own two ends are left out of its subsets."""
+    """`Candidates` are sorted columns whose subsets may separate some pairs.
+
+    A pair's own two ends are left out of the subsets that are tried for it.
+    """
 
     columns: Sequence[int]
     pairs: Collection[Link]
 
 
-class Searched(NamedTuple):
-    """What a test's own search found, the pairs that it could not decide, and how many tests it made."""
+class SearchOutcome(NamedTuple):
+    """A `SearchOutcome` is the result of a test's own search for separating sets.
+
+    Args:
+        found: The separating set of each pair that has one.
+        undecided: The pairs that the search could not decide, which must be tested by queries.
+        tests: The number of tests that were made.
+    """
 
     found: dict[Link, Separation]
     undecided: set[Link]
     tests: int
 
 
+class ReceivedAnswer(NamedTuple):
+    """A `ReceivedAnswer` is a log p-value from another process. One that is not exact is an upper bound."""
+
+    log_p: float
+    is_exact: bool
+
+
 def query(x: int, y: int, given: Iterable[int]) -> Query:
+    """Return the query in its one canonical form, with the lower column first and the conditioning set sorted."""
     return min(x, y), max(x, y), tuple(sorted(given))
 
 
 class IndependenceTest(ABC):
-    """Tests whether two columns of one array are independent given others."""
+    """An `IndependenceTest` tests whether two columns of one array are independent given others.
 
-    # How many queries a search should hand over at once: 1 when an unneeded test costs more than a call.
+    A subclass implements `log_p_values`. It may also override the methods that make a search faster.
+
+    Attributes:
+        batch_size: The number of queries that a search should hand over at once. It is 1 where an unneeded test
+            costs more than a call.
+        seed: The seed on which the answers depend, or None if they depend on none.
+        approximated: The queries that a memory bound kept from full accuracy.
+        untested: The queries that had too few rows, and so count as dependent.
+        received: The answers that other processes computed.
+    """
+
     batch_size = 1
-    # Set by a test whose answers depend on it.
     seed: int | None = None
 
     def __init__(self, rows: int, columns: int) -> None:
-        self.rows, self.columns = rows, columns
-        # Queries that a memory bound kept from full accuracy.
+        self.rows = rows
+        self.columns = columns
         self.approximated: set[Query] = set()
-        # Queries that had too few rows, and so count as dependent.
         self.untested: set[Query] = set()
-        # What other processes found: each log p-value, and whether it is exact and not only a bound.
-        self.received: dict[Query, tuple[float, bool]] = {}
+        self.received: dict[Query, ReceivedAnswer] = {}
 
     @abstractmethod
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
-        """Log p-values of queries whose conditioning sets have one size. They stay finite where p underflows.
+        """Return the log p-value of each query. It stays finite where the p-value itself would underflow.
 
-        A caller that only compares them with a threshold passes it as `floor`: a value below the floor may then be
-        replaced by any other below it.
+        Args:
+            queries: The queries, whose conditioning sets all have one size.
+            floor: The caller's threshold, if it only compares the answers with one. A value below the floor may
+                then be replaced by any other below it, which can save work.
         """
 
     def marginal_log_p_values(self, asked: np.ndarray) -> np.ndarray | None:
-        """Of the pairs that a boolean matrix marks, given nothing, from a test that needs no queries for that."""
+        """Return the unconditional log p-values of the pairs that the boolean matrix `asked` marks.
+
+        By default this returns None, which means that the pairs must be tested by queries.
+        """
         return None
 
-    def search(self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool) -> Searched | None:
-        """As `skeleton.separate_among`, from a test that can do that faster than by queries."""
+    def search(
+        self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool
+    ) -> SearchOutcome | None:
+        """Search for separating sets faster than queries can, or return None if this test has no such search.
+
+        Args:
+            candidates: The pairs to separate, and the columns to draw their conditioning sets from.
+            size: The size of the conditioning sets.
+            log_alpha: The log p-value above which a set separates a pair.
+            union: Whether to return the union of a pair's separating sets, in place of the lexicographically first.
+        """
         return None
 
     def prepared(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
-        """The same groups, each of one conditioning set, with answers made ready where that can be done in parallel."""
+        """Return the same queries in the same order, with answers computed ahead where that can be done in parallel.
+
+        The queries of each group share one conditioning set.
+        """
         return groups
 
     def log_p_value(self, x: int, y: int, given: Iterable[int] = ()) -> float:
+        """Return the log p-value of the hypothesis that columns `x` and `y` are independent given those in `given`.
+
+        Raises:
+            InputError: If a column number is out of range or is repeated.
+        """
         columns = [x, y, *given]
-        valid = all(isinstance(column, int | np.integer) and 0 <= column < self.columns for column in columns)
-        if not valid or len(set(columns)) < len(columns):
+        are_valid = all(isinstance(column, int | np.integer) and 0 <= column < self.columns for column in columns)
+        if not are_valid or len(set(columns)) < len(columns):
             raise InputError(f"A test takes different column numbers from 0 to {self.columns - 1}, got {columns}.")
         return self.log_p_values([query(int(x), int(y), map(int, columns[2:]))])[0]
 
     def p_value(self, x: int, y: int, given: Iterable[int] = ()) -> float:
+        """Return the p-value of the hypothesis that columns `x` and `y` are independent given those in `given`.
+
+        Raises:
+            InputError: If a column number is out of range or is repeated.
+        """
         return math.exp(self.log_p_value(x, y, given))

@@ -1,17 +1,16 @@
-"""Fisher's z-test of zero partial correlation, many tests at a time."""
+"""This module holds Fisher's z-test of zero partial correlation, which makes many tests at a time."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from causal_tasks.data.dataset import correlation_root, standardised
 from causal_tasks.errors import InputError
-from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Query, Searched, Separation
+from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Query, SearchOutcome, Separation
 
 # Below this share of unexplained variance, the correlation matrix has lost half its digits.
 _NEARLY_COLLINEAR = 1e-8
@@ -21,7 +20,10 @@ LEAST_COLUMNS_COMPILED = 16
 
 
 class FisherZ(IndependenceTest):
-    """z = atanh(r) * sqrt(rows - |given| - 3) for the partial correlation r. It sees linear dependence only."""
+    """Fisher's test compares z = atanh(r) * sqrt(rows - |given| - 3) with the normal distribution.
+
+    Here r is the partial correlation, so the test sees linear dependence only.
+    """
 
     batch_size = 2048
 
@@ -31,69 +33,88 @@ class FisherZ(IndependenceTest):
         self._correlation = self._unit_columns.T @ self._unit_columns
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
+        """Return the exact log p-value of each query, from one vectorised elimination for all of them."""
         columns = np.array([(*given, x, y) for x, y, given in queries]).T
-        freedom = self._freedom(len(columns) - 2)
+        freedom = self._count_freedom(len(columns) - 2)
         # Eliminating one conditioning column at a time leaves the 2 x 2 residual covariance of every query.
         blocks = self._correlation[columns[:, None], columns[None, :]]
-        smallest = np.ones(len(queries))
+        min_variances = np.ones(len(queries))
         with np.errstate(all="ignore"):
             while len(blocks) > 2:
-                smallest = np.minimum(smallest, blocks[0, 0])
+                min_variances = np.minimum(min_variances, blocks[0, 0])
                 blocks = blocks[1:, 1:] - blocks[1:, :1] * (blocks[:1, 1:] / blocks[0, 0])
-            partial = blocks[0, 1] / np.sqrt(blocks[0, 0] * blocks[1, 1])
-        smallest = np.minimum(smallest, np.minimum(blocks[0, 0], blocks[1, 1]))
-        for index in np.flatnonzero(~(smallest > _NEARLY_COLLINEAR)):
-            partial[index] = self._by_regression(queries[index])
-        log_p: list[float] = _log_p(partial, freedom).tolist()
-        return log_p
-
-    def search(self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool) -> Searched | None:
-        if self.columns < LEAST_COLUMNS_COMPILED or not size or self.rows - size - 3 < 1:
-            return None
-        from causal_tasks.independence.subset_search import SEPARATED, UNDECIDED, search_subsets
-
-        if not (candidates := [each for each in candidates if len(each.columns) >= size and each.pairs]):
-            return Searched({}, set(), 0)
-        freedom, pairs = self._freedom(size), [pair for each in candidates for pair in each.pairs]
-        lists = np.repeat(np.arange(len(candidates)), [len(each.pairs) for each in candidates])
-        starts = np.cumsum([0, *(len(each.columns) for each in candidates)])
-        columns = np.fromiter(chain.from_iterable(each.columns for each in candidates), np.int64)
-        entries = np.column_stack([_as_array(pairs), lists])
-        limits = math.tanh(ndtri_exp(log_alpha - math.log(2)) / math.sqrt(freedom)) ** 2, _NEARLY_COLLINEAR
-        outcomes, first, partial, used, tests = search_subsets(
-            self._correlation, entries, starts, columns, size, limits, union
-        )
-        undecided, found = {pairs[at] for at in np.flatnonzero(outcomes == UNDECIDED)}, dict[Link, Separation]()
-        hits = np.flatnonzero(outcomes == SEPARATED)
-        log_ps = _log_p(partial[hits], freedom).tolist()
-        for at, given, log_p in zip(hits.tolist(), first[hits].tolist(), log_ps, strict=True):
-            if (pair := pairs[at]) not in undecided and (pair not in found or tuple(given) < found[pair].given):
-                found[pair] = Separation(tuple(given), log_p)
-        rows, places = np.nonzero(used)
-        members: dict[Link, set[int]] = defaultdict(set)
-        for at, column in zip(rows.tolist(), columns[starts[lists[rows]] + places].tolist(), strict=True):
-            members[pairs[at]].add(column)
-        for pair in members.keys() - undecided:
-            found[pair] = Separation(tuple(sorted(members[pair])), found[pair].log_p)
-        return Searched(found, undecided, tests)
+            correlations = blocks[0, 1] / np.sqrt(blocks[0, 0] * blocks[1, 1])
+        min_variances = np.minimum(min_variances, np.minimum(blocks[0, 0], blocks[1, 1]))
+        # The negated comparison also catches NaN.
+        for position in np.flatnonzero(~(min_variances > _NEARLY_COLLINEAR)):
+            correlations[position] = self._correlate_residuals(queries[position])
+        log_ps: list[float] = _convert_to_log_p(correlations, freedom).tolist()
+        return log_ps
 
     def marginal_log_p_values(self, asked: np.ndarray) -> np.ndarray | None:
-        return _log_p(self._correlation[asked], self._freedom(0))
+        """Return the unconditional log p-values of the marked pairs, straight from the correlation matrix."""
+        return _convert_to_log_p(self._correlation[asked], self._count_freedom(0))
 
-    def _freedom(self, size: int) -> int:
-        if self.rows - size - 3 < 1:
+    def search(
+        self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool
+    ) -> SearchOutcome | None:
+        """Search for separating sets in compiled code, or return None where queries are the better way."""
+        if self.columns < LEAST_COLUMNS_COMPILED or not size or self.rows - size - 3 < 1:
+            return None
+        # This import loads Numba, which narrow tables never need.
+        from causal_tasks.independence.subset_search import SEPARATED, UNDECIDED, search_subsets
+
+        pools = [pool for pool in candidates if len(pool.columns) >= size and pool.pairs]
+        if not pools:
+            return SearchOutcome({}, set(), 0)
+        freedom = self._count_freedom(size)
+        critical_correlation = math.tanh(ndtri_exp(log_alpha - math.log(2)) / math.sqrt(freedom))
+        # A pair has an entry for each pool that it is searched in.
+        pairs = [pair for pool in pools for pair in pool.pairs]
+        subsets = search_subsets(
+            self._correlation,
+            pools,
+            size,
+            max_squared_correlation=critical_correlation**2,
+            min_variance=_NEARLY_COLLINEAR,
+            union=union,
+        )
+        undecided = {pairs[entry] for entry in np.flatnonzero(subsets.outcomes == UNDECIDED)}
+
+        separations: dict[Link, Separation] = {}
+        separated = np.flatnonzero(subsets.outcomes == SEPARATED)
+        first_sets = map(tuple, subsets.first_sets[separated].tolist())
+        log_ps = _convert_to_log_p(subsets.correlations[separated], freedom).tolist()
+        for entry, given, log_p in zip(separated.tolist(), first_sets, log_ps, strict=True):
+            pair = pairs[entry]
+            if pair not in undecided and (pair not in separations or given < separations[pair].given):
+                separations[pair] = Separation(given, log_p)
+
+        unions: dict[Link, set[int]] = defaultdict(set)
+        for entry, column in subsets.union_members:
+            unions[pairs[entry]].add(column)
+        for pair in unions.keys() - undecided:
+            separations[pair] = Separation(tuple(sorted(unions[pair])), separations[pair].log_p)
+        return SearchOutcome(separations, undecided, subsets.tests)
+
+    def _count_freedom(self, size: int) -> int:
+        """Return the degrees of freedom given `size` columns, or raise `InputError` if none are left."""
+        freedom = self.rows - size - 3
+        if freedom < 1:
             raise InputError(f"{self.rows} rows are too few to condition on {size} columns. Set max_depth.")
-        return self.rows - size - 3
+        return freedom
 
     @cached_property
     def _root(self) -> np.ndarray:
         return correlation_root(self._unit_columns)
 
-    def _by_regression(self, query: Query) -> float:
+    def _correlate_residuals(self, query: Query) -> float:
+        """Return the partial correlation by regression, which stays accurate where columns are nearly collinear."""
         x, y, given = query
-        targets, regressors = self._root[:, [x, y]], self._root[:, list(given)]
-        basis, sizes, _ = np.linalg.svd(regressors, full_matrices=False)
-        basis = basis[:, sizes > _ROUNDING_ERROR]
+        targets = self._root[:, [x, y]]
+        regressors = self._root[:, list(given)]
+        basis, singular_values, _ = np.linalg.svd(regressors, full_matrices=False)
+        basis = basis[:, singular_values > _ROUNDING_ERROR]
         residuals = targets - basis @ (basis.T @ targets)
         lengths = np.linalg.norm(residuals, axis=0)
         # A column that the conditioning set determines is independent of everything.
@@ -102,10 +123,7 @@ class FisherZ(IndependenceTest):
         return float(residuals[:, 0] @ residuals[:, 1] / lengths.prod())
 
 
-def _as_array(pairs: Iterable[Link]) -> np.ndarray:
-    return np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
-
-
-def _log_p(partial: np.ndarray, freedom: int) -> np.ndarray:
-    z = np.arctanh(np.minimum(np.abs(partial), 1 - np.finfo(float).eps)) * np.sqrt(freedom)
+def _convert_to_log_p(correlations: np.ndarray, freedom: int) -> np.ndarray:
+    """Return the two-sided log p-values of partial correlations."""
+    z = np.arctanh(np.minimum(np.abs(correlations), 1 - np.finfo(float).eps)) * np.sqrt(freedom)
     return np.asarray(np.minimum(np.log(2) + log_ndtr(-z), 0.0))

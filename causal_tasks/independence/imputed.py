@@ -1,4 +1,4 @@
-"""A second opinion from multiple imputation, where a test on complete rows may be biased."""
+"""This module repeats a test over multiple imputations, where a test on the complete rows may be biased."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -13,11 +13,13 @@ from causal_tasks.data.preprocessing.gaps import find_informative_gaps
 
 _IMPUTATIONS = 10
 # No other imputation could outweigh a log p-value below this.
-_DECISIVE = -60.0
+_DECISIVE_LOG_P = -60.0
+# Imputations that agree exactly would otherwise cause a division by zero.
+_MIN_VARIANCE_INCREASE = 1e-6
 
 
 class ImputedTables:
-    """The copies of a table in which its gaps are drawn. They are made when first needed.
+    """`ImputedTables` holds copies of a table in which the gaps are drawn at random. They are made when first needed.
 
     If other columns decide which values are missing, then keeping the complete rows conditions on those columns. That
     can make a dependence, but does not hide one (Tu et al., 2019). So only a dependence needs confirming.
@@ -31,34 +33,35 @@ class ImputedTables:
         self._is_informative = find_informative_gaps(dataset)
 
     def are_needed(self, columns: Iterable[int]) -> bool:
-        """Return whether other columns decide the gaps in any of these."""
+        """Return whether other columns decide the gaps in any of these columns."""
         return bool(self._is_informative[list(columns)].any())
 
     @cached_property
     def tables(self) -> list[Dataset]:
-        """The copies, without gaps."""
-        # It loads scikit-learn, which most tables do not need.
+        """These are the imputed copies, which have no gaps."""
+        # This import loads scikit-learn, which most tables do not need.
         from causal_tasks.data.preprocessing.imputation import draw_imputations
 
         design = replace(self._dataset.design, gaps=None, imputed=None)
-        drawn = draw_imputations(self._dataset, _IMPUTATIONS, seed=0)
-        return [replace(self._dataset, values=values, design=design) for values in drawn]
+        imputations = draw_imputations(self._dataset, _IMPUTATIONS, seed=0)
+        return [replace(self._dataset, values=values, design=design) for values in imputations]
 
     def pool(self, test: Callable[[int], float]) -> float:
         """Return the pooled log p-value of a test, which takes the number of a copy and gives its log p-value."""
-        first = test(0)
-        if first < _DECISIVE:
-            return first
-        return pool_log_p_values([first, *map(test, range(1, _IMPUTATIONS))])
+        first_log_p = test(0)
+        if first_log_p < _DECISIVE_LOG_P:
+            return first_log_p
+        return pool_log_p_values([first_log_p, *map(test, range(1, _IMPUTATIONS))])
 
 
 def pool_log_p_values(log_p_values: Sequence[float]) -> float:
     """Pool one test over imputations by the rule D2 (Li, Meng, Raghunathan and Rubin, 1991), on its normal scores."""
-    sizes = -special.ndtri_exp(np.array(log_p_values) - math.log(2))
-    count = len(sizes)
-    increase = max((1 + 1 / count) * sizes.var(ddof=1), 1e-6)
-    statistic = (np.mean(sizes**2) - (count + 1) / (count - 1) * increase) / (1 + increase)
-    p_value = stats.f.sf(max(statistic, 0), 1, (count - 1) * (1 + 1 / increase) ** 2)
+    scores = -special.ndtri_exp(np.array(log_p_values) - math.log(2))
+    count = len(scores)
+    variance_increase = max((1 + 1 / count) * scores.var(ddof=1), _MIN_VARIANCE_INCREASE)
+    statistic = (np.mean(scores**2) - (count + 1) / (count - 1) * variance_increase) / (1 + variance_increase)
+    freedom = (count - 1) * (1 + 1 / variance_increase) ** 2
+    p_value = stats.f.sf(max(statistic, 0), 1, freedom)
     return math.log(p_value) if p_value else max(log_p_values)
 
 
@@ -67,10 +70,10 @@ def draw_informative_gaps(dataset: Dataset) -> Dataset:
     is_informative = find_informative_gaps(dataset)
     if dataset.design.gaps is None or not is_informative.any():
         return dataset
+    # This import loads scikit-learn, which most tables do not need.
     from causal_tasks.data.preprocessing.imputation import draw_imputations
 
     (values,) = draw_imputations(dataset, 1, seed=0)
     gaps = dataset.design.gaps & ~is_informative
-    return replace(
-        dataset, values=values, design=replace(dataset.design, gaps=gaps if gaps.any() else None, imputed=None)
-    )
+    design = replace(dataset.design, gaps=gaps if gaps.any() else None, imputed=None)
+    return replace(dataset, values=values, design=design)

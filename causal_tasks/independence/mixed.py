@@ -1,4 +1,4 @@
-"""A test for tables with both continuous and categorical columns."""
+"""This module holds a test for tables that have both continuous and categorical columns."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -10,38 +10,58 @@ from causal_tasks.independence.base import IndependenceTest, Query
 from causal_tasks.independence.gamma_tail import log_gamma_tail
 
 _ROUNDING_ERROR = 1e-10
+# A correlation of exactly 1 would make the statistic infinite.
+_MAX_CORRELATION = 1 - 1e-15
 
 
 class DegenerateGaussian(IndependenceTest):
-    """The likelihood ratio of Andrews, Ramsey and Cooper (2019), with Bartlett's correction.
+    """This is the likelihood-ratio test of Andrews, Ramsey and Cooper (2019), with Bartlett's correction.
 
     A categorical column becomes indicators of its levels, and the test is of the canonical correlations that remain
     after regression on the conditioning columns. Like Fisher's z, it sees additive, linear effects only.
+
+    Args:
+        values: The data, rows by columns.
+        categorical: The numbers of the columns that hold codes of levels.
     """
 
     def __init__(self, values: np.ndarray, categorical: Collection[int]) -> None:
         super().__init__(*values.shape)
-        blocks = [
-            column[:, None] == np.unique(column)[1:] if position in categorical else column[:, None]
-            for position, column in enumerate(values.T)
-        ]
+        blocks = []
+        for position, column in enumerate(values.T):
+            if position in categorical:
+                blocks.append(column[:, None] == np.unique(column)[1:])
+            else:
+                blocks.append(column[:, None])
         root = correlation_root(np.hstack(blocks).astype(np.float64))
-        self._blocks = np.split(root, np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
+        block_ends = np.cumsum([block.shape[1] for block in blocks])
+        self._blocks = np.split(root, block_ends[:-1], axis=1)
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
-        return [self._log_p(*query) for query in queries]
+        """Return the exact log p-value of each query."""
+        return [self._compute_log_p(x, y, given) for x, y, given in queries]
 
-    def _log_p(self, x: int, y: int, given: tuple[int, ...]) -> float:
-        known = _basis(np.hstack([self._blocks[x][:, :0], *(self._blocks[column] for column in given)]))
-        a, b = (_basis(block - known @ (known.T @ block)) for block in (self._blocks[x], self._blocks[y]))
-        effective_rows = self.rows - known.shape[1] - 1 - (a.shape[1] + b.shape[1] + 1) / 2
-        if not a.size or not b.size or effective_rows <= 0:
+    def _compute_log_p(self, x: int, y: int, given: tuple[int, ...]) -> float:
+        no_columns = self._blocks[x][:, :0]
+        given_basis = _find_basis(np.hstack([no_columns, *(self._blocks[column] for column in given)]))
+        x_basis = _find_residual_basis(self._blocks[x], given_basis)
+        y_basis = _find_residual_basis(self._blocks[y], given_basis)
+        x_rank = x_basis.shape[1]
+        y_rank = y_basis.shape[1]
+        effective_rows = self.rows - given_basis.shape[1] - 1 - (x_rank + y_rank + 1) / 2
+        if not x_basis.size or not y_basis.size or effective_rows <= 0:
             return 0.0
-        correlations = np.minimum(np.linalg.svd(a.T @ b, compute_uv=False), 1 - 1e-15)
+        correlations = np.minimum(np.linalg.svd(x_basis.T @ y_basis, compute_uv=False), _MAX_CORRELATION)
         statistic = -effective_rows * float(np.log1p(-(correlations**2)).sum())
-        return log_gamma_tail(a.shape[1] * b.shape[1] / 2, statistic / 2)
+        return log_gamma_tail(x_rank * y_rank / 2, statistic / 2)
 
 
-def _basis(columns: np.ndarray) -> np.ndarray:
-    directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
-    return directions[:, sizes > _ROUNDING_ERROR]
+def _find_basis(columns: np.ndarray) -> np.ndarray:
+    """Return orthonormal columns with the same span."""
+    directions, singular_values, _ = np.linalg.svd(columns, full_matrices=False)
+    return directions[:, singular_values > _ROUNDING_ERROR]
+
+
+def _find_residual_basis(columns: np.ndarray, given_basis: np.ndarray) -> np.ndarray:
+    """Return an orthonormal basis of what remains of the columns after regression on `given_basis`."""
+    return _find_basis(columns - given_basis @ (given_basis.T @ columns))

@@ -1,118 +1,206 @@
-"""Searching subsets for one that leaves a small partial correlation, compiled.
+"""This module searches, in compiled code, for subsets of columns that leave a pair a small partial correlation.
 
 Subsets come in lexicographic order, and each shares all but its last step of Cholesky elimination with the one before.
 """
 
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
 import numpy as np
 
+from causal_tasks.independence.base import Candidates
 from causal_tasks.runtime.compilation import compiled_in_place, index
 
-DEPENDENT, SEPARATED, UNDECIDED = 0, 1, 2
+# These are the outcomes of the search for one pair.
+DEPENDENT = 0
+SEPARATED = 1
+UNDECIDED = 2
+
+# These index what is kept of each candidate column: its residual variance, its residual covariances with x and y,
+# and its entry in the last row of the Cholesky factor.
+_VARIANCE = 0
+_WITH_X = 1
+_WITH_Y = 2
+_CHOLESKY = 3
+
+
+class SubsetResults(NamedTuple):
+    """`SubsetResults` have an entry for each pair of each pool, in the order in which those were given.
+
+    Args:
+        outcomes: Each entry's outcome: `DEPENDENT`, `SEPARATED` or `UNDECIDED`.
+        first_sets: Each separated entry's first separating subset, as a row.
+        correlations: Each separated entry's partial correlation given that subset.
+        union_members: A pair (entry, column) for each column in any of an entry's separating subsets. It is empty
+            unless the union was asked for.
+        tests: The number of tests that were made.
+    """
+
+    outcomes: np.ndarray
+    first_sets: np.ndarray
+    correlations: np.ndarray
+    union_members: list[tuple[int, int]]
+    tests: int
 
 
 def search_subsets(
     correlation: np.ndarray,
-    entries: np.ndarray,
-    starts: np.ndarray,
-    columns: np.ndarray,
+    pools: Sequence[Candidates],
     size: int,
-    limits: tuple[float, float],
+    *,
+    max_squared_correlation: float,
+    min_variance: float,
     union: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]:
-    """Search one list of columns for each entry.
+) -> SubsetResults:
+    """Search the subsets of each pool's columns for those that separate its pairs.
 
     Args:
-        correlation: Of all columns.
-        entries: Rows of x, y and the number of a list.
-        starts: Where each list begins in `columns`, and where the last ends.
-        columns: The sorted lists, end to end.
-        size: Of the subsets, 1 or more.
-        limits: The squared partial correlation below which a subset separates, and the variance below which
-            rounding leaves an entry undecided.
-        union: Whether to go on after the first separating subset.
-
-    Returns:
-        By entry: its outcome; its first separating subset; the partial correlation given that; and, by place in its
-        list, the columns in any separating subset met. Then the number of tests.
+        correlation: The correlation matrix of all columns.
+        pools: The pairs to separate, and the sorted columns to draw their subsets from.
+        size: The size of the subsets, which is 1 or more.
+        max_squared_correlation: The squared partial correlation below which a subset separates a pair.
+        min_variance: The residual variance below which rounding errors leave a pair undecided.
+        union: Whether to go on after a pair's first separating subset.
     """
+    pairs = chain.from_iterable(pool.pairs for pool in pools)
+    ends = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
+    pool_numbers = np.repeat(np.arange(len(pools)), [len(pool.pairs) for pool in pools])
+    entries = np.column_stack([ends, pool_numbers])
+    columns = np.fromiter(chain.from_iterable(pool.columns for pool in pools), np.int64)
+    starts = np.cumsum([0, *(len(pool.columns) for pool in pools)])
     width = int(np.diff(starts).max())
-    outcomes, first = np.zeros(len(entries), np.int64), np.zeros((len(entries), size), np.int64)
-    partial, used = np.zeros(len(entries)), np.zeros((len(entries), width if union else 0), np.bool_)
-    scratch = np.zeros((3, width), np.int64), np.zeros((size, 4, width)), np.zeros((size, 3))
-    tests = _search_all(correlation, entries, starts, columns, limits, outcomes, first, partial, used, *scratch)
-    return outcomes, first, partial, used, tests
+
+    # The compiled code makes no arrays, so it is handed both its outputs and its working memory.
+    outcomes = np.zeros(len(entries), np.int64)
+    first_sets = np.zeros((len(entries), size), np.int64)
+    correlations = np.zeros(len(entries))
+    is_in_union = np.zeros((len(entries), width if union else 0), np.bool_)
+    tests = _search_entries(
+        correlation,
+        entries,
+        starts,
+        columns,
+        max_squared_correlation,
+        min_variance,
+        outcomes,
+        first_sets,
+        correlations,
+        is_in_union,
+        indices=np.zeros((3, width), np.int64),
+        residuals=np.zeros((size, 4, width)),
+        pair_moments=np.zeros((size, 3)),
+    )
+    member_entries, places = np.nonzero(is_in_union)
+    member_columns = columns[starts[pool_numbers[member_entries]] + places]
+    union_members = list(zip(member_entries.tolist(), member_columns.tolist(), strict=True))
+    return SubsetResults(outcomes, first_sets, correlations, union_members, tests)
 
 
 @compiled_in_place
-def _search_all(
+def _search_entries(
     correlation: np.ndarray,
     entries: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
-    limits: tuple[float, float],
+    max_squared_correlation: float,
+    min_variance: float,
     outcomes: np.ndarray,
-    first: np.ndarray,
-    partial: np.ndarray,
-    used: np.ndarray,
-    lists: np.ndarray,
-    left: np.ndarray,
-    ends: np.ndarray,
+    first_sets: np.ndarray,
+    correlations: np.ndarray,
+    is_in_union: np.ndarray,
+    indices: np.ndarray,
+    residuals: np.ndarray,
+    pair_moments: np.ndarray,
 ) -> int:
-    """After eliminating `level` columns, `left[level]` has each later one's variance, its covariances with x and y,
-    and its entry in the last Cholesky row; and `ends[level]` the variances and covariance of x and y.
+    """Walk each entry's subsets depth first, fill the output arrays, and return the number of tests.
+
+    A row of `entries` holds x, y and the number of a pool. The pools lie end to end in `columns`, with their bounds
+    in `starts`. Once `level` columns are eliminated, `residuals[level]` describes each later candidate, and
+    `pair_moments[level]` holds the variance of x, the variance of y and their covariance.
     """
-    pool, places, chosen, size, tests = lists[0], lists[1], lists[2], first.shape[1], 0
+    # The candidates are the pool's columns other than x and y, and `places` has their positions in the pool.
+    candidates = indices[0]
+    places = indices[1]
+    chosen = indices[2]
+    size = first_sets.shape[1]
+    tests = 0
     for entry in range(len(entries)):
-        x, y, start = entries[entry, 0], entries[entry, 1], starts[entries[entry, 2]]
+        x = entries[entry, 0]
+        y = entries[entry, 1]
+        pool = entries[entry, 2]
+        start = starts[pool]
         count = index(0)
-        for place in range(starts[entries[entry, 2] + 1] - start):
+        for place in range(starts[pool + 1] - start):
             column = columns[start + place]
             if column != x and column != y:
-                pool[count], places[count], left[0, 0, count] = column, place, correlation[column, column]
-                left[0, 1, count], left[0, 2, count] = correlation[x, column], correlation[y, column]
+                candidates[count] = column
+                places[count] = place
+                residuals[0, _VARIANCE, count] = correlation[column, column]
+                residuals[0, _WITH_X, count] = correlation[x, column]
+                residuals[0, _WITH_Y, count] = correlation[y, column]
                 count += 1
-        ends[0, 0], ends[0, 1], ends[0, 2] = correlation[x, x], correlation[y, y], correlation[x, y]
+        pair_moments[0, 0] = correlation[x, x]
+        pair_moments[0, 1] = correlation[y, y]
+        pair_moments[0, 2] = correlation[x, y]
+
         chosen[0] = -1
         level = index(0)
         while level >= 0:
-            at = chosen[level] + 1
-            chosen[level] = at
-            if at > count - size + level:
+            pivot = chosen[level] + 1
+            chosen[level] = pivot
+            if pivot > count - size + level:
+                # Too few candidates remain to complete a subset.
                 level -= 1
                 continue
-            variance, with_x, with_y = left[level, 0, at], left[level, 1, at], left[level, 2, at]
-            of_x, of_y = ends[level, 0] - with_x * with_x / variance, ends[level, 1] - with_y * with_y / variance
-            crossed = ends[level, 2] - with_x * with_y / variance
-            if not (variance > limits[1] and of_x > limits[1] and of_y > limits[1]):
+            variance = residuals[level, _VARIANCE, pivot]
+            with_x = residuals[level, _WITH_X, pivot]
+            with_y = residuals[level, _WITH_Y, pivot]
+            x_variance = pair_moments[level, 0] - with_x * with_x / variance
+            y_variance = pair_moments[level, 1] - with_y * with_y / variance
+            covariance = pair_moments[level, 2] - with_x * with_y / variance
+            if not (variance > min_variance and x_variance > min_variance and y_variance > min_variance):
                 outcomes[entry] = UNDECIDED
                 break
             if level < size - 1:
-                _eliminate(correlation[pool[at]], pool, count, left, level, at)
+                _eliminate(correlation[candidates[pivot]], candidates, count, residuals, level, pivot)
                 level += 1
-                ends[level, 0], ends[level, 1], ends[level, 2], chosen[level] = of_x, of_y, crossed, at
+                pair_moments[level, 0] = x_variance
+                pair_moments[level, 1] = y_variance
+                pair_moments[level, 2] = covariance
+                chosen[level] = pivot
                 continue
+
             tests += 1
-            if crossed * crossed < limits[0] * of_x * of_y:
+            if covariance * covariance < max_squared_correlation * x_variance * y_variance:
                 if outcomes[entry] == DEPENDENT:
-                    outcomes[entry], partial[entry] = SEPARATED, crossed / (of_x * of_y) ** 0.5
+                    outcomes[entry] = SEPARATED
+                    correlations[entry] = covariance / (x_variance * y_variance) ** 0.5
                     for member in range(size):
-                        first[entry, member] = pool[chosen[member]]
-                if not used.shape[1]:
+                        first_sets[entry, member] = candidates[chosen[member]]
+                if not is_in_union.shape[1]:
                     break
                 for member in range(size):
-                    used[entry, places[chosen[member]]] = True
+                    is_in_union[entry, places[chosen[member]]] = True
     return tests
 
 
 @compiled_in_place
-def _eliminate(with_pivot: np.ndarray, pool: np.ndarray, count: int, left: np.ndarray, level: int, at: int) -> None:
-    scale = 1 / left[level, 0, at] ** 0.5
-    for later in range(at + 1, count):
-        shared = with_pivot[pool[later]]
+def _eliminate(
+    with_pivot: np.ndarray, candidates: np.ndarray, count: int, residuals: np.ndarray, level: int, pivot: int
+) -> None:
+    """Fill `residuals[level + 1]` by regressing the pivot out of every later candidate.
+
+    `with_pivot` is the pivot's row of the correlation matrix.
+    """
+    scale = 1 / residuals[level, _VARIANCE, pivot] ** 0.5
+    for later in range(pivot + 1, count):
+        loading = with_pivot[candidates[later]]
         for earlier in range(1, level + 1):
-            shared -= left[earlier, 3, at] * left[earlier, 3, later]
-        shared *= scale
-        left[level + 1, 3, later] = shared
-        left[level + 1, 0, later] = left[level, 0, later] - shared * shared
-        for end in range(1, 3):
-            left[level + 1, end, later] = left[level, end, later] - shared * scale * left[level, end, at]
+            loading -= residuals[earlier, _CHOLESKY, pivot] * residuals[earlier, _CHOLESKY, later]
+        loading *= scale
+        residuals[level + 1, _CHOLESKY, later] = loading
+        residuals[level + 1, _VARIANCE, later] = residuals[level, _VARIANCE, later] - loading * loading
+        for end in range(_WITH_X, _WITH_Y + 1):
+            covariance = residuals[level, end, later]
+            residuals[level + 1, end, later] = covariance - loading * scale * residuals[level, end, pivot]

@@ -1,62 +1,91 @@
-"""Pivoted Cholesky of a Gaussian kernel, one row at a time. At low rank that beats blocks, if it is compiled."""
+"""This module computes the pivoted Cholesky factor of a Gaussian kernel one row at a time.
+
+At low rank that is faster than working in blocks, provided that it is compiled.
+"""
 
 import numpy as np
 
 from causal_tasks.runtime.compilation import compiled_in_place, index
 
-_GOLDEN = 0.6180339887498949
+# The multiples of the golden ratio, modulo 1, spread evenly however many of them are taken.
+_GOLDEN_RATIO = 0.6180339887498949
 _SQUARINGS = 8
+_SERIES_TERMS = 9
+# The exponential of anything lower is negligible, and the series would lose accuracy there.
+_MIN_EXPONENT = -40.0
 
 
 @compiled_in_place
-def first_pivots(points: np.ndarray, rows: np.ndarray, remainder: np.ndarray, allowed: float, smallest: float) -> int:
-    """Fill `rows` until they run out or `remainder`, the diagonal that is left, sums to `allowed`. Returns the rank.
+def add_single_pivots(
+    coordinates: np.ndarray, rows: np.ndarray, remainder: np.ndarray, allowed_error: float, min_relative_pivot: float
+) -> int:
+    """Fill `rows` with the factor until they run out or the error is small enough, and return the rank.
 
-    `points` has coordinates in rows. Pivots are spread over the remainder's mass, and have `smallest` times its mean.
+    Args:
+        coordinates: The points, with a row for each coordinate and a column for each observation.
+        rows: The memory for the factor's rows.
+        remainder: The kernel's diagonal that is still unexplained. It is updated in place, and pivots are spread
+            over its mass.
+        allowed_error: The sum of the remainder at which to stop.
+        min_relative_pivot: The smallest pivot to accept, as a share of the remainder's mean.
     """
     size = len(remainder)
     for rank in range(len(rows)):
         error = 0.0
-        for at in range(size):
-            error += remainder[at]
-        if error <= allowed:
+        for i in range(size):
+            error += remainder[i]
+        if error <= allowed_error:
             return rank
-        pivot, left = index(0), (0.5 + rank * _GOLDEN) % 1 * error
-        for at in range(size):
-            left -= remainder[at]
-            if remainder[at] >= smallest * error / size:
-                pivot = at
-                if left <= 0:
+
+        pivot = index(0)
+        mass_to_skip = (0.5 + rank * _GOLDEN_RATIO) % 1 * error
+        for i in range(size):
+            mass_to_skip -= remainder[i]
+            if remainder[i] >= min_relative_pivot * error / size:
+                pivot = i
+                if mass_to_skip <= 0:
                     break
-        new = rows[rank]
-        _kernel_row(points, pivot, new)
+
+        new_row = rows[rank]
+        _fill_kernel_row(coordinates, pivot, new_row)
+        # The earlier rows are taken off two at a time, which halves the passes over the new row.
         for earlier in range(0, rank - 1, 2):
-            first, second = rows[earlier], rows[earlier + 1]
-            one, other = first[pivot], second[pivot]
-            for at in range(size):
-                new[at] -= one * first[at] + other * second[at]
-        scale, last = remainder[pivot] ** -0.5, rows[max(rank - 1, 0)]
-        one = last[pivot] * (rank % 2)
-        for at in range(size):
-            new[at] = (new[at] - one * last[at]) * scale
-            remainder[at] = max(remainder[at] - new[at] * new[at], 0.0)
+            first = rows[earlier]
+            second = rows[earlier + 1]
+            first_weight = first[pivot]
+            second_weight = second[pivot]
+            for i in range(size):
+                new_row[i] -= first_weight * first[i] + second_weight * second[i]
+        # An odd rank leaves one earlier row over, which is taken off in the pass that scales the new row.
+        scale = remainder[pivot] ** -0.5
+        last = rows[max(rank - 1, 0)]
+        last_weight = last[pivot] if rank % 2 else 0.0
+        for i in range(size):
+            new_row[i] = (new_row[i] - last_weight * last[i]) * scale
+            remainder[i] = max(remainder[i] - new_row[i] * new_row[i], 0.0)
     return len(rows)
 
 
 @compiled_in_place
-def _kernel_row(points: np.ndarray, pivot: int, into: np.ndarray) -> None:
-    """The library's exp has no vector form here. This squares a series, less 1 so that no digit is lost."""
-    for at in range(len(into)):
-        into[at] = 0.0
-    for axis in range(len(points)):
-        values, centre = points[axis], points[axis, pivot]
-        for at in range(len(into)):
-            into[at] += (values[at] - centre) ** 2
-    for at in range(len(into)):
-        small, series = max(-0.5 * into[at], -40.0) / 2**_SQUARINGS, 1.0
-        for term in range(9, 1, -1):
-            series = 1 + series * small * (1 / term)
-        less_one = series * small
+def _fill_kernel_row(coordinates: np.ndarray, pivot: int, row: np.ndarray) -> None:
+    """Fill `row` with the Gaussian kernel between the pivot and every point.
+
+    The library's exp has no vector form here. So this sums the Taylor series of a small fraction of the exponent, and
+    squares the result repeatedly. It carries exp - 1 throughout, so that no digit is lost.
+    """
+    for i in range(len(row)):
+        row[i] = 0.0
+    for axis in range(len(coordinates)):
+        values = coordinates[axis]
+        centre = coordinates[axis, pivot]
+        for i in range(len(row)):
+            row[i] += (values[i] - centre) ** 2
+    for i in range(len(row)):
+        fraction = max(-0.5 * row[i], _MIN_EXPONENT) / 2**_SQUARINGS
+        series = 1.0
+        for term in range(_SERIES_TERMS, 1, -1):
+            series = 1 + series * fraction * (1 / term)
+        exp_minus_one = series * fraction
         for _ in range(_SQUARINGS):
-            less_one *= 2 + less_one
-        into[at] = 1 + less_one
+            exp_minus_one *= 2 + exp_minus_one
+        row[i] = 1 + exp_minus_one

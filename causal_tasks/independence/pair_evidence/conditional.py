@@ -1,18 +1,26 @@
-"""A test of dependence between two variables given others, by regression on their features."""
+"""This module tests the dependence between two variables given others, by regression on their features."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, chndtrinc
 
+from causal_tasks.independence.pair_evidence.bases import orthonormalise
+
 # A feature that keeps less of its variance than this is determined by the conditioning variables.
-_LEAST_VARIANCE = 1e-10
-_LEAST_SPARE_ROWS = 20
+_MIN_VARIANCE = 1e-10
+_MIN_SPARE_ROWS = 20
 _CONFIDENCE = 0.95
+# These keep the normal equations and the sandwich's moments solvable where features are collinear.
+_SINGULAR_VALUE_CUTOFF = 1e-13
+_RIDGE = 1e-9
 
 
 class Dependence(NamedTuple):
-    """The outcome of a test. `size` and its upper confidence `bound` are on the scale of a partial correlation."""
+    """A `Dependence` is the outcome of a test.
+
+    Its `size`, and the upper confidence `bound` of that, are on the scale of a partial correlation.
+    """
 
     p_value: float
     size: float
@@ -20,56 +28,58 @@ class Dependence(NamedTuple):
 
 
 class Side(NamedTuple):
-    """One variable's `features`, rows by features. The first `linear` of them are tested against all of the other's."""
+    """A `Side` is one of the two variables in a test.
+
+    Args:
+        features: The variable's features, rows by features.
+        linear: The number of leading features that are not curves. They are tested against all of the other side's.
+    """
 
     features: np.ndarray
     linear: int
 
 
-def conditional_test(first: Side, second: Side, given: np.ndarray, absorbed: int = 0) -> Dependence | None:
+def compute_dependence(first: Side, second: Side, given: np.ndarray, absorbed: int = 0) -> Dependence | None:
     """Test whether two variables are correlated once the conditioning features are regressed out of both.
 
     There are two statistics, for the linear features alone and for curves too, and the p-value allows for both.
 
     Args:
-        first: One variable.
-        second: The other.
+        first: The first variable.
+        second: The second variable.
         given: The conditioning variables' features, rows by features.
-        absorbed: How many further means were already taken out of all features.
+        absorbed: The number of further means that were already taken out of all features.
 
     Returns:
         The outcome, or None if there are too few rows or the conditioning variables determine either variable.
     """
     design = np.column_stack([np.ones(len(given)), given])
     spare_rows = len(design) - design.shape[1] - absorbed
-    if spare_rows < _LEAST_SPARE_ROWS:
+    if spare_rows < _MIN_SPARE_ROWS:
         return None
     both = np.hstack([first.features, second.features])
-    residuals = both - design @ np.linalg.lstsq(design.T @ design, design.T @ both, rcond=1e-13)[0]
-    left, left_linear = _whiten(residuals[:, : first.features.shape[1]], first.linear)
-    right, right_linear = _whiten(residuals[:, first.features.shape[1] :], second.linear)
-    if not left_linear or not right_linear:
+    slopes = np.linalg.lstsq(design.T @ design, design.T @ both, rcond=_SINGULAR_VALUE_CUTOFF)[0]
+    residuals = both - design @ slopes
+    split = first.features.shape[1]
+    left = _whiten(residuals[:, :split], first.linear)
+    right = _whiten(residuals[:, split:], second.linear)
+    if not left.linear or not right.linear:
         return None
-    is_left_linear = np.arange(left.shape[1])[:, None] < left_linear
-    is_right_linear = np.arange(right.shape[1]) < right_linear
-    straight = _test_products(left, right, is_left_linear & is_right_linear, spare_rows)
-    if left_linear == left.shape[1] and right_linear == right.shape[1]:
+
+    is_left_linear = np.arange(left.features.shape[1])[:, None] < left.linear
+    is_right_linear = np.arange(right.features.shape[1]) < right.linear
+    straight = _test_products(left.features, right.features, is_left_linear & is_right_linear, spare_rows)
+    if is_left_linear.all() and is_right_linear.all():
         return straight
-    curved = _test_products(left, right, is_left_linear | is_right_linear, spare_rows)
+    curved = _test_products(left.features, right.features, is_left_linear | is_right_linear, spare_rows)
     p_value = min(2 * straight.p_value, 2 * curved.p_value, 1.0)
     return Dependence(p_value, max(straight.size, curved.size), max(straight.bound, curved.bound))
 
 
-def _whiten(residuals: np.ndarray, linear: int) -> tuple[np.ndarray, int]:
+def _whiten(residuals: np.ndarray, linear: int) -> Side:
     """Return uncorrelated features of variance 1 with the same span, and how many of them span the `linear` ones."""
-    kept = np.zeros((len(residuals), 0))
-    kept_linear = 0
-    for position, feature in enumerate(residuals.T):
-        rest = feature - kept @ (kept.T @ feature) / len(feature)
-        if (variance := np.mean(rest**2)) > _LEAST_VARIANCE:
-            kept = np.column_stack([kept, rest / np.sqrt(variance)])
-            kept_linear += position < linear
-    return kept, kept_linear
+    features, positions = orthonormalise(residuals, _MIN_VARIANCE)
+    return Side(features, sum(position < linear for position in positions))
 
 
 def _test_products(left: np.ndarray, right: np.ndarray, is_tested: np.ndarray, spare_rows: int) -> Dependence:
@@ -83,7 +93,7 @@ def _test_products(left: np.ndarray, right: np.ndarray, is_tested: np.ndarray, s
     means = products.mean(axis=0)
     freedom = len(means)
     classical = spare_rows * float(means @ means)
-    moments = products.T @ products / len(products) + 1e-9 * np.eye(freedom)
+    moments = products.T @ products / len(products) + _RIDGE * np.eye(freedom)
     sandwich = spare_rows * float(means @ np.linalg.solve(moments, means))
     size = np.sqrt(np.clip((classical - freedom) / spare_rows, 0, 1))
     # The bound is never below what a statistic at its expected value gives.
@@ -91,8 +101,8 @@ def _test_products(left: np.ndarray, right: np.ndarray, is_tested: np.ndarray, s
     return Dependence(float(chdtrc(freedom, min(classical, sandwich))), float(size), float(min(bound, 1)))
 
 
-def interaction_test(first: np.ndarray, second: np.ndarray, others: np.ndarray) -> float:
-    """Return the p-value that no third variable changes the sign of the link between two features.
+def compute_interaction_p_value(first: np.ndarray, second: np.ndarray, others: np.ndarray) -> float:
+    """Test the hypothesis that no third variable changes the sign of the link between two features.
 
     An exclusive or, or a product of two causes, leaves each cause uncorrelated with its effect.
 
@@ -106,5 +116,6 @@ def interaction_test(first: np.ndarray, second: np.ndarray, others: np.ndarray) 
     product = first * second
     classical = np.mean(product**2) * (others**2).sum(axis=0)
     sandwich = product**2 @ others**2
-    statistics = (product @ others) ** 2 / np.maximum(np.maximum(classical, sandwich), _LEAST_VARIANCE)
+    statistics = (product @ others) ** 2 / np.maximum(np.maximum(classical, sandwich), _MIN_VARIANCE)
+    # Bonferroni's correction allows for the choice of the largest statistic.
     return min(float(chdtrc(1, statistics.max())) * others.shape[1], 1.0)

@@ -1,4 +1,4 @@
-"""A table or a series as features, with all that its design asks a test to allow for."""
+"""This module turns a table or a series into features, allowing for its groups, experiments, gaps and row order."""
 
 from collections.abc import Sequence
 
@@ -10,19 +10,31 @@ from causal_tasks.data.design.series import Series
 from causal_tasks.data.preprocessing.groups import centred_in_groups
 from causal_tasks.data.preprocessing.ranks import discrete_columns, normal_scores, numeric_columns
 from causal_tasks.data.preprocessing.row_order import settle_row_order
-from causal_tasks.independence.pair_evidence.bases import column_basis
+from causal_tasks.independence.pair_evidence.bases import make_column_basis
 
 # Beyond this many variables, lags included, each has fewer curves so that their covariance stays small.
 _MAX_VARIABLES_WITH_CURVES = 300
+_FULL_DEGREE = 4
+_REDUCED_DEGREE = 2
 
 
 class TableFeatures:
-    """The features of every variable. A variable is a column at a lag, and has the number `lag * columns + column`.
+    """`TableFeatures` holds the features of every variable.
 
-    A table whose neighbouring rows are alike has one lag, so that tests can condition on the row before.
+    A variable is a column at a lag, and has the number `lag * columns + column`. A table whose neighbouring rows are
+    alike has one lag, so that tests can condition on the row before. A batch is a set of rows that share their group,
+    their experiment and, in such a table, their run of rows with one mean.
 
     Args:
         data: A table, or a series without its trends and seasons.
+
+    Attributes:
+        is_series: Whether the data were declared to be a time series.
+        is_serial: Whether the order of the rows matters, as it does in a series or where neighbouring rows are alike.
+        group_means: The number of means that centring within groups takes out, beyond the overall one.
+        batch_means: The number of means that centring within batches takes out, beyond the overall one.
+        numeric: The positions of the numeric columns.
+        within_groups: Each column's features in all rows, centred within groups.
     """
 
     def __init__(self, data: Dataset | Series) -> None:
@@ -31,54 +43,55 @@ class TableFeatures:
             table = data.dataset
             self.is_serial = True
             self.max_lag = data.max_lag
-            self._ends = data.ends
+            self._window_ends = data.ends
             groups = np.zeros(table.rows, int)
             batches = groups
         else:
             table, self.is_serial, _ = settle_row_order(data)
             self.max_lag = int(self.is_serial)
-            self._ends = np.arange(self.max_lag, table.rows)
+            self._window_ends = np.arange(self.max_lag, table.rows)
             groups = _number_combinations(table.rows, [table.design.groups])
-            table = Dataset(
-                table.names, centred_in_groups(table, discrete_columns(table)), table.levels, design=table.design
-            )
-            found = _find_batches(table) if self.is_serial else None
-            batches = _number_combinations(table.rows, [groups, table.design.intervened, found])
+            centred = centred_in_groups(table, discrete_columns(table))
+            table = Dataset(table.names, centred, table.levels, design=table.design)
+            runs = _find_runs(table) if self.is_serial else None
+            batches = _number_combinations(table.rows, [groups, table.design.intervened, runs])
         self.design = table.design
         self.columns = len(table.names)
         self.group_means = int(groups.max())
         self.batch_means = int(batches.max())
         self.numeric = numeric_columns(table)
         self._is_categorical = [name in table.levels for name in table.names]
-        degree = 4 if self.columns * (self.max_lag + 1) <= _MAX_VARIABLES_WITH_CURVES else 2
-        bases = [column_basis(table, column, degree) for column in range(self.columns)]
+        variable_count = self.columns * (self.max_lag + 1)
+        degree = _FULL_DEGREE if variable_count <= _MAX_VARIABLES_WITH_CURVES else _REDUCED_DEGREE
+        bases = [make_column_basis(table, column, degree) for column in range(self.columns)]
         self.within_groups = [self._centre(basis, column, groups) for column, basis in enumerate(bases)]
         self._within_batches = [self._centre(basis, column, batches) for column, basis in enumerate(bases)]
 
-    def of(self, variable: int) -> np.ndarray:
+    def get_basis(self, variable: int) -> np.ndarray:
         """Return the variable's features, centred within batches, for the rows that have all lags."""
         lag, column = divmod(variable, self.columns)
-        return self._within_batches[column][self._ends - lag]
+        return self._within_batches[column][self._window_ends - lag]
 
     def count_linear(self, variable: int) -> int:
         """Return how many of the variable's first features are not curves."""
         column = variable % self.columns
         return self._within_batches[column].shape[1] if self._is_categorical[column] else 1
 
-    def lags_of(self, column: int) -> list[int]:
+    def list_lags(self, column: int) -> list[int]:
         """Return the column's variables, from lag 0 on."""
         return [lag * self.columns + column for lag in range(self.max_lag + 1)]
 
-    def usable_rows(self, effect: int, variables: Sequence[int]) -> np.ndarray:
-        """Mark the rows of `of` in which no experiment set the effect, and none of the variables is missing."""
-        is_usable = self.design.usable(len(self.within_groups[effect]), (), [effect])[self._ends]
+    def mark_usable_rows(self, effect: int, variables: Sequence[int]) -> np.ndarray:
+        """Mark the rows of `get_basis` in which no experiment set the effect, and none of the variables is missing."""
+        is_usable = self.design.usable(len(self.within_groups[effect]), (), [effect])[self._window_ends]
         if self.design.gaps is not None:
             for variable in variables:
                 lag, column = divmod(variable, self.columns)
-                is_usable &= ~self.design.gaps[self._ends - lag, column]
+                is_usable &= ~self.design.gaps[self._window_ends - lag, column]
         return np.asarray(is_usable)
 
     def _centre(self, basis: np.ndarray, column: int, batches: np.ndarray) -> np.ndarray:
+        """Return the column's features less their mean in each batch, with 0 in its gaps."""
         if not batches.any() or not basis.size:
             return basis
         is_present = self.design.usable(len(basis), [column], ())
@@ -89,14 +102,18 @@ class TableFeatures:
 
 
 def _number_combinations(rows: int, labels: Sequence[np.ndarray | None]) -> np.ndarray:
-    known = [np.zeros(rows), *(each for each in labels if each is not None)]
-    return np.unique(np.column_stack(known), axis=0, return_inverse=True)[1].ravel()
+    """Return a number for each row, which is the same for rows that agree in all the labels that are not None."""
+    columns = [np.zeros(rows), *(label for label in labels if label is not None)]
+    _, numbers = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
+    return numbers.ravel()
 
 
-def _find_batches(table: Dataset) -> np.ndarray | None:
+def _find_runs(table: Dataset) -> np.ndarray | None:
     """Return each row's run, where runs of rows have different means."""
-    # It loads scikit-learn, which most tables do not need.
+    # This import loads scikit-learn, which most tables do not need.
     from causal_tasks.data.preprocessing.row_dependence import fit_serial_model
 
     numeric = numeric_columns(table)
-    return fit_serial_model(normal_scores(table.values[:, numeric]))[0] if numeric else None
+    if not numeric:
+        return None
+    return fit_serial_model(normal_scores(table.values[:, numeric]))[0]

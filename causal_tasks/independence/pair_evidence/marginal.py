@@ -1,4 +1,7 @@
-"""A test of any dependence between two columns that stays valid on autocorrelated, tied and heavy-tailed rows."""
+"""This module tests for any dependence between two columns.
+
+The test stays valid on rows that are autocorrelated, tied or heavy-tailed.
+"""
 
 from collections.abc import Sequence
 
@@ -7,10 +10,11 @@ from scipy import fft
 from scipy.ndimage import maximum_filter1d
 from scipy.stats import rankdata
 
+# This many of a feature's earlier values are regressed out of it.
 _OWN_LAGS = 3
 
 
-def shift_test(views: Sequence[tuple[np.ndarray, np.ndarray]], max_lag: int = 0, absorbed: int = 0) -> float:
+def compute_shift_p_value(views: Sequence[tuple[np.ndarray, np.ndarray]], max_lag: int = 0, absorbed: int = 0) -> float:
     """Return the p-value of independence, by shifting one column against the other round a circle.
 
     A shift keeps each column's own distribution and autocorrelation, and breaks any link between the two. Each
@@ -19,15 +23,15 @@ def shift_test(views: Sequence[tuple[np.ndarray, np.ndarray]], max_lag: int = 0,
 
     Args:
         views: Pairs of arrays, rows by features, that describe the same two columns.
-        max_lag: A dependence counts at any lag up to this one, in either direction.
-        absorbed: How many groups' means were taken out of the features.
+        max_lag: The longest lag, in either direction, at which a dependence counts.
+        absorbed: The number of group means that were taken out of the features.
 
     Returns:
         The p-value, which is at least one over the number of rows.
     """
     statistics = []
     for first, second in views:
-        squares = _shifted_correlations(first, second) ** 2
+        squares = _correlate_at_all_shifts(first, second) ** 2
         statistics += [squares[0, 0], squares.sum(axis=(0, 1))]
     # Rounding keeps ties that the Fourier transform's errors would break.
     by_shift = np.array(statistics).round(12)
@@ -47,13 +51,15 @@ def remove_own_past(basis: np.ndarray) -> np.ndarray:
     innovations = np.empty_like(basis)
     for position, feature in enumerate(basis.T):
         past = np.column_stack([np.roll(feature, lag) for lag in range(1, _OWN_LAGS + 1)])[_OWN_LAGS:]
-        residual = feature[_OWN_LAGS:] - past @ np.linalg.lstsq(past, feature[_OWN_LAGS:])[0]
-        innovations[:, position] = np.pad(residual / (residual.std() or 1.0), (_OWN_LAGS, 0))
+        present = feature[_OWN_LAGS:]
+        residual = present - past @ np.linalg.lstsq(past, present)[0]
+        spread = residual.std() or 1.0
+        innovations[:, position] = np.pad(residual / spread, (_OWN_LAGS, 0))
     return innovations
 
 
-def _shifted_correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return an array indexed by a feature of `first`, a feature of `second` and the shift."""
+def _correlate_at_all_shifts(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the correlations, indexed by a feature of `first`, a feature of `second` and the shift."""
     rows = len(first)
     spectra = fft.rfft(first.T).conj()[:, None] * fft.rfft(second.T)
     return np.asarray(fft.irfft(spectra, rows) / rows)

@@ -1,4 +1,4 @@
-"""Choosing what to condition on, from the features' covariance alone."""
+"""This module chooses what to condition on, from the covariance of the variables' features alone."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,25 +7,27 @@ import numpy as np
 _MAX_NEIGHBOURS = 6
 _ROWS_PER_NEIGHBOUR = 25
 _MAX_SEPARATORS = 5
-# How many variables a quick screen passes on to the exact comparison.
+# A quick screen passes this many variables on to the exact comparison.
 _LEADERS = 5
 # A neighbour must explain this much, as a chi-squared with one degree of freedom.
-_LEAST_CHI_SQUARED = 10
+_MIN_CHI_SQUARED = 10
 _RIDGE = 1e-10
-_LEAST_VARIANCE = 1e-7
+_MIN_VARIANCE = 1e-7
 
 
 class FeatureCovariance:
-    """The covariance of all variables' features, in which regressions cost nothing that grows with the rows.
+    """A `FeatureCovariance` holds the covariance of all variables' features.
+
+    The cost of a regression in it does not grow with the number of rows.
 
     Args:
         bases: Each variable's features, rows by features.
-        numbers: The variables that count as determined once any mix of their features is. A categorical variable
+        numeric: The variables that count as determined once any mix of their features is. A categorical variable
             does not: with one level determined, the others can still be tested.
     """
 
-    def __init__(self, bases: Sequence[np.ndarray], numbers: Collection[int]) -> None:
-        self._numbers = numbers
+    def __init__(self, bases: Sequence[np.ndarray], numeric: Collection[int]) -> None:
+        self._numeric = numeric
         stacked = np.hstack(bases)
         self._rows = len(stacked)
         self._matrix = stacked.T @ stacked / self._rows
@@ -40,10 +42,11 @@ class FeatureCovariance:
             given: Variables that are in the regression from the start.
         """
         chosen: list[int] = []
-        features = len(self._features[target])
-        while features and len(chosen) < min(_MAX_NEIGHBOURS, self._rows // _ROWS_PER_NEIGHBOUR):
+        feature_count = len(self._features[target])
+        max_neighbours = min(_MAX_NEIGHBOURS, self._rows // _ROWS_PER_NEIGHBOUR)
+        while feature_count and len(chosen) < max_neighbours:
             chi_squared = self._screen(target, [*given, *chosen])
-            if chi_squared.max() < _LEAST_CHI_SQUARED + 2 * np.log(features):
+            if chi_squared.max() < _MIN_CHI_SQUARED + 2 * np.log(feature_count):
                 break
             chosen.append(int(self._owners[chi_squared.argmax()]))
         return chosen
@@ -60,18 +63,19 @@ class FeatureCovariance:
     def measure_strength(self, sources: Sequence[int], target: int, given: Sequence[int]) -> float:
         """Return the largest partial correlation of any mix of the sources' features with any mix of the target's.
 
-        What chance alone would give is taken off. It is 0 if `given` determines either side.
+        What chance alone would give is taken off. The result is 0 if `given` determines either side.
         """
-        products = self._canonical_matrix(sources, target, given)
+        products = self._compute_canonical_matrix(sources, target, given)
         if products is None:
             return 0.0
-        spare_rows = max(self._rows - len(self._features_of(given)), 1)
-        by_chance = (len(self._features_of(sources)) + 2 * len(products)) / spare_rows
-        return float(np.sqrt(np.clip(np.linalg.eigvals(products).real.max() - by_chance, 0, 1)))
+        spare_rows = max(self._rows - len(self._list_features(given)), 1)
+        by_chance = (len(self._list_features(sources)) + 2 * len(products)) / spare_rows
+        squared_correlation = np.linalg.eigvals(products).real.max()
+        return float(np.sqrt(np.clip(squared_correlation - by_chance, 0, 1)))
 
     def is_determined(self, sources: Sequence[int], target: int, given: Sequence[int]) -> bool:
         """Return whether the `given` variables determine either side, so that no test given them can say anything."""
-        return self._canonical_matrix(sources, target, given) is None
+        return self._compute_canonical_matrix(sources, target, given) is None
 
     def find_separator(
         self, sources: Sequence[int], target: int, given: Sequence[int], candidates: Sequence[int]
@@ -79,7 +83,7 @@ class FeatureCovariance:
         """Return the candidates given which the sources and the target depend on each other least.
 
         Args:
-            sources: A variable, or in a series its lags.
+            sources: The first variable or, in a series, its lags.
             target: The other variable.
             given: Variables that are always conditioned on.
             candidates: Variables that are added one at a time, while that weakens the dependence.
@@ -101,37 +105,45 @@ class FeatureCovariance:
     def _screen(self, target: int, given: Sequence[int]) -> np.ndarray:
         """Return each feature's largest chi-squared for a partial correlation with a feature of the target."""
         targets = self._features[target]
-        used = self._features_of(given)
-        slopes = np.linalg.solve(self._matrix[np.ix_(used, used)] + _RIDGE * np.eye(len(used)), self._matrix[used])
-        variances = np.maximum(self._matrix.diagonal() - (slopes * self._matrix[used]).sum(axis=0), _LEAST_VARIANCE)
-        covariances = self._matrix[targets] - self._matrix[np.ix_(targets, used)] @ slopes
+        regressors = self._list_features(given)
+        slopes = self._solve(regressors, self._matrix[regressors])
+        variances = np.maximum(self._matrix.diagonal() - (slopes * self._matrix[regressors]).sum(axis=0), _MIN_VARIANCE)
+        covariances = self._matrix[targets] - self._matrix[np.ix_(targets, regressors)] @ slopes
         chi_squared = self._rows * (covariances**2 / np.outer(variances[targets], variances)).max(axis=0)
         chi_squared[np.isin(self._owners, [target, *given])] = 0
         return np.asarray(chi_squared)
 
     def _measure_dependence(self, sources: Sequence[int], target: int, given: Sequence[int]) -> float:
         """Return the sum of the squared canonical correlations, or infinity if `given` determines either side."""
-        products = self._canonical_matrix(sources, target, given)
+        products = self._compute_canonical_matrix(sources, target, given)
         return np.inf if products is None else float(products.trace())
 
-    def _canonical_matrix(self, sources: Sequence[int], target: int, given: Sequence[int]) -> np.ndarray | None:
+    def _compute_canonical_matrix(self, sources: Sequence[int], target: int, given: Sequence[int]) -> np.ndarray | None:
         """Return a matrix whose eigenvalues are the squared canonical correlations, or None if they are undefined."""
-        first = self._features_of(sources)
-        tested = np.concatenate([first, self._features[target]])
-        used = self._features_of(given)
-        crossed = self._matrix[used[:, None], tested]
-        slopes = np.linalg.solve(self._matrix[used[:, None], used] + _RIDGE * np.eye(len(used)), crossed)
-        left = self._matrix[tested[:, None], tested] - crossed.T @ slopes + _RIDGE * np.eye(len(tested))
-        split = len(first)
-        variances = left.diagonal()
-        if min(variances[:split].max(initial=0), variances[split:].max(initial=0)) < _LEAST_VARIANCE:
+        source_features = self._list_features(sources)
+        tested = np.concatenate([source_features, self._features[target]])
+        regressors = self._list_features(given)
+        covariances = self._matrix[regressors[:, None], tested]
+        slopes = self._solve(regressors, covariances)
+        residual = self._matrix[tested[:, None], tested] - covariances.T @ slopes + _RIDGE * np.eye(len(tested))
+        split = len(source_features)
+        source_block = residual[:split, :split]
+        target_block = residual[split:, split:]
+        variances = residual.diagonal()
+        if min(variances[:split].max(initial=0), variances[split:].max(initial=0)) < _MIN_VARIANCE:
             return None
-        for variable, block in ((sources[0], left[:split, :split]), (target, left[split:, split:])):
-            if variable in self._numbers and np.linalg.eigvalsh(block)[0] < _LEAST_VARIANCE:
+        for variable, block in ((sources[0], source_block), (target, target_block)):
+            if variable in self._numeric and np.linalg.eigvalsh(block)[0] < _MIN_VARIANCE:
                 return None
-        forwards = np.linalg.solve(left[:split, :split], left[:split, split:])
-        backwards = np.linalg.solve(left[split:, split:], left[split:, :split])
+        forwards = np.linalg.solve(source_block, residual[:split, split:])
+        backwards = np.linalg.solve(target_block, residual[split:, :split])
         return np.asarray(backwards @ forwards)
 
-    def _features_of(self, variables: Sequence[int]) -> np.ndarray:
+    def _solve(self, regressors: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        """Return the slopes on the regressor features of whatever has these covariances with them."""
+        gram = self._matrix[regressors[:, None], regressors] + _RIDGE * np.eye(len(regressors))
+        return np.linalg.solve(gram, covariances)
+
+    def _list_features(self, variables: Sequence[int]) -> np.ndarray:
+        """Return the positions of the variables' features in the covariance matrix."""
         return np.concatenate([np.arange(0), *(self._features[variable] for variable in variables)])

@@ -1,4 +1,4 @@
-"""The verdict of the data on each pair of columns."""
+"""This module judges, from the data alone, whether two columns depend directly on each other."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -8,9 +8,14 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.series import Series
 from causal_tasks.graphs.verdicts import CONTRADICTED, SUPPORTED, UNDECIDED, UNTESTED
-from causal_tasks.independence.pair_evidence.conditional import Dependence, Side, conditional_test, interaction_test
+from causal_tasks.independence.pair_evidence.conditional import (
+    Dependence,
+    Side,
+    compute_dependence,
+    compute_interaction_p_value,
+)
 from causal_tasks.independence.pair_evidence.features import TableFeatures
-from causal_tasks.independence.pair_evidence.marginal import remove_own_past, shift_test
+from causal_tasks.independence.pair_evidence.marginal import compute_shift_p_value, remove_own_past
 from causal_tasks.independence.pair_evidence.neighbours import FeatureCovariance
 
 # Together these levels let about one independent pair in twenty pass for dependent.
@@ -21,11 +26,12 @@ CONDITIONAL_LEVEL = 0.01
 # other variables explain a dependence away, because they also take part of a true effect with them.
 SLIGHT_IF_UNRELATED = 0.35
 SLIGHT_IF_EXPLAINED = 0.15
-_LEAST_ROWS = 30
+# A pair with fewer usable rows is not tested.
+_MIN_ROWS = 30
 
 
 class PairEvidence(NamedTuple):
-    """The tests of one pair. A conditional test is None where it could not be made.
+    """`PairEvidence` holds the tests of one pair. A conditional test is None where it could not be made.
 
     Args:
         marginal_p: The p-value for any dependence at all.
@@ -43,13 +49,13 @@ class PairEvidence(NamedTuple):
 
     @property
     def is_unrelated(self) -> bool:
-        """Whether no test finds any dependence, on enough rows to rule out more than a slight one."""
-        is_silent = self.marginal_p > MARGINAL_LEVEL and self.masked_p > MASKED_LEVEL
-        return is_silent and self.alone is not None and self.alone.bound < SLIGHT_IF_UNRELATED
+        """A pair is unrelated if no test finds a dependence, on enough rows to rule out more than a slight one."""
+        seems_independent = self.marginal_p > MARGINAL_LEVEL and self.masked_p > MASKED_LEVEL
+        return seems_independent and self.alone is not None and self.alone.bound < SLIGHT_IF_UNRELATED
 
     @property
     def is_explained(self) -> bool:
-        """Whether other columns account for the dependence, leaving at most a slight one."""
+        """A pair is explained if other columns account for its dependence, leaving at most a slight one."""
         return all(
             test is not None and test.p_value > CONDITIONAL_LEVEL and test.bound < SLIGHT_IF_EXPLAINED
             for test in (self.weakest, self.given_all)
@@ -57,7 +63,7 @@ class PairEvidence(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        """`supported`, `contradicted`, `undecided` or `untested`."""
+        """The verdict on an edge between the pair is `supported`, `contradicted`, `undecided` or `untested`."""
         if self.weakest is None:
             return UNTESTED
         if self.is_unrelated:
@@ -68,7 +74,7 @@ class PairEvidence(NamedTuple):
 
 
 class PairTests:
-    """Tests pairs of columns, each at most once. No prior, graph or seed has any part in what they find.
+    """`PairTests` tests pairs of columns, each at most once. No prior, graph or seed has any part in the results.
 
     Args:
         data: A table, or a series without its trends and seasons.
@@ -80,8 +86,8 @@ class PairTests:
         self.is_serial = self._features.is_serial
         variables = range(self.columns * (self._features.max_lag + 1))
         # The lags of a smooth series nearly determine one another, and can be tested all the same.
-        numbers = set() if self.is_serial else set(self._features.numeric)
-        self._covariance = FeatureCovariance([self._features.of(variable) for variable in variables], numbers)
+        numeric = set() if self.is_serial else set(self._features.numeric)
+        self._covariance = FeatureCovariance([self._features.get_basis(variable) for variable in variables], numeric)
         self._neighbours: dict[int, list[int]] = {}
         self._strongest: dict[int, int | None] = {}
         self._innovations: dict[int, np.ndarray] = {}
@@ -102,45 +108,53 @@ class PairTests:
     def find_strongest(self, column: int) -> int | None:
         """Return the other column that depends most strongly on this one, or None if it is constant."""
         if column not in self._strongest:
-            variable = self._covariance.find_strongest(column, self._features.lags_of(column)[1:])
+            variable = self._covariance.find_strongest(column, self._list_past(column))
             self._strongest[column] = None if variable is None else variable % self._features.columns
         return self._strongest[column]
 
     def measure_strength(self, cause: int, effect: int, others: Iterable[int]) -> float:
         """Return the size of the pair's dependence given those other columns, as a partial correlation."""
-        given = self._features.lags_of(effect)[1:]
-        given += [variable for column in others for variable in self._features.lags_of(column)]
-        return self._covariance.measure_strength(self._features.lags_of(cause), effect, given)
+        given = self._list_past(effect)
+        given += [variable for column in others for variable in self._features.list_lags(column)]
+        return self._covariance.measure_strength(self._features.list_lags(cause), effect, given)
 
     def _run_tests(self, cause: int, effect: int) -> PairEvidence:
         features = self._features
-        has_features = features.of(cause).size and features.of(effect).size
-        if not has_features or features.usable_rows(effect, [cause, effect]).sum() < _LEAST_ROWS:
+        has_features = features.get_basis(cause).size and features.get_basis(effect).size
+        if not has_features or features.mark_usable_rows(effect, [cause, effect]).sum() < _MIN_ROWS:
             return PairEvidence()
-        always = features.lags_of(effect)[1:]
+        past = self._list_past(effect)
         if features.is_series:
-            sources = features.lags_of(cause)
+            sources = features.list_lags(cause)
         else:
             sources = [cause]
-            always += features.lags_of(cause)[1:]
-        own = {*features.lags_of(cause), *features.lags_of(effect)}
-        neighbours = sorted({*self._find_neighbours(cause), *self._find_neighbours(effect)} - own)
-        separator = self._covariance.find_separator(sources, effect, always, neighbours)
-        alone = self._test_given(sources, effect, always)
-        weakest = self._test_given(sources, effect, always + separator) if separator else alone
-        given_all = alone
-        if neighbours:
-            is_determined = self._covariance.is_determined(sources, effect, always + neighbours)
-            given_all = None if is_determined else self._test_given(sources, effect, always + neighbours)
+            past += self._list_past(cause)
+        pair_variables = {*features.list_lags(cause), *features.list_lags(effect)}
+        neighbours = sorted({*self._find_neighbours(cause), *self._find_neighbours(effect)} - pair_variables)
+        separator = self._covariance.find_separator(sources, effect, past, neighbours)
+
+        alone = self._test_given(sources, effect, past)
+        weakest = self._test_given(sources, effect, past + separator) if separator else alone
+        if not neighbours:
+            given_all = alone
+        elif self._covariance.is_determined(sources, effect, past + neighbours):
+            given_all = None
+        else:
+            given_all = self._test_given(sources, effect, past + neighbours)
+
         marginal_p = self._test_marginally(cause, effect)
         masked_p = 1.0
         if marginal_p > MARGINAL_LEVEL:
             masked_p = min(self._test_interactions(cause, effect), given_all.p_value if given_all else 1.0)
         return PairEvidence(marginal_p, masked_p, alone, weakest, given_all)
 
+    def _list_past(self, column: int) -> list[int]:
+        """Return the column's variables from lag 1 on."""
+        return self._features.list_lags(column)[1:]
+
     def _find_neighbours(self, column: int) -> list[int]:
         if column not in self._neighbours:
-            self._neighbours[column] = self._covariance.select_neighbours(column, self._features.lags_of(column)[1:])
+            self._neighbours[column] = self._covariance.select_neighbours(column, self._list_past(column))
         return self._neighbours[column]
 
     def _test_marginally(self, cause: int, effect: int) -> float:
@@ -151,27 +165,32 @@ class PairTests:
                 self._innovations[column] = remove_own_past(features.within_groups[column])
             views.append((self._innovations[cause], self._innovations[effect]))
         rows = features.design.usable(len(views[0][0]), (), [effect])
-        max_lag = min(features.max_lag, int(rows.sum()) // _LEAST_ROWS) if features.is_series else 0
-        return shift_test([(first[rows], second[rows]) for first, second in views], max_lag, features.group_means)
+        views = [(first[rows], second[rows]) for first, second in views]
+        max_lag = min(features.max_lag, int(rows.sum()) // _MIN_ROWS) if features.is_series else 0
+        return compute_shift_p_value(views, max_lag, absorbed=features.group_means)
 
     def _test_interactions(self, cause: int, effect: int) -> float:
         features = self._features
         if features.is_serial:
             # The test needs independent rows.
             return 1.0
-        others = [features.of(column)[:, :1] for column in range(features.columns) if column not in (cause, effect)]
-        stacked = np.hstack([features.of(effect)[:, :0], *others])
-        return interaction_test(features.of(cause)[:, 0], features.of(effect)[:, 0], stacked)
+        others = [column for column in range(features.columns) if column not in (cause, effect)]
+        no_features = features.get_basis(effect)[:, :0]
+        stacked = np.hstack([no_features, *(features.get_basis(column)[:, :1] for column in others)])
+        return compute_interaction_p_value(features.get_basis(cause)[:, 0], features.get_basis(effect)[:, 0], stacked)
 
     def _test_given(self, sources: Sequence[int], effect: int, given: Sequence[int]) -> Dependence | None:
         features = self._features
-        rows = features.usable_rows(effect, [*sources, effect, *given])
-        conditions = np.hstack([features.of(effect)[:, :0], *map(features.of, given)])[rows]
-        return conditional_test(self._side(sources, rows), self._side([effect], rows), conditions, features.batch_means)
+        rows = features.mark_usable_rows(effect, [*sources, effect, *given])
+        no_features = features.get_basis(effect)[:, :0]
+        conditions = np.hstack([no_features, *map(features.get_basis, given)])[rows]
+        source_side = self._make_side(sources, rows)
+        effect_side = self._make_side([effect], rows)
+        return compute_dependence(source_side, effect_side, conditions, absorbed=features.batch_means)
 
-    def _side(self, variables: Sequence[int], rows: np.ndarray) -> Side:
+    def _make_side(self, variables: Sequence[int], rows: np.ndarray) -> Side:
         """Put the variables' linear features first, and then their curves."""
-        bases = [self._features.of(variable)[rows] for variable in variables]
+        bases = [self._features.get_basis(variable)[rows] for variable in variables]
         linear = self._features.count_linear(variables[0])
         stacked = np.hstack([basis[:, :linear] for basis in bases] + [basis[:, linear:] for basis in bases])
         return Side(stacked, linear * len(variables))

@@ -9,9 +9,9 @@ from scipy.stats import chi2_contingency
 from causal_tasks import Dataset, Method, Result, discover
 from causal_tasks.data.loading.frames import dataset_from_frame
 from causal_tasks.data.preprocessing.row_order import settle_row_order
-from causal_tasks.independence.pair_evidence.bases import column_basis
-from causal_tasks.independence.pair_evidence.conditional import Side, conditional_test
-from causal_tasks.independence.pair_evidence.marginal import shift_test
+from causal_tasks.independence.pair_evidence.bases import make_column_basis
+from causal_tasks.independence.pair_evidence.conditional import Side, compute_dependence
+from causal_tasks.independence.pair_evidence.marginal import compute_shift_p_value
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from tests.examples import graph
 
@@ -64,14 +64,14 @@ def test_few_rows_decide_nothing():
 def test_the_shift_test_ranks_a_correlation_among_those_of_all_shifts():
     first, second = np.random.default_rng(0).normal(size=(2, 200, 1))
     squares = np.array([(first * np.roll(second, shift)).mean() ** 2 for shift in range(200)])
-    assert shift_test([(first, second)]) == np.mean(squares >= squares[0])
+    assert compute_shift_p_value([(first, second)]) == np.mean(squares >= squares[0])
 
 
 def test_the_size_of_a_linear_dependence_is_the_partial_correlation():
     values = chain(20_000).to_numpy()
     precision = np.linalg.inv(np.cov(values[:, :3].T))
     expected = -precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
-    found = conditional_test(Side(values[:, [0]], 1), Side(values[:, [1]], 1), values[:, [2]])
+    found = compute_dependence(Side(values[:, [0]], 1), Side(values[:, [1]], 1), values[:, [2]])
     assert found.size == pytest.approx(expected, abs=1e-3)
     assert found.bound == pytest.approx(expected + 1.645 / np.sqrt(20_000), abs=1e-3)
 
@@ -79,9 +79,9 @@ def test_the_size_of_a_linear_dependence_is_the_partial_correlation():
 def test_two_categorical_columns_get_about_pearsons_p_value():
     codes = np.random.default_rng(3).integers(3, size=(5000, 2))
     table = Dataset(("a", "b"), codes * 1.0, {"a": "xyz", "b": "xyz"})
-    sides = [Side(column_basis(table, column), 2) for column in (0, 1)]
+    sides = [Side(make_column_basis(table, column), 2) for column in (0, 1)]
     expected = chi2_contingency(pd.crosstab(*codes.T)).pvalue
-    assert conditional_test(*sides, np.zeros((5000, 0))).p_value == pytest.approx(expected, abs=0.02)
+    assert compute_dependence(*sides, np.zeros((5000, 0))).p_value == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("method", ["pc_prior", "prior_average", "calibrated", "prior_only"])

@@ -1,4 +1,4 @@
-"""The method that `discover` runs when none is named."""
+"""This module chooses the method that `discover` runs when none is named."""
 
 import logging
 from collections.abc import Mapping
@@ -21,19 +21,21 @@ def choose_method(dataset: Dataset, parameters: Mapping[str, Any], has_beliefs: 
         parameters: The settings that were given.
         has_beliefs: Whether there is a prior with more than constraints.
     """
-    recommended = find_method(RECOMMENDED).parameters
-    other = "pc_prior" if has_beliefs else "pc"
-    of_other = find_method(other).parameters
-    if settings := sorted(parameters.keys() & of_other.model_fields.keys() - recommended.model_fields.keys()):
-        _logger.warning("Running %r, since it takes %s and %r does not.", other, quoted(settings), RECOMMENDED)
-        return other
+    fallback = "pc_prior" if has_beliefs else "pc"
+    recommended_model = find_method(RECOMMENDED).parameters
+    fallback_model = find_method(fallback).parameters
+    fallback_only = fallback_model.model_fields.keys() - recommended_model.model_fields.keys()
+    if settings := sorted(parameters.keys() & fallback_only):
+        _logger.warning("Running %r, since it takes %s and %r does not.", fallback, quoted(settings), RECOMMENDED)
+        return fallback
     try:
-        recommended().check_data(dataset)
+        recommended_model().check_data(dataset)
     except InputError as error:
         try:
-            of_other().adapt_to(dataset).check_data(dataset)
+            fallback_model().adapt_to(dataset).check_data(dataset)
         except InputError:
+            # Both refuse the data, and the user is to see the recommended method's reason.
             return RECOMMENDED
-        _logger.warning("Running %r, since %r refuses the table: %s", other, RECOMMENDED, error)
-        return other
+        _logger.warning("Running %r, since %r refuses the table: %s", fallback, RECOMMENDED, error)
+        return fallback
     return RECOMMENDED

@@ -1,4 +1,4 @@
-"""Methods by name, or by import path."""
+"""This module finds a method by its name or its import path. A method's module is imported only when needed."""
 
 from collections.abc import Iterable
 
@@ -35,33 +35,51 @@ BUILTIN_METHODS = {
 
 
 def find_method(name: str | Method, folder: str | None = None) -> Method:
-    """A built-in method, or the `Method` at `package.module:name`, which may also lie in `folder`."""
+    """Return the method that `name` stands for.
+
+    Args:
+        name: The name of a built-in method, an import path `package.module:name`, or a `Method` itself.
+        folder: A folder in which the module of an import path may also lie.
+
+    Raises:
+        InputError: If the name is unknown, or does not lead to a `Method`.
+    """
     if isinstance(name, Method):
         return name
     if not isinstance(name, str):
         raise InputError(f"A method is a name or a `causal_tasks.Method`, got {type(name).__name__}.")
-    module_name, colon, attribute = BUILTIN_METHODS.get(name, name).partition(":")
-    if not colon:
+    if name in BUILTIN_METHODS:
+        method = import_plug_in(BUILTIN_METHODS[name], "method", None)
+    elif ":" in name:
+        method = import_plug_in(name, "method", folder)
+    else:
         raise InputError(f"Unknown method {name!r}. {suggestion(name, BUILTIN_METHODS)}")
-    method = import_plug_in(f"{module_name}:{attribute}", "method", None if name in BUILTIN_METHODS else folder)
     if not isinstance(method, Method):
         raise InputError(f"{name!r} is a {type(method).__name__}. Wrap it: `causal_tasks.Method(run=...)`.")
     return method
 
 
 def method_name(method: str | Method) -> str:
-    """For messages."""
-    return method if isinstance(method, str) else getattr(method.run, "__name__", "your own")
+    """Return the name by which messages call the method."""
+    if isinstance(method, str):
+        return method
+    return getattr(method.run, "__name__", "your own")
 
 
 def load_methods(names: Iterable[str], folder: str) -> None:
-    """Import them, and run the `warm_up` of those that have one."""
+    """Import the methods, and run the `warm_up` of those that have one."""
     for name in names:
         if warm_up := find_method(name, folder).warm_up:
             warm_up()
 
 
 def method_version(name: str) -> str:
-    """What names this method's behaviour in a trial's key. A user's own changes with its source, and its imports'."""
+    """Return the version that stands for the method's behaviour in a trial's key.
+
+    The version of a user's own method also changes with its source, and with the source of what it imports.
+    """
     version = str(find_method(name).version)
-    return version if name in BUILTIN_METHODS or not (digest := hash_source(name)) else f"{version}-{digest}"
+    if name in BUILTIN_METHODS:
+        return version
+    source_hash = hash_source(name)
+    return f"{version}-{source_hash}" if source_hash else version

@@ -1,4 +1,4 @@
-"""Calling the andrey package: its settings, and conversions to and from its types."""
+"""This module fixes the settings of the andrey package, and converts to and from its public types."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,23 +10,24 @@ from causal_tasks.graphs.algorithms.fci_rules import from_endpoints
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.constraints import Constraints
 
-# causal-learn's codes for its none, tail, arrow and circle.
+# Andrey's codes for no mark, a tail, an arrowhead and a circle are the positions of causal-learn's in this array.
 _ENDPOINTS = np.array([0, -1, 1, 2])
 
 
 @contextmanager
 def fix_andrey_settings() -> Iterator[None]:
-    """Keep it on one CPU core, whatever its environment variables say. By default it takes any GPU that it sees."""
+    """Keep Andrey on one CPU core, whatever its environment variables say. By default it takes any GPU that it sees."""
     with andrey.config(backend="numpy", num_workers=1, tie_break="rank"):
         yield
 
 
 def knowledge_of(constraints: Constraints) -> "andrey.Knowledge | None":
-    """Over column numbers; None if there are no constraints."""
-    required, forbidden = (np.argwhere(each).tolist() for each in (constraints.required, constraints.forbidden))
-    return andrey.Knowledge(required=required, forbidden=forbidden) if constraints else None
+    """Return the constraints as Andrey's background knowledge over column numbers, or None if there are none."""
+    if not constraints:
+        return None
+    return andrey.Knowledge(required=constraints.required_arrows, forbidden=constraints.forbidden_arrows)
 
 
 def graph_of(names: Sequence[str], structure: "andrey.GraphStructure") -> Graph:
-    """Its graph, under our names."""
+    """Return Andrey's graph as one of ours, with these names for its columns."""
     return from_endpoints(names, _ENDPOINTS[structure.to_numpy()])

@@ -1,4 +1,4 @@
-"""What the adapters of causal-learn and lingam share."""
+"""This module holds what the calls to causal-learn, lingam and other libraries share."""
 
 import io
 import warnings
@@ -8,5 +8,6 @@ from contextlib import contextmanager, redirect_stdout
 
 @contextmanager
 def quietly() -> Iterator[None]:
+    """Discard the warnings and the standard output of the code in this context."""
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
         yield

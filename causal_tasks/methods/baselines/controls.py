@@ -1,4 +1,4 @@
-"""Controls: what a score is worth with no skill, with a known leak, or with the best that independence can tell."""
+"""This module holds the controls, which show the scores of no skill and of the best that independence can tell."""
 
 import numpy as np
 from pydantic import Field
@@ -17,36 +17,51 @@ from causal_tasks.priors.prior import Prior
 
 
 class RandomParameters(AnyData):
+    """The random control takes the number of edges to draw."""
+
     edges: int | None = Field(default=None, ge=0, description="default: as many as there are columns")
 
 
 def empty(dataset: Dataset, prior: Prior | None, parameters: Blind, context: Context) -> Result:
-    """No edges but the required ones."""
+    """Return the graph that has no edges but the required ones, as a control."""
     return Result(Graph(dataset.names, prior.constrained("required") if prior else ()))
 
 
 def random(dataset: Dataset, prior: Prior | None, parameters: RandomParameters, context: Context) -> Result:
-    """A random DAG."""
-    count = len(dataset.names) if parameters.edges is None else parameters.edges
-    rng, constraints = context.stream("random control"), Constraints(prior, dataset.names)
+    """Draw a random DAG without looking at the data, as a control.
+
+    Under constraints, the required edges count towards `edges`. The others are drawn among the allowed edges that run
+    along a random order.
+    """
+    edge_count = len(dataset.names) if parameters.edges is None else parameters.edges
+    rng = context.stream("random control")
+    constraints = Constraints(prior, dataset.names)
     if not constraints:
-        return Result(Graph(dataset.names, random_arrows(dataset.names, count, rng)))
+        return Result(Graph(dataset.names, random_arrows(dataset.names, edge_count, rng)))
     edges = constraints.required.copy()
-    place = np.argsort(constraints.ordered(rng.permutation(len(edges)).tolist()))
-    candidates = np.flatnonzero(np.less.outer(place, place) & constraints.allowed & ~edges)
-    edges.flat[rng.permutation(candidates)[: max(count - edges.sum(), 0)]] = True
+    order = constraints.ordered(rng.permutation(len(edges)).tolist())
+    ranks = np.argsort(order)
+    candidates = np.flatnonzero(np.less.outer(ranks, ranks) & constraints.allowed & ~edges)
+    extra_count = max(edge_count - edges.sum(), 0)
+    edges.flat[rng.permutation(candidates)[:extra_count]] = True
     return Result(Graph(dataset.names, constraints.pairs(edges)))
 
 
 def true_cpdag(dataset: Dataset, prior: Prior | None, parameters: Blind, context: Context) -> Result:
-    """The truth's equivalence class. An oracle: a ceiling for PC and GES, not a competitor."""
+    """Return the true graph's equivalence class. This oracle is a ceiling for PC and GES, and not a competitor.
+
+    It needs a whole true DAG that obeys the constraints. The directions that those decide are added to the class.
+    """
     if context.truth is None:
         raise ValueError("An oracle needs the true graph.")
-    if not (constraints := Constraints(prior, dataset.names)):
+    constraints = Constraints(prior, dataset.names)
+    if not constraints:
         return Result(cpdag(context.truth))
-    for cause, effect in constraints.broken_by(context.truth):
+    if violations := constraints.broken_by(context.truth):
+        cause, effect = violations[0]
         raise InputError(
-            f"The true graph breaks the constraint on {cause!r} --> {effect!r}, so it has no class under it."
+            f"The true graph breaks the constraint on {cause!r} --> {effect!r}, so no equivalence class fits both. "
+            "Remove that constraint, or leave this method out."
         )
     return Result(constraints.class_of(context.truth))
 

@@ -1,4 +1,4 @@
-"""The prior as a baseline."""
+"""This module holds the baseline that returns the prior itself."""
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
@@ -11,11 +11,13 @@ from causal_tasks.priors.prior import Prior, PriorThreshold
 
 
 class PriorOnlyParameters(Blind):
+    """This baseline takes the probability from which an edge counts as stated."""
+
     prior_threshold: PriorThreshold = 0.5
 
 
 def prior_only(dataset: Dataset, prior: Prior, parameters: PriorOnlyParameters, context: Context) -> Result:
-    """The prior's stated edges as they are, cycles included, without looking at the data."""
+    """Return the prior's stated edges as they are, cycles included, without looking at the data."""
     stated = prior.stated(parameters.prior_threshold)
     return Result(Graph(dataset.variables, stated), probabilities=stated)
 

@@ -1,4 +1,4 @@
-"""The control that exploits a simulator's variances (Reisach, Seiler and Weichwald, 2021)."""
+"""This module holds the control that exploits the variances that a simulator gives its columns."""
 
 import numpy as np
 from sklearn.linear_model import LassoLarsIC
@@ -14,25 +14,39 @@ from causal_tasks.methods.adapters.third_party import quietly
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
+# Standardised columns differ in the last digits of their variances, which must not pass for an order.
+_LOG_VARIANCE_DECIMALS = 9
+
 
 def var_sort(dataset: Dataset, prior: Prior | None, parameters: Deterministic, context: Context) -> Result:
-    """Orders the columns by raw variance, and regresses each on those before it by adaptive lasso."""
+    """Order the columns by raw variance, and regress each on those before it by adaptive lasso.
+
+    It assumes that variance grows along the causal order, as it does in many simulators (Reisach, Seiler and Weichwald,
+    2021). A method that does not beat this control may only be reading variances.
+    """
     values = dataset.values - dataset.values.mean(axis=0)
-    # Standardised columns differ in their last digits only, which must not pass for an order.
-    order = np.argsort(np.round(np.log(np.maximum(values.var(axis=0), np.finfo(float).tiny)), 9), kind="stable")
-    if constraints := Constraints(prior, dataset.names):
+    log_variances = np.log(np.maximum(values.var(axis=0), np.finfo(float).tiny))
+    order = np.argsort(np.round(log_variances, _LOG_VARIANCE_DECIMALS), kind="stable")
+    constraints = Constraints(prior, dataset.names)
+    if constraints:
         order = np.array(constraints.ordered(order.tolist()))
+
     arrows = constraints.pairs(constraints.required)
-    for position in range(1, len(order)):
-        causes = order[:position][constraints.allowed[order[:position], order[position]]]
-        if not len(causes):
-            continue
-        earlier, target = values[:, causes], values[:, order[position]]
-        importance = np.abs(np.linalg.lstsq(earlier, target)[0])
-        with quietly():
-            kept = np.flatnonzero(LassoLarsIC(criterion="bic").fit(earlier * importance, target).coef_)
-        arrows += [(dataset.names[causes[parent]], dataset.names[order[position]]) for parent in kept]
+    for position, effect in enumerate(order):
+        earlier = order[:position]
+        candidates = earlier[constraints.allowed[earlier, effect]]
+        if len(candidates):
+            causes = candidates[_select_regressors(values[:, candidates], values[:, effect])]
+            arrows += [(dataset.names[cause], dataset.names[effect]) for cause in causes]
     return with_coefficients(Result(Graph(dataset.names, arrows)), dataset)
+
+
+def _select_regressors(regressors: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the positions of the regressors that an adaptive lasso keeps, with its penalty chosen by BIC."""
+    importance = np.abs(np.linalg.lstsq(regressors, target)[0])
+    with quietly():
+        lasso = LassoLarsIC(criterion="bic").fit(regressors * importance, target)
+    return np.flatnonzero(lasso.coef_)
 
 
 VAR_SORT = Method(var_sort, Deterministic, role="variance_control", handles=("constraints",))

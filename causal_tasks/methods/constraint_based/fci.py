@@ -1,4 +1,4 @@
-"""FCI on our tests. It shares their results with PC."""
+"""This module holds the Fast Causal Inference algorithm (FCI), which shares its test results with PC."""
 
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -12,55 +12,72 @@ from causal_tasks.graphs.algorithms.fci_rules import ARROW, TAIL, PagOrientation
 from causal_tasks.graphs.graph import PAG
 from causal_tasks.independence.base import Link, Separation
 from causal_tasks.independence.counted import CountedTest
-from causal_tasks.methods.constraint_based.knowledge import Knowledge, constraints_from
+from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 from causal_tasks.search.possible_d_sep import separate_by_possible_d_sep
 from causal_tasks.search.skeleton import find_skeleton, link
 
 
 class FciParameters(TestBased, WithReference):
-    pass
+    """FCI takes the settings of the tests, and `reference` to run a published implementation."""
 
 
 def fci(dataset: Dataset, prior: Prior | None, parameters: FciParameters, context: Context) -> Result:
-    """FCI (Spirtes et al., 2000; Zhang, 2008), which allows hidden confounders and returns a PAG."""
-    test = CountedTest(context.test(parameters.test), context.services.workers)
-    if parameters.reference:
-        from causal_tasks.methods.constraint_based.reference_fci import reference_fci
+    """Run FCI, which allows hidden confounders and returns a partial ancestral graph (PAG).
 
-        return Result(reference_fci(dataset, prior, parameters, test), metrics=test.counts())
-    known = constraints_from(prior, dataset.names)
-    size = len(dataset.names)
+    FCI finds PC's skeleton and its colliders. It then tests the remaining edges given subsets of Possible-D-Sep,
+    marks the colliders afresh, and applies Zhang's orientation rules. A forbidden edge puts an arrowhead at its cause,
+    which in a PAG says that the cause is no ancestor of the effect.
+
+    It assumes that the causal graph is acyclic and that the data are faithful to it. The algorithm is that of Spirtes,
+    Glymour and Scheines (2000), with the rules of Zhang (2008).
+    """
+    test = CountedTest(context.test(parameters.test), context.services.workers)
+    constraints = Constraints(prior, dataset.names)
+    if parameters.reference:
+        # This import loads causal-learn.
+        from causal_tasks.methods.constraint_based.reference_fci import run_reference_fci
+
+        graph = run_reference_fci(dataset, constraints, parameters, test)
+        return Result(graph, metrics=test.get_metrics())
+
     # A pair that is forbidden both ways is tested all the same, since a hidden cause may join it.
-    skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, known.protected, union=True)
-    links = skeleton.links
-    separations = skeleton.separations
-    marks = _with_colliders(size, links, separations, known).marks
-    found, unfinished = separate_by_possible_d_sep(
-        test, parameters.alpha, parameters.max_depth, marks, links - known.protected, separations
+    skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, constraints.required_links, union=True)
+    marks = _mark_colliders(skeleton.links, skeleton.separations, constraints).marks
+    removable = skeleton.links - constraints.required_links
+    new_separations, unfinished = separate_by_possible_d_sep(
+        test, parameters.alpha, parameters.max_depth, marks, removable, skeleton.separations
     )
-    orientation = _with_colliders(size, links.difference(found), separations | found, known)
+    links = skeleton.links.difference(new_separations)
+    orientation = _mark_colliders(links, skeleton.separations | new_separations, constraints)
     orientation.propagate()
-    orientation.reopen_cycles(known.required)
+    orientation.reopen_cycles(constraints.required_arrows)
+
     notes = []
     if unfinished:
         notes.append(f"For {len(unfinished):,} edges Possible-D-Sep has too many subsets, so only some were tried.")
-    return Result(from_endpoints(dataset.names, orientation.matrix(), PAG), metrics=test.counts(), notes=notes)
+    graph = from_endpoints(dataset.names, orientation.matrix(), PAG)
+    return Result(graph, metrics=test.get_metrics(), notes=notes)
 
 
-def _with_colliders(
-    size: int, links: Iterable[Link], separations: Mapping[Link, Separation], known: Knowledge
+def _mark_colliders(
+    links: Iterable[Link], separations: Mapping[Link, Separation], constraints: Constraints
 ) -> PagOrientation:
-    @cache
-    def separating_set(a: int, b: int) -> tuple[int, ...] | None:
-        return found.given if (found := separations.get(link(a, b))) else None
+    """Return the skeleton with the marks that the constraints and the unshielded colliders give it."""
 
-    orientation = PagOrientation(size, links, separating_set)
-    for cause, effect in known.forbidden:
+    @cache
+    def get_separating_set(a: int, b: int) -> tuple[int, ...] | None:
+        separation = separations.get(link(a, b))
+        return None if separation is None else separation.given
+
+    orientation = PagOrientation(len(constraints.names), links, get_separating_set)
+    # The entry `marks[a][b]` is the mark at a, on its edge with b.
+    for cause, effect in constraints.forbidden_arrows:
         if effect in orientation.marks[cause]:
             orientation.marks[cause][effect] = ARROW
-    for cause, effect in known.required:
-        orientation.marks[cause][effect], orientation.marks[effect][cause] = TAIL, ARROW
+    for cause, effect in constraints.required_arrows:
+        orientation.marks[cause][effect] = TAIL
+        orientation.marks[effect][cause] = ARROW
     orientation.mark_colliders()
     return orientation
 

@@ -1,4 +1,7 @@
-"""FCI on our tests: causal-learn's, or andrey's where there are constraints, which causal-learn's does not keep."""
+"""This module runs a published implementation of FCI on our independence tests.
+
+That is causal-learn's, or Andrey's where there are constraints, because causal-learn's does not keep them.
+"""
 
 import math
 from collections.abc import Iterable
@@ -16,78 +19,69 @@ from causal_tasks.independence.base import Query, query
 from causal_tasks.independence.counted import CountedTest
 from causal_tasks.methods.adapters.third_party import quietly
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.priors.prior import Prior
 
-_ADAPTER = "causal_sweeps"
+_TEST_NAME = "causal_sweeps"
 
 
 class _Adapter(CIT_Base):
+    """An `_Adapter` presents one of our tests as a function from two columns and a conditioning set to a p-value."""
+
     def __init__(self, data: np.ndarray, test: CountedTest, parameters: TestBased) -> None:
-        self.method = _ADAPTER
-        self._test, self._parameters = test, parameters
+        self.method = _TEST_NAME
+        self._test = test
+        self._parameters = parameters
         self._p_values: dict[Query, float] = {}
 
     def __call__(self, x: int, y: int, condition_set: Iterable[int] = ()) -> float:
-        asked = query(int(x), int(y), set(map(int, condition_set)) - {x, y})
+        given = set(map(int, condition_set)) - {x, y}
         # causal-learn applies its depth to the first stage only.
-        if self._parameters.max_depth is not None and len(asked[2]) > self._parameters.max_depth:
+        if self._parameters.max_depth is not None and len(given) > self._parameters.max_depth:
             return 0.0
-        if asked not in self._p_values:
-            self._p_values[asked] = math.exp(self._test.log_p_values([asked], math.log(self._parameters.alpha))[0])
-        return self._p_values[asked]
+        key = query(int(x), int(y), given)
+        if key not in self._p_values:
+            (log_p,) = self._test.log_p_values([key], floor=math.log(self._parameters.alpha))
+            self._p_values[key] = math.exp(log_p)
+        return self._p_values[key]
 
 
-register_ci_test(_ADAPTER, _Adapter)
+register_ci_test(_TEST_NAME, _Adapter)
 
 
 class _NodeName(str):
-    """causal-learn walks sets of nodes in the order of their names' hashes, which for text change with the process."""
+    """A `_NodeName` is a number written as text, which hashes as that number.
+
+    causal-learn walks sets of nodes in the order of their names' hashes, and those of text change with the process.
+    """
 
     def __hash__(self) -> int:
         return int(self)
 
 
-def reference_fci(dataset: Dataset, prior: Prior | None, parameters: TestBased, test: CountedTest) -> Graph:
-    """The library's PAG."""
-    if constraints := Constraints(prior, dataset.names):
+def run_reference_fci(dataset: Dataset, constraints: Constraints, parameters: TestBased, test: CountedTest) -> Graph:
+    """Return the PAG that the published implementation finds with this test."""
+    if constraints:
         return _under_constraints(dataset, _Adapter(dataset.values, test, parameters), parameters, constraints)
     with quietly():
-        found, _ = causal_learn_fci(
+        general_graph, _ = causal_learn_fci(
             np.asarray(dataset.values),
-            _ADAPTER,
+            _TEST_NAME,
             parameters.alpha,
             depth=-1 if parameters.max_depth is None else parameters.max_depth + 1,
             show_progress=False,
-            node_names=[_NodeName(f"{i:04}") for i in range(len(dataset.names))],
+            node_names=[_NodeName(f"{column:04}") for column in range(len(dataset.names))],
             test=test,
             parameters=parameters,
         )
-    return from_endpoints(dataset.names, found.graph, PAG)
+    return from_endpoints(dataset.names, general_graph.graph, PAG)
 
 
 def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
-    from andrey.constraint.fci import fci as andrey_fci
-    from andrey.core.ci import register_indep_test
-    from andrey.core.knowledge import resolve
+    """Return the PAG that Andrey's FCI finds, or raise `InputError` if the constraints contradict the tests."""
+    # This import loads Andrey, which only a run with constraints needs.
+    from causal_tasks.methods.adapters.andrey_private import run_fci
 
-    from causal_tasks.methods.adapters.andrey import fix_andrey_settings, graph_of, knowledge_of
-
-    register_indep_test(_ADAPTER, lambda _: adapter)
     try:
-        with fix_andrey_settings():
-            found = andrey_fci(
-                dataset.values,
-                alpha=parameters.alpha,
-                indep_test=_ADAPTER,
-                # The other choice asks by column numbers of its own.
-                possible_dsep="fast",
-                max_depth=parameters.max_depth,
-                constraints=resolve(knowledge_of(constraints), len(dataset.names), None, method="fci"),
-                workers=1,
-            )
+        graph = run_fci(dataset.values, adapter, constraints, alpha=parameters.alpha, max_depth=parameters.max_depth)
     except ValueError as error:
         raise InputError(f"No PAG fits both the tests and the constraints: {error}") from None
-    finally:
-        # Its registry would keep the data alive.
-        register_indep_test(_ADAPTER, _Adapter)
-    return Graph(dataset.names, graph_of(dataset.names, found).edges, kind=PAG)
+    return Graph(dataset.names, graph.edges, kind=PAG)

@@ -1,4 +1,8 @@
-"""NOTEARS: linear (Zheng et al., 2018), with an MLP per node (2020), or with lags (DYNOTEARS, Pamfil et al., 2020)."""
+"""This module holds NOTEARS: linear, with an MLP for each node, or with lags.
+
+Both models have a first layer of weights that is indexed by the input column, the effect and the hidden unit. The
+linear model has one unit and no other weights. The inputs have a block of columns for each lag, starting with lag 0.
+"""
 
 from collections.abc import Callable
 from typing import Literal, Self
@@ -18,131 +22,219 @@ from causal_tasks.discovery.shared_parameters import Lagged, tag_lagged
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
-_UNITS = 10
+_DEFAULT_L1 = {"linear": 0.1, "mlp": 0.01}
+_HIDDEN_UNITS = 10
 _WEIGHT_DECAY = 0.01
-_ACYCLIC_ENOUGH = 1e-8
-_LARGEST_PENALTY = 1e16
-_MOST_ROUNDS = 100
+# The sigmoid's exponent is capped here, so that it cannot overflow.
+_MAX_EXPONENT = 50
 
-# From the first layer (inputs, nodes, units) and the other weights, to the loss and its gradient for each.
+# The penalty grows by its factor until a round cuts the cyclicity to this share of the last round's.
+_CYCLICITY_REDUCTION = 0.25
+_PENALTY_FACTOR = 10
+# The fit ends at the first of these limits.
+_CYCLICITY_TOLERANCE = 1e-8
+_MAX_PENALTY = 1e16
+_MAX_ROUNDS = 100
+
+# A loss takes the first layer and a vector of the other weights. It returns its value, and its gradient for each.
 Loss = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 
 class NotearsParameters(Lagged):
+    """NOTEARS takes the settings for weights and lags, a model of the effects, and a sparsity penalty."""
+
     model: Literal["linear", "mlp"] = "linear"
     l1: float | None = Field(default=None, ge=0, description="the sparsity penalty: 0.1 if linear, 0.01 if mlp")
 
     @model_validator(mode="after")
-    def _resolve(self) -> Self:
+    def _fill_default_l1(self) -> Self:
         if self.l1 is None:
-            object.__setattr__(self, "l1", 0.1 if self.model == "linear" else 0.01)
+            object.__setattr__(self, "l1", _DEFAULT_L1[self.model])
         return self
 
     def is_random(self) -> bool:
+        """Return whether the seed matters, as it does to the MLP's starting weights."""
         return self.model == "mlp"
 
 
 def notears(dataset: Dataset, prior: Prior | None, parameters: NotearsParameters, context: Context) -> Result:
-    """Penalised least squares under a smooth acyclicity constraint."""
-    weights = notears_weights(dataset, parameters, context, prior)
-    result = thresholded(Constraints(prior, dataset.names), weights, parameters.threshold)
-    return with_coefficients(result, parameters.lagged(dataset)) if parameters.model == "linear" else result
+    """Run NOTEARS, which minimises penalised least squares under a smooth acyclicity constraint.
 
+    The constraint tr(exp(W∘W)) = d holds only if the weights W between the d variables form a DAG. The weights that
+    reach `threshold` are the edges. A weight that the constraints rule out stays 0, and a required one is not
+    penalised. Lagged weights are free of the acyclicity constraint.
 
-def notears_weights(
-    dataset: Dataset, parameters: NotearsParameters, context: Context, prior: Prior | None = None
-) -> np.ndarray:
-    """A weight that the prior rules out stays 0, and a required one is not penalised."""
+    It assumes additive noise and no hidden confounders. It leans on the columns' variances, and does poorly on
+    standardised data. The linear model is that of Zheng et al. (2018), the MLP that of Zheng et al. (2020), and the
+    lags are as in DYNOTEARS (Pamfil et al., 2020).
+    """
     constraints = Constraints(prior, dataset.names)
-    inputs, nodes = parameters.windows(dataset), len(dataset.names)
-    others: np.ndarray
+    weights = _fit_weights(parameters.windows(dataset), constraints, parameters, context)
+    result = thresholded(constraints, weights, parameters.threshold)
     if parameters.model == "linear":
-        loss, start, others = _linear_loss(inputs, nodes), np.zeros((2, inputs.shape[1], nodes, 1)), np.zeros(0)
+        return with_coefficients(result, parameters.lagged(dataset))
+    return result
+
+
+def _fit_weights(
+    inputs: np.ndarray, constraints: Constraints, parameters: NotearsParameters, context: Context
+) -> np.ndarray:
+    """Return the size of each input column's effect on each node."""
+    columns = inputs.shape[1]
+    nodes = len(constraints.names)
+    parts: np.ndarray
+    other_weights: np.ndarray
+    if parameters.model == "linear":
+        loss = _make_linear_loss(inputs, nodes)
+        parts = np.zeros((2, columns, nodes, 1))
+        other_weights = np.zeros(0)
     else:
-        rng, reach = context.stream("notears"), inputs.shape[1] ** -0.5
-        loss, start = _mlp_loss(inputs, nodes), rng.uniform(-reach, reach, (2, inputs.shape[1], nodes, _UNITS)).clip(0)
-        others = rng.uniform(-(_UNITS**-0.5), _UNITS**-0.5, nodes * (2 * _UNITS + 1))
-    penalties = (parameters.l1 or 0.0) * np.tile(~constraints.required, (parameters.lags + 1, 1))[:, :, None]
-    return _fit_acyclic(loss, start, others, allowed_weights(constraints, parameters.lags), penalties, context)
+        loss = _make_mlp_loss(inputs, nodes)
+        rng = context.stream("notears")
+        first_bound = columns**-0.5
+        second_bound = _HIDDEN_UNITS**-0.5
+        parts = rng.uniform(-first_bound, first_bound, (2, columns, nodes, _HIDDEN_UNITS)).clip(0)
+        other_weights = rng.uniform(-second_bound, second_bound, nodes * (2 * _HIDDEN_UNITS + 1))
+
+    is_required = np.tile(constraints.required, (parameters.lags + 1, 1))
+    l1 = np.where(is_required, 0.0, parameters.l1 or 0.0)[:, :, None]
+    allowed = allowed_weights(constraints, parameters.lags)
+    problem = _AcyclicProblem(loss, parts, other_weights, allowed, l1)
+    return np.linalg.norm(problem.solve(context), axis=2)
 
 
-def _linear_loss(inputs: np.ndarray, nodes: int) -> Loss:
+def _make_linear_loss(inputs: np.ndarray, nodes: int) -> Loss:
+    """Return half the mean squared error of the linear model, which needs only the inputs' covariance."""
     covariance = inputs.T @ inputs / len(inputs)
 
-    def loss(first: np.ndarray, others: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        error = first[:, :, 0] - np.eye(len(first), nodes)
+    def compute_loss(first_layer: np.ndarray, other_weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        error = first_layer[:, :, 0] - np.eye(len(first_layer), nodes)
         gradient = covariance @ error
-        return 0.5 * float(np.vdot(error, gradient)), gradient[:, :, None], others
+        return 0.5 * float(np.vdot(error, gradient)), gradient[:, :, None], other_weights
 
-    return loss
+    return compute_loss
 
 
-def _mlp_loss(inputs: np.ndarray, nodes: int) -> Loss:
+def _make_mlp_loss(inputs: np.ndarray, nodes: int) -> Loss:
+    """Return half the mean squared error, with weight decay, of one hidden layer of sigmoid units for each node.
+
+    The other weights are the hidden biases, the second layer and the output biases, in that order.
+    """
+    # The row of ones multiplies the hidden biases.
     columns = np.vstack([inputs.T, np.ones(len(inputs))])
+    units = nodes * _HIDDEN_UNITS
 
-    def loss(first: np.ndarray, others: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        biases, second, offsets = np.split(others, [nodes * _UNITS, 2 * nodes * _UNITS])
-        hidden = -np.vstack([first.reshape(len(first), -1), biases]).T @ columns
-        np.exp(np.minimum(hidden, 50, out=hidden), out=hidden)
-        hidden = np.reciprocal(hidden + 1).reshape(nodes, _UNITS, -1)
-        error = (second.reshape(nodes, 1, _UNITS) @ hidden) + offsets[:, None, None] - columns[:nodes, None]
-        pull = error / len(inputs)
-        to_second = (hidden @ pull.transpose(0, 2, 1)).ravel() + _WEIGHT_DECAY * second
+    def compute_loss(first_layer: np.ndarray, other_weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        hidden_biases, second_layer, output_biases = np.split(other_weights, [units, 2 * units])
+        hidden = -np.vstack([first_layer.reshape(len(first_layer), -1), hidden_biases]).T @ columns
+        np.minimum(hidden, _MAX_EXPONENT, out=hidden)
+        np.exp(hidden, out=hidden)
+        hidden = np.reciprocal(hidden + 1).reshape(nodes, _HIDDEN_UNITS, -1)
+        predictions = second_layer.reshape(nodes, 1, _HIDDEN_UNITS) @ hidden + output_biases[:, None, None]
+        error = predictions - columns[:nodes, None]
+        output_gradient = error / len(inputs)
+        squared_weights = np.vdot(first_layer, first_layer) + second_layer @ second_layer
+        value = 0.5 * float(np.vdot(error, output_gradient) + _WEIGHT_DECAY * squared_weights)
+
+        second_gradient = (hidden @ output_gradient.transpose(0, 2, 1)).ravel() + _WEIGHT_DECAY * second_layer
+        # Back-propagation reuses the memory of the activations.
         hidden *= 1 - hidden
-        hidden *= pull
-        to_first = (columns @ hidden.reshape(nodes * _UNITS, -1).T) * second
-        value = np.vdot(error, pull) + _WEIGHT_DECAY * (np.vdot(first, first) + second @ second)
-        to_others = np.concatenate([to_first[-1], to_second, pull.sum(axis=(1, 2))])
-        return 0.5 * float(value), to_first[:-1].reshape(first.shape) + _WEIGHT_DECAY * first, to_others
+        hidden *= output_gradient
+        input_gradient = (columns @ hidden.reshape(units, -1).T) * second_layer
+        first_gradient = input_gradient[:-1].reshape(first_layer.shape) + _WEIGHT_DECAY * first_layer
+        other_gradient = np.concatenate([input_gradient[-1], second_gradient, output_gradient.sum(axis=(1, 2))])
+        return value, first_gradient, other_gradient
 
-    return loss
+    return compute_loss
 
 
-def _fit_acyclic(
-    loss: Loss, start: np.ndarray, others: np.ndarray, allowed: np.ndarray, l1: np.ndarray, context: Context
-) -> np.ndarray:
-    """The augmented Lagrangian method. The first layer is a difference of two non-negative parts, so L1 is smooth."""
-    nodes, split = start.shape[2], start.size
-    upper = np.full(start.shape, np.inf)
-    upper[:, ~allowed] = 0
-    most, is_exempt = l1.max(), np.broadcast_to(l1 < l1.max(), start.shape).ravel()
-    free = np.full(len(others), np.inf)
-    bounds = Bounds(np.concatenate([np.zeros(split), -free]), np.concatenate([upper.ravel(), free]))
+def _compute_cyclicity(first_layer: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return tr(exp(W∘W)) - d for the block of lag 0, and its gradient for that block."""
+    nodes = first_layer.shape[1]
+    walks = expm((first_layer[:nodes] ** 2).sum(axis=2))
+    return float(np.trace(walks)) - nodes, 2 * walks.T[:, :, None] * first_layer[:nodes]
 
-    def first_layer(point: np.ndarray) -> np.ndarray:
-        return np.subtract(*point[:split].reshape(start.shape))
 
-    def cyclicity(first: np.ndarray) -> tuple[float, np.ndarray]:
-        walks = expm((first[:nodes] ** 2).sum(axis=2))
-        return float(np.trace(walks)) - nodes, 2 * walks.T[:, :, None] * first[:nodes]
+class _AcyclicProblem:
+    """An `_AcyclicProblem` minimises a loss plus an L1 penalty over the weights that form a DAG.
 
-    def objective(point: np.ndarray, penalty: float, multiplier: float) -> tuple[float, np.ndarray]:
-        first = first_layer(point)
-        value, to_first, to_others = loss(first, point[split:])
-        violation, to_violation = cyclicity(first)
-        to_first[:nodes] += (penalty * violation + multiplier) * to_violation
-        value += (0.5 * penalty * violation + multiplier) * violation + most * point[:split][~is_exempt].sum()
-        return value, np.concatenate([(l1 + to_first).ravel(), (l1 - to_first).ravel(), to_others])
+    The first layer is the difference of two non-negative parts, which makes the L1 penalty smooth. A point is one flat
+    vector of those parts and the other weights.
 
-    point = np.concatenate([np.minimum(start, upper).ravel(), others])
-    penalty, multiplier, violation = 1.0, 0.0, np.inf
-    for _ in range(_MOST_ROUNDS):
-        while penalty < _LARGEST_PENALTY:
-            # A line search may try a step at which the matrix exponential overflows; it then steps back.
-            with np.errstate(over="ignore", invalid="ignore"):
-                found = minimize(objective, point, (penalty, multiplier), "L-BFGS-B", jac=True, bounds=bounds).x
-            reached = cyclicity(first_layer(found))[0]
-            if reached <= 0.25 * violation:
+    Args:
+        loss: The loss to minimise.
+        parts: The starting values of the two parts, stacked.
+        other_weights: The starting values of the other weights.
+        allowed: A matrix that marks which input columns may affect which nodes.
+        l1: The penalty on each entry of that matrix, which is either 0 or one common value.
+    """
+
+    def __init__(
+        self, loss: Loss, parts: np.ndarray, other_weights: np.ndarray, allowed: np.ndarray, l1: np.ndarray
+    ) -> None:
+        self._loss = loss
+        self._parts_shape = parts.shape
+        self._parts_size = parts.size
+        self._is_linear = not len(other_weights)
+        self._l1 = l1
+        self._common_l1 = l1.max()
+        self._is_penalised = np.broadcast_to(l1 == self._common_l1, parts.shape).ravel()
+
+        max_parts = np.full(parts.shape, np.inf)
+        max_parts[:, ~allowed] = 0
+        unbounded = np.full(len(other_weights), np.inf)
+        lower = np.concatenate([np.zeros(parts.size), -unbounded])
+        upper = np.concatenate([max_parts.ravel(), unbounded])
+        self._bounds = Bounds(lower, upper)
+        self._start = np.concatenate([np.minimum(parts, max_parts).ravel(), other_weights])
+
+    def solve(self, context: Context) -> np.ndarray:
+        """Return the first layer that the augmented Lagrangian method finds, and report each round's cyclicity."""
+        point = self._start
+        penalty = 1.0
+        multiplier = 0.0
+        last_cyclicity = np.inf
+        for _ in range(_MAX_ROUNDS):
+            while penalty < _MAX_PENALTY:
+                solution = self._minimise(point, penalty, multiplier)
+                cyclicity, _ = _compute_cyclicity(self._read_first_layer(solution))
+                if cyclicity <= _CYCLICITY_REDUCTION * last_cyclicity:
+                    break
+                penalty *= _PENALTY_FACTOR
+                # As published, the MLP goes on from a round that fell short, and the linear model repeats it.
+                if not self._is_linear:
+                    point = solution
+            point = solution
+            last_cyclicity = cyclicity
+            multiplier += penalty * cyclicity
+            context.report_step(cyclicity=cyclicity)
+            if cyclicity <= _CYCLICITY_TOLERANCE or penalty >= _MAX_PENALTY:
                 break
-            penalty *= 10
-            # As published: the MLP goes on from a round that fell short, and the linear model repeats it.
-            point = found if len(others) else point
-        point, violation = found, reached
-        multiplier += penalty * violation
-        context.report_step(cyclicity=violation)
-        if violation <= _ACYCLIC_ENOUGH or penalty >= _LARGEST_PENALTY:
-            break
-    return np.linalg.norm(first_layer(point), axis=2)
+        return self._read_first_layer(point)
+
+    def _minimise(self, start: np.ndarray, penalty: float, multiplier: float) -> np.ndarray:
+        # A line search may try a step at which the matrix exponential overflows. It then steps back.
+        with np.errstate(over="ignore", invalid="ignore"):
+            outcome = minimize(
+                self._evaluate, start, args=(penalty, multiplier), method="L-BFGS-B", jac=True, bounds=self._bounds
+            )
+        return outcome.x
+
+    def _read_first_layer(self, point: np.ndarray) -> np.ndarray:
+        positive, negative = point[: self._parts_size].reshape(self._parts_shape)
+        return positive - negative
+
+    def _evaluate(self, point: np.ndarray, penalty: float, multiplier: float) -> tuple[float, np.ndarray]:
+        """Return the augmented Lagrangian at the point, and its gradient."""
+        first_layer = self._read_first_layer(point)
+        value, first_gradient, other_gradient = self._loss(first_layer, point[self._parts_size :])
+        cyclicity, cyclicity_gradient = _compute_cyclicity(first_layer)
+        l1_term = self._common_l1 * point[: self._parts_size][self._is_penalised].sum()
+        value += (0.5 * penalty * cyclicity + multiplier) * cyclicity + l1_term
+        first_gradient[: len(cyclicity_gradient)] += (penalty * cyclicity + multiplier) * cyclicity_gradient
+        positive_gradient = self._l1 + first_gradient
+        negative_gradient = self._l1 - first_gradient
+        return value, np.concatenate([positive_gradient.ravel(), negative_gradient.ravel(), other_gradient])
 
 
 NOTEARS = Method(notears, NotearsParameters, tags=tag_lagged, handles=("time", "constraints"))

@@ -1,4 +1,4 @@
-"""Additive noise models (Hoyer et al., 2008), extended from pairs to a whole graph."""
+"""This module extends additive noise models (ANM) from one pair of variables to a whole graph."""
 
 from collections.abc import Sequence
 
@@ -14,68 +14,102 @@ from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.independence.counted import CountedTest
 from causal_tasks.independence.kernels.kci import Kci
 from causal_tasks.independence.kernels.low_rank import gaussian_factor
-from causal_tasks.methods.constraint_based.directions import follow_constraints
-from causal_tasks.methods.constraint_based.knowledge import constraints_from
+from causal_tasks.methods.constraint_based.directions import EdgeOrienter
+from causal_tasks.priors.constraints import Arrow, Constraints
 from causal_tasks.priors.prior import Prior
 from causal_tasks.search.skeleton import find_skeleton
 
+# The Gaussian process chooses its settings from this grid.
 _LENGTH_SCALES = np.geomspace(0.1, 30, 12)
-_SIGNAL_TO_NOISE = np.geomspace(1e-3, 1e8, 45)[:, None]
+_SIGNAL_TO_NOISE_RATIOS = np.geomspace(1e-3, 1e8, 45)[:, None]
+# This is the trace error per row that the kernel's low-rank factor may leave.
 _KERNEL_ERROR = 1e-11
 
 
 class AnmParameters(Deterministic):
+    """These settings apply to the search for the skeleton, as they do in PC."""
+
     alpha: Alpha = 0.05
     max_depth: MaxDepth = None
 
 
 def anm(dataset: Dataset, prior: Prior | None, parameters: AnmParameters, context: Context) -> Result:
-    """KCI's skeleton, each edge directed the way that leaves the more independent regression residual."""
+    """Find PC's skeleton with KCI, and direct each edge the way that leaves the more independent residual.
+
+    Each end of an edge is regressed on the other by a Gaussian process, and the residual is tested against the
+    regressor. The clearest directions go in first, and one that would close a cycle is reversed.
+
+    It assumes that each effect is a function of its cause plus independent noise (Hoyer et al., 2008). A child's other
+    parents count as noise. Every edge gets a direction, even where none is identifiable, as in linear Gaussian data.
+    """
     test = CountedTest(context.test("kci"), context.services.workers)
-    knowledge = constraints_from(prior, dataset.names)
-    links = find_skeleton(test, parameters.alpha, parameters.max_depth, knowledge.protected, knowledge.removed).links
-    values, orientation = standardised(dataset.values), Orientation(len(dataset.names), links)
-    follow_constraints(orientation, knowledge)
-    links = {(a, b) for a, b in links if b in orientation.undirected[a]}
-    log_p: dict[tuple[int, int], float] = {}
-    for cause, adjacent in enumerate(orientation.undirected):
-        effects = sorted(adjacent)
-        log_p |= zip(((cause, effect) for effect in effects), residual_log_p(values, cause, effects), strict=True)
-    # The clearest direction goes first; one that would close a cycle is reversed.
-    repairs = 0
-    for a, b in sorted(links, key=lambda pair: (-abs(log_p[pair] - log_p[pair[1], pair[0]]), pair)):
-        cause, effect = (a, b) if log_p[a, b] >= log_p[b, a] else (b, a)
+    constraints = Constraints(prior, dataset.names)
+    skeleton = find_skeleton(
+        test, parameters.alpha, parameters.max_depth, constraints.required_links, constraints.forbidden_links
+    )
+    orientation = Orientation(len(dataset.names), skeleton.links)
+    EdgeOrienter(orientation).apply_constraints(constraints)
+
+    log_ps = _test_both_directions(standardised(dataset.values), orientation)
+    clarity = {(a, b): abs(log_ps[a, b] - log_ps[b, a]) for a, b in log_ps if a < b}
+    cycle_repairs = 0
+    for a, b in sorted(clarity, key=lambda pair: (-clarity[pair], pair)):
+        cause, effect = (a, b) if log_ps[a, b] >= log_ps[b, a] else (b, a)
         if not orientation.direct(cause, effect):
             orientation.direct(effect, cause)
-            repairs += 1
-    return Result(orientation.graph(dataset.names), metrics={"cycle_repairs": repairs, **test.counts()})
+            cycle_repairs += 1
+    return Result(orientation.graph(dataset.names), metrics={"cycle_repairs": cycle_repairs, **test.get_metrics()})
+
+
+def _test_both_directions(values: np.ndarray, orientation: Orientation) -> dict[Arrow, float]:
+    """Return the log p-value of an additive noise model in each direction of each undirected edge."""
+    log_ps = {}
+    for cause, adjacent in enumerate(orientation.undirected):
+        effects = sorted(adjacent)
+        for effect, log_p in zip(effects, residual_log_p(values, cause, effects), strict=True):
+            log_ps[cause, effect] = log_p
+    return log_ps
 
 
 def residual_log_p(values: np.ndarray, cause: int, effects: Sequence[int]) -> list[float]:
-    """For each effect, the log p-value of independence between the cause and the residual of regression on it."""
+    """Return, for each effect, the log p-value of independence between the cause and the residual of regression on it.
+
+    Args:
+        values: The standardised data, rows by columns.
+        cause: The column to regress on.
+        effects: The columns to regress.
+    """
     if not effects:
         return []
-    residuals = _gaussian_process_residuals(values[:, cause], values[:, effects])
+    residuals = _compute_gaussian_process_residuals(values[:, cause], values[:, effects])
     test = Kci(np.column_stack([values[:, cause], residuals]))
     return test.log_p_values([(0, 1 + position, ()) for position in range(len(effects))])
 
 
-def _gaussian_process_residuals(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each centred target gets the length scale and noise level of greatest marginal likelihood, from a grid.
+def _compute_gaussian_process_residuals(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return the residuals of a Gaussian process regression of each centred target on one input column.
 
-    In the kernel's eigenbasis every noise level costs almost nothing, and all targets share that basis.
+    Each target gets the length scale and noise level of greatest marginal likelihood. In the kernel's eigenbasis every
+    noise level costs almost nothing, and all targets share that basis.
     """
-    rows, totals = len(inputs), (targets**2).sum(axis=0)
-    residuals, best = targets.copy(), np.full(targets.shape[1], np.inf)
-    for length in _LENGTH_SCALES:
-        basis, roots, _ = np.linalg.svd(gaussian_factor(inputs[:, None] / length, _KERNEL_ERROR * rows).rows.T, False)
-        projections, signal = basis.T @ targets, _SIGNAL_TO_NOISE * roots**2
+    rows = len(inputs)
+    sums_of_squares = (targets**2).sum(axis=0)
+    residuals = targets.copy()
+    best_deviances = np.full(targets.shape[1], np.inf)
+    for length_scale in _LENGTH_SCALES:
+        factor = gaussian_factor(inputs[:, None] / length_scale, _KERNEL_ERROR * rows)
+        basis, singular_values, _ = np.linalg.svd(factor.rows.T, full_matrices=False)
+        projections = basis.T @ targets
+        # The next four arrays have a row for each signal-to-noise ratio.
+        signal = _SIGNAL_TO_NOISE_RATIOS * singular_values**2
         shrinkage = signal / (1 + signal)
-        unexplained = np.maximum(totals - shrinkage @ projections**2, np.finfo(float).tiny)
-        deviance = rows * np.log(unexplained) + np.log1p(signal).sum(axis=1, keepdims=True)
-        better = deviance.min(axis=0) < best
-        residuals[:, better] = (targets - basis @ (shrinkage[deviance.argmin(axis=0)].T * projections))[:, better]
-        best = np.minimum(best, deviance.min(axis=0))
+        unexplained = np.maximum(sums_of_squares - shrinkage @ projections**2, np.finfo(float).tiny)
+        deviances = rows * np.log(unexplained) + np.log1p(signal).sum(axis=1, keepdims=True)
+
+        fitted = basis @ (shrinkage[deviances.argmin(axis=0)].T * projections)
+        is_better = deviances.min(axis=0) < best_deviances
+        residuals[:, is_better] = (targets - fitted)[:, is_better]
+        best_deviances = np.minimum(best_deviances, deviances.min(axis=0))
     return residuals
 
 

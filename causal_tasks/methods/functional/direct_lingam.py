@@ -1,6 +1,4 @@
-"""DirectLiNGAM, through the andrey package. It needs linear effects and non-Gaussian noise."""
-
-from andrey.lingam import adjacency, pwling
+"""This module runs DirectLiNGAM through the andrey package."""
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
@@ -9,31 +7,36 @@ from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import Deterministic, ScaleSensitive, WithReference
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.methods.adapters.andrey import fix_andrey_settings
-from causal_tasks.methods.adapters.third_party import quietly
+from causal_tasks.methods.adapters.andrey_private import fit_direct_lingam
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
 class DirectLingamParameters(ScaleSensitive, WithReference, Deterministic):
-    pass
+    """DirectLiNGAM takes `standardise`, and `reference` to run the lingam package's implementation."""
 
 
 def direct_lingam(
     dataset: Dataset, prior: Prior | None, parameters: DirectLingamParameters, context: Context
 ) -> Result:
-    """DirectLiNGAM (Shimizu et al., 2011)."""
-    if parameters.reference:
-        from causal_tasks.methods.functional.lingam import reference_direct_lingam
+    """Run DirectLiNGAM, which finds a causal order from linear effects with non-Gaussian noise.
 
-        return reference_direct_lingam(dataset, prior, parameters)
-    constraints, values = Constraints(prior, dataset.names), parameters.values(dataset)
-    with quietly(), fix_andrey_settings():
-        order = pwling.find_causal_order(values, precedence=constraints.precedence() if constraints else None)
-        weights = adjacency.estimate(values, order, forbidden=constraints.forbidden, required=constraints.required)
-    # Its rows are effects.
-    edges = constraints.pairs((weights.T != 0) | constraints.required)
-    return with_coefficients(Result(Graph(dataset.names, edges)), dataset)
+    It repeatedly takes the variable that is most independent of the others' residuals on it, and regresses that
+    variable out. Each variable's causes are then selected among the allowed ones that come before it.
+
+    It assumes a DAG with linear effects, non-Gaussian noise and no hidden confounders (Shimizu et al., 2011).
+    """
+    constraints = Constraints(prior, dataset.names)
+    values = parameters.values(dataset)
+    if parameters.reference:
+        # This import loads the lingam package.
+        from causal_tasks.methods.functional.lingam import run_reference_direct_lingam
+
+        edges = run_reference_direct_lingam(values, constraints)
+    else:
+        edges = fit_direct_lingam(values, constraints) != 0
+    graph = Graph(dataset.names, constraints.pairs(edges | constraints.required))
+    return with_coefficients(Result(graph), dataset)
 
 
 DIRECT_LINGAM = Method(direct_lingam, DirectLingamParameters, handles=("constraints",))

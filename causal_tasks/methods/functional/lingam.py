@@ -1,4 +1,7 @@
-"""The LiNGAM methods, through the lingam package. They need linear effects and non-Gaussian noise."""
+"""This module runs ICA-LiNGAM, and the parts of DirectLiNGAM, through the lingam package.
+
+Its functions take and return boolean matrices of edges, with causes in rows and effects in columns.
+"""
 
 from typing import Any
 
@@ -12,54 +15,68 @@ from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import ScaleSensitive
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.third_party import quietly
-from causal_tasks.priors.constraints import Constraints, reachable
-from causal_tasks.priors.prior import Prior
+from causal_tasks.priors.constraints import Constraints, find_reachable
 
 with quietly():
     import lingam
 
+# These are the library's codes for its prior knowledge, which is about directed paths.
+_PATH = 1
+_NO_PATH = 0
+_UNKNOWN = -1
+
 
 def ica_lingam(dataset: Dataset, prior: None, parameters: ScaleSensitive, context: Context) -> Result:
-    """LiNGAM by independent component analysis (Shimizu et al., 2006)."""
-    return _fit(lingam.ICALiNGAM(random_state=int(context.stream("ica").integers(2**32))), dataset, parameters)
+    """Run ICA-LiNGAM, which finds a linear non-Gaussian DAG by independent component analysis.
 
+    The noise terms are the independent components of the data. So the unmixing matrix, once it is permuted and scaled,
+    gives a causal order, and each variable's causes are selected among those before it.
 
-def reference_direct_lingam(dataset: Dataset, prior: Prior | None, parameters: ScaleSensitive) -> Result:
-    """The package's DirectLiNGAM."""
-    if not (constraints := Constraints(prior, dataset.names)):
-        return _fit(lingam.DirectLiNGAM(), dataset, parameters)
-    values = parameters.values(dataset)
-    edges = selected_causes(values, in_lingam_order(values, constraints)) | constraints.required
-    return with_coefficients(Result(Graph(dataset.names, constraints.pairs(edges))), dataset)
-
-
-def in_lingam_order(values: np.ndarray, constraints: Constraints) -> np.ndarray:
-    """The allowed edges that run along DirectLiNGAM's causal order, which is searched under the constraints."""
-    # The library's knowledge is of paths, with effects in rows: 1 for a path, 0 for none, -1 for unknown.
-    paths = np.where(constraints.required & constraints.allowed, 1, np.where(reachable(constraints.allowed), -1, 0))
-    with quietly():
-        place = np.argsort(
-            lingam.DirectLiNGAM(prior_knowledge=paths.T if constraints else None).fit(values).causal_order_
-        )
-    return np.asarray(np.less.outer(place, place) & constraints.allowed)
-
-
-def selected_causes(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Those of the candidate edges, causes by effects, that the library's adaptive lasso keeps."""
-    kept = np.zeros_like(candidates)
-    for effect, column in enumerate(candidates.T):
-        if causes := np.flatnonzero(column).tolist():
-            with quietly():
-                kept[causes, effect] = lingam.utils.predict_adaptive_lasso(values, causes, effect) != 0
-    return kept
-
-
-def _fit(model: Any, dataset: Dataset, parameters: ScaleSensitive) -> Result:
-    with quietly():
-        model.fit(parameters.values(dataset))
-    # Its rows are effects.
-    arrows = [(dataset.names[cause], dataset.names[effect]) for effect, cause in np.argwhere(model.adjacency_matrix_)]
+    It assumes a DAG with linear effects, non-Gaussian noise and no hidden confounders (Shimizu et al., 2006).
+    """
+    model = lingam.ICALiNGAM(random_state=int(context.stream("ica").integers(2**32)))
+    edges = _fit_edges(model, parameters.values(dataset))
+    arrows = [(dataset.names[cause], dataset.names[effect]) for cause, effect in np.argwhere(edges)]
     return with_coefficients(Result(Graph(dataset.names, arrows)), dataset)
+
+
+def run_reference_direct_lingam(values: np.ndarray, constraints: Constraints) -> np.ndarray:
+    """Return the edges that the lingam package's DirectLiNGAM selects among the allowed ones."""
+    if not constraints:
+        return _fit_edges(lingam.DirectLiNGAM(), values)
+    return select_edges(values, find_forward_edges(values, constraints))
+
+
+def find_forward_edges(values: np.ndarray, constraints: Constraints) -> np.ndarray:
+    """Return the allowed edges that run along DirectLiNGAM's causal order, which is searched under the constraints."""
+    prior_knowledge = None
+    if constraints:
+        paths = np.where(find_reachable(constraints.allowed), _UNKNOWN, _NO_PATH)
+        paths[constraints.required & constraints.allowed] = _PATH
+        # The library has effects in rows.
+        prior_knowledge = paths.T
+    with quietly():
+        model = lingam.DirectLiNGAM(prior_knowledge=prior_knowledge).fit(values)
+    ranks = np.argsort(model.causal_order_)
+    return np.asarray(np.less.outer(ranks, ranks) & constraints.allowed)
+
+
+def select_edges(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Return those of the candidate edges that the library's adaptive lasso keeps."""
+    is_selected = np.zeros_like(candidates)
+    for effect, is_candidate in enumerate(candidates.T):
+        if causes := np.flatnonzero(is_candidate).tolist():
+            with quietly():
+                is_selected[causes, effect] = lingam.utils.predict_adaptive_lasso(values, causes, effect) != 0
+    return is_selected
+
+
+def _fit_edges(model: Any, values: np.ndarray) -> np.ndarray:
+    """Fit one of the library's models, and return its edges."""
+    with quietly():
+        model.fit(values)
+    # The library has effects in rows.
+    return np.asarray(model.adjacency_matrix_.T != 0)
 
 
 ICA_LINGAM = Method(ica_lingam, ScaleSensitive)

@@ -1,14 +1,20 @@
-"""What the methods for time series alone share."""
+"""This module holds the parameters and checks that the methods for time series share."""
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.shared_parameters import Deterministic, OnSeries
 from causal_tasks.errors import InputError
 
 
-class OnlyOnSeries(OnSeries, Deterministic):
+class SeriesOnlyParameters(OnSeries, Deterministic):
+    """This is the base of the parameters of a deterministic method that takes nothing but time series."""
+
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` unless the data are a time series that suits these settings."""
         if dataset.design.steps is None:
-            raise InputError("This method is for time series. Give `time` its column, or `time: rows`.")
+            raise InputError(
+                "This method is for time series. Set `time` to the column of times, or to `rows` if the rows are in "
+                "time order."
+            )
         super().check_data(dataset)
         self.check_series(dataset)
 

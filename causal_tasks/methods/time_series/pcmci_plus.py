@@ -1,9 +1,6 @@
-"""PCMCI+, through the andrey package. It is given our windows, so that it takes gaps and several series."""
+"""This module runs PCMCI+ through the andrey package. It is given our windows, so it takes gaps and several series."""
 
 import numpy as np
-from andrey.core import ARROW, TAIL
-from andrey.temporal.pcmci import INDEP_TESTS, DesignTest
-from andrey.temporal.pcmciplus import run_phases
 from pydantic import Field
 
 from causal_tasks.data.dataset import Dataset
@@ -11,42 +8,51 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.lagged_edges import summarised
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.methods.adapters.andrey import fix_andrey_settings
-from causal_tasks.methods.time_series.parameters import OnlyOnSeries
+from causal_tasks.errors import InputError
+from causal_tasks.methods.adapters.andrey_private import run_pcmci_plus
+from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters
+
+_MIN_SPARE_ROWS = 4
 
 
-class PcmciPlusParameters(OnlyOnSeries):
+class PcmciPlusParameters(SeriesOnlyParameters):
+    """PCMCI+ takes the settings for series, and a significance level."""
+
     alpha: float = Field(default=0.01, gt=0, lt=1, description="an edge goes when a test gives a larger p-value")
 
 
-@fix_andrey_settings()
 def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, context: Context) -> Result:
-    """PCMCI+ (Runge, 2020), with partial correlations and the majority rule."""
-    series, size = parameters.series(context), len(dataset.names)
-    if (rows := int((series.follows >= 2 * series.max_lag).sum())) < size + 2 * series.max_lag + 4:
+    """Run PCMCI+, which finds lagged and same-step edges in a time series by partial correlations.
+
+    It first finds a superset of each variable's lagged parents. It then tests every link given the lagged parents of
+    both ends and subsets of their neighbours within the step, and directs colliders by the majority rule.
+
+    It assumes a stationary series with linear effects, no hidden confounders and no cycles within a step (Runge, 2020).
+    """
+    series = parameters.series(context)
+    size = len(dataset.names)
+    # A lagged cause is conditioned on its own lagged parents, so the windows reach twice as far back.
+    reach = 2 * series.max_lag
+    rows = int((series.follows >= reach).sum())
+    if rows < size + reach + _MIN_SPARE_ROWS:
         raise InputError(
-            f"Only {rows} rows have the {2 * series.max_lag} before them that it needs. Lower `max_lag`, or use 'pc'."
+            f"Only {rows} rows have the {reach} before them that PCMCI+ needs. Lower `max_lag`, or use 'pc'."
         )
-    windows = series.windows(2 * series.max_lag)
+    windows = series.windows(reach)
     values = np.ascontiguousarray(windows.values)
-    for at in np.flatnonzero(np.ptp(values, axis=0) == 0):
-        raise InputError(
-            f"{windows.names[at]!r} is constant over the rows that PCMCI+ can use. Leave it out, or use 'pc'."
-        )
-    partial_correlations = INDEP_TESTS["student_t"](values)
-    for copies in partial_correlations.copies():
-        raise InputError(
-            f"PCMCI+ cannot tell {quoted(windows.names[at] for at in copies)} apart. Leave one out, or use 'pc'."
-        )
-    test = DesignTest(partial_correlations, values)
-    found = run_phases(test, size, series.max_lag, parameters.alpha, "majority", range(size))
-    points = (found.marks == TAIL) & (found.marks.T == ARROW)
-    arrows = [(a, b, lag) for lag, a, b in np.argwhere(found.adjacency).tolist() if lag or points[a, b]]
+    constant_columns = np.flatnonzero(np.ptp(values, axis=0) == 0)
+    if constant_columns.size:
+        name = windows.names[constant_columns[0]]
+        raise InputError(f"{name!r} is constant over the rows that PCMCI+ can use. Leave it out, or use 'pc'.")
+
+    is_linked, is_directed, conflicts = run_pcmci_plus(
+        values, windows.names, size=size, max_lag=series.max_lag, alpha=parameters.alpha
+    )
+    arrows = [(a, b, lag) for lag, a, b in np.argwhere(is_linked).tolist() if lag > 0 or is_directed[a, b]]
     # A link that two colliders claim has no direction either.
-    undirected = np.argwhere(np.triu(found.adjacency[0] & ~points & ~points.T)).tolist()
-    graph, lags = summarised(dataset.names, arrows, undirected)
-    return Result(graph, metrics={"conflicts": len(found.conflicts)}, lags=lags)
+    is_undirected = is_linked[0] & ~is_directed & ~is_directed.T
+    graph, lags = summarised(dataset.names, arrows, np.argwhere(np.triu(is_undirected)).tolist())
+    return Result(graph, metrics={"conflicts": conflicts}, lags=lags)
 
 
 PCMCI_PLUS = Method(pcmci_plus, PcmciPlusParameters, handles=("time",))

@@ -1,4 +1,4 @@
-"""The Temporal Causal Discovery Framework (Nauta, Bucur and Seifert, 2019)."""
+"""This module holds the Temporal Causal Discovery Framework (TCDF)."""
 
 import numpy as np
 import torch
@@ -17,103 +17,148 @@ from causal_tasks.graphs.graph import Graph
 from causal_tasks.runtime.torch_runs import one_thread, trainable
 
 _LEARNING_RATE = 0.01
+_INITIAL_FILTER_SPREAD = 0.1
+_INITIAL_MIXING_SPREAD = 0.01
+_INITIAL_PRELU_SLOPE = 0.25
 # Targets are trained side by side, as many as keep a layer's activations to this many values.
-_VALUES_AT_ONCE = 2_000_000
+_MAX_ACTIVATIONS = 2_000_000
+# With no more series than this, the attention scores are too few to look for a gap in.
+_FEW_SERIES = 5
 
 
 class TcdfParameters(ScaleSensitive):
+    """TCDF takes `standardise`, the shape and training of its networks, and the strictness of its check."""
+
     kernel_size: int = Field(default=4, ge=2, le=100, description="rows that a layer sees, and its dilation factor")
     hidden_layers: int = Field(default=0, ge=0, le=5, description="each multiplies the longest lag by kernel_size")
     epochs: int = Field(default=1000, ge=2, description="training steps")
     significance: float = Field(default=0.8, ge=0, le=1, description="larger keeps more edges")
 
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` unless the data are numbers that form one unbroken series."""
         super().check_data(dataset)
         if dataset.design.steps is not None and not rows_before(dataset.design)[1:].all():
             raise InputError("This method needs one series without gaps in time. Use 'calibrated' or 'pcmci_plus'.")
 
 
-class _Networks:
-    """One attention-weighted, depthwise, causal convolutional network per target."""
-
-    def __init__(self, targets: int, series: int, parameters: TcdfParameters, rng: np.random.Generator) -> None:
-        def uniform(fan_in: int, *shape: int) -> torch.Tensor:
-            return trainable(rng.uniform(-1, 1, shape) / np.sqrt(fan_in))
-
-        self._size, layers = parameters.kernel_size, parameters.hidden_layers + 1
-        self.attention = trainable(np.ones((targets, series, 1)))
-        self._filters = trainable(rng.normal(0, 0.1, (layers, targets * series, 1, self._size)))
-        self._biases = uniform(self._size, layers, targets * series)
-        self._slopes = trainable(np.full((layers, targets * series), 0.25))
-        self._mixing = trainable(rng.normal(0, 0.01, (targets, series, series)))
-        self._mixing_biases = uniform(series, targets, series, 1)
-        self._output, self._offsets = uniform(series, targets, 1, series), uniform(series, targets, 1, 1)
-        self.parameters = [value for value in vars(self).values() if isinstance(value, torch.Tensor)]
-
-    def losses(self, inputs: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
-        """Each target's mean squared error, for inputs of targets by series by time."""
-        hidden = (inputs * self.attention.softmax(dim=1)).reshape(1, -1, inputs.shape[2])
-        last = len(self._filters) - 1
-        for layer, (filters, biases, slopes) in enumerate(zip(self._filters, self._biases, self._slopes, strict=True)):
-            dilation = self._size**layer
-            padded = functional.pad(hidden, ((self._size - 1) * dilation, 0))
-            filtered = functional.conv1d(padded, filters, biases, dilation=dilation, groups=len(filters))
-            hidden = filtered + hidden if layer else filtered
-            if layer == 0 or layer < last:
-                hidden = functional.prelu(hidden, slopes)
-        hidden = hidden.reshape(inputs.shape)
-        if last:
-            hidden = self._mixing @ hidden + self._mixing_biases
-        return ((self._output @ hidden + self._offsets)[:, 0] - wanted).square().mean(dim=1)
-
-
 @one_thread()
 def tcdf(dataset: Dataset, prior: None, parameters: TcdfParameters, context: Context) -> Result:
-    """Predicts each time series from all, and keeps the inputs it attends to and needs. Rows are in time order."""
-    series, names = torch.tensor(parameters.values(dataset).T, dtype=torch.float32), dataset.names
-    at_once = max(_VALUES_AT_ONCE // series.numel(), 1)
+    """Run TCDF, which predicts each time series from all and keeps the inputs that it attends to and needs.
+
+    A convolutional network with an attention score for each input predicts each series. An input with a high score is
+    a cause if shuffling it in time undoes enough of what training gained. The result is a summary graph.
+
+    It assumes that the rows are one unbroken series in time order (Nauta, Bucur and Seifert, 2019). It tends to name
+    causes even for a series that is white noise.
+    """
+    names = dataset.names
+    series = torch.tensor(parameters.values(dataset).T, dtype=torch.float32)
+    targets_at_once = max(_MAX_ACTIVATIONS // series.numel(), 1)
     edges = []
-    for start in range(0, len(names), at_once):
-        targets = list(range(len(names))[start : start + at_once])
-        causes = _find_causes(series, targets, parameters, context.stream("tcdf", str(start)))
-        edges += [(names[cause], names[target]) for cause, target in causes if cause != target]
+    for start in range(0, len(names), targets_at_once):
+        targets = list(range(start, min(start + targets_at_once, len(names))))
+        arrows = _find_causes(series, targets, parameters, context.stream("tcdf", str(start)))
+        edges += [(names[cause], names[target]) for cause, target in arrows if cause != target]
     return Result(Graph(names, edges))
+
+
+class _Networks:
+    """`_Networks` holds an attention-weighted, depthwise, causal convolutional network for each target.
+
+    Args:
+        targets: The number of series to predict.
+        series: The number of input series.
+        parameters: The settings that give the networks' shape.
+        rng: The source of the starting weights.
+    """
+
+    def __init__(self, targets: int, series: int, parameters: TcdfParameters, rng: np.random.Generator) -> None:
+        def draw_uniform(shape: tuple[int, ...], fan_in: int) -> torch.Tensor:
+            return trainable(rng.uniform(-1, 1, shape) / np.sqrt(fan_in))
+
+        layers = parameters.hidden_layers + 1
+        channels = targets * series
+        self._kernel_size = parameters.kernel_size
+        self.attention = trainable(np.ones((targets, series, 1)))
+        self._filters = trainable(rng.normal(0, _INITIAL_FILTER_SPREAD, (layers, channels, 1, self._kernel_size)))
+        self._biases = draw_uniform((layers, channels), fan_in=self._kernel_size)
+        self._slopes = trainable(np.full((layers, channels), _INITIAL_PRELU_SLOPE))
+        self._mixing_weights = trainable(rng.normal(0, _INITIAL_MIXING_SPREAD, (targets, series, series)))
+        self._mixing_biases = draw_uniform((targets, series, 1), fan_in=series)
+        self._output_weights = draw_uniform((targets, 1, series), fan_in=series)
+        self._output_biases = draw_uniform((targets, 1, 1), fan_in=series)
+        self.parameters = [value for value in vars(self).values() if isinstance(value, torch.Tensor)]
+
+    def compute_losses(self, inputs: torch.Tensor, observed: torch.Tensor) -> torch.Tensor:
+        """Return each target's mean squared error.
+
+        Args:
+            inputs: The networks' inputs, indexed by the target, the series and the time.
+            observed: The values to predict, indexed by the target and the time.
+        """
+        hidden = (inputs * self.attention.softmax(dim=1)).reshape(1, -1, inputs.shape[2])
+        last_layer = len(self._filters) - 1
+        for layer, (filters, biases, slopes) in enumerate(zip(self._filters, self._biases, self._slopes, strict=True)):
+            dilation = self._kernel_size**layer
+            # Padding on the left alone keeps the future out of sight.
+            padded = functional.pad(hidden, ((self._kernel_size - 1) * dilation, 0))
+            filtered = functional.conv1d(padded, filters, biases, dilation=dilation, groups=len(filters))
+            hidden = filtered if layer == 0 else filtered + hidden
+            if layer == 0 or layer < last_layer:
+                hidden = functional.prelu(hidden, slopes)
+        hidden = hidden.reshape(inputs.shape)
+        if last_layer > 0:
+            hidden = self._mixing_weights @ hidden + self._mixing_biases
+        predictions = (self._output_weights @ hidden + self._output_biases)[:, 0]
+        return (predictions - observed).square().mean(dim=1)
 
 
 def _find_causes(
     series: torch.Tensor, targets: list[int], parameters: TcdfParameters, rng: np.random.Generator
 ) -> list[tuple[int, int]]:
+    """Train a network for each of the targets, and return the pairs (cause, target) that pass the check."""
+    observed = series[targets]
     # A target sees the present of the other series, but only its own past.
-    wanted, inputs = series[targets], series.repeat(len(targets), 1, 1)
-    inputs[range(len(targets)), targets] = functional.pad(wanted, (1, -1))
+    inputs = series.repeat(len(targets), 1, 1)
+    inputs[range(len(targets)), targets] = functional.pad(observed, (1, -1))
+
     networks = _Networks(len(targets), len(series), parameters, rng)
     optimiser = torch.optim.Adam(networks.parameters, _LEARNING_RATE)
-    untrained = networks.losses(inputs, wanted).detach()
+    untrained_losses = networks.compute_losses(inputs, observed).detach()
     for _ in range(parameters.epochs):
         optimiser.zero_grad()
-        networks.losses(inputs, wanted).sum().backward()
+        networks.compute_losses(inputs, observed).sum().backward()
         optimiser.step()
-    candidates = [_attended(scores) for scores in networks.attention.detach().numpy()[:, :, 0]]
-    causes = []
+
+    candidates = [_select_candidates(scores) for scores in networks.attention.detach().numpy()[:, :, 0]]
+    time_order = rng.permutation(series.shape[1])
+    arrows = []
     with torch.no_grad():
-        gain, order = untrained - networks.losses(inputs, wanted), rng.permutation(series.shape[1])
-        # A candidate is a cause if shuffling it in time undoes enough of what training gained.
+        gains = untrained_losses - networks.compute_losses(inputs, observed)
         for cause in sorted(set().union(*candidates)):
-            shuffled = inputs.clone()
-            shuffled[:, cause] = inputs[:, cause, order]
-            matters = untrained - networks.losses(shuffled, wanted) <= parameters.significance * gain
-            causes += [(cause, target) for i, target in enumerate(targets) if cause in candidates[i] and matters[i]]
-    return causes
+            permuted_inputs = inputs.clone()
+            permuted_inputs[:, cause] = inputs[:, cause, time_order]
+            permuted_gains = untrained_losses - networks.compute_losses(permuted_inputs, observed)
+            is_needed = permuted_gains <= parameters.significance * gains
+            for position, target in enumerate(targets):
+                if cause in candidates[position] and is_needed[position]:
+                    arrows.append((cause, target))
+    return arrows
 
 
-def _attended(scores: np.ndarray) -> set[int]:
-    """Scores start at 1. Of up to five, take those that rose; of more, those above the widest gap in the top half."""
-    if len(scores) <= 5:
+def _select_candidates(scores: np.ndarray) -> set[int]:
+    """Return the inputs whose attention scores, which all start at 1, make them possible causes.
+
+    Among few inputs, these are the ones whose scores rose. Among more, they are those above the widest gap in the top
+    half of the scores.
+    """
+    if len(scores) <= _FEW_SERIES:
         return set(np.flatnonzero(scores > 1).tolist())
     order = np.argsort(-scores, kind="stable")
     ranked = scores[order]
     cuts = [rank for rank in range(1, len(scores) // 2) if ranked[rank] >= 1]
-    return set(order[: 1 + max(cuts, key=lambda rank: ranked[rank] - ranked[rank + 1], default=0)].tolist())
+    last_rank = max(cuts, key=lambda rank: ranked[rank] - ranked[rank + 1], default=0)
+    return set(order[: last_rank + 1].tolist())
 
 
 def _tag(parameters: TcdfParameters, dataset: Dataset) -> Tags:

@@ -1,4 +1,7 @@
-"""VAR-LiNGAM, from the lingam package's parts: its own class takes one unbroken series and no constraints."""
+"""This module builds VAR-LiNGAM from the lingam package's parts.
+
+The package's own class takes only one unbroken series, and no constraints.
+"""
 
 import numpy as np
 
@@ -8,27 +11,46 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.lagged_edges import summarised
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.methods.functional.lingam import in_lingam_order, selected_causes
-from causal_tasks.methods.time_series.parameters import OnlyOnSeries, check_enough_rows
+from causal_tasks.methods.functional.lingam import find_forward_edges, select_edges
+from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters, check_enough_rows
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-def var_lingam(dataset: Dataset, prior: Prior | None, parameters: OnlyOnSeries, context: Context) -> Result:
-    """VAR-LiNGAM (Hyvärinen et al., 2010): DirectLiNGAM orders a VAR's residuals, and an adaptive lasso prunes."""
-    series, size, constraints = parameters.series(context), len(dataset.names), Constraints(prior, dataset.names)
-    check_enough_rows(windows := series.windows())
+def var_lingam(dataset: Dataset, prior: Prior | None, parameters: SeriesOnlyParameters, context: Context) -> Result:
+    """Run VAR-LiNGAM, which finds lagged and same-step edges in a linear series with non-Gaussian noise.
+
+    DirectLiNGAM orders the residuals of a vector autoregression. An adaptive lasso then selects each variable's causes
+    among the lagged columns and the variables before it. A required edge that the lasso drops keeps its strongest lag.
+
+    It assumes linear effects, non-Gaussian noise, no hidden confounders and no cycles within a step (Hyvärinen et al.,
+    2010).
+    """
+    series = parameters.series(context)
+    windows = series.windows()
+    check_enough_rows(windows)
+    constraints = Constraints(prior, dataset.names)
+    size = len(dataset.names)
     values = standardised(windows.values)
-    now, past = values[:, :size], values[:, size:]
-    within = in_lingam_order(now - past @ np.linalg.lstsq(past, now)[0], constraints)
-    candidates = np.vstack([within, *[~constraints.forbidden] * series.max_lag])
-    kept = selected_causes(values, candidates)
-    for cause, effect in np.argwhere(constraints.required & ~kept.reshape(-1, size, size).any(axis=0)):
-        inputs = np.flatnonzero(candidates[:, effect])
-        sizes = np.abs(np.linalg.lstsq(values[:, inputs], now[:, effect])[0])
-        kept[inputs[np.where(inputs % size == cause, sizes, -1).argmax()], effect] = True
-    graph, lags = summarised(dataset.names, [(a % size, b, a // size) for a, b in np.argwhere(kept).tolist()])
+    present = values[:, :size]
+    past = values[:, size:]
+    residuals = present - past @ np.linalg.lstsq(past, present)[0]
+
+    # These matrices have a row for each column of the windows, and a column for each effect.
+    lagged_candidates = [~constraints.forbidden] * series.max_lag
+    is_candidate = np.vstack([find_forward_edges(residuals, constraints), *lagged_candidates])
+    is_selected = select_edges(values, is_candidate)
+
+    has_any_lag = is_selected.reshape(-1, size, size).any(axis=0)
+    for cause, effect in np.argwhere(constraints.required & ~has_any_lag):
+        columns = np.flatnonzero(is_candidate[:, effect])
+        strengths = np.abs(np.linalg.lstsq(values[:, columns], present[:, effect])[0])
+        strongest = np.where(columns % size == cause, strengths, -1).argmax()
+        is_selected[columns[strongest], effect] = True
+
+    arrows = [(column % size, effect, column // size) for column, effect in np.argwhere(is_selected).tolist()]
+    graph, lags = summarised(dataset.names, arrows)
     return with_coefficients(Result(graph, lags=lags), windows)
 
 
-VAR_LINGAM = Method(var_lingam, OnlyOnSeries, handles=("time", "constraints"))
+VAR_LINGAM = Method(var_lingam, SeriesOnlyParameters, handles=("time", "constraints"))

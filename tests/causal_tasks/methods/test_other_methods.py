@@ -85,7 +85,7 @@ def test_notears_recovers_a_linear_dag_only_from_raw_variances():
     assert score(discover(frame, "notears").graph, dag).values["f1"] < 0.8
 
 
-@pytest.mark.parametrize(("make_loss", "units"), [(notears._linear_loss, 1), (notears._mlp_loss, 10)])
+@pytest.mark.parametrize(("make_loss", "units"), [(notears._make_linear_loss, 1), (notears._make_mlp_loss, 10)])
 def test_notears_gradients_equal_finite_differences(make_loss, units):
     rng = np.random.default_rng(0)
     loss, shape = make_loss(rng.normal(size=(30, 4)), 2), (4, 2, units)
@@ -125,7 +125,7 @@ def test_a_deeper_tcdf_sees_longer_lags():
     [([1.2, 0.4, 3], {0, 2}), ([5, 2, 1.9, 1.1, 0.9, 0.8, 0, 0], {0, 1, 2}), ([5, 0.9, 0.1, 0, 0, 0], {0})],
 )
 def test_tcdfs_attention_threshold(scores, attended):
-    assert tcdf._attended(np.array(scores)) == attended
+    assert tcdf._select_candidates(np.array(scores)) == attended
 
 
 def test_thresholding_drops_the_weakest_edge_of_a_cycle():

@@ -18,7 +18,7 @@ from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.data.simulation.time_series import lagged_edges
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.calibrated.series.stepwise import stepwise
-from causal_tasks.methods.time_series.granger import p_values
+from causal_tasks.methods.time_series.granger import compute_p_values
 from tests.examples import frame_of, graph
 from tests.scripted_llm import agent_script, changes
 
@@ -217,7 +217,9 @@ def test_grangers_p_values_equal_statsmodels():
     fitted = VAR(frame.to_numpy()).fit(2)
     # Its test has the whole system's degrees of freedom, so the statistics are compared.
     statistics = [fitted.test_causality(0, cause).test_statistic for cause in range(4)]
-    assert p_values(windows.values, 4, 0, np.arange(4))[0] == pytest.approx(stats.f.sf(statistics, 2, fitted.df_resid))
+    assert compute_p_values(windows.values, 4, 0, np.arange(4))[0] == pytest.approx(
+        stats.f.sf(statistics, 2, fitted.df_resid)
+    )
 
 
 def test_var_lingam_and_pcmci_plus_equal_their_libraries_on_an_unbroken_series():

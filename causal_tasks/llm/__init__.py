@@ -1,1 +1,1 @@
-"""Asking language models: the chat interface, and the cache, limits and caps behind it."""
+"""This package asks language models, through a chat interface with a cache, rate limits and spending caps."""

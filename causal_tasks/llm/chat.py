@@ -1,4 +1,4 @@
-"""All that the science sees of an LLM: requests go in, and a reply to each comes back."""
+"""This module defines all that methods see of an LLM: a `Chat` takes requests and returns a reply to each."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -7,10 +7,14 @@ from typing import Any
 
 from causal_tasks.errors import InputError
 
-# A chat template's own tokens around each message, with room for a default system prompt.
+# A chat template adds tokens of its own around each message. This bound leaves room for a default system prompt.
 _TEMPLATE_TOKENS = 64
-_BYTES_PER_TOKEN = 4
+_TYPICAL_BYTES_PER_TOKEN = 4
+
+# These are the values of `Reply.finish_reason` that need special handling.
 CUT_OFF = "length"
+FILTERED = "content_filter"
+NOT_ASKED = "not asked"
 
 
 class Blocked(InputError):
@@ -19,9 +23,14 @@ class Blocked(InputError):
 
 @dataclass(frozen=True)
 class Request:
-    """`schema` describes the wanted JSON, which fits in `room` tokens. Another `repeat` gets a fresh reply.
+    """A `Request` holds what is sent to an LLM. Its fields are part of the key under which the reply is cached.
 
-    So does another `attempt`, which follows a run that failed for want of answers.
+    Attributes:
+        messages: The messages, each with a `role` and a `content`.
+        schema: The JSON schema of the wanted answer.
+        room: The number of tokens in which the answer fits, not counting the model's reasoning.
+        repeat: The number of the repeat. The same messages under another number get a fresh reply.
+        attempt: The number of earlier runs that failed for want of answers. Another number also gets a fresh reply.
     """
 
     messages: tuple[Mapping[str, str], ...]
@@ -30,24 +39,33 @@ class Request:
     repeat: int = 0
     attempt: int = 0
 
-    def most_prompt_tokens(self) -> int:
-        """A bound that holds for any tokeniser, since no token is shorter than a byte."""
-        schema = len(json.dumps(self.schema)) if self.schema else 0
-        return self.count_bytes() + schema + _TEMPLATE_TOKENS * len(self.messages)
+    def bound_prompt_tokens(self) -> int:
+        """Return an upper bound on the prompt's tokens. It holds for any tokeniser, as no token is less than a byte."""
+        schema_bytes = len(json.dumps(self.schema)) if self.schema else 0
+        return self.count_bytes() + schema_bytes + _TEMPLATE_TOKENS * len(self.messages)
 
-    def likely_prompt_tokens(self) -> int:
-        return self.count_bytes() // _BYTES_PER_TOKEN
+    def estimate_prompt_tokens(self) -> int:
+        """Return the likely number of tokens in the messages."""
+        return self.count_bytes() // _TYPICAL_BYTES_PER_TOKEN
 
     def count_bytes(self) -> int:
-        """Return the length of its messages in UTF-8."""
+        """Return the length of the messages in UTF-8."""
         return sum(len(message["content"].encode(errors="replace")) for message in self.messages)
 
 
 @dataclass(frozen=True)
 class Reply:
-    """`usd` is what it cost when first received, if the price is known. `key` names it in the cache.
+    """A `Reply` holds what an LLM sent back for one request.
 
-    `reasoning` is what the model thought first, if its provider shows that.
+    Attributes:
+        text: The model's answer.
+        finish_reason: The provider's reason for ending the reply, or `NOT_ASKED` for a miss in a dry run.
+        prompt_tokens: The number of tokens in the prompt.
+        completion_tokens: The number of tokens in the reply, reasoning included.
+        usd: The cost in dollars when the reply was first received, or None if the price is not known.
+        key: The reply's key in the cache.
+        cached: Whether the reply was obtained without paying for it again.
+        reasoning: The model's reasoning before it answered, if the provider shows that.
     """
 
     text: str
@@ -61,8 +79,9 @@ class Reply:
 
 
 def likely_tokens(text: str) -> int:
-    return len(text.encode()) // _BYTES_PER_TOKEN
+    """Return the likely number of tokens in a text."""
+    return len(text.encode()) // _TYPICAL_BYTES_PER_TOKEN
 
 
-# Answers the requests at the same time and returns the replies in their order, or raises `Blocked`.
+# A chat answers its requests concurrently and returns the replies in the same order, or raises `Blocked`.
 Chat = Callable[[Sequence[Request]], Sequence[Reply]]

@@ -1,4 +1,7 @@
-"""Recognising credentials among an LLM's settings. Settings are stored and shared, so they may only name a variable."""
+"""This module recognises credentials among an LLM's settings.
+
+Settings are stored and shared, so they may only name the environment variable that holds a credential.
+"""
 
 import os
 import re
@@ -7,8 +10,8 @@ from typing import Any
 
 from causal_tasks.errors import InputError
 
-# LiteLLM's own way to write "the value of this environment variable".
-_REFERENCE = re.compile(r"os\.environ/([A-Za-z_][A-Za-z0-9_]*)")
+# This is LiteLLM's way to write "the value of this environment variable".
+_VARIABLE_REFERENCE = re.compile(r"os\.environ/([A-Za-z_][A-Za-z0-9_]*)")
 # These are matched against the last part of a name, in lower case and without punctuation.
 _SECRET_NAME = re.compile(
     r"(key|token|auth)"
@@ -16,6 +19,7 @@ _SECRET_NAME = re.compile(
     r"|.*(api|access|secret|private|subscription|functions|virtual|master|license|account|auth|admin)key(id)?"
     r"|.*(api|access|auth|bearer|session|security|refresh|identity|ad|hf|sas|private)token(?<!padtoken)"
 )
+# These are bearer tokens, the keys of well-known providers, and URLs that hold a password.
 _SECRET_VALUE = re.compile(
     r"(?i:bearer) [\w.~+/=-]{12,}$|(sk|xai|pplx)-[\w-]{16,}$|(hf|gsk)_\w{20,}$|AIza[\w-]{30,}$|\w+://[^/\s]*:[^/\s]*@"
 )
@@ -24,35 +28,37 @@ SHORTEST_SECRET = 12
 
 
 def _is_credential(name: Any, value: Any) -> bool:
+    """Return whether a setting looks like a credential, by its name or by its value."""
     if not isinstance(value, str) or not value:
         return False
     last_part = re.sub(r"[^a-z0-9]", "", str(name).rpartition(".")[2].lower())
     return bool(_SECRET_NAME.fullmatch(last_part) or _SECRET_VALUE.match(value))
 
 
-def _walk(settings: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def _walk_values(settings: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """Yield each plain value at any depth, with the keys that lead to it."""
     if isinstance(settings, Mapping):
         for name, value in settings.items():
-            yield from _walk(value, (*path, name))
+            yield from _walk_values(value, (*path, name))
     elif isinstance(settings, list | tuple):
         for value in settings:
-            yield from _walk(value, path)
+            yield from _walk_values(value, path)
     else:
         yield path, settings
 
 
 def find_written_credentials(settings: Any) -> Iterator[tuple[tuple[Any, ...], str]]:
     """Yield each credential that is written out, with the keys that lead to it."""
-    for path, value in _walk(settings):
-        if path and _is_credential(path[-1], value) and not _REFERENCE.fullmatch(value):
+    for path, value in _walk_values(settings):
+        if path and _is_credential(path[-1], value) and not _VARIABLE_REFERENCE.fullmatch(value):
             yield path, value
 
 
 def describe_written_credential(path: tuple[Any, ...]) -> str:
-    """Return the advice for a credential at those keys. It does not repeat the value."""
+    """Return the advice for a credential that is written out at `path`, without repeating its value."""
+    setting = ".".join(map(str, path))
     return (
-        f"`{'.'.join(map(str, path))}` looks like a credential, and settings are stored with the results. Put it in an "
+        f"`{setting}` looks like a credential, and settings are stored with the results. Put it in an "
         "environment variable. Then name that in `api_key_env`, or write `os.environ/NAME` as its value in `extra_body`"
     )
 
@@ -68,29 +74,33 @@ def remove_credentials(extra_body: Any) -> Any:
         return extra_body
     kept = {}
     for name, value in extra_body.items():
-        if _is_credential(name, value) or (isinstance(value, str) and _REFERENCE.fullmatch(value)):
+        names_variable = isinstance(value, str) and _VARIABLE_REFERENCE.fullmatch(value)
+        if names_variable or _is_credential(name, value):
             continue
-        rest = remove_credentials(value)
-        if rest != {} or value == {}:
-            kept[name] = rest
+        cleaned = remove_credentials(value)
+        held_only_credentials = cleaned == {} and value != {}
+        if not held_only_credentials:
+            kept[name] = cleaned
     return kept
 
 
-def read_credentials(extra_body: Any, found: set[str]) -> Any:
-    """Return the settings with the value of each variable that they name, and add those values to `found`.
+def read_credentials(extra_body: Any, secrets: set[str]) -> Any:
+    """Return the settings with the value of each variable that they name, and add those values to `secrets`.
 
     Raises:
         InputError: If a variable is not set.
     """
     if isinstance(extra_body, Mapping):
-        return {name: read_credentials(value, found) for name, value in extra_body.items()}
+        return {name: read_credentials(value, secrets) for name, value in extra_body.items()}
     if isinstance(extra_body, list):
-        return [read_credentials(value, found) for value in extra_body]
-    reference = _REFERENCE.fullmatch(extra_body) if isinstance(extra_body, str) else None
+        return [read_credentials(value, secrets) for value in extra_body]
+    reference = _VARIABLE_REFERENCE.fullmatch(extra_body) if isinstance(extra_body, str) else None
     if reference is None:
         return extra_body
-    value = os.environ.get(reference[1], "").strip()
+    variable = reference[1]
+    value = os.environ.get(variable, "").strip()
     if not value:
-        raise InputError(f"`extra_body` needs the environment variable {reference[1]}. Set it.")
-    found.update((value, value.split()[-1]))
+        raise InputError(f"`extra_body` needs the environment variable {variable}. Set it.")
+    # In a value such as "Bearer KEY", the last word is a secret by itself.
+    secrets.update((value, value.split()[-1]))
     return value

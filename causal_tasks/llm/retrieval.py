@@ -1,4 +1,4 @@
-"""Finding the passages of a user's documents that bear on each pair of variables."""
+"""This module finds the passages of a user's documents that bear on each pair of variables."""
 
 import hashlib
 import json
@@ -17,36 +17,64 @@ from causal_tasks.llm.prompts.topic import Topic
 from causal_tasks.llm.settings import Llm, Model
 from causal_tasks.parameters import Parameters, Text
 
-Evidence = Mapping[frozenset[str], list[Passage]]
+# Similarities are rounded, so that the last digits of a sum cannot change a prompt.
+_SIMILARITY_DECIMALS = 6
+
+PassagesByPair = Mapping[frozenset[str], list[Passage]]
 
 
 class Retrieval(Parameters):
-    """All that determines what is found. `documents` is a hash of the passages, which are not stored with it."""
+    """A `Retrieval` holds all that determines which passages are found.
+
+    Attributes:
+        embedder: The embedding model.
+        documents: A hash of the passages.
+        count: The number of passages to find for each pair of variables.
+        passages: The passages themselves. They are left out of dumps, where their hash stands for them.
+    """
 
     embedder: Model
     documents: str
     count: int
     passages: tuple[Passage, ...] = Field(default=(), exclude=True)
 
-    def evidence(self, chat: Chat, topic: Topic) -> Evidence:
-        """The nearest by cosine to a sentence that links the two. `chat` reaches the embedder."""
-        glossed = {name: f"{name} ({text})" if text else name for name, text in topic.variables.items()}
-        pairs = list(combinations(sorted(glossed), 2))
-        queries = [f"The causal link between {glossed[a]} and {glossed[b]}" for a, b in pairs]
-        by_file = [[passage.text for passage in group] for _, group in groupby(self.passages, lambda p: p.file)]
-        vectors = embed(chat, [queries, *by_file])
-        # A dry run only counts tokens, for which any passages do.
-        vectors = np.ones((len(pairs) + len(self.passages), 1)) if vectors is None else vectors
-        found = {}
-        for pair, query in zip(pairs, vectors, strict=False):
-            # Rounded, so that the last digits of a sum cannot change a prompt.
-            nearest = np.argsort(-np.round(vectors[len(pairs) :] @ query, 6), kind="stable")[: self.count]
-            found[frozenset(pair)] = [self.passages[number] for number in nearest]
-        return found
+    def find_passages(self, chat: Chat, topic: Topic) -> PassagesByPair:
+        """Return for each pair of variables the passages nearest, by cosine, to a sentence that links the two.
+
+        Args:
+            chat: A chat that reaches the embedding model.
+            topic: The variables and their descriptions.
+        """
+        labels = {name: f"{name} ({text})" if text else name for name, text in topic.variables.items()}
+        pairs = list(combinations(sorted(labels), 2))
+        queries = [f"The causal link between {labels[a]} and {labels[b]}" for a, b in pairs]
+        texts_by_file = []
+        for _, passages in groupby(self.passages, key=lambda passage: passage.file):
+            texts_by_file.append([passage.text for passage in passages])
+
+        vectors = embed(chat, [queries, *texts_by_file])
+        if vectors is None:
+            # A dry run only counts tokens, for which any passages will do.
+            vectors = np.ones((len(pairs) + len(self.passages), 1))
+        query_vectors = vectors[: len(pairs)]
+        passage_vectors = vectors[len(pairs) :]
+
+        passages_by_pair = {}
+        for pair, query_vector in zip(pairs, query_vectors, strict=True):
+            similarities = np.round(passage_vectors @ query_vector, _SIMILARITY_DECIMALS)
+            nearest = np.argsort(-similarities, kind="stable")[: self.count]
+            passages_by_pair[frozenset(pair)] = [self.passages[index] for index in nearest]
+        return passages_by_pair
 
 
 class RetrievalSettings(Parameters):
-    """As a user writes it. `embedder` is a model's name, or its settings as for an LLM."""
+    """`RetrievalSettings` hold the `retrieval` setting as a user writes it.
+
+    Attributes:
+        folder: The folder of documents.
+        embedder: The embedding model's name, or its settings as for an LLM.
+        passages: The number of passages to find for each pair of variables.
+    """
 
     folder: Text
     embedder: Llm
@@ -54,15 +82,16 @@ class RetrievalSettings(Parameters):
 
     @field_validator("embedder", mode="before")
     @classmethod
-    def _name_alone(cls, given: Any) -> Any:
-        return {"model": given} if isinstance(given, str) else given
+    def _accept_model_name(cls, value: Any) -> Any:
+        return {"model": value} if isinstance(value, str) else value
 
     @field_validator("folder", mode="before")
     @classmethod
-    def _path_as_text(cls, given: Any) -> Any:
-        return str(given) if isinstance(given, Path) else given
+    def _accept_path(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, Path) else value
 
     def read(self, folder: Path) -> Retrieval:
+        """Read the documents in `folder`, which is this setting's folder as the caller has resolved it."""
         passages = read_passages(folder)
         digest = hashlib.sha256(json.dumps(passages).encode()).hexdigest()
         return Retrieval(embedder=self.embedder.identity(), documents=digest, count=self.passages, passages=passages)

@@ -1,4 +1,4 @@
-"""An LLM's settings: those that shape its replies, and those that only govern how it is reached."""
+"""This module defines an LLM's settings: those that shape its replies, and those that govern how it is reached."""
 
 import re
 from collections.abc import Mapping
@@ -9,15 +9,19 @@ from pydantic import Field, model_validator
 
 from causal_tasks.dates import Date
 from causal_tasks.llm.credentials import describe_written_credential, find_written_credentials, remove_credentials
-from causal_tasks.llm.providers.endpoints import endpoint_of
+from causal_tasks.llm.providers.endpoints import find_endpoint
 from causal_tasks.parameters import Parameters, Text
 
 CREDENTIALS_IN_ADDRESS = "`api_base` is stored with results, so it may hold no credentials; use `api_key_env`"
+# A long name must be in capitals, since it could otherwise be a key.
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,29}|[A-Z_][A-Z0-9_]*")
 
 
 class Model(Parameters):
-    """What shapes a reply, and so is part of its key. What is unset is left to the provider."""
+    """A `Model` holds the settings that shape a reply, and so are part of its key in the cache.
+
+    A setting that is None is left to the provider.
+    """
 
     model: Text = Field(min_length=1)
     api_base: Text | None = None
@@ -29,7 +33,7 @@ class Model(Parameters):
     extra_body: dict[str, Any] | None = None
 
     def identity(self) -> "Model":
-        """Return only what shapes a reply, and so no credential."""
+        """Return a plain `Model` with only the settings that shape a reply, and so with no credential."""
         settings = {name: getattr(self, name) for name in Model.model_fields}
         if self.extra_body:
             settings["extra_body"] = remove_credentials(self.extra_body) or None
@@ -37,16 +41,19 @@ class Model(Parameters):
 
 
 class Price(Parameters):
-    """US dollars per million tokens."""
+    """A `Price` gives the US dollars that a million tokens cost, in the prompt and in the reply."""
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
 
-    def of(self, prompt_tokens: int, completion_tokens: int) -> float:
+    def compute_cost(self, prompt_tokens: int, completion_tokens: int) -> float:
+        """Return the dollars that so many tokens cost."""
         return (prompt_tokens * self.input + completion_tokens * self.output) / 1e6
 
 
 class Llm(Model):
+    """An `Llm` adds to a `Model` the settings that do not shape replies, such as its rate limits, caps and price."""
+
     api_key_env: Text | None = None
     requests_per_minute: int | None = Field(default=None, ge=1)
     tokens_per_minute: int | None = Field(default=None, ge=1)
@@ -60,26 +67,33 @@ class Llm(Model):
     base_model: Text | None = None
 
     @property
-    def listed_as(self) -> str:
-        """The name under which LiteLLM's list would have its price and limits."""
+    def listed_name(self) -> str:
+        """LiteLLM's list of models would have this LLM's price and limits under this name."""
         if self.base_model is None:
             return self.model
-        return self.base_model if "/" in self.base_model else f"{self.model.partition('/')[0]}/{self.base_model}"
+        if "/" in self.base_model:
+            return self.base_model
+        provider = self.model.partition("/")[0]
+        return f"{provider}/{self.base_model}"
 
     @model_validator(mode="before")
     @classmethod
-    def _name_the_endpoint(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        base = given.get("api_base") or endpoint_of(str(given.get("model")))
-        return {**given, "api_base": base.rstrip("/") if isinstance(base, str) else base}
+    def _fill_in_endpoint(cls, settings: Any) -> Any:
+        """Take `api_base` from the environment if it is not set, so that the endpoint is part of a reply's key."""
+        if not isinstance(settings, Mapping):
+            return settings
+        api_base = settings.get("api_base") or find_endpoint(str(settings.get("model")))
+        if isinstance(api_base, str):
+            api_base = api_base.rstrip("/")
+        return {**settings, "api_base": api_base}
 
     @model_validator(mode="after")
-    def _holds_no_key(self) -> Self:
-        """Checked on the whole, since a message about one field would repeat its value."""
+    def _check_has_no_credentials(self) -> Self:
+        """Refuse credentials in any setting. A field's own validator would repeat the value in its message."""
         if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
             raise ValueError("`api_key_env` takes the name of an environment variable, never the key itself")
-        for path, _ in find_written_credentials({"extra_body": self.extra_body}):
+        if credential := next(find_written_credentials({"extra_body": self.extra_body}), None):
+            path, _ = credential
             raise ValueError(describe_written_credential(path))
         if self.api_base is not None:
             url = urlsplit(self.api_base)

@@ -1,4 +1,4 @@
-"""Every reply ever received, on disk."""
+"""This module keeps every reply ever received on disk, under a hash of its request."""
 
 import hashlib
 import json
@@ -14,11 +14,28 @@ from causal_tasks.errors import InputError
 from causal_tasks.io.database import Migration, StoreKind, open_database
 from causal_tasks.llm.chat import Reply, Request
 from causal_tasks.llm.credentials import remove_credentials
-from causal_tasks.llm.providers.endpoints import was_unnamed
+from causal_tasks.llm.providers.endpoints import was_left_out_of_key
 from causal_tasks.llm.settings import Model
 
 
-def remove_credentials_from(description: dict[str, Any]) -> dict[str, Any]:
+def describe_request(model: Model, request: Request) -> dict[str, Any]:
+    """Return all that determines a reply: the model's settings and the request's fields.
+
+    Settings at their defaults are left out, and so is a first attempt, so that one added later leaves keys valid.
+    """
+    settings = model.identity().model_dump(mode="json", exclude_defaults=True)
+    fields = dict(vars(request))
+    if not request.attempt:
+        del fields["attempt"]
+    return settings | fields
+
+
+def compute_request_key(description: dict[str, Any]) -> str:
+    """Return the hash under which the reply to a described request is stored."""
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+
+
+def remove_request_credentials(description: dict[str, Any]) -> dict[str, Any]:
     """Return a stored request as it would be described today. Formats before 3 kept credentials in `extra_body`."""
     if not description.get("extra_body"):
         return description
@@ -29,17 +46,20 @@ def remove_credentials_from(description: dict[str, Any]) -> dict[str, Any]:
 
 
 def _remove_stored_credentials(database: sqlite3.Connection) -> bool:
-    """A reply keeps its key, which transcripts refer to, and is also found under that of the cleaned request."""
+    """Remove the credentials from stored requests, and return whether there were any.
+
+    A reply keeps its key, which transcripts refer to, and is also found under the key of the cleaned request.
+    """
     database.execute("CREATE TABLE other_keys (key TEXT PRIMARY KEY, stored_key TEXT NOT NULL)")
-    changes = 0
+    has_changed = False
     for key, text in database.execute("SELECT key, request FROM replies WHERE request LIKE '%extra_body%'").fetchall():
         request = json.loads(text)
-        cleaned = remove_credentials_from(request)
+        cleaned = remove_request_credentials(request)
         if cleaned != request:
             database.execute("UPDATE replies SET request = ? WHERE key = ?", (json.dumps(cleaned), key))
-            database.execute("INSERT OR IGNORE INTO other_keys VALUES (?, ?)", (key_of(cleaned), key))
-            changes += 1
-    return changes > 0
+            database.execute("INSERT OR IGNORE INTO other_keys VALUES (?, ?)", (compute_request_key(cleaned), key))
+            has_changed = True
+    return has_changed
 
 
 # A released step never changes; add another.
@@ -60,35 +80,33 @@ MIGRATIONS: tuple[Migration, ...] = (
     _remove_stored_credentials,
 )
 CACHE_FILE = "llm_cache.db"
-_KIND = StoreKind(
+_STORE_KIND = StoreKind(
     "the LLM cache",
     "Restore it from a backup, or move it aside and `cache import` an export. "
     "Without it, replies are paid for again and caps start from zero.",
 )
-REPLY_FIELDS = ("text", "finish_reason", "prompt_tokens", "completion_tokens", "usd")
-
-
-def described(model: Model, request: Request) -> dict[str, Any]:
-    """All that determines a reply. Defaults stay out, so that a setting added later leaves stored keys valid."""
-    asked = {name: value for name, value in vars(request).items() if name != "attempt" or value}
-    return model.identity().model_dump(mode="json", exclude_defaults=True) | asked
-
-
-def key_of(description: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+_STORED_REPLY_FIELDS = ("text", "finish_reason", "prompt_tokens", "completion_tokens", "usd")
 
 
 class ReplyCache(AbstractContextManager["ReplyCache"]):
-    """The file `llm_cache.db` in a workspace's folder. Several processes of one machine may write to it."""
+    """A `ReplyCache` opens the file `llm_cache.db` in a workspace. Several processes of one machine may write to it.
+
+    Args:
+        folder: The workspace's folder.
+        write: Whether to open the cache for writing, and to create it if it is missing.
+
+    Raises:
+        InputError: If the folder cannot be written to.
+    """
 
     def __init__(self, folder: Path, write: bool = False) -> None:
-        self._writes = write
+        self._is_writable = write
         try:
             if write:
                 folder.mkdir(parents=True, exist_ok=True)
-            # Two pools that start together would both create the tables.
+            # Without the lock, two processes that start together would both create the tables.
             with FileLock(folder / "llm_cache.lock") if write else nullcontext():
-                self.database = open_database(folder / CACHE_FILE, MIGRATIONS, write, _KIND)
+                self.database = open_database(folder / CACHE_FILE, MIGRATIONS, write, _STORE_KIND)
         except OSError as error:
             raise InputError(f"Cannot write to the workspace {folder}: {error.strerror}.") from None
 
@@ -101,32 +119,40 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
         if row is None:
             query = "SELECT stored_key, reply FROM other_keys JOIN replies ON stored_key = replies.key"
             row = self.database.execute(f"{query} WHERE other_keys.key = ?", (key,)).fetchone()
-        return row and Reply(**self.database.parse_json(row[1]), key=row[0], cached=True)
+        if row is None:
+            return None
+        stored_key, reply_json = row
+        return Reply(**self.database.parse_json(reply_json), key=stored_key, cached=True)
 
     def find(self, description: dict[str, Any]) -> Reply | None:
-        """The reply to that request, under today's key or an earlier release's."""
-        if (reply := self.get(key_of(description))) or not (api_base := description.get("api_base")):
-            return reply
-        key = key_of({name: value for name, value in description.items() if name != "api_base"})
+        """Return the reply to a described request, under today's key or an earlier release's, if there is one."""
+        reply = self.get(compute_request_key(description))
+        if reply is None and description.get("api_base"):
+            return self._claim_reply_without_endpoint(description)
+        return reply
+
+    def _claim_reply_without_endpoint(self, description: dict[str, Any]) -> Reply | None:
+        """Return a reply that format 1 stored without its endpoint, unless another endpoint has claimed it."""
+        api_base = description["api_base"]
+        key = compute_request_key({name: value for name, value in description.items() if name != "api_base"})
         row = self.database.execute("SELECT api_base FROM unnamed_endpoints WHERE key = ?", (key,)).fetchone()
-        if row not in ((None,), (api_base,)) or not was_unnamed(description["model"], api_base):
+        is_claimable = row is not None and row[0] in (None, api_base)
+        if not is_claimable or not was_left_out_of_key(description["model"], api_base):
             return None
-        if self._writes:
+        if self._is_writable:
             with self.database:
                 self.database.execute("UPDATE unnamed_endpoints SET api_base = ? WHERE key = ?", (api_base, key))
         return self.get(key)
 
-    def add(self, description: dict[str, Any], reply: Reply) -> bool:
-        """Store a reply, within the caller's transaction, unless the request has one. Say whether it was new."""
-        row = key_of(description), json.dumps(description), json.dumps(stored_form(reply))
-        return bool(self.database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", row).rowcount)
+    def add(self, description: dict[str, Any], reply: Reply) -> None:
+        """Store a reply, within the caller's transaction, unless the request already has one."""
+        fields = {name: getattr(reply, name) for name in _STORED_REPLY_FIELDS}
+        if reply.reasoning:
+            fields["reasoning"] = reply.reasoning
+        row = (compute_request_key(description), json.dumps(description), json.dumps(fields))
+        self.database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", row)
 
     def entries(self) -> Iterator[tuple[str, Any, Any]]:
+        """Yield the key, the described request and the stored fields of each reply, in the order of the keys."""
         for key, request, reply in self.database.execute("SELECT * FROM replies ORDER BY key"):
             yield key, self.database.parse_json(request), self.database.parse_json(reply)
-
-
-def stored_form(reply: Reply) -> dict[str, Any]:
-    return {name: getattr(reply, name) for name in REPLY_FIELDS} | (
-        {"reasoning": reply.reasoning} if reply.reasoning else {}
-    )

@@ -1,4 +1,4 @@
-"""A chat without Ray."""
+"""This module provides chats that run in the present process, without Ray."""
 
 import asyncio
 import threading
@@ -8,47 +8,68 @@ from functools import cache, partial
 from pathlib import Path
 
 from causal_tasks.llm.chat import Blocked, Chat, Reply, Request
-from causal_tasks.llm.gateway.cache import ReplyCache, described
+from causal_tasks.llm.gateway.cache import ReplyCache, describe_request
 from causal_tasks.llm.gateway.service import Gateway
 from causal_tasks.llm.settings import Llm, Model
 
-# `cache` lets two threads each make the first call, and a gateway works on one loop only.
-_starting = threading.Lock()
+# `cache` lets two threads each make the first call, but a gateway works on one event loop only.
+_event_loop_lock = threading.Lock()
 
 
 @contextmanager
 def local_chat(llm: Llm, folder: Path, account: str) -> Iterator[Chat]:
-    """It may be called from several threads, and from a notebook, whose own event loop is already running."""
-    with _starting:
-        loop = _loop()
+    """Open a chat through a `Gateway` in this process.
+
+    The chat may be called from several threads, and from a notebook, whose own event loop is already running.
+
+    Args:
+        llm: The LLM's settings.
+        folder: The workspace's folder, which holds the cache.
+        account: The name of the spending that the LLM's caps apply to.
+    """
+    with _event_loop_lock:
+        loop = _get_event_loop()
     gateway = Gateway(llm, folder, account)
+
+    def chat(requests: Sequence[Request]) -> list[Reply]:
+        return asyncio.run_coroutine_threadsafe(gateway.ask_all(requests), loop).result()
+
     try:
-        yield lambda requests: asyncio.run_coroutine_threadsafe(gateway.ask_all(requests), loop).result()
+        yield chat
     finally:
         asyncio.run_coroutine_threadsafe(gateway.close(), loop).result()
 
 
 def chat_here(llm: Llm, folder: Path, offline: bool) -> AbstractContextManager[Chat]:
-    """Outside a sweep, caps apply to all that a model has been asked in the workspace."""
-    return nullcontext(partial(replay, llm, folder)) if offline else local_chat(llm, folder, account=f"/{llm.model}")
+    """Open a chat outside a sweep. Its caps apply to all that the model has been asked in this way in the workspace.
+
+    Args:
+        llm: The LLM's settings.
+        folder: The workspace's folder, which holds the cache.
+        offline: Whether to use only cached replies.
+    """
+    if offline:
+        return nullcontext(partial(replay, llm, folder))
+    return local_chat(llm, folder, account=f"/{llm.model}")
 
 
 def replay(model: Model, folder: Path, requests: Sequence[Request]) -> list[Reply]:
-    """Answer from the cache in `folder` alone. Raises `Blocked` if it lacks a reply."""
-    with ReplyCache(folder) as cache:
-        replies = [cache.find(described(model, request)) for request in requests]
+    """Answer from the cache in `folder` alone, or raise `Blocked` if it lacks a reply."""
+    with ReplyCache(folder) as reply_cache:
+        replies = [reply_cache.find(describe_request(model, request)) for request in requests]
     if None in replies:
         raise offline_miss(model)
-    return list(filter(None, replies))
+    return [reply for reply in replies if reply is not None]
 
 
 def offline_miss(model: Model) -> Blocked:
+    """Return the error for an offline run that needs a reply which the cache lacks."""
     return Blocked(f"The cache lacks replies of {model.model}. Import a cache that has them, or run without --offline.")
 
 
 @cache
-def _loop() -> asyncio.AbstractEventLoop:
-    """One for the life of the process, because LiteLLM keeps clients and a task of its own on it."""
+def _get_event_loop() -> asyncio.AbstractEventLoop:
+    """Return one event loop for the life of the process, because LiteLLM keeps clients and a task of its own on it."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="llm", daemon=True).start()
     return loop

@@ -1,53 +1,62 @@
-"""When the next request may go, so that no minute holds more requests or tokens than allowed."""
+"""This module decides when the next request may go, so that no minute holds more requests or tokens than allowed."""
 
 import math
 from collections import deque
 from dataclasses import dataclass
 
-# A provider counts requests as they arrive, and the delay in getting there varies.
+# The window is a little over a minute, since a provider counts requests as they arrive and their delay varies.
 WINDOW_SECONDS = 61.2
 # A request that went late lets the next go this much early, so that small delays do not add up.
 _CATCH_UP_SECONDS = 0.3
 
 
 @dataclass
-class Sent:
-    """Its `tokens` are the most it can use, until it is settled."""
+class SentRequest:
+    """A `SentRequest` is an entry in the sliding window. Until it is settled, `tokens` is the most that it can use."""
 
     time: float
     tokens: int
     has_expired: bool = False
 
 
-class Limiter:
-    """Requests are evenly spaced, since providers also limit each second; tokens count over a sliding minute."""
+class RateLimiter:
+    """A `RateLimiter` spaces requests evenly, and counts their tokens over a sliding minute.
+
+    The spacing is even because providers also limit each second. All times are seconds on the caller's clock.
+    """
 
     def __init__(self, requests_per_minute: int | None, tokens_per_minute: int | None) -> None:
         self._spacing = WINDOW_SECONDS / requests_per_minute if requests_per_minute else 0.0
-        self._allowance = tokens_per_minute or math.inf
-        self._window: deque[Sent] = deque()
-        self._tokens = 0
-        self._next = -math.inf
+        self._max_tokens = tokens_per_minute or math.inf
+        self._window: deque[SentRequest] = deque()
+        self._window_tokens = 0
+        self._next_time = -math.inf
 
-    def delay(self, now: float, tokens: int) -> float:
-        """Seconds until it is worth asking again; 0 if a request of that size may go now."""
+    def compute_delay(self, now: float, tokens: int) -> float:
+        """Return the seconds until it is worth asking again, or 0 if a request of that size may go now."""
         while self._window and self._window[0].time + WINDOW_SECONDS <= now:
             expired = self._window.popleft()
             expired.has_expired = True
-            self._tokens -= expired.tokens
-        is_full = self._window and self._tokens + tokens > self._allowance
-        return max(self._next - now, self._window[0].time + WINDOW_SECONDS - now if is_full else 0)
+            self._window_tokens -= expired.tokens
+        token_delay = 0.0
+        if self._window and self._window_tokens + tokens > self._max_tokens:
+            token_delay = self._window[0].time + WINDOW_SECONDS - now
+        return max(self._next_time - now, token_delay)
 
-    def take(self, now: float, tokens: int) -> Sent:
-        self._next = max(self._next, now - _CATCH_UP_SECONDS) + self._spacing
-        self._window.append(Sent(now, tokens))
-        self._tokens += tokens
-        return self._window[-1]
+    def record(self, now: float, tokens: int) -> SentRequest:
+        """Count a request that goes now and uses at most so many tokens."""
+        self._next_time = max(self._next_time, now - _CATCH_UP_SECONDS) + self._spacing
+        sent = SentRequest(now, tokens)
+        self._window.append(sent)
+        self._window_tokens += tokens
+        return sent
 
-    def settle(self, sent: Sent, tokens: int) -> None:
+    def settle(self, sent: SentRequest, tokens: int) -> None:
+        """Replace the tokens that were counted for a request by those that it used."""
         if not sent.has_expired:
-            self._tokens += tokens - sent.tokens
+            self._window_tokens += tokens - sent.tokens
         sent.tokens = tokens
 
     def pause_until(self, time: float) -> None:
-        self._next = max(self._next, time)
+        """Let no request go before that time."""
+        self._next_time = max(self._next_time, time)

@@ -1,4 +1,4 @@
-"""The one way to an LLM for all its callers: each request is answered from the cache, or bought once."""
+"""This module provides the one way to an LLM for all callers: a request is answered from the cache, or bought once."""
 
 import asyncio
 import random
@@ -10,21 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.llm.chat import Blocked, Reply, Request
+from causal_tasks.llm.chat import FILTERED, Blocked, Reply, Request
 from causal_tasks.llm.gateway.account import Account
-from causal_tasks.llm.gateway.admission import Admission
-from causal_tasks.llm.gateway.cache import ReplyCache, described, key_of
-from causal_tasks.llm.providers.allowance import Allowance
+from causal_tasks.llm.gateway.admission import AdmissionControl
+from causal_tasks.llm.gateway.cache import ReplyCache, compute_request_key, describe_request
 from causal_tasks.llm.providers.faults import Fault
 from causal_tasks.llm.providers.provider import Completion, Provider
+from causal_tasks.llm.providers.reply_limits import ReplyLimits
 from causal_tasks.llm.settings import Llm
 
-_FIRST_BACKOFF_SECONDS, _LONGEST_BACKOFF_SECONDS = 1.0, 30.0
-_LONGEST_RETRY_AFTER_SECONDS = 600
-# For a server that has never answered: it is more likely misnamed or not started than briefly away.
-_ATTEMPTS_TO_CONNECT = 3
+_FIRST_BACKOFF_SECONDS = 1.0
+_MAX_BACKOFF_SECONDS = 30.0
+_MAX_RETRY_AFTER_SECONDS = 600
+# A server that has never answered is more likely misnamed or not started than briefly away.
+_MAX_ATTEMPTS_TO_CONNECT = 3
+# The first request goes alone for up to this long, so that a bad key is tried only once.
 _HEAD_START_SECONDS = 5
-_FIXES = {
+_ADVICE_BY_FAULT = {
     "denied": "Check its key, `model` and `api_base`.",
     "unpaid": "Add credit or raise the limit with the provider, and run again.",
     "invalid": "Check its settings.",
@@ -32,49 +34,70 @@ _FIXES = {
 
 
 class Gateway:
-    """Use it from one event loop. `account` names the spending that `llm`'s caps apply to.
+    """A `Gateway` answers requests to one LLM, with caching, rate limits, caps and retries.
 
-    Raises `Blocked` for what a later run may get past, and a plain `InputError` for a wrong key, model or setting.
+    It must be used from a single event loop.
+
+    Args:
+        llm: The LLM's settings.
+        folder: The workspace's folder, which holds the cache.
+        account: The name of the spending that the LLM's caps apply to.
     """
 
     def __init__(self, llm: Llm, folder: Path, account: str) -> None:
         self._llm = llm
         self._cache = ReplyCache(folder, write=True)
-        self._admission = Admission(llm, Account(self._cache, account, llm))
+        self._admission = AdmissionControl(llm, Account(self._cache, account, llm))
         self._slots = asyncio.Semaphore(llm.max_concurrency)
-        self._under_way: dict[str, asyncio.Task[Reply]] = {}
+        self._pending: dict[str, asyncio.Task[Reply]] = {}
         self._provider: Provider | None = None
-        self._first_is_back = asyncio.Event()
-        self._takes_schemas = llm.json_schema == "auto"
-        self._successes = 0
+        self._first_request_returned = asyncio.Event()
+        self._accepts_schemas = llm.json_schema == "auto"
+        self._success_count = 0
         self._jitter = random.Random()
 
     async def ask_all(self, requests: Sequence[Request]) -> list[Reply]:
-        """If one cannot be answered the others still are, and stay in the cache."""
+        """Return a reply to each request. If one cannot be answered, the others still are, and stay in the cache.
+
+        Raises:
+            Blocked: For what a later run may get past, such as a cap or an outage.
+            InputError: For a wrong key, model or setting. Any such error is raised in preference to `Blocked`.
+        """
         results = await asyncio.gather(*map(self._ask, requests), return_exceptions=True)
-        if errors := [result for result in results if isinstance(result, BaseException)]:
-            raise min(errors, key=lambda error: isinstance(error, Blocked))
+        errors = [result for result in results if isinstance(result, BaseException)]
+        if errors:
+            lasting_errors = [error for error in errors if not isinstance(error, Blocked)]
+            raise (lasting_errors or errors)[0]
         return [result for result in results if isinstance(result, Reply)]
 
     async def close(self) -> None:
         """Drop the requests under way. What was reserved for them stays charged, since they may be billed."""
-        for purchase in self._under_way.values():
-            purchase.cancel()
-        await asyncio.gather(*self._under_way.values(), return_exceptions=True)
+        for task in self._pending.values():
+            task.cancel()
+        await asyncio.gather(*self._pending.values(), return_exceptions=True)
         self._cache.database.close()
 
+    @cached_property
+    def _limits(self) -> ReplyLimits:
+        """The limits are built on first use, because they load LiteLLM, which cached replies do not need."""
+        return ReplyLimits(self._llm)
+
     async def _ask(self, request: Request) -> Reply:
-        description = described(self._llm, request)
-        key = key_of(description)
-        if key in self._under_way:
-            return replace(await asyncio.shield(self._under_way[key]), cached=True)
+        """Return the reply to an identical request under way, or a cached reply, or else a new one."""
+        description = describe_request(self._llm, request)
+        key = compute_request_key(description)
+        if key in self._pending:
+            reply = await asyncio.shield(self._pending[key])
+            return replace(reply, cached=True)
         if stored := self._cache.find(description):
             return stored
-        self._under_way[key] = purchase = asyncio.create_task(self._buy(request, description))
-        purchase.add_done_callback(lambda _: self._under_way.pop(key))
-        return await asyncio.shield(purchase)
+        task = asyncio.create_task(self._fetch(request, description))
+        self._pending[key] = task
+        task.add_done_callback(lambda _: self._pending.pop(key))
+        return await asyncio.shield(task)
 
-    async def _buy(self, request: Request, description: dict[str, Any]) -> Reply:
+    async def _fetch(self, request: Request, description: dict[str, Any]) -> Reply:
+        """Wait for one of the `max_concurrency` slots, and get a new reply from the provider."""
         # The slot is kept between attempts, so that an outage is met by few requests and not by the whole queue.
         async with self._slots:
             self._admission.check_open()
@@ -83,94 +106,126 @@ class Gateway:
                     self._provider = Provider(self._llm)
                 except InputError as error:
                     raise self._admission.close(error) from None
-            elif not self._first_is_back.is_set():
-                # The first request goes alone, so that a bad key is tried once.
+            elif not self._first_request_returned.is_set():
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._first_is_back.wait(), _HEAD_START_SECONDS)
+                    await asyncio.wait_for(self._first_request_returned.wait(), _HEAD_START_SECONDS)
             try:
-                return await self._persist(self._provider, request, description)
+                return await self._send_with_retries(self._provider, request, description)
             finally:
-                self._first_is_back.set()
+                self._first_request_returned.set()
 
-    async def _persist(self, provider: Provider, request: Request, description: dict[str, Any]) -> Reply:
-        successes_before, failures, avoid_schema = self._successes, 0, False
+    async def _send_with_retries(self, provider: Provider, request: Request, description: dict[str, Any]) -> Reply:
+        """Send a request until it succeeds. A refused token limit is lowered, and a refused schema is left out."""
+        successes_before = self._success_count
+        failures = 0
+        was_schema_refused = False
         while True:
-            with_schema = request.schema is not None and self._takes_schemas and not avoid_schema
-            tokens = self._allowance.tokens(request)
+            use_schema = request.schema is not None and self._accepts_schemas and not was_schema_refused
+            token_limit = self._limits.compute_token_limit(request)
             try:
-                reply = await self._attempt(provider, request, description, with_schema, tokens)
+                reply = await self._send_once(provider, request, description, use_schema, token_limit)
             except Fault as fault:
-                if fault.is_about_the_limit and self._allowance.lower_below(request, tokens):
+                if fault.is_about_token_limit and self._limits.try_lowering(request, token_limit):
                     continue
-                if fault.kind == "invalid" and with_schema:
-                    avoid_schema = True
+                if fault.kind == "invalid" and use_schema:
+                    was_schema_refused = True
                     continue
                 failures += 1
-                self._give_up_if_hopeless(fault, failures, is_alone=self._successes > successes_before)
-                self._first_is_back.set()
+                self._check_can_retry(fault, failures, have_others_succeeded=self._success_count > successes_before)
+                self._first_request_returned.set()
                 await self._back_off(fault, failures)
             else:
-                # Once schemas have worked, a refusal is about that one schema.
-                self._takes_schemas &= not (avoid_schema and not successes_before)
-                self._successes += 1
-                if reply:
+                # A refusal before any success is about schemas in general. A later one is about that schema alone.
+                if was_schema_refused and successes_before == 0:
+                    self._accepts_schemas = False
+                self._success_count += 1
+                if reply is not None:
                     return reply
 
-    @cached_property
-    def _allowance(self) -> Allowance:
-        return Allowance(self._llm)
-
-    async def _attempt(
-        self, provider: Provider, request: Request, description: Any, with_schema: bool, limit: int
+    async def _send_once(
+        self, provider: Provider, request: Request, description: dict[str, Any], use_schema: bool, token_limit: int
     ) -> Reply | None:
-        """None if the model was cut off while it thought, and can be given more room."""
-        allowance = self._allowance
-        most = request.most_prompt_tokens(), allowance.most_billed(limit)
-        most_usd = provider.tariff.bound_cost(*most)
-        ticket = await self._admission.admit(sum(most), most_usd or 0.0)
+        """Reserve a request's worst case, send it, settle the charge and store the reply.
+
+        Returns:
+            The reply, or None if the model was cut off while it reasoned and can be given more room.
+
+        Raises:
+            Fault: If the request fails. A refusal by a content filter is no failure, but an empty reply.
+        """
+        prompt_bound = request.bound_prompt_tokens()
+        completion_bound = self._limits.bound_billed_tokens(token_limit)
+        cost_bound = provider.cost_model.bound_cost(prompt_bound, completion_bound)
+        reserved_tokens = prompt_bound + completion_bound
+        reserved_usd = cost_bound or 0.0
+        reservation = await self._admission.admit(reserved_tokens, reserved_usd)
+
+        timeout = self._limits.compute_timeout(request, token_limit)
         try:
-            completion = await provider.complete(request, with_schema, limit, allowance.seconds(request, limit))
+            completion = await provider.complete(request, use_schema, token_limit, timeout)
         except Fault as fault:
             if fault.kind != "filtered":
-                tokens, usd = (sum(most), most_usd or 0.0) if fault.kind in ("lost", "cut") else (most[0], 0.0)
+                may_be_billed = fault.kind in ("lost", "truncated")
                 with self._cache.database:
-                    self._admission.settle(ticket, tokens, usd, was_sent=fault.kind != "unreachable")
+                    if may_be_billed:
+                        self._admission.settle(reservation, reserved_tokens, reserved_usd)
+                    else:
+                        self._admission.settle(reservation, prompt_bound, usd=0.0, was_sent=fault.kind != "unreachable")
                 raise
-            completion = Completion(Reply("", "content_filter", usd=None if most_usd is None else 0.0))
+            completion = Completion(Reply("", FILTERED, usd=None if cost_bound is None else 0.0))
+
         reply = completion.reply
-        allowance.note_billed(limit, reply.completion_tokens)
-        counted = reply.prompt_tokens + reply.completion_tokens, reply.usd or 0.0
+        self._limits.record_billed_tokens(token_limit, reply.completion_tokens)
         with self._cache.database:
-            self._admission.settle(ticket, *(counted if completion.is_counted else (sum(most), most_usd or 0.0)))
-            if completion.was_cut_off_thinking and allowance.raise_above(request, limit):
+            if completion.has_reported_tokens:
+                self._admission.settle(reservation, reply.prompt_tokens + reply.completion_tokens, reply.usd or 0.0)
+            else:
+                self._admission.settle(reservation, reserved_tokens, reserved_usd)
+            if completion.was_cut_off_reasoning and self._limits.try_raising(request, token_limit):
                 return None
             self._cache.add(description, reply)
-        # Read back: if another process stored a reply first, that is the one every later run will get.
-        return replace(self._cache.get(key_of(description)) or reply, cached=False)
+        # The reply is read back: if another process stored one first, that is the one that every later run will get.
+        stored = self._cache.get(compute_request_key(description))
+        return replace(stored or reply, cached=False)
 
-    def _give_up_if_hopeless(self, fault: Fault, failures: int, is_alone: bool) -> None:
-        """A failure `is_alone` if other requests succeeded meanwhile; otherwise the provider is taken to be down."""
+    def _check_can_retry(self, fault: Fault, failures: int, have_others_succeeded: bool) -> None:
+        """Raise an error if another try is pointless, and close admission if every other request would fail too.
+
+        Args:
+            fault: The latest failure.
+            failures: The number of times that this request has failed.
+            have_others_succeeded: Whether any request succeeded meanwhile. If none did, the provider is taken to be
+                down.
+        """
         llm = self._llm
-        name = llm.model + (f" at {llm.api_base}" if llm.api_base else "")
-        if fault.kind in ("denied", "unpaid") or (fault.kind == "invalid" and not self._successes):
-            fix = _FIXES[fault.kind]
-            raise self._admission.close(InputError(f"{name} refused the request: {fault.message}. {fix}"))
+        name = f"{llm.model} at {llm.api_base}" if llm.api_base else llm.model
+        has_ever_succeeded = self._success_count > 0
+        if fault.kind in ("denied", "unpaid") or (fault.kind == "invalid" and not has_ever_succeeded):
+            advice = _ADVICE_BY_FAULT[fault.kind]
+            raise self._admission.close(InputError(f"{name} refused the request: {fault.message}. {advice}"))
         if fault.kind in ("invalid", "too long"):
             raise Blocked(f"{name} refused a request: {fault.message}.")
-        if fault.kind == "cut":
+        if fault.kind == "truncated":
             raise Blocked(f"The reply of {name} was not kept: {fault.message}.")
-        if fault.kind == "spent":
+        if fault.kind == "daily quota":
             raise self._admission.close(Blocked(f"{name} has used up its quota for the day. Run again tomorrow."))
-        if (fault.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS:
+        if (fault.retry_after or 0) > _MAX_RETRY_AFTER_SECONDS:
             raise self._admission.close(Blocked(f"{name} asks to wait {fault.retry_after:.0f} s. Run again then."))
-        is_absent = fault.kind == "unreachable" and not self._successes
-        if failures >= min(llm.max_attempts, _ATTEMPTS_TO_CONNECT if is_absent else llm.max_attempts):
+
+        max_attempts = llm.max_attempts
+        if fault.kind == "unreachable" and not has_ever_succeeded:
+            max_attempts = min(max_attempts, _MAX_ATTEMPTS_TO_CONNECT)
+        if failures >= max_attempts:
             outage = Blocked(f"{name} failed {failures} times in a row: {fault.message}. Run again when it is back.")
-            raise outage if is_alone else self._admission.close(outage)
+            if have_others_succeeded:
+                raise outage
+            raise self._admission.close(outage)
 
     async def _back_off(self, fault: Fault, failures: int) -> None:
-        longest = min(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1), _LONGEST_BACKOFF_SECONDS)
+        """Wait for a random time that doubles with each failure, and for at least as long as the provider asks."""
         if fault.retry_after is not None:
-            # The provider's word holds for every caller, not only for the one it was said to.
+            # The provider's wish holds for every caller, and not only for the one that it was sent to.
             self._admission.pause(fault.retry_after)
-        await asyncio.sleep(max(fault.retry_after or 0, self._jitter.uniform(longest / 2, longest)))
+        max_backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1), _MAX_BACKOFF_SECONDS)
+        backoff = self._jitter.uniform(max_backoff / 2, max_backoff)
+        await asyncio.sleep(max(fault.retry_after or 0, backoff))

@@ -1,4 +1,4 @@
-"""The shapes that answers take: their JSON schemas, and reading them as models really write them."""
+"""This module builds the JSON schemas of answers, and reads answers in the forms in which models really write them."""
 
 import json
 import re
@@ -8,68 +8,116 @@ from typing import Any
 from causal_tasks.llm.prompts.reply_json import Unusable
 
 TEXT = {"type": "string"}
+# The first group is an arrow to the right, and the second an arrow to the left.
 _ARROW = re.compile(r"\s*(-+>|=>|→)\s*|\s*(<-+|←)\s*")
 _CAUSES = re.compile(r"\s+(?:directly )?causes\s+")
-_NOTHING = ("", "none", "null", "[]")
-_END_KEYS = (("cause", "effect"), ("source", "target"), ("from", "to"), ("parent", "child"))
+_WORDS_FOR_EMPTY_LIST = ("", "none", "null", "[]")
+_KEYS_FOR_EDGE_ENDS = (("cause", "effect"), ("source", "target"), ("from", "to"), ("parent", "child"))
 
 
 def written(value: Any) -> str:
-    """Names go into prompts as JSON, so that none can pass for part of the question."""
+    """Return a value as JSON. Names go into prompts in this form, so that none can pass for part of the question."""
     return json.dumps(value, ensure_ascii=False)
 
 
-def short_text(value: Any, most: int = 600) -> str:
-    """A model's free text on one line; empty if it gave something else."""
-    text = " ".join(value.split()).encode(errors="replace").decode() if isinstance(value, str) else ""
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def short_text(value: Any, max_length: int = 600) -> str:
+    """Return a model's free text on one line and within `max_length`, or an empty string if it is not text."""
+    if not isinstance(value, str):
+        return ""
+    text = " ".join(value.split()).encode(errors="replace").decode()
+    if len(text) <= max_length:
+        return text
+    return f"{text[: max_length - 1]}…"
 
 
 def object_of(**properties: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the schema of an object that has all of these properties and no others."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def list_of(items: Mapping[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
+def list_of(item_schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the schema of a list whose items follow `item_schema`."""
+    return {"type": "array", "items": item_schema}
 
 
 def one_of(options: Iterable[str]) -> dict[str, Any]:
+    """Return the schema of a string that is one of the options."""
     return {"type": "string", "enum": list(options)}
 
 
-def edges_of(name: Mapping[str, Any]) -> dict[str, Any]:
-    return list_of(object_of(cause=name, effect=name))
+def edges_of(name_schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the schema of a list of edges, each with a `cause` and an `effect` that follow `name_schema`."""
+    return list_of(object_of(cause=name_schema, effect=name_schema))
 
 
 def names_in(value: Any) -> list[str]:
-    names = [item.get("name") if isinstance(item, dict) else item for item in _items(value)]
-    if not all(isinstance(name, str) for name in names):
-        raise Unusable("a list held something other than names")
-    return [str(name) for name in names if str(name).strip()]
+    """Return the names in a list of strings, or of objects with a `name`. Blank names are dropped.
+
+    Raises:
+        Unusable: If the value is no such list.
+    """
+    names = []
+    for item in _parse_list(value):
+        name = item.get("name") if isinstance(item, dict) else item
+        if not isinstance(name, str):
+            raise Unusable("a list held something other than names")
+        if name.strip():
+            names.append(name)
+    return names
 
 
 def edges_in(value: Any) -> list[tuple[str, str]]:
-    edges = [edge_in(item) for item in _items(value)]
-    if None in edges:
-        raise Unusable("an edge was not a cause with an effect")
-    return [edge for edge in edges if edge]
+    """Return the cause and the effect of each edge in a list.
+
+    Raises:
+        Unusable: If the value is no list of edges.
+    """
+    edges = []
+    for item in _parse_list(value):
+        edge = edge_in(item)
+        if edge is None:
+            raise Unusable("an edge was not a cause with an effect")
+        edges.append(edge)
+    return edges
 
 
 def edge_in(item: Any) -> tuple[str, str] | None:
-    """From `{"cause": a, "effect": b}`, `[a, b]`, `a -> b`, `b <- a` or `a causes b`."""
-    ends: Sequence[Any] = item if isinstance(item, list) else ()
-    if isinstance(item, dict):
-        named = {str(key).lower(): end for key, end in item.items()}
-        ends = next(([named[a], named[b]] for a, b in _END_KEYS if a in named and b in named), ())
+    """Return the cause and the effect of one edge, or None if the item is no edge.
+
+    The forms read are `{"cause": a, "effect": b}`, `[a, b]`, `a -> b`, `b <- a` and `a causes b`.
+    """
+    ends: Sequence[Any] = ()
+    if isinstance(item, list):
+        ends = item
+    elif isinstance(item, dict):
+        ends = _find_ends_in_object(item)
     elif isinstance(item, str) and "<->" not in item:
-        parts = _ARROW.split(item)
-        ends = _CAUSES.split(item) if len(parts) != 4 else parts[::3] if parts[1] else parts[::-3]
-    return (ends[0], ends[1]) if len(ends) == 2 and all(isinstance(end, str) for end in ends) else None
+        ends = _find_ends_in_text(item)
+    if len(ends) == 2 and all(isinstance(end, str) for end in ends):
+        return ends[0], ends[1]
+    return None
 
 
-def _items(value: Any) -> list[Any]:
+def _find_ends_in_object(item: Mapping[Any, Any]) -> list[Any]:
+    values = {str(key).lower(): value for key, value in item.items()}
+    for cause_key, effect_key in _KEYS_FOR_EDGE_ENDS:
+        if cause_key in values and effect_key in values:
+            return [values[cause_key], values[effect_key]]
+    return []
+
+
+def _find_ends_in_text(text: str) -> list[str]:
+    # Splitting at exactly one arrow gives the two ends and the pattern's two groups.
+    match _ARROW.split(text):
+        case [left, arrow_to_right, _, right]:
+            return [left, right] if arrow_to_right else [right, left]
+        case _:
+            return _CAUSES.split(text)
+
+
+def _parse_list(value: Any) -> list[Any]:
     if isinstance(value, list):
         return value
-    if value is None or (isinstance(value, str) and value.strip(" .").lower() in _NOTHING):
+    if value is None or (isinstance(value, str) and value.strip(" .").lower() in _WORDS_FOR_EMPTY_LIST):
         return []
     raise Unusable("it had no list where one was asked for")

@@ -1,4 +1,4 @@
-"""Putting questions to a chat, asking once more after an unusable reply, and keeping the record."""
+"""This module puts questions to a chat, asks once more after an unusable reply, and keeps the record."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from itertools import count, product
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from causal_tasks.llm.chat import CUT_OFF, Blocked, Chat, Reply, Request
-from causal_tasks.llm.gateway.dry_run import NOT_ASKED
+from causal_tasks.llm.chat import CUT_OFF, FILTERED, NOT_ASKED, Blocked, Chat, Reply, Request
 from causal_tasks.llm.prompts.answers import short_text
-from causal_tasks.llm.prompts.reply_json import Unusable, answer_in
+from causal_tasks.llm.prompts.reply_json import Unusable, extract_answer
 
 T = TypeVar("T")
-_ASIDES = ("reason", "confounders")
-_LONGEST_REASONING = 2000
-_COUNTS = (
+# A schema asks for these keys, but an answer is usable without them.
+_OPTIONAL_KEYS = ("reason", "confounders")
+_MAX_REASONING_LENGTH = 2000
+_COUNT_NAMES = (
     "llm_calls",
     "llm_cache_hits",
     "llm_prompt_tokens",
@@ -28,9 +28,16 @@ _COUNTS = (
 
 @dataclass(frozen=True)
 class Question(Generic[T]):
-    """`read` turns the reply's JSON object into an answer, or raises `Unusable`. Asides are never required of it.
+    """A `Question` holds a prompt, and the way to turn its reply into an answer.
 
-    `subject` names it in a transcript.
+    Attributes:
+        prompt: The text to send.
+        schema: The JSON schema of the wanted object.
+        read: A function that turns the reply's object into an answer, or raises `Unusable`. The object has all of
+            the schema's keys, except perhaps `reason` and `confounders`.
+        room: The number of tokens in which the answer fits.
+        repeat: The number of the repeat. The same prompt under another number gets a fresh reply.
+        subject: The question's name in a transcript.
     """
 
     prompt: str
@@ -40,133 +47,172 @@ class Question(Generic[T]):
     repeat: int = 0
     subject: str = ""
 
-    def request(self, complaint: str | None = None, attempt: int = 0) -> Request:
-        prompt, room = self.prompt, self.room
-        if complaint is not None:
-            # One message and no dialogue, since some providers refuse an empty turn of the model's.
-            prompt += f"\n\nAn earlier reply could not be used: {complaint}. Send the JSON object and nothing else."
+    def build_request(self, problem: str | None = None, attempt: int = 0) -> Request:
+        """Return the request to send. After an unusable reply, it states the `problem` and leaves twice the room."""
+        prompt = self.prompt
+        room = self.room
+        if problem is not None:
+            # The retry is one message and no dialogue, since some providers refuse an empty turn of the model's.
+            prompt += f"\n\nAn earlier reply could not be used: {problem}. Send the JSON object and nothing else."
             room *= 2
-        return Request(({"role": "user", "content": prompt},), self.schema, room, self.repeat, attempt)
+        messages = ({"role": "user", "content": prompt},)
+        return Request(messages, self.schema, room=room, repeat=self.repeat, attempt=attempt)
 
 
 class Explanation(NamedTuple):
-    """The reason that a reply gave, and the start of the model's reasoning where its provider shows that."""
+    """An `Explanation` holds the reason that a reply gave, and the start of any reasoning that the provider shows."""
 
     reason: str = ""
     reasoning: str = ""
 
 
 class Questioner:
-    """`counts` become metrics, and `transcript` has an entry for each reply.
+    """A `Questioner` asks questions through a chat, and records the replies.
 
-    In each of its `attempts` an unanswered question gets two more tries.
+    Args:
+        chat: The chat to ask.
+        attempts: The number of attempts. In each one, a question that is still unanswered gets two tries.
+
+    Attributes:
+        counts: The counts of calls, tokens and failures, which become metrics.
+        transcript: An entry for each reply.
+        has_skipped_requests: Whether a dry run has left any request unsent.
     """
 
     def __init__(self, chat: Chat, attempts: int = 1) -> None:
-        self._chat, self._attempts, self.is_dry = chat, attempts, False
-        self.counts = Counter(dict.fromkeys(_COUNTS, 0))
+        self._chat = chat
+        self._attempts = attempts
+        self.counts = Counter(dict.fromkeys(_COUNT_NAMES, 0))
         self.transcript: list[dict[str, Any]] = []
+        self.has_skipped_requests = False
 
     @classmethod
-    def joined(cls, chat: Chat, parts: Iterable["Questioner"]) -> "Questioner":
-        whole = cls(chat)
-        for part in parts:
-            whole.counts.update(part.counts)
-            whole.transcript += part.transcript
-            whole.is_dry |= part.is_dry
-        return whole
+    def merge(cls, chat: Chat, questioners: Iterable["Questioner"]) -> "Questioner":
+        """Return a questioner that holds the records of several."""
+        merged = cls(chat)
+        for questioner in questioners:
+            merged.counts.update(questioner.counts)
+            merged.transcript += questioner.transcript
+            merged.has_skipped_requests |= questioner.has_skipped_requests
+        return merged
 
     def ask(self, questions: Sequence[Question[T]]) -> list[T | None]:
-        """None stands for a question whose reply stayed unusable."""
+        """Return the answer to each question, or None where the replies stayed unusable."""
         return [answer for answer, _ in self.explained(questions)]
 
     def explained(self, questions: Sequence[Question[T]]) -> list[tuple[T | None, Explanation]]:
-        """As `ask`, with why the model answered so."""
+        """Return the answer to each question, as `ask` does, together with the model's explanation."""
         answers: dict[int, tuple[T, Explanation]] = {}
-        complaints: dict[int, str | None] = dict.fromkeys(range(len(questions)))
-        for attempt, is_second in product(range(self._attempts), (False, True)):
-            requests = {n: questions[n].request(was if is_second else None, attempt) for n, was in complaints.items()}
-            replies, complaints = self._chat(list(requests.values())) if requests else (), {}
-            for (number, request), reply in zip(requests.items(), replies, strict=True):
+        # This maps the index of each question that is still to be asked to the problem with its last reply.
+        pending: dict[int, str | None] = dict.fromkeys(range(len(questions)))
+        for attempt, is_retry in product(range(self._attempts), (False, True)):
+            if not pending:
+                break
+            requests = {
+                index: questions[index].build_request(problem if is_retry else None, attempt)
+                for index, problem in pending.items()
+            }
+            replies = self._chat(list(requests.values()))
+            pending = {}
+            for (index, request), reply in zip(requests.items(), replies, strict=True):
                 if reply.finish_reason == NOT_ASKED:
-                    self.is_dry = True
+                    self.has_skipped_requests = True
                     continue
-                keys = [key for key in questions[number].schema["required"] if key not in _ASIDES]
                 try:
-                    found = answer_in(reply, keys)
-                    why = Explanation(short_text(found.get("reason")), short_text(reply.reasoning, _LONGEST_REASONING))
-                    answers[number] = questions[number].read(found), why
-                except Unusable as problem:
-                    complaints[number] = str(problem)
-                self._record(request, reply, complaints.get(number), questions[number].subject)
+                    answers[index] = _read_reply(questions[index], reply)
+                except Unusable as error:
+                    pending[index] = str(error)
+                self._record(request, reply, problem=pending.get(index), subject=questions[index].subject)
         self.counts.update(llm_questions=len(questions), llm_unanswered=len(questions) - len(answers))
-        return [answers.get(number, (None, Explanation())) for number in range(len(questions))]
+        return [answers.get(index, (None, Explanation())) for index in range(len(questions))]
 
-    def embedded(self, requests: Sequence[Request]) -> Sequence[Reply]:
-        """A chat for embeddings, which keeps their record without their numbers."""
+    def request_embeddings(self, requests: Sequence[Request]) -> Sequence[Reply]:
+        """Act as a chat for embeddings, and record each request without its texts or vectors."""
         replies = self._chat(requests)
         for request, reply in zip(requests, replies, strict=True):
-            shown = Request(({"role": "user", "content": f"(embed {len(request.messages)} texts)"},))
-            self._record(shown, replace(reply, text="(vectors)"), None)
+            summary = Request(({"role": "user", "content": f"(embed {len(request.messages)} texts)"},))
+            self._record(summary, replace(reply, text="(vectors)"), problem=None)
         return replies
 
     def metrics(self) -> dict[str, float]:
+        """Return the counts, and also `llm_usd` if the cost of every reply is known."""
+        values: dict[str, float] = dict(self.counts)
         costs = [entry["usd"] for entry in self.transcript]
-        return {**self.counts, **({} if None in costs else {"llm_usd": sum(costs)})}
+        if None not in costs:
+            values["llm_usd"] = sum(costs)
+        return values
 
     def _record(self, request: Request, reply: Reply, problem: str | None, subject: str = "") -> None:
         self.counts.update(
             llm_calls=1,
-            llm_cache_hits=reply.cached,
+            llm_cache_hits=int(reply.cached),
             llm_prompt_tokens=reply.prompt_tokens,
             llm_completion_tokens=reply.completion_tokens,
-            llm_unusable_replies=problem is not None,
-            llm_cut_off_replies=reply.finish_reason == CUT_OFF,
+            llm_unusable_replies=int(problem is not None),
+            llm_cut_off_replies=int(reply.finish_reason == CUT_OFF),
         )
-        prompt = request.messages[-1]["content"]
         entry = {
             "repeat": request.repeat,
-            "prompt": prompt,
+            "prompt": request.messages[-1]["content"],
             "reply": reply.text,
             "unusable": problem,
             "subject": subject,
         }
-        self.transcript.append(entry | {name: value for name, value in vars(reply).items() if name != "text"})
+        other_fields = {name: value for name, value in vars(reply).items() if name != "text"}
+        self.transcript.append(entry | other_fields)
+
+
+def _read_reply(question: Question[T], reply: Reply) -> tuple[T, Explanation]:
+    """Return the answer in a reply and its explanation, or raise `Unusable`."""
+    required_keys = [key for key in question.schema["required"] if key not in _OPTIONAL_KEYS]
+    fields = extract_answer(reply, required_keys)
+    reason = short_text(fields.get("reason"))
+    reasoning = short_text(reply.reasoning, _MAX_REASONING_LENGTH)
+    return question.read(fields), Explanation(reason, reasoning)
 
 
 def is_mostly_unanswered(metrics: Mapping[str, float]) -> bool:
+    """Return whether a questioner's counts show that more than half of its questions got no answer."""
     return 2 * metrics.get("llm_unanswered", 0) > metrics.get("llm_questions", 0)
 
 
 def answered(work: Callable[[int], tuple[T, Questioner]], may_decline: bool = False) -> T:
-    """The value of work in which at least half of the questions got an answer.
+    """Run work that asks questions, and return its value if at least half of them got an answer.
 
-    The cache keeps unusable replies, so that all work can be replayed. So work that failed on old ones is done with
-    one more attempt, until it has had new ones.
+    The cache keeps unusable replies, so that all work can be replayed. Work that fails on cached replies alone is
+    therefore run again with one more attempt, until it succeeds or fails on new replies.
 
     Args:
-        work: Takes the `attempts` for its questioner, and returns its value and that questioner.
-        may_decline: Whether a whole reply without an answer is a result too. An empty or cut-off one never is.
+        work: A function that takes the `attempts` for its questioner, and returns its value and that questioner.
+        may_decline: Whether a complete reply without an answer is a result too. An empty or cut-off one never is.
 
     Raises:
         Blocked: If most questions stay unanswered.
     """
     for attempts in count(1):
         value, questioner = work(attempts)
-        counts = questioner.counts
-        has_declined = may_decline and any(_is_whole(entry) for entry in questioner.transcript)
-        if questioner.is_dry or has_declined or not is_mostly_unanswered(counts):
+        has_declined = may_decline and any(_is_complete_reply(entry) for entry in questioner.transcript)
+        if questioner.has_skipped_requests or has_declined or not is_mostly_unanswered(questioner.counts):
             return value
-        if any(entry["unusable"] and not entry["cached"] for entry in questioner.transcript):
+        has_new_unusable_reply = any(entry["unusable"] and not entry["cached"] for entry in questioner.transcript)
+        if has_new_unusable_reply:
             break
-    reasons = Counter(entry["unusable"] for entry in questioner.transcript if entry["unusable"])
-    hint = " Raise `max_tokens`, or lower `reasoning_effort`." if counts["llm_cut_off_replies"] else ""
-    raise Blocked(
+    raise Blocked(_describe_unanswered(questioner))
+
+
+def _is_complete_reply(entry: Mapping[str, Any]) -> bool:
+    """Return whether an entry of a transcript holds a refusal, or text that was not cut off."""
+    if entry["finish_reason"] == FILTERED:
+        return True
+    return bool(entry["reply"].strip()) and entry["finish_reason"] != CUT_OFF
+
+
+def _describe_unanswered(questioner: Questioner) -> str:
+    counts = questioner.counts
+    problems = Counter(entry["unusable"] for entry in questioner.transcript if entry["unusable"])
+    commonest_problem, _ = problems.most_common(1)[0]
+    advice = " Raise `max_tokens`, or lower `reasoning_effort`." if counts["llm_cut_off_replies"] else ""
+    return (
         f"The LLM gave no usable answer to {counts['llm_unanswered']:,} of {counts['llm_questions']:,} questions, "
-        f"most often because {reasons.most_common(1)[0][0]}.{hint} The next run asks them again."
+        f"most often because {commonest_problem}.{advice} The next run asks them again."
     )
-
-
-def _is_whole(entry: Mapping[str, Any]) -> bool:
-    reason = entry["finish_reason"]
-    return bool(reason == "content_filter" or (entry["reply"].strip() and reason != CUT_OFF))

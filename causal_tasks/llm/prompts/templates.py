@@ -1,10 +1,10 @@
-"""The wording of each question, and the files that replace it."""
+"""This module holds the template of each prompt, and reads the files in which users replace them."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -12,24 +12,34 @@ from causal_tasks.errors import InputError, quoted, suggestion
 from causal_tasks.io.text import read_text
 from causal_tasks.io.yaml_files import locate, read_yaml
 
-DEFAULT = "default"
-# Any template may use these.
-_OF_THE_STUDY = ("opening", "domain", "names", "variables", "reply")
-# Without them a reply could not be read, or would not fit its question, so they are added where they are left out.
-_ALWAYS = ("limits", "reply")
-_OF_A_PAIR = ("about", "these", "options", "first", "second")
+# A user writes this in place of a file to get the default templates.
+_DEFAULT = "default"
+# Any template may use these fields.
+_STUDY_FIELDS = ("opening", "domain", "names", "variables", "reply")
+# Without these a reply could not be read, or would not fit its question, so they are added where they are left out.
+_APPENDED_FIELDS = ("limits", "reply")
+_SUBSET_FIELDS = ("about", "these")
+_PAIR_FIELDS = (*_SUBSET_FIELDS, "options", "first", "second")
 
 
-class Wording(NamedTuple):
-    """`fields` are its own. It must have one of the `telling` ones, or its questions would all be the same."""
+class PromptTemplate(NamedTuple):
+    """A `PromptTemplate` holds the default text of a prompt, and the rules for a text that replaces it.
+
+    Attributes:
+        text: The default text, in the syntax of `string.Template`.
+        fields: The fields that this prompt has beyond those of every prompt.
+        identifying_fields: The fields that say what is asked about. A text must use one of them, or all of its
+            questions would be the same.
+    """
 
     text: str
     fields: tuple[str, ...] = ()
-    telling: tuple[str, ...] = ()
+    identifying_fields: tuple[str, ...] = ()
 
 
-_STUDY, _DRAFT = "$opening\n\nThe study's variables:\n$variables\n\n", "$opening\n\nThe variables:\n$variables\n\n"
-_POINTS = (
+_STUDY_PREAMBLE = "$opening\n\nThe study's variables:\n$variables\n\n"
+_AGENT_PREAMBLE = "$opening\n\nThe variables:\n$variables\n\n"
+_SHARE_POINTS = (
     " Share 100 points among these, by how probable each is:\n$options\n\n"
     "Before you answer, consider whether the effect could run the other way, whether a common cause or a variable in "
     "between would explain the link, which of the two comes first in time, and whether more of one always means "
@@ -37,47 +47,53 @@ _POINTS = (
 )
 # Replies are cached under their prompts, so changing one of these makes users pay again.
 WORDINGS = {
-    "pairwise": Wording(
+    "pairwise": PromptTemplate(
         "$about\n\nDoes one of these two directly cause the other? The possible answers:\n$options\n\n$reply",
-        _OF_A_PAIR,
-        _OF_A_PAIR,
+        fields=_PAIR_FIELDS,
+        identifying_fields=_PAIR_FIELDS,
     ),
-    "roots": Wording(_STUDY + "Which variables are caused by none of the others?\n\n$reply"),
-    "effects": Wording(
-        _STUDY + "${edges}Which variables does $cause directly cause?$limits\n\n$reply",
-        ("cause", "edges", "limits"),
-        ("cause",),
+    "roots": PromptTemplate(_STUDY_PREAMBLE + "Which variables are caused by none of the others?\n\n$reply"),
+    "effects": PromptTemplate(
+        _STUDY_PREAMBLE + "${edges}Which variables does $cause directly cause?$limits\n\n$reply",
+        fields=("cause", "edges", "limits"),
+        identifying_fields=("cause",),
     ),
-    "triplet": Wording(
-        "$about\n\nWhich of these directly cause which others of them?\n\n$reply", _OF_A_PAIR[:2], _OF_A_PAIR[:2]
+    "triplet": PromptTemplate(
+        "$about\n\nWhich of these directly cause which others of them?\n\n$reply",
+        fields=_SUBSET_FIELDS,
+        identifying_fields=_SUBSET_FIELDS,
     ),
-    "assess": Wording(
-        "$about\n\n${passages}Our draft has no edge between these two." + _POINTS,
-        (*_OF_A_PAIR, "passages"),
-        ("options",),
+    "assess": PromptTemplate(
+        "$about\n\n${passages}Our draft has no edge between these two." + _SHARE_POINTS,
+        fields=(*_PAIR_FIELDS, "passages"),
+        identifying_fields=("options",),
     ),
-    "adjust": Wording(
-        "$about\n\n${passages}Our draft has an edge from $first to $second." + _POINTS,
-        (*_OF_A_PAIR, "passages"),
-        ("options",),
+    "adjust": PromptTemplate(
+        "$about\n\n${passages}Our draft has an edge from $first to $second." + _SHARE_POINTS,
+        fields=(*_PAIR_FIELDS, "passages"),
+        identifying_fields=("options",),
     ),
-    "draft": Wording(
-        _DRAFT + "Our draft is still empty. Add an edge for each direct cause.$limits\n$reply", ("limits",)
+    "draft": PromptTemplate(
+        _AGENT_PREAMBLE + "Our draft is still empty. Add an edge for each direct cause.$limits\n$reply",
+        fields=("limits",),
     ),
-    "revise": Wording(
-        _DRAFT + "This is revision $number. Our draft has these edges:\n$edges\n\n${note}Which edges should be added, "
-        "removed or reversed? If the draft is right, change nothing.$limits\n$reply",
-        ("number", "edges", "note", "limits"),
-        ("edges",),
+    "revise": PromptTemplate(
+        _AGENT_PREAMBLE + "This is revision $number. Our draft has these edges:\n$edges\n\n"
+        "${note}Which edges should be added, removed or reversed? "
+        "If the draft is right, change nothing.$limits\n$reply",
+        fields=("number", "edges", "note", "limits"),
+        identifying_fields=("edges",),
     ),
-    "memory": Wording(
-        _DRAFT + "We have just revised our draft. It now has these edges:\n$edges\n\nEdges that went:\n$removed\n\n"
+    "memory": PromptTemplate(
+        _AGENT_PREAMBLE + "We have just revised our draft. It now has these edges:\n$edges\n\n"
+        "Edges that went:\n$removed\n\n"
         "Edges that came:\n$added\n\n$verdict\nWrite a note for whoever revises it next. From what is known of the "
         "subject, say why these changes may have had this outcome, and which edges to try adding, removing or "
         "reversing next.$limits $reply",
-        ("edges", "removed", "added", "verdict", "limits"),
+        fields=("edges", "removed", "added", "verdict", "limits"),
     ),
 }
+# These name the prompts that each elicitation strategy sends, and those that the causal modelling agent sends.
 OF_STRATEGY = {
     "pairwise": ("pairwise",),
     "bfs": ("roots", "effects"),
@@ -87,64 +103,87 @@ OF_STRATEGY = {
 OF_AGENT = ("draft", "revise", "memory")
 
 
-def filled(name: str, own: Mapping[str, str] | None, fields: Mapping[str, object]) -> str:
-    """The prompt of that name, in the user's `own` words if they have some. Values are never read as templates."""
-    if not own or name not in own:
-        return Template(WORDINGS[name].text).substitute(fields)
-    template = Template(own[name])
-    lacking = (str(fields.get(field, "")).strip() for field in _ALWAYS if field not in template.get_identifiers())
-    return "\n\n".join(filter(None, [template.substitute(fields), *lacking]))
+def fill_template(name: str, user_templates: Mapping[str, str] | None, values: Mapping[str, object]) -> str:
+    """Return the prompt of that name, from the user's template if there is one. Values are never read as templates."""
+    if not user_templates or name not in user_templates:
+        return Template(WORDINGS[name].text).substitute(values)
+    template = Template(user_templates[name])
+    paragraphs = [template.substitute(values)]
+    for field in _APPENDED_FIELDS:
+        if field not in template.get_identifiers():
+            paragraphs.append(str(values.get(field, "")).strip())
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
 def templates_in(
     prompt: str | os.PathLike[str] | None, used: Iterable[str], find: Callable[[str], Path] = Path
 ) -> dict[str, str]:
-    """The templates in a file that differ from the defaults.
+    """Return the templates in a user's file that will be used and that differ from the defaults.
 
     Args:
-        prompt: YAML that maps names to templates, or plain text where only one is `used`. None or `default` has none.
+        prompt: A YAML file that maps names to templates, or a plain text file if only one prompt is used. With None
+            or `default`, no file is read.
         used: The names of the prompts that will be sent.
-        find: Gives the file that is meant.
+        find: A function that gives the path of the file that `prompt` means.
 
     Raises:
-        InputError: For an unknown name or field, or a file that has none of those `used`.
+        InputError: For an unknown name or field, or a file that has none of the prompts that are used.
     """
-    if prompt is None or str(prompt) == DEFAULT or not (used := list(used)):
+    if prompt is None or str(prompt) == _DEFAULT:
+        return {}
+    used = list(used)
+    if not used:
         return {}
     path = find(str(prompt)).expanduser()
-    if path.suffix.lower() in (".yaml", ".yml", ".json"):
-        given = read_yaml(path)
-    elif len(used) == 1:
-        given = {used[0]: read_text(path)}
-    else:
-        raise InputError(f"{path} is one text, but the prompts are {quoted(used)}. Name them in a YAML file.")
-    if not isinstance(given, Mapping) or not all(isinstance(text, str) and text.strip() for text in given.values()):
-        raise InputError(f"{path} must give a text for each prompt that it replaces. See `causal-sweeps prompts`.")
-    for name, text in given.items():
-        _check(name, Template(text), locate(given, name) or f"{path}: ")
-    if given.keys().isdisjoint(used):
-        raise InputError(f"{path} has none of the prompts that are sent here: {quoted(used)}.")
-    return {name: text.strip() for name, text in given.items() if name in used and text.strip() != WORDINGS[name].text}
+    texts = _read_template_file(path, used)
+    for name, text in texts.items():
+        _check_template(name, Template(text), location=locate(texts, name) or f"{path}: ")
+    if texts.keys().isdisjoint(used):
+        used_names = quoted(used)
+        raise InputError(f"{path} has none of the prompts that are sent here: {used_names}.")
+    used_texts = {name: text.strip() for name, text in texts.items() if name in used}
+    return {name: text for name, text in used_texts.items() if text != WORDINGS[name].text}
 
 
 def templates_yaml(names: Iterable[str]) -> str:
-    """The defaults, as a file to edit."""
-    parts = []
+    """Return the default templates of those names as a YAML file for a user to edit."""
+    sections = []
     for name in names:
-        fields = " ".join(f"${field}" for field in (*WORDINGS[name].fields, *_OF_THE_STUDY))
-        parts.append(f"# Fields: {fields}\n{name}: {yaml.safe_dump(WORDINGS[name].text, default_style='|')}")
-    return "\n".join(parts)
+        default = WORDINGS[name]
+        fields = " ".join(f"${field}" for field in (*default.fields, *_STUDY_FIELDS))
+        block = yaml.safe_dump(default.text, default_style="|")
+        sections.append(f"# Fields: {fields}\n{name}: {block}")
+    return "\n".join(sections)
 
 
-def _check(name: str, template: Template, place: str) -> None:
+def _read_template_file(path: Path, used: list[str]) -> Mapping[str, str]:
+    texts: Any
+    if path.suffix.lower() in (".yaml", ".yml", ".json"):
+        texts = read_yaml(path)
+    elif len(used) == 1:
+        texts = {used[0]: read_text(path)}
+    else:
+        used_names = quoted(used)
+        raise InputError(f"{path} is one text, but the prompts are {used_names}. Name them in a YAML file.")
+    if not isinstance(texts, Mapping) or not all(isinstance(text, str) and text.strip() for text in texts.values()):
+        raise InputError(f"{path} must give a text for each prompt that it replaces. See `causal-sweeps prompts`.")
+    return texts
+
+
+def _check_template(name: str, template: Template, location: str) -> None:
+    """Raise an `InputError` that starts with `location` if a user's template cannot replace the prompt `name`."""
     if name not in WORDINGS:
-        raise InputError(f"{place}unknown prompt {name!r}. {suggestion(str(name), WORDINGS)}")
+        hint = suggestion(str(name), WORDINGS)
+        raise InputError(f"{location}unknown prompt {name!r}. {hint}")
     if not template.is_valid():
-        raise InputError(f"{place}a `$` in {name!r} starts no field. Write `$$` for the sign itself.")
-    wording, fields = WORDINGS[name], template.get_identifiers()
-    for field in (field for field in fields if field not in (*wording.fields, *_OF_THE_STUDY)):
-        hint = suggestion(field, (*wording.fields, *_OF_THE_STUDY))
-        raise InputError(f"{place}the prompt {name!r} has no field ${field}. {hint}")
-    if wording.telling and set(fields).isdisjoint(wording.telling):
-        wanted = " or ".join(f"${field}" for field in wording.telling)
-        raise InputError(f"{place}the prompt {name!r} must say what is asked about: use {wanted}.")
+        raise InputError(f"{location}a `$` in {name!r} starts no field. Write `$$` for the sign itself.")
+    default = WORDINGS[name]
+    allowed_fields = (*default.fields, *_STUDY_FIELDS)
+    used_fields = template.get_identifiers()
+    for field in used_fields:
+        if field not in allowed_fields:
+            hint = suggestion(field, allowed_fields)
+            raise InputError(f"{location}the prompt {name!r} has no field ${field}. {hint}")
+    if default.identifying_fields and set(used_fields).isdisjoint(default.identifying_fields):
+        wanted = " or ".join(f"${field}" for field in default.identifying_fields)
+        raise InputError(f"{location}the prompt {name!r} must say what is asked about: use {wanted}.")

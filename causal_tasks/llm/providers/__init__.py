@@ -1,1 +1,1 @@
-"""What differs between providers and models: endpoints, prices, limits, arguments and faults."""
+"""This package handles what differs between providers and models: endpoints, prices, limits and faults."""

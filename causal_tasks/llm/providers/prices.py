@@ -1,4 +1,4 @@
-"""What tokens cost, by service tier and by the length of the prompt."""
+"""This module looks up the price of tokens, which depends on the service tier and on the length of the prompt."""
 
 import math
 import re
@@ -6,45 +6,68 @@ from collections.abc import Mapping
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.llm.embeddings import LOCAL
-from causal_tasks.llm.providers.library import listed
+from causal_tasks.llm.embeddings import LOCAL_PREFIX
+from causal_tasks.llm.providers.library import find_model_entry
 from causal_tasks.llm.settings import Llm, Price
 
 _STANDARD_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand", "scale")
-_LONG_PROMPT = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
+_LONG_PROMPT_RATE = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
 
 
-def price_of(llm: Llm, prompt_tokens: int = 0, tier: str | None = None) -> Price | None:
-    """In that `tier`, or else the one that `llm` asks for. A listed 0 may be a placeholder, so it counts as unknown."""
+def find_price(llm: Llm, prompt_tokens: int = 0, tier: str | None = None) -> Price | None:
+    """Return the price that the user gave, or else the one in LiteLLM's list.
+
+    Args:
+        llm: The LLM's settings.
+        prompt_tokens: The length of the prompt, since some models charge more for long ones.
+        tier: The service tier. The default is the one that the settings ask for.
+
+    Returns:
+        The price, or None if it is not known. A listed 0 may be a placeholder, so it counts as unknown.
+    """
     if llm.price is not None:
         return llm.price
-    if llm.model.startswith(LOCAL):
+    if llm.model.startswith(LOCAL_PREFIX):
         return Price(input=0, output=0)
-    facts, extra = listed(llm.listed_as), llm.extra_body or {}
-    tier = str(tier or extra.get("service_tier") or extra.get("serviceTier") or "").lower()
-    lengths = (int(found[1]) for found in map(_LONG_PROMPT.fullmatch, facts) if found)
-    passed = max((thousands for thousands in lengths if prompt_tokens > 1000 * thousands), default=0)
-    length = f"_above_{passed}k_tokens" if passed else ""
-    rates = [_rate(facts, f"{side}_cost_per_token", length, tier) for side in ("input", "output")]
-    if not all(rates[:1] if facts.get("mode") == "embedding" else rates):
+    entry = find_model_entry(llm.listed_name)
+    extra_body = llm.extra_body or {}
+    tier = str(tier or extra_body.get("service_tier") or extra_body.get("serviceTier") or "").lower()
+    length_suffix = _find_length_suffix(entry, prompt_tokens)
+    input_rate = _find_rate(entry, "input_cost_per_token", length_suffix, tier)
+    output_rate = _find_rate(entry, "output_cost_per_token", length_suffix, tier)
+    has_output = entry.get("mode") != "embedding"
+    if not input_rate or (has_output and not output_rate):
         return None
-    # Such as a region's surcharge.
-    surcharges = facts.get("provider_specific_entry", {})
-    factor = 1e6 * math.prod(surcharges.get(value, 1) for value in extra.values() if isinstance(value, str))
-    output = max(rates[1], facts.get("output_cost_per_reasoning_token") or 0)
-    return Price(input=rates[0] * factor, output=output * factor)
+    output_rate = max(output_rate, entry.get("output_cost_per_reasoning_token") or 0)
+
+    # A value in `extra_body`, such as a region, may carry a surcharge.
+    surcharges = entry.get("provider_specific_entry", {})
+    surcharge = math.prod(surcharges.get(value, 1) for value in extra_body.values() if isinstance(value, str))
+    per_million = 1e6 * surcharge
+    return Price(input=input_rate * per_million, output=output_rate * per_million)
 
 
-def _rate(facts: Mapping[str, Any], name: str, length: str, tier: str) -> float:
-    standard = float(facts.get(name + length) or facts.get(name) or 0)
+def _find_length_suffix(entry: Mapping[str, Any], prompt_tokens: int) -> str:
+    """Return the suffix that names the rates for a prompt of this length. It is empty for the ordinary rates."""
+    thresholds = [int(match[1]) for match in map(_LONG_PROMPT_RATE.fullmatch, entry) if match]
+    highest_passed = max((thousands for thousands in thresholds if prompt_tokens > 1000 * thousands), default=0)
+    return f"_above_{highest_passed}k_tokens" if highest_passed else ""
+
+
+def _find_rate(entry: Mapping[str, Any], name: str, length_suffix: str, tier: str) -> float:
+    """Return the dollars per token that an entry lists under `name`, or 0 if they are not known."""
+    standard_rate = float(entry.get(name + length_suffix) or entry.get(name) or 0)
     if tier in _STANDARD_TIERS:
-        return standard
-    # Flex never costs more than the standard tier, and any other may.
-    return float(facts.get(f"{name}{length}_{tier}") or (standard if tier == "flex" else 0))
+        return standard_rate
+    if tier_rate := entry.get(f"{name}{length_suffix}_{tier}"):
+        return float(tier_rate)
+    # Flex never costs more than the standard tier, but any other tier may.
+    return standard_rate if tier == "flex" else 0.0
 
 
 def check_cap_can_hold(llm: Llm) -> None:
-    if llm.max_usd is not None and price_of(llm) is None:
+    """Raise `InputError` if an LLM has a cap in dollars but no known price."""
+    if llm.max_usd is not None and find_price(llm) is None:
         raise InputError(
             f"`max_usd` cannot hold, because the price of {llm.model!r} is not known for these settings. Add "
             "`price: {input: X, output: Y}`, in dollars per million tokens, or a deployment's `base_model`; "

@@ -49,12 +49,12 @@ def test_threads_that_begin_together_share_one_event_loop(server, tmp_path, monk
         time.sleep(0.2)
         return new()
 
-    monkeypatch.setattr(local, "_loop", cache(local._loop.__wrapped__))
+    monkeypatch.setattr(local, "_get_event_loop", cache(local._get_event_loop.__wrapped__))
     monkeypatch.setattr(asyncio, "new_event_loop", slowly)
     with local_chat(Llm(**server.llm(max_concurrency=1)), tmp_path, "account") as chat, ThreadPoolExecutor(2) as pool:
         asked = [pool.submit(chat, [request(f"{thread} {number}") for number in range(3)]) for thread in range(2)]
         assert [len(each.result(60)) for each in asked] == [3, 3]
-    assert local._loop.cache_info().misses == 1
+    assert local._get_event_loop.cache_info().misses == 1
 
 
 def spent(folder):
@@ -101,8 +101,8 @@ def test_retries_count_towards_the_request_rate(server, ask):
 
 
 def test_tokens_per_minute_hold_even_over_a_restart(server, ask, monkeypatch):
-    for module in ("limiter", "account"):
-        monkeypatch.setattr(f"causal_tasks.llm.{module}.WINDOW_SECONDS", 1.5)
+    for module in ("rate_limiter", "account"):
+        monkeypatch.setattr(f"causal_tasks.llm.gateway.{module}.WINDOW_SECONDS", 1.5)
     ask(["warm"], model="openai/other")
     server.answer = lambda _: Response("x", usage=(60, 400))
     time.sleep(1.5)

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from causal_tasks.llm.gateway.rate_limiter import Limiter
+from causal_tasks.llm.gateway.rate_limiter import RateLimiter
 
 
 def run(limiter, sizes, generator):
     now, times = 0.0, []
     for size in sizes:
-        while (delay := limiter.delay(now, size)) > 0:
+        while (delay := limiter.compute_delay(now, size)) > 0:
             now += delay + generator.exponential(0.002)
-        limiter.take(now, size)
+        limiter.record(now, size)
         times.append(now)
     return np.array(times)
 
@@ -24,7 +24,7 @@ def busiest_minute(times, sizes):
 @pytest.mark.parametrize("per_minute", [1, 7, 60, 500, 10_000])
 def test_no_minute_has_too_many_requests_and_little_is_wasted(per_minute):
     sizes = np.ones(3 * per_minute + 1, int)
-    times = run(Limiter(per_minute, None), sizes, np.random.default_rng(per_minute))
+    times = run(RateLimiter(per_minute, None), sizes, np.random.default_rng(per_minute))
     assert busiest_minute(times, sizes) <= per_minute
     assert times[-1] <= 180 / 0.95
 
@@ -33,14 +33,14 @@ def test_no_minute_has_too_many_requests_and_little_is_wasted(per_minute):
 def test_no_minute_has_too_many_tokens_and_little_is_wasted(seed):
     generator = np.random.default_rng(seed)
     sizes = generator.integers(100, 2000, 1000)
-    times = run(Limiter(500, 100_000), sizes, generator)
+    times = run(RateLimiter(500, 100_000), sizes, generator)
     assert busiest_minute(times, sizes) <= 100_000
     assert sizes.sum() / times[-1] * 60 >= 95_000
 
 
 def test_tokens_that_were_not_used_are_free_again():
-    limiter = Limiter(None, 1000)
-    sent = limiter.take(0, 900)
-    assert limiter.delay(1, 900) > 0
+    limiter = RateLimiter(None, 1000)
+    sent = limiter.record(0, 900)
+    assert limiter.compute_delay(1, 900) > 0
     limiter.settle(sent, 100)
-    assert limiter.delay(1, 900) == 0
+    assert limiter.compute_delay(1, 900) == 0

@@ -10,9 +10,9 @@ from causal_tasks import InputError, elicit
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.llm.gateway import cache, service
 from causal_tasks.llm.gateway.local import local_chat
-from causal_tasks.llm.providers.allowance import Allowance
-from causal_tasks.llm.providers.library import litellm
-from causal_tasks.llm.providers.prices import price_of
+from causal_tasks.llm.providers.library import load_litellm
+from causal_tasks.llm.providers.prices import find_price
+from causal_tasks.llm.providers.reply_limits import ReplyLimits
 from causal_tasks.llm.settings import Llm
 from tests.causal_tasks.llm.test_llm_gateway import KEY, request, spent
 from tests.llm_server import PRICE, LlmServer, Response
@@ -86,15 +86,20 @@ def test_geminis_daily_quota_blocks_and_no_quota_stops(server, ask, limit, kind)
 )
 def test_hosted_thinking_models_have_a_price_room_and_time(settings):
     llm, question = Llm(**settings), request("a")
-    tokens = Allowance(llm).tokens(question)
-    assert (price_of(llm).output >= 10, tokens > 8192, Allowance(llm).seconds(question, tokens) > 400) == (True,) * 3
+    tokens = ReplyLimits(llm).compute_token_limit(question)
+    assert (find_price(llm).output >= 10, tokens > 8192, ReplyLimits(llm).compute_timeout(question, tokens) > 400) == (
+        True,
+    ) * 3
 
 
 def test_no_listed_model_is_sent_more_than_its_output_limit():
-    limits = {name: e.get("max_output_tokens") for name, e in litellm().model_cost.items() if e.get("mode") == "chat"}
+    limits = {
+        name: e.get("max_output_tokens") for name, e in load_litellm().model_cost.items() if e.get("mode") == "chat"
+    }
     small = {name: limit for name, limit in limits.items() if limit and limit < 8704}
     sent = {
-        name: Allowance(Llm.model_construct(model=name, reasoning_effort="low")).tokens(request("a")) for name in small
+        name: ReplyLimits(Llm.model_construct(model=name, reasoning_effort="low")).compute_token_limit(request("a"))
+        for name in small
     }
     assert (sent, len(small) > 100) == (small, True)
 
@@ -208,7 +213,7 @@ def test_ollamas_options_join_the_other_settings(server, ask, extra_body):
 )
 def test_an_unprefixed_models_endpoint_is_in_its_key(monkeypatch, model, variable):
     monkeypatch.setenv(variable, "http://127.0.0.1:1/v1/")
-    assert cache.described(Llm(model=model), request("a"))["api_base"] == "http://127.0.0.1:1/v1"
+    assert cache.describe_request(Llm(model=model), request("a"))["api_base"] == "http://127.0.0.1:1/v1"
 
 
 def test_a_reply_stored_without_its_endpoint_goes_to_the_first_that_asks(server, ask, tmp_path, monkeypatch):
@@ -216,7 +221,8 @@ def test_a_reply_stored_without_its_endpoint_goes_to_the_first_that_asks(server,
     with closing(sqlite3.connect(tmp_path / "llm_cache.db")) as old, old:
         old.executescript(f"{cache.MIGRATIONS[0]} PRAGMA user_version = 1;")
         old.execute(
-            "INSERT INTO replies VALUES (?, ?, ?)", (cache.key_of(asked), json.dumps(asked), '{"text": "paid"}')
+            "INSERT INTO replies VALUES (?, ?, ?)",
+            (cache.compute_request_key(asked), json.dumps(asked), '{"text": "paid"}'),
         )
     assert ask("a", "o3")[0].text == "echo: a"
     with LlmServer() as first, LlmServer() as second:

@@ -4,7 +4,7 @@ import pytest
 
 from causal_tasks.llm.chat import Reply
 from causal_tasks.llm.prompts.answers import edge_in
-from causal_tasks.llm.prompts.reply_json import Unusable, answer_in
+from causal_tasks.llm.prompts.reply_json import Unusable, extract_answer
 from causal_tasks.llm.prompts.spelling import Speller
 
 
@@ -23,7 +23,7 @@ from causal_tasks.llm.prompts.spelling import Speller
     ],
 )
 def test_the_answer_is_found(text):
-    assert answer_in(Reply(text), ["effects"])["effects"] == ["a", "1"]
+    assert extract_answer(Reply(text), ["effects"])["effects"] == ["a", "1"]
 
 
 @pytest.mark.parametrize(
@@ -40,12 +40,12 @@ def test_the_answer_is_found(text):
 )
 def test_a_reply_without_an_answer_says_why(reply, reason):
     with pytest.raises(Unusable, match=reason):
-        answer_in(reply, ["effects"])
+        extract_answer(reply, ["effects"])
 
 
 def test_a_reply_is_never_run(tmp_path):
     text = f"{{effects: !!python/object/apply:os.mkdir ['{tmp_path / 'made'}']}}"
-    assert answer_in(Reply(text), ["effects"]) == {"effects": [str(tmp_path / "made")]}
+    assert extract_answer(Reply(text), ["effects"]) == {"effects": [str(tmp_path / "made")]}
     assert not (tmp_path / "made").exists()
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from causal_tasks import InputError
 from causal_tasks.llm.chat import Blocked
-from causal_tasks.llm.providers.library import listed
-from causal_tasks.llm.providers.tariff import Tariff
+from causal_tasks.llm.providers.costs import CostModel
+from causal_tasks.llm.providers.library import find_model_entry
 from causal_tasks.llm.settings import Llm
 from sweeps import run_sweep
 from tests.causal_tasks.llm.test_llm_gateway import KEY, spent
@@ -66,7 +66,7 @@ def with_usage(**usage):
 
 
 def test_cache_writes_are_charged_and_reserved(server, ask, tmp_path):
-    rates = listed("openai/gpt-5.6")
+    rates = find_model_entry("openai/gpt-5.6")
     written, output = rates["cache_creation_input_token_cost"], rates["output_cost_per_token"]
     assert written == pytest.approx(1.25 * rates["input_cost_per_token"])
     details = {"cache_write_tokens": 2000}
@@ -87,8 +87,8 @@ def test_cache_writes_are_charged_and_reserved(server, ask, tmp_path):
 )
 def test_a_regions_surcharge_is_charged_and_reserved(monkeypatch, model, regional, variables):
     def price(**settings):
-        tariff = Tariff(Llm(model=model, **settings))
-        return tariff.bound_cost(1000, 100), tariff.compute_cost(1000, 100, None)
+        cost_model = CostModel(Llm(model=model, **settings))
+        return cost_model.bound_cost(1000, 100), cost_model.compute_cost(1000, 100, None)
 
     monkeypatch.setenv("VERTEXAI_LOCATION", "global")
     usual = price()

@@ -1,1 +1,1 @@
-"""Beliefs about edges, and where they come from."""
+"""This package defines priors, which are beliefs about edges, and gets them from files, experts and LLMs."""

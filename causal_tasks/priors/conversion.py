@@ -1,4 +1,4 @@
-"""Priors as a caller gives them."""
+"""This module converts the many forms in which a caller may give a prior into a `Prior`."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -14,77 +14,117 @@ from causal_tasks.graphs.formats import dagitty, tetrad
 from causal_tasks.graphs.graph import DIRECTED, Graph
 from causal_tasks.io.text import find_format_suffix, read_text
 from causal_tasks.priors.combination import combined
-from causal_tasks.priors.files.prior_files import prior_in_cells, read_prior
+from causal_tasks.priors.files.prior_files import parse_prior_cells, read_prior
 from causal_tasks.priors.prior import Belief, Prior
 
-# A Prior, rows of beliefs, a prior file, or any form of a graph.
+# This stands for a `Prior`, rows of beliefs, a mapping of pairs to probabilities, a prior file, or any form of a graph.
 PriorLike = Any
 
 
-def prior_over(given: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> Prior | None:
-    """A `Prior`, a file, rows or a mapping, or a list of several of those, as one prior over these columns."""
-    return combined(sources_over(given, names, excluded))
+def prior_over(prior: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> Prior | None:
+    """Return a prior in any form, or a list of several, as one `Prior` over the columns `names`.
+
+    Beliefs about the `excluded` columns are dropped. The result is None if `prior` is None.
+    """
+    return combined(sources_over(prior, names, excluded))
 
 
-def sources_over(given: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> dict[str, Prior]:
-    """The same before they are combined, by what to call each in an error."""
-    if given is None:
+def sources_over(prior: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> dict[str, Prior]:
+    """Convert a prior in any form, or each of a list of several, to a `Prior` over the columns `names`.
+
+    Beliefs about the `excluded` columns are dropped.
+
+    Returns:
+        The priors, not yet combined, each under the name that an error should call it by.
+    """
+    if prior is None:
         return {}
-    several: Any = given
-    if not (isinstance(several, list | tuple) and several and all(map(_is_whole_prior, several))):
-        several = [given]
-    sources = {}
-    for number, each in enumerate(several, 1):
-        unnamed = "the prior" if len(several) == 1 else f"prior {number}"
-        sources[str(each) if isinstance(each, str | os.PathLike) else unnamed] = prior_of(each).for_columns(
-            names, excluded
-        )
-    return sources
+    sources = prior if _is_list_of_priors(prior) else [prior]
+    priors = {}
+    for number, source in enumerate(sources, 1):
+        if isinstance(source, str | os.PathLike):
+            label = str(source)
+        elif len(sources) == 1:
+            label = "the prior"
+        else:
+            label = f"prior {number}"
+        priors[label] = prior_of(source).for_columns(names, excluded)
+    return priors
 
 
-def prior_of(given: PriorLike) -> Prior:
-    """Any form of a graph is a prior too. An edge without a direction has probability 0.5 either way."""
-    source: Any = given
+def prior_of(source: PriorLike) -> Prior:
+    """Convert one prior in any form to a `Prior`.
+
+    Any form of a graph is a prior too. An edge without a direction gets probability 0.5 either way.
+    """
     if isinstance(source, Prior):
         return source
     if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        is_graph = find_format_suffix(path) in set(GRAPH_SUFFIXES).difference(CELL_SUFFIXES)
-        if find_format_suffix(path) == ".txt":
-            is_graph = any(form.HEADING.search(read_text(path)) for form in (tetrad, dagitty))
-        return _of_graph(read_graph(path.absolute())) if is_graph else read_prior(path)
+        return _convert_file(Path(source))
     if isinstance(source, pd.DataFrame):
-        if is_matrix(source):
-            cells = source.stack().items()
-            return Prior(tuple(Belief(str(a), str(b), value) for (a, b), value in cells if a != b and value))
-        is_marked = "mark" in source and (source["mark"] != DIRECTED).any() and "probability" not in source
-        return _of_graph(read_graph(source)) if is_marked else prior_in_cells(cells_of(source))
+        return _convert_frame(source)
+    # A method's result may have edge probabilities, and always has a graph.
     if getattr(source, "probabilities", None) is not None:
         return Prior(source.probabilities)
-    if (
-        is_networkx(source)
-        and source.is_directed()
-        and all(mark in (None, DIRECTED) for *_, mark in source.edges(data="mark"))
-    ):
+    if is_networkx(source) and _has_only_directed_edges(source):
         return Prior(source.edges)
     if is_networkx(source) or isinstance(getattr(source, "graph", source), Graph):
-        return _of_graph(read_graph(source))
-    return Prior(source.to_dict() if isinstance(source, pd.Series) else source)
+        return _convert_graph(read_graph(source))
+    if isinstance(source, pd.Series):
+        source = source.to_dict()
+    return Prior(source)
 
 
-def _of_graph(graph: Graph) -> Prior:
-    beliefs = [Belief(*pair, weight) for pair, weight in arrow_weights(graph).items()]
+def _convert_file(path: Path) -> Prior:
+    suffix = find_format_suffix(path)
+    if suffix == ".txt":
+        text = read_text(path)
+        is_graph = bool(tetrad.HEADING.search(text) or dagitty.HEADING.search(text))
+    else:
+        is_graph = suffix in GRAPH_SUFFIXES and suffix not in CELL_SUFFIXES
+    if is_graph:
+        return _convert_graph(read_graph(path.absolute()))
+    return read_prior(path)
+
+
+def _convert_frame(frame: Any) -> Prior:
+    """Convert a data frame that holds a matrix with causes in rows, the edges of a graph, or rows of beliefs."""
+    if is_matrix(frame):
+        beliefs = [
+            Belief(str(cause), str(effect), probability)
+            for (cause, effect), probability in frame.stack().items()
+            if cause != effect and probability
+        ]
+        return Prior(tuple(beliefs))
+    has_other_marks = "mark" in frame and (frame["mark"] != DIRECTED).any()
+    if has_other_marks and "probability" not in frame:
+        return _convert_graph(read_graph(frame))
+    return parse_prior_cells(cells_of(frame))
+
+
+def _convert_graph(graph: Graph) -> Prior:
+    beliefs = [Belief(cause, effect, weight) for (cause, effect), weight in arrow_weights(graph).items()]
     return Prior(tuple(beliefs)).forbidding(graph.forbidden or ())
 
 
-def _is_whole_prior(given: Any) -> bool:
-    """As against one row of a prior."""
-    if isinstance(given, list):
-        return bool(given) and all(isinstance(row, list | tuple) for row in given)
-    if isinstance(given, str):
-        return bool(Path(given).suffix)
+def _has_only_directed_edges(networkx_graph: Any) -> bool:
+    if not networkx_graph.is_directed():
+        return False
+    return all(mark in (None, DIRECTED) for *_, mark in networkx_graph.edges(data="mark"))
+
+
+def _is_list_of_priors(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(map(_is_whole_prior, value))
+
+
+def _is_whole_prior(value: Any) -> bool:
+    """Return whether an item of a list is a prior by itself, and not one row of a prior."""
+    if isinstance(value, list):
+        return bool(value) and all(isinstance(row, list | tuple) for row in value)
+    if isinstance(value, str):
+        return bool(Path(value).suffix)
     return (
-        is_networkx(given)
-        or hasattr(given, "graph")
-        or isinstance(given, Graph | pd.DataFrame | Prior | os.PathLike | Mapping | pd.Series)
+        is_networkx(value)
+        or hasattr(value, "graph")
+        or isinstance(value, Graph | pd.DataFrame | Prior | os.PathLike | Mapping | pd.Series)
     )

@@ -1,8 +1,8 @@
-"""Why an LLM stated each edge."""
+"""This module selects and writes the reasons that an LLM gave for the edges that it stated."""
 
 from collections.abc import Iterable
 
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.graph import UNDIRECTED, Graph, Pair
 from causal_tasks.io.cells import as_text_cell, csv_text
 from causal_tasks.priors.prior import Reason
 
@@ -10,13 +10,29 @@ REASONS_FILE = "reasons.csv"
 
 
 def first_of_each(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
-    """One for each edge that has any, in the edges' order."""
-    found = {each[:2]: each for each in reversed(list(reasons)) if each.reason or each.reasoning}
-    return tuple(sorted(found.values()))
+    """Return the first reason that is not empty for each edge, sorted by edge."""
+    first_reasons: dict[Pair, Reason] = {}
+    for reason in reasons:
+        if reason.reason or reason.reasoning:
+            first_reasons.setdefault((reason.cause, reason.effect), reason)
+    return tuple(sorted(first_reasons.values()))
 
 
 def reasons_csv(reasons: Iterable[Reason], graph: Graph | None = None) -> bytes:
-    """With a graph, `in_graph` says whether each edge made it there, without regard to an undirected one's ends."""
-    kept = {pair for a, b, mark in graph.edges for pair in [(a, b), (b, a)][: 1 + (mark == "---")]} if graph else ()
-    rows = ([*map(as_text_cell, each), *[each[:2] in kept] * bool(graph)] for each in reasons)
-    return csv_text([[*Reason._fields, *["in_graph"] * bool(graph)], *rows]).encode(errors="replace")
+    """Return the reasons as a CSV file in UTF-8.
+
+    With a graph, the column `in_graph` says whether the graph has each edge. An undirected edge counts both ways.
+    """
+    header = list(Reason._fields)
+    pairs_in_graph: set[Pair] = set()
+    if graph:
+        header.append("in_graph")
+        pairs_in_graph.update((a, b) for a, b, _ in graph.edges)
+        pairs_in_graph.update((b, a) for a, b, mark in graph.edges if mark == UNDIRECTED)
+    rows = []
+    for reason in reasons:
+        row: list[object] = [as_text_cell(text) for text in reason]
+        if graph:
+            row.append((reason.cause, reason.effect) in pairs_in_graph)
+        rows.append(row)
+    return csv_text([header, *rows]).encode(errors="replace")

@@ -1,4 +1,4 @@
-"""From several opinions on each ordered pair to one belief."""
+"""This module turns several votes on each ordered pair into one belief."""
 
 import statistics
 from collections import defaultdict
@@ -11,23 +11,33 @@ from causal_tasks.llm.prompts.questions import Explanation
 from causal_tasks.priors.prior import Belief, Prior, Reason
 from causal_tasks.priors.reasons import first_of_each
 
-# A vote for less is no statement of the edge, so its reason is none for it.
-_LEAST_EXPLAINED = 0.2
+# A vote for less than this does not state the edge, so its explanation is no reason for the edge.
+_MIN_SHARE_FOR_REASON = 0.2
 
 
 class Vote(NamedTuple):
+    """A `Vote` gives the `share`, from 0 to 1, that one answer puts on the edge `pair`."""
+
     pair: Pair
     share: float
-    why: Explanation = Explanation()
+    explanation: Explanation = Explanation()
 
 
 def prior_from_votes(votes: Iterable[Vote], names: Iterable[str], origin: str) -> Prior:
-    """An edge's probability is the mean of its votes. With none it is unknown, which is not the same as absent."""
-    by_pair: dict[Pair, list[float]] = defaultdict(list)
-    strongest_first = sorted(votes, key=lambda vote: -vote.share)
-    for pair, share, _ in strongest_first:
-        by_pair[pair].append(share)
-    reasons = first_of_each(Reason(*pair, *why) for pair, share, why in strongest_first if share >= _LEAST_EXPLAINED)
-    means = {pair: statistics.fmean(found) for pair, found in by_pair.items()}
-    beliefs = (Belief(a, b, means.get((a, b))) for a, b in permutations(names, 2))
-    return Prior(tuple(belief for belief in beliefs if belief.probability != 0), origin, reasons=reasons or None)
+    """Return a prior over `names` in which the probability of an edge is the mean of its votes.
+
+    An edge without votes is unknown, which is not the same as absent. An edge's reason comes from its strongest vote
+    that has one.
+    """
+    shares: dict[Pair, list[float]] = defaultdict(list)
+    reasons = []
+    for pair, share, explanation in sorted(votes, key=lambda vote: -vote.share):
+        shares[pair].append(share)
+        if share >= _MIN_SHARE_FOR_REASON:
+            reasons.append(Reason(*pair, explanation.reason, explanation.reasoning))
+    beliefs = []
+    for cause, effect in permutations(names, 2):
+        probability = statistics.fmean(shares[cause, effect]) if (cause, effect) in shares else None
+        if probability != 0:
+            beliefs.append(Belief(cause, effect, probability))
+    return Prior(tuple(beliefs), origin, reasons=first_of_each(reasons) or None)

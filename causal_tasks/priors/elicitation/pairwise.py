@@ -1,4 +1,4 @@
-"""Asking about each pair of variables, in both orders, since models favour the option that comes first."""
+"""This strategy asks about each pair of variables in both orders, since models favour the option that comes first."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,48 +12,67 @@ from causal_tasks.llm.prompts.reply_json import Unusable
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.priors.votes import Vote
 
-_NO_EDGE = ("none", "neither", "no edge", "no relation", "no direct effect", "no causal relationship")
-_LABEL = re.compile(r"^\W*(final )?answer\W*:\W*", re.IGNORECASE)
+_WORDS_FOR_NO_EDGE = ("none", "neither", "no edge", "no relation", "no direct effect", "no causal relationship")
+_ANSWER_LABEL = re.compile(r"^\W*(final )?answer\W*:\W*", re.IGNORECASE)
 
 
 def pairwise(questioner: Questioner, briefing: Briefing, pairs: Iterable[Pair] | None = None) -> Iterator[Vote]:
-    """Of these ordered pairs, or else of all."""
-    pairs = list(filter(briefing.is_worth_asking, permutations(briefing.names, 2) if pairs is None else pairs))
-    answers = questioner.explained([_question(briefing, a, b) for a, b in pairs])
-    for (a, b), (edges, why) in zip(pairs, answers, strict=True):
+    """Ask whether one variable of a pair directly causes the other.
+
+    Args:
+        questioner: The questioner that sends the questions.
+        briefing: The topic as this repeat shows it.
+        pairs: The ordered pairs to ask about. The default is all of them.
+
+    Yields:
+        A vote of 0 or 1 on both directions of each answered pair, in the names that the model sees.
+    """
+    if pairs is None:
+        pairs = permutations(briefing.names, 2)
+    pairs = [pair for pair in pairs if briefing.is_worth_asking(pair)]
+    answers = questioner.explained([_build_question(briefing, a, b) for a, b in pairs])
+    for (a, b), (edges, explanation) in zip(pairs, answers, strict=True):
         if edges is not None:
-            yield from (Vote(pair, pair in edges, why) for pair in ((a, b), (b, a)))
+            yield Vote((a, b), (a, b) in edges, explanation)
+            yield Vote((b, a), (b, a) in edges, explanation)
 
 
-def _question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
-    options = {f"{a} -> {b}": [(a, b)], f"{b} -> {a}": [(b, a)], "none": []}
-    forwards, backwards, _ = map(written, options)
-    options |= {"both": [(a, b), (b, a)]} if briefing.is_series else {}
-    both = '"both" if each directly causes the other\n' * briefing.is_series
-    prompt = briefing.prompt(
-        "pairwise",
-        [a, b],
-        options=f"{forwards} if the first directly causes the second\n"
-        f"{backwards} if the second directly causes the first\n{both}"
-        '"none" if neither directly causes the other',
-        reply='Reply with a JSON object that has "reason" (one or two sentences) and then "answer".',
-    )
+def _build_question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
+    """Return the question about one ordered pair. Its answer is the list of edges that the model states."""
+    forwards = f"{a} -> {b}"
+    backwards = f"{b} -> {a}"
+    edges_by_option = {forwards: [(a, b)], backwards: [(b, a)], "none": []}
+    option_lines = [
+        written(forwards) + " if the first directly causes the second",
+        written(backwards) + " if the second directly causes the first",
+    ]
+    if briefing.is_series:
+        edges_by_option["both"] = [(a, b), (b, a)]
+        option_lines.append('"both" if each directly causes the other')
+    option_lines.append('"none" if neither directly causes the other')
 
     def read(reply: Mapping[str, Any]) -> list[Pair]:
         answer = reply["answer"]
         if isinstance(answer, str):
-            if answer in options:
-                return options[answer]
-            answer = _LABEL.sub("", answer)
-            if answer.strip(" .*\"'`").lower() in _NO_EDGE:
+            if answer in edges_by_option:
+                return edges_by_option[answer]
+            answer = _ANSWER_LABEL.sub("", answer)
+            bare_words = answer.strip(" .*\"'`").lower()
+            if bare_words in _WORDS_FOR_NO_EDGE:
                 return []
-            if answer.strip(" .*\"'`").lower() == "both" and briefing.is_series:
-                return options["both"]
+            if bare_words == "both" and briefing.is_series:
+                return edges_by_option["both"]
         ends = [briefing.find(end) for end in edge_in(answer) or ()]
         if set(ends) != {a, b}:
-            raise Unusable(f"its answer was not one of the {'four' if both else 'three'} possible ones")
+            option_count = "four" if briefing.is_series else "three"
+            raise Unusable(f"its answer was not one of the {option_count} possible ones")
         return [(a, b) if ends[0] == a else (b, a)]
 
-    return Question(
-        prompt, object_of(reason=TEXT, answer=one_of(options)), read, repeat=briefing.repeat, subject=f"{a} and {b}"
+    prompt = briefing.prompt(
+        "pairwise",
+        [a, b],
+        options="\n".join(option_lines),
+        reply='Reply with a JSON object that has "reason" (one or two sentences) and then "answer".',
     )
+    schema = object_of(reason=TEXT, answer=one_of(edges_by_option))
+    return Question(prompt, schema, read, repeat=briefing.repeat, subject=f"{a} and {b}")

@@ -1,4 +1,4 @@
-"""Asking for the graph over three variables at a time, so that each pair gets several votes (Vashishtha et al.)."""
+"""This strategy asks for the graph over three variables at a time, so a pair gets several votes (Vashishtha et al.)."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,53 +14,69 @@ from causal_tasks.priors.votes import Vote
 from causal_tasks.randomness import shuffled, stream
 
 
-def triplet(questioner: Questioner, briefing: Briefing, votes_per_pair: int | None) -> Iterator[Vote]:
-    chosen = filter(briefing.is_worth_asking, _triples(briefing, votes_per_pair))
-    triples = [shuffled(each, briefing.repeat, f"order within {each}") for each in chosen]
-    answers = questioner.explained([_question(questioner, briefing, triple) for triple in triples])
-    for triple, (edges, why) in zip(triples, answers, strict=True):
+def ask_triplets(questioner: Questioner, briefing: Briefing, votes_per_pair: int | None) -> Iterator[Vote]:
+    """Ask for the edges within triples of variables.
+
+    Args:
+        questioner: The questioner that sends the questions.
+        briefing: The topic as this repeat shows it.
+        votes_per_pair: The number of triples that each pair must be in. With None, every triple is asked about.
+
+    Yields:
+        A vote of 0 or 1 on each ordered pair of each answered triple, in the names that the model sees.
+    """
+    triples = [
+        shuffled(triple, briefing.repeat, f"order within {triple}")
+        for triple in _choose_triples(briefing, votes_per_pair)
+        if briefing.is_worth_asking(triple)
+    ]
+    answers = questioner.explained([_build_question(questioner, briefing, triple) for triple in triples])
+    for triple, (edges, explanation) in zip(triples, answers, strict=True):
         if edges is not None:
-            yield from (Vote((a, b), (a, b) in edges, why) for a, b in permutations(triple, 2))
+            for a, b in permutations(triple, 2):
+                yield Vote((a, b), (a, b) in edges, explanation)
 
 
-def _triples(briefing: Briefing, votes_per_pair: int | None) -> list[tuple[str, ...]]:
-    """All of them, or enough that every pair is in `votes_per_pair`."""
+def _choose_triples(briefing: Briefing, votes_per_pair: int | None) -> list[tuple[str, ...]]:
+    """Return all triples, or enough of them that every pair is in at least `votes_per_pair`.
+
+    Each pair is completed greedily, by the third variable whose two new pairs have the fewest votes so far. A study of
+    two variables gets its one pair in place of a triple.
+    """
     names = briefing.names
     if votes_per_pair is None or votes_per_pair >= len(names) - 2:
         return list(combinations(names, min(3, len(names))))
-    chosen: dict[frozenset[str], tuple[str, ...]] = {}
-    votes: Counter[frozenset[str]] = Counter()
-    generator = stream(briefing.repeat, "triplets")
+    triples: dict[frozenset[str], tuple[str, ...]] = {}
+    vote_counts: Counter[frozenset[str]] = Counter()
+    rng = stream(briefing.repeat, "triplets")
     for a, b in combinations(names, 2):
-        while votes[frozenset((a, b))] < votes_per_pair:
-            thirds = [names[i] for i in generator.permutation(len(names)) if names[i] not in (a, b)]
-            unused = [c for c in thirds if frozenset((a, b, c)) not in chosen]
-            third = min(unused, key=lambda c: votes[frozenset((a, c))] + votes[frozenset((b, c))])
-            chosen[frozenset((a, b, third))] = (a, b, third)
-            votes.update(map(frozenset, combinations((a, b, third), 2)))
-    return list(chosen.values())
+        while vote_counts[frozenset((a, b))] < votes_per_pair:
+            # The random order breaks ties.
+            random_order = [names[index] for index in rng.permutation(len(names))]
+            candidates = [c for c in random_order if c not in (a, b) and frozenset((a, b, c)) not in triples]
+            third = min(candidates, key=lambda c: vote_counts[frozenset((a, c))] + vote_counts[frozenset((b, c))])
+            triple = (a, b, third)
+            triples[frozenset(triple)] = triple
+            vote_counts.update(frozenset(pair) for pair in combinations(triple, 2))
+    return list(triples.values())
 
 
-def _question(questioner: Questioner, briefing: Briefing, triple: Sequence[str]) -> Question[set[Pair]]:
+def _build_question(questioner: Questioner, briefing: Briefing, triple: Sequence[str]) -> Question[set[Pair]]:
+    """Return the question about one triple. Its answer is the set of edges that the model states within the triple."""
+
+    def read(reply: Mapping[str, Any]) -> set[Pair]:
+        stated = [(briefing.find(cause), briefing.find(effect)) for cause, effect in edges_in(reply["edges"])]
+        questioner.counts["llm_invented_names"] += sum(ends.count(None) for ends in stated)
+        edges = {(a, b) for a, b in permutations(triple, 2) if (a, b) in stated}
+        if stated and not edges:
+            raise Unusable("none of its edges joined two of the variables in question")
+        return edges
+
     prompt = briefing.prompt(
         "triplet",
         triple,
         reply='Reply with a JSON object that has "reason" (one or two sentences) and then "edges" '
         '(a list, which may be empty, of objects with a "cause" and an "effect").',
     )
-
-    def read(reply: Mapping[str, Any]) -> set[Pair]:
-        found = [(briefing.find(cause), briefing.find(effect)) for cause, effect in edges_in(reply["edges"])]
-        questioner.counts["llm_invented_names"] += sum(edge.count(None) for edge in found)
-        edges = {(a, b) for a, b in permutations(triple, 2) if (a, b) in found}
-        if found and not edges:
-            raise Unusable("none of its edges joined two of the variables in question")
-        return edges
-
-    return Question(
-        prompt,
-        object_of(reason=TEXT, edges=edges_of(one_of(triple))),
-        read,
-        repeat=briefing.repeat,
-        subject=", ".join(triple),
-    )
+    schema = object_of(reason=TEXT, edges=edges_of(one_of(triple)))
+    return Question(prompt, schema, read, repeat=briefing.repeat, subject=", ".join(triple))

@@ -1,4 +1,4 @@
-"""Prior files, and the model-labelled priors shipped with built-in graphs."""
+"""This module reads and writes prior files, and finds the model-labelled priors that ship with built-in graphs."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,30 +13,42 @@ from causal_tasks.io.text import decode, read_content
 from causal_tasks.priors.files.tetrad_knowledge import is_knowledge, parse_knowledge
 from causal_tasks.priors.prior import Belief, Disagreement, Prior
 
-_BUNDLED = Path(__file__).with_name("bundled")
+_BUNDLED_FOLDER = Path(__file__).with_name("bundled")
 
 
 def read_prior(path: Path, origin: str = "file") -> Prior:
-    """Read `cause,effect[,probability][,constraint]`, or Tetrad's knowledge. An edge's default probability is 1."""
-    if not is_workbook(content := read_content(path)) and is_knowledge(text := decode(content, path)):
-        try:
-            return Prior(tuple(parse_knowledge(text)), origin)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-    return prior_in_cells(read_cells(path), origin)
+    """Read a table with the columns `cause,effect[,probability][,constraint]`, or a knowledge file of Tetrad's.
+
+    In a table without probabilities, every edge has probability 1.
+
+    Raises:
+        InputError: If the file is not a valid prior. The message says where the fault is.
+    """
+    content = read_content(path)
+    if not is_workbook(content):
+        text = decode(content, path)
+        if is_knowledge(text):
+            try:
+                return Prior(tuple(parse_knowledge(text)), origin)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+    return parse_prior_cells(read_cells(path), origin)
 
 
-def prior_in_cells(cells: Cells, origin: str = "file") -> Prior:
+def parse_prior_cells(cells: Cells, origin: str = "file") -> Prior:
+    """Return the prior in the cells of a table of edges, or raise an `InputError` that says where the fault is."""
     rows = edge_rows(cells, ["probability", "constraint", "mark"])
     has_probabilities = any(row["probability"] for _, row in rows)
     if not has_probabilities:
-        _check_no_other_weights(cells, {row[end] for _, row in rows for end in ("cause", "effect")})
+        nodes = {row[end] for _, row in rows for end in ("cause", "effect")}
+        _check_no_other_weights(cells, nodes)
     beliefs: list[Belief] = []
-    for place, row in rows:
+    for location, row in rows:
         try:
-            beliefs += Prior(_read_beliefs(row, has_probabilities)).beliefs
+            # Each row is checked as a prior by itself, so that an error can name its line.
+            beliefs += Prior(_parse_row(row, has_probabilities)).beliefs
         except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+            raise InputError(f"{location}: {error}") from None
     try:
         return Prior(tuple(beliefs), origin)
     except InputError as error:
@@ -44,61 +56,65 @@ def prior_in_cells(cells: Cells, origin: str = "file") -> Prior:
 
 
 def _check_no_other_weights(cells: Cells, nodes: Collection[str]) -> None:
-    """Ignoring a column of confidences would make every edge certain."""
+    """Refuse a column of numbers under another name, since ignoring confidences would make every edge certain."""
     for position, name in enumerate(cells.header):
         texts = [row[position] for _, row in cells.rows[1:] if row[position] not in nodes]
-        if name and name != "lags" and texts and all(_number(text) is not None for text in texts):
+        is_numeric = bool(texts) and all(_parse_decimal(text) is not None for text in texts)
+        if name and name != "lags" and is_numeric:
             raise InputError(f"{cells.path} has numbers in the column {name!r}. Rename it 'probability', or remove it.")
 
 
-def _number(text: str) -> float | None:
+def _parse_decimal(text: str) -> float | None:
     # No probability has thousands, so a comma is a decimal mark.
     return parse_number(text, "," if "," in text else ".")
 
 
-def _read_beliefs(row: Mapping[str, str], has_probabilities: bool) -> tuple[Belief, ...]:
-    """An edge without a direction, as a method's result may have, gives each direction half of its probability."""
-    belief = _belief(row, has_probabilities)
+def _parse_row(row: Mapping[str, str], has_probabilities: bool) -> tuple[Belief, ...]:
+    """Return a row's beliefs. An undirected edge, as a result may have, gives each direction half its probability."""
+    constraint: Any = row["constraint"].lower() or None
+    if has_probabilities and not row["probability"] and not constraint:
+        raise InputError("The probability is empty. Give a number from 0 to 1, or `unknown`.")
+    belief = Belief(row["cause"], row["effect"], _parse_probability(row["probability"]), constraint)
     if row["mark"] in ("", DIRECTED):
         return (belief,)
     if row["mark"] != UNDIRECTED or belief.constraint:
         raise InputError(f"A prior cannot hold the mark {row['mark']!r} here. List each direction, or neither.")
-    # The whole probability must be valid, and not only its halves.
+    # Building a prior checks the whole probability, which must be valid as well as its halves.
     Prior((belief,))
     half = None if belief.probability is None else belief.probability / 2
     return Belief(belief.cause, belief.effect, half), Belief(belief.effect, belief.cause, half)
 
 
-def _belief(row: Mapping[str, str], has_probabilities: bool) -> Belief:
-    text, constraint = row["probability"], row["constraint"].lower() or None
-    probability: float | None
+def _parse_probability(text: str) -> float | None:
+    """Return the number in a cell, 1 if the cell is empty, or None if it says that the probability is unknown."""
     if not text:
-        if has_probabilities and not constraint:
-            raise InputError("The probability is empty. Give a number from 0 to 1, or `unknown`.")
-        probability = 1.0
-    elif text.lower() == "unknown" or is_missing(text):
-        probability = None
-    elif (probability := _number(text)) is None:
+        return 1.0
+    if text.lower() == "unknown" or is_missing(text):
+        return None
+    probability = _parse_decimal(text)
+    if probability is None:
         raise InputError(f"A probability must be a number from 0 to 1 or `unknown`, got {text!r}.")
-    return Belief(row["cause"], row["effect"], probability, constraint)  # type: ignore[arg-type]
+    return probability
 
 
 def prior_csv(prior: Prior) -> str:
-    """As `read_prior` reads it."""
-    rows = (
+    """Return a prior's beliefs as the text of a CSV file that `read_prior` can read."""
+    rows = [
         (as_text_cell(cause), as_text_cell(effect), "unknown" if probability is None else probability, constraint)
         for cause, effect, probability, constraint in prior.beliefs
-    )
+    ]
     return csv_text([Belief._fields, *rows])
 
 
 def disagreements_csv(disagreements: Iterable[Sequence[Any]]) -> str:
-    rows = ((as_text_cell(cause), as_text_cell(effect), *rest) for cause, effect, *rest in disagreements)
+    """Return rows that have the fields of a `Disagreement` as the text of a CSV file."""
+    rows = [(as_text_cell(cause), as_text_cell(effect), *rest) for cause, effect, *rest in disagreements]
     return csv_text([Disagreement._fields, *rows])
 
 
 def bundled_names() -> list[str]:
-    return sorted(path.stem for path in _BUNDLED.glob("*.csv"))
+    """Return the names of the built-in graphs and tables that have a model-labelled prior."""
+    return sorted(path.stem for path in _BUNDLED_FOLDER.glob("*.csv"))
 
 
 def bundled_path(graph_name: str) -> Path:
@@ -108,8 +124,9 @@ def bundled_path(graph_name: str) -> Path:
             "Only some built-in graphs and tables have a bundled prior. "
             "`causal-sweeps list graphs` and `causal-sweeps list datasets` show which."
         )
-    return _BUNDLED / f"{graph_name}.csv"
+    return _BUNDLED_FOLDER / f"{graph_name}.csv"
 
 
 def bundled_prior(graph_name: str) -> Prior:
+    """Read that graph's or table's model-labelled prior, or raise `InputError` if it has none."""
     return read_prior(bundled_path(graph_name), origin="bundled, model-labelled")

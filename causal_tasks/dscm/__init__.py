@@ -1,4 +1,4 @@
-"""Deep structural causal models. Fitting one to a DataFrame needs only NumPy, pandas, torch and Pyro."""
+"""This package fits deep structural causal models. Fitting a DataFrame needs only NumPy, pandas, torch and Pyro."""
 
 from importlib import import_module
 from typing import Any
@@ -14,7 +14,7 @@ __all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    """Planning a fit, and waiting for one, need no torch."""
+    """Import a public name on first use, so that planning a fit and waiting for one do not load torch."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"causal_tasks.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""Between the cells of a user's DataFrame and the numbers that mechanisms take."""
+"""This module converts between the cells of a user's DataFrame and the numbers that mechanisms take."""
 
 from typing import Any
 
@@ -11,60 +11,102 @@ from causal_tasks.dscm.structure.variables import Variable
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.names import NameMatcher
 
+# Below this, float64 holds every whole number exactly.
+_MAX_EXACT_INTEGER = 2**53
+_BOOLEAN_SYNONYMS = {"0": "False", "1": "True", "False": "0", "True": "1"}
+
 
 def numbers_in(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
-    """`what` names the column in messages."""
-    if (gaps := column.isna()).any():
-        raise InputError(f"{what} has no value in {column.index.name or 'row'} {gaps.idxmax()}. Fill or drop it.")
+    """Return a column's cells as numbers. A category becomes the position of its level, and an image its pixels.
+
+    Args:
+        variable: The node whose values the column holds.
+        column: The cells to convert.
+        what: The words that name the column in error messages.
+
+    Raises:
+        InputError: If a cell is missing, or is not a value of the variable.
+    """
+    is_missing = column.isna()
+    if is_missing.any():
+        raise InputError(f"{what} has no value in {column.index.name or 'row'} {is_missing.idxmax()}. Fill or drop it.")
     if variable.shape:
-        if not holds_images(column):
-            raise InputError(f"{what} holds no images. Say where its pictures are, in `images`.")
-        if (pixels := stacked_images(column)).shape[1:] != variable.shape:
-            raise InputError(f"{what} has images of {pixels.shape[1:]}, but the model's are {variable.shape}.")
-        return pixels
+        return _encode_images(variable, column, what)
     if variable.levels:
-        positions, distinct = pd.factorize(column.astype(object))
-        return np.array([_position(variable, value, what) for value in distinct], dtype=np.float64)[positions]
+        codes, distinct_cells = pd.factorize(column.astype(object))
+        positions = [_find_level(variable, cell, what) for cell in distinct_cells]
+        return np.array(positions, dtype=np.float64)[codes]
     numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(np.float64)
-    for cell in column[~np.isfinite(numbers)]:
-        raise InputError(f"{what} holds {cell!r}, but {variable.name!r} takes finite numbers.")
+    bad_cells = list(column[~np.isfinite(numbers)])
+    if bad_cells:
+        raise InputError(f"{what} holds {bad_cells[0]!r}, but {variable.name!r} takes finite numbers.")
     return numbers
 
 
-def _position(variable: Variable, value: Any, what: str) -> int:
-    matcher = NameMatcher(variable.levels)
-    spellings = [level_name(value), level_name(_typed(level_name(value), exactly=False))]
-    spellings += {"0": ["False"], "1": ["True"], "False": ["0"], "True": ["1"]}.get(spellings[-1], [])
-    for level in filter(None, map(matcher.find, spellings)):
-        return variable.levels.index(level)
-    hint = " If it is no category, fit it as continuous." if isinstance(_typed(variable.levels[0]), int | float) else ""
-    raise InputError(f"{what} holds {value!r}, but {variable.name!r} has the values {quoted(variable.levels)}.{hint}")
-
-
-def cells_of(variable: Variable, numbers: np.ndarray, index: pd.Index, like: pd.Series | None = None) -> pd.Series:
-    """Categories take the spelling and type that they have in `like`."""
+def decode_column(variable: Variable, numbers: np.ndarray, index: pd.Index, like: pd.Series | None = None) -> pd.Series:
+    """Return a variable's numbers as cells. Categories take the spelling and the type that they have in `like`."""
     if variable.shape:
         return image_column(numbers, index)
-    if not variable.levels:
-        are_whole = variable.count and bool((np.abs(numbers) < 2**53).all()) and not (numbers % 1).any()
-        return pd.Series(numbers.astype(np.int64) if are_whole else numbers, index=index)
-    typed = [_typed(level) for level in variable.levels]
-    values = list(variable.levels) if any(isinstance(value, str) for value in typed) else typed
-    for value in () if like is None else like.unique():
-        values[_position(variable, value, "")] = value
-    cells = pd.Series(np.array(values, dtype=object)[numbers.astype(int)], index=index).infer_objects()
-    if like is not None and isinstance(like.dtype, pd.CategoricalDtype):
-        return cells.astype(like.cat.add_categories([v for v in values if v not in like.cat.categories]).dtype)
-    return cells.astype(like.dtype) if like is not None and like.dtype.kind == cells.dtype.kind else cells
+    if variable.levels:
+        return _decode_categories(variable, numbers, index, like)
+    if variable.count and (np.abs(numbers) < _MAX_EXACT_INTEGER).all() and not (numbers % 1).any():
+        return pd.Series(numbers.astype(np.int64), index=index)
+    return pd.Series(numbers, index=index)
 
 
-def _typed(level: str, exactly: bool = True) -> Any:
-    """The flag or number that a level's name was made from, or else the name."""
+def _encode_images(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
+    if not holds_images(column):
+        raise InputError(f"{what} holds no images. Say where its pictures are, in `images`.")
+    pixels = stacked_images(column)
+    if pixels.shape[1:] != variable.shape:
+        raise InputError(f"{what} has images of {pixels.shape[1:]}, but the model's are {variable.shape}.")
+    return pixels
+
+
+def _find_level(variable: Variable, cell: Any, what: str) -> int:
+    """Return the position of the level that a cell names. A number may be in any notation, and 1 may mean True."""
+    literal_name = level_name(cell)
+    normalised_name = level_name(_parse_level(literal_name, exact=False))
+    spellings = [literal_name, normalised_name]
+    if normalised_name in _BOOLEAN_SYNONYMS:
+        spellings.append(_BOOLEAN_SYNONYMS[normalised_name])
+    matcher = NameMatcher(variable.levels)
+    for spelling in spellings:
+        if level := matcher.find(spelling):
+            return variable.levels.index(level)
+    message = f"{what} holds {cell!r}, but {variable.name!r} has the values {quoted(variable.levels)}."
+    if isinstance(_parse_level(variable.levels[0]), int | float):
+        message += " If it is not a category, fit it as continuous."
+    raise InputError(message)
+
+
+def _decode_categories(variable: Variable, positions: np.ndarray, index: pd.Index, like: pd.Series | None) -> pd.Series:
+    level_values = [_parse_level(level) for level in variable.levels]
+    if any(isinstance(value, str) for value in level_values):
+        level_values = list(variable.levels)
+    if like is not None:
+        for cell in like.unique():
+            level_values[_find_level(variable, cell, "")] = cell
+    cells = pd.Series(np.array(level_values, dtype=object)[positions.astype(int)], index=index).infer_objects()
+    if like is None:
+        return cells
+    if isinstance(like.dtype, pd.CategoricalDtype):
+        new_categories = [value for value in level_values if value not in like.cat.categories]
+        return cells.astype(like.cat.add_categories(new_categories).dtype)
+    return cells.astype(like.dtype) if like.dtype.kind == cells.dtype.kind else cells
+
+
+def _parse_level(level: str, exact: bool = True) -> Any:
+    """Return the boolean or number that a level's name was made from, or else the name itself.
+
+    With `exact`, a name counts as a number only if that number would be written the same way, so "01" stays text.
+    """
     if level in ("False", "True"):
         return level == "True"
     try:
         number = float(level)
     except ValueError:
         return level
-    is_its_name = np.isfinite(number) and (level_name(number) == level or not exactly)
-    return level if not is_its_name else int(number) if number.is_integer() else number
+    if not np.isfinite(number) or (exact and level_name(number) != level):
+        return level
+    return int(number) if number.is_integer() else number

@@ -1,4 +1,4 @@
-"""The unit of training and of caching: one node with its parents."""
+"""This module defines the family, a node with its parents, which is the unit of training and of caching."""
 
 import hashlib
 import json
@@ -16,18 +16,21 @@ from causal_tasks.dscm.structure.variables import Column, Variable
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import stream
 
-# Part of every family's key: raise it whenever the same family would be fitted differently.
+# This number is part of every family's key. Raise it whenever the same family would be fitted differently.
 DSCM_VERSION = 1
 _VALIDATION_SHARE = 0.15
-_LEAST_ROWS = 16
-# Beyond this a stack leaves the processor's cache; below the other, its time is nearly all torch's cost per call.
-_LARGEST_STACK = 64
-_SMALLEST_SHARE = 8
-_MOST_ROWS_STACKED = 4_000_000
+_MIN_FITTED_ROWS = 16
+_MIN_HELD_OUT_ROWS = 2
+_MIN_PADDED_SIZE = 8
+# A larger stack no longer fits in the processor's cache.
+_MAX_STACK_SIZE = 64
+# A smaller stack spends nearly all its time on torch's cost per call, so it is not worth a worker.
+_MIN_FAMILIES_PER_WORKER = 8
+_MAX_STACKED_ROWS = 4_000_000
 
 
 class Split(NamedTuple):
-    """Row numbers. `validation` chooses the epoch, so only `held_out` gives an unbiased likelihood."""
+    """A `Split` holds row numbers. `validation` chooses the epoch, so only `held_out` gives an unbiased likelihood."""
 
     training: np.ndarray
     validation: np.ndarray
@@ -35,19 +38,28 @@ class Split(NamedTuple):
 
 
 def split_rows(rows: int, share: float, seed: int, fold: int = 0) -> Split:
-    """Each `fold` holds out the next share of the rows."""
-    held_out = math.floor(share * rows + 1e-9)
-    if held_out < 2 or rows - held_out < _LEAST_ROWS:
+    """Split the rows at random, holding out `share` of them. Each `fold` holds out the next share.
+
+    Raises:
+        InputError: If too few rows would be fitted or held out.
+    """
+    # The small term keeps a product such as 0.29 * 100 from being rounded down to 28.
+    held_out_rows = math.floor(share * rows + 1e-9)
+    fitted_rows = rows - held_out_rows
+    if held_out_rows < _MIN_HELD_OUT_ROWS or fitted_rows < _MIN_FITTED_ROWS:
         raise InputError(
-            f"{rows} rows are too few with `held_out` at {share:g}: a fit needs {_LEAST_ROWS}, and 2 held out."
+            f"{rows} rows are too few with `held_out` at {share:g}: a fit needs {_MIN_FITTED_ROWS}, "
+            f"and {_MIN_HELD_OUT_ROWS} held out."
         )
-    order = np.roll(stream(seed, "rows of a fit").permutation(rows), fold * held_out)
-    fitted = rows - held_out
-    return Split(*np.split(order, [fitted - round(_VALIDATION_SHARE * fitted), fitted]))
+    order = np.roll(stream(seed, "rows of a fit").permutation(rows), fold * held_out_rows)
+    training_rows = fitted_rows - round(_VALIDATION_SHARE * fitted_rows)
+    return Split(*np.split(order, [training_rows, fitted_rows]))
 
 
 @dataclass(frozen=True, eq=False)
 class Family:
+    """A `Family` holds all that determines one mechanism: the data of a child and its parents, and how to train it."""
+
     child: Column
     parents: tuple[Column, ...]
     training: Training
@@ -56,40 +68,51 @@ class Family:
 
     @property
     def is_image(self) -> bool:
+        """This is true if the child's values are images."""
         return bool(self.child.variable.shape)
 
     @cached_property
     def key(self) -> str:
-        """Of its own columns only, so that other graphs, and other tables, can share it."""
-        columns = [column.digest for column in (self.child, *self.parents)]
-        parts = [DSCM_VERSION, columns, self.training.relevant(self.is_image), self.seed, self.fold]
+        """The content key covers only the family's own columns, so that other graphs and tables can share it."""
+        digests = [column.digest for column in (self.child, *self.parents)]
+        parts = [DSCM_VERSION, digests, self.training.relevant(self.is_image), self.seed, self.fold]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
-    def split(self) -> Split:
-        return split_rows(len(self.child.values), self.training.held_out, self.seed, self.fold)
-
+    @property
     def stack_label(self) -> tuple[object, ...]:
-        """Families with the same label can be trained as one stack."""
+        """Families that have the same label can be trained as one stack."""
         if self.is_image:
             return (self.key,)
-        inputs = sum(parent.variable.width for parent in self.parents)
-        classes = len(self.child.variable.levels)
+        child = self.child.variable
+        inputs = pad_size(sum(parent.variable.width for parent in self.parents))
+        classes = pad_size(len(child.levels)) if child.levels else 0
         settings = tuple(self.training.relevant(to_image=False).values())
-        return padded(inputs), classes and padded(classes), self.child.variable.count, len(self.child.values), settings
+        return inputs, classes, child.count, len(self.child.values), settings
+
+    def split(self) -> Split:
+        """Split the rows into those for training, those for validation and those that are held out."""
+        return split_rows(len(self.child.values), self.training.held_out, self.seed, self.fold)
 
 
-def padded(size: int) -> int:
-    """A size that depends on the family alone, and that many families share."""
-    return max(8, 1 << (size - 1).bit_length())
+def pad_size(size: int) -> int:
+    """Round a size up to a power of two, which depends on the family alone and which many families share."""
+    return max(_MIN_PADDED_SIZE, 1 << (size - 1).bit_length())
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """A trained mechanism as plain arrays.
+    """This class holds a trained mechanism as plain arrays.
 
-    `losses` has the training and validation loss of each epoch, and `held_out` the log-likelihood of each held-out
-    row; `in_sample` is the training rows' mean. `seconds` is its share of its stack's time. If `diverged` gives a
-    reason, only the losses mean anything.
+    Attributes:
+        child: The variable that the mechanism gives.
+        parents: The variables that it takes.
+        losses: The training and validation loss in two columns, before training and after each epoch.
+        arrays: The weights and the fixed parameters, by name.
+        held_out: The log-likelihood of each held-out row.
+        in_sample: The mean log-likelihood of the training rows.
+        seconds: The family's share of the time that its stack took.
+        diverged: The reason why training failed, or an empty string. After a failure only `losses` means anything.
+        device: The device that it was trained on.
     """
 
     child: Variable
@@ -103,18 +126,27 @@ class Fitted:
     device: str = "cpu"
 
 
-# Gives each family's mechanism, in their order, and whether it had to be trained for this call.
+# A trainer returns each family's mechanism, in order, and whether it had to be trained for this call.
 Trainer = Callable[[Sequence[Family]], Sequence[tuple[Fitted, bool]]]
 
 
 def stacks(families: Iterable[Family], at_least: int = 1) -> list[list[Family]]:
-    """Each distinct family once, in stacks that can be trained together: `at_least` of them, if that pays."""
-    alike: dict[tuple[object, ...], dict[str, Family]] = defaultdict(dict)
+    """Group the distinct families into stacks, each of which can be trained as one network.
+
+    Args:
+        families: The families to train. One that is repeated is placed once.
+        at_least: The number of stacks to aim for, so that each worker has one. Small stacks are not split for it.
+    """
+    groups: dict[tuple[object, ...], dict[str, Family]] = defaultdict(dict)
     for family in families:
-        alike[family.stack_label()][family.key] = family
-    found = []
-    for members in (list(by_key.values()) for by_key in alike.values()):
-        most = max(1, min(_LARGEST_STACK, _MOST_ROWS_STACKED // len(members[0].child.values)))
-        count = max(math.ceil(len(members) / most), min(at_least // len(alike), len(members) // _SMALLEST_SHARE))
-        found += [members[start::count] for start in range(count)]
-    return found
+        groups[family.stack_label][family.key] = family
+    all_stacks = []
+    for group in groups.values():
+        members = list(group.values())
+        rows = len(members[0].child.values)
+        max_size = max(1, min(_MAX_STACK_SIZE, _MAX_STACKED_ROWS // rows))
+        needed_count = math.ceil(len(members) / max_size)
+        worthwhile_count = min(at_least // len(groups), len(members) // _MIN_FAMILIES_PER_WORKER)
+        count = max(needed_count, worthwhile_count)
+        all_stacks += [members[start::count] for start in range(count)]
+    return all_stacks

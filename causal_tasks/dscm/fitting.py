@@ -1,4 +1,4 @@
-"""Fitting descriptions to one data set, family by family, whoever does the training."""
+"""This module fits descriptions to one data set, family by family, and leaves the training itself to a `Trainer`."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,15 @@ from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.dscm.family import Family, Fitted, Trainer, split_rows
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.structure.description import Description, Node, shared_parents
-from causal_tasks.dscm.structure.variables import Column, Variable, check_types, column_of
+from causal_tasks.dscm.structure.description import Description, Node, list_shared_parents
+from causal_tasks.dscm.structure.variables import Column, Variable, check_chain_types, column_of
 from causal_tasks.errors import InputError
+
+NodeWithParents = tuple[Node, Sequence[Node]]
 
 
 class Diverged(InputError):
-    """Training blew up, so there is no model.
+    """Training diverged, so there is no model.
 
     Example:
         >>> issubclass(causal_tasks.dscm.Diverged, causal_tasks.InputError)
@@ -26,10 +28,11 @@ class Diverged(InputError):
 
 @dataclass(frozen=True)
 class Fit:
-    """A fitted model as plain values.
+    """A `Fit` holds a fitted model as plain values.
 
-    Each member of a chain but the first also has a coupling: a flow for its noise, given the earlier members'
-    noise and the parents that all members share. A coupling's likelihoods are its gain over independent noise.
+    Every node has a mechanism. Each member of a chain but the first also has a coupling: a flow for its noise, given
+    the earlier members' noise and the parents that all members share. A coupling's likelihoods are its gain over
+    independent noise.
     """
 
     description: Description
@@ -38,171 +41,247 @@ class Fit:
     mechanisms: Mapping[str, Fitted]
     couplings: Mapping[str, Fitted]
 
-    def parts(self, node: str) -> list[Fitted]:
-        return [found[node] for found in (self.mechanisms, self.couplings) if node in found]
+    def has_image_parent(self) -> bool:
+        """Return whether an image is a parent of any node."""
+        return any(parent.shape for fitted in self.mechanisms.values() for parent in fitted.parents)
 
-    def image_parents(self) -> set[str]:
-        return {parent.name for fitted in self.mechanisms.values() for parent in fitted.parents if parent.shape}
+    def compute_held_out_likelihoods(self, node: str) -> np.ndarray:
+        """Return a node's log-likelihood in each held-out row. Over all nodes these sum to the joint one."""
+        return np.asarray(sum(part.held_out for part in self._list_parts(node)))
 
-    def held_out(self, node: str) -> np.ndarray:
-        """Each held-out row's log-likelihood. Over all nodes they sum to the joint one."""
-        return np.asarray(sum(part.held_out for part in self.parts(node)))
-
-    def in_sample(self, node: str) -> float:
-        return sum(part.in_sample for part in self.parts(node))
+    def compute_training_likelihood(self, node: str) -> float:
+        """Return a node's mean log-likelihood in the training rows."""
+        return sum(part.in_sample for part in self._list_parts(node))
 
     def likelihoods(self) -> dict[str, float]:
-        """In nats a row."""
-        by_node = {node: float(self.held_out(node).mean()) for node in self.description.names}
-        totals = {"log_likelihood": sum(by_node.values()), "training_log_likelihood": sum(map(self.in_sample, by_node))}
-        return totals | {f"log_likelihood.{node}": value for node, value in by_node.items()}
+        """Return the model's held-out and training log-likelihoods and each node's held-out one, in nats per row."""
+        nodes = self.description.names
+        held_out = {node: float(self.compute_held_out_likelihoods(node).mean()) for node in nodes}
+        totals = {
+            "log_likelihood": sum(held_out.values()),
+            "training_log_likelihood": sum(self.compute_training_likelihood(node) for node in nodes),
+        }
+        return totals | {f"log_likelihood.{node}": value for node, value in held_out.items()}
 
     def curves(self) -> list[dict[str, float]]:
-        """Each epoch's losses. In the totals, a node that has stopped counts with its last."""
-        curves = {node: fitted.losses for node, fitted in self.mechanisms.items()}
+        """Return the losses of each epoch by name. In the totals, a node that has stopped counts with its last loss."""
+        node_losses = {node: fitted.losses for node, fitted in self.mechanisms.items()}
         steps = []
-        for epoch in range(max(map(len, curves.values()))):
-            training, validation = np.sum([c[min(epoch, len(c) - 1)] for c in curves.values()], axis=0).tolist()
-            own = {f"validation_loss.{node}": float(c[epoch, 1]) for node, c in curves.items() if epoch < len(c)}
-            steps.append({"loss": training, "validation_loss": validation} | own)
+        for epoch in range(max(map(len, node_losses.values()))):
+            latest = [losses[min(epoch, len(losses) - 1)] for losses in node_losses.values()]
+            training_loss, validation_loss = np.sum(latest, axis=0).tolist()
+            step = {"loss": training_loss, "validation_loss": validation_loss}
+            for node, losses in node_losses.items():
+                if epoch < len(losses):
+                    step[f"validation_loss.{node}"] = float(losses[epoch, 1])
+            steps.append(step)
         return steps
+
+    def _list_parts(self, node: str) -> list[Fitted]:
+        """Return a node's mechanism, and its coupling if it has one."""
+        return [parts[node] for parts in (self.mechanisms, self.couplings) if node in parts]
 
 
 def check_is_plain(dataset: Dataset) -> None:
     """Raise `InputError` for a design that a deep SCM would ignore."""
-    for key in dataset.design.keys:
-        remedy = "Set it to `drop` or `impute`" if key == "missing" else "Leave it out, and `exclude` its column"
-        raise InputError(
-            f"A deep SCM is fitted to complete, independent rows, so it cannot use this `{key}`. {remedy}."
-        )
+    key = next(iter(dataset.design.keys), None)
+    if key is None:
+        return
+    remedy = "Set it to `drop` or `impute`" if key == "missing" else "Leave it out, and `exclude` its column"
+    raise InputError(f"A deep SCM is fitted to complete, independent rows, so it cannot use this `{key}`. {remedy}.")
 
 
 def check_fit(dataset: Dataset, description: Description, training: Training, rows: int | None = None) -> None:
-    """Raise what fitting would, without training. `dataset` may be a sample of that many rows."""
-    split_rows(rows or dataset.rows, training.held_out, 0)
+    """Raise the `InputError` that fitting would, without training. If `dataset` is a sample, `rows` is the total."""
+    split_rows(rows or dataset.rows, training.held_out, seed=0)
     check_has_density(dataset, description.names)
-    check_types(description, {node.name: column_of(dataset, node).variable for node in description.nodes})
+    check_chain_types(description, {node.name: column_of(dataset, node).variable for node in description.nodes})
 
 
 class Fitter:
-    """`trained` and `reused` count families."""
+    """A `Fitter` fits any number of models to one data set, and asks its trainer for each family only once.
+
+    Attributes:
+        trained: The number of families that had to be trained.
+        reused: The number of families that were at hand, here or in the trainer's store.
+    """
 
     def __init__(self, dataset: Dataset, training: Training, seed: int, trainer: Trainer) -> None:
-        self._training, self._seed, self._trainer = training, seed, trainer
+        self._training = training
+        self._seed = seed
+        self._trainer = trainer
         self._split = split_rows(dataset.rows, training.held_out, seed)
-        self._typed_column = cache(partial(column_of, dataset))
-        self._known: dict[str, Fitted] = {}
-        self.trained = self.reused = 0
+        self._make_cached_column = cache(partial(column_of, dataset))
+        self._fitted_by_key: dict[str, Fitted] = {}
+        self.trained = 0
+        self.reused = 0
 
     def fit(self, description: Description) -> Fit:
-        columns = {node.name: self._column(node) for node in description.nodes}
-        check_types(description, {name: column.variable for name, column in columns.items()})
-        families = {n.name: self._family(columns[n.name], [columns[p] for p in n.parents]) for n in description.nodes}
-        mechanisms = self._sound(families)
-        families = coupling_families(description.components(), mechanisms, columns, self._training, self._seed)
-        couplings = {name: self._gain(fitted, families[name].child) for name, fitted in self._sound(families).items()}
+        """Fit every node's mechanism, and then the couplings within chains.
+
+        Raises:
+            InputError: If a column does not suit its node.
+            Diverged: If the training of any family diverges.
+        """
+        columns = {node.name: self._get_column(node) for node in description.nodes}
+        check_chain_types(description, {name: column.variable for name, column in columns.items()})
+        mechanisms = self._train_or_raise(make_families(description.nodes, columns, self._training, self._seed))
+        chains = description.components()
+        coupling_families = make_coupling_families(chains, mechanisms, columns, self._training, self._seed)
+        couplings = {
+            name: self._subtract_independent_likelihood(fitted, coupling_families[name].child)
+            for name, fitted in self._train_or_raise(coupling_families).items()
+        }
         return Fit(description, self._training, self._seed, mechanisms, couplings)
 
-    def in_folds(self, families: Sequence[tuple[Node, Sequence[Node]]], folds: int) -> list[list[Fitted]]:
-        """Each child's mechanism given those parents, once for each part of the rows that is held out.
+    def in_folds(self, families: Sequence[NodeWithParents], folds: int) -> list[list[Fitted]]:
+        """Cross-validate each family, and return its mechanism in each fold. Some mechanisms may have diverged."""
+        training = replace(self._training, held_out=1 / folds)
+        fold_families = []
+        for child, parents in families:
+            child_column = self._get_column(child)
+            parent_columns = tuple(self._get_column(parent) for parent in parents)
+            fold_families += [Family(child_column, parent_columns, training, self._seed, fold) for fold in range(folds)]
+        mechanisms = self._train(fold_families)
+        return [mechanisms[start : start + folds] for start in range(0, len(mechanisms), folds)]
 
-        Some may have diverged.
+    def couplings_in_folds(self, chains: Sequence[Sequence[NodeWithParents]], folds: int) -> list[np.ndarray | None]:
+        """Cross-validate chains of two members.
+
+        Returns:
+            For each chain, what sharing noise adds to each row's held-out log-likelihood, or None if a fit diverged.
         """
-        training = replace(self._training, held_out=1 / folds)
-        columns = [(self._column(child), tuple(map(self._column, parents))) for child, parents in families]
-        found = self._fitted([Family(*each, training, self._seed, fold) for each in columns for fold in range(folds)])
-        return [found[start : start + folds] for start in range(0, len(found), folds)]
-
-    def couplings_in_folds(
-        self, chains: Sequence[Sequence[tuple[Node, Sequence[Node]]]], folds: int
-    ) -> list[np.ndarray | None]:
-        """For each two families, what sharing noise adds to each row's held-out likelihood; None if a fit diverged."""
-        training = replace(self._training, held_out=1 / folds)
-        mechanisms = iter(self.in_folds([family for chain in chains for family in chain], folds))
-        families: list[list[Family]] = []
-        for (first, its_parents), (second, parents) in chains:
-            columns = {node.name: self._column(node) for node in (first, second, *its_parents, *parents)}
-            shared = [columns[node.name] for node in parents if node in its_parents]
-            by_fold = list(zip(next(mechanisms), next(mechanisms), strict=True))
-            noises = [[_noise(each, columns) for each in both] for both in by_fold if not any(e.diverged for e in both)]
-            found = [Family(b, (a, *shared), training, self._seed, fold) for fold, (a, b) in enumerate(noises)]
-            families.append(found if len(found) == folds else [])
-        fitted, gains = (
-            iter(self._fitted([family for found in families for family in found])),
-            list[np.ndarray | None](),
-        )
-        for found in families:
-            parts = [(next(fitted), family.child.values[family.split().held_out]) for family in found]
-            is_sound = parts and not any(each.diverged for each, _ in parts)
-            gains.append(np.concatenate([each.held_out - _log_normal(z) for each, z in parts]) if is_sound else None)
+        mechanisms = self.in_folds([member for chain in chains for member in chain], folds)
+        families_by_chain = [
+            self._make_fold_couplings(chain, first_folds, second_folds)
+            for chain, first_folds, second_folds in zip(chains, mechanisms[::2], mechanisms[1::2], strict=True)
+        ]
+        couplings = iter(self._train([family for families in families_by_chain for family in families]))
+        gains = []
+        for families in families_by_chain:
+            fold_couplings = [next(couplings) for _ in families]
+            gains.append(_compute_held_out_gains(families, fold_couplings))
         return gains
 
     def type_of(self, name: str) -> str:
-        return self._column(Node(name)).variable.type
+        """Return the type that a column's node gets when no description states one."""
+        return self._get_column(Node(name)).variable.type
 
     def metrics(self) -> dict[str, float]:
+        """Return the numbers of families that were trained and reused so far."""
         return {"families_trained": self.trained, "families_reused": self.reused}
 
-    def _column(self, node: Node) -> Column:
-        return self._typed_column(replace(node, parents=(), chain=None))
+    def _get_column(self, node: Node) -> Column:
+        # A column does not depend on the node's edges, so they are left out of the cache's key.
+        return self._make_cached_column(replace(node, parents=(), chain=None))
 
-    def _family(self, child: Column, parents: Sequence[Column]) -> Family:
-        return Family(child, tuple(parents), self._training, self._seed)
+    def _make_fold_couplings(
+        self, chain: Sequence[NodeWithParents], first_folds: Sequence[Fitted], second_folds: Sequence[Fitted]
+    ) -> list[Family]:
+        """Return the coupling family of two members in each fold, or no family if one of their mechanisms diverged."""
+        if any(mechanism.diverged for mechanism in (*first_folds, *second_folds)):
+            return []
+        (first, first_parents), (second, second_parents) = chain
+        columns = {node.name: self._get_column(node) for node in (first, second, *first_parents, *second_parents)}
+        shared_parents = [columns[node.name] for node in second_parents if node in first_parents]
+        training = replace(self._training, held_out=1 / len(first_folds))
+        families = []
+        for fold, (first_mechanism, second_mechanism) in enumerate(zip(first_folds, second_folds, strict=True)):
+            first_noise = _infer_noise_column(first_mechanism, columns)
+            second_noise = _infer_noise_column(second_mechanism, columns)
+            families.append(Family(second_noise, (first_noise, *shared_parents), training, self._seed, fold))
+        return families
 
-    def _fitted(self, families: Sequence[Family]) -> list[Fitted]:
-        new = {family.key: family for family in families if family.key not in self._known}
-        before = self.trained
-        for key, (fitted, was_trained) in zip(new, self._trainer(list(new.values())) if new else (), strict=True):
-            self._known[key] = fitted
-            self.trained += was_trained
-        self.reused += len({family.key for family in families}) - (self.trained - before)
-        return [self._known[family.key] for family in families]
+    def _train(self, families: Sequence[Family]) -> list[Fitted]:
+        """Return each family's mechanism, asking the trainer only for those that are new to this fitter."""
+        new_families = {family.key: family for family in families if family.key not in self._fitted_by_key}
+        newly_trained = 0
+        if new_families:
+            answers = self._trainer(list(new_families.values()))
+            for key, (fitted, was_trained) in zip(new_families, answers, strict=True):
+                self._fitted_by_key[key] = fitted
+                if was_trained:
+                    newly_trained += 1
+        self.trained += newly_trained
+        self.reused += len({family.key for family in families}) - newly_trained
+        return [self._fitted_by_key[family.key] for family in families]
 
-    def _sound(self, families: Mapping[str, Family]) -> dict[str, Fitted]:
-        found = dict(zip(families, self._fitted(list(families.values())), strict=True))
-        for name, fitted in found.items():
+    def _train_or_raise(self, families: Mapping[str, Family]) -> dict[str, Fitted]:
+        mechanisms = dict(zip(families, self._train(list(families.values())), strict=True))
+        for name, fitted in mechanisms.items():
             if fitted.diverged:
-                rate = "image_learning_rate" if fitted.child.shape else "learning_rate"
+                setting = "image_learning_rate" if fitted.child.shape else "learning_rate"
                 raise Diverged(
-                    f"The fit of {name!r} diverged: {fitted.diverged}. Lower `{rate}`, or look for outliers."
+                    f"The fit of {name!r} diverged: {fitted.diverged}. Lower `{setting}`, or look for outliers."
                 )
-        return found
+        return mechanisms
 
-    def _gain(self, coupling: Fitted, noise: Column) -> Fitted:
-        alone = _log_normal(noise.values)
-        in_sample = coupling.in_sample - float(alone[self._split.training].mean())
-        return replace(coupling, held_out=coupling.held_out - alone[self._split.held_out], in_sample=in_sample)
+    def _subtract_independent_likelihood(self, coupling: Fitted, noise: Column) -> Fitted:
+        """Return a coupling whose likelihoods are its gain over independent standard normal noise."""
+        independent = _compute_log_density(noise.values)
+        return replace(
+            coupling,
+            held_out=coupling.held_out - independent[self._split.held_out],
+            in_sample=coupling.in_sample - float(independent[self._split.training].mean()),
+        )
 
 
-def coupling_families(
+def make_families(
+    nodes: Iterable[Node], columns: Mapping[str, Column], training: Training, seed: int
+) -> dict[str, Family]:
+    """Return the family of each node's mechanism."""
+    families = {}
+    for node in nodes:
+        parents = tuple(columns[parent] for parent in node.parents)
+        families[node.name] = Family(columns[node.name], parents, training, seed)
+    return families
+
+
+def make_coupling_families(
     components: Iterable[Sequence[Node]],
     mechanisms: Mapping[str, Fitted],
     columns: Mapping[str, Column],
     training: Training,
     seed: int,
 ) -> dict[str, Family]:
-    """For each member of a chain but the first."""
-    families: dict[str, Family] = {}
-    for chain in (nodes for nodes in components if len(nodes) > 1):
-        noises = [_noise(mechanisms[node.name], columns) for node in chain]
-        shared = [columns[name] for name in shared_parents(chain)]
-        families |= {
-            n.name: Family(noises[at], (*noises[:at], *shared), training, seed) for at, n in enumerate(chain) if at
-        }
+    """Return the family of the coupling of each member of a chain but the first."""
+    families = {}
+    for chain in components:
+        if len(chain) < 2:
+            continue
+        noises = [_infer_noise_column(mechanisms[node.name], columns) for node in chain]
+        shared_parents = [columns[name] for name in list_shared_parents(chain)]
+        for position, node in enumerate(chain[1:], start=1):
+            families[node.name] = Family(noises[position], (*noises[:position], *shared_parents), training, seed)
     return families
 
 
-def _log_normal(noise: np.ndarray) -> np.ndarray:
+def _compute_held_out_gains(families: Sequence[Family], couplings: Sequence[Fitted]) -> np.ndarray | None:
+    """Return each row's gain over independent noise, fold after fold, or None unless every fold has a coupling."""
+    if not couplings or any(coupling.diverged for coupling in couplings):
+        return None
+    gains = []
+    for family, coupling in zip(families, couplings, strict=True):
+        noise = family.child.values[family.split().held_out]
+        gains.append(coupling.held_out - _compute_log_density(noise))
+    return np.concatenate(gains)
+
+
+def _compute_log_density(noise: np.ndarray) -> np.ndarray:
+    """Return the standard normal's log-density, without torch."""
     return np.asarray(-0.5 * (noise**2 + np.log(2 * np.pi)))
 
 
-def _noise(fitted: Fitted, columns: Mapping[str, Column]) -> Column:
+def _infer_noise_column(fitted: Fitted, columns: Mapping[str, Column]) -> Column:
+    """Return the noise of a chain's member in every row, as a column that a coupling can be fitted to."""
     import torch
 
-    from causal_tasks.dscm.mechanisms.columns import Counts, Flow
+    from causal_tasks.dscm.mechanisms.columns import CountFlow, Flow
     from causal_tasks.runtime.torch_runs import one_thread
 
-    values, *parents = (torch.tensor(columns[each.name].values) for each in (fitted.child, *fitted.parents))
+    values = torch.tensor(columns[fitted.child.name].values)
+    parents = [torch.tensor(columns[parent.name].values) for parent in fitted.parents]
     with one_thread():
-        noise = (Counts if fitted.child.count else Flow)(fitted).noise_in_chain(values, parents)
+        mechanism = CountFlow(fitted) if fitted.child.count else Flow(fitted)
+        noise = mechanism.abduct_for_chain(values, parents)
     return Column(Variable(f"noise of {fitted.child.name}"), noise.numpy())

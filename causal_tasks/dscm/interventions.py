@@ -1,4 +1,4 @@
-"""Interventions as people write them: `age=80`, `sex=F`, or relative to each row's own value, `age+=5`."""
+"""This module reads interventions as people write them: `age=80`, `sex=F`, or `age+=5` to change each row's value."""
 
 import operator
 from collections.abc import Iterable
@@ -10,55 +10,83 @@ import pandas as pd
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.dscm.cells import numbers_in
 from causal_tasks.dscm.structure.description import Description
-from causal_tasks.dscm.structure.variables import column_of
+from causal_tasks.dscm.structure.variables import check_can_be_set, column_of
 from causal_tasks.errors import InputError, suggestion
 from causal_tasks.names import NameMatcher, tidy
 
-_RELATIVE = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 def interventions(written: Iterable[str], frame: pd.DataFrame, nodes: Iterable[str]) -> dict[str, Any]:
-    """What to pass as `do`, for the rows of `frame`."""
-    nodes, found = list(nodes), {}
+    """Turn written interventions into the mapping that a model takes as `do`.
+
+    Args:
+        written: The assignments, such as `age=80` or `age+=5`.
+        frame: The rows whose values a relative change starts from.
+        nodes: The names of the model's nodes.
+
+    Raises:
+        InputError: If an assignment cannot be read, or a node is set twice.
+    """
+    nodes = list(nodes)
+    do: dict[str, Any] = {}
     for text in written:
         node, sign, value = split_assignment(text, nodes)
-        if node in found:
+        if node in do:
             raise InputError(f"{node!r} is set twice. Keep one.")
-        found[node] = value
-        if sign:
-            column = frame[NameMatcher(frame.columns).require(node, "The model", "the table")]
-            amount = pd.to_numeric(value, errors="coerce")
-            if not np.isfinite(amount) or column.dtype.kind not in "iuf":
-                raise InputError(f"{text!r} needs a number, and a column of numbers.")
-            found[node] = _RELATIVE[sign](column, float(amount))
-    return found
+        if not sign:
+            do[node] = value
+            continue
+        column = frame[NameMatcher(frame.columns).require(node, "The model", "the table")]
+        amount = pd.to_numeric(value, errors="coerce")
+        if not np.isfinite(amount) or column.dtype.kind not in "iuf":
+            raise InputError(f"{text!r} needs a number, and a column of numbers.")
+        do[node] = _OPERATORS[sign](column, float(amount))
+    return do
 
 
 def split_assignment(text: str, names: Iterable[str]) -> tuple[str, str, str]:
-    """The name, any sign before the `=`, and the value. A name may itself hold `=`, or end in a sign."""
-    names = list(names)
-    matcher = NameMatcher(names)
-    for at in (at for at, character in enumerate(text) if character == "="):
-        left, value = tidy(text[:at]), tidy(text[at + 1 :])
-        if name := matcher.find(left):
-            return name, "", value
-        if left[-1:] in _RELATIVE and (name := matcher.find(tidy(left[:-1]))):
-            return name, left[-1], value
+    """Split an assignment into the name, the sign before the `=` (or an empty string), and the value.
+
+    A name may itself hold `=` or end in a sign, so each `=` is tried until what precedes it is one of `names`.
+
+    Raises:
+        InputError: If the text has no `=`, or names none of `names`.
+    """
     if "=" not in text:
         raise InputError(f"Expected NAME=VALUE, or a change such as NAME+=5 or NAME*=1.1, got {text!r}.")
-    wrong = tidy(text.partition("=")[0].rstrip("+-*/ "))
-    raise InputError(f"{text!r} names {wrong!r}, which is unknown. {suggestion(wrong, names)}")
+    names = list(names)
+    matcher = NameMatcher(names)
+    for position, character in enumerate(text):
+        if character != "=":
+            continue
+        left = tidy(text[:position])
+        value = tidy(text[position + 1 :])
+        if name := matcher.find(left):
+            return name, "", value
+        sign = left[-1:]
+        if sign in _OPERATORS:
+            name = matcher.find(tidy(left[:-1]))
+            if name:
+                return name, sign, value
+    unknown_name = tidy(text.partition("=")[0].rstrip("+-*/ "))
+    raise InputError(f"{text!r} names {unknown_name!r}, which is unknown. {suggestion(unknown_name, names)}")
 
 
 def as_numbers(do: dict[str, Any], dataset: Dataset, description: Description) -> dict[str, np.ndarray]:
-    """One for each row of `dataset`, with a category as its level's position."""
+    """Return a number for each row of `dataset` and each node that is set. A category becomes its level's position."""
     numbers = {}
-    for node in (node for node in description.nodes if node.name in do):
-        if (variable := column_of(dataset, node).variable).shape:
-            raise InputError(f"The image {node.name!r} cannot be set. Intervene on its causes.")
-        numbers[node.name] = numbers_in(variable, pd.Series(do[node.name], range(dataset.rows), object), "`do`")
+    for node in description.nodes:
+        if node.name not in do:
+            continue
+        variable = column_of(dataset, node).variable
+        check_can_be_set(variable)
+        cells = pd.Series(do[node.name], index=range(dataset.rows), dtype=object)
+        numbers[node.name] = numbers_in(variable, cells, "`do`")
     return numbers
 
 
 def check_interventions(written: Iterable[str], dataset: Dataset, description: Description) -> None:
-    as_numbers(interventions(written, dataset.to_frame(), description.names), dataset, description)
+    """Raise `InputError` unless the written interventions can be applied to a model of these data."""
+    do = interventions(written, dataset.to_frame(), description.names)
+    as_numbers(do, dataset, description)

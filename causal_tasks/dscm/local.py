@@ -1,4 +1,4 @@
-"""Fitting a model in this process."""
+"""This module fits a model in the calling process."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -37,24 +37,24 @@ def fit(
     """Fit a deep structural causal model to the rows of `frame`.
 
     Args:
-        frame: One row for each observation.
-        edges: `(cause, effect)` or `(a, b, mark)`, and then every column is a node; or a `Graph`, a description or a
-            file with either, and then only its own nodes are.
-        seed: For the held-out rows and the starting weights.
-        undirected: For edges of unknown direction, which are otherwise refused. `orient` guesses directions, and
-            under `chain` neither end causes the other.
-        exclude: As for `discover`.
-        missing: As for `discover`.
-        types: As for `discover`.
-        device: `auto`, `cpu`, `cuda` or `cuda:N`.
-        **training: `epochs`, `held_out` and the other settings.
+        frame: A table with one row for each observation.
+        edges: The model's structure. With a list of `(cause, effect)` or `(a, b, mark)`, every column is a node.
+            With a `Graph`, a description or a file that holds either, only the nodes that it names are modelled.
+        seed: The seed of the held-out rows and the starting weights.
+        undirected: The rule for edges of unknown direction, which are otherwise refused. `orient` guesses
+            directions, and under `chain` neither end causes the other.
+        exclude: The columns to leave out.
+        missing: The rule for missing cells, which is `error`, `drop` or `impute`, as in `discover`.
+        types: The type, `continuous` or `categorical`, of each column that should not be read off its values.
+        device: The device to train on, which is `auto`, `cpu`, `cuda` or `cuda:N`.
+        **training: The training settings, such as `epochs` and `held_out`.
 
     Returns:
         The fitted model.
 
     Raises:
-        InputError: For a table, graph or setting that cannot be used.
-        Diverged: If training blew up.
+        InputError: If the table, the graph or a setting cannot be used.
+        Diverged: If training diverges.
 
     Example:
         >>> causal_tasks.dscm.fit(frame, [("x", "y"), ("y", "z")], form="linear").graph.is_dag
@@ -64,17 +64,20 @@ def fit(
         raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
     settings = Training.of(training)
     description, lists_nodes = description_of(edges, undirected)
-    left_out = [exclude] if isinstance(exclude, str) else list(exclude)
-    dataset, description = modelled_data(frame, description, lists_nodes, left_out, missing, types or {})
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    dataset, description = modelled_data(frame, description, lists_nodes, excluded, missing, types or {})
     return fit_dataset(dataset, description, settings, seed, device)
 
 
 def fit_dataset(dataset: Dataset, description: Description, training: Training, seed: int, device: str) -> Model:
+    """Fit a description to a data set whose columns have the names of its nodes."""
     trainer = partial(train_here, choose_device(device))
-    return Model(Fitter(dataset, training, check_seed(seed), trainer).fit(description))
+    fitter = Fitter(dataset, training, check_seed(seed), trainer)
+    return Model(fitter.fit(description))
 
 
 def train_here(device: str, families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
+    """Train every family in this process. With `device` bound, this function is a `Trainer` that has no store."""
     return [(fitted, True) for fitted in train(families, device)]
 
 
@@ -86,20 +89,26 @@ def modelled_data(
     missing: str,
     types: Mapping[str, str],
 ) -> tuple[Dataset, Description]:
-    """Columns that the model does not name may hold anything."""
+    """Return the data set to fit, and the description with one node for each of that data set's columns.
+
+    If `lists_nodes` is true, columns that the description does not name are dropped, so they may hold anything.
+    The other arguments are those of `fit`.
+    """
     if missing not in ("error", "drop", "impute"):
         raise InputError(f"`missing` must be 'error', 'drop' or 'impute', got {missing!r}.")
     for name, kind in types.items():
         if kind not in ("continuous", "categorical"):
             raise InputError(f"The type of {name!r} must be 'continuous' or 'categorical', got {kind!r}.")
     columns = [tidy(name) for name in frame.columns]
-    description, matcher = description.for_columns(columns), NameMatcher(columns)
-    declared = {matcher.require(str(name), "`types`", "the table"): kind for name, kind in types.items()}
-    declared |= description.table_types()
-    left_out = {matcher.require(name, "`exclude`", "the table") for name in exclude}
+    description = description.for_columns(columns)
+    matcher = NameMatcher(columns)
+    declared_types = {matcher.require(str(name), "`types`", "the table"): kind for name, kind in types.items()}
+    declared_types |= description.table_types()
+    excluded = {matcher.require(name, "`exclude`", "the table") for name in exclude}
     if lists_nodes:
-        frame = frame.loc[:, [name in description.names or name in left_out for name in columns]]
-        declared = {name: kind for name, kind in declared.items() if name in description.names}
-    dataset = dataset_from_frame(frame, left_out, missing, declared, least_columns=1)
+        frame = frame.loc[:, [name in description.names or name in excluded for name in columns]]
+        declared_types = {name: kind for name, kind in declared_types.items() if name in description.names}
+    dataset = dataset_from_frame(frame, excluded, missing, declared_types, least_columns=1)
     check_has_density(dataset, dataset.names)
-    return dataset, description.for_columns(dataset.variables).including(dataset.variables).typed(declared)
+    description = description.for_columns(dataset.variables).including(dataset.variables)
+    return dataset, description.typed(declared_types)

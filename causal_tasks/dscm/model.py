@@ -1,4 +1,4 @@
-"""A fitted model, for use with DataFrames."""
+"""This module holds the fitted model that users query with DataFrames."""
 
 import logging
 import os
@@ -11,10 +11,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from causal_tasks.dscm.cells import cells_of, numbers_in
+from causal_tasks.dscm.cells import decode_column, numbers_in
 from causal_tasks.dscm.equations import Equations
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.storage.serialisation import model_bytes, model_from
+from causal_tasks.dscm.structure.variables import check_can_be_set
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.io.text import read_bytes, write_bytes
@@ -26,12 +27,13 @@ _logger = logging.getLogger(__name__)
 
 
 class Model:
-    """Made by `fit` or `load`. `variables` has each node's `type` and `levels`, in causal order.
+    """A `Model` is a fitted deep structural causal model. `fit` and `load` return one.
 
-    `do` maps nodes to one value, or to one for each row.
+    Its `variables` give each node's `type` and `levels`, in causal order. Wherever a method takes `do`, that argument
+    maps nodes to one value, or to one value for each row.
 
     Raises:
-        InputError: From any method, for rows or interventions that do not fit its nodes.
+        InputError: If a method is given rows or interventions that do not suit the model's nodes.
 
     Example:
         >>> model = causal_tasks.dscm.fit(frame, [("x", "y"), ("y", "z")], form="linear")
@@ -40,123 +42,161 @@ class Model:
     """
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._equations = fit, Equations(fit)
-        ordered = [node.name for chain in self._equations.components for node in chain]
-        self.variables = {name: fit.mechanisms[name].child for name in ordered}
+        self._fit = fit
+        self._equations = Equations(fit)
+        self._nodes = [node for chain in self._equations.chains for node in chain]
+        self.variables = {node.name: fit.mechanisms[node.name].child for node in self._nodes}
 
     @property
     def graph(self) -> Graph:
-        """The graph that it was fitted to."""
+        """This is the graph that the model was fitted to."""
         return self._fit.description.graph()
 
     def summary(self) -> pd.DataFrame:
-        """A row for each node, with its held-out `log_likelihood` in nats a row, and that mean's standard error."""
-        fit, rows = self._fit, []
-        for node in (node for chain in self._equations.components for node in chain):
-            scores = fit.held_out(node.name)
-            structure = node.name, self.variables[node.name].type, ", ".join(node.parents), node.chain or ""
-            figures = scores.mean(), scores.std(ddof=1) / len(scores) ** 0.5, fit.in_sample(node.name)
-            rows.append((*structure, *figures, len(fit.mechanisms[node.name].losses) - 1))
-        figure_names = ["log_likelihood", "standard_error", "training_log_likelihood", "epochs"]
-        return pd.DataFrame(rows, columns=["node", "type", "parents", "chain", *figure_names]).set_index("node")
+        """Return a row for each node, with its held-out `log_likelihood` in nats per row and its standard error."""
+        rows = []
+        for node in self._nodes:
+            held_out = self._fit.compute_held_out_likelihoods(node.name)
+            rows.append(
+                {
+                    "node": node.name,
+                    "type": self.variables[node.name].type,
+                    "parents": ", ".join(node.parents),
+                    "chain": node.chain or "",
+                    "log_likelihood": held_out.mean(),
+                    "standard_error": held_out.std(ddof=1) / len(held_out) ** 0.5,
+                    "training_log_likelihood": self._fit.compute_training_likelihood(node.name),
+                    "epochs": len(self._fit.mechanisms[node.name].losses) - 1,
+                }
+            )
+        return pd.DataFrame(rows).set_index("node")
 
     def log_likelihood(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Of each node in each row, given its parents; a row's sum is its joint one. An image's is a lower bound."""
+        """Return the log-likelihood of each node in each row of `frame`, given the node's parents.
+
+        The sum of a row is its joint log-likelihood. The figure for an image is a lower bound.
+        """
         with one_thread():
-            scores = self._equations.log_probs(self._values(frame))
-        return pd.DataFrame({name: scores[name].numpy() for name in self.variables}, index=frame.index)
+            log_probs = self._equations.compute_log_probs(self._encode_frame(frame))
+        return pd.DataFrame({name: log_probs[name].numpy() for name in self.variables}, index=frame.index)
 
     def sample(self, rows: int, do: Mapping[str, Any] | None = None, seed: int = 0) -> pd.DataFrame:
-        """New rows, from the observational distribution or under an intervention."""
+        """Draw that many new rows, from the observational distribution or under the intervention `do`."""
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 1:
             raise InputError(f"`rows` must be a whole number of 1 or more, got {rows!r}.")
         index = pd.RangeIndex(rows)
         with one_thread():
             noise = self._equations.draw_noise(rows, check_seed(seed))
-            values = self._equations.predict(noise, self._interventions(do or {}, index))
-        return pd.DataFrame({name: cells_of(v, values[name].numpy(), index) for name, v in self.variables.items()})
+            values = self._equations.predict(noise, self._encode_interventions(do or {}, index))
+        columns = {
+            name: decode_column(variable, values[name].numpy(), index) for name, variable in self.variables.items()
+        }
+        return pd.DataFrame(columns)
 
     def counterfactual(self, frame: pd.DataFrame, do: Mapping[str, Any], seed: int = 0) -> pd.DataFrame:
-        """These rows as they would have been under `do`. Other columns, and all that `do` cannot reach, stay.
+        """Return the rows of `frame` as they would have been under the intervention `do`.
 
-        The noise of a category or a count is not determined by its value, so its counterfactual is a draw under `seed`.
+        Columns that the model lacks, and nodes that `do` cannot reach, stay as they are. The noise of a category or a
+        count is not determined by its value, so its counterfactual is a draw under `seed`.
         """
-        observed, labels = self._values(frame), self._labels(frame)
-        settings = self._interventions(do, frame.index)
-        if guesses := self._fit.description.guesses_behind(settings):
-            _logger.warning(guesses)
+        observed = self._encode_frame(frame)
+        labels = self._match_columns(frame)
+        set_values = self._encode_interventions(do, frame.index)
+        if warning := self._fit.description.guesses_behind(set_values):
+            _logger.warning(warning)
         with one_thread():
-            values = self._equations.predict(self._equations.abduct(observed, check_seed(seed)), settings, observed)
+            noise = self._equations.abduct(observed, check_seed(seed))
+            values = self._equations.predict(noise, set_values, observed)
         changed = frame.copy()
         for name, variable in self.variables.items():
             if not values[name].isfinite().all():
-                raise InputError(self._why_not_finite(name, observed))
+                raise InputError(self._explain_non_finite(name, observed))
             if not torch.equal(values[name], observed[name]):
-                changed[labels[name]] = cells_of(variable, values[name].numpy(), frame.index, frame[labels[name]])
+                label = labels[name]
+                changed[label] = decode_column(variable, values[name].numpy(), frame.index, like=frame[label])
         return changed
 
     def pyro_model(self, rows: int = 1) -> dict[str, Tensor]:
-        """A Pyro model with a sample site for each node, in a plate "rows". A category is its level's position."""
+        """Run the model in Pyro, with a sample site for each node in a plate "rows", and return the sites' values.
+
+        A category is given as the position of its level.
+        """
         from causal_tasks.dscm.pyro_sites import sample_sites
 
-        if self._fit.image_parents():
+        if self._fit.has_image_parent():
             raise InputError("A model in which an image is a parent has no Pyro model. Use `sample`.")
         return sample_sites(self._equations, rows)
 
     @property
     def losses(self) -> dict[str, np.ndarray]:
-        """Each node's training and validation loss, before training and after each epoch."""
+        """These arrays hold each node's training and validation loss, before training and after each epoch."""
         return {name: self._fit.mechanisms[name].losses for name in self.variables}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it to one file, without pickle."""
+        """Write the model to one file, without pickle."""
         write_bytes(Path(path).expanduser(), model_bytes(self._fit))
 
-    def _labels(self, frame: pd.DataFrame) -> dict[str, Any]:
+    def _match_columns(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """Return the label of each node's column, as `frame` spells it."""
         if not isinstance(frame, pd.DataFrame) or frame.empty:
             raise InputError("`frame` must be a pandas DataFrame with at least one row.")
         columns = [tidy(label) for label in frame.columns]
-        found = {name: NameMatcher(columns).require(name, "The model", "the table") for name in self.variables}
-        for name in (name for name in found.values() if columns.count(name) > 1):
-            raise InputError(f"Two columns are named {name!r}. Rename one.")
-        return {name: frame.columns[columns.index(column)] for name, column in found.items()}
+        matcher = NameMatcher(columns)
+        matches = {name: matcher.require(name, "The model", "the table") for name in self.variables}
+        for column in matches.values():
+            if columns.count(column) > 1:
+                raise InputError(f"Two columns are named {column!r}. Rename one.")
+        return {name: frame.columns[columns.index(column)] for name, column in matches.items()}
 
-    def _values(self, frame: pd.DataFrame) -> dict[str, Tensor]:
-        columns = {name: frame[label] for name, label in self._labels(frame).items()}
-        return {n: torch.tensor(numbers_in(self.variables[n], cells, f"Column {n!r}")) for n, cells in columns.items()}
+    def _encode_frame(self, frame: pd.DataFrame) -> dict[str, Tensor]:
+        return {
+            name: torch.tensor(numbers_in(self.variables[name], frame[label], f"Column {name!r}"))
+            for name, label in self._match_columns(frame).items()
+        }
 
-    def _interventions(self, do: Mapping[str, Any], index: pd.Index) -> dict[str, Tensor]:
+    def _encode_interventions(self, do: Mapping[str, Any], index: pd.Index) -> dict[str, Tensor]:
         if not isinstance(do, Mapping):
             raise InputError(f"`do` must map nodes to values, such as {{'age': 70}}, got {do!r}.")
-        matcher, found = NameMatcher(self.variables), {}
-        for given, value in do.items():
-            variable = self.variables[matcher.require(tidy(given), "`do`", "the model")]
-            if variable.shape:
-                raise InputError(f"The image {variable.name!r} cannot be set. Intervene on its causes.")
-            if isinstance(value, pd.Series) and not value.index.equals(index) and value.index.is_unique:
-                value = value.reindex(index)
-            cells = [value] * len(index) if np.ndim(value) == 0 else list(value)
-            if len(cells) != len(index) or np.ndim(value) > 1:
-                raise InputError(f"`do` gives {given!r} {np.size(value)} values for {len(index)} rows.")
-            found[variable.name] = torch.tensor(numbers_in(variable, pd.Series(cells, index, object), "`do`"))
-        return found
+        matcher = NameMatcher(self.variables)
+        set_values = {}
+        for name, value in do.items():
+            variable = self.variables[matcher.require(tidy(name), "`do`", "the model")]
+            check_can_be_set(variable)
+            cells = _expand_to_rows(name, value, index)
+            set_values[variable.name] = torch.tensor(numbers_in(variable, cells, "`do`"))
+        return set_values
 
-    def _why_not_finite(self, name: str, observed: Mapping[str, Tensor]) -> str:
+    def _explain_non_finite(self, name: str, observed: Mapping[str, Tensor]) -> str:
         for other, variable in self.variables.items():
-            if variable.positive and (least := float(observed[other].min())) <= 0:
-                fix = "Fit again with `positive: false` in its description."
-                return f"Column {other!r} holds {least:g}, but the model takes it to be positive. {fix}"
+            if not variable.positive:
+                continue
+            minimum = float(observed[other].min())
+            if minimum <= 0:
+                return (
+                    f"Column {other!r} holds {minimum:g}, but the model takes it to be positive. "
+                    "Fit again with `positive: false` in its description."
+                )
         return f"The intervention is so far outside the data that {name!r} overflows."
 
 
+def _expand_to_rows(name: str, value: Any, index: pd.Index) -> pd.Series:
+    """Return an intervention's value in each row. A Series with a unique index is aligned by that index."""
+    if isinstance(value, pd.Series) and not value.index.equals(index) and value.index.is_unique:
+        value = value.reindex(index)
+    cells = [value] * len(index) if np.ndim(value) == 0 else list(value)
+    if len(cells) != len(index) or np.ndim(value) > 1:
+        raise InputError(f"`do` gives {name!r} {np.size(value)} values for {len(index)} rows.")
+    return pd.Series(cells, index=index, dtype=object)
+
+
 def load(path: str | os.PathLike[str]) -> Model:
-    """A model that `Model.save`, the command `fit` or a sweep wrote.
+    """Load a model that `Model.save`, the command `fit` or a sweep wrote.
 
     Args:
-        path: Its file.
+        path: The model's file.
 
     Returns:
-        The model.
+        The fitted model.
 
     Raises:
         InputError: If the file is not a model, or is of a newer format.
@@ -166,4 +206,5 @@ def load(path: str | os.PathLike[str]) -> Model:
         >>> causal_tasks.dscm.load("model.dscm").graph.arrows
         [('x', 'y')]
     """
-    return Model(model_from(read_bytes(Path(path).expanduser()), str(path)))
+    content = read_bytes(Path(path).expanduser())
+    return Model(model_from(content, str(path)))

@@ -1,4 +1,4 @@
-"""A fitted model's nodes as Pyro sample sites."""
+"""This module presents a fitted model's nodes as Pyro sample sites."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -10,110 +10,145 @@ from pyro import distributions, poutine
 from pyro.distributions import constraints
 from torch import Tensor
 
-from causal_tasks.dscm.equations import Equations, coupled_to, parents_of
-from causal_tasks.dscm.images.network import Images
-from causal_tasks.dscm.mechanisms.columns import Categories, Counts, Flow, Parents
-from causal_tasks.dscm.mechanisms.interval_regression import FAR_BELOW
-from causal_tasks.dscm.mechanisms.network import log_normal_between
+from causal_tasks.dscm.equations import Equations, get_coupling_inputs, get_parent_values
+from causal_tasks.dscm.images.network import ImageMechanism
+from causal_tasks.dscm.mechanisms.columns import CategoricalMechanism, CountFlow, Flow, Parents
+from causal_tasks.dscm.mechanisms.interval_regression import OPEN_LOWER_END
+from causal_tasks.dscm.mechanisms.normal import compute_log_mass
 
 
 class _FlowTransform(distributions.transforms.Transform):
-    """From noise to values. It takes any leading axes that Pyro adds for particles or enumeration."""
+    """This transform maps noise to values. It takes any leading axes that Pyro adds for particles or enumeration."""
 
-    bijective, sign, domain = True, 1, constraints.real
+    bijective = True
+    sign = 1
+    domain = constraints.real
 
     def __init__(self, flow: Flow, parents: Parents) -> None:
         super().__init__()
-        self._flow, self._parents = flow, parents
+        self._flow = flow
+        self._parents = parents
         self.codomain = constraints.positive if flow.is_logged else constraints.real
 
     def _call(self, noise: Tensor) -> Tensor:
-        shape, (noise, *parents) = _flattened([noise, *self._parents])
-        return self._flow.predict(noise, parents).reshape(shape)
+        shape, flat_noise, parents = _broadcast_and_flatten(noise, self._parents)
+        return self._flow.predict(flat_noise, parents).reshape(shape)
 
     def _inverse(self, values: Tensor) -> Tensor:
-        return self._backwards(values)[0]
+        noise, _ = self._invert(values)
+        return noise
 
     def log_abs_det_jacobian(self, noise: Tensor, values: Tensor) -> Tensor:
-        return -self._backwards(values)[1]
+        """Return the log of the derivative of the values with respect to the noise."""
+        _, log_slopes = self._invert(values)
+        return -log_slopes
 
-    def _backwards(self, values: Tensor) -> list[Tensor]:
-        shape, (values, *parents) = _flattened([values, *self._parents])
-        return [each.reshape(shape) for each in self._flow.to_noise(values, parents)]
+    def _invert(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        shape, flat_values, parents = _broadcast_and_flatten(values, self._parents)
+        noise, log_slopes = self._flow.invert(flat_values, parents)
+        return noise.reshape(shape), log_slopes.reshape(shape)
 
 
 class _CountDistribution(distributions.TorchDistribution):
-    """`coupling` takes standard normal noise to the count's own, in a chain."""
+    """This is a count's distribution. In a chain, `coupling` maps standard normal noise to the count's own noise."""
 
     arg_constraints: ClassVar[dict[str, object]] = {}
     support = constraints.nonnegative
 
-    def __init__(self, counts: Counts, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None) -> None:
-        self._counts, self._parents, self._coupling = counts, parents, coupling
+    def __init__(self, flow: CountFlow, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None) -> None:
+        self._flow = flow
+        self._parents = parents
+        self._coupling = coupling
         super().__init__(shape, validate_args=False)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        """Draw counts from torch's global generator."""
         noise = torch.randn(*sample_shape, *self.batch_shape, dtype=torch.float64)
-        shape, (noise, *parents) = _flattened([self._coupling(noise) if self._coupling else noise, *self._parents])
-        return self._counts.predict(noise, parents).reshape(shape)
+        if self._coupling:
+            noise = self._coupling(noise)
+        shape, flat_noise, parents = _broadcast_and_flatten(noise, self._parents)
+        return self._flow.predict(flat_noise, parents).reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        low, high = self._bounds(value)
+        """Return the log-probability of these counts."""
+        shape, counts, parents = _broadcast_and_flatten(value, self._parents)
+        low, high = (bound.reshape(shape) for bound in self._flow.compute_noise_bounds(counts, parents))
         if self._coupling:
-            low, high = self._coupling.inv(low.nan_to_num(neginf=FAR_BELOW)), self._coupling.inv(high)
-        return torch.where(value >= int(self._counts.variable.positive), log_normal_between(low, high), -torch.inf)
-
-    def noise_of(self, value: Tensor) -> Tensor:
-        shape, (value, *parents) = _flattened([value, *self._parents])
-        return self._counts.abduct(value, parents, np.random.default_rng(int(torch.randint(2**62, ())))).reshape(shape)
-
-    def _bounds(self, value: Tensor) -> list[Tensor]:
-        shape, (value, *parents) = _flattened([value, *self._parents])
-        return [each.reshape(shape) for each in self._counts.noise_bounds(value, parents)]
-
-
-def _flattened(tensors: Sequence[Tensor]) -> tuple[torch.Size, list[Tensor]]:
-    alike = torch.broadcast_tensors(*tensors)
-    return alike[0].shape, [each.double().flatten() for each in alike]
+            low = self._coupling.inv(low.nan_to_num(neginf=OPEN_LOWER_END))
+            high = self._coupling.inv(high)
+        return torch.where(value >= self._flow.min_count, compute_log_mass(low, high), -torch.inf)
 
 
 def sample_sites(equations: Equations, rows: int) -> dict[str, Tensor]:
+    """Sample every node at a Pyro site of its name, in a plate "rows", and return the values."""
     values: dict[str, Tensor] = {}
     zeros = torch.zeros(rows, dtype=torch.float64)
     with pyro.plate("rows", rows, dim=-1):
-        for chain in equations.components:
-            noises: list[Tensor] = []
+        for chain in equations.chains:
+            earlier_noises: list[Tensor] = []
             for node in chain:
-                mechanism, parents = equations.mechanisms[node.name], parents_of(node, values)
-                shape, (_, *flat) = _flattened([zeros, *parents])
-                if isinstance(mechanism, Categories):
-                    logits = mechanism.log_probabilities(flat, shape.numel()).unflatten(0, shape)
-                    values[node.name] = pyro.sample(node.name, distributions.Categorical(logits=logits))
-                elif isinstance(mechanism, Images):
-                    values[node.name] = _image_site(node.name, mechanism, parents)
+                mechanism = equations.mechanisms[node.name]
+                parents = get_parent_values(node, values)
+                shape, _, flat_parents = _broadcast_and_flatten(zeros, parents)
+                if isinstance(mechanism, CategoricalMechanism):
+                    logits = mechanism.compute_class_log_probs(flat_parents, shape.numel()).unflatten(0, shape)
+                    value = pyro.sample(node.name, distributions.Categorical(logits=logits))
+                elif isinstance(mechanism, ImageMechanism):
+                    value = _sample_image(node.name, mechanism, parents)
                 elif isinstance(mechanism, Flow):
-                    steps = [_FlowTransform(mechanism, parents)]
-                    if noises:
-                        steps.insert(
-                            0, _FlowTransform(equations.couplings[node.name], coupled_to(chain, noises, values))
-                        )
-                    if isinstance(mechanism, Counts):
-                        site = _CountDistribution(mechanism, parents, shape, steps[0] if noises else None)
-                        noise_of = site.noise_of
-                    else:
-                        base = distributions.Normal(zeros.expand(shape), 1.0)
-                        site, noise_of = distributions.TransformedDistribution(base, steps), steps[-1].inv
-                    # `pyro.do` returns the value that it sets, but a chain's mates follow the one that it replaced.
-                    with poutine.trace() as tracer:
-                        values[node.name] = pyro.sample(node.name, site)
-                    noises += [noise_of(tracer.trace.nodes[node.name]["value"])] if node.chain else []
-                values[node.name] = torch.as_tensor(values[node.name])
+                    coupling = None
+                    if earlier_noises:
+                        coupling_inputs = get_coupling_inputs(chain, earlier_noises, values)
+                        coupling = _FlowTransform(equations.couplings[node.name], coupling_inputs)
+                    value, natural_value = _sample_flow(node.name, mechanism, parents, shape, coupling)
+                    if node.chain:
+                        earlier_noises.append(_infer_noise(mechanism, parents, natural_value))
+                values[node.name] = torch.as_tensor(value)
     return values
 
 
-def _image_site(name: str, mechanism: Images, parents: Parents) -> Tensor:
+def _sample_flow(
+    name: str, flow: Flow, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None
+) -> tuple[Tensor, Tensor]:
+    """Sample a number or a count. Return its value, and the value that it would have had without `pyro.do`.
+
+    The other members of a chain follow the second, because an intervention leaves the node's noise as it was.
+    """
+    if isinstance(flow, CountFlow):
+        distribution = _CountDistribution(flow, parents, shape, coupling)
+    else:
+        transforms = [_FlowTransform(flow, parents)]
+        if coupling:
+            transforms.insert(0, coupling)
+        standard_normal = distributions.Normal(torch.zeros(shape, dtype=torch.float64), 1.0)
+        distribution = distributions.TransformedDistribution(standard_normal, transforms)
+    with poutine.trace() as tracer:
+        value = pyro.sample(name, distribution)
+    return value, tracer.trace.nodes[name]["value"]
+
+
+def _infer_noise(flow: Flow, parents: Parents, values: Tensor) -> Tensor:
+    """Return noise that gives these values. A count's noise is drawn, with a seed from torch's global generator."""
+    shape, flat_values, flat_parents = _broadcast_and_flatten(values, parents)
+    if isinstance(flow, CountFlow):
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        noise = flow.abduct(flat_values, flat_parents, rng)
+    else:
+        noise, _ = flow.invert(flat_values, flat_parents)
+    return noise.reshape(shape)
+
+
+def _sample_image(name: str, mechanism: ImageMechanism, parents: Parents) -> Tensor:
     prior = distributions.Normal(torch.zeros(mechanism.latents, dtype=torch.float64), 1.0).to_event(1)
     latents = pyro.sample(f"{name}.latents", prior)
-    shape, (_, *flat) = _flattened([latents[..., 0], *parents])
-    mean = mechanism.mean(latents.expand(*shape, -1).flatten(0, -2), flat).unflatten(0, shape)
-    return pyro.sample(name, distributions.Normal(mean, mechanism.spread()).to_event(2))
+    shape, _, flat_parents = _broadcast_and_flatten(latents[..., 0], parents)
+    flat_latents = latents.expand(*shape, -1).flatten(0, -2)
+    mean = mechanism.compute_mean(flat_latents, flat_parents).unflatten(0, shape)
+    return pyro.sample(name, distributions.Normal(mean, mechanism.spread).to_event(2))
+
+
+def _broadcast_and_flatten(values: Tensor, parents: Parents) -> tuple[torch.Size, Tensor, list[Tensor]]:
+    """Return the common shape of the values and their parents, and then both as float64 vectors of that many rows."""
+    broadcast = torch.broadcast_tensors(values, *parents)
+    flat_values, *flat_parents = (tensor.double().flatten() for tensor in broadcast)
+    return broadcast[0].shape, flat_values, flat_parents

@@ -1,7 +1,7 @@
-"""Training an image's mechanism, alone or as one worker of a team that shares each batch."""
+"""This module trains an image's mechanism, alone or as one of several workers that share each batch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,25 +9,34 @@ import torch
 from torch import Tensor
 
 from causal_tasks.dscm.family import Family, Fitted
-from causal_tasks.dscm.images.network import ImageNetwork, Images
-from causal_tasks.dscm.mechanisms.columns import WEIGHTS
+from causal_tasks.dscm.images.network import ImageMechanism, ImageNetwork
+from causal_tasks.dscm.mechanisms.columns import WEIGHTS_PREFIX
 from causal_tasks.dscm.mechanisms.inputs import Inputs
-from causal_tasks.dscm.training.stack import divergence
+from causal_tasks.dscm.training.stack import describe_divergence
 from causal_tasks.io.arrays import pack, unpack
 from causal_tasks.randomness import stream
 
-_LONGEST_GRADIENT = 1.0
+_MAX_GRADIENT_NORM = 1.0
 _WARM_UP_STEPS = 20
-# So that a small table gets enough steps, an epoch may pass over it several times.
-_LEAST_STEPS = 32
-# The learning rate of the pixels' spread, times the number of steps: it narrows over the same share of any run.
-_NARROWING = 16.0
+# An epoch may pass over a small table several times, so that the table gets enough steps.
+_MIN_STEPS_PER_EPOCH = 32
+# This is the learning rate of the pixels' spread times the number of steps, so the spread narrows over the same share
+# of any run.
+_TOTAL_NARROWING_RATE = 16.0
+# In a checkpoint, the names of the current weights begin with this.
+_CURRENT_PREFIX = "now."
 
 
 @dataclass(frozen=True)
 class Team:
-    """With a `size` above 1, torch's process group must be set up. Training goes on from `checkpoint`, and hands
-    `keep` a new one after each epoch."""
+    """This class places one worker among those that train an image together.
+
+    Attributes:
+        rank: The worker's number, from 0.
+        size: The number of workers. Above 1, torch's process group must be set up.
+        checkpoint: The state to resume from, if there is one.
+        keep: A function that is handed a new checkpoint after each epoch.
+    """
 
     rank: int = 0
     size: int = 1
@@ -35,115 +44,173 @@ class Team:
     keep: Callable[[bytes], None] | None = None
 
 
-class _Run:
-    def __init__(self, family: Family, device: str, team: Team) -> None:
-        self._family, self._team, self._device, settings = family, team, device, family.training
-        self.split, pixels = family.split(), family.child.values
-        inputs, seen = Inputs.for_rows(family.parents, self.split.training), pixels[self.split.training]
-        darkest, span = float(seen.min()), float(np.ptp(seen)) or 1.0
-        fixed = {"darkest": darkest, "range": span, "latents": settings.image_latents}
-        self.fixed = inputs.arrays() | {name: np.array(value, np.float64) for name, value in fixed.items()}
-        self._images = torch.tensor((pixels - darkest) / span, dtype=torch.float32)
-        self._inputs = inputs([torch.tensor(parent.values) for parent in family.parents], len(pixels)).T.float()
-        network = ImageNetwork(family.child.variable.shape, self._inputs.shape[1], settings.image_latents)
-        weights = network.first_weights(stream(family.seed, "weights", family.child.variable.name))
-        self._network = network.holding(weights).to(device)
-        layers = [values for name, values in network.named_parameters() if name != "narrowing"]
-        groups = [{"params": layers}, {"params": [network.narrowing], "weight_decay": 0}]
-        self._optimiser = torch.optim.AdamW(groups, fused=True)
+class _TrainingRun:
+    """A `_TrainingRun` holds one worker's data, network and optimiser, the losses so far, and the best weights."""
+
+    def __init__(self, family: Family, device: str, workers: Team) -> None:
+        self._family = family
+        self._workers = workers
+        self._device = device
+        self.split = family.split()
         self.losses: list[list[float]] = []
-        self.best: dict[str, np.ndarray] = {}
-        if team.checkpoint:
-            self._restore(team.checkpoint)
-        self._shared = torch.nn.parallel.DistributedDataParallel(network) if team.size > 1 else network
+        self.best_weights: dict[str, np.ndarray] = {}
+
+        pixels = family.child.values
+        inputs = Inputs.fit(family.parents, self.split.training)
+        training_pixels = pixels[self.split.training]
+        darkest = float(training_pixels.min())
+        pixel_range = float(np.ptp(training_pixels)) or 1.0
+        constants = {"darkest": darkest, "range": pixel_range, "latents": family.training.image_latents}
+        self.fixed_arrays = inputs.to_arrays()
+        self.fixed_arrays |= {name: np.array(value, np.float64) for name, value in constants.items()}
+        self._images = torch.tensor((pixels - darkest) / pixel_range, dtype=torch.float32)
+        self._inputs = inputs([torch.tensor(parent.values) for parent in family.parents], len(pixels)).T.float()
+
+        self._network = _build_network(family, self._inputs.shape[1]).to(device)
+        self._optimiser = _build_optimiser(self._network)
+        if workers.checkpoint:
+            self._restore(workers.checkpoint)
+        self._training_network: torch.nn.Module = self._network
+        if workers.size > 1:
+            self._training_network = torch.nn.parallel.DistributedDataParallel(self._network)
 
     def train_epoch(self) -> float:
-        settings, team, epoch = self._family.training, self._team, len(self.losses) - 1
-        rng, rows = stream(self._family.seed, "image batches", str(epoch)), self.split.training
-        # Every worker draws the whole batch and takes its share, so the team's size changes only the rounding.
-        size = -(-min(settings.image_batch_size, len(rows)) // team.size) * team.size
-        steps = max(math.ceil(len(rows) / size), _LEAST_STEPS)
-        passes = [rng.permutation(rows) for _ in range(math.ceil(steps * size / len(rows)))]
-        batches, all_steps = np.resize(passes, (steps, size)), steps * settings.image_epochs
-        noises = rng.normal(size=(*batches.shape, settings.image_latents))
-        total = torch.zeros((), device=self._device)
-        for step, (batch, noise) in enumerate(zip(batches, noises, strict=True), epoch * len(batches)):
-            share = (0.5 + 0.5 * math.cos(math.pi * step / all_steps)) * min(1, (step + 1) / _WARM_UP_STEPS)
-            rates = settings.image_learning_rate, _NARROWING / all_steps
-            for group, rate in zip(self._optimiser.param_groups, rates, strict=True):
-                group["lr"] = rate * share
-            own = slice(team.rank, None, team.size)
-            loss = self._losses(self._shared, batch[own], noise[own]).mean()
+        """Train for one more epoch, and return its mean loss."""
+        epoch = len(self.losses) - 1
+        batches, noises = self._draw_batches(epoch)
+        total_steps = len(batches) * self._family.training.image_epochs
+        # Every worker draws the whole batch and takes its share, so the number of workers changes only the rounding.
+        share = slice(self._workers.rank, None, self._workers.size)
+        total_loss = torch.zeros((), device=self._device)
+        for step, (batch, noise) in enumerate(zip(batches, noises, strict=True), start=epoch * len(batches)):
+            self._set_learning_rates(step, total_steps)
+            loss = self._compute_losses(self._training_network, batch[share], noise[share]).mean()
             self._optimiser.zero_grad()
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(self._network.parameters(), _LONGEST_GRADIENT)
+            torch.nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
             self._optimiser.step()
-            total += loss.detach()
-        return self._over_team(total) / team.size / len(batches)
+            total_loss += loss.detach()
+        return self._sum_over_workers(total_loss) / self._workers.size / len(batches)
 
-    def mean_loss(self, rows: np.ndarray) -> float:
+    def compute_mean_loss(self, rows: np.ndarray) -> float:
+        """Return the mean loss of those rows, with the same latent noise in every epoch."""
         noise = stream(self._family.seed, "image validation").normal(size=(len(rows), self._network.latents))
-        own, total = np.arange(len(rows))[self._team.rank :: self._team.size], torch.zeros((), device=self._device)
+        positions = np.arange(len(rows))[self._workers.rank :: self._workers.size]
+        batch_size = self._family.training.image_batch_size
+        total_loss = torch.zeros((), device=self._device)
         with torch.no_grad():
-            for at in range(0, len(own), size := self._family.training.image_batch_size):
-                total += self._losses(self._network, rows[own[at : at + size]], noise[own[at : at + size]]).sum()
-        return self._over_team(total) / len(rows)
+            for start in range(0, len(positions), batch_size):
+                batch = positions[start : start + batch_size]
+                total_loss += self._compute_losses(self._network, rows[batch], noise[batch]).sum()
+        return self._sum_over_workers(total_loss) / len(rows)
 
-    def record(self, training_loss: float) -> None:
-        validation = self.mean_loss(self.split.validation)
-        if not self.losses or validation < np.nanmin([loss for _, loss in self.losses]):
-            self.best = {WEIGHTS + name: _array(values) for name, values in self._network.state_dict().items()}
-        self.losses.append([training_loss, validation])
+    def record_epoch(self, training_loss: float) -> None:
+        """Record an epoch's losses, and keep its weights if its validation loss is the best so far."""
+        validation_loss = self.compute_mean_loss(self.split.validation)
+        if not self.losses or validation_loss < np.nanmin([loss for _, loss in self.losses]):
+            self.best_weights = _copy_to_arrays(self._network.state_dict(), WEIGHTS_PREFIX)
+        self.losses.append([training_loss, validation_loss])
 
-    def checkpoint(self) -> bytes:
-        arrays = {f"now.{name}": _array(values) for name, values in self._network.state_dict().items()}
+    def make_checkpoint(self) -> bytes:
+        """Return the losses, the current weights, the optimiser's state and the best weights as bytes."""
+        arrays = _copy_to_arrays(self._network.state_dict(), _CURRENT_PREFIX)
         for number, state in self._optimiser.state_dict()["state"].items():
-            arrays |= {f"{number}.{name}": _array(values) for name, values in state.items()}
-        return pack(self.losses, arrays | self.best)
+            arrays |= _copy_to_arrays(state, f"{number}.")
+        return pack(self.losses, arrays | self.best_weights)
 
     def _restore(self, checkpoint: bytes) -> None:
         self.losses, arrays = unpack(checkpoint)
-
-        def under(prefix: str) -> dict[str, Tensor]:
-            return {name.removeprefix(prefix): torch.tensor(a) for name, a in arrays.items() if name.startswith(prefix)}
-
-        self.best = {name: values for name, values in arrays.items() if name.startswith(WEIGHTS)}
-        self._network.load_state_dict(under("now."))
-        state = {number: under(f"{number}.") for number, _ in enumerate(self._network.parameters())}
+        self.best_weights = {name: values for name, values in arrays.items() if name.startswith(WEIGHTS_PREFIX)}
+        self._network.load_state_dict(_select_tensors(arrays, _CURRENT_PREFIX))
+        state = {number: _select_tensors(arrays, f"{number}.") for number, _ in enumerate(self._network.parameters())}
         self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": state})
 
-    def _losses(self, network: torch.nn.Module, rows: np.ndarray, noise: np.ndarray) -> Tensor:
-        given = self._images[rows], self._inputs[rows], torch.tensor(noise, dtype=torch.float32)
-        return -network(*(each.to(self._device) for each in given))
+    def _draw_batches(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return an epoch's row numbers (steps x batch), and the noise of their latents (steps x batch x latents)."""
+        settings = self._family.training
+        rows = self.split.training
+        rng = stream(self._family.seed, "image batches", str(epoch))
+        rows_per_worker = math.ceil(min(settings.image_batch_size, len(rows)) / self._workers.size)
+        batch_size = rows_per_worker * self._workers.size
+        steps = max(math.ceil(len(rows) / batch_size), _MIN_STEPS_PER_EPOCH)
+        passes = [rng.permutation(rows) for _ in range(math.ceil(steps * batch_size / len(rows)))]
+        batches = np.resize(passes, (steps, batch_size))
+        return batches, rng.normal(size=(steps, batch_size, settings.image_latents))
 
-    def _over_team(self, total: Tensor) -> float:
-        if self._team.size > 1:
+    def _set_learning_rates(self, step: int, total_steps: int) -> None:
+        cosine_decay = 0.5 + 0.5 * math.cos(math.pi * step / total_steps)
+        warm_up = min(1, (step + 1) / _WARM_UP_STEPS)
+        factor = cosine_decay * warm_up
+        layer_group, narrowing_group = self._optimiser.param_groups
+        layer_group["lr"] = self._family.training.image_learning_rate * factor
+        narrowing_group["lr"] = _TOTAL_NARROWING_RATE / total_steps * factor
+
+    def _compute_losses(self, network: torch.nn.Module, rows: np.ndarray, noise: np.ndarray) -> Tensor:
+        images = self._images[rows].to(self._device)
+        inputs = self._inputs[rows].to(self._device)
+        return -network(images, inputs, torch.tensor(noise, dtype=torch.float32).to(self._device))
+
+    def _sum_over_workers(self, total: Tensor) -> float:
+        if self._workers.size > 1:
             torch.distributed.all_reduce(total)
         return float(total)
 
 
 def train_image(family: Family, device: str, team: Team | None = None) -> Fitted:
+    """Train the mechanism of an image, and return the weights of the epoch with the best validation loss.
+
+    Args:
+        family: The image and its parents.
+        device: The device to train on.
+        team: This worker's place among the workers, and its checkpoints. By default it trains alone, from the start.
+    """
     team = team or Team()
-    run = _Run(family, device, team)
+    run = _TrainingRun(family, device, team)
     if not run.losses:
-        run.record(run.mean_loss(run.split.training))
+        run.record_epoch(run.compute_mean_loss(run.split.training))
     while len(run.losses) <= family.training.image_epochs and math.isfinite(run.losses[-1][0]):
-        run.record(run.train_epoch())
+        run.record_epoch(run.train_epoch())
         if team.keep:
-            team.keep(run.checkpoint())
-    pixels = math.prod(family.child.variable.shape)
-    losses = np.array(run.losses) + pixels * np.log(run.fixed["range"])
-    fitted = Fitted(family.child.variable, tuple(p.variable for p in family.parents), losses, run.fixed | run.best)
-    if problem := divergence(losses, margin=0):
-        return replace(fitted, diverged=problem)
-    mechanism = Images(fitted)
+            team.keep(run.make_checkpoint())
+    # The network saw pixels that were scaled to [0, 1], so the log-Jacobian of that scaling is added to its losses.
+    pixel_count = math.prod(family.child.variable.shape)
+    losses = np.array(run.losses) + pixel_count * np.log(run.fixed_arrays["range"])
+    parents = tuple(parent.variable for parent in family.parents)
+    fitted = Fitted(family.child.variable, parents, losses, run.fixed_arrays | run.best_weights)
+    if reason := describe_divergence(losses, margin=0):
+        return replace(fitted, diverged=reason)
+    mechanism = ImageMechanism(fitted)
+    return replace(
+        fitted,
+        held_out=_score_rows(mechanism, family, run.split.held_out),
+        in_sample=float(_score_rows(mechanism, family, run.split.training).mean()),
+    )
 
-    def scores(rows: np.ndarray) -> np.ndarray:
-        values, *parents = (torch.tensor(column.values[rows]) for column in (family.child, *family.parents))
-        return np.asarray(mechanism.log_prob(values, parents).numpy())
 
-    return replace(fitted, held_out=scores(run.split.held_out), in_sample=float(scores(run.split.training).mean()))
+def _build_network(family: Family, inputs: int) -> ImageNetwork:
+    child = family.child.variable
+    network = ImageNetwork(child.shape, inputs, family.training.image_latents)
+    network.load_weights(network.draw_initial_weights(stream(family.seed, "weights", child.name)))
+    return network
 
 
-def _array(values: Tensor) -> np.ndarray:
-    return np.array(values.detach().cpu().numpy())
+def _build_optimiser(network: ImageNetwork) -> torch.optim.AdamW:
+    layers = [values for name, values in network.named_parameters() if name != "narrowing"]
+    groups = [{"params": layers}, {"params": [network.narrowing], "weight_decay": 0}]
+    return torch.optim.AdamW(groups, fused=True)
+
+
+def _score_rows(mechanism: ImageMechanism, family: Family, rows: np.ndarray) -> np.ndarray:
+    images = torch.tensor(family.child.values[rows])
+    parents = [torch.tensor(parent.values[rows]) for parent in family.parents]
+    return np.asarray(mechanism.log_prob(images, parents).numpy())
+
+
+def _copy_to_arrays(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, np.ndarray]:
+    return {prefix + name: np.array(values.detach().cpu().numpy()) for name, values in tensors.items()}
+
+
+def _select_tensors(arrays: Mapping[str, np.ndarray], prefix: str) -> dict[str, Tensor]:
+    return {
+        name.removeprefix(prefix): torch.tensor(values) for name, values in arrays.items() if name.startswith(prefix)
+    }

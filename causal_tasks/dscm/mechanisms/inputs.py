@@ -1,6 +1,6 @@
-"""Parents' values as a network's inputs."""
+"""This module turns the values of a node's parents into a network's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,23 @@ from torch import Tensor
 
 from causal_tasks.dscm.structure.variables import Column, Variable
 
+# Least squares treats singular values below this share of the largest as 0.
+SINGULAR_VALUE_CUTOFF = 1e-12
+
 
 @dataclass(frozen=True)
 class Inputs:
-    """A categorical parent is one-hot, and an image enters by its scores on `axes`, which go by its position.
+    """`Inputs` maps the values of parents to standardised features.
 
-    One with a positive `floor` enters by its logarithm, which is continued as a straight line below that floor, so
-    that an intervention may set it to 0.
+    A categorical parent is one-hot, and an image enters by its scores on its principal axes.
+
+    Attributes:
+        parents: The parents, in order.
+        floors: A number for each parent. A parent whose floor is positive enters by its logarithm, which is continued
+            as a straight line below the floor, so that an intervention may set the parent to 0.
+        centres: The mean of each feature.
+        spreads: The standard deviation of each feature, or 1 for a one-hot or constant feature.
+        axes: The principal axes of each image, by its position among the parents.
     """
 
     parents: tuple[Variable, ...]
@@ -25,69 +35,99 @@ class Inputs:
     axes: Mapping[int, np.ndarray]
 
     @classmethod
-    def for_rows(cls, parents: Sequence[Column], rows: np.ndarray, target: np.ndarray | None = None) -> "Inputs":
-        """A positive parent enters by its logarithm if that predicts the `target` (rows x any) better."""
+    def fit(cls, parents: Sequence[Column], rows: np.ndarray, target: np.ndarray | None = None) -> "Inputs":
+        """Fit the features to some rows.
+
+        Args:
+            parents: The parents' whole columns.
+            rows: The numbers of the rows to fit to.
+            target: The child's values in those rows, with the rows as the first axis. If it is given, a positive
+                parent enters by its logarithm where that predicts the target better.
+        """
         variables = tuple(parent.variable for parent in parents)
-        floors: np.ndarray = np.zeros(len(parents))
         values = [torch.tensor(parent.values[rows]) for parent in parents]
-        axes = {at: parent.axes for at, parent in enumerate(parents) if parent.variable.shape}
+        axes = {position: parent.axes for position, parent in enumerate(parents) if parent.variable.shape}
+        is_categorical = np.array([bool(variable.levels) for variable in variables], dtype=bool)
+        is_one_hot = np.repeat(is_categorical, [variable.width for variable in variables])
 
-        def whitening(floors: np.ndarray) -> "Inputs":
-            raw = _unscaled(variables, floors, axes, values, len(rows)).numpy()
-            is_one_hot = np.repeat([bool(v.levels) for v in variables], [v.width for v in variables])
-            spreads = raw.std(axis=1)
-            return cls(
-                variables, floors, raw.mean(axis=1), np.where((is_one_hot == 0) & (spreads > 0), spreads, 1.0), axes
-            )
+        def standardise(floors: np.ndarray) -> "Inputs":
+            features = _compute_raw_features(variables, floors, axes, values, len(rows)).numpy()
+            deviations = features.std(axis=1)
+            spreads = np.where(~is_one_hot & (deviations > 0), deviations, 1.0)
+            return cls(variables, floors, features.mean(axis=1), spreads, axes)
 
-        def misfit(floors: np.ndarray) -> float:
-            return least_squares(whitening(floors)(values, len(rows)).numpy(), target)[1] if target is not None else 0
+        if target is None or not any(variable.positive for variable in variables):
+            return standardise(np.zeros(len(parents)))
 
-        if any(variable.positive for variable in variables) and target is not None:
-            logged = np.array([p.values.min() / 2 if p.variable.positive else 0 for p in parents])
-            floors = min(floors, logged, key=misfit)
-            for position in np.flatnonzero(logged) if np.count_nonzero(logged) > 1 else ():
-                other = floors.copy()
-                other[position] = logged[position] - floors[position]
-                floors = min(floors, other, key=misfit)
-        return whitening(floors)
+        def compute_error(floors: np.ndarray) -> float:
+            features = standardise(floors)(values, len(rows)).numpy()
+            _, mean_squared_error = fit_least_squares(features, target)
+            return mean_squared_error
+
+        return standardise(_choose_floors(parents, compute_error))
 
     @classmethod
     def stored(cls, parents: tuple[Variable, ...], arrays: Mapping[str, np.ndarray]) -> "Inputs":
-        axes = {at: arrays[f"axes.{at}"] for at, parent in enumerate(parents) if parent.shape}
+        """Rebuild the inputs from the arrays that `to_arrays` gave."""
+        axes = {position: arrays[f"axes.{position}"] for position, parent in enumerate(parents) if parent.shape}
         return cls(parents, arrays["floors"], arrays["centres"], arrays["spreads"], axes)
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        axes = {f"axes.{at}": each for at, each in self.axes.items()}
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Return the arrays that are stored with a mechanism."""
+        axes = {f"axes.{position}": image_axes for position, image_axes in self.axes.items()}
         return {"floors": self.floors, "centres": self.centres, "spreads": self.spreads, **axes}
 
-    def names(self) -> list[str]:
-        parts = {parent.name: range(parent.width) if parent.shape else parent.levels or [""] for parent in self.parents}
-        return [f"{name}={part}" for name, found in parts.items() for part in found]
+    def list_names(self) -> list[str]:
+        """Return a name for each feature. The names seed the features' starting weights."""
+        names = []
+        for parent in self.parents:
+            if parent.shape:
+                names += [f"{parent.name}={component}" for component in range(parent.width)]
+            elif parent.levels:
+                names += [f"{parent.name}={level}" for level in parent.levels]
+            else:
+                names.append(f"{parent.name}=")
+        return names
 
     def __call__(self, values: Sequence[Tensor], rows: int) -> Tensor:
-        """Inputs x rows, in float64."""
-        raw = _unscaled(self.parents, self.floors, self.axes, values, rows)
-        return (raw - torch.tensor(self.centres)[:, None]) / torch.tensor(self.spreads)[:, None]
+        """Return the features of these parents' values, as a float64 matrix of features x rows."""
+        features = _compute_raw_features(self.parents, self.floors, self.axes, values, rows)
+        return (features - torch.tensor(self.centres)[:, None]) / torch.tensor(self.spreads)[:, None]
 
 
-def _unscaled(
+def fit_least_squares(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the slopes of the target on centred `inputs` (features x rows), and the mean squared residual."""
+    centred = target - target.mean(axis=0)
+    slopes = np.linalg.lstsq(inputs.T, centred, rcond=SINGULAR_VALUE_CUTOFF)[0]
+    return slopes, float(np.mean((centred - inputs.T @ slopes) ** 2))
+
+
+def _choose_floors(parents: Sequence[Column], compute_error: Callable[[np.ndarray], float]) -> np.ndarray:
+    """Choose which positive parents enter by their logarithm: first none or all, and then each in turn."""
+    all_logged = np.array([parent.values.min() / 2 if parent.variable.positive else 0 for parent in parents])
+    none_logged: np.ndarray = np.zeros(len(parents))
+    floors = min(none_logged, all_logged, key=compute_error)
+    positive_positions = np.flatnonzero(all_logged)
+    if len(positive_positions) > 1:
+        for position in positive_positions:
+            toggled = floors.copy()
+            toggled[position] = 0 if floors[position] else all_logged[position]
+            floors = min(floors, toggled, key=compute_error)
+    return floors
+
+
+def _compute_raw_features(
     parents: Sequence[Variable], floors: np.ndarray, axes: Mapping[int, np.ndarray], values: Sequence[Tensor], rows: int
 ) -> Tensor:
-    features = [torch.empty(0, rows, dtype=torch.float64)]
-    for at, (parent, floor, value) in enumerate(zip(parents, floors.tolist(), values, strict=True)):
+    blocks = [torch.empty(0, rows, dtype=torch.float64)]
+    for position, (parent, floor, value) in enumerate(zip(parents, floors.tolist(), values, strict=True)):
         if parent.shape:
-            value = torch.tensor(axes[at]).double() @ value.flatten(1).double().T
+            block = torch.tensor(axes[position]).double() @ value.flatten(1).double().T
         elif parent.levels:
-            value = value == torch.arange(len(parent.levels))[:, None]
+            block = value == torch.arange(len(parent.levels))[:, None]
         elif floor:
-            value = value.clamp(min=floor).log() + (value / floor - 1).clamp(max=0)
-        features.append(value.double().reshape(parent.width, rows))
-    return torch.cat(features)
-
-
-def least_squares(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
-    """The slopes on centred `inputs` (inputs x rows), and the mean squared residual."""
-    centred = target - target.mean(axis=0)
-    slopes = np.linalg.lstsq(inputs.T, centred, rcond=1e-12)[0]
-    return slopes, float(np.mean((centred - inputs.T @ slopes) ** 2))
+            block = value.clamp(min=floor).log() + (value / floor - 1).clamp(max=0)
+        else:
+            block = value
+        blocks.append(block.double().reshape(parent.width, rows))
+    return torch.cat(blocks)

@@ -1,42 +1,63 @@
-"""The line and spread of a normal outcome of which each row shows only an interval, as a count does."""
+"""This module fits a line to a normal outcome of which each row shows only an interval, as a count does."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from causal_tasks.dscm.mechanisms.network import log_normal, log_normal_between
+from causal_tasks.dscm.mechanisms.inputs import SINGULAR_VALUE_CUTOFF
+from causal_tasks.dscm.mechanisms.normal import compute_log_density, compute_log_mass
 
-# Stands for an interval's open lower end.
-FAR_BELOW = -1e6
-_MOST_STEPS, _TOLERANCE = 500, 1e-4
+# This finite number stands for minus infinity at the lower end of a standardised interval.
+OPEN_LOWER_END = -1e6
+_MAX_ITERATIONS = 500
+_TOLERANCE = 1e-4
+# Where the parents give the counts exactly, the likelihood would grow for ever as the spread shrank. So the spread
+# stays above this share of the narrowest interval.
+_MIN_RELATIVE_SPREAD = 0.01
 
 
-def interval_regression(inputs: np.ndarray, ends: np.ndarray, start: np.ndarray) -> tuple[float, np.ndarray, float]:
-    """Maximum likelihood, by expectation-maximisation.
+def fit_interval_regression(inputs: np.ndarray, ends: np.ndarray, start: np.ndarray) -> tuple[float, np.ndarray, float]:
+    """Find the maximum-likelihood line and spread by expectation-maximisation.
 
     Args:
-        inputs: Inputs x rows.
-        ends: Each row's lower end, which may be minus infinity, and its upper one.
-        start: A value within each interval.
+        inputs: The predictors, as a matrix of features x rows.
+        ends: A matrix of rows x 2, with each row's lower end, which may be minus infinity, and its upper end.
+        start: A value within each row's interval, to which the first line is fitted.
 
     Returns:
         The intercept, the slopes and the standard deviation.
     """
     design = np.vstack([np.ones(len(start)), inputs]).T
-    solver = np.linalg.pinv(design, rcond=1e-12)
-    line = solver @ start
-    # Where the parents give the counts exactly, the likelihood would grow for ever as the spread shrank.
-    least = 0.01 * float(np.min(np.diff(ends)[np.isfinite(ends[:, 0])], initial=1))
-    spread = max(float((start - design @ line).std()), least)
-    for _ in range(_MOST_STEPS):
-        means = design @ line
-        low, high = torch.tensor(np.maximum((ends.T - means) / spread, FAR_BELOW))
-        at_low, at_high = ((log_normal(end) - log_normal_between(low, high)).exp() for end in (low, high))
-        shift = at_low - at_high
-        widest = ((high - low) ** 2 / 4).clamp(max=1)
-        variance = (1 + low * at_low - high * at_high - shift**2).clamp(min=0).minimum(widest).numpy()
-        expected = means + spread * shift.clamp(low, high).numpy()
-        before, line = spread, solver @ expected
-        spread = max(float(np.sqrt(np.mean((expected - design @ line) ** 2 + spread**2 * variance))), least)
-        if max(abs(spread - before), np.abs(design @ line - means).mean()) < _TOLERANCE * spread:
+    pseudo_inverse = np.linalg.pinv(design, rcond=SINGULAR_VALUE_CUTOFF)
+    coefficients = pseudo_inverse @ start
+    finite_widths = np.diff(ends)[np.isfinite(ends[:, 0])]
+    min_spread = _MIN_RELATIVE_SPREAD * float(np.min(finite_widths, initial=1))
+    spread = max(float((start - design @ coefficients).std()), min_spread)
+    for _ in range(_MAX_ITERATIONS):
+        means = design @ coefficients
+        low, high = torch.tensor(np.maximum((ends.T - means) / spread, OPEN_LOWER_END))
+        noise_means, noise_variances = _compute_truncated_moments(low, high)
+        expected = means + spread * noise_means
+        coefficients = pseudo_inverse @ expected
+        new_means = design @ coefficients
+        variance = np.mean((expected - new_means) ** 2 + spread**2 * noise_variances)
+        previous_spread = spread
+        spread = max(float(np.sqrt(variance)), min_spread)
+        change = max(abs(spread - previous_spread), np.abs(new_means - means).mean())
+        if change < _TOLERANCE * spread:
             break
-    return float(line[0]), line[1:], spread
+    return float(coefficients[0]), coefficients[1:], spread
+
+
+def _compute_truncated_moments(low: Tensor, high: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and variance of a standard normal that is truncated to each interval.
+
+    Both are clamped to what the interval allows, because rounding can take them beyond it.
+    """
+    log_mass = compute_log_mass(low, high)
+    density_low = (compute_log_density(low) - log_mass).exp()
+    density_high = (compute_log_density(high) - log_mass).exp()
+    means = density_low - density_high
+    variances = 1 + low * density_low - high * density_high - means**2
+    max_variances = ((high - low) ** 2 / 4).clamp(max=1)
+    return means.clamp(low, high).numpy(), variances.clamp(min=0).minimum(max_variances).numpy()

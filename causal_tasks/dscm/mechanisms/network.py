@@ -1,6 +1,8 @@
-"""The hypernetwork that turns parents into a mechanism's parameters. Every tensor has the stack as its first axis.
+"""This module holds the network that turns parents into a mechanism's parameters, and the losses that train it.
 
-Gradients are written out, because on tensors this small autograd takes longer than the sums themselves.
+Many networks are computed at once, so every tensor has the stack of networks as its first axis. Gradients are written
+out, because on tensors this small autograd takes longer than the sums themselves. `grad_x` is the gradient of the
+summed loss with respect to `x`.
 """
 
 import math
@@ -12,137 +14,160 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from causal_tasks.dscm.mechanisms import spline
+from causal_tasks.dscm.mechanisms.normal import compute_log_density, compute_log_mass
 from causal_tasks.randomness import stream
 
 HIDDEN = (10, 16)
-# Bounds the log of the scale, so that a parent far outside the data cannot shrink it to nothing.
+# This bounds the log of the scale, so that a parent far outside the data cannot shrink the scale to nothing.
 SCALE_LIMIT = 8.0
-HALF_LOG_TAU = math.log(math.tau) / 2
 Weights = Mapping[str, Tensor]
 _silu_backward = torch.ops.aten.silu_backward.default
 
 
-def first_weights(
+def initialise_weights(
     seed: int, node: str, input_names: Sequence[str], inputs: int, outputs: int, has_hidden: bool
 ) -> dict[str, np.ndarray]:
-    """The network starts at zero. An input's weights follow its name, so that two sets of parents start alike."""
+    """Return starting weights under which the network's outputs are all 0.
+
+    Args:
+        seed: The seed of the hidden layers' random weights.
+        node: The name of the child.
+        input_names: The names of the real inputs. An input's weights follow its name, so that two sets of parents
+            start alike.
+        inputs: The number of inputs, including the padding.
+        outputs: The number of outputs.
+        has_hidden: Whether the network has hidden layers beside its linear map.
+    """
     weights: dict[str, np.ndarray] = {"direct": np.zeros((outputs, inputs)), "bias": np.zeros((outputs, 1))}
     if has_hidden:
-        rng, (narrow, wide) = stream(seed, "weights", node), HIDDEN
-        first = np.zeros((narrow, inputs))
+        first_size, second_size = HIDDEN
+        weights["first"] = np.zeros((first_size, inputs))
         for position, name in enumerate(input_names):
-            first[:, position] = stream(seed, "weights", node, name).normal(size=narrow) / math.sqrt(len(input_names))
-        weights |= {
-            "first": first,
-            "first_bias": rng.uniform(-1, 1, (narrow, 1)),
-            "second": rng.normal(size=(wide, narrow)) / math.sqrt(narrow),
-            "second_bias": rng.uniform(-0.5, 0.5, (wide, 1)),
-            "last": np.zeros((outputs, wide)),
-        }
+            draws = stream(seed, "weights", node, name).normal(size=first_size)
+            weights["first"][:, position] = draws / math.sqrt(len(input_names))
+        rng = stream(seed, "weights", node)
+        weights["first_bias"] = rng.uniform(-1, 1, (first_size, 1))
+        weights["second"] = rng.normal(size=(second_size, first_size)) / math.sqrt(first_size)
+        weights["second_bias"] = rng.uniform(-0.5, 0.5, (second_size, 1))
+        weights["last"] = np.zeros((outputs, second_size))
     return {name: values.astype(np.float32) for name, values in weights.items()}
 
 
 class Network:
-    """From `inputs`, stack x inputs x rows, to `outputs`, stack x outputs x rows."""
+    """A `Network` is one forward pass of a linear map plus, if the weights have them, two hidden SiLU layers.
+
+    It takes `inputs` of stack x inputs x rows, and gives `outputs` of stack x outputs x rows.
+    """
 
     def __init__(self, weights: Weights, inputs: Tensor) -> None:
-        self._weights, self._inputs = weights, inputs
+        self._weights = weights
+        self._inputs = inputs
         self.outputs = weights["bias"].baddbmm(weights["direct"], inputs)
         if "first" in weights:
-            self._first = weights["first_bias"].baddbmm(weights["first"], inputs)
-            self._narrow = silu(self._first)
-            self._second = weights["second_bias"].baddbmm(weights["second"], self._narrow)
-            self._wide = silu(self._second)
-            self.outputs = self.outputs.baddbmm(weights["last"], self._wide)
+            self._first_sums = weights["first_bias"].baddbmm(weights["first"], inputs)
+            self._first_activations = silu(self._first_sums)
+            self._second_sums = weights["second_bias"].baddbmm(weights["second"], self._first_activations)
+            self._second_activations = silu(self._second_sums)
+            self.outputs = self.outputs.baddbmm(weights["last"], self._second_activations)
 
-    def gradients(self, by_outputs: Tensor) -> dict[str, Tensor]:
+    def backpropagate(self, grad_outputs: Tensor) -> dict[str, Tensor]:
+        """Return the gradient with respect to each weight, from the gradient with respect to the outputs."""
         inputs = self._inputs.mT
-        found = {"direct": by_outputs.bmm(inputs), "bias": by_outputs.sum(2, keepdim=True)}
+        gradients = {"direct": grad_outputs.bmm(inputs), "bias": grad_outputs.sum(2, keepdim=True)}
         if "first" in self._weights:
-            by_second = _silu_backward(self._weights["last"].mT.bmm(by_outputs), self._second)
-            by_first = _silu_backward(self._weights["second"].mT.bmm(by_second), self._first)
-            found |= {
-                "first": by_first.bmm(inputs),
-                "first_bias": by_first.sum(2, keepdim=True),
-                "second": by_second.bmm(self._narrow.mT),
-                "second_bias": by_second.sum(2, keepdim=True),
-                "last": by_outputs.bmm(self._wide.mT),
-            }
-        return found
+            grad_second = _silu_backward(self._weights["last"].mT.bmm(grad_outputs), self._second_sums)
+            grad_first = _silu_backward(self._weights["second"].mT.bmm(grad_second), self._first_sums)
+            gradients["first"] = grad_first.bmm(inputs)
+            gradients["first_bias"] = grad_first.sum(2, keepdim=True)
+            gradients["second"] = grad_second.bmm(self._first_activations.mT)
+            gradients["second_bias"] = grad_second.sum(2, keepdim=True)
+            gradients["last"] = grad_outputs.bmm(self._second_activations.mT)
+        return gradients
 
 
-class Affine:
-    """The shift and scale that parents give a residual."""
+class _AffineStep:
+    """An `_AffineStep` holds the shift and the scale that the parents give a residual."""
 
     def __init__(self, weights: Weights, inputs: Tensor) -> None:
-        self.network = Network(weights, inputs)
-        self.shift, unbounded = self.network.outputs.unbind(1)
-        self.squashed = (unbounded / SCALE_LIMIT).tanh()
-        self.log_scale = SCALE_LIMIT * self.squashed
+        self._network = Network(weights, inputs)
+        self.shift, unbounded_log_scale = self._network.outputs.unbind(1)
+        self._tanh = (unbounded_log_scale / SCALE_LIMIT).tanh()
+        self.log_scale = SCALE_LIMIT * self._tanh
         self.scale = self.log_scale.exp()
+
+    def standardise(self, residuals: Tensor) -> Tensor:
+        """Subtract the shift from the residuals, and divide them by the scale."""
+        return (residuals - self.shift) / self.scale
+
+    def backpropagate(self, grad_shift: Tensor, grad_log_scale: Tensor) -> dict[str, Tensor]:
+        """Return the gradient with respect to each of the network's weights."""
+        grad_unbounded = grad_log_scale * (1 - self._tanh.square())
+        return self._network.backpropagate(torch.stack([grad_shift, grad_unbounded], 1))
 
 
 class FlowLoss:
-    """Takes `targets` to noise, by an affine step and then a spline. `rows` has each row's loss, less a constant."""
+    """`FlowLoss` maps continuous `targets` to noise, by an affine step and then a spline.
+
+    Attributes:
+        noise: Each row's noise.
+        log_slopes: The log of the derivative of each row's noise with respect to its target.
+        row_losses: Each row's negative log-likelihood, less a constant.
+    """
 
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
-        self._affine = Affine(weights, inputs)
-        self._standard = (targets[:, 0] - self._affine.shift) / self._affine.scale
-        self._spline = spline.Forward(weights["spline"], self._standard)
-        self.noise, self.log_slopes = self._spline.images, self._spline.log_slopes - self._affine.log_scale
-        self.rows = (-self.log_slopes).addcmul(self.noise, self.noise, value=0.5)
+        self._affine = _AffineStep(weights, inputs)
+        self._standardised = self._affine.standardise(targets[:, 0])
+        self._spline = spline.ForwardPass(weights["spline"], self._standardised)
+        self.noise = self._spline.outputs
+        self.log_slopes = self._spline.log_slopes - self._affine.log_scale
+        self.row_losses = (-self.log_slopes).addcmul(self.noise, self.noise, value=0.5)
 
-    def gradients(self) -> dict[str, Tensor]:
-        """Of the sum over the rows."""
-        by_spline, by_standard = self._spline.loss_gradients()
-        by_unbounded = (1 - by_standard * self._standard) * (1 - self._affine.squashed.square())
-        by_outputs = torch.stack([-by_standard / self._affine.scale, by_unbounded], 1)
-        return self._affine.network.gradients(by_outputs) | {"spline": by_spline}
+    def compute_gradients(self) -> dict[str, Tensor]:
+        """Return the gradient of the summed losses with respect to each weight."""
+        grad_spline, grad_standardised = self._spline.backpropagate_likelihood()
+        grad_shift = -grad_standardised / self._affine.scale
+        grad_log_scale = 1 - grad_standardised * self._standardised
+        return self._affine.backpropagate(grad_shift, grad_log_scale) | {"spline": grad_spline}
 
 
 class CountLoss:
-    """`targets` are the lower and the upper end of each row's interval, whose probability is the row's likelihood."""
+    """`CountLoss` scores each row by the probability of its interval, whose two ends are the `targets`."""
 
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
-        self._affine = Affine(weights, inputs)
-        self._ends = [(end - self._affine.shift) / self._affine.scale for end in targets.unbind(1)]
-        self._splines = [spline.Forward(weights["spline"], end) for end in self._ends]
-        self.rows = -log_normal_between(*(each.images for each in self._splines))
+        self._affine = _AffineStep(weights, inputs)
+        self._low = self._affine.standardise(targets[:, 0])
+        self._high = self._affine.standardise(targets[:, 1])
+        self._low_spline = spline.ForwardPass(weights["spline"], self._low)
+        self._high_spline = spline.ForwardPass(weights["spline"], self._high)
+        self.row_losses = -compute_log_mass(self._low_spline.outputs, self._high_spline.outputs)
 
-    def gradients(self) -> dict[str, Tensor]:
-        (by_lower, by_low_end), (by_upper, by_high_end) = (
-            each.image_gradients(sign * (log_normal(each.images) + self.rows).exp())
-            for sign, each in zip((1, -1), self._splines, strict=True)
-        )
-        by_log_scale = -(by_low_end * self._ends[0] + by_high_end * self._ends[1])
-        by_shift = -(by_low_end + by_high_end) / self._affine.scale
-        by_outputs = torch.stack([by_shift, by_log_scale * (1 - self._affine.squashed.square())], 1)
-        return self._affine.network.gradients(by_outputs) | {"spline": by_lower + by_upper}
+    def compute_gradients(self) -> dict[str, Tensor]:
+        """Return the gradient of the summed losses with respect to each weight."""
+        # Moving an end changes the loss by the density there over the interval's probability.
+        grad_low_noise = (compute_log_density(self._low_spline.outputs) + self.row_losses).exp()
+        grad_high_noise = -(compute_log_density(self._high_spline.outputs) + self.row_losses).exp()
+        grad_low_spline, grad_low = self._low_spline.backpropagate(grad_low_noise)
+        grad_high_spline, grad_high = self._high_spline.backpropagate(grad_high_noise)
+        grad_shift = -(grad_low + grad_high) / self._affine.scale
+        grad_log_scale = -(grad_low * self._low + grad_high * self._high)
+        return self._affine.backpropagate(grad_shift, grad_log_scale) | {"spline": grad_low_spline + grad_high_spline}
 
 
 class CategoryLoss:
-    """`targets` are one-hot. Spare classes start with a bias so low that they never count."""
+    """`CategoryLoss` is the cross-entropy of one-hot `targets`. Spare classes start with a bias too low to count."""
 
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
-        self._network, self._targets = Network(weights, inputs), targets
-        self._log_shares = self._network.outputs.log_softmax(1)
-        self.rows = -(self._log_shares * targets).sum(1)
+        self._network = Network(weights, inputs)
+        self._targets = targets
+        self._log_probs = self._network.outputs.log_softmax(1)
+        self.row_losses = -(self._log_probs * targets).sum(1)
 
-    def gradients(self) -> dict[str, Tensor]:
-        return self._network.gradients(self._log_shares.exp() - self._targets)
-
-
-def from_noise(weights: Weights, inputs: Tensor, noise: Tensor) -> Tensor:
-    affine = Affine(weights, inputs)
-    return affine.shift + spline.inverse(weights["spline"], noise) * affine.scale
+    def compute_gradients(self) -> dict[str, Tensor]:
+        """Return the gradient of the summed losses with respect to each weight."""
+        return self._network.backpropagate(self._log_probs.exp() - self._targets)
 
 
-def log_normal(noise: Tensor) -> Tensor:
-    return -0.5 * noise * noise - HALF_LOG_TAU
-
-
-def log_normal_between(low: Tensor, high: Tensor) -> Tensor:
-    """The log of the standard normal's probability between them. The lower tail keeps its digits."""
-    is_above = low > 0
-    smaller, larger = (torch.special.log_ndtr(torch.where(is_above, -a, b)) for a, b in ((high, low), (low, high)))
-    return larger + (-(smaller - larger).clamp(max=-torch.finfo(low.dtype).eps).expm1()).log()
+def predict_residuals(weights: Weights, inputs: Tensor, noise: Tensor) -> Tensor:
+    """Map noise to residuals, which is the inverse of what `FlowLoss` does."""
+    affine = _AffineStep(weights, inputs)
+    return affine.shift + spline.invert(weights["spline"], noise) * affine.scale

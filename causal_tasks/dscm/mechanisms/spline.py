@@ -1,6 +1,17 @@
-"""Monotone rational-quadratic splines (Durkan et al., 2019), a different one for each row of a stack.
+"""This module computes monotone rational-quadratic splines (Durkan et al., 2019), one for each network of a stack.
 
 A spline maps [-BOUND, BOUND] onto itself and is the identity outside. With all parameters 0 it is the identity.
+
+Take a bin of width w and height h, with mean slope s = h / w and slopes d0 and d1 at its left and right knots. At the
+fraction t of its width, the spline is
+
+    y = bottom + h * numerator / denominator
+    numerator = s t² + d0 t (1 - t)
+    denominator = s + (d0 + d1 - 2 s) t (1 - t)
+    dy/dx = (s / denominator)² * (d0 + 2 (s - d0) t + (d0 + d1 - 2 s) t²)
+
+The code calls d0 + d1 - 2 s the `bend`, t (1 - t) the `bump`, and the last factor of dy/dx the `steepness`. `grad_x` is
+the gradient of a loss with respect to `x`. For speed, `a.addcmul(b, c, value=k)` computes a + k b c in one call.
 """
 
 import torch
@@ -9,94 +20,132 @@ from torch.nn.functional import pad
 
 BINS = 8
 BOUND = 4.0
-# Widths, heights, and the log-slopes at the inner knots. The last is spare, so that the three have one shape.
-PARAMETERS = (3, BINS)
-LEAST_BIN = 1e-3
-_SHARED = (1 - BINS * LEAST_BIN) * 2 * BOUND
+# The rows are the widths, the heights, and the log-slopes at the inner knots. The last log-slope is spare, so that
+# the three rows have one length.
+PARAMETER_SHAPE = (3, BINS)
+# Each bin has at least this share of the range, and a softmax divides the rest.
+_MIN_BIN_SHARE = 1e-3
+_FREE_LENGTH = (1 - BINS * _MIN_BIN_SHARE) * 2 * BOUND
+_X_AXIS = 0
+_Y_AXIS = 1
 
 
 class _Bins:
-    """The bin that each value lies in, found along x (`axis` 0) or y (1)."""
+    """`_Bins` holds the corner, the size and the knots' slopes of the bin that each value lies in along `axis`."""
 
     def __init__(self, parameters: Tensor, values: Tensor, axis: int) -> None:
         self._shares = parameters[:, :2].softmax(-1)
-        sizes = self._shares * _SHARED + LEAST_BIN * 2 * BOUND
+        sizes = self._shares * _FREE_LENGTH + _MIN_BIN_SHARE * 2 * BOUND
         ends = sizes.cumsum(-1) - BOUND
-        self._slopes = pad(parameters[:, 2:, :-1], (1, 1)).exp()
-        table = torch.cat([ends - sizes, sizes, self._slopes[..., :-1], self._slopes[..., 1:]], 1)
-        numbers = torch.searchsorted(ends[:, axis, :-1].detach().contiguous(), values.detach().contiguous(), right=True)
-        self._is_within = values.new_zeros(len(values), BINS, values.shape[1]).scatter_(1, numbers[:, None], 1)
-        # A product and not a gather, whose gradient a GPU sums in no fixed order.
-        self.left, self.lower, self.width, self.height, self.first, self.second = table.bmm(self._is_within).unbind(1)
+        self._knot_slopes = pad(parameters[:, 2:, :-1], (1, 1)).exp()
+        table = torch.cat([ends - sizes, sizes, self._knot_slopes[..., :-1], self._knot_slopes[..., 1:]], 1)
+        inner_knots = ends[:, axis, :-1].detach().contiguous()
+        bin_numbers = torch.searchsorted(inner_knots, values.detach().contiguous(), right=True)
+        self._one_hot = values.new_zeros(len(values), BINS, values.shape[1]).scatter_(1, bin_numbers[:, None], 1)
+        # A product is used and not a gather, whose gradient a GPU sums in no fixed order.
+        selected = table.bmm(self._one_hot)
+        self.left, self.bottom, self.width, self.height, self.left_slope, self.right_slope = selected.unbind(1)
 
-    def gradient(self, *by_row: Tensor) -> Tensor:
-        """By the parameters, from those by `left`, `lower`, `width`, `height`, `first` and `second`."""
-        starts, sizes, slopes = torch.stack(by_row, 1).bmm(self._is_within.mT).split(2, 1)
+    def backpropagate(
+        self, *, left: Tensor, bottom: Tensor, width: Tensor, height: Tensor, left_slope: Tensor, right_slope: Tensor
+    ) -> Tensor:
+        """Return the gradient with respect to the parameters, from those with respect to the named attributes."""
+        grad_selected = torch.stack([left, bottom, width, height, left_slope, right_slope], 1)
+        grad_starts, grad_sizes, grad_slopes = grad_selected.bmm(self._one_hot.mT).split(2, 1)
         # A size moves all later starts. Their total is left out, since a softmax ignores what is added to all.
-        shares = (sizes - starts.cumsum(-1)) * self._shares
-        knots = (slopes[:, :1, 1:] + slopes[:, 1:, :-1]) * self._slopes[..., 1:-1]
-        return torch.cat([(shares - self._shares * shares.sum(-1, keepdim=True)) * _SHARED, pad(knots, (0, 1))], 1)
+        weighted = (grad_sizes - grad_starts.cumsum(-1)) * self._shares
+        grad_logits = (weighted - self._shares * weighted.sum(-1, keepdim=True)) * _FREE_LENGTH
+        grad_log_slopes = (grad_slopes[:, :1, 1:] + grad_slopes[:, 1:, :-1]) * self._knot_slopes[..., 1:-1]
+        return torch.cat([grad_logits, pad(grad_log_slopes, (0, 1))], 1)
 
 
-class Forward:
-    """The `images` of `values` (stack x rows), and the `log_slopes` there."""
+class ForwardPass:
+    """A `ForwardPass` holds the splines' `outputs` at `values` (stack x rows), and the `log_slopes` there."""
 
     def __init__(self, parameters: Tensor, values: Tensor) -> None:
         inside = values.clamp(-BOUND, BOUND)
-        self._bins = bins = _Bins(parameters, inside, 0)
+        bins = _Bins(parameters, inside, _X_AXIS)
+        self._bins = bins
         self._excess = values - inside
-        self._share = share = (inside - bins.left) / bins.width
-        self._slope = slope = bins.height / bins.width
-        self._rise, self._squared = slope - bins.first, share * share
-        self._bend, self._mixed = bins.second - slope - self._rise, share - self._squared
-        self._below = slope.addcmul(self._bend, self._mixed)
-        self._risen = (slope * self._squared).addcmul(bins.first, self._mixed) / self._below
-        self._steepness = bins.first.addcmul(self._rise, share, value=2).addcmul(self._bend, self._squared)
-        self.images = bins.lower.addcmul(bins.height, self._risen) + self._excess
-        self.log_slopes = ((slope / self._below).square() * self._steepness).log()
+        self._fraction = (inside - bins.left) / bins.width
+        self._fraction_squared = self._fraction * self._fraction
+        self._bump = self._fraction - self._fraction_squared
+        self._mean_slope = bins.height / bins.width
+        self._slope_gap = self._mean_slope - bins.left_slope
+        self._bend = bins.right_slope - self._mean_slope - self._slope_gap
+        numerator = (self._mean_slope * self._fraction_squared).addcmul(bins.left_slope, self._bump)
+        self._denominator = self._mean_slope.addcmul(self._bend, self._bump)
+        self._ratio = numerator / self._denominator
+        linear_terms = bins.left_slope.addcmul(self._slope_gap, self._fraction, value=2)
+        self._steepness = linear_terms.addcmul(self._bend, self._fraction_squared)
+        self.outputs = bins.bottom.addcmul(bins.height, self._ratio) + self._excess
+        self.log_slopes = ((self._mean_slope / self._denominator).square() * self._steepness).log()
 
-    def loss_gradients(self) -> tuple[Tensor, Tensor]:
-        """Of the sum of images² / 2 - log_slopes, by the parameters and by the values."""
-        bins, share, slope, mixed, images = self._bins, self._share, self._slope, self._mixed, self.images
-        by_above = images * bins.height / self._below
-        by_below = (2 / self._below).addcmul_(by_above, self._risen, value=-1)
-        flatness, rest = self._steepness.reciprocal(), 1 - share
-        by_share = (by_above * bins.first).addcmul_(by_below, self._bend).mul_(rest - share)
-        by_share.addcmul_(by_above * slope, share, value=2).addcmul_(
-            flatness, self._rise.addcmul(self._bend, share), value=-2
+    def backpropagate_likelihood(self) -> tuple[Tensor, Tensor]:
+        """Return the gradients of sum(outputs² / 2 - log_slopes) with respect to the parameters and the values."""
+        bins = self._bins
+        fraction = self._fraction
+        remainder = 1 - fraction
+        inverse_steepness = self._steepness.reciprocal()
+        grad_numerator = self.outputs * bins.height / self._denominator
+        grad_denominator = (2 / self._denominator).addcmul_(grad_numerator, self._ratio, value=-1)
+
+        grad_bump = (grad_numerator * bins.left_slope).addcmul_(grad_denominator, self._bend)
+        grad_fraction = grad_bump.mul_(remainder - fraction)
+        grad_fraction.addcmul_(grad_numerator * self._mean_slope, fraction, value=2)
+        grad_fraction.addcmul_(inverse_steepness, self._slope_gap.addcmul(self._bend, fraction), value=-2)
+        grad_inside = grad_fraction.div_(bins.width)
+
+        grad_mean_slope = grad_denominator.addcmul(grad_numerator, self._fraction_squared)
+        grad_mean_slope.addcmul_(grad_denominator + inverse_steepness, self._bump, value=-2)
+        grad_mean_slope.sub_(self._mean_slope.reciprocal(), alpha=2)
+        grad_height_via_slope = grad_mean_slope.div_(bins.width)
+
+        grad_left_slope = (grad_numerator + grad_denominator) * self._bump
+        grad_left_slope.addcmul_(inverse_steepness * remainder, remainder, value=-1)
+        grad_right_slope = grad_denominator * self._bump
+        grad_right_slope.addcmul_(inverse_steepness, self._fraction_squared, value=-1)
+        grad_parameters = bins.backpropagate(
+            left=-grad_inside,
+            bottom=self.outputs,
+            width=(grad_height_via_slope * self._mean_slope).addcmul_(grad_inside, fraction).neg_(),
+            height=grad_height_via_slope.addcmul(self.outputs, self._ratio),
+            left_slope=grad_left_slope,
+            right_slope=grad_right_slope,
         )
-        by_slope = by_below.addcmul(by_above, self._squared).addcmul_(by_below + flatness, mixed, value=-2)
-        by_slope, by_inside = by_slope.sub_(slope.reciprocal(), alpha=2).div_(bins.width), by_share.div_(bins.width)
-        by_parameters = bins.gradient(
-            -by_inside,
-            images,
-            (by_slope * slope).addcmul_(by_inside, share).neg_(),
-            by_slope.addcmul(images, self._risen),
-            ((by_above + by_below) * mixed).addcmul_(flatness * rest, rest, value=-1),
-            (by_below * mixed).addcmul_(flatness, self._squared, value=-1),
+        return grad_parameters, torch.where(self._excess == 0, grad_inside, self.outputs)
+
+    def backpropagate(self, grad_outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the gradients with respect to the parameters and the values, for a loss of the outputs alone."""
+        bins = self._bins
+        fraction = self._fraction
+        grad_numerator = grad_outputs * bins.height / self._denominator
+        grad_denominator = -grad_numerator * self._ratio
+        grad_bump = grad_numerator * bins.left_slope + grad_denominator * self._bend
+        grad_fraction = grad_bump * (1 - 2 * fraction) + 2 * grad_numerator * self._mean_slope * fraction
+        grad_inside = grad_fraction / bins.width
+        grad_mean_slope = grad_denominator * (1 - 2 * self._bump) + grad_numerator * self._fraction_squared
+        grad_height_via_slope = grad_mean_slope / bins.width
+        grad_parameters = bins.backpropagate(
+            left=-grad_inside,
+            bottom=grad_outputs,
+            width=-(grad_height_via_slope * self._mean_slope + grad_inside * fraction),
+            height=grad_height_via_slope + grad_outputs * self._ratio,
+            left_slope=(grad_numerator + grad_denominator) * self._bump,
+            right_slope=grad_denominator * self._bump,
         )
-        return by_parameters, torch.where(self._excess == 0, by_inside, images)
-
-    def image_gradients(self, by_images: Tensor) -> tuple[Tensor, Tensor]:
-        """Of a loss that depends on the images alone, by the parameters and by the values."""
-        bins, share, slope, mixed = self._bins, self._share, self._slope, self._mixed
-        by_above = by_images * bins.height / self._below
-        by_below = -by_above * self._risen
-        by_share = (by_above * bins.first + by_below * self._bend) * (1 - 2 * share) + 2 * by_above * slope * share
-        by_slope, by_inside = (
-            (by_below * (1 - 2 * mixed) + by_above * self._squared) / bins.width,
-            by_share / bins.width,
-        )
-        by_width, by_height = -(by_slope * slope + by_inside * share), by_slope + by_images * self._risen
-        by_knots = (by_above + by_below) * mixed, by_below * mixed
-        by_parameters = bins.gradient(-by_inside, by_images, by_width, by_height, *by_knots)
-        return by_parameters, torch.where(self._excess == 0, by_inside, by_images)
+        return grad_parameters, torch.where(self._excess == 0, grad_inside, grad_outputs)
 
 
-def inverse(parameters: Tensor, images: Tensor) -> Tensor:
-    inside = images.clamp(-BOUND, BOUND)
-    bins = _Bins(parameters, inside, 1)
-    slope, risen = bins.height / bins.width, inside - bins.lower
-    bent = risen * (bins.first + bins.second - 2 * slope)
-    a, b, c = bins.height * (slope - bins.first) + bent, bins.height * bins.first - bent, slope * risen
-    return bins.left + bins.width * 2 * c / (b + (b * b + 4 * a * c).clamp(min=0).sqrt()) + (images - inside)
+def invert(parameters: Tensor, outputs: Tensor) -> Tensor:
+    """Return the values at which the splines give these outputs, by solving a t² + b t = c for the fraction t."""
+    inside = outputs.clamp(-BOUND, BOUND)
+    bins = _Bins(parameters, inside, _Y_AXIS)
+    mean_slope = bins.height / bins.width
+    rise = inside - bins.bottom
+    bend_term = rise * (bins.left_slope + bins.right_slope - 2 * mean_slope)
+    a = bins.height * (mean_slope - bins.left_slope) + bend_term
+    b = bins.height * bins.left_slope - bend_term
+    c = mean_slope * rise
+    discriminant = (b * b + 4 * a * c).clamp(min=0)
+    return bins.left + bins.width * 2 * c / (b + discriminant.sqrt()) + (outputs - inside)

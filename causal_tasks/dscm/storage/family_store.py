@@ -1,14 +1,14 @@
-"""Every family ever trained in a workspace, on disk."""
+"""This module keeps every family that was ever trained in a workspace on disk."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from causal_tasks.dscm.family import Fitted
-from causal_tasks.dscm.storage.serialisation import fitted_bytes, fitted_from
+from causal_tasks.dscm.storage.serialisation import deserialise_mechanism, serialise_mechanism
 from causal_tasks.io.database import StoreKind, open_database
 
-# A released script never changes; add another.
+# A released migration never changes. Add another one instead.
 MIGRATIONS = ("CREATE TABLE families (key TEXT PRIMARY KEY, fitted BLOB NOT NULL);",)
 _KIND = StoreKind(
     "the store of trained families", "Delete it. That loses no result, only the time to train them again."
@@ -16,7 +16,7 @@ _KIND = StoreKind(
 
 
 class FamilyStore(AbstractContextManager["FamilyStore"]):
-    """The file `families.db` in a workspace's folder."""
+    """A `FamilyStore` maps families' keys to their mechanisms, in the file `families.db` of a workspace's folder."""
 
     def __init__(self, folder: Path, write: bool = False) -> None:
         self._database = open_database(folder / "families.db", MIGRATIONS, write, _KIND)
@@ -28,9 +28,11 @@ class FamilyStore(AbstractContextManager["FamilyStore"]):
         return self._database.execute("SELECT 1 FROM families WHERE key = ?", (key,)).fetchone() is not None
 
     def __getitem__(self, key: str) -> Fitted:
-        return fitted_from(self._database.execute("SELECT fitted FROM families WHERE key = ?", (key,)).fetchone()[0])
+        row = self._database.execute("SELECT fitted FROM families WHERE key = ?", (key,)).fetchone()
+        return deserialise_mechanism(row[0])
 
     def add(self, fitted: Mapping[str, Fitted]) -> None:
+        """Store mechanisms under their families' keys, in one transaction. A key that is there keeps its mechanism."""
         with self._database as database:
-            rows = ((key, fitted_bytes(each)) for key, each in fitted.items())
+            rows = ((key, serialise_mechanism(mechanism)) for key, mechanism in fitted.items())
             database.executemany("INSERT OR IGNORE INTO families VALUES (?, ?)", rows)

@@ -1,4 +1,4 @@
-"""Mechanisms and models as bytes."""
+"""This module converts mechanisms and models to and from bytes, as a JSON document with named arrays."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -14,68 +14,114 @@ from causal_tasks.dscm.structure.variables import Variable
 from causal_tasks.errors import InputError
 from causal_tasks.io.arrays import pack, unpack
 
-# 2 added counts, images as parents, and the edges whose directions were guessed.
+# Format 2 added counts, images as parents, and the edges whose directions were guessed.
 MODEL_FORMAT = 2
-# What a trial calls its model.
+# A trial stores its model under this name.
 MODEL_FILE = "model.dscm"
 _KIND = "causal-sweeps model"
-_ROLES = ("mechanisms", "couplings")
 
 
-def fitted_bytes(fitted: Fitted) -> bytes:
-    return pack(_document(fitted) | {"seconds": fitted.seconds}, _arrays(fitted, ""))
+def serialise_mechanism(fitted: Fitted) -> bytes:
+    """Return a trained mechanism as bytes, with the time that it took."""
+    document = _describe_mechanism(fitted) | {"seconds": fitted.seconds}
+    return pack(document, _collect_arrays(fitted, prefix=""))
 
 
-def fitted_from(content: bytes) -> Fitted:
-    return _fitted(*unpack(content), "")
+def deserialise_mechanism(content: bytes) -> Fitted:
+    """Read a mechanism from the bytes that `serialise_mechanism` gave."""
+    document, arrays = unpack(content)
+    return _read_mechanism(document, arrays, prefix="")
 
 
 def model_bytes(fit: Fit) -> bytes:
-    nodes = [asdict(node) for node in fit.description.nodes]
-    document = {"kind": _KIND, "format": MODEL_FORMAT, "nodes": nodes, "training": asdict(fit.training)}
+    """Return the content of a model's file. It holds no timings, so the same model gives the same bytes."""
+    document = {
+        "kind": _KIND,
+        "format": MODEL_FORMAT,
+        "nodes": [asdict(node) for node in fit.description.nodes],
+        "training": asdict(fit.training),
+    }
     arrays: dict[str, np.ndarray] = {}
-    for role in _ROLES:
-        parts = getattr(fit, role)
-        document[role] = {name: _document(fitted) for name, fitted in parts.items()}
+    for role, parts in (("mechanisms", fit.mechanisms), ("couplings", fit.couplings)):
+        document[role] = {name: _describe_mechanism(fitted) for name, fitted in parts.items()}
         for number, fitted in enumerate(parts.values()):
-            arrays |= _arrays(fitted, f"{role}/{number}/")
+            arrays |= _collect_arrays(fitted, prefix=f"{role}/{number}/")
     return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed}, arrays)
 
 
 def model_from(content: bytes, source: str) -> Fit:
+    """Read a model from the content of its file. `source` names the file in error messages.
+
+    Raises:
+        InputError: If the content is not a model, or is of a newer format.
+    """
     try:
         document, arrays = unpack(content)
         if document["kind"] == _KIND and document["format"] <= MODEL_FORMAT:
-            nodes = tuple(Node(**node) for node in document["nodes"])
-            parts = [
-                {name: _fitted(each, arrays, f"{role}/{at}/") for at, (name, each) in enumerate(document[role].items())}
-                for role in _ROLES
-            ]
-            description = Description(nodes, tuple(map(tuple, document.get("guessed", ()))))
-            return Fit(description, Training(**document["training"]), document["seed"], *parts)
-        written = document["format"]
+            return _read_model(document, arrays)
+        file_format = document["format"]
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{source} is not a saved model, or is damaged. `fit` writes one.") from None
-    raise InputError(f"{source} has format {written}, and this release reads {MODEL_FORMAT}. Upgrade causal-sweeps.")
+    raise InputError(
+        f"{source} has format {file_format}, and this release reads {MODEL_FORMAT}. Upgrade causal-sweeps."
+    )
 
 
-def _document(fitted: Fitted) -> dict[str, Any]:
-    variables = [asdict(variable) for variable in (fitted.child, *fitted.parents)]
-    facts = {"in_sample": float(fitted.in_sample), "diverged": fitted.diverged, "device": fitted.device}
-    return {"variables": variables, **facts}
+def _describe_mechanism(fitted: Fitted) -> dict[str, Any]:
+    return {
+        "variables": [asdict(variable) for variable in (fitted.child, *fitted.parents)],
+        "in_sample": float(fitted.in_sample),
+        "diverged": fitted.diverged,
+        "device": fitted.device,
+    }
 
 
-def _arrays(fitted: Fitted, prefix: str) -> dict[str, np.ndarray]:
+def _collect_arrays(fitted: Fitted, prefix: str) -> dict[str, np.ndarray]:
     arrays = {**fitted.arrays, "losses": fitted.losses, "held_out": fitted.held_out}
     return {prefix + name: values for name, values in arrays.items()}
 
 
-def _fitted(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray], prefix: str) -> Fitted:
-    own = {name.removeprefix(prefix): values for name, values in arrays.items() if name.startswith(prefix)}
-    child, *parents = (
-        Variable(each["name"], tuple(each["levels"]), each["positive"], tuple(each["shape"]), each.get("count", False))
-        for each in document["variables"]
+def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Fit:
+    def read_parts(role: str) -> dict[str, Fitted]:
+        return {
+            name: _read_mechanism(entry, arrays, prefix=f"{role}/{number}/")
+            for number, (name, entry) in enumerate(document[role].items())
+        }
+
+    nodes = tuple(Node(**node) for node in document["nodes"])
+    guessed = tuple(map(tuple, document.get("guessed", ())))
+    return Fit(
+        description=Description(nodes, guessed),
+        training=Training(**document["training"]),
+        seed=document["seed"],
+        mechanisms=read_parts("mechanisms"),
+        couplings=read_parts("couplings"),
     )
-    losses, held_out = own.pop("losses"), own.pop("held_out")
-    facts = document["in_sample"], document.get("seconds", 0.0), document["diverged"], document["device"]
-    return Fitted(child, tuple(parents), losses, own, held_out, *facts)
+
+
+def _read_mechanism(document: Mapping[str, Any], all_arrays: Mapping[str, np.ndarray], prefix: str) -> Fitted:
+    arrays = {name.removeprefix(prefix): values for name, values in all_arrays.items() if name.startswith(prefix)}
+    losses = arrays.pop("losses")
+    held_out = arrays.pop("held_out")
+    child, *parents = (_read_variable(entry) for entry in document["variables"])
+    return Fitted(
+        child=child,
+        parents=tuple(parents),
+        losses=losses,
+        arrays=arrays,
+        held_out=held_out,
+        in_sample=document["in_sample"],
+        seconds=document.get("seconds", 0.0),
+        diverged=document["diverged"],
+        device=document["device"],
+    )
+
+
+def _read_variable(entry: Mapping[str, Any]) -> Variable:
+    return Variable(
+        name=entry["name"],
+        levels=tuple(entry["levels"]),
+        positive=entry["positive"],
+        shape=tuple(entry["shape"]),
+        count=entry.get("count", False),
+    )

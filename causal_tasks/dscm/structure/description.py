@@ -1,9 +1,13 @@
-"""A model's structure: each node's parents, type and chain."""
+"""This module describes a model's structure: each node's parents, type and chain.
+
+A chain is a set of nodes whose noise is dependent, as it is under a hidden common cause. No member causes another.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import permutations
 
 from causal_tasks.errors import InputError, quoted
 from causal_tasks.graphs.algorithms.equivalence import some_dag
@@ -14,6 +18,7 @@ from causal_tasks.graphs.graph import (
     PARTLY_DIRECTED,
     SYMMETRIC_MARKS,
     UNDIRECTED,
+    Edge,
     Graph,
     Pair,
 )
@@ -22,12 +27,15 @@ from causal_tasks.names import NameMatcher
 NUMBERS = ("continuous", "count")
 TYPES = (*NUMBERS, "binary", "discrete", "image")
 UNDIRECTED_RULES = ("chain", "orient")
-ORIENT_THEM = "To give undirected edges a direction instead, set `undirected` to `orient`."
+ORIENT_HINT = "To give undirected edges a direction instead, set `undirected` to `orient`."
 
 
 @dataclass(frozen=True)
 class Node:
-    """`type` and `positive` are read off the data where they are None. Nodes with one `chain` share their noise."""
+    """A `Node` describes one variable of a model. Nodes that have the same `chain` share their noise.
+
+    Where `type` or `positive` is None, it is read off the data.
+    """
 
     name: str
     parents: tuple[str, ...] = ()
@@ -38,120 +46,179 @@ class Node:
 
 @dataclass(frozen=True)
 class Description:
-    """Nodes and parents are kept sorted, and a chain is named after its first member, so equal models are equal.
+    """A `Description` holds the nodes of a model, which must form a chain graph.
 
-    `guessed` are the edges that were given a direction which their graph left open.
+    Nodes and parents are kept sorted, and a chain is named after its first member, so equal models compare equal.
+
+    Attributes:
+        nodes: The nodes, in the order of their names.
+        guessed: The edges that were given a direction which their graph left open.
     """
 
     nodes: tuple[Node, ...]
     guessed: tuple[Pair, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
-        members = defaultdict(list)
-        for node in self.nodes:
-            members[node.chain].append(node.name)
-        labels = {chain: min(names) for chain, names in members.items() if chain is not None and len(names) > 1}
-        nodes = [replace(n, parents=tuple(sorted(set(n.parents))), chain=labels.get(n.chain or "")) for n in self.nodes]
-        object.__setattr__(self, "nodes", tuple(sorted(nodes, key=lambda node: node.name)))
+        object.__setattr__(self, "nodes", _normalise_nodes(self.nodes))
+        # These calls raise `InputError` for a cycle, be it of arrows alone or through a chain.
         self.graph().causal_order()
         self.components()
 
     @classmethod
     def of_graph(cls, graph: Graph, undirected: str | None = None) -> "Description":
-        """`<->` is a chain. `undirected` makes `---` and `o-o` chains too, or directs them; `o->` is then directed.
+        """Describe the model that a graph implies. The ends of `<->` always form a chain.
+
+        Args:
+            graph: The graph.
+            undirected: The rule for `---` and `o-o`, which `chain` turns into chains and `orient` directs. Under
+                either rule, `o->` is directed.
 
         Raises:
-            InputError: If it has such marks and `undirected` is None, or it cannot be a model.
+            InputError: If the graph has such marks and `undirected` is None, or if it cannot be a model.
         """
-        unknown = [edge for edge in graph.edges if edge.mark in (UNDIRECTED, OPEN, PARTLY_DIRECTED)]
-        if unknown and undirected is None:
-            raise InputError(
-                f"The graph leaves open what causes what in {quoted(f'{a} {mark} {b}' for a, b, mark in unknown)}, and "
-                "effects depend on it. Write each as `-->`, or as `<->` for a hidden common cause. Or set `undirected` "
-                "to `orient`, which guesses directions, or to `chain`, under which neither end causes the other."
-            )
-        if undirected not in (None, *UNDIRECTED_RULES):
-            raise InputError(f"`undirected` must be one of {quoted(UNDIRECTED_RULES)}, got {undirected!r}.")
-        arrows = [edge[:2] for edge in graph.edges if edge.mark not in SYMMETRIC_MARKS]
-        Graph(graph.nodes, arrows).causal_order()
-        linked = [edge[:2] for edge in graph.edges if edge.mark in SYMMETRIC_MARKS]
-        if undirected == "orient":
-            linked = [edge[:2] for edge in graph.edges if edge.mark == BIDIRECTED]
-            oriented = some_dag(Graph(graph.nodes, [e for e in graph.edges if e.mark != BIDIRECTED]), graph.nodes)
-            arrows = [(parent, child) for child, found in oriented.items() for parent in found]
-        chain = {name: name for name in graph.nodes}
-        for a, b in linked:
-            chain = {name: chain[a] if label == chain[b] else label for name, label in chain.items()}
+        open_edges = [edge for edge in graph.edges if edge.mark in (UNDIRECTED, OPEN, PARTLY_DIRECTED)]
+        _check_undirected_rule(undirected, open_edges)
+        arrows, chain_links = _split_edges(graph, undirected)
+        chains = _label_chains(graph.nodes, chain_links)
         parents = Graph(graph.nodes, arrows).parents()
-        guessed = tuple(pair for a, b, _ in unknown for pair in ((a, b), (b, a)) if pair in arrows)
+        nodes = tuple(Node(name, tuple(parents[name]), chain=chains[name]) for name in graph.nodes)
+        guessed = tuple(pair for a, b, _ in open_edges for pair in ((a, b), (b, a)) if pair in arrows)
         try:
-            return cls(tuple(Node(name, tuple(parents[name]), chain=chain[name]) for name in graph.nodes), guessed)
+            return cls(nodes, guessed)
         except InputError as error:
-            can_orient = undirected == "chain" and any(edge.mark in (UNDIRECTED, OPEN) for edge in graph.edges)
-            raise InputError(f"{error} {ORIENT_THEM if can_orient else ''}".rstrip()) from None
+            message = str(error)
+            if undirected == "chain" and any(edge.mark in (UNDIRECTED, OPEN) for edge in graph.edges):
+                message += f" {ORIENT_HINT}"
+            raise InputError(message) from None
 
     @property
     def names(self) -> list[str]:
+        """These are the names of the nodes, in sorted order."""
         return [node.name for node in self.nodes]
 
     def graph(self) -> Graph:
-        """Each two members of a chain are joined by `---`."""
-        arrows = [(parent, node.name, DIRECTED) for node in self.nodes for parent in node.parents]
-        pairs = [(a, b) for a in self.nodes for b in self.nodes if a.chain and a.chain == b.chain and a.name != b.name]
-        for a, b in pairs:
+        """Return the model's graph, in which every two members of a chain are joined by `---`."""
+        edges = [(parent, node.name, DIRECTED) for node in self.nodes for parent in node.parents]
+        chained_nodes = [node for node in self.nodes if node.chain]
+        for a, b in permutations(chained_nodes, 2):
+            if a.chain != b.chain or a.name == b.name:
+                continue
             if a.name in b.parents:
                 raise InputError(f"{a.name!r} causes {b.name!r}, yet they are in one chain. Keep one of the two links.")
-        return Graph(self.names, [*arrows, *((a.name, b.name, UNDIRECTED) for a, b in pairs)])
+            edges.append((a.name, b.name, UNDIRECTED))
+        return Graph(self.names, edges)
 
     def components(self) -> list[list[Node]]:
-        """Each chain, and each other node alone, with causes first."""
-        label = {node.name: node.chain or node.name for node in self.nodes}
+        """Return the chain components in causal order. A node that is in no chain is a component of its own."""
+        labels = {node.name: node.chain or node.name for node in self.nodes}
         members: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
-            members[label[node.name]].append(node)
-        causes = {name: sorted({label[p] for node in nodes for p in node.parents}) for name, nodes in members.items()}
+            members[labels[node.name]].append(node)
+        causes = {}
+        for label, nodes in members.items():
+            causes[label] = sorted({labels[parent] for node in nodes for parent in node.parents})
         try:
-            return [members[name] for name in TopologicalSorter(causes).static_order()]
+            return [members[label] for label in TopologicalSorter(causes).static_order()]
         except CycleError as error:
-            steps = (" --- ".join(node.name for node in members[name]) for name in error.args[1])
+            cycle = error.args[1]
+            steps = [" --- ".join(node.name for node in members[label]) for label in cycle]
             raise InputError(f"A path leads out of a chain and back into it: {' --> '.join(steps)}.") from None
 
     def for_columns(self, columns: Sequence[str]) -> "Description":
-        """The same model in the spelling of `columns`."""
+        """Return the same model in the spelling of `columns`, and raise `InputError` for a node that they lack."""
         matcher = NameMatcher(columns)
-        spelt = {name: matcher.require(name, "The model", "the table") for name in self.names}
-        nodes = (replace(n, name=spelt[n.name], parents=tuple(spelt[p] for p in n.parents)) for n in self.nodes)
-        return Description(tuple(nodes), tuple((spelt[a], spelt[b]) for a, b in self.guessed))
+        spellings = {name: matcher.require(name, "The model", "the table") for name in self.names}
+        nodes = []
+        for node in self.nodes:
+            parents = tuple(spellings[parent] for parent in node.parents)
+            nodes.append(replace(node, name=spellings[node.name], parents=parents))
+        guessed = tuple((spellings[cause], spellings[effect]) for cause, effect in self.guessed)
+        return Description(tuple(nodes), guessed)
 
     def including(self, columns: Iterable[str]) -> "Description":
-        """With a node for each column that it leaves out."""
-        return replace(self, nodes=(*self.nodes, *(Node(name) for name in columns if name not in self.names)))
+        """Return the description with an isolated node for each column that it leaves out."""
+        new_nodes = [Node(name) for name in columns if name not in self.names]
+        return replace(self, nodes=(*self.nodes, *new_nodes))
 
     def table_types(self) -> dict[str, str]:
-        """The stated types, in a table's words."""
+        """Return the stated types as a table's reader takes them: `continuous` or `categorical`."""
         stated = {node.name: node.type for node in self.nodes if node.type not in (None, "image")}
         return {name: "continuous" if kind in NUMBERS else "categorical" for name, kind in stated.items()}
 
     def typed(self, types: Mapping[str, str]) -> "Description":
-        """`types` are a table's, and hold for the nodes that state none."""
+        """Return the description in which a node without a type is continuous if the table's `types` say so."""
         matcher = NameMatcher(self.names)
         continuous = {matcher.find(name) for name, kind in types.items() if kind == "continuous"}
-        nodes = (replace(n, type=n.type or "continuous") if n.name in continuous else n for n in self.nodes)
-        return replace(self, nodes=tuple(nodes))
+        nodes = tuple(
+            replace(node, type="continuous") if node.name in continuous and not node.type else node
+            for node in self.nodes
+        )
+        return replace(self, nodes=nodes)
 
     def moved_by(self, set_nodes: Collection[str]) -> set[str]:
-        """The nodes that an intervention on those can reach, without them."""
+        """Return the other nodes that an intervention on `set_nodes` can reach."""
         reached = set(set_nodes)
-        for node in (node for chain in self.components() for node in chain):
-            reached |= {node.name} if reached.intersection(node.parents) else set()
+        for chain in self.components():
+            for node in chain:
+                if reached.intersection(node.parents):
+                    reached.add(node.name)
         return reached.difference(set_nodes)
 
     def guesses_behind(self, set_nodes: Collection[str]) -> str:
-        """A sentence on the guessed directions that an intervention's effects rest on; empty if there are none."""
-        touched = self.moved_by(set_nodes).union(set_nodes)
-        edges = [f"{a} --> {b}" for a, b in self.guessed if touched.intersection((a, b))]
-        return f"These effects rest on guessed directions ({quoted(edges)}), and may be quite wrong." if edges else ""
+        """Return a warning on the guessed directions that an intervention's effects rest on, or an empty string."""
+        affected = self.moved_by(set_nodes).union(set_nodes)
+        edges = [f"{cause} --> {effect}" for cause, effect in self.guessed if affected.intersection((cause, effect))]
+        if not edges:
+            return ""
+        return f"These effects rest on guessed directions ({quoted(edges)}), and may be quite wrong."
 
 
-def shared_parents(chain: Sequence[Node]) -> list[str]:
+def list_shared_parents(chain: Sequence[Node]) -> list[str]:
+    """Return the sorted names of the parents that all members of a chain have."""
     return sorted(set.intersection(*(set(node.parents) for node in chain)))
+
+
+def _normalise_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Sort the nodes and their parents, name each chain after its first member, and dissolve chains of one."""
+    members = defaultdict(list)
+    for node in nodes:
+        if node.chain is not None:
+            members[node.chain].append(node.name)
+    labels = {chain: min(names) for chain, names in members.items() if len(names) > 1}
+    normalised = [
+        replace(node, parents=tuple(sorted(set(node.parents))), chain=labels.get(node.chain or "")) for node in nodes
+    ]
+    return tuple(sorted(normalised, key=lambda node: node.name))
+
+
+def _check_undirected_rule(undirected: str | None, open_edges: Sequence[Edge]) -> None:
+    if open_edges and undirected is None:
+        listed = quoted(f"{a} {mark} {b}" for a, b, mark in open_edges)
+        raise InputError(
+            f"The graph leaves open what causes what in {listed}, and "
+            "effects depend on it. Write each as `-->`, or as `<->` for a hidden common cause. Or set `undirected` "
+            "to `orient`, which guesses directions, or to `chain`, under which neither end causes the other."
+        )
+    if undirected not in (None, *UNDIRECTED_RULES):
+        raise InputError(f"`undirected` must be one of {quoted(UNDIRECTED_RULES)}, got {undirected!r}.")
+
+
+def _split_edges(graph: Graph, undirected: str | None) -> tuple[list[Pair], list[Pair]]:
+    """Return the pairs that become arrows, and those that are linked in a chain."""
+    arrows = [edge[:2] for edge in graph.edges if edge.mark not in SYMMETRIC_MARKS]
+    # This call raises `InputError` if the arrows that the graph states already form a cycle.
+    Graph(graph.nodes, arrows).causal_order()
+    if undirected != "orient":
+        return arrows, [edge[:2] for edge in graph.edges if edge.mark in SYMMETRIC_MARKS]
+    orientable = Graph(graph.nodes, [edge for edge in graph.edges if edge.mark != BIDIRECTED])
+    dag = some_dag(orientable, graph.nodes)
+    arrows = [(parent, child) for child, parents in dag.items() for parent in parents]
+    return arrows, [edge[:2] for edge in graph.edges if edge.mark == BIDIRECTED]
+
+
+def _label_chains(names: Iterable[str], links: Iterable[Pair]) -> dict[str, str]:
+    """Give each node a label that it shares with all the nodes that the links connect it to."""
+    labels = {name: name for name in names}
+    for a, b in links:
+        labels = {name: labels[a] if label == labels[b] else label for name, label in labels.items()}
+    return labels

@@ -1,9 +1,10 @@
-"""A description from whatever a user has: a JSON or YAML document, a graph, or a list of edges."""
+"""This module reads a description from whatever a user has: a JSON or YAML document, a graph, or a list of edges."""
 
 import json
 import os
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,122 +17,194 @@ from causal_tasks.io.text import read_text
 from causal_tasks.names import NameMatcher, folded, tidy
 
 Structure = Graph | Mapping[str, Any] | str | os.PathLike[str] | Iterable[Sequence[str] | str]
-_TYPED_CHAIN = (
+_CHAIN_WARNING = (
     "`---` is taken for a chain, in which neither end causes the other; `<->` says so plainly. "
     "If its direction is only unknown, effects through it will be wrong."
 )
-_KEYS = ("parents", "type", "chain", "positive")
-_NO_CHAIN = ("", "0", "none", "false")
-_DRAWN_EDGE = re.compile(r"(.+?)\s*(<->|-->|---|<--|\so->|\so-o|->|<-)\s*(.+)")
+_NODE_KEYS = ("parents", "type", "chain", "positive")
+_WORDS_FOR_NO_CHAIN = ("", "0", "none", "false")
+_EDGE_TEXT = re.compile(r"(.+?)\s*(<->|-->|---|<--|\so->|\so-o|->|<-)\s*(.+)")
+_SHORT_MARKS = {"->": DIRECTED, "<-": "<--"}
 
 
 def description_of(
     structure: Structure, undirected: str | None = None, folder: Path = Path()
 ) -> tuple[Description, bool]:
-    """The description, and whether it lists all its nodes. A bare list of edges cannot name the isolated ones."""
+    """Read a model's description.
+
+    Args:
+        structure: A graph, a mapping of nodes, a list of edges, a file, or the name of a built-in graph.
+        undirected: The rule for edges of unknown direction, which is `chain` or `orient`.
+        folder: The folder that a relative path starts from.
+
+    Returns:
+        The description, and whether it lists all its nodes. A bare list of edges cannot name the isolated ones.
+
+    Raises:
+        InputError: If the structure cannot be read, or cannot be a model.
+    """
     if isinstance(structure, str | os.PathLike):
-        return _read(structure, undirected, folder)
-    is_of_pairs = isinstance(structure, Mapping) and structure and all(isinstance(key, tuple) for key in structure)
-    if is_of_pairs or hasattr(structure, "graph") or hasattr(structure, "columns"):
-        # A result, a networkx graph or a DataFrame. Their readers need more than fitting does.
+        return _read_file_or_builtin(structure, undirected, folder)
+    if _needs_conversion(structure):
+        # The converters import more than fitting does, so they are loaded only here.
         from causal_tasks.graphs.conversion import reference_of
 
-        return Description.of_graph((reference := reference_of(structure)).graph, undirected), reference.lists_nodes
+        reference = reference_of(structure)
+        return Description.of_graph(reference.graph, undirected), reference.lists_nodes
     if isinstance(structure, Mapping):
-        return _parse(structure), True
+        return _parse_document(structure), True
     if isinstance(structure, Graph):
         return Description.of_graph(structure, undirected), True
     if not isinstance(structure, Iterable):
         raise InputError(f"Expected edges, a graph, a description or a file, got {type(structure).__name__}.")
-    edges = list(map(_edge, written := list(structure)))
-    marks, is_typed = {edge[2] for edge in edges if edge[2:]}, not any(isinstance(given, Edge) for given in written)
-    # A method's edges are `Edge`s. One that was typed by hand as `---` means a chain.
-    if undirected is None and is_typed and marks - {DIRECTED, BIDIRECTED} == {UNDIRECTED}:
-        warnings.warn(_TYPED_CHAIN, stacklevel=3)
+    entries = list(structure)
+    edges = [_parse_edge(entry) for entry in entries]
+    if undirected is None and _has_handwritten_chain(entries, edges):
+        warnings.warn(_CHAIN_WARNING, stacklevel=3)
         undirected = "chain"
-    return Description.of_graph(Graph({end for edge in edges for end in edge[:2]}, edges), undirected), False
+    nodes = {end for edge in edges for end in edge[:2]}
+    return Description.of_graph(Graph(nodes, edges), undirected), False
 
 
-def _edge(edge: Any) -> tuple[str, ...]:
-    if isinstance(edge, str) and (drawn := _DRAWN_EDGE.fullmatch(edge)):
-        mark = {"->": DIRECTED, "<-": "<--"}.get(drawn[2], drawn[2].strip())
-        return edge_between(tidy(drawn[1]), tidy(drawn[3]), mark)
+def _needs_conversion(structure: Any) -> bool:
+    """Return whether this is a method's result, a networkx graph, a DataFrame or a mapping from pairs."""
+    if isinstance(structure, Mapping) and structure and all(isinstance(key, tuple) for key in structure):
+        return True
+    return hasattr(structure, "graph") or hasattr(structure, "columns")
+
+
+def _has_handwritten_chain(entries: Sequence[Any], edges: Sequence[tuple[str, ...]]) -> bool:
+    """Return whether a person typed `---`, and no other mark that leaves a direction open.
+
+    A method's edges are `Edge` objects, and there `---` means that the direction is unknown.
+    """
+    if any(isinstance(entry, Edge) for entry in entries):
+        return False
+    marks = {edge[2] for edge in edges if len(edge) > 2}
+    return marks - {DIRECTED, BIDIRECTED} == {UNDIRECTED}
+
+
+def _parse_edge(edge: Any) -> tuple[str, ...]:
+    match = _EDGE_TEXT.fullmatch(edge) if isinstance(edge, str) else None
+    if match:
+        left, mark, right = match.groups()
+        return edge_between(tidy(left), tidy(right), _SHORT_MARKS.get(mark, mark.strip()))
     if not isinstance(edge, tuple | list) or len(edge) not in (2, 3):
         raise InputError(f"An edge must be (cause, effect), (a, b, mark) or text such as 'a --> b', got {edge!r}.")
     return tuple(map(tidy, edge))
 
 
-def _read(given: str | os.PathLike[str], undirected: str | None, folder: Path) -> tuple[Description, bool]:
-    if given in SCMS:
-        return Description.of_graph(SCMS[str(given)].reference(str(given)).graph), True
-    path = folder / Path(given).expanduser()
-    document = _document(path) if path.suffix.lower() in (".json", ".yaml", ".yml") else None
-    if document is None or (isinstance(document, Mapping) and not {"edges", "links"}.isdisjoint(document)):
+def _read_file_or_builtin(
+    source: str | os.PathLike[str], undirected: str | None, folder: Path
+) -> tuple[Description, bool]:
+    if source in SCMS:
+        name = str(source)
+        return Description.of_graph(SCMS[name].reference(name).graph), True
+    path = folder / Path(source).expanduser()
+    document = _read_document(path) if path.suffix.lower() in (".json", ".yaml", ".yml") else None
+    lists_edges = isinstance(document, Mapping) and ("edges" in document or "links" in document)
+    if document is None or lists_edges:
         from causal_tasks.graphs.builtin_graphs import load_graph
 
-        reference = load_graph(os.fspath(given), folder)
+        reference = load_graph(os.fspath(source), folder)
         return Description.of_graph(reference.graph, undirected), reference.lists_nodes
     try:
-        return _parse(document), True
+        return _parse_document(document), True
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _document(path: Path) -> Any:
+def _read_document(path: Path) -> Any:
     text = read_text(path)
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return json.loads(text, object_pairs_hook=_reject_repeated_keys)
     except (ValueError, RecursionError):
-        # Which also takes JSON as people type it, and names the line of a fault.
+        # The YAML parser also takes JSON as people type it, and names the line of a fault.
         from causal_tasks.io.yaml_files import parse_yaml
 
         return parse_yaml(text, str(path)) or {}
 
 
-def _without_repeats(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(dict(items)) < len(items):
-        raise ValueError
-    return dict(items)
+def _reject_repeated_keys(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(items)
+    if len(mapping) < len(items):
+        raise ValueError("A key is repeated.")
+    return mapping
 
 
-def _parse(document: Any) -> Description:
-    listed = document["nodes"] if isinstance(document, Mapping) and list(document) == ["nodes"] else document
-    if isinstance(listed, list) and all(isinstance(entry, Mapping) and "name" in entry for entry in listed):
-        entries = [(entry["name"], {key: entry[key] for key in entry if key != "name"}) for entry in listed]
-    else:
-        entries = list(listed.items()) if isinstance(listed, Mapping) else []
+def _parse_document(document: Any) -> Description:
+    entries = _list_node_entries(document)
     if not entries:
         raise InputError("A description needs `nodes`, such as {nodes: {age: {}, tau: {parents: [age]}}}.")
-    matcher = NameMatcher(_name(name) for name, _ in entries)
-    nodes = tuple(_node(_name(name), entry or {}, matcher) for name, entry in entries)
-    for node in (node for node in nodes if node.chain and [each.chain for each in nodes].count(node.chain) == 1):
-        raise InputError(
-            f"{node.name!r} is alone in the chain {node.chain!r}. Give another node that `chain`, or none."
-        )
+    matcher = NameMatcher(_parse_name(name) for name, _ in entries)
+    nodes = tuple(_parse_node(_parse_name(name), entry or {}, matcher) for name, entry in entries)
+    chain_sizes = Counter(node.chain for node in nodes)
+    for node in nodes:
+        if node.chain and chain_sizes[node.chain] == 1:
+            raise InputError(
+                f"{node.name!r} is alone in the chain {node.chain!r}. Give another node that `chain`, or none."
+            )
     return Description(nodes)
 
 
-def _name(given: Any) -> str:
-    return tidy(getattr(given, "text", given))
+def _list_node_entries(document: Any) -> list[tuple[Any, Any]]:
+    """Return each node's name and settings. Nodes are a mapping or a list, at the top level or under `nodes`."""
+    nodes = document
+    if isinstance(document, Mapping) and list(document) == ["nodes"]:
+        nodes = document["nodes"]
+    if isinstance(nodes, Mapping):
+        return list(nodes.items())
+    if not isinstance(nodes, list) or not all(isinstance(entry, Mapping) and "name" in entry for entry in nodes):
+        return []
+    entries = []
+    for entry in nodes:
+        settings = {key: value for key, value in entry.items() if key != "name"}
+        entries.append((entry["name"], settings))
+    return entries
 
 
-def _node(name: str, entry: Any, matcher: NameMatcher) -> Node:
+def _parse_name(value: Any) -> str:
+    # A scalar from a YAML file may carry the `text` that was typed, which is the name even if it looks like a number.
+    return tidy(getattr(value, "text", value))
+
+
+def _parse_node(name: str, entry: Any, matcher: NameMatcher) -> Node:
     if not isinstance(entry, Mapping):
         raise InputError(f"The node {name!r} must be like {{parents: [a, b], type: continuous}}, got {entry!r}.")
     for key in entry:
-        if key not in _KEYS:
-            raise InputError(f"unknown key {key!r} in the node {name!r}. {suggestion(str(key), _KEYS)}")
-    parents, kind, chain, positive = (entry.get(key) for key in _KEYS)
-    kind = kind if kind is None else _name(kind).lower().replace("categorical", "discrete")
-    if kind is not None and kind not in TYPES:
-        raise InputError(f"The node {name!r} has the unknown type {kind!r}. {suggestion(kind, TYPES)}")
+        if key not in _NODE_KEYS:
+            raise InputError(f"unknown key {key!r} in the node {name!r}. {suggestion(str(key), _NODE_KEYS)}")
+    kind = _parse_type(name, entry.get("type"))
+    positive = entry.get("positive")
     if positive not in (None, True, False):
         raise InputError(f"`positive` of the node {name!r} must be true or false, got {positive!r}.")
-    chain = int(chain) if isinstance(chain, float) and chain.is_integer() else chain
-    if chain is True or not isinstance(chain, str | int | None):
+    chain = _parse_chain(name, entry.get("chain"))
+    parents = _parse_parents(name, entry.get("parents"), matcher)
+    return Node(name, parents, type=kind, chain=chain, positive=positive)
+
+
+def _parse_type(name: str, value: Any) -> str | None:
+    if value is None:
+        return None
+    kind = _parse_name(value).lower().replace("categorical", "discrete")
+    if kind not in TYPES:
+        raise InputError(f"The node {name!r} has the unknown type {kind!r}. {suggestion(kind, TYPES)}")
+    return kind
+
+
+def _parse_chain(name: str, value: Any) -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is True or not isinstance(value, str | int | None):
         raise InputError(
-            f"`chain` of the node {name!r} must be a name or number that its members share, got {chain!r}."
+            f"`chain` of the node {name!r} must be a name or number that its members share, got {value!r}."
         )
-    parents = [] if parents is None else parents if isinstance(parents, list | tuple) else [parents]
-    known = tuple(matcher.require(_name(parent), f"The node {name!r}", "the description") for parent in parents)
-    return Node(name, known, kind, None if folded(str(chain)) in _NO_CHAIN else folded(str(chain)), positive)
+    label = folded(str(value))
+    return None if label in _WORDS_FOR_NO_CHAIN else label
+
+
+def _parse_parents(name: str, value: Any, matcher: NameMatcher) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    parents = value if isinstance(value, list | tuple) else [value]
+    return tuple(matcher.require(_parse_name(parent), f"The node {name!r}", "the description") for parent in parents)

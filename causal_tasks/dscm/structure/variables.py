@@ -1,4 +1,4 @@
-"""A node's type and support, and its values as numbers."""
+"""This module reads a node's type and support off the data, and holds its values as numbers."""
 
 import hashlib
 import json
@@ -9,15 +9,15 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.loading.frames import level_name
-from causal_tasks.dscm.images.components import COMPONENTS, principal_axes
-from causal_tasks.dscm.structure.description import NUMBERS, ORIENT_THEM, Description, Node
+from causal_tasks.dscm.images.components import IMAGE_COMPONENTS, principal_axes
+from causal_tasks.dscm.structure.description import NUMBERS, ORIENT_HINT, Description, Node
 from causal_tasks.errors import InputError
 
 # Whole numbers with up to this many values count as categories, since a density would spike at each of them.
-_FEW_VALUES = 10
-_MOST_LEVELS = 100
+_MAX_INFERRED_LEVELS = 10
+_MAX_LEVELS = 100
 # Beyond this, float64 cannot tell the likelihood of one whole number from that of the next.
-_LARGEST_COUNT = 1e10
+_MAX_COUNT = 1e10
 
 # Raise this when nodes that hold counts are fitted differently.
 _COUNTS_VERSION = 2
@@ -25,7 +25,7 @@ _COUNTS_VERSION = 2
 
 @dataclass(frozen=True)
 class Variable:
-    """Categorical if it has `levels`, an image if it has a `shape`, and otherwise a `count` or continuous."""
+    """A `Variable` is categorical if it has `levels`, an image if it has a `shape`, and else a count or continuous."""
 
     name: str
     levels: tuple[str, ...] = ()
@@ -35,36 +35,49 @@ class Variable:
 
     @property
     def width(self) -> int:
-        """The inputs that it gives a child."""
-        return COMPONENTS if self.shape else len(self.levels) or 1
+        """The width is the number of inputs that the variable gives a child's network."""
+        if self.shape:
+            return IMAGE_COMPONENTS
+        return len(self.levels) if self.levels else 1
 
     @property
     def type(self) -> str:
+        """The type is `binary`, `discrete`, `image`, `count` or `continuous`."""
         if self.levels:
             return "binary" if len(self.levels) == 2 else "discrete"
-        return "image" if self.shape else "count" if self.count else "continuous"
+        if self.shape:
+            return "image"
+        return "count" if self.count else "continuous"
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """A categorical variable's values are positions in its levels."""
+    """A `Column` holds a variable's value in every row. A category is stored as the position of its level."""
 
     variable: Variable
     values: np.ndarray
 
     @cached_property
     def axes(self) -> np.ndarray:
-        """Of an image: what a child reads of it."""
+        """A child reads an image by its scores on these principal axes."""
         return principal_axes(self.values)
 
     @cached_property
     def digest(self) -> str:
-        # Stored keys were made without `count`.
-        described = astuple(self.variable)[: None if self.variable.count else -1]
-        return hashlib.sha256(json.dumps(described).encode() + self.values.tobytes()).hexdigest()
+        """The digest is a hash of the variable and its values."""
+        fields = astuple(self.variable)
+        if not self.variable.count:
+            # Stored keys were made without the last field, `count`.
+            fields = fields[:-1]
+        return hashlib.sha256(json.dumps(fields).encode() + self.values.tobytes()).hexdigest()
 
 
 def column_of(dataset: Dataset, node: Node) -> Column:
+    """Return a node's column. Whatever the node does not state about its type is read off the data.
+
+    Raises:
+        InputError: If the data contradict the node, or have too many categories.
+    """
     name = node.name
     if name in dataset.images:
         if node.type not in (None, "image"):
@@ -72,37 +85,65 @@ def column_of(dataset: Dataset, node: Node) -> Column:
         return Column(Variable(name, shape=dataset.images[name].shape[1:]), dataset.images[name])
     if node.type == "image":
         raise InputError(f"{name!r} is described as an image. Say where its pictures are, in `images`.")
-    values, levels = dataset.values[:, dataset.names.index(name)], dataset.levels.get(name, ())
-    if levels and node.type in NUMBERS:
-        raise InputError(f"{name!r} is described as {node.type} but holds categories, such as {levels[0]!r}.")
-    if not levels and node.type not in NUMBERS:
+    values = dataset.values[:, dataset.names.index(name)]
+    if levels := dataset.levels.get(name, ()):
+        return _make_categorical_column(node, values, levels)
+    if node.type not in NUMBERS:
         distinct, positions = np.unique(values, return_inverse=True)
-        are_few = len(distinct) <= 2 or (len(distinct) <= _FEW_VALUES and not (distinct % 1).any())
-        if node.type or are_few:
-            values, levels = positions.astype(np.float64), tuple(map(level_name, distinct.tolist()))
-    most = 2 if node.type == "binary" else _MOST_LEVELS
-    if len(levels) > most:
-        raise InputError(f"{name!r} has {len(levels)} values; a {node.type or 'discrete'} node may have {most}.")
-    can_be_positive = not levels and bool(values.min() > 0)
-    if node.positive and not can_be_positive:
-        raise InputError(f"{name!r} is described as positive but holds {levels[0] if levels else values.min()}.")
-    is_count = not levels and node.type != "continuous" and bool(0 <= values.min() <= values.max() < _LARGEST_COUNT)
-    is_count = is_count and not (values % 1).any()
-    if node.type == "count" and not is_count:
-        raise InputError(f"{name!r} is described as a count, but does not hold only whole numbers of 0 or more.")
-    return Column(Variable(name, levels, can_be_positive and node.positive is not False, count=is_count), values)
+        if node.type or _looks_categorical(distinct):
+            levels = tuple(map(level_name, distinct.tolist()))
+            return _make_categorical_column(node, positions.astype(np.float64), levels)
+    return _make_numeric_column(node, values)
 
 
 def list_node_versions(dataset: Dataset) -> dict[str, int]:
     """Return the version of each special kind of node in these data, for the keys of the trials that fit them."""
-    numbers = (name for name in dataset.names if name not in dataset.levels)
-    has_counts = any(column_of(dataset, Node(name)).variable.count for name in numbers)
+    numeric_names = (name for name in dataset.names if name not in dataset.levels)
+    has_counts = any(column_of(dataset, Node(name)).variable.count for name in numeric_names)
     return {"counts": _COUNTS_VERSION} if has_counts else {}
 
 
-def check_types(description: Description, variables: dict[str, Variable]) -> None:
+def check_chain_types(description: Description, variables: dict[str, Variable]) -> None:
+    """Raise `InputError` if a member of a chain is neither continuous nor a count."""
     for node in description.nodes:
-        if node.chain and (kind := variables[node.name].type) not in NUMBERS:
+        kind = variables[node.name].type
+        if node.chain and kind not in NUMBERS:
             raise InputError(
-                f"{node.name!r} is {kind}, but a chain joins continuous nodes only, or counts. {ORIENT_THEM}"
+                f"{node.name!r} is {kind}, but a chain joins continuous nodes only, or counts. {ORIENT_HINT}"
             )
+
+
+def check_can_be_set(variable: Variable) -> None:
+    """Raise `InputError` for an image, which an intervention cannot set."""
+    if variable.shape:
+        raise InputError(f"The image {variable.name!r} cannot be set. Intervene on its causes.")
+
+
+def _looks_categorical(distinct: np.ndarray) -> bool:
+    are_whole = not (distinct % 1).any()
+    return len(distinct) <= 2 or (len(distinct) <= _MAX_INFERRED_LEVELS and are_whole)
+
+
+def _make_categorical_column(node: Node, positions: np.ndarray, levels: tuple[str, ...]) -> Column:
+    name = node.name
+    if node.type in NUMBERS:
+        raise InputError(f"{name!r} is described as {node.type} but holds categories, such as {levels[0]!r}.")
+    max_levels = 2 if node.type == "binary" else _MAX_LEVELS
+    if len(levels) > max_levels:
+        raise InputError(f"{name!r} has {len(levels)} values; a {node.type or 'discrete'} node may have {max_levels}.")
+    if node.positive:
+        raise InputError(f"{name!r} is described as positive but holds {levels[0]}.")
+    return Column(Variable(name, levels), positions)
+
+
+def _make_numeric_column(node: Node, values: np.ndarray) -> Column:
+    name = node.name
+    are_positive = bool(values.min() > 0)
+    if node.positive and not are_positive:
+        raise InputError(f"{name!r} is described as positive but holds {values.min()}.")
+    are_in_count_range = bool(values.min() >= 0 and values.max() < _MAX_COUNT)
+    is_count = node.type != "continuous" and are_in_count_range and not (values % 1).any()
+    if node.type == "count" and not is_count:
+        raise InputError(f"{name!r} is described as a count, but does not hold only whole numbers of 0 or more.")
+    is_positive = are_positive and node.positive is not False
+    return Column(Variable(name, positive=is_positive, count=is_count), values)

@@ -1,7 +1,7 @@
-"""The same model fitted again to halves of its table, which shows how much of an effect is the fit's own error."""
+"""This module fits a model again to halves of its table, to show how much of an effect is the fit's own error."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,74 +9,104 @@ import torch
 
 from causal_tasks.dscm.cells import numbers_in
 from causal_tasks.dscm.family import Family, Fitted, split_rows
-from causal_tasks.dscm.fitting import Diverged, Fit, coupling_families
-from causal_tasks.dscm.mechanisms.columns import mechanism_of
+from causal_tasks.dscm.fitting import Diverged, Fit, make_coupling_families, make_families
+from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.variables import Column
 from causal_tasks.dscm.training.families import train
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import stream
 
+# Two log-likelihoods of the same row agree within this, both relatively and absolutely.
+_LIKELIHOOD_TOLERANCE = 1e-3
+
+
+class _Half(NamedTuple):
+    """A `_Half` holds a random half of the rows, and the seed to fit them with."""
+
+    columns: dict[str, Column]
+    seed: int
+
 
 def refits(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, seed: int) -> list[Fit]:
-    """Each has new mechanisms for those `nodes`, and no images.
+    """Fit some of a model's mechanisms again to random halves of its table.
 
-    Halves, because a bootstrap's repeated rows would be on both sides of the split that stops the training.
+    Halves are used because a bootstrap's repeated rows would be on both sides of the split that stops the training.
+
+    Args:
+        fit: The model.
+        frame: The table that the model was fitted to, with its rows in the same order.
+        nodes: The nodes that get new mechanisms, as do the other members of their chains.
+        count: The number of halves.
+        seed: The seed of the halves and of their fits.
+
+    Returns:
+        A model for each half, without the nodes that are images.
 
     Raises:
-        InputError: If `frame` is not the table that it was fitted to, half of it is too few rows, or a fit diverges.
+        InputError: If an image is a parent, `frame` is another table, half of it is too few rows, or a fit diverges.
     """
-    if fit.image_parents():
+    if fit.has_image_parent():
         raise InputError("An image is a parent, and images are not fitted again.")
-    description = Description(tuple(n for n in fit.description.nodes if not fit.mechanisms[n.name].child.shape))
-    variables = {name: fit.mechanisms[name].child for name in description.names}
-    values = {name: numbers_in(variable, frame[name], f"Column {name!r}") for name, variable in variables.items()}
-    _check_is_its_table(fit, values)
-    components = [chain for chain in description.components() if any(node.name in nodes for node in chain)]
-    samples = []
-    for rng in (stream(seed, "refits", str(number)) for number in range(count)):
-        rows = rng.permutation(len(frame))[: len(frame) // 2]
-        samples.append(({n: Column(v, values[n][rows]) for n, v in variables.items()}, int(rng.integers(2**62))))
-    members = [node for chain in components for node in chain]
-    mechanisms = _trained(
-        [
-            {n.name: Family(columns[n.name], tuple(columns[p] for p in n.parents), fit.training, own) for n in members}
-            for columns, own in samples
-        ]
-    )
-    pairs = zip(mechanisms, samples, strict=True)
-    couplings = _trained(
-        [coupling_families(components, new, columns, fit.training, own) for new, (columns, own) in pairs]
-    )
-    kept = {name: fit.mechanisms[name] for name in variables}
+    table_nodes = tuple(node for node in fit.description.nodes if not fit.mechanisms[node.name].child.shape)
+    description = Description(table_nodes)
+    old_mechanisms = {name: fit.mechanisms[name] for name in description.names}
+    columns = {
+        name: Column(fitted.child, numbers_in(fitted.child, frame[name], f"Column {name!r}"))
+        for name, fitted in old_mechanisms.items()
+    }
+    _check_same_table(fit, columns)
+    chains = [chain for chain in description.components() if any(node.name in nodes for node in chain)]
+    members = [node for chain in chains for node in chain]
+    halves = [_draw_half(columns, len(frame), stream(seed, "refits", str(number))) for number in range(count)]
+    new_mechanisms = _train_together([make_families(members, half.columns, fit.training, half.seed) for half in halves])
+    coupling_families = [
+        make_coupling_families(chains, mechanisms, half.columns, fit.training, half.seed)
+        for mechanisms, half in zip(new_mechanisms, halves, strict=True)
+    ]
+    new_couplings = _train_together(coupling_families)
     return [
-        replace(fit, description=description, mechanisms=kept | new, couplings={**fit.couplings, **coupled})
-        for new, coupled in zip(mechanisms, couplings, strict=True)
+        Fit(description, fit.training, fit.seed, old_mechanisms | mechanisms, {**fit.couplings, **couplings})
+        for mechanisms, couplings in zip(new_mechanisms, new_couplings, strict=True)
     ]
 
 
 def variance_share(fit: Fit, rows: int) -> float:
-    """The fit's error variance, as a share of the mean square by which refits differ from it.
+    """Return the fit's error variance, as a share of the mean square by which the refits differ from the fit.
 
-    With a share f of n rows trained on, the first goes as 1/fn. A refit lies 2/fn - 1/n from what the whole table
-    would give, and the fit 1/fn - 1/n. A flow's training also leaves a bias, so it gets no such reduction.
+    If a share f of the n rows is trained on, the error variance goes as 1/fn. In mean square, a refit lies 2/fn - 1/n
+    from what the whole table would give, and the fit 1/fn - 1/n, so the share is 1 / (3 - 2f). A flow's training also
+    leaves a bias, so a flow gets no such reduction.
     """
-    trained = len(split_rows(rows, fit.training.held_out, 0).training) / rows
-    return 1 / (3 - 2 * trained) if fit.training.form == "linear" else 1.0
+    trained_share = len(split_rows(rows, fit.training.held_out, seed=0).training) / rows
+    return 1 / (3 - 2 * trained_share) if fit.training.form == "linear" else 1.0
 
 
-def _check_is_its_table(fit: Fit, values: Mapping[str, np.ndarray]) -> None:
-    """A model keeps no rows, but it does keep the likelihoods of those that it held out."""
-    for name, fitted in ((name, fit.mechanisms[name]) for name in values):
-        rows = split_rows(len(values[name]), fit.training.held_out, fit.seed).held_out
-        child, *parents = (torch.tensor(values[each.name][rows]) for each in (fitted.child, *fitted.parents))
-        scores = mechanism_of(fitted).log_prob(child, parents).numpy()
-        if scores.shape != fitted.held_out.shape or not np.allclose(scores, fitted.held_out, 1e-3, 1e-3):
+def _draw_half(columns: Mapping[str, Column], rows: int, rng: np.random.Generator) -> _Half:
+    chosen_rows = rng.permutation(rows)[: rows // 2]
+    halved = {name: Column(column.variable, column.values[chosen_rows]) for name, column in columns.items()}
+    return _Half(halved, seed=int(rng.integers(2**62)))
+
+
+def _check_same_table(fit: Fit, columns: Mapping[str, Column]) -> None:
+    """Check the rows against the likelihoods of those that the model held out, since a model keeps no rows."""
+    for name, column in columns.items():
+        fitted = fit.mechanisms[name]
+        rows = split_rows(len(column.values), fit.training.held_out, fit.seed).held_out
+        parents = [torch.tensor(columns[parent.name].values[rows]) for parent in fitted.parents]
+        log_probs = build_column_mechanism(fitted).log_prob(torch.tensor(column.values[rows]), parents).numpy()
+        is_same = log_probs.shape == fitted.held_out.shape and np.allclose(
+            log_probs, fitted.held_out, rtol=_LIKELIHOOD_TOLERANCE, atol=_LIKELIHOOD_TOLERANCE
+        )
+        if not is_same:
             raise InputError("These are not the rows that the model was fitted to, in their order.")
 
 
-def _trained(families: Sequence[Mapping[str, Family]]) -> list[dict[str, Fitted]]:
-    found = iter(trained := train([family for each in families for family in each.values()]))
-    for fitted in (fitted for fitted in trained if fitted.diverged):
-        raise Diverged(f"On half of the rows the fit of {fitted.child.name!r} diverged.")
-    return [{name: next(found) for name in each} for each in families]
+def _train_together(families_by_half: Sequence[Mapping[str, Family]]) -> list[dict[str, Fitted]]:
+    """Train the families of all halves in one call, so that they share stacks, and return each half's mechanisms."""
+    mechanisms = train([family for families in families_by_half for family in families.values()])
+    for fitted in mechanisms:
+        if fitted.diverged:
+            raise Diverged(f"On half of the rows the fit of {fitted.child.name!r} diverged.")
+    remaining = iter(mechanisms)
+    return [{name: next(remaining) for name in families} for families in families_by_half]

@@ -1,8 +1,8 @@
-"""Training many small networks as one, so that torch's cost per call is paid once for all.
+"""This module trains many small networks as one stack, so that torch's cost per call is paid once for all.
 
-No number may depend on a network's batch mates. So each has its own row of weights, optimiser state, gradient
-clipping and early stopping. Sizes are multiples of `LANES`, because torch computes the odd end of a tensor by
-other code, which rounds differently.
+No number may depend on which other networks are in the stack. So each has its own row of weights, optimiser state,
+gradient clipping and early stopping. Sizes are multiples of `_ALIGNMENT`, because torch computes the odd end of a
+tensor by other code, which rounds differently.
 """
 
 import math
@@ -18,21 +18,25 @@ from causal_tasks.dscm.mechanisms.network import CategoryLoss, CountLoss, FlowLo
 from causal_tasks.dscm.settings import Training
 from causal_tasks.randomness import stream
 
-LANES = 32
-BETAS = (0.9, 0.999)
 WEIGHT_DECAY = 0.01
 LONGEST_GRADIENT = 5.0
-# The weights that are judged and kept are a running mean over about this many steps, which takes out their jitter.
+_ALIGNMENT = 32
+_ADAM_BETAS = (0.9, 0.999)
+_ADAM_EPSILON = 1e-8
+# The weights that are validated and kept are a running mean over about this many steps, which takes out their jitter.
 _STEPS_AVERAGED = 20
-# Nats a row above the loss before training, which sound training never ends at.
-_BLOWN_UP = 2.0
+# Sound training never ends this many nats per row above the loss before training.
+_DIVERGENCE_MARGIN = 2.0
+# These are the columns of an array of losses.
+_TRAINING = 0
+_VALIDATION = 1
 
-Loss = type[FlowLoss] | type[CountLoss] | type[CategoryLoss]
+Loss = FlowLoss | CountLoss | CategoryLoss
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`training` and `validation` are (inputs + targets) x rows."""
+    """A `Problem` holds one network's starting weights, and its data as matrices of (inputs + targets) x rows."""
 
     weights: Mapping[str, np.ndarray]
     training: np.ndarray
@@ -41,7 +45,13 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    """The weights of the best epoch, and the training and validation loss before training and after each epoch."""
+    """A `Solution` holds the outcome of one network's training.
+
+    Attributes:
+        weights: The weights of the epoch with the best validation loss.
+        losses: The training and validation loss in two columns, before training and after each epoch.
+        diverged: The reason why training failed, or an empty string.
+    """
 
     weights: Mapping[str, np.ndarray]
     losses: np.ndarray
@@ -49,106 +59,165 @@ class Solution:
 
 
 def batches(rows: int, batch_size: int, epoch: int) -> np.ndarray:
-    """Steps x rows. Batches have one size, so some rows come twice."""
+    """Return an epoch's row numbers as a matrix of steps x batch. Batches have one size, so some rows come twice."""
     steps = math.ceil(rows / batch_size)
-    return np.resize(stream(0, "batches", str(epoch)).permutation(rows), (steps, _in_lanes(math.ceil(rows / steps))))
+    rows_per_step = math.ceil(rows / steps)
+    order = stream(0, "batches", str(epoch)).permutation(rows)
+    return np.resize(order, (steps, rows_per_step + _count_padding(rows_per_step)))
 
 
-def _in_lanes(size: int) -> int:
-    return -(-size // LANES) * LANES
+def _count_padding(size: int) -> int:
+    """Return what must be added to a size to make it a multiple of `_ALIGNMENT`."""
+    return -size % _ALIGNMENT
 
 
 class _Layout:
-    """Where each weight lies in a network's one row."""
+    """A `_Layout` knows where each weight lies in the one row that holds a network. Padding follows each weight."""
 
     def __init__(self, example: Mapping[str, np.ndarray]) -> None:
         self._shapes = {name: values.shape for name, values in example.items()}
-        self._sizes = [size for values in example.values() for size in (values.size, -values.size % LANES)]
+        self._sizes = []
+        for values in example.values():
+            self._sizes += [values.size, _count_padding(values.size)]
 
-    def packed(self, weights: Mapping[str, np.ndarray]) -> np.ndarray:
-        return np.concatenate([np.pad(values.ravel(), (0, -values.size % LANES)) for values in weights.values()])
+    def pack(self, weights: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return one network's weights as a row."""
+        return np.concatenate([np.pad(values.ravel(), (0, _count_padding(values.size))) for values in weights.values()])
 
-    def unpacked(self, rows: Tensor) -> dict[str, Tensor]:
-        pieces = zip(self._shapes.items(), rows.split(self._sizes, 1)[::2], strict=True)
-        return {name: piece.unflatten(1, shape) for (name, shape), piece in pieces}
+    def unpack(self, rows: Tensor) -> dict[str, Tensor]:
+        """Return each weight of a stack's rows, as a view that shares their memory."""
+        pieces = rows.split(self._sizes, 1)[::2]
+        return {
+            name: piece.unflatten(1, shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
+        }
 
 
 class _Stack:
-    """The networks that are still training."""
+    """A `_Stack` holds the weights, the data and the optimiser state of the networks that are still training."""
 
-    def __init__(self, problems: Sequence[Problem], loss: Loss, inputs: int, device: str) -> None:
-        def stacked(arrays: Sequence[np.ndarray]) -> Tensor:
+    def __init__(self, problems: Sequence[Problem], loss_type: type[Loss], inputs: int, device: str) -> None:
+        def stack_arrays(arrays: Sequence[np.ndarray]) -> Tensor:
             return torch.tensor(np.stack(arrays), dtype=torch.float32, device=device)
 
-        self.layout, self._loss, self._inputs, self._steps = _Layout(problems[0].weights), loss, inputs, 0
-        self.weights = stacked([self.layout.packed(problem.weights) for problem in problems])
-        self.averaged = self.weights.clone()
-        self.training = stacked([problem.training for problem in problems])
-        self.validation = stacked([problem.validation for problem in problems])
-        self._mean, self._square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.layout = _Layout(problems[0].weights)
+        self.weights = stack_arrays([self.layout.pack(problem.weights) for problem in problems])
+        self.averaged_weights = self.weights.clone()
+        self.training = stack_arrays([problem.training for problem in problems])
+        self.validation = stack_arrays([problem.validation for problem in problems])
+        self._loss_type = loss_type
+        self._inputs = inputs
+        self._steps = 0
+        self._first_moment = torch.zeros_like(self.weights)
+        self._second_moment = torch.zeros_like(self.weights)
 
-    def keep(self, wanted: Tensor) -> None:
-        for name in ("weights", "averaged", "training", "validation", "_mean", "_square"):
-            setattr(self, name, getattr(self, name)[wanted])
+    def keep(self, mask: Tensor) -> None:
+        """Drop the networks for which the mask is false."""
+        self.weights = self.weights[mask]
+        self.averaged_weights = self.averaged_weights[mask]
+        self.training = self.training[mask]
+        self.validation = self.validation[mask]
+        self._first_moment = self._first_moment[mask]
+        self._second_moment = self._second_moment[mask]
 
-    def mean_loss(self, data: Tensor) -> Tensor:
+    def compute_mean_loss(self, data: Tensor) -> Tensor:
+        """Return each network's mean loss on these data, under its averaged weights."""
         rows = data.shape[-1]
-        return self._losses(self.layout.unpacked(self.averaged), pad(data, (0, -rows % LANES))).rows[:, :rows].mean(1)
+        loss = self._compute_loss(self.layout.unpack(self.averaged_weights), pad(data, (0, _count_padding(rows))))
+        return loss.row_losses[:, :rows].mean(1)
 
-    def train_epoch(self, order: np.ndarray, learning_rate: float) -> Tensor:
-        total, gradient = self.weights.new_zeros(len(self.weights)), torch.zeros_like(self.weights)
-        weights, gradients = self.layout.unpacked(self.weights), self.layout.unpacked(gradient)
-        flat, shape = self.training.flatten(0, 1), (*self.training.shape[:2], -1)
-        for rows in torch.tensor(order, device=flat.device):
-            loss = self._losses(weights, flat.gather(1, rows.expand(len(flat), -1)).view(shape))
-            for name, values in loss.gradients().items():
-                gradients[name].copy_(values)
-            self._adamw_step(gradient / len(rows), learning_rate)
-            total += loss.rows.sum(1)
-        return total / order.size
+    def train_epoch(self, batch_rows: np.ndarray, learning_rate: float) -> Tensor:
+        """Take a step for each batch of row numbers, and return each network's mean loss over the steps."""
+        total_loss = self.weights.new_zeros(len(self.weights))
+        packed_gradient = torch.zeros_like(self.weights)
+        weight_views = self.layout.unpack(self.weights)
+        gradient_views = self.layout.unpack(packed_gradient)
+        flat_data = self.training.flatten(0, 1)
+        batch_shape = (*self.training.shape[:2], -1)
+        for rows in torch.tensor(batch_rows, device=flat_data.device):
+            batch = flat_data.gather(1, rows.expand(len(flat_data), -1)).view(batch_shape)
+            loss = self._compute_loss(weight_views, batch)
+            for name, gradient in loss.compute_gradients().items():
+                gradient_views[name].copy_(gradient)
+            self._take_adamw_step(packed_gradient / len(rows), learning_rate)
+            total_loss += loss.row_losses.sum(1)
+        return total_loss / batch_rows.size
 
-    def _losses(self, weights: Weights, data: Tensor) -> FlowLoss | CountLoss | CategoryLoss:
-        return self._loss(weights, data[:, : self._inputs], data[:, self._inputs :])
+    def _compute_loss(self, weights: Weights, data: Tensor) -> Loss:
+        return self._loss_type(weights, data[:, : self._inputs], data[:, self._inputs :])
 
-    def _adamw_step(self, gradient: Tensor, learning_rate: float) -> None:
-        """torch's optimisers cannot let a network leave, and take longer than the rest of a small step."""
+    def _take_adamw_step(self, gradient: Tensor, learning_rate: float) -> None:
+        """Clip each network's gradient, take a step of AdamW, and update the averaged weights.
+
+        The optimisers of torch cannot let a network leave the stack, and take longer than the rest of a small step.
+        """
+        beta1, beta2 = _ADAM_BETAS
         self._steps += 1
         gradient *= (LONGEST_GRADIENT / gradient.norm(dim=1, keepdim=True)).clamp(max=1)
-        self._mean.lerp_(gradient, 1 - BETAS[0])
-        self._square.lerp_(gradient * gradient, 1 - BETAS[1])
-        root = (self._square / (1 - BETAS[1] ** self._steps)).sqrt_().add_(1e-8)
+        self._first_moment.lerp_(gradient, 1 - beta1)
+        self._second_moment.lerp_(gradient * gradient, 1 - beta2)
+        denominator = (self._second_moment / (1 - beta2**self._steps)).sqrt_().add_(_ADAM_EPSILON)
         self.weights.mul_(1 - learning_rate * WEIGHT_DECAY)
-        self.weights.addcdiv_(self._mean, root, value=-learning_rate / (1 - BETAS[0] ** self._steps))
-        self.averaged.lerp_(self.weights, 1 / _STEPS_AVERAGED)
+        self.weights.addcdiv_(self._first_moment, denominator, value=-learning_rate / (1 - beta1**self._steps))
+        self.averaged_weights.lerp_(self.weights, 1 / _STEPS_AVERAGED)
 
 
 @torch.inference_mode()
-def solve(problems: Sequence[Problem], loss: Loss, inputs: int, settings: Training, device: str) -> list[Solution]:
-    stack, active = _Stack(problems, loss, inputs, device), np.arange(len(problems))
-    best, best_epochs, last_epochs = stack.weights.cpu().clone(), np.zeros_like(active), np.zeros_like(active)
+def solve(
+    problems: Sequence[Problem], loss_type: type[Loss], inputs: int, settings: Training, device: str
+) -> list[Solution]:
+    """Train networks of one shape together. Each leaves the stack when it stops improving or its loss is not finite.
+
+    Args:
+        problems: Each network's starting weights and data.
+        loss_type: The loss that all of them minimise.
+        inputs: The number of leading rows of a data matrix that are inputs, and not targets.
+        settings: The training settings.
+        device: The device to train on.
+    """
+    stack = _Stack(problems, loss_type, inputs, device)
+    # `active` holds the numbers of the problems that are still in the stack.
+    active = np.arange(len(problems))
+    best_weights = stack.weights.cpu().clone()
+    best_epochs = np.zeros_like(active)
+    last_epochs = np.zeros_like(active)
     losses = np.full((len(problems), settings.epochs + 1, 2), np.nan)
+    patience = settings.patience or math.inf
     for epoch in range(settings.epochs + 1):
-        order = batches(stack.training.shape[-1], settings.batch_size, epoch)
-        trained = stack.train_epoch(order, settings.learning_rate) if epoch else stack.mean_loss(stack.training)
-        now = losses[active, epoch] = torch.stack([trained, stack.mean_loss(stack.validation)], 1).cpu().numpy()
-        is_better = now[:, 1] < losses[active, best_epochs[active], 1]
-        best[active[is_better]] = stack.averaged.cpu()[is_better]
-        best_epochs[active[is_better]] = last_epochs[active] = epoch
-        goes_on = np.isfinite(now[:, 0]) & (epoch - best_epochs[active] < (settings.patience or math.inf))
-        if not goes_on.all():
-            stack.keep(torch.tensor(goes_on, device=device))
-            if not (active := active[goes_on]).size:
-                break
-    weights = stack.layout.unpacked(best)
-    curves = [curve[: last + 1] for curve, last in zip(losses, last_epochs, strict=True)]
-    return [
-        Solution({name: values[number].numpy().copy() for name, values in weights.items()}, curve, divergence(curve))
-        for number, curve in enumerate(curves)
-    ]
+        if epoch == 0:
+            training_loss = stack.compute_mean_loss(stack.training)
+        else:
+            batch_rows = batches(stack.training.shape[-1], settings.batch_size, epoch)
+            training_loss = stack.train_epoch(batch_rows, settings.learning_rate)
+        validation_loss = stack.compute_mean_loss(stack.validation)
+        epoch_losses = torch.stack([training_loss, validation_loss], 1).cpu().numpy()
+        losses[active, epoch] = epoch_losses
+        last_epochs[active] = epoch
+
+        is_better = epoch_losses[:, _VALIDATION] < losses[active, best_epochs[active], _VALIDATION]
+        best_weights[active[is_better]] = stack.averaged_weights.cpu()[is_better]
+        best_epochs[active[is_better]] = epoch
+
+        continues = np.isfinite(epoch_losses[:, _TRAINING]) & (epoch - best_epochs[active] < patience)
+        if not continues.any():
+            break
+        if not continues.all():
+            stack.keep(torch.tensor(continues, device=device))
+            active = active[continues]
+    stacked_weights = stack.layout.unpack(best_weights)
+    solutions = []
+    for number, last_epoch in enumerate(last_epochs):
+        weights = {name: values[number].numpy().copy() for name, values in stacked_weights.items()}
+        curve = losses[number, : last_epoch + 1]
+        solutions.append(Solution(weights, curve, describe_divergence(curve)))
+    return solutions
 
 
-def divergence(losses: np.ndarray, margin: float = _BLOWN_UP) -> str:
-    first, last = losses[0, 0], losses[-1, 0]
-    if not np.isfinite(last):
+def describe_divergence(losses: np.ndarray, margin: float = _DIVERGENCE_MARGIN) -> str:
+    """Return why training diverged, or an empty string if the training loss is finite and rose by at most `margin`."""
+    first_loss = losses[0, _TRAINING]
+    last_loss = losses[-1, _TRAINING]
+    if not np.isfinite(last_loss):
         return f"its loss was not finite in epoch {len(losses) - 1}"
-    return f"its loss rose by {last - first:.3g} nats a row" if last > first + margin else ""
+    if last_loss > first_loss + margin:
+        return f"its loss rose by {last_loss - first_loss:.3g} nats a row"
+    return ""

@@ -6,7 +6,7 @@ import torch
 from scipy import optimize, stats
 
 from causal_tasks import dscm
-from causal_tasks.dscm.mechanisms.interval_regression import interval_regression
+from causal_tasks.dscm.mechanisms.interval_regression import fit_interval_regression
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_interval_regression_finds_the_maximum_likelihood():
         return -np.log(np.diff(stats.norm.cdf(ends, (guess[0] + guess[1] * x)[:, None], guess[2]))).sum()
 
     best = optimize.minimize(loss, [0, 3, 2], method="Nelder-Mead").x
-    assert np.hstack(interval_regression(x[None], ends, counts)) == pytest.approx(best, abs=0.01)
+    assert np.hstack(fit_interval_regression(x[None], ends, counts)) == pytest.approx(best, abs=0.01)
 
 
 def test_whole_numbers_can_be_declared_continuous(frame):

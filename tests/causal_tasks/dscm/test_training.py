@@ -35,26 +35,26 @@ def are_same(a, b):
 
 def test_the_spline_is_pyros_and_can_be_inverted():
     generator = torch.Generator().manual_seed(0)
-    parameters = torch.randn(1, *spline.PARAMETERS, generator=generator, dtype=torch.float64)
+    parameters = torch.randn(1, *spline.PARAMETER_SHAPE, generator=generator, dtype=torch.float64)
     peer = Spline(1, spline.BINS, spline.BOUND, order="quadratic").double()
     peer.unnormalized_widths.data, peer.unnormalized_heights.data = parameters[:, 0], parameters[:, 1]
     # Pyro's slopes are 0.001 more than a softplus, and its end slopes 0.999.
     peer.unnormalized_derivatives.data = (parameters[:, 2, :-1].exp() - 1e-3).expm1().log()
     x = torch.linspace(-6.01, 6, 500, dtype=torch.float64)
-    forward = spline.Forward(parameters, x[None])
-    y, log_slope = forward.images, forward.log_slopes
+    forward = spline.ForwardPass(parameters, x[None])
+    y, log_slope = forward.outputs, forward.log_slopes
     expected = peer(x[:, None])
     assert torch.allclose(y[0], expected[:, 0], atol=1e-3)
     assert torch.allclose(log_slope[0], peer.log_abs_det_jacobian(x[:, None], expected)[:, 0], atol=2e-3)
-    assert torch.allclose(spline.inverse(parameters, y), x[None], atol=1e-10)
+    assert torch.allclose(spline.invert(parameters, y), x[None], atol=1e-10)
 
 
 @pytest.mark.parametrize("has_hidden", [True, False])
 @pytest.mark.parametrize("kind", [network.FlowLoss, network.CountLoss, network.CategoryLoss])
 def test_the_written_gradients_are_autograds(kind, has_hidden):
     rng, is_flow = np.random.default_rng(0), kind is not network.CategoryLoss
-    shapes = {name: w.shape for name, w in network.first_weights(0, "", [], 8, 2, has_hidden).items()}
-    shapes |= {"spline": spline.PARAMETERS} if is_flow else {}
+    shapes = {name: w.shape for name, w in network.initialise_weights(0, "", [], 8, 2, has_hidden).items()}
+    shapes |= {"spline": spline.PARAMETER_SHAPE} if is_flow else {}
     weights = {
         name: torch.tensor(rng.normal(0, 0.3, (3, *shape)), requires_grad=True) for name, shape in shapes.items()
     }
@@ -63,9 +63,9 @@ def test_the_written_gradients_are_autograds(kind, has_hidden):
     if kind is network.CountLoss:
         targets = np.hstack([np.where(targets < 0, -1e6, targets - 0.3), targets])
     loss = kind(weights, torch.tensor(rng.normal(size=(3, 8, 99))), torch.tensor(targets))
-    expected = dict(zip(weights, torch.autograd.grad(loss.rows.sum(), list(weights.values())), strict=True))
+    expected = dict(zip(weights, torch.autograd.grad(loss.row_losses.sum(), list(weights.values())), strict=True))
     with torch.no_grad():
-        torch.testing.assert_close(loss.gradients(), expected)
+        torch.testing.assert_close(loss.compute_gradients(), expected)
 
 
 @pytest.mark.slow

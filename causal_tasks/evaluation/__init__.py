@@ -1,1 +1,1 @@
-"""Judging a graph against the truth."""
+"""This package scores a graph against the truth, against held-out rows, or against control columns."""

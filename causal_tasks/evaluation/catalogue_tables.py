@@ -1,4 +1,4 @@
-"""The catalogue's real tables, with their graphs, keys and priors."""
+"""This module loads the catalogue's real tables, with their graphs, keys and priors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -23,21 +23,21 @@ from causal_tasks.priors.files.recorded import read_recording, run_names
 from causal_tasks.priors.prior import Prior
 
 MODEL_LABELLED = "model-labelled"
-# It takes a set's name and the name of one of its converted files, and returns where that file is.
+# A file finder takes a set's name and the name of one of its converted files, and returns where that file is.
 FileFinder = Callable[[str, str], Path]
 
 
 @dataclass(frozen=True)
 class CatalogueTable:
-    """A real table of the catalogue, with what is known about it. `load_table` makes one.
+    """A `CatalogueTable` holds a real table of the catalogue, with what is known about it. `load_table` makes one.
 
     Args:
-        name: Its name in the catalogue.
-        entry: Its set's source, licence and published files.
+        name: The table's name in the catalogue.
+        entry: The source, the licence and the published files of the table's set.
         path: The converted CSV file.
-        variables_path: Its variables file.
-        reference: Its reference graph with the variables' descriptions, if it has one.
-        answers: The file of an LLM's recorded answers about it, if it has one.
+        variables_path: The file that describes the variables.
+        reference: The reference graph with the variables' descriptions, if there is one.
+        answers: The file of an LLM's recorded answers about the table, if there is one.
     """
 
     name: str
@@ -49,17 +49,17 @@ class CatalogueTable:
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        """Its rows, including the columns that `keys` names."""
+        """The frame holds the table's rows, including the columns that `keys` names."""
         return read_frame(self.path, self.entry.options.not_variables()).reset_index(drop=True)
 
     @cached_property
     def dataset(self) -> Dataset:
-        """Its rows as a method sees them, read under its `keys`."""
+        """The data set holds the rows as a method sees them, read under `keys`."""
         return read_table(self.path, self.entry.options, self.variables.types)
 
     @property
     def keys(self) -> dict[str, Any]:
-        """The keywords with which `discover`, `check` and `effect` should read `frame`, such as `time`."""
+        """These are the keywords with which `discover`, `check` and `effect` should read `frame`, such as `time`."""
         keys = self.entry.options.model_dump(exclude_defaults=True)
         if self.variables.types:
             keys["types"] = self.variables.types
@@ -67,17 +67,17 @@ class CatalogueTable:
 
     @cached_property
     def variables(self) -> Variables:
-        """Its `domain`, its columns' `descriptions`, and the `types` of columns that would be misread without them."""
+        """The variables give the `domain`, the columns' `descriptions`, and the `types` that would be misread."""
         return read_variables(self.variables_path)
 
     @property
     def graph(self) -> Graph | None:
-        """Its reference graph, which may be cyclic or partial. It is None if nobody knows one."""
+        """The reference graph may be cyclic or partial. It is None if nobody knows one."""
         return self.reference.graph if self.reference else None
 
     @cached_property
     def priors(self) -> dict[str, Prior]:
-        """Its own priors by name: the `model-labelled` one, and each run of an LLM's recorded answers."""
+        """The table's priors, by name, are the `model-labelled` one and each run of an LLM's recorded answers."""
         names = self.dataset.variables
         priors = {}
         if self.name in bundled_names():
@@ -92,13 +92,14 @@ def load_table(name: str) -> CatalogueTable:
     """Load a real table of the catalogue. Its first use downloads it, and prints its source and licence on stderr.
 
     Args:
-        name: One that `causal-sweeps list datasets` shows, or one pair of a collection, as `tuebingen_pairs/p005`.
+        name: A name that `causal-sweeps list datasets` shows, or one pair of a collection, such as
+            `tuebingen_pairs/p005`.
 
     Returns:
         An object with the table's `frame`, the `keys` to read it with, its reference `graph` and its `priors` by name.
 
     Raises:
-        InputError: For a name that is no table of the catalogue, or a table that cannot be downloaded.
+        InputError: If the name is not a table of the catalogue, or the table cannot be downloaded.
 
     Example:
         >>> table = causal_tasks.load_table("diabetes")
@@ -120,14 +121,15 @@ def open_table(name: str, find_file: FileFinder) -> CatalogueTable:
             "--set mechanism=network`."
         )
     if entry.kind == "pairs":
-        pairs = _list_pairs(set_name)
+        pairs = _load_pair_graphs(set_name)
         if name not in pairs:
             raise InputError(
                 f"{set_name!r} holds {len(pairs)} separate tables, and {name!r} is not one. Name one, such as "
                 f"{next(iter(pairs))!r}, or give a spec all of them with `tables: {set_name}`."
             )
         path = find_file(set_name, f"{pair}.csv")
-        return CatalogueTable(name, entry, path, find_file(set_name, f"{pair}.yaml"), pairs[name], None)
+        variables_path = find_file(set_name, f"{pair}.yaml")
+        return CatalogueTable(name, entry, path, variables_path, reference=pairs[name], answers=None)
     if pair:
         raise InputError(f"{set_name!r} is one table, so {name!r} names nothing.")
     reference = load_graph(entry.graph) if entry.graph else None
@@ -139,8 +141,10 @@ def is_catalogue_name(name: str) -> bool:
     """Return whether that is the name of a set, or has the form of a pair's name within a collection."""
     set_name, _, pair = name.partition("/")
     entry = list_entries().get(set_name)
-    if entry is None or not pair:
-        return entry is not None
+    if entry is None:
+        return False
+    if not pair:
+        return True
     return entry.kind == "pairs" and not Path(pair).suffix
 
 
@@ -152,15 +156,16 @@ def list_real_tables() -> list[str]:
 def list_pairs(name: str) -> list[str]:
     """Return the names of a collection's pairs. The list is empty for any name that is not a collection's."""
     entry = list_entries().get(name)
-    return list(_list_pairs(name)) if entry and entry.kind == "pairs" else []
+    return list(_load_pair_graphs(name)) if entry and entry.kind == "pairs" else []
 
 
 @cache
-def _list_pairs(name: str) -> dict[str, ReferenceGraph]:
-    whole = load_graph(name)
+def _load_pair_graphs(name: str) -> dict[str, ReferenceGraph]:
+    """Split a collection's graph into one graph for each pair, by the pair's name."""
+    collection = load_graph(name)
     pairs = {}
-    for edge in whole.graph.arrows:
+    for edge in collection.graph.arrows:
         pair = f"{name}/{edge[0].partition('_')[0]}"
-        descriptions = {node: whole.descriptions[node] for node in sorted(edge)}
-        pairs[pair] = replace(whole, graph=Graph(edge, [edge]), name=pair, descriptions=descriptions)
+        descriptions = {node: collection.descriptions[node] for node in sorted(edge)}
+        pairs[pair] = replace(collection, graph=Graph(edge, [edge]), name=pair, descriptions=descriptions)
     return pairs

@@ -1,9 +1,11 @@
-"""Whether a model may have been trained on the graph that it is scored against."""
+"""This module tells whether an LLM may have been trained on the graph that it is scored against."""
 
 from causal_tasks.dates import is_later
 
-POSSIBLE, UNKNOWN, NONE = "possible", "unknown", "none"
-# When the bundled priors were labelled.
+POSSIBLE = "possible"
+UNKNOWN = "unknown"
+NONE = "none"
+# The bundled priors were labelled in this month.
 BUNDLED_CUTOFF = "2026-12"
 WARNINGS = {
     POSSIBLE: "{model} may have been trained on the true graph of {data}, which is no newer than its cutoff. "
@@ -14,7 +16,7 @@ WARNINGS = {
 
 
 def contamination(cutoff: str | None, published: str | None) -> str:
-    """`possible` unless the graph is plainly later than the cutoff, and `unknown` without both dates."""
+    """Return `none` for a graph published plainly after the cutoff, `unknown` without both dates, else `possible`."""
     if not cutoff or not published:
         return UNKNOWN
     return NONE if is_later(published, cutoff) else POSSIBLE

@@ -1,4 +1,4 @@
-"""Scores that need no true graph: how well a graph predicts rows that its method never saw."""
+"""This module scores a graph without the truth, by how well it predicts rows that its method never saw."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,33 +13,52 @@ from causal_tasks.scores.marginal_likelihood import FamilyScores
 
 
 class HeldOut:
-    """Fits `calibrated`'s local models on `fitted`, and scores them on `later`, in nats above having no parents."""
+    """This class fits the local models of `calibrated` to the `training` rows, and scores them on `held_out`."""
 
-    def __init__(self, fitted: Dataset, later: Dataset) -> None:
-        scores = FamilyScores(replace(fitted, values=np.vstack([fitted.values, later.values])), rows=fitted.rows)
-        self._names, self._scores, self._known = fitted.names, scores, dict[tuple[int, int], float]()
+    def __init__(self, training: Dataset, held_out: Dataset) -> None:
+        all_rows = replace(training, values=np.vstack([training.values, held_out.values]))
+        self._names = training.names
+        self._family_scores = FamilyScores(all_rows, rows=training.rows)
+        self._log_likelihoods: dict[tuple[int, int], float] = {}
 
     def scores(self, graph: Graph) -> dict[str, float]:
-        """The gain per row from each node's parents, and the mean gain of a node from its Markov blanket."""
+        """Score a graph, in nats per held-out row above a graph without edges.
+
+        Returns:
+            `held_out_likelihood`, the total gain from predicting each node by its parents, and `oct`, the mean gain
+            from predicting a node by its Markov blanket.
+        """
         parents = some_dag(graph, self._names)
-        blankets = {node: set(found) for node, found in parents.items()}
-        for child, found in parents.items():
-            for parent in found:
-                blankets[parent] |= {child, *found} - {parent}
-        return {"held_out_likelihood": self._gain(parents), "oct": self._gain(blankets) / len(self._names)}
+        return {
+            "held_out_likelihood": self._compute_gain(parents),
+            "oct": self._compute_gain(_find_markov_blankets(parents)) / len(self._names),
+        }
 
-    def _gain(self, inputs: Mapping[str, set[str]]) -> float:
-        masks = [sum(1 << self._names.index(other) for other in inputs[name]) for name in self._names]
-        return sum(self._log_likelihood(node, mask) - self._log_likelihood(node, 0) for node, mask in enumerate(masks))
+    def _compute_gain(self, predictors: Mapping[str, set[str]]) -> float:
+        gains = []
+        for node, name in enumerate(self._names):
+            mask = sum(1 << self._names.index(predictor) for predictor in predictors[name])
+            gains.append(self._compute_log_likelihood(node, mask) - self._compute_log_likelihood(node, 0))
+        return sum(gains)
 
-    def _log_likelihood(self, node: int, parents: int) -> float:
-        if (node, parents) not in self._known:
-            self._known[node, parents] = self._scores.held_out_log_likelihood(node, parents)
-        return self._known[node, parents]
+    def _compute_log_likelihood(self, node: int, parent_mask: int) -> float:
+        family = (node, parent_mask)
+        if family not in self._log_likelihoods:
+            self._log_likelihoods[family] = self._family_scores.held_out_log_likelihood(node, parent_mask)
+        return self._log_likelihoods[family]
+
+
+def _find_markov_blankets(dag: Mapping[str, set[str]]) -> dict[str, set[str]]:
+    """Return each node's parents, its children, and the other parents of its children."""
+    blankets = {node: set(parents) for node, parents in dag.items()}
+    for child, parents in dag.items():
+        for parent in parents:
+            blankets[parent] |= {child, *parents} - {parent}
+    return blankets
 
 
 @cache
 def load_scoring_code() -> None:
     """Load the compiled code that `HeldOut` uses, which takes seconds the first time after installation."""
-    rows = Dataset(("a", "b"), np.random.default_rng(0).normal(size=(20, 2)))
-    HeldOut(rows, rows).scores(Graph(rows.names, [("a", "b")]))
+    dataset = Dataset(("a", "b"), np.random.default_rng(0).normal(size=(20, 2)))
+    HeldOut(dataset, dataset).scores(Graph(dataset.names, [("a", "b")]))

@@ -1,4 +1,4 @@
-"""Control columns, whose truth is known exactly, for a table whose true graph may be unknown.
+"""This module adds control columns, whose truth is known exactly, to a table whose true graph may be unknown.
 
 A decoy is a shuffled copy of a real column. It causes nothing, but the prior is made to state an edge from it. A
 planted column is half a function of a real column and half noise, and the prior does not mention it. A method that
@@ -42,10 +42,13 @@ _MIN_VALUES_FOR_CURVE = 5
 # A column that correlates less than this with its own ranks is so skewed that a few rows would carry a line.
 _MIN_RANK_CORRELATION = 0.8
 _SHIFTS_TRIED = 20
+# A decoy in a series is shifted by a share of the rows that starts here and spans this much, so no shift is short.
+_MIN_SHIFT_SHARE = 0.2
+_SHIFT_SHARE_SPAN = 0.6
 
 
 class ControlCounts(Parameters):
-    """How many columns of each kind to add."""
+    """These counts say how many columns of each kind to add."""
 
     decoys: int = Field(default=0, ge=0, le=MAX_CONTROLS, description="shuffled columns that the prior calls causes")
     planted: int = Field(default=0, ge=0, le=MAX_CONTROLS, description="true effects that the prior leaves out")
@@ -75,7 +78,7 @@ class Planted(NamedTuple):
 
 @dataclass(frozen=True)
 class Controls:
-    """A table with its control columns.
+    """`Controls` holds a table with its control columns.
 
     Args:
         dataset: The real columns, unchanged, and then the added ones.
@@ -89,17 +92,17 @@ class Controls:
 
     @property
     def added(self) -> frozenset[str]:
-        """The names of the added columns."""
+        """These are the names of the added columns."""
         return frozenset([decoy.name for decoy in self.decoys] + [planted.name for planted in self.planted])
 
     @property
     def decoy_edges(self) -> list[Pair]:
-        """The false edges that the prior states."""
+        """These are the false edges that the prior states."""
         return [(decoy.name, decoy.target) for decoy in self.decoys]
 
     @property
     def planted_edges(self) -> list[Pair]:
-        """The true edges that the prior leaves out."""
+        """These are the true edges that the prior leaves out."""
         return [(planted.source, planted.name) for planted in self.planted]
 
     def state_decoys(self, prior: Prior) -> Prior:
@@ -111,7 +114,8 @@ class Controls:
         """Return the beliefs of an expert who answers questions, with no answer about any added column."""
         names = self.dataset.variables
         pairs = [(a, b) for a in names for b in names if a != b and not self.added.isdisjoint((a, b))]
-        return replace(expert, beliefs=(*expert.beliefs, *(Belief(*pair, None) for pair in pairs)))
+        unanswered = [Belief(*pair, None) for pair in pairs]
+        return replace(expert, beliefs=(*expert.beliefs, *unanswered))
 
     def add_to_truth(self, truth: Graph) -> Graph:
         """Return the true graph of the real columns with the added columns and the planted edges."""
@@ -133,13 +137,13 @@ def add_controls(dataset: Dataset, decoys: int = 2, planted: int = 2, seed: int 
         decoys: The number of decoy columns.
         planted: The number of planted columns. Their shapes cycle through linear, curved and categorical, and the
             seed sets where the cycle starts.
-        seed: It chooses the real columns, the shuffles and the noise. The order of the columns plays no part.
+        seed: The seed that chooses the real columns, the shuffles and the noise, whatever the order of the columns.
 
     Returns:
         The wider table, and the truth about its added columns.
 
     Raises:
-        InputError: For counts that are negative or both 0, or a table that is too small for them.
+        InputError: If the counts are negative or both 0, or the table is too small for them.
     """
     validate(ControlCounts, {"decoys": decoys, "planted": planted}, "`controls`")
     seed = check_seed(seed)
@@ -157,7 +161,9 @@ def add_controls(dataset: Dataset, decoys: int = 2, planted: int = 2, seed: int 
             pattern = rng.permutation(dataset.rows)
         else:
             pattern = np.roll(source.fluctuations, _draw_shift(dataset.design.steps, position, decoys, rng))
-        widened = _append(widened, decoy.name, _arrange_like(source.known, pattern), source.levels, None)
+        widened = _append_column(
+            widened, decoy.name, _arrange_like(source.known_values, pattern), source.levels, gaps=None
+        )
     for position, effect in enumerate(planted_columns):
         source = columns[effect.source]
         rng = stream(seed, "planted", str(position))
@@ -165,13 +171,21 @@ def add_controls(dataset: Dataset, decoys: int = 2, planted: int = 2, seed: int 
         # The effect is missing wherever its cause is, and one of its own values stands in.
         values = np.full(dataset.rows, np.sort(drawn)[len(drawn) // 2])
         values[source.is_known] = drawn
-        widened = _append(widened, effect.name, values, levels, ~source.is_known)
+        widened = _append_column(widened, effect.name, values, levels, gaps=~source.is_known)
     return Controls(widened, decoy_columns, planted_columns)
 
 
 @dataclass(frozen=True)
 class _Column:
-    """A real column. `fluctuations` are its values without the trend, seasons and group means that methods remove."""
+    """A `_Column` holds a real column.
+
+    Attributes:
+        values: The value in every row, with stand-ins where it is missing.
+        levels: The names of the categories, if the column has any.
+        is_known: A mask of the rows in which the value is not missing.
+        is_observed: A mask of the known rows in which no experiment set the value.
+        fluctuations: The values without the trend, seasons and group means that methods remove.
+    """
 
     values: np.ndarray
     levels: tuple[str, ...]
@@ -180,28 +194,33 @@ class _Column:
     fluctuations: np.ndarray
 
     @property
-    def known(self) -> np.ndarray:
+    def known_values(self) -> np.ndarray:
+        """These are the values that are not missing."""
         return np.asarray(self.values[self.is_known])
 
     @property
     def distinct_values(self) -> int:
-        return len(np.unique(self.known))
+        """This is the number of distinct known values."""
+        return len(np.unique(self.known_values))
 
     @property
     def is_numeric(self) -> bool:
+        """A column is numeric if it holds numbers with more than two values."""
         return not self.levels and self.distinct_values > 2
 
     @property
     def can_curve(self) -> bool:
+        """A column can carry a curve if it holds numbers with enough values to show a bend."""
         return not self.levels and self.distinct_values >= _MIN_VALUES_FOR_CURVE
 
     @property
     def is_informative(self) -> bool:
-        """Whether enough of it is left for a method to see its edges."""
-        commonest = np.unique(self.known, return_counts=True)[1].max() / len(self.known)
-        own_variance = self.fluctuations[self.is_known].var() / self.known.var()
+        """A column is informative if enough of it is left for a method to see its edges."""
+        _, value_counts = np.unique(self.known_values, return_counts=True)
+        commonest_share = value_counts.max() / len(self.known_values)
+        own_variance = self.fluctuations[self.is_known].var() / self.known_values.var()
         has_rows = self.is_observed.mean() >= _MIN_USABLE_ROWS
-        return bool(has_rows and commonest <= _MAX_COMMONEST_VALUE and own_variance >= _MIN_OWN_VARIANCE)
+        return bool(has_rows and commonest_share <= _MAX_COMMONEST_VALUE and own_variance >= _MIN_OWN_VARIANCE)
 
 
 def _describe_columns(dataset: Dataset) -> dict[str, _Column]:
@@ -273,7 +292,10 @@ def _pick_least_used(names: Sequence[str], used: Sequence[str]) -> str:
 def _make_names(kind: str, taken: Collection[str]) -> Iterator[str]:
     """Yield `decoy_1`, `decoy_2` and so on, skipping the names of real columns in any letter case."""
     real = {folded(name) for name in taken}
-    return (name for number in count(1) if (name := f"{kind}_{number}") not in real)
+    for number in count(1):
+        name = f"{kind}_{number}"
+        if name not in real:
+            yield name
 
 
 def _draw_shift(steps: np.ndarray, position: int, decoys: int, rng: np.random.Generator) -> int:
@@ -283,9 +305,10 @@ def _draw_shift(steps: np.ndarray, position: int, decoys: int, rng: np.random.Ge
     Among several series, a shift that would pair each row with the same time in another series is passed over.
     """
     within = (position + rng.uniform(0.25, 0.75, _SHIFTS_TRIED)) / decoys
-    shifts = np.ceil(len(steps) * (0.2 + 0.6 * within)).astype(int)
+    shifts = np.ceil(len(steps) * (_MIN_SHIFT_SHARE + _SHIFT_SHARE_SPAN * within)).astype(int)
     distances = np.array([np.median(np.abs(np.roll(steps, shift) - steps)) for shift in shifts])
-    return int(shifts[np.argmax(distances >= distances.max() / 2)])
+    is_far_enough = distances >= distances.max() / 2
+    return int(shifts[np.argmax(is_far_enough)])
 
 
 def _arrange_like(values: np.ndarray, pattern: np.ndarray) -> np.ndarray:
@@ -298,7 +321,7 @@ def _draw_effect(
     source: _Column, shape: Shape, allows_categories: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Return the effect's value for each known value of its source, and its levels if it is categorical."""
-    values = source.known
+    values = source.known_values
     if source.levels:
         # Categories have no order, so they are given one at random.
         values = rng.permutation(len(source.levels))[values.astype(int)].astype(float)
@@ -331,11 +354,12 @@ def _draw_classes(bands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     The band then explains half of the variance of each class's indicator. Classes are numbered in a random order.
     """
     is_kept = rng.random(len(bands)) < np.sqrt(0.5)
-    found, classes = np.unique(np.where(is_kept, bands, rng.permutation(bands)), return_inverse=True)
-    return np.asarray(rng.permutation(len(found))[classes], dtype=float)
+    noisy_bands = np.where(is_kept, bands, rng.permutation(bands))
+    distinct_bands, classes = np.unique(noisy_bands, return_inverse=True)
+    return np.asarray(rng.permutation(len(distinct_bands))[classes], dtype=float)
 
 
-def _append(
+def _append_column(
     dataset: Dataset, name: str, values: np.ndarray, levels: tuple[str, ...], gaps: np.ndarray | None
 ) -> Dataset:
     design = dataset.design.with_column()

@@ -1,4 +1,4 @@
-"""Scores on a table's control columns. They need no reference graph."""
+"""This module scores a graph on a table's control columns, which needs no reference graph."""
 
 from collections.abc import Mapping
 
@@ -23,13 +23,13 @@ def score_controls(graph: Graph, controls: Controls) -> Scores:
         ones. A score that is undefined is absent, with the reason.
     """
     joined = {frozenset(edge[:2]) for edge in graph.edges if not controls.added.isdisjoint(edge[:2])}
-    kept = sum(frozenset(edge) in joined for edge in controls.decoy_edges)
-    found = sum(frozenset(edge) in joined for edge in controls.planted_edges)
+    decoys_kept = sum(frozenset(edge) in joined for edge in controls.decoy_edges)
+    planted_found = sum(frozenset(edge) in joined for edge in controls.planted_edges)
     scores = Scores()
-    scores.add_ratio("decoys_kept", kept, len(controls.decoys), "the table has no decoys")
+    scores.add_ratio("decoys_kept", decoys_kept, len(controls.decoys), "the table has no decoys")
     if controls.planted:
-        scores.values["planted_found"] = found / len(controls.planted)
-        scores.values["control_f1"] = 2 * found / (len(joined) + len(controls.planted))
+        scores.values["planted_found"] = planted_found / len(controls.planted)
+        scores.values["control_f1"] = 2 * planted_found / (len(joined) + len(controls.planted))
     else:
         scores.leave_out(("planted_found", "control_f1"), "the table has no planted effects")
     return scores

@@ -4,4 +4,5 @@ import re
 
 
 def without_credentials(text: str) -> str:
+    """Return the text without the `user:password@` part of any URL in it."""
     return re.sub(r"://[^/\s]*@", "://", text)

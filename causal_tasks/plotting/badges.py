@@ -1,35 +1,37 @@
-"""The badge on an edge that shows what the data said about it.
+"""This module builds and places the badges that show what the data said about each edge.
 
-Colours, dashes and widths are taken by the truth and by probabilities, so a badge is black and white. Its sign is drawn
-with lines, and needs no font.
+Colours, dashes and widths already stand for the truth and for probabilities, so a badge is black and white. Its sign
+is drawn with lines, and needs no font.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.graphs.verdicts import CONTRADICTED, SUPPORTED, UNDECIDED, UNTESTED
+from causal_tasks.graphs.verdicts import CONTRADICTED, MEANINGS, SUPPORTED, UNDECIDED, UNTESTED
+from causal_tasks.plotting.shapes import WHITE, Circle, Group, Polyline, Shape, sample_curve
 
 RADIUS = 7.0
-SIGN_WIDTH = 1.5
-BORDER_COLOUR = "#222222"
-LEGEND_TITLE = "The data:"
-LEGEND_HEIGHT = 28
-LEGEND_MARGIN = 16
-_LEGEND_START = 96
-_LEGEND_STEP = 135
-# Where a badge may go, as shares of its edge's length, the best first.
-_PLACES = np.array([0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.72])
-_SAMPLES = np.linspace(0, 1, 41)
+_OUTLINE_WIDTH = 0.8
+_SIGN_WIDTH = 1.5
+_BLACK = "#222222"
+# A badge may go at these shares of its edge's length. The best comes first.
+_CANDIDATE_SHARES = np.array([0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.72])
+_OBSTACLE_SHARES = np.linspace(0, 1, 41)
+# More room than this, between a badge's centre and another badge's centre or an edge, gains nothing.
+_ENOUGH_ROOM_FROM_BADGES = 2 * RADIUS + 1
+_ENOUGH_ROOM_FROM_EDGES = RADIUS + 3
+# A covered badge cannot be read at all, so the room from other badges counts for more than that from edges.
+_BADGE_ROOM_WEIGHT = 10
 
 
-class Badge(NamedTuple):
-    """A disc with a sign. Each of `lines` is a run of points in pixels from the centre, with y downwards."""
+class _BadgeStyle(NamedTuple):
+    """A `_BadgeStyle` describes a disc with a sign. Each stroke of the sign lists points relative to the centre."""
 
     fill: str
     ink: str
-    lines: Sequence[Sequence[tuple[float, float]]]
+    strokes: Sequence[Sequence[tuple[float, float]]]
 
 
 _TICK = [[(-3.4, 0.2), (-1.1, 2.8), (3.4, -2.6)]]
@@ -39,12 +41,20 @@ _QUESTION_MARK = [
     [(0.0, 3.7), (0.0, 3.9)],
 ]
 _DASH = [[(-3.0, 0.0), (3.0, 0.0)]]
-BADGES = {
-    SUPPORTED: Badge("#FFFFFF", "#222222", _TICK),
-    CONTRADICTED: Badge("#222222", "#FFFFFF", _CROSS),
-    UNDECIDED: Badge("#CCCCCC", "#222222", _QUESTION_MARK),
-    UNTESTED: Badge("#FFFFFF", "#777777", _DASH),
+_STYLES = {
+    SUPPORTED: _BadgeStyle(WHITE, _BLACK, _TICK),
+    CONTRADICTED: _BadgeStyle(_BLACK, WHITE, _CROSS),
+    UNDECIDED: _BadgeStyle("#CCCCCC", _BLACK, _QUESTION_MARK),
+    UNTESTED: _BadgeStyle(WHITE, "#777777", _DASH),
 }
+
+
+def build_badge(verdict: str, x: float, y: float) -> Group:
+    """Return the badge of a verdict, centred on (x, y)."""
+    style = _STYLES[verdict]
+    shapes: list[Shape] = [Circle(0, 0, RADIUS, style.fill, _BLACK, _OUTLINE_WIDTH)]
+    shapes += [Polyline(np.array(stroke), style.ink, _SIGN_WIDTH) for stroke in style.strokes]
+    return Group(verdict, shapes, tooltip=f"{verdict}: {MEANINGS[verdict]}", offset=(x, y))
 
 
 def place_badges(curves: Sequence[np.ndarray], verdicts: Sequence[str]) -> list[tuple[np.ndarray, str]]:
@@ -52,47 +62,30 @@ def place_badges(curves: Sequence[np.ndarray], verdicts: Sequence[str]) -> list[
 
     Args:
         curves: The start, control point and end of every edge in the picture.
-        verdicts: One for each curve. An empty one gets no badge.
+        verdicts: The verdict on each curve. A curve whose verdict is empty gets no badge.
 
     Returns:
         The centre and the verdict of each badge.
     """
     if not any(verdicts):
         return []
-    lines = np.array([_find_points(curve, _SAMPLES) for curve in curves])
-    placed: list[tuple[np.ndarray, str]] = []
-    for at, verdict in enumerate(verdicts):
-        if verdict:
-            places = _find_points(curves[at], _PLACES)
-            from_badges = _measure_room(places, np.array([centre for centre, _ in placed]), 2 * RADIUS + 1)
-            from_edges = _measure_room(places, np.delete(lines, at, axis=0), RADIUS + 3)
-            # A covered badge cannot be read at all, so the room from other badges counts for more.
-            placed.append((places[np.argmax(10 * from_badges + from_edges)], verdict))
-    return placed
+    edge_points = np.array([sample_curve(curve, _OBSTACLE_SHARES) for curve in curves])
+    badges: list[tuple[np.ndarray, str]] = []
+    for position, verdict in enumerate(verdicts):
+        if not verdict:
+            continue
+        candidates = sample_curve(curves[position], _CANDIDATE_SHARES)
+        other_badges = np.array([centre for centre, _ in badges])
+        other_edges = np.delete(edge_points, position, axis=0)
+        room_from_badges = _measure_room(candidates, other_badges, _ENOUGH_ROOM_FROM_BADGES)
+        room_from_edges = _measure_room(candidates, other_edges, _ENOUGH_ROOM_FROM_EDGES)
+        best = np.argmax(_BADGE_ROOM_WEIGHT * room_from_badges + room_from_edges)
+        badges.append((candidates[best], verdict))
+    return badges
 
 
-def lay_out_legend(counts: Mapping[str, int]) -> list[tuple[float, str, str]]:
-    """Return the centre's distance from the left, the verdict and the words of each badge in a legend's one row."""
-    return [
-        (_LEGEND_START + position * _LEGEND_STEP, verdict, f"{verdict} {count}")
-        for position, (verdict, count) in enumerate(counts.items())
-    ]
-
-
-def measure_legend(counts: Mapping[str, int]) -> tuple[float, float]:
-    """Return the legend's width and height in pixels. A graph without evidence has no legend."""
-    if not counts:
-        return 0, 0
-    return _LEGEND_START + len(counts) * _LEGEND_STEP, LEGEND_HEIGHT
-
-
-def _find_points(curve: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    along = shares[:, None]
-    return np.asarray((1 - along) ** 2 * curve[0] + 2 * along * (1 - along) * curve[1] + along**2 * curve[2])
-
-
-def _measure_room(places: np.ndarray, obstacles: np.ndarray, enough: float) -> np.ndarray:
-    """Return each place's distance from the nearest obstacle, up to `enough`."""
+def _measure_room(candidates: np.ndarray, obstacles: np.ndarray, enough: float) -> np.ndarray:
+    """Return each candidate's distance from the nearest obstacle, up to `enough`."""
     points = obstacles.reshape(-1, 2)
-    distances = np.hypot(places[:, :1] - points[:, 0], places[:, 1:] - points[:, 1])
+    distances = np.hypot(candidates[:, :1] - points[:, 0], candidates[:, 1:] - points[:, 1])
     return np.asarray(distances.min(axis=1, initial=enough))

@@ -1,4 +1,4 @@
-"""What the MLflow run of a trial, or of an asked prior, holds."""
+"""This module decides what the MLflow run of a trial, or of an elicited prior, holds."""
 
 import csv
 import hashlib
@@ -16,29 +16,52 @@ from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, edge_list_csv
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.verdicts import Evidence, find_verdict, read_evidence, summarise_verdicts
 from causal_tasks.io.cells import as_text_cell, csv_text, name_in_cell
-from causal_tasks.plotting.svg import chance_of, graph_svg, judge_edges
+from causal_tasks.plotting.bitmap import draw_bitmap
+from causal_tasks.plotting.comparison import MISSING, compare_edges
+from causal_tasks.plotting.edge_probabilities import chance_of
+from causal_tasks.plotting.svg import graph_svg
 from causal_tasks.priors.elicitation.eliciting import Elicited
 from causal_tasks.priors.files.prior_files import disagreements_csv, prior_csv
 from causal_tasks.priors.reasons import REASONS_FILE, reasons_csv
 from causal_tasks.records import Labels, Outcome, Step, TrialRecord
 from dashboards.mlflow.transcript_text import transcript_text
-from dashboards.mlflow.ui.iterations import ITERATIONS_FILE, iterations_page
-from dashboards.mlflow.ui.pages import CONFIGURATION, Page, Place, as_text
-from dashboards.mlflow.ui.pictures import MOST_NODES, graph_picture
+from dashboards.mlflow.ui.iterations import ITERATIONS_FILE, find_iteration_pictures, render_iterations_page
+from dashboards.mlflow.ui.pages import CONFIGURATION_TAG, MAX_IMAGE_NODES, Page, PageLocation, escape_markdown
 from dashboards.statistics.summary import is_about_data, short_name
 
-Transcript = Callable[[], Sequence[Mapping[str, Any]]]
+TranscriptReader = Callable[[], Sequence[Mapping[str, Any]]]
+# A point of a metric is its name, its value and its step.
+MetricPoint = tuple[str, float, int]
+
 RUNNING = "RUNNING"
-_EVERY_STEP = "every_iteration."
-_OF_AN_ITERATION = re.compile(r"iterations/\d+/edges\.csv")
-_STATUSES = {"ok": "FINISHED", "failed": "FAILED", "timeout": "KILLED", "blocked": "KILLED"}
+_MLFLOW_STATUSES = {"ok": "FINISHED", "failed": "FAILED", "timeout": "KILLED", "blocked": "KILLED"}
+_FULL_HISTORY_PREFIX = "every_iteration."
+_ITERATION_EDGES_PATH = re.compile(r"iterations/(\d+)/edges\.csv")
+_EDGES_FILE = "edges.csv"
+_GRAPH_FILE = "graph.svg"
+_TRANSCRIPT_FILE = "transcript.txt"
+_PROBABILITY_DIGITS = 12
+_FIELDS_NOT_STORED = ("transcript", "page", "continues")
 
 
 @dataclass(frozen=True)
 class Run:
-    """`identity` is what the run stands for, and `revision` changes when its content does.
+    """A `Run` holds all that is written to one MLflow run. Its costly parts are functions, called only when needed.
 
-    Unless it `continues` them, the steps that were shown while it ran are dropped.
+    Attributes:
+        identity: A key for what the run stands for, such as a trial.
+        revision: A key that changes when the run's content does.
+        name: The name that MLflow shows.
+        status: One of MLflow's statuses, such as `FINISHED`.
+        started: The time of the start, in seconds since the epoch.
+        finished: The time of the end, in seconds since the epoch.
+        parameters: The parameters by name. Those that are None are left out.
+        metrics: The name, value and step of every point of every metric.
+        tags: The tags by name. Those that are empty are left out.
+        files: A function that returns the run's artifacts by path.
+        transcript: A function that returns the run's exchanges with an LLM.
+        page: A function that builds the run's page, given where that is.
+        continues: Whether to keep the steps that were written while the trial ran. Otherwise they are dropped.
     """
 
     identity: str
@@ -48,11 +71,11 @@ class Run:
     started: float
     finished: float
     parameters: Mapping[str, Any]
-    metrics: Sequence[tuple[str, float, int]]
+    metrics: Sequence[MetricPoint]
     tags: Mapping[str, str] = field(default_factory=dict)
     files: Callable[[], Mapping[str, str | bytes]] = dict
-    transcript: Transcript = list
-    page: Callable[[Place], Page] = lambda place: Page()
+    transcript: TranscriptReader = list
+    page: Callable[[PageLocation], Page] = lambda location: Page()
     continues: bool = True
 
 
@@ -60,147 +83,255 @@ def trial_run(
     record: TrialRecord,
     truth: Callable[[], Graph | None],
     columns: Sequence[str],
-    transcript: Transcript = list,
+    transcript: TranscriptReader = list,
     asked_prior: str = "",
     own_files: Callable[[], Mapping[str, bytes]] = dict,
 ) -> Run:
-    """`asked_prior` is the key of the prior's own run, which has its transcript."""
-    outcome, parameters = record.outcome, {"trial": record.key, **record.labels.columns()}
-    name = run_name(parameters, [*columns, "seed"])
+    """Return the run of a trial that has ended.
 
-    def files() -> dict[str, str | bytes]:
-        if outcome.status != "ok":
-            return {"error.txt": f"{outcome.error}\n\n{outcome.traceback}"}
-        if outcome.graph is None:
-            return {"transcript.txt": transcript_text(transcript())}
-        chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
-        evidence = read_evidence(outcome.evidence)
-        texts = {
-            "edges.csv": _judged_edges_csv(outcome.graph, chances, truth(), evidence),
-            "graph.svg": graph_svg(outcome.graph, truth(), name, evidence),
-        }
-        if evidence:
-            texts[EVIDENCE_FILE] = evidence_csv(outcome.graph, evidence)
-        if chances:
-            texts["probabilities.csv"] = edge_list_csv(Graph(outcome.graph.nodes, chances), chances)
-        if outcome.disagreements:
-            texts["disagreements.csv"] = disagreements_csv(outcome.disagreements)
-        if outcome.notes:
-            texts["notes.txt"] = "".join(f"{note}\n" for note in outcome.notes)
-        if entries := transcript():
-            texts["transcript.txt"] = transcript_text(entries)
-        own = own_files()
-        return {**texts, **own, **iterations_page(own, int(outcome.metrics.get("best_iteration", 0)))}
-
-    def page(place: Place) -> Page:
-        if outcome.graph is None:
-            return Page()
-        own = own_files()
-        words = {"graph.svg": "The graph" + " beside the truth" * (truth() is not None), "edges.csv": "its edges"}
-        if outcome.evidence:
-            words[EVIDENCE_FILE] = "the evidence"
-        words |= {name: name.removesuffix(".png") for name in own if name.endswith(".png") and "/" not in name}
-        steps = {int(path.split("/")[1]): edges for path, edges in own.items() if _OF_AN_ITERATION.fullmatch(path)}
-        words |= {ITERATIONS_FILE: "step through its iterations"} if iterations_page(own, 0) else {}
-        links = " · ".join(f"[{as_text(text)}]({place.artifact(quote(path))})" for path, text in words.items())
-        if summary := summarise_verdicts(outcome.graph.edges, read_evidence(outcome.evidence)):
-            links += f"\n\n{summary}"
-        steps = steps if len(outcome.graph.nodes) <= MOST_NODES else {}
-        return Page(links, {step: partial(_drawn, edges, outcome.graph.nodes, truth) for step, edges in steps.items()})
-
-    metrics = list(_histories(outcome))
-    tags = {"trial": record.key, "status": outcome.status, "error": outcome.error, "asked_prior": asked_prior}
-    tags |= {"contamination": record.labels.contamination, CONFIGURATION: digest(record.labels.configuration_key())}
+    Args:
+        record: The trial's labels and outcome.
+        truth: A function that returns the true graph, if there is one.
+        columns: The settings that differ within the sweep, which name the run.
+        transcript: A function that returns the trial's exchanges with an LLM.
+        asked_prior: The key of the prior's own run, which has the prior's transcript.
+        own_files: A function that returns the files that the trial saved, by path.
+    """
+    outcome = record.outcome
+    parameters = {"trial": record.key, **record.labels.columns()}
+    name = format_run_name(parameters, [*columns, "seed"])
+    metrics = list(_list_metric_points(outcome))
+    tags = {
+        "trial": record.key,
+        "status": outcome.status,
+        "error": outcome.error,
+        "asked_prior": asked_prior,
+        "contamination": record.labels.contamination,
+        CONFIGURATION_TAG: digest(record.labels.configuration_key()),
+    }
     tags |= {f"undefined.{metric}": reason for metric, reason in outcome.undefined.items()}
     tags |= {f"version.{package}": version for package, version in outcome.software.items()}
-    revision = digest([parameters, outcome.finished])
-    status = _STATUSES[outcome.status]
-    times = outcome.started, outcome.finished
-    continues = not any(name.startswith(_EVERY_STEP) for name, _, _ in metrics)
     return Run(
-        record.key, revision, name, status, *times, parameters, metrics, tags, files, transcript, page, continues
+        identity=record.key,
+        revision=digest([parameters, outcome.finished]),
+        name=name,
+        status=_MLFLOW_STATUSES[outcome.status],
+        started=outcome.started,
+        finished=outcome.finished,
+        parameters=parameters,
+        metrics=metrics,
+        tags=tags,
+        files=partial(_build_trial_files, outcome, name, truth, transcript, own_files),
+        transcript=transcript,
+        page=partial(_build_trial_page, outcome, truth, own_files),
+        continues=not any(metric.startswith(_FULL_HISTORY_PREFIX) for metric, _, _ in metrics),
     )
-
-
-def _histories(outcome: Outcome) -> Iterator[tuple[str, float, int]]:
-    """MLflow shows a metric's value at its highest step, so each history must end with the result.
-
-    Where that is an earlier iteration's, repeating it would look like a recovery. The history stops there instead.
-    """
-    steps, returned = outcome.steps, int(outcome.metrics.get("best_iteration", len(outcome.steps)))
-    for key in dict.fromkeys([*outcome.metrics, *(key for step in steps for key in step)]):
-        history = [(key, step[key], at) for at, step in enumerate(steps) if key in step]
-        result = outcome.metrics.get(key)
-        if result is None or (history and history[-1][1] == result):
-            yield from history
-        elif (key, result, returned) in history:
-            yield from (each for each in history if each[2] <= returned)
-            yield from ((_EVERY_STEP + key, value, at) for _, value, at in history)
-        else:
-            yield from [*history, (key, result, len(steps) if history else 0)]
-
-
-def _judged_edges_csv(
-    graph: Graph, chances: Mapping[Pair, float] | None, truth: Graph | None, evidence: Evidence
-) -> str:
-    """A missing edge has no mark, so that it is not taken for one of the graph's."""
-    if truth is None:
-        return edge_list_csv(graph, chances, evidence=evidence)
-    rows: list[list[object]] = [["source", "target", "mark", *["probability"] * (chances is not None), "verdict"]]
-    if evidence:
-        rows[0].append("evidence")
-    for edge, verdict in judge_edges(graph, truth):
-        chance = [] if chances is None else [round(chance_of(edge, chances) or 0, 12)]
-        rows.append([*map(as_text_cell, edge[:2]), edge.mark * (verdict != "missing"), *chance, verdict])
-        if evidence:
-            rows[-1].append(find_verdict(edge, evidence))
-    return csv_text(rows)
-
-
-def _drawn(edge_list: bytes, nodes: Sequence[str], truth: Callable[[], Graph | None]) -> Any:
-    _, *rows = csv.reader(io.StringIO(edge_list.decode()))
-    return graph_picture(Graph(nodes, [(name_in_cell(a), name_in_cell(b), mark) for a, b, mark in rows]), truth())
-
-
-def run_name(parameters: Mapping[str, Any], columns: Sequence[str]) -> str:
-    """The method comes first, since lists cut names short. With `=` in it, a search would take a name for a filter."""
-    of_data = [name for name in columns if is_about_data(name)]
-    halves = short_name(parameters, [name for name in columns if name not in of_data]), short_name(parameters, of_data)
-    return " · ".join(halves).replace("=", " ")
 
 
 def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
-    """The trial's own run will complete it."""
-    parameters, tags = {"trial": key, **labels.columns()}, {"trial": key, "status": "running"}
-    metrics = [(name, value, step.number) for name, value in step.metrics.items()]
-    name = run_name(parameters, [*columns, "seed"])
-    return Run(key, "running", name, RUNNING, step.started, 0, parameters, metrics, tags, lambda: step.files)
-
-
-def prior_run(key: str, columns: Mapping[str, Any], asked: Elicited, transcript: Transcript) -> Run:
-    def files() -> dict[str, str | bytes]:
-        reasons = {REASONS_FILE: reasons_csv(asked.prior.reasons)} if asked.prior.reasons else {}
-        return {"prior.csv": prior_csv(asked.prior), "transcript.txt": transcript_text(transcript()), **reasons}
-
-    now, name = time.time(), short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"])
-    metrics = [(metric, value, 0) for metric, value in asked.metrics.items()]
+    """Return a run with one step of a trial that is still running. The trial's own run will complete it."""
+    parameters = {"trial": key, **labels.columns()}
     return Run(
-        key, digest(columns), name, "FINISHED", now, now, columns, metrics, {"asked_prior": key}, files, transcript
+        identity=key,
+        revision="running",
+        name=format_run_name(parameters, [*columns, "seed"]),
+        status=RUNNING,
+        started=step.started,
+        finished=0,
+        parameters=parameters,
+        metrics=[(name, value, step.number) for name, value in step.metrics.items()],
+        tags={"trial": key, "status": "running"},
+        files=lambda: step.files,
     )
+
+
+def prior_run(key: str, columns: Mapping[str, Any], asked: Elicited, transcript: TranscriptReader) -> Run:
+    """Return the run of a prior that was elicited from an LLM, with `columns` as its parameters."""
+
+    def build_files() -> dict[str, str]:
+        files = {"prior.csv": prior_csv(asked.prior), _TRANSCRIPT_FILE: transcript_text(transcript())}
+        if asked.prior.reasons:
+            files[REASONS_FILE] = reasons_csv(asked.prior.reasons)
+        return files
+
+    now = time.time()
+    return Run(
+        identity=key,
+        revision=digest(columns),
+        name=short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"]),
+        status="FINISHED",
+        started=now,
+        finished=now,
+        parameters=columns,
+        metrics=[(metric, value, 0) for metric, value in asked.metrics.items()],
+        tags={"asked_prior": key},
+        files=build_files,
+        transcript=transcript,
+    )
+
+
+def format_run_name(parameters: Mapping[str, Any], columns: Sequence[str]) -> str:
+    """Name a run by the values of `columns`. The method comes before the data, since MLflow's lists cut names short."""
+    data_columns = [column for column in columns if is_about_data(column)]
+    method_columns = [column for column in columns if column not in data_columns]
+    name = f"{short_name(parameters, method_columns)} · {short_name(parameters, data_columns)}"
+    # A search would take a name with `=` in it for a filter.
+    return name.replace("=", " ")
 
 
 def run_json(run: Run) -> str:
-    """Of a run whose files are text, and that has no transcript."""
-    return json.dumps(
-        {name: value for name, value in vars(run).items() if name not in ("transcript", "page", "continues")}
-        | {"files": run.files()}
-    )
+    """Return a run as JSON. Its files must be text, and its transcript and its page are left out."""
+    fields = {name: value for name, value in vars(run).items() if name not in _FIELDS_NOT_STORED}
+    fields["files"] = run.files()
+    return json.dumps(fields)
 
 
 def run_from_json(text: str) -> Run:
+    """Read back a run that `run_json` wrote."""
     fields = json.loads(text)
-    return Run(**fields | {"files": fields["files"].copy})
+    files = fields.pop("files")
+    return Run(**fields, files=files.copy)
 
 
 def digest(value: object) -> str:
+    """Return a short hash of a value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _list_metric_points(outcome: Outcome) -> Iterator[MetricPoint]:
+    """Yield the history of each metric, ending with the trial's result, since MLflow shows the highest step's value.
+
+    Where the result is that of an earlier iteration, repeating it at the end would look like a recovery. The history
+    stops at that iteration instead, and the full history goes under a name of its own.
+    """
+    steps = outcome.steps
+    returned_step = int(outcome.metrics.get("best_iteration", len(steps)))
+    step_metrics = [name for step in steps for name in step]
+    for name in dict.fromkeys([*outcome.metrics, *step_metrics]):
+        history = [(name, step[name], number) for number, step in enumerate(steps) if name in step]
+        result = outcome.metrics.get(name)
+        if result is None or (history and history[-1][1] == result):
+            yield from history
+        elif (name, result, returned_step) in history:
+            yield from ((name, value, number) for _, value, number in history if number <= returned_step)
+            yield from ((_FULL_HISTORY_PREFIX + name, value, number) for _, value, number in history)
+        else:
+            yield from history
+            yield name, result, len(steps) if history else 0
+
+
+def _build_trial_files(
+    outcome: Outcome,
+    title: str,
+    read_truth: Callable[[], Graph | None],
+    read_transcript: TranscriptReader,
+    read_saved_files: Callable[[], Mapping[str, bytes]],
+) -> dict[str, str | bytes]:
+    """Return the artifacts of a trial's run, by path."""
+    if outcome.status != "ok":
+        return {"error.txt": f"{outcome.error}\n\n{outcome.traceback}"}
+    graph = outcome.graph
+    if graph is None:
+        return {_TRANSCRIPT_FILE: transcript_text(read_transcript())}
+    probabilities = None
+    if outcome.probabilities is not None:
+        probabilities = {(source, target): probability for source, target, probability in outcome.probabilities}
+    evidence = read_evidence(outcome.evidence)
+    truth = read_truth()
+    files: dict[str, str | bytes] = {
+        _EDGES_FILE: _format_edges_csv(graph, probabilities, truth, evidence),
+        _GRAPH_FILE: graph_svg(graph, truth, title, evidence),
+    }
+    if evidence:
+        files[EVIDENCE_FILE] = evidence_csv(graph, evidence)
+    if probabilities:
+        files["probabilities.csv"] = edge_list_csv(Graph(graph.nodes, probabilities), probabilities)
+    if outcome.disagreements:
+        files["disagreements.csv"] = disagreements_csv(outcome.disagreements)
+    if outcome.notes:
+        files["notes.txt"] = "".join(f"{note}\n" for note in outcome.notes)
+    if transcript := read_transcript():
+        files[_TRANSCRIPT_FILE] = transcript_text(transcript)
+    saved_files = read_saved_files()
+    files.update(saved_files)
+    if pictures := find_iteration_pictures(saved_files):
+        files[ITERATIONS_FILE] = render_iterations_page(pictures, int(outcome.metrics.get("best_iteration", 0)))
+    return files
+
+
+def _format_edges_csv(
+    graph: Graph, probabilities: Mapping[Pair, float] | None, truth: Graph | None, evidence: Evidence
+) -> str:
+    """Return the graph's edges as CSV. With a truth, each has its status, and the missing edges follow."""
+    if truth is None:
+        return edge_list_csv(graph, probabilities, evidence=evidence)
+    header: list[object] = ["source", "target", "mark"]
+    if probabilities is not None:
+        header.append("probability")
+    header.append("verdict")
+    if evidence:
+        header.append("evidence")
+    rows = [header]
+    for edge, status in compare_edges(graph, truth):
+        # A missing edge has no mark, so that it is not read back as one of the graph's.
+        mark = "" if status == MISSING else edge.mark
+        row: list[object] = [as_text_cell(edge.source), as_text_cell(edge.target), mark]
+        if probabilities is not None:
+            row.append(round(chance_of(edge, probabilities) or 0, _PROBABILITY_DIGITS))
+        row.append(status)
+        if evidence:
+            row.append(find_verdict(edge, evidence))
+        rows.append(row)
+    return csv_text(rows)
+
+
+def _build_trial_page(
+    outcome: Outcome,
+    read_truth: Callable[[], Graph | None],
+    read_saved_files: Callable[[], Mapping[str, bytes]],
+    location: PageLocation,
+) -> Page:
+    """Return a page that links to the trial's files, and has an image of the graph of each of its iterations."""
+    graph = outcome.graph
+    if graph is None:
+        return Page()
+    saved_files = read_saved_files()
+    truth = read_truth()
+    description = _describe_files(
+        saved_files, location, has_truth=truth is not None, has_evidence=bool(outcome.evidence)
+    )
+    if summary := summarise_verdicts(graph.edges, read_evidence(outcome.evidence)):
+        description += f"\n\n{summary}"
+    images = {}
+    if len(graph.nodes) <= MAX_IMAGE_NODES:
+        for path, content in saved_files.items():
+            if match := _ITERATION_EDGES_PATH.fullmatch(path):
+                images[int(match[1])] = partial(_draw_edge_list, content, graph.nodes, truth)
+    return Page(description, images)
+
+
+def _describe_files(
+    saved_files: Mapping[str, bytes], location: PageLocation, *, has_truth: bool, has_evidence: bool
+) -> str:
+    """Return Markdown sentences that link to a trial's main files."""
+
+    def format_link(text: str, path: str) -> str:
+        return f"[{escape_markdown(text)}]({location.artifact(quote(path))})"
+
+    graph_link = format_link("the graph beside the truth" if has_truth else "the graph", _GRAPH_FILE)
+    sentences = [f"See {graph_link} and {format_link('its edges', _EDGES_FILE)}."]
+    if has_evidence:
+        sentences.append(f"Read {format_link('the evidence', EVIDENCE_FILE)} on each edge.")
+    if pictures := [path for path in saved_files if path.endswith(".png") and "/" not in path]:
+        picture_links = ", ".join(format_link(path, path) for path in pictures)
+        sentences.append(f"The trial also drew {picture_links}.")
+    if find_iteration_pictures(saved_files):
+        sentences.append(f"You can {format_link('step through its iterations', ITERATIONS_FILE)}.")
+    return " ".join(sentences)
+
+
+def _draw_edge_list(edge_list: bytes, nodes: Sequence[str], truth: Graph | None) -> Any:
+    """Return a bitmap of the graph in an iteration's `edges.csv`."""
+    _header, *rows = csv.reader(io.StringIO(edge_list.decode()))
+    edges = [(name_in_cell(source), name_in_cell(target), mark) for source, target, mark in rows]
+    return draw_bitmap(Graph(nodes, edges), truth)

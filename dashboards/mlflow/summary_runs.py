@@ -1,4 +1,4 @@
-"""What the MLflow run of a configuration's summary holds."""
+"""This module decides what the MLflow run of a configuration's summary holds."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,99 +7,156 @@ from typing import Any
 
 from causal_tasks.evaluation.metric_ranges import limits
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.plotting.bitmap import draw_bitmap
 from causal_tasks.records import TrialRecord
-from dashboards.mlflow.runs import Run, digest, run_name
+from dashboards.mlflow.runs import Run, digest, format_run_name
 from dashboards.mlflow.store import runs_page
-from dashboards.mlflow.ui.pages import CONFIGURATION, Page, Place
-from dashboards.mlflow.ui.pictures import MOST_NODES, graph_picture
+from dashboards.mlflow.ui.pages import MAX_IMAGE_NODES, TRIALS_PART, Page, PageLocation, format_configuration_filter
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import Summary, is_about_data, short_name
 
-_HEADLINES = ("f1", "control_f1", "held_out_likelihood", "log_likelihood", "predicted_edges")
-_MOST_SEEDS, _BAR_LENGTH = 1000, 10
-INTERVAL, CHART = "interval", "chart"
+INTERVAL_TAG = "interval"
+CHART_TAG = "chart"
+# A sweep is ranked by the first of these metrics that it has.
+_HEADLINE_METRICS = ("f1", "control_f1", "held_out_likelihood", "log_likelihood", "predicted_edges")
+_TABLE_METRICS = ("precision", "recall", "shd", "seconds")
+_MAX_TABLE_ROWS = 1000
+_BAR_CHARACTERS = 10
 
 
 def headline_metric(records: Sequence[TrialRecord]) -> str:
-    """What a sweep's runs are ranked by."""
-    return next((name for name in _HEADLINES if any(name in each.outcome.metrics for each in records)), _HEADLINES[-1])
+    """Return the metric by which a sweep's runs are ranked."""
+    for metric in _HEADLINE_METRICS:
+        if any(metric in record.outcome.metrics for record in records):
+            return metric
+    return _HEADLINE_METRICS[-1]
 
 
-def mean_name(metric: str) -> str:
-    """Of its rounded mean in a summary run. The capital puts it first in MLflow's lists."""
+def format_mean_name(metric: str) -> str:
+    """Return the name of a metric's rounded mean in a summary run. The capital puts it first in MLflow's lists."""
     return f"Mean {metric_name(metric)}"
 
 
 def summary_run(
     summary: Summary, columns: Sequence[str], truth: Callable[[str], Graph | None], has_trials: bool, is_full: bool
 ) -> Run:
-    """`truth` takes a trial's key. Only one that `is_full` has a picture, a table and a view, which take time."""
-    succeeded, total = summary.statuses["ok"], summary.statuses.total()
-    now, headline = time.time(), headline_metric(summary.trials)
-    metrics = {mean_name(headline): round(found.mean, 3)} if (found := summary.of(headline)) else {}
-    metrics |= {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
-    for name, estimate in summary.estimates.items():
-        metrics[name] = estimate.mean
-        # Seeds that split one real table anew do not show an effect's error.
-        if estimate.half_width is not None and (
-            "simulate.rows" in summary.configuration or not name.startswith("effect.")
-        ):
-            metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.ends(name)
-        if estimate.count < succeeded:
-            metrics[f"{name}_trials"] = estimate.count
-    tags = {"contamination": summary.trials[0].labels.contamination, CHART: _bar(summary, headline)}
+    """Return the run that holds a configuration's means and intervals.
+
+    Args:
+        summary: The configuration's trials and estimates.
+        columns: The settings that differ within the sweep, which name the run.
+        truth: A function that returns the true graph, if there is one, for a trial's key.
+        has_trials: Whether the trials have runs of their own to link to.
+        is_full: Whether the run gets a picture, a table and a saved view of its trials, all of which take time.
+    """
+    headline = headline_metric(summary.trials)
+    metrics = _collect_metrics(summary, headline)
+    tags = {"contamination": summary.trials[0].labels.contamination, CHART_TAG: _format_bar(summary, headline)}
     if f"{headline}_low" in metrics:
-        tags[INTERVAL] = f"{metrics[f'{headline}_low']:.2f} to {metrics[f'{headline}_high']:.2f}"
+        low = metrics[f"{headline}_low"]
+        high = metrics[f"{headline}_high"]
+        tags[INTERVAL_TAG] = f"{low:.2f} to {high:.2f}"
 
-    def page(place: Place) -> Page:
-        said = f"The mean of {succeeded:,} of {total:,} trials."
+    def build_page(location: PageLocation) -> Page:
+        succeeded = summary.statuses["ok"]
+        total = summary.statuses.total()
+        description = f"This run averages {succeeded:,} of the configuration's {total:,} trials."
         if has_trials:
-            own = digest(summary.key)
-            query = {"viewStateShareKey": own} if is_full else {"searchFilter": f"tags.{CONFIGURATION} = '{own}'"}
-            said += f" [Open its trials]({runs_page('', place.experiment(''), **query)})"
-        drawn = [each for each in summary.trials if each.outcome.graph and len(each.outcome.graph.nodes) <= MOST_NODES]
+            description += f" [Open its trials]({_format_trials_url(summary, location, has_view=is_full)})."
         if not is_full:
-            return Page(said)
-        drawn.sort(key=lambda trial: trial.outcome.metrics.get(headline, 0))
+            return Page(description)
         images = {}
-        if drawn and (median := drawn[(len(drawn) - 1) // 2]).outcome.graph:
-            said += f" · Model metrics has the median trial's graph, of seed {median.labels.seed}."
-            images[0] = partial(graph_picture, median.outcome.graph, truth(median.key))
-        return Page(said, images, {"trials.json": _by_seed(summary, headline)}, _dataset(summary, columns))
+        median = _find_median_trial(summary, headline)
+        if median is not None and median.outcome.graph is not None:
+            description += (
+                f" The Model metrics tab shows the graph of the median trial, with seed {median.labels.seed}."
+            )
+            images[0] = partial(draw_bitmap, median.outcome.graph, truth(median.key))
+        tables = {"trials.json": _tabulate_trials(summary, headline)}
+        return Page(description, images, tables, _identify_dataset(summary, columns))
 
+    now = time.time()
     return Run(
         identity=digest(summary.key),
         revision=digest([metrics, has_trials, is_full]),
-        name=run_name(summary.configuration, columns),
-        status="FINISHED" if succeeded else "FAILED",
+        name=format_run_name(summary.configuration, columns),
+        status="FINISHED" if summary.statuses["ok"] else "FAILED",
         started=now,
         finished=now,
         parameters=summary.configuration,
         metrics=[(name, value, 0) for name, value in metrics.items()],
         tags=tags,
-        page=page,
+        page=build_page,
     )
 
 
-def _bar(summary: Summary, metric: str) -> str:
-    """Of a share: solid up to its interval, and shaded across that. MLflow's table has no room for a chart."""
-    if limits(metric) != (0, 1) or not (found := summary.of(metric)):
+def _collect_metrics(summary: Summary, headline: str) -> dict[str, float]:
+    """Return the counts of trials, and each metric's mean and the ends of its interval."""
+    succeeded = summary.statuses["ok"]
+    total = summary.statuses.total()
+    metrics: dict[str, float] = {}
+    if headline_estimate := summary.of(headline):
+        metrics[format_mean_name(headline)] = round(headline_estimate.mean, 3)
+    metrics |= {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
+    is_simulated = "simulate.rows" in summary.configuration
+    for name, estimate in summary.estimates.items():
+        metrics[name] = estimate.mean
+        # Seeds that only split one real table anew do not show an effect's error.
+        is_interval_meaningful = is_simulated or not name.startswith("effect.")
+        if estimate.half_width is not None and is_interval_meaningful:
+            metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.ends(name)
+        if estimate.count < succeeded:
+            metrics[f"{name}_trials"] = estimate.count
+    return metrics
+
+
+def _format_bar(summary: Summary, metric: str) -> str:
+    """Return a bar of characters for a metric between 0 and 1, since MLflow's table has no room for a chart.
+
+    The bar is solid up to the interval, and shaded across it. Any other metric gets "".
+    """
+    estimate = summary.of(metric)
+    if limits(metric) != (0, 1) or not estimate:
         return ""
-    low, high = (round(_BAR_LENGTH * end) for end in found.ends(metric))
-    return "█" * low + "▒" * (high - low) or "▏"
+    low, high = (round(_BAR_CHARACTERS * end) for end in estimate.ends(metric))
+    bar = "█" * low + "▒" * (high - low)
+    return bar or "▏"
 
 
-def _by_seed(summary: Summary, headline: str) -> dict[str, list[Any]]:
-    trials = summary.trials[:_MOST_SEEDS]
-    table: dict[str, list[Any]] = {"trial": [each.key for each in trials]}
-    table["seed"] = [each.labels.seed for each in trials]
-    table["status"] = [each.outcome.status for each in trials]
-    shown = [
-        name for name in dict.fromkeys((headline, "precision", "recall", "shd", "seconds")) if summary.values(name)
+def _format_trials_url(summary: Summary, location: PageLocation, has_view: bool) -> str:
+    """Return the address of a configuration's trials, through their saved view or else through a filter."""
+    configuration = digest(summary.key)
+    experiment_id = location.find_experiment_id(TRIALS_PART)
+    if has_view:
+        return runs_page("", experiment_id, viewStateShareKey=configuration)
+    return runs_page("", experiment_id, searchFilter=format_configuration_filter(configuration))
+
+
+def _find_median_trial(summary: Summary, metric: str) -> TrialRecord | None:
+    """Return the median, by a metric, of the trials whose graphs are small enough to draw."""
+    trials = [
+        trial for trial in summary.trials if trial.outcome.graph and len(trial.outcome.graph.nodes) <= MAX_IMAGE_NODES
     ]
-    return table | {name: [each.outcome.metrics.get(name) for each in trials] for name in shown}
+    trials.sort(key=lambda trial: trial.outcome.metrics.get(metric, 0))
+    return trials[(len(trials) - 1) // 2] if trials else None
 
 
-def _dataset(summary: Summary, columns: Sequence[str]) -> tuple[str, str]:
+def _tabulate_trials(summary: Summary, headline: str) -> dict[str, list[Any]]:
+    """Return the columns of a table with a row for each trial."""
+    trials = summary.trials[:_MAX_TABLE_ROWS]
+    table: dict[str, list[Any]] = {
+        "trial": [trial.key for trial in trials],
+        "seed": [trial.labels.seed for trial in trials],
+        "status": [trial.outcome.status for trial in trials],
+    }
+    for metric in (headline, *_TABLE_METRICS):
+        if summary.values(metric):
+            table[metric] = [trial.outcome.metrics.get(metric) for trial in trials]
+    return table
+
+
+def _identify_dataset(summary: Summary, columns: Sequence[str]) -> tuple[str, str]:
+    """Return the name and the digest of a configuration's data set."""
     settings = {name: value for name, value in summary.configuration.items() if is_about_data(name)}
-    return short_name(settings, list(filter(is_about_data, columns))), digest(settings)
+    data_columns = [column for column in columns if is_about_data(column)]
+    return short_name(settings, data_columns), digest(settings)

@@ -1,22 +1,27 @@
-"""A transcript for people to read."""
+"""This module formats the exchanges with an LLM for people to read."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 
 def transcript_text(entries: Sequence[Mapping[str, Any]]) -> str:
-    return "\n".join(_exchange(number, entry) for number, entry in enumerate(entries, 1))
+    """Return each exchange's prompt, any reasoning and its reply, under numbered headings."""
+    return "\n".join(_format_exchange(number, entry) for number, entry in enumerate(entries, start=1))
 
 
-def _exchange(number: int, entry: Mapping[str, Any]) -> str:
+def _format_exchange(number: int, entry: Mapping[str, Any]) -> str:
     notes = [f"{entry['prompt_tokens']} + {entry['completion_tokens']} tokens"]
-    notes += ["from the cache"] if entry["cached"] else []
-    notes += [f"unusable: {entry['unusable']}"] if entry["unusable"] else []
-    prompt, reply = (_indented(entry[part]) for part in ("prompt", "reply"))
-    prompt += f"\nREASONING {number}\n{_indented(str(entry['reasoning']))}" if entry.get("reasoning") else ""
-    return f"PROMPT {number} (repeat {entry['repeat']})\n{prompt}\nREPLY {number} ({', '.join(notes)})\n{reply}\n"
+    if entry["cached"]:
+        notes.append("from the cache")
+    if entry["unusable"]:
+        notes.append(f"unusable: {entry['unusable']}")
+    lines = [f"PROMPT {number} (repeat {entry['repeat']})", _indent(entry["prompt"])]
+    if entry.get("reasoning"):
+        lines += [f"REASONING {number}", _indent(str(entry["reasoning"]))]
+    lines += [f"REPLY {number} ({', '.join(notes)})", _indent(entry["reply"])]
+    return "\n".join(lines) + "\n"
 
 
-def _indented(text: str) -> str:
-    """So that no reply can pass for a heading."""
+def _indent(text: str) -> str:
+    """Indent every line, so that no reply can pass for a heading."""
     return "\n".join(f"    {line}".rstrip() for line in text.splitlines())

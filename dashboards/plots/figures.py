@@ -1,4 +1,4 @@
-"""What a report's plots share: their style, their panels, and becoming vector files."""
+"""This module gives a report's plots their style and their panels, and turns them into vector files."""
 
 import io
 import math
@@ -19,12 +19,15 @@ from matplotlib.lines import Line2D
 from dashboards.blocks import Figure, printable
 from dashboards.statistics.summary import Estimate
 
-# Okabe and Ito's colours. Each series also has a marker and dashes of its own.
-_COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777"
-_MARKERS, _DASHES = "osD^vPX*<>h", ("-", "--", "-.", ":")
-MOST_SERIES, MOST_PANELS = len(_COLOURS), 12
-_STYLE: Any = {
-    # A dollar in a name is a dollar.
+# These are Okabe and Ito's colours, and a grey. Each series also has a marker and dashes of its own.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
+_MARKERS = "osD^vPX*<>h"
+_DASHES = ("-", "--", "-.", ":")
+MOST_SERIES = len(_COLOURS)
+MOST_PANELS = 12
+_SERIES_DEFAULTS = {"markersize": 4.5, "linewidth": 1.3}
+_SETTINGS: Any = {
+    # A dollar sign in a name must not start a formula.
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "causal-sweeps",
@@ -34,28 +37,52 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+# These lengths are in inches.
+_MIN_FIGURE_WIDTH = 5
+_MAX_NARROW_WIDTH = 7.5
+_FIGURE_PADDING = 0.2
+_LEGEND_CHARACTER_WIDTH = 0.075
+_LEGEND_HANDLE_WIDTH = 0.7
+_LEGEND_ROW_HEIGHT = 0.2
+_LEGEND_LABEL_CHARACTERS = 60
+# Values whose largest is this many times their smallest span a wide range, which calls for powers of ten.
+_WIDE_RANGE_RATIO = 30
+# An axis reaches beyond its data by this factor if it is logarithmic, and beyond 0 and 1 by this much if it shows F1.
+_LOG_MARGIN = 1.3
+_F1_MARGIN = 0.03
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Whatever the user's own Matplotlib settings are."""
+    """Draw in the report's style within this block, whatever the user's own Matplotlib settings are."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE)
+        matplotlib.rcParams.update(_SETTINGS)
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 def label(text: object, width: int = 38) -> str:
+    """Return printable text in at most six lines of `width` characters."""
     return textwrap.fill(printable(text), width, max_lines=6, placeholder="…")
 
 
-def panels_across(panels: int) -> int:
-    return 2 if panels == 4 else min(panels, 3)
+def count_panel_columns(panel_count: int) -> int:
+    """Return the number of panels in a row. That is at most three, and four panels make a square."""
+    return 2 if panel_count == 4 else min(panel_count, 3)
 
 
 class Plot:
-    """Titled panels, and series that look the same in all of them. Those in `order` do so in other plots too."""
+    """A `Plot` is a grid of titled panels, in all of which a series looks the same.
+
+    Args:
+        titles: The title of each panel.
+        size: The width and height of a panel in inches.
+        across: The number of panels in a row. With 0, it follows from the number of panels.
+        order: The names of series that keep their look from one plot to the next. It is ignored if there are more of
+            them than colours.
+        title_width: The number of characters in a line of a title.
+    """
 
     def __init__(
         self,
@@ -65,92 +92,127 @@ class Plot:
         order: Sequence[str] = (),
         title_width: int = 38,
     ) -> None:
-        across = across or panels_across(len(titles))
-        down = math.ceil(len(titles) / across)
-        self.figure = figure.Figure((max(size[0] * across, 5), size[1] * down + 0.2), layout="constrained")
-        self.panels: list[Axes] = [self.figure.add_subplot(down, across, at + 1) for at in range(len(titles))]
-        for panel, title in zip(self.panels, titles, strict=True):
+        columns = across or count_panel_columns(len(titles))
+        rows = math.ceil(len(titles) / columns)
+        panel_width, panel_height = size
+        width = max(panel_width * columns, _MIN_FIGURE_WIDTH)
+        self.figure = figure.Figure((width, panel_height * rows + _FIGURE_PADDING), layout="constrained")
+        self.panels: list[Axes] = []
+        for number, title in enumerate(titles, start=1):
+            panel = self.figure.add_subplot(rows, columns, number)
             panel.set_title(label(title, title_width))
+            self.panels.append(panel)
         self.figure.set_layout_engine("constrained", h_pad=0.08)
         self._order = list(order) if len(order) <= MOST_SERIES else []
-        self._series: dict[str, dict[str, Any]] = {}
+        self._styles: dict[str, dict[str, Any]] = {}
+        self._colours_used = 0
 
-    def style(self, series: str, **own: Any) -> dict[str, Any]:
-        """It joins the legend."""
-        at = sum("own" not in each for each in self._series.values())
-        at = self._order.index(series) if series in self._order else at
-        usual = {"color": _COLOURS[at % len(_COLOURS)], "marker": _MARKERS[at % len(_MARKERS)]}
-        usual |= {"linestyle": _DASHES[at % len(_DASHES)]}
-        found = self._series.setdefault(series, {**own, "own": True} if "color" in own else usual | own)
-        return {"markersize": 4.5, "linewidth": 1.3} | {name: value for name, value in found.items() if name != "own"}
+    def style(self, series: str, **overrides: Any) -> dict[str, Any]:
+        """Add a series to the legend, and return the keyword arguments with which to plot it.
+
+        The first call for a series fixes its look. Unless `overrides` has a `color`, the series takes the next colour,
+        marker and dashes.
+        """
+        if series not in self._styles:
+            automatic = {} if "color" in overrides else self._take_next_style(series)
+            self._styles[series] = _SERIES_DEFAULTS | automatic | overrides
+        return dict(self._styles[series])
 
     def finished(self, name: str, caption: str) -> Figure:
-        # Likelihoods of different data have nothing in common.
-        curves = [panel for panel in self.panels if panel.containers and "likelihood" not in panel.get_ylabel()]
-        curves += [panel for panel in self.panels if panel.get_ylabel() == "F1"]
-        for measure in {panel.get_ylabel() for panel in curves} - {""}:
-            _share_y([panel for panel in curves if panel.get_ylabel() == measure], measure)
-        if self._series:
-            width, height = self.figure.get_size_inches()
-            names = [label(series, 60) for series in self._series]
-            longest = max(len(line) for each in names for line in each.splitlines() or [""])
-            across = max(min(len(names), int(width / (0.075 * longest + 0.7))), 1)
-            handles = [Line2D([], [], **self.style(series)) for series in self._series]
-            legend = self.figure.legend(
-                handles, ["x"] * len(names), loc="outside lower center", ncols=across, frameon=False, handlelength=3
-            )
-            # Afterwards, since Matplotlib hides a label that starts with an underscore.
-            for text, each in zip(legend.get_texts(), names, strict=True):
-                text.set_text(each)
-            self.figure.set_size_inches(width, height + 0.2 * math.ceil(len(names) / across))
-        return saved(self.figure, name, caption)
+        """Give comparable panels one scale, add the legend, and return the plot as a block of a report."""
+        # The likelihoods of different data sets are not comparable.
+        comparable = [panel for panel in self.panels if panel.containers and "likelihood" not in panel.get_ylabel()]
+        comparable += [panel for panel in self.panels if panel.get_ylabel() == "F1"]
+        for measure in {panel.get_ylabel() for panel in comparable} - {""}:
+            _share_y_axis([panel for panel in comparable if panel.get_ylabel() == measure], measure)
+        if self._styles:
+            self._add_legend()
+        return export_figure(self.figure, name, caption)
+
+    def _take_next_style(self, series: str) -> dict[str, Any]:
+        position = self._order.index(series) if series in self._order else self._colours_used
+        self._colours_used += 1
+        return {
+            "color": _COLOURS[position % len(_COLOURS)],
+            "marker": _MARKERS[position % len(_MARKERS)],
+            "linestyle": _DASHES[position % len(_DASHES)],
+        }
+
+    def _add_legend(self) -> None:
+        """Add a legend below the panels, with as many columns as fit, and make the figure taller to hold it."""
+        width, height = self.figure.get_size_inches()
+        names = [label(series, _LEGEND_LABEL_CHARACTERS) for series in self._styles]
+        longest_line = max((len(line) for name in names for line in name.splitlines()), default=0)
+        column_width = _LEGEND_CHARACTER_WIDTH * longest_line + _LEGEND_HANDLE_WIDTH
+        columns = max(min(len(names), int(width / column_width)), 1)
+        handles = [Line2D([], [], **style) for style in self._styles.values()]
+        # The names are filled in afterwards, since Matplotlib hides a label that starts with an underscore.
+        placeholders = ["x"] * len(names)
+        legend = self.figure.legend(
+            handles, placeholders, loc="outside lower center", ncols=columns, frameon=False, handlelength=3
+        )
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set_text(name)
+        self.figure.set_size_inches(width, height + _LEGEND_ROW_HEIGHT * math.ceil(len(names) / columns))
 
 
-def _share_y(panels: Sequence[Axes], measure: str) -> None:
-    least, most = min(panel.dataLim.y0 for panel in panels), max(panel.dataLim.y1 for panel in panels)
-    is_log = measure.endswith(("seconds", "tests")) and most > 30 * least > 0
-    low, high = min(panel.get_ylim()[0] for panel in panels), max(panel.get_ylim()[1] for panel in panels)
+def _share_y_axis(panels: Sequence[Axes], measure: str) -> None:
+    """Give panels the same limits. Times and numbers of tests get a logarithmic axis if their range is wide."""
+    smallest = min(panel.dataLim.y0 for panel in panels)
+    largest = max(panel.dataLim.y1 for panel in panels)
+    if measure.endswith(("seconds", "tests")) and smallest > 0 and largest > _WIDE_RANGE_RATIO * smallest:
+        for panel in panels:
+            log_axis(panel, (smallest, largest), "y")
+            panel.set_ylim(smallest / _LOG_MARGIN, largest * _LOG_MARGIN)
+        return
+    bottom = min(panel.get_ylim()[0] for panel in panels)
+    top = max(panel.get_ylim()[1] for panel in panels)
+    if measure == "F1":
+        bottom = max(bottom, -_F1_MARGIN)
+        top = min(top, 1 + _F1_MARGIN)
     for panel in panels:
-        if is_log:
-            log_axis(panel, (least, most), "y")
-            panel.set_ylim(least / 1.3, most * 1.3)
-        else:
-            panel.set_ylim(*((max(low, -0.03), min(high, 1.03)) if measure == "F1" else (low, high)))
+        panel.set_ylim(bottom, top)
 
 
 def draw_estimates(
     panel: Axes, places: Sequence[float], points: Sequence[Estimate], metric: str, style: Mapping[str, Any]
 ) -> None:
+    """Plot the means of `points` at the x values `places`, with their intervals as error bars."""
     means = np.array([point.mean for point in points])
-    errors = np.abs(np.reshape([point.ends(metric) for point in points], (-1, 2)).T - means)
+    interval_ends = np.reshape([point.ends(metric) for point in points], (-1, 2))
+    errors = np.abs(interval_ends.T - means)
     panel.errorbar(places, means, errors, elinewidth=0.8, capsize=2, **style)
 
 
 def file_name(*words: str) -> str:
+    """Join words into a file name of small letters, digits and hyphens."""
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower())
 
 
 def log_axis(panel: Axes, values: Sequence[float], which: str = "x") -> None:
-    """With plain numbers, since Matplotlib's own labels there are formulae."""
+    """Make the `x` or `y` axis logarithmic, with plain numbers as labels, since Matplotlib's own are formulae."""
     panel.set(**{f"{which}scale": "log"})
     axis = panel.xaxis if which == "x" else panel.yaxis
-    is_narrow = max(values) < 30 * min(values)
+    is_narrow = max(values) < _WIDE_RANGE_RATIO * min(values)
     axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if is_narrow else (1,), numticks=6))
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
 def colour_bar(colours: ScalarMappable, panels: Sequence[Axes], **options: Any) -> None:
+    """Add a colour bar beside the panels. The `options` go to Matplotlib's `colorbar`."""
     bar = panels[0].figure.colorbar(colours, ax=panels, **options)
     if bar.solids:
-        # Matplotlib would make a bitmap of it.
+        # Matplotlib would otherwise embed the bar as a bitmap.
         bar.solids.set(rasterized=False, edgecolor="face")
 
 
-def saved(drawn: figure.Figure, name: str, caption: str) -> Figure:
-    """Without dates, so that the same results give the same bytes."""
-    svg, pdf = io.BytesIO(), io.BytesIO()
-    drawn.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    drawn.set_layout_engine("none")
-    drawn.savefig(svg, format="svg", metadata={"Date": None})
-    return Figure(name, caption, svg.getvalue(), pdf.getvalue(), is_narrow=drawn.get_figwidth() < 7.5)
+def export_figure(drawing: figure.Figure, name: str, caption: str) -> Figure:
+    """Return a Matplotlib figure as SVG and PDF. They hold no dates, so the same results give the same bytes."""
+    pdf = io.BytesIO()
+    drawing.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    # The SVG reuses the layout that was computed for the PDF.
+    drawing.set_layout_engine("none")
+    svg = io.BytesIO()
+    drawing.savefig(svg, format="svg", metadata={"Date": None})
+    return Figure(name, caption, svg.getvalue(), pdf.getvalue(), is_narrow=drawing.get_figwidth() < _MAX_NARROW_WIDTH)

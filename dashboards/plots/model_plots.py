@@ -1,4 +1,4 @@
-"""Pictures of a fitted model and of its counterfactuals, as PNG."""
+"""This module draws a fitted model's losses, samples and counterfactuals as PNG pictures."""
 
 import io
 import math
@@ -16,100 +16,148 @@ from matplotlib.ticker import MaxNLocator
 from causal_tasks.dscm.cells import numbers_in
 from causal_tasks.dscm.structure.variables import Variable
 
-# From Okabe and Ito's colours; the second set is also drawn as an outline.
-_FIRST, _SECOND = "#0072B2", "#D55E00"
-_PANELS_ACROSS = 4
-_IMAGES_SHOWN = 8
-Values = Mapping[str, np.ndarray]
+# These are two of Okabe and Ito's colours. The second set also differs in form, by dashes or as an outline.
+_FIRST_COLOUR = "#0072B2"
+_SECOND_COLOUR = "#D55E00"
+_MAX_PANEL_COLUMNS = 4
+_MAX_IMAGES = 8
+_MAX_FILE_NAME_LENGTH = 80
+_MAX_LEVEL_LENGTH = 14
+_MAX_UPRIGHT_LEVELS = 4
+_HISTOGRAM_BINS = 30
+# A histogram spans these quantiles, so that a few outliers do not squeeze the rest into one bin.
+_HISTOGRAM_QUANTILES = (0.002, 0.998)
+
+_ValuesByNode = Mapping[str, np.ndarray]
 
 
-def loss_curves(losses: Values, title: str) -> bytes:
-    """`losses` has each node's epochs x (training, validation)."""
-    figure, panels = _panels(list(losses), title)
-    for panel, curve in zip(panels, losses.values(), strict=True):
-        panel.plot(curve[:, 0], color=_FIRST, label="training")
-        panel.plot(curve[:, 1], color=_SECOND, linestyle="--", label="validation")
-        panel.plot(best := int(np.nanargmin(curve[:, 1])), curve[best, 1], "ko", markersize=4, label="kept")
+def loss_curves(losses: _ValuesByNode, title: str) -> bytes:
+    """Plot each node's losses, and mark the epoch with the lowest validation loss.
+
+    Args:
+        losses: For each node, a row for each epoch, with the training loss and then the validation loss.
+        title: The title of the picture.
+    """
+    figure, panels = _create_panels(list(losses), title)
+    for panel, history in zip(panels, losses.values(), strict=True):
+        training = history[:, 0]
+        validation = history[:, 1]
+        best_epoch = int(np.nanargmin(validation))
+        panel.plot(training, color=_FIRST_COLOUR, label="training")
+        panel.plot(validation, color=_SECOND_COLOUR, linestyle="--", label="validation")
+        panel.plot(best_epoch, validation[best_epoch], "ko", markersize=4, label="kept")
         panel.set(xlabel="epoch", ylabel="nats a row")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    return _png(figure, panels[0])
+    _add_legend(figure, panels[0])
+    return _encode_png(figure)
 
 
 def side_by_side(
     stem: str, variables: Sequence[Variable], frames: Mapping[str, pd.DataFrame], title: str
 ) -> dict[str, bytes]:
-    """Pictures of two named sets of rows, by file name: one of all the columns, and one for each image node."""
-    sets = {label: {v.name: numbers_in(v, frame[v.name], "") for v in variables} for label, frame in frames.items()}
-    columns, names = [variable for variable in variables if not variable.shape], [each.name for each in variables]
-    pictures = {f"{stem}.png": distributions(columns, sets, title)} if columns else {}
-    for name in (variable.name for variable in variables if variable.shape):
-        images = {label: values[name] for label, values in sets.items()}
-        drawn = image_rows(images, f"{name}: {title}", with_difference="counterfactual" in sets)
-        pictures[f"{stem}-{node_file_name(name, names)}.png"] = drawn
+    """Compare two sets of rows, in one picture of all the plain columns and one for each image node.
+
+    Args:
+        stem: The start of the pictures' file names.
+        variables: The variables to show.
+        frames: The two sets of rows, by name. If one is called `counterfactual`, images also show their difference.
+        title: The title of the pictures.
+
+    Returns:
+        The pictures, by file name.
+    """
+    row_sets = {set_name: _read_values(variables, frame) for set_name, frame in frames.items()}
+    pictures = {}
+    if plain_variables := [variable for variable in variables if not variable.shape]:
+        pictures[f"{stem}.png"] = _plot_distributions(plain_variables, row_sets, title)
+    nodes = [variable.name for variable in variables]
+    image_nodes = [variable.name for variable in variables if variable.shape]
+    for node in image_nodes:
+        images = {set_name: values[node] for set_name, values in row_sets.items()}
+        picture = _plot_images(images, f"{node}: {title}", show_difference="counterfactual" in row_sets)
+        pictures[f"{stem}-{node_file_name(node, nodes)}.png"] = picture
     return pictures
 
 
 def node_file_name(node: str, nodes: Sequence[str]) -> str:
-    """With its number, if that is needed to tell it from another."""
-    safe = [re.sub(r"\W+", "_", name)[:80].lower() for name in nodes]
-    own = safe[number := nodes.index(node)]
-    return own if safe.count(own) == 1 else f"{own}-{number}"
+    """Return a node's name as part of a file name, with its position added if another node would get the same."""
+    safe_names = [re.sub(r"\W+", "_", name)[:_MAX_FILE_NAME_LENGTH].lower() for name in nodes]
+    position = nodes.index(node)
+    safe_name = safe_names[position]
+    return safe_name if safe_names.count(safe_name) == 1 else f"{safe_name}-{position}"
 
 
-def distributions(variables: Sequence[Variable], sets: Mapping[str, Values], title: str) -> bytes:
-    """Each variable in two named sets of rows."""
-    figure, panels = _panels([variable.name for variable in variables], title)
-    (first_name, first), (second_name, second) = sets.items()
+def _read_values(variables: Sequence[Variable], frame: pd.DataFrame) -> _ValuesByNode:
+    return {variable.name: numbers_in(variable, frame[variable.name], "") for variable in variables}
+
+
+def _plot_distributions(variables: Sequence[Variable], row_sets: Mapping[str, _ValuesByNode], title: str) -> bytes:
+    """Plot a histogram of each variable in two named sets of rows."""
+    figure, panels = _create_panels([variable.name for variable in variables], title)
+    first_name, second_name = row_sets
     for panel, variable in zip(panels, variables, strict=True):
-        a, b = first[variable.name], second[variable.name]
+        first = row_sets[first_name][variable.name]
+        second = row_sets[second_name][variable.name]
         if levels := variable.levels:
-            edges = np.arange(len(levels) + 1) - 0.5
-            labels = [textwrap.shorten(level, 14, placeholder="…") for level in levels]
-            panel.set_xticks(range(len(levels)), labels, parse_math=False, rotation=90 if len(levels) > 4 else 0)
+            bin_edges = np.arange(len(levels) + 1) - 0.5
+            labels = [textwrap.shorten(level, _MAX_LEVEL_LENGTH, placeholder="…") for level in levels]
+            rotation = 90 if len(levels) > _MAX_UPRIGHT_LEVELS else 0
+            panel.set_xticks(range(len(levels)), labels, parse_math=False, rotation=rotation)
         else:
-            edges = np.histogram_bin_edges(np.quantile(np.concatenate([a, b]), [0.002, 0.998]), 30)
+            span = np.quantile(np.concatenate([first, second]), _HISTOGRAM_QUANTILES)
+            bin_edges = np.histogram_bin_edges(span, _HISTOGRAM_BINS)
             panel.xaxis.set_major_locator(MaxNLocator(5))
-        panel.stairs(np.histogram(a, edges)[0] / len(a), edges, fill=True, color=_FIRST, alpha=0.4, label=first_name)
-        panel.stairs(np.histogram(b, edges)[0] / len(b), edges, color=_SECOND, linewidth=1.8, label=second_name)
+        first_shares = np.histogram(first, bin_edges)[0] / len(first)
+        second_shares = np.histogram(second, bin_edges)[0] / len(second)
+        panel.stairs(first_shares, bin_edges, fill=True, color=_FIRST_COLOUR, alpha=0.4, label=first_name)
+        panel.stairs(second_shares, bin_edges, color=_SECOND_COLOUR, linewidth=1.8, label=second_name)
         panel.set_ylabel("share of rows")
-    return _png(figure, panels[0])
+    _add_legend(figure, panels[0])
+    return _encode_png(figure)
 
 
-def image_rows(sets: Mapping[str, np.ndarray], title: str, with_difference: bool) -> bytes:
-    """The first images of two named sets, on the first set's grey scale."""
-    rows = {name: images[:_IMAGES_SHOWN] for name, images in sets.items()}
+def _plot_images(image_sets: Mapping[str, np.ndarray], title: str, show_difference: bool) -> bytes:
+    """Show the first images of two named sets, each set in a row, on the grey scale of the first set."""
+    rows = {name: images[:_MAX_IMAGES] for name, images in image_sets.items()}
     first, second = rows.values()
-    styles = [{"cmap": "gray", "vmin": first.min(), "vmax": first.max()}] * 2
-    if with_difference:
-        rows["difference"], reach = second - first, np.abs(second - first).max() or 1
-        styles.append({"cmap": "RdBu_r", "vmin": -reach, "vmax": reach})
+    grey_scale = {"cmap": "gray", "vmin": first.min(), "vmax": first.max()}
+    scales = [grey_scale, grey_scale]
+    if show_difference:
+        rows["difference"] = second - first
+        largest_difference = np.abs(rows["difference"]).max() or 1
+        scales.append({"cmap": "RdBu_r", "vmin": -largest_difference, "vmax": largest_difference})
     figure = Figure((1.3 * len(first) + 1.6, 1.3 * len(rows) + 0.5), layout="constrained")
     figure.suptitle(title, parse_math=False, wrap=True)
     grid = figure.subplots(len(rows), len(first), squeeze=False)
-    for panels, (name, images), style in zip(grid, rows.items(), styles, strict=True):
+    for panels, (name, images), scale in zip(grid, rows.items(), scales, strict=True):
         for panel, image in zip(panels, images, strict=False):
-            shown = panel.imshow(image, **style)
+            artist = panel.imshow(image, **scale)
             panel.set(xticks=[], yticks=[])
         panels[0].set_ylabel(name)
-        figure.colorbar(shown, ax=panels, aspect=8, pad=0.01)
-    return _png(figure)
+        figure.colorbar(artist, ax=panels, aspect=8, pad=0.01)
+    return _encode_png(figure)
 
 
-def _panels(names: Sequence[str], title: str) -> tuple[Figure, list[Axes]]:
-    across = min(len(names), _PANELS_ACROSS)
-    down = math.ceil(len(names) / across)
-    figure = Figure((max(3.1 * across, 5), 2.4 * down + 0.8), layout="constrained")
+def _create_panels(names: Sequence[str], title: str) -> tuple[Figure, list[Axes]]:
+    """Return a titled figure, and its panel for each name."""
+    columns = min(len(names), _MAX_PANEL_COLUMNS)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure((max(3.1 * columns, 5), 2.4 * rows + 0.8), layout="constrained")
     figure.suptitle(title, parse_math=False, wrap=True)
-    panels = [figure.add_subplot(down, across, number + 1) for number in range(len(names))]
+    panels = [figure.add_subplot(rows, columns, number + 1) for number in range(len(names))]
     for panel, name in zip(panels, names, strict=True):
         panel.set_title(textwrap.fill(name, 30), parse_math=False, fontsize=11)
         panel.spines[["top", "right"]].set_visible(False)
     return figure, panels
 
 
-def _png(figure: Figure, labelled: Axes | None = None) -> bytes:
-    if labelled:
-        figure.legend(*labelled.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+def _add_legend(figure: Figure, panel: Axes) -> None:
+    """Put the legend of one panel below the whole figure."""
+    handles, labels = panel.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+
+
+def _encode_png(figure: Figure) -> bytes:
     content = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")

@@ -1,1 +1,1 @@
-"""What MLflow's pages show: saved views, descriptions, pictures, and the mode that they open in."""
+"""This package decides what MLflow's pages show: saved views, descriptions, pictures, and the opening mode."""

@@ -1,11 +1,11 @@
-"""An agent's graphs as one page to step through. It has no script: radio buttons choose what shows."""
+"""This module puts an agent's graphs on one page to step through. Radio buttons choose what shows, with no script."""
 
 import base64
 import re
 from collections.abc import Mapping
 
 ITERATIONS_FILE = "iterations.html"
-_PICTURE = re.compile(r"iterations/(\d+)/graph\.svg")
+_PICTURE_PATH = re.compile(r"iterations/(\d+)/graph\.svg")
 _STYLE = """
 body { display: flex; flex-wrap: wrap; align-items: center; gap: 4px; margin: 8px; font: 14px sans-serif }
 label { padding-right: 10px }
@@ -16,14 +16,29 @@ input:checked + label + div { display: block }
 """
 
 
-def iterations_page(files: Mapping[str, bytes], returned: int) -> dict[str, str]:
-    """By its file name, if those files have iterations. It opens on the one that was `returned`."""
-    steps = sorted((int(found[1]), svg) for path, svg in files.items() if (found := _PICTURE.fullmatch(path)))
-    parts = [
-        f'<input type="radio" name="step" id="step-{at}"{" checked autofocus" * (at == returned)}>'
-        f'<label for="step-{at}">{at}{" (returned)" * (at == returned)}</label>'
-        f'<div><img alt="Iteration {at}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></div>'
-        for at, svg in steps
-    ]
-    page = f'<!doctype html><meta charset="utf-8"><style>{_STYLE}</style><body>Iteration {"".join(parts)}'
-    return {ITERATIONS_FILE: page} if steps else {}
+def find_iteration_pictures(files: Mapping[str, bytes]) -> dict[int, bytes]:
+    """Return the SVG of each iteration among a trial's files, by the iteration's number."""
+    pictures = {}
+    for path, content in files.items():
+        if match := _PICTURE_PATH.fullmatch(path):
+            pictures[int(match[1])] = content
+    return pictures
+
+
+def render_iterations_page(pictures: Mapping[int, bytes], returned_iteration: int) -> str:
+    """Return an HTML page of the iterations' pictures, which opens on the iteration that the agent returned."""
+    iterations = "".join(
+        _render_iteration(number, pictures[number], is_returned=number == returned_iteration)
+        for number in sorted(pictures)
+    )
+    return f'<!doctype html><meta charset="utf-8"><style>{_STYLE}</style><body>Iteration {iterations}'
+
+
+def _render_iteration(number: int, svg: bytes, is_returned: bool) -> str:
+    selection = " checked autofocus" if is_returned else ""
+    caption = f"{number} (returned)" if is_returned else str(number)
+    return (
+        f'<input type="radio" name="step" id="step-{number}"{selection}>'
+        f'<label for="step-{number}">{caption}</label>'
+        f'<div><img alt="Iteration {number}" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"></div>'
+    )

@@ -1,65 +1,89 @@
-"""The description and saved view of a sweep's two experiments."""
+"""This module builds the descriptions and saved views of a sweep's summary experiment and trials experiment."""
 
 from collections.abc import Sequence
 
 from causal_tasks.evaluation.metric_ranges import limits
 from causal_tasks.records import LABEL, TrialRecord
-from dashboards.mlflow.summary_runs import CHART, INTERVAL, headline_metric, mean_name
-from dashboards.mlflow.ui.pages import DESCRIPTION, Place, as_text
-from dashboards.mlflow.ui.views import configuration_tag, ranking_tag, table_view
+from dashboards.mlflow.summary_runs import CHART_TAG, INTERVAL_TAG, format_mean_name, headline_metric
+from dashboards.mlflow.ui.pages import DESCRIPTION_TAG, SUMMARY_PART, TRIALS_PART, PageLocation, escape_markdown
+from dashboards.mlflow.ui.views import build_configuration_tag, build_ranking_tag, build_table_view
 from dashboards.report.findings import answers, contests, distrust
 from dashboards.report.wording import counted, listed
 from dashboards.statistics.sweep_view import Sweep
 
-_LONGEST = 4800
-_LOADED = 100
+# A tag holds at most 5,000 characters.
+_MAX_DESCRIPTION_LENGTH = 4800
+_MAX_NAMES_LENGTH = 1000
+_RUNS_LOADED_AT_ONCE = 100
+_LEADING_COLUMNS = ("method", "dataset", "prior")
 
 
 def summary_tags(
-    records: Sequence[TrialRecord], columns: Sequence[str], has_trials: bool, place: Place
+    records: Sequence[TrialRecord], columns: Sequence[str], has_trials: bool, place: PageLocation
 ) -> dict[str, str]:
-    """What was run and what won, and a view ranked by the headline metric."""
-    sweep, metric = Sweep("", records), headline_metric(records)
-    links = [f"[Charts and graphs]({place.ranking('summary', compareRunsMode='CHART')})"]
-    links += [f"[all trials]({place.ranking('')})"] if has_trials else []
-    paragraphs = [
-        *map(as_text, answers(sweep, contests(sweep))),
-        as_text(distrust(sweep)),
-        _what_ran(records),
-        " · ".join(links),
-    ]
-    tags = [INTERVAL, *[CHART] * (limits(metric) == (0, 1))]
-    view = table_view(_method_first(columns), mean_name(metric), metric, tags)
-    return {DESCRIPTION: _within_limit(paragraphs), **ranking_tag(view)}
+    """Return the summary experiment's tags: a description of what ran and what won, and a ranked view.
+
+    Args:
+        records: The sweep's trials.
+        columns: The settings that differ within the sweep.
+        has_trials: Whether the trials have runs of their own to link to.
+        place: Where the experiment is.
+    """
+    sweep = Sweep("", records)
+    findings = [*answers(sweep, contests(sweep)), distrust(sweep)]
+    paragraphs = [*map(escape_markdown, findings), _describe_trials(records)]
+    links = f"See the [charts and graphs]({place.format_ranking_url(SUMMARY_PART, compareRunsMode='CHART')})"
+    if has_trials:
+        links += f" or [all trials]({place.format_ranking_url(TRIALS_PART)})"
+    metric = headline_metric(records)
+    tag_columns = [INTERVAL_TAG]
+    if limits(metric) == (0, 1):
+        tag_columns.append(CHART_TAG)
+    view = build_table_view(_order_columns(columns), format_mean_name(metric), ranked_by=metric, tags=tag_columns)
+    return {DESCRIPTION_TAG: _join_within_limit(paragraphs, ending=f"{links}."), **build_ranking_tag(view)}
 
 
 def trial_tags(
-    records: Sequence[TrialRecord], columns: Sequence[str], configurations: Sequence[str], place: Place
+    records: Sequence[TrialRecord], columns: Sequence[str], configurations: Sequence[str], place: PageLocation
 ) -> dict[str, str]:
-    """A ranking of all trials, and one for each of those configurations, which its summary links to."""
-    metric, summary = headline_metric(records), place.ranking("summary")
-    text = f"{_what_ran(records)} [The summary]({summary}) has their means and intervals."
-    if len(records) > _LOADED:
-        text += f" MLflow loads {_LOADED} runs at a time, so its own charts and group means here cover only those."
-    view = table_view(["seed", *_method_first(columns)], metric, metric)
-    tags = {DESCRIPTION: text, **ranking_tag(view)}
+    """Return the trials experiment's tags: a description, a ranking of all trials, and views of configurations.
+
+    Args:
+        records: The sweep's trials.
+        columns: The settings that differ within the sweep.
+        configurations: The digests of the configurations that get a view, to which their summaries link.
+        place: Where the experiment is.
+    """
+    summary_url = place.format_ranking_url(SUMMARY_PART)
+    description = f"{_describe_trials(records)} [The summary]({summary_url}) has their means and intervals."
+    if len(records) > _RUNS_LOADED_AT_ONCE:
+        description += (
+            f" MLflow loads {_RUNS_LOADED_AT_ONCE} runs at a time, "
+            "so its own charts and group means here cover only those."
+        )
+    metric = headline_metric(records)
+    view = build_table_view(["seed", *_order_columns(columns)], metric, ranked_by=metric)
+    tags = {DESCRIPTION_TAG: description, **build_ranking_tag(view)}
     for configuration in configurations:
-        tags |= configuration_tag(view, configuration)
+        tags |= build_configuration_tag(view, configuration)
     return tags
 
 
-def _method_first(columns: Sequence[str]) -> list[str]:
-    return ["method", "dataset", "prior", *(name for name in columns if name not in ("method", "dataset", "prior"))]
+def _order_columns(columns: Sequence[str]) -> list[str]:
+    return [*_LEADING_COLUMNS, *(column for column in columns if column not in _LEADING_COLUMNS)]
 
 
-def _what_ran(records: Sequence[TrialRecord]) -> str:
-    labels = [record.labels for record in records]
-    methods = dict.fromkeys(each.parameters.get(LABEL, each.method) for each in labels)
-    ran = f"{listed(methods)}, on {listed(each.dataset for each in labels)}"
-    seeds = len({each.seed for each in labels})
-    return f"{counted(len(labels), 'trial')} under {counted(seeds, 'seed')}: {as_text(ran[:1000])}."
+def _describe_trials(records: Sequence[TrialRecord]) -> str:
+    """Return a sentence that counts the trials and the seeds, and names the methods and the data sets."""
+    trial_labels = [record.labels for record in records]
+    methods = listed(labels.parameters.get(LABEL, labels.method) for labels in trial_labels)
+    datasets = listed(labels.dataset for labels in trial_labels)
+    names = escape_markdown(f"{methods}, on {datasets}"[:_MAX_NAMES_LENGTH])
+    seed_count = len({labels.seed for labels in trial_labels})
+    return f"The sweep ran {counted(len(records), 'trial')} under {counted(seed_count, 'seed')}: {names}."
 
 
-def _within_limit(paragraphs: Sequence[str]) -> str:
-    """A tag holds 5,000 characters. The links come last, and always stay."""
-    return "\n\n".join([*filter(None, paragraphs[:-1])])[: _LONGEST - len(paragraphs[-1])] + f"\n\n{paragraphs[-1]}"
+def _join_within_limit(paragraphs: Sequence[str], ending: str) -> str:
+    """Join the paragraphs that are not empty, and cut them short if needed so that `ending` always fits."""
+    text = "\n\n".join(filter(None, paragraphs))
+    return f"{text[: _MAX_DESCRIPTION_LENGTH - len(ending)]}\n\n{ending}"

@@ -1,4 +1,4 @@
-"""Saved views, in the form in which MLflow's UI keeps them among an experiment's tags."""
+"""This module builds saved views, in the form in which MLflow's UI keeps them among an experiment's tags."""
 
 import base64
 import json
@@ -6,54 +6,76 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dashboards.mlflow.store import RANKING, VIEW_TAG
-from dashboards.mlflow.ui.pages import CONFIGURATION, GRAPH_IMAGE
+from dashboards.mlflow.store import RANKING, VIEW_TAG_PREFIX
+from dashboards.mlflow.ui.pages import GRAPH_IMAGE_KEY, format_configuration_filter
 from dashboards.statistics.sweep_view import sign_of
 
-_MOST_PARAMETERS = 6
-# In pixels, so that a name, a figure, its interval and bar, and three parameters fit a window of 1,280. The time of
-# creation cannot be hidden, only narrowed to its status.
-_FIRST_COLUMNS = {"attributes.`Run Name`": 266, "runDateAndNestInfo": 42}
-_WIDTHS, _USUAL_WIDTH = {"tags.`chart`": 130, "tags.`interval`": 105, "params.`dataset`": 135}, 92
+_MAX_PARAMETER_COLUMNS = 6
+# With these widths in pixels, a name, a mean, its interval and bar, and three parameters fit a window of 1,280. The
+# time of creation cannot be hidden, only narrowed to its status.
+_FIRST_COLUMN_WIDTHS = {"attributes.`Run Name`": 266, "runDateAndNestInfo": 42}
+_COLUMN_WIDTHS = {"tags.`chart`": 130, "tags.`interval`": 105, "params.`dataset`": 135}
+_DEFAULT_COLUMN_WIDTH = 92
+_CARD_DEFAULTS = {"deleted": False, "isGenerated": False, "runsCountToCompare": 10}
+_SECTION_DEFAULTS = {"display": True, "isReordered": False, "deleted": False, "isGenerated": False, "columns": 1}
 
 
-def table_view(parameters: Sequence[str], metric: str, ranked_by: str, tags: Sequence[str] = ()) -> dict[str, Any]:
-    """The state of a runs page: those columns, ranked by a metric, and charts of `metric` and of the graphs."""
+def build_table_view(
+    parameters: Sequence[str], metric: str, ranked_by: str, tags: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return the state of a page of runs, with a ranked table, a bar chart and a grid of graphs.
+
+    Args:
+        parameters: The parameters to show as columns. Only the first few are used.
+        metric: The metric to show in the table and in the bar chart.
+        ranked_by: The metric by which to sort the runs, with the best first.
+        tags: The tags to show as columns.
+    """
     columns = [
         f"metrics.`{metric}`",
         *(f"tags.`{name}`" for name in tags),
-        *(f"params.`{name}`" for name in parameters[:_MOST_PARAMETERS]),
+        *(f"params.`{name}`" for name in parameters[:_MAX_PARAMETER_COLUMNS]),
     ]
-    card = {"deleted": False, "isGenerated": False, "runsCountToCompare": 10}
-    bars = {"uuid": "bars", "type": "BAR", "metricKey": metric, "metricSectionId": "headline"}
-    pictures = {"uuid": "graphs", "type": "IMAGE", "imageKeys": [GRAPH_IMAGE], "step": 0, "showRunParams": False}
-    section = {"display": True, "isReordered": False, "deleted": False, "isGenerated": False, "columns": 1}
+    widths = {column: _COLUMN_WIDTHS.get(column, _DEFAULT_COLUMN_WIDTH) for column in columns}
+    bar_chart = {"uuid": "bars", "type": "BAR", "metricKey": metric, "metricSectionId": "headline"}
+    image_grid = {
+        "uuid": "graphs",
+        "type": "IMAGE",
+        "imageKeys": [GRAPH_IMAGE_KEY],
+        "step": 0,
+        "showRunParams": False,
+        "metricSectionId": "graphs",
+    }
     return {
         "orderByKey": f"metrics.`{ranked_by}`",
         "orderByAsc": sign_of(ranked_by) < 0,
         "selectedColumns": columns,
-        "columnOrder": [*_FIRST_COLUMNS, *columns],
-        "columnWidths": _FIRST_COLUMNS | {column: _WIDTHS.get(column, _USUAL_WIDTH) for column in columns},
+        "columnOrder": [*_FIRST_COLUMN_WIDTHS, *columns],
+        "columnWidths": _FIRST_COLUMN_WIDTHS | widths,
         "runsHiddenMode": "FIRST_20_RUNS",
         "isAccordionReordered": True,
-        "compareRunCharts": [card | bars, card | pictures | {"metricSectionId": "graphs"}],
+        "compareRunCharts": [_CARD_DEFAULTS | bar_chart, _CARD_DEFAULTS | image_grid],
         "compareRunSections": [
-            section | {"uuid": "headline", "name": "Headline", "cardHeight": 500},
-            section | {"uuid": "graphs", "name": "Graphs", "cardHeight": 600},
+            _SECTION_DEFAULTS | {"uuid": "headline", "name": "Headline", "cardHeight": 500},
+            _SECTION_DEFAULTS | {"uuid": "graphs", "name": "Graphs", "cardHeight": 600},
         ],
     }
 
 
-def ranking_tag(view: Mapping[str, Any]) -> dict[str, str]:
-    """As the view that the experiment opens on, and that its menu lists."""
-    return {VIEW_TAG + RANKING: json.dumps({"name": "Ranking", "createdAt": 0, "state": _packed(view)})}
+def build_ranking_tag(view: Mapping[str, Any]) -> dict[str, str]:
+    """Return the tag that saves a view as the one that the experiment opens on, and that its menu lists."""
+    return {VIEW_TAG_PREFIX + RANKING: json.dumps({"name": "Ranking", "createdAt": 0, "state": _compress_view(view)})}
 
 
-def configuration_tag(view: Mapping[str, Any], configuration: str) -> dict[str, str]:
-    """As a view of one configuration's trials. An address can hold a filter or name a view, but not both."""
-    own = {**view, "searchFilter": f"tags.{CONFIGURATION} = '{configuration}'"}
-    return {VIEW_TAG + configuration: _packed(own)}
+def build_configuration_tag(view: Mapping[str, Any], configuration: str) -> dict[str, str]:
+    """Return the tag that saves a view of only one configuration's trials.
+
+    Each configuration needs a view of its own, because an address can hold a filter or name a view, but not both.
+    """
+    filtered_view = {**view, "searchFilter": format_configuration_filter(configuration)}
+    return {VIEW_TAG_PREFIX + configuration: _compress_view(filtered_view)}
 
 
-def _packed(view: Mapping[str, Any]) -> str:
-    return f"deflate;{base64.b64encode(zlib.compress(json.dumps(view).encode())).decode()}"
+def _compress_view(view: Mapping[str, Any]) -> str:
+    compressed = zlib.compress(json.dumps(view).encode())
+    return f"deflate;{base64.b64encode(compressed).decode()}"

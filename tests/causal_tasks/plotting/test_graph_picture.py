@@ -5,13 +5,18 @@ import pytest
 
 from causal_tasks import Graph, score
 from causal_tasks.graphs.builtin_graphs import builtin_names, load_graph
+from causal_tasks.plotting.bitmap import paint_bitmap
+from causal_tasks.plotting.comparison import compare_edges
+from causal_tasks.plotting.figure import paint_figure
 from causal_tasks.plotting.layout import Layout
-from causal_tasks.plotting.svg import graph_svg, judge_edges
+from causal_tasks.plotting.scene import build_scene
+from causal_tasks.plotting.shapes import Text
+from causal_tasks.plotting.svg import graph_svg, paint_svg
 from tests.examples import graph, random_dag
 
 
 def verdicts(predicted, truth):
-    return {f"{edge.source}{edge.mark}{edge.target}": verdict for edge, verdict in judge_edges(predicted, truth)}
+    return {f"{edge.source}{edge.mark}{edge.target}": verdict for edge, verdict in compare_edges(predicted, truth)}
 
 
 def nodes_of(svg):
@@ -65,3 +70,16 @@ def test_names_stay_text():
 def test_no_two_boxes_overlap(reference):
     for a, b in combinations(Layout(reference).boxes.values(), 2):
         assert abs(a.x - b.x) > a.half_width + b.half_width or abs(a.y - b.y) > a.half_height + b.half_height
+
+
+def test_every_backend_paints_the_whole_scene():
+    predicted = Graph(["$a$", "b", "c"], [("$a$", "b", "o->"), ("b", "c", "<->")])
+    truth = Graph(predicted.nodes, [("$a$", "b"), ("$a$", "c")])
+    scene = build_scene(predicted, truth, evidence={("$a$", "b"): "undecided"}, title="$title$")
+    words = [shape.lines[0] for shape in scene.flatten() if isinstance(shape, Text)]
+    assert {"$title$", "$a$", "right (1)", "extra (1)", "missing (1)", "undecided (1)"} <= set(words)
+    assert [text.text for text in ElementTree.fromstring(paint_svg(scene)).findall(".//{*}text")] == words
+    (axes,) = paint_figure(scene).axes
+    assert [(text.get_text(), text.get_parse_math()) for text in axes.texts] == [(word, False) for word in words]
+    assert len(axes.patches) + len(axes.texts) == len(list(scene.flatten()))
+    assert paint_bitmap(scene).size == pytest.approx((scene.width, scene.height), abs=1)

@@ -90,7 +90,7 @@ def test_grouped_by_method_every_method_is_there_with_its_true_mean(page, worksp
 
 
 def test_the_charts_show_the_ranking_and_graphs_side_by_side(page):
-    page.goto(page.get_by_role("link", name="Charts and graphs").evaluate("link => link.href"))
+    page.goto(page.get_by_role("link", name="charts and graphs").evaluate("link => link.href"))
     expect(page.locator(".plotly .point").first).to_be_visible()
     page.mouse.move(900, 600)
     page.mouse.wheel(0, 600)
@@ -106,7 +106,7 @@ def test_from_a_summary_to_its_trials_and_on_to_a_picture_and_the_iterations(pag
     expect(trials.locator(RUN_LINKS)).to_have_text([re.compile(f"{AGENT} seed")] * 5)
     expect(cell(trials, "metrics.`f1`")).to_be_in_viewport()
     trials.locator(RUN_LINKS).first.click()
-    expect(follow(trials, "The graph beside the truth").get_by_alt_text("graph.svg").first).to_be_visible()
+    expect(follow(trials, "the graph beside the truth").get_by_alt_text("graph.svg").first).to_be_visible()
     frame = follow(trials, "step through its iterations").frame_locator("iframe")
     frame.get_by_label("0", exact=True).check()
     expect(frame.locator("img:visible")).to_have_attribute("alt", "Iteration 0")

@@ -12,12 +12,12 @@ import pandas as pd
 import pytest
 from PIL.ImageColor import getrgb
 
-from causal_tasks.plotting.svg import STYLES
+from causal_tasks.plotting.bitmap import draw_bitmap
+from causal_tasks.plotting.scene import EDGE_STYLES
 from causal_tasks.records import Labels, Outcome, TrialRecord
 from dashboards.mlflow.runs import trial_run
-from dashboards.mlflow.store import VIEW_TAG, Tracking
-from dashboards.mlflow.ui.pages import DESCRIPTION
-from dashboards.mlflow.ui.pictures import graph_picture
+from dashboards.mlflow.store import VIEW_TAG_PREFIX, Tracking
+from dashboards.mlflow.ui.pages import DESCRIPTION_TAG
 from sweeps import run_sweep
 from tests.examples import graph
 from tests.reports import reported, words_in
@@ -59,13 +59,13 @@ def test_a_degree_gives_each_size_its_edges(results):
 
 
 def test_the_description_says_what_won_and_a_label_stays_text(workspace):
-    text = tags_of(workspace, "test/summary")[DESCRIPTION]
+    text = tags_of(workspace, "test/summary")[DESCRIPTION_TAG]
     assert "&#91;Ours&#93;(http&#58;//x.example) &#60;b&#62; has the highest mean F1" in text
     assert "12 trials under 3 seeds" in text
 
 
 def test_the_ranking_shows_only_columns_that_the_summaries_have(workspace, results):
-    view = unpacked(json.loads(tags_of(workspace, "test/summary")[f"{VIEW_TAG}ranking"])["state"])
+    view = unpacked(json.loads(tags_of(workspace, "test/summary")[f"{VIEW_TAG_PREFIX}ranking"])["state"])
     best = max(mlflow_runs(workspace, "test/summary"), key=lambda run: run.data.metrics["f1"]).data
     assert (view["orderByKey"], view["orderByAsc"]) == ("metrics.`f1`", False)
     for kind, name in (re.fullmatch(r"(\w+)\.`(.+)`", column).groups() for column in view["selectedColumns"]):
@@ -76,17 +76,17 @@ def test_the_ranking_shows_only_columns_that_the_summaries_have(workspace, resul
 def test_a_summary_links_to_exactly_its_own_trials(workspace):
     client, views = Tracking.of(workspace).client(), tags_of(workspace, "test")
     for summary in mlflow_runs(workspace, "test/summary"):
-        link = re.search(r"experiments/(\d+)/runs\S+ShareKey=(\w+)", summary.data.tags[DESCRIPTION])
-        own = client.search_runs([link[1]], unpacked(views[VIEW_TAG + link[2]])["searchFilter"])
+        link = re.search(r"experiments/(\d+)/runs\S+ShareKey=(\w+)", summary.data.tags[DESCRIPTION_TAG])
+        own = client.search_runs([link[1]], unpacked(views[VIEW_TAG_PREFIX + link[2]])["searchFilter"])
         assert sorted(run.info.run_name for run in own) == [f"{summary.info.run_name} seed {n}" for n in range(3)]
         assert summary.inputs.dataset_inputs[0].dataset.name == summary.data.params["dataset"]
 
 
 def test_a_description_that_the_user_wrote_stays(workspace):
     client = Tracking.of(workspace).client()
-    client.set_experiment_tag(client.get_experiment_by_name("test").experiment_id, DESCRIPTION, "mine")
+    client.set_experiment_tag(client.get_experiment_by_name("test").experiment_id, DESCRIPTION_TAG, "mine")
     run_sweep(SPEC, workspace, progress=False)
-    assert tags_of(workspace, "test")[DESCRIPTION] == "mine"
+    assert tags_of(workspace, "test")[DESCRIPTION_TAG] == "mine"
 
 
 def test_the_best_and_worst_trials_are_copied_first(workspace, results):
@@ -116,5 +116,9 @@ def test_a_trials_edges_have_their_verdicts_and_the_missing_ones():
 
 
 def test_the_bitmap_has_the_colours_of_its_verdicts_and_no_others():
-    colours = {colour for _, colour in graph_picture(graph("a-->b c-->b"), graph("a-->b b-->c")).getcolors(2**24)}
-    assert [getrgb(STYLES[verdict][0]) in colours for verdict in ("right", "reversed", "extra")] == [True, True, False]
+    colours = {colour for _, colour in draw_bitmap(graph("a-->b c-->b"), graph("a-->b b-->c")).getcolors(2**24)}
+    assert [getrgb(EDGE_STYLES[verdict].colour) in colours for verdict in ("right", "reversed", "extra")] == [
+        True,
+        True,
+        False,
+    ]

@@ -19,7 +19,7 @@ from PIL import Image
 
 from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.store import Tracking
-from dashboards.mlflow.ui.pages import DESCRIPTION, Page
+from dashboards.mlflow.ui.pages import DESCRIPTION_TAG, Page
 from tests.dashboards.mlflow.test_mirror import run_of
 from tests.processes import PROGRAM, Started, free_port, wait_until
 from tests.specs import mlflow_runs
@@ -69,13 +69,13 @@ def test_two_people_with_one_name_keep_their_own_runs_notes_and_files(client, tm
     first, second = tmp_path / "first", tmp_path / "second"
     copy(first, run_of("trial"))
     (original,) = mlflow_runs(first)
-    client.set_tag(original.info.run_id, DESCRIPTION, "my note")
+    client.set_tag(original.info.run_id, DESCRIPTION_TAG, "my note")
     for _ in range(2):
         copy(second, run_of("trial", dataset="other"))
         copy(first, run_of("trial"))
     copy(second, run_of("summary"), part="summary")
     (kept,) = mlflow_runs(first)
-    assert (kept.info.run_id, kept.data.tags[DESCRIPTION]) == (original.info.run_id, "my note")
+    assert (kept.info.run_id, kept.data.tags[DESCRIPTION_TAG]) == (original.info.run_id, "my note")
     assert [len(mlflow_runs(second, name)) for name in ("test (2)", "test (2)/summary")] == [1, 1]
     if not Tracking.of(first).is_server:
         assert [len(list(folder.rglob("graph.svg"))) for folder in (first, second)] == [1, 2]
@@ -87,7 +87,7 @@ def test_two_people_with_one_name_keep_their_own_runs_notes_and_files(client, tm
 
     copy(first, run_of("trial", dataset="renamed"))
     (successor,) = [run for run in mlflow_runs(first) if run.data.tags["trial"] == "trial"]
-    assert (successor.data.params["dataset"], successor.data.tags[DESCRIPTION]) == ("renamed", "my note")
+    assert (successor.data.params["dataset"], successor.data.tags[DESCRIPTION_TAG]) == ("renamed", "my note")
 
 
 def test_a_moved_workspace_keeps_its_runs_in_a_named_database(database, tmp_path):
@@ -148,7 +148,7 @@ def test_the_callers_environment_and_logging_are_left_as_they_were(tmp_path):
     ],
 )
 def test_only_a_database_keeps_its_files_in_the_workspace(tmp_path, uri, is_server):
-    assert (Tracking(tmp_path, uri).artifact_location() is None) == is_server
+    assert (Tracking(tmp_path, uri).artifact_location is None) == is_server
 
 
 @contextmanager

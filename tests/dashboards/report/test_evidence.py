@@ -14,8 +14,9 @@ from causal_tasks.priors.conversion import prior_of
 from causal_tasks.priors.prior import Belief, Prior
 from dashboards.blocks import Figure, Table
 from dashboards.mlflow.runs import trial_run
-from dashboards.mlflow.ui.pages import Place
+from dashboards.mlflow.ui.pages import PageLocation
 from dashboards.plots.figures import house_style
+from dashboards.plots.graph_figures import frequency_figure, graph_figure
 from dashboards.report.parts.structure.graphs import graphs
 from sweeps.cli.commands.stored import _in_full
 from tests.examples import frame_of, graph, random_dag
@@ -25,7 +26,7 @@ GRAPH = graph("a-->b b-->c c-->d")
 EVIDENCE = {("a", "b"): "supported", ("b", "c"): "contradicted", ("c", "d"): "undecided", ("a", "d"): "untested"}
 RESULT = Result(GRAPH, dict.fromkeys(GRAPH.arrows, 0.9), evidence=EVIDENCE)
 PRIOR = Prior([Belief("a", "b", 0.9), Belief("b", "c", 0.9), Belief("a", "d", 0.9)])
-LEGEND = {"supported 1", "contradicted 1", "undecided 1"}
+LEGEND = {"supported (1)", "contradicted (1)", "undecided (1)"}
 SCRIPTED = Method(lambda *_: RESULT)
 
 
@@ -45,8 +46,8 @@ def report_blocks(records, prior=PRIOR, truth=None):
 @pytest.fixture
 def without_figures(monkeypatch):
     """Figures would take most of the time of a test that reads only tables."""
-    for name in ("graph_figure", "frequency_figure"):
-        monkeypatch.setattr(f"dashboards.report.parts.structure.graphs.{name}", lambda *_: None)
+    for draw in (graph_figure, frequency_figure):
+        monkeypatch.setattr(f"dashboards.report.parts.structure.graphs.{draw.__name__}", lambda *_, **__: None)
 
 
 def test_a_result_has_the_column_and_its_file_reads_back(tmp_path):
@@ -100,7 +101,7 @@ def test_mlflow_and_show_have_it_unless_the_trial_was_stored_without(truth, tmp_
     assert files["edges.csv"].splitlines()[2].endswith(",contradicted")
     assert "a,d,untested,False" in files["evidence.csv"]
     assert set(words_in(files["graph.svg"])) >= LEGEND
-    assert "1 contradicted" in run.page(Place(str, "1", "2")).description
+    assert "1 contradicted" in run.page(PageLocation(str, "1", "2")).description
     assert {"source": "b", "target": "c", "evidence": "contradicted"} in _in_full(record)["evidence"]
     (earlier,) = make_records(evidence={}, seeds=1)
     assert "evidence" not in json.dumps([trial_run(earlier, lambda: truth, ["method"]).files(), _in_full(earlier)])

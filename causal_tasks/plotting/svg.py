@@ -24,6 +24,7 @@ from causal_tasks.plotting.shapes import (
 
 # SVG places text by its baseline, which lies this share of the font size below the middle of a line.
 _BASELINE_DROP = 0.35
+_DEFAULT_STROKE_WIDTH = 1
 
 
 def graph_svg(predicted: Graph, truth: Graph | None, title: str, evidence: Evidence | None = None) -> str:
@@ -100,7 +101,10 @@ def _format_curve(curve: Curve) -> str:
 
 
 def _format_colours(shape: Circle | Rectangle) -> str:
-    return f'fill="{shape.fill}" stroke="{shape.outline}" stroke-width="{shape.outline_width}"'
+    attributes = f'fill="{shape.fill}" stroke="{shape.outline}"'
+    if shape.outline_width != _DEFAULT_STROKE_WIDTH:
+        attributes += f' stroke-width="{shape.outline_width}"'
+    return attributes
 
 
 def _format_points(points: np.ndarray) -> str:

@@ -148,8 +148,11 @@ def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) ->
 def prior_run(key: str, columns: Mapping[str, Any], asked: Elicited, transcript: TranscriptReader) -> Run:
     """Return the run of a prior that was elicited from an LLM, with `columns` as its parameters."""
 
-    def build_files() -> dict[str, str]:
-        files = {"prior.csv": prior_csv(asked.prior), _TRANSCRIPT_FILE: transcript_text(transcript())}
+    def build_files() -> dict[str, str | bytes]:
+        files: dict[str, str | bytes] = {
+            "prior.csv": prior_csv(asked.prior),
+            _TRANSCRIPT_FILE: transcript_text(transcript()),
+        }
         if asked.prior.reasons:
             files[REASONS_FILE] = reasons_csv(asked.prior.reasons)
         return files

@@ -1,1 +1,1 @@
-"""Where work runs: tasks, the executors that run them with Ray or without, and the actors that they call."""
+"""This package decides where work runs. It defines tasks, the executors that run them, and the actors they call."""

@@ -1,4 +1,4 @@
-"""The one shape of work, and what comes back when it has no value. Importing this does not load Ray."""
+"""All work takes the form of a `Task`, which ends in a value or a `Failure`. This module does not load Ray."""
 
 import traceback
 from abc import ABC, abstractmethod
@@ -16,14 +16,25 @@ from causal_tasks.llm.chat import Blocked, Chat
 from causal_tasks.runtime.workers import Workers
 from cluster.resources import Resources
 
-_LONGEST_CAUSE, _LONGEST_TRACEBACK = 2000, 20_000
+# A task fails once it has crashed its process this many times.
+MAX_CRASHES = 3
+# A task is blocked once it has been lost with a node this many times.
+MAX_LOSSES = 8
+_MAX_CAUSE_LENGTH = 2000
+_MAX_TRACEBACK_LENGTH = 20_000
 
 
 class Task(ABC):
-    """Work whose `key` names all that determines its value.
+    """A `Task` is a piece of work that an executor can run anywhere.
 
-    `llms` name the chats that it asks. Tasks with one `shared_work` label run in order in one process, and are given
-    one `Services.shared`. One that `only_asks` its LLMs can be answered from their cache, without a worker.
+    Attributes:
+        only_asks: Whether the task does nothing but ask its LLMs. It can then be answered from their cache, without a
+            worker.
+        key: A name for everything that determines the task's value.
+        resources: The resources that it reserves, and its limits.
+        llms: The names of the LLMs that it asks.
+        shared_work: A label for work that it shares. Tasks with the same label run in order in one process, and are
+            given the same `Services.shared`.
     """
 
     __slots__ = ()
@@ -35,25 +46,33 @@ class Task(ABC):
 
     @property
     def needs(self) -> Sequence["Task"]:
-        """The tasks whose values it reads."""
+        """This task reads the values of these other tasks."""
         return ()
 
     @property
     def duration_class(self) -> Hashable:
-        """Tasks with the same one are expected to take about equally long, so that short ones can be batched."""
+        """Tasks of the same class are expected to take about equally long, so that short ones can be batched."""
         return self.key
 
     @abstractmethod
     def run(self, services: "Services") -> Any:
-        """Compute its value. An exception fails this task alone."""
+        """Compute the task's value. An exception fails this task alone."""
 
 
 @dataclass(frozen=True)
 class Services:
-    """What a task may draw on. `table` gives real data by content hash, and `chats` follow the task's `llms`.
+    """`Services` hold what a running task may use.
 
-    `report` shows a step while the task runs. `values` has those of needed tasks that are known already, by key.
-    What a task that waits does within `untimed()` counts towards neither its seconds nor its limit.
+    Attributes:
+        table: A function that returns a table of real data, given its content hash.
+        chats: One chat for each of the task's `llms`, in the same order.
+        train: A function that trains the families of a deep SCM.
+        report: A function that shows a step to the driver while the task runs.
+        shared: The work that tasks with the same `shared_work` label have in common.
+        values: The values of needed tasks that are already known, by key.
+        workers: The processes over which the task may spread its parts.
+        untimed: A context manager within which an I/O-bound task's time counts towards neither its seconds nor its
+            limit.
     """
 
     table: Callable[[str], Dataset]
@@ -66,7 +85,7 @@ class Services:
     untimed: Callable[[], AbstractContextManager[object]] = nullcontext
 
     def value(self, needed: Task) -> Any:
-        """The value of a task in `needs`, which is computed here if it was not elsewhere."""
+        """Return the value of a task in `needs`, and compute it here if it was not computed elsewhere."""
         if needed.key not in self.values:
             self.values[needed.key] = needed.run(self)
         return self.values[needed.key]
@@ -74,9 +93,13 @@ class Services:
 
 @dataclass(frozen=True)
 class Failure:
-    """Why a task has no value. It is text because exceptions do not always survive pickling.
+    """A `Failure` says why a task has no value. It holds text, because exceptions do not always survive pickling.
 
-    One that is `blocked` is not the task's fault, and one that is `fatal` ends the run, as a wrong API key does.
+    Attributes:
+        cause: The message for the user.
+        status: The kind of failure. "blocked" is not the task's fault, and "fatal" ends the whole run, as a wrong API
+            key does.
+        traceback: The traceback or other details, if there are any.
     """
 
     cause: str
@@ -84,30 +107,31 @@ class Failure:
     traceback: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cause", shortened(self.cause, _LONGEST_CAUSE))
-        object.__setattr__(self, "traceback", shortened(self.traceback, _LONGEST_TRACEBACK))
+        object.__setattr__(self, "cause", shortened(self.cause, _MAX_CAUSE_LENGTH))
+        object.__setattr__(self, "traceback", shortened(self.traceback, _MAX_TRACEBACK_LENGTH))
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
+        """Return the failure that an exception stands for. An error in writing to disk only blocks the task."""
         if isinstance(error, TaskError):
             return error.failure
-        status: Any = "blocked" if is_write_failure(error) else "failed"
+        status: Literal["blocked", "failed"] = "blocked" if is_write_failure(error) else "failed"
         if isinstance(error, Blocked):
             return cls(str(error), "blocked")
         return cls(f"{type(error).__name__}: {error}", status, "".join(traceback.format_exception(error)))
 
     @classmethod
     def timeout(cls, limit: float) -> "Failure":
+        """Return the failure of a task that ran for more than `limit` seconds."""
         return cls(f"ran past the limit of {limit:g} s", "timeout")
 
 
 CRASHED = Failure("the worker process died each time it ran this trial: it crashed or ran out of memory")
 LOST = Failure("Its node or its data were lost each time it ran. Check the cluster, and run again.", "blocked")
-CRASHES_TO_FAIL, LOSSES_TO_BLOCK = 3, 8
 
 
 class TaskError(Exception):
-    """Ends a task with that failure."""
+    """A `TaskError` ends a task with the failure that it carries."""
 
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure)

@@ -1,1 +1,1 @@
-"""Running tasks: the two executors, and what their workers do."""
+"""This package runs tasks. It holds the local executor, the Ray executor, and the code that their workers run."""

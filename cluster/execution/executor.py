@@ -1,4 +1,9 @@
-"""What both executors do: batch short tasks, bound the work in flight, and find the task that killed a process."""
+"""This module holds the scheduling that the local executor and the Ray executor have in common.
+
+Submitted tasks wait in one queue for each kind of reservation. Each call to `poll` sends batches from the queues, up to
+a bound on the work in flight, reads the workers' messages, and queues again what a dead worker left unfinished. All of
+this happens on the caller's thread, so it needs no locks.
+"""
 
 import logging
 import math
@@ -6,42 +11,49 @@ import time
 import uuid
 from abc import abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.llm.settings import Llm
+from cluster.execution.batching import BatchSizer, Group, Message, QueueKey, SentBatch, SharedValues
+from cluster.execution.blame import assign_blame, is_out_of_reach
 from cluster.execution.startup import Startup
-from cluster.execution.worker import Batch, Notice, Results
+from cluster.execution.worker import GRACE_SECONDS, Batch, BatchOutput, Notice, Results
 from cluster.resources import WAITING, Node, Resources
-from cluster.task import CRASHES_TO_FAIL, LOSSES_TO_BLOCK, LOST, Failure, Task
+from cluster.task import LOST, Failure, Task
 from cluster.training.trainer import TrainingOptions, TrainingStatus
 
 _logger = logging.getLogger(__name__)
-_POLL_SECONDS, _FEW_BATCHES = 0.1, 8
-_MOST_BATCHED, _SHORT_SECONDS, _BATCHES_A_SECOND = 500, 0.5, 25
-_LONGEST_BATCH_SECONDS = 10
-# Of tasks that wait: enough to fill the trainers' stacks, and how many may each have a process.
-_WAITING_WITHOUT_LLM, _WAITING_ALONE = 96, 4
-# How long a task may compute past its limit: in a process of its own, and where threads take turns.
-GRACE_SECONDS, GRACE_ON_THREADS = 1, 30
-# A worker ends itself at the time limit. One that is silent this much longer is frozen or out of reach.
-_SILENCE_SECONDS = 120
-# Longer than the list of nodes may be stale.
-_NEW_NODE_SECONDS = 5
+_POLL_SECONDS = 0.1
+# With at most this many batches in flight, `poll` wakes as soon as one of them ends.
+_FEW_BATCHES = 8
+# This many I/O-bound tasks that ask no LLM are enough to fill the trainers' stacks.
+_MAX_IO_BOUND_WITHOUT_LLM = 96
+_MAX_ISOLATED_TASKS = 4
+# Tasks on the threads of one process take turns, so they may run this long past their limit before it is ended.
+_GRACE_SECONDS_ON_THREADS = 30
 
 
 @dataclass(frozen=True)
 class ExecutorSettings:
-    """`folder` is the workspace, and `llms` have the account that each one's caps apply to.
+    """`ExecutorSettings` hold what any executor needs to know about a run.
 
-    No more than `cpus` are used. With `keeps_work`, shared work and needed values are kept for tasks that are
-    submitted later. Every node must have the driver's versions of the `libraries`.
+    Attributes:
+        folder: The workspace.
+        tables: The tables of real data, by content hash.
+        llms: Each LLM by name, with the account that its caps apply to.
+        offline: Whether to use cached LLM replies only.
+        startup: The steps that a worker takes before its first task.
+        training: The options for training deep SCMs, or None if no task needs a trainer.
+        cpus: The most CPUs to use.
+        keeps_work: Whether shared work and needed values are kept for tasks that are submitted later.
+        libraries: The libraries whose versions must be the same on every node as on the driver.
     """
 
     folder: Path
@@ -55,60 +67,34 @@ class ExecutorSettings:
     libraries: Sequence[str] = ()
 
 
-class Queue(NamedTuple):
-    """Tasks that wait share a process, unless they run `alone` because it died."""
-
-    resources: Resources
-    llm: str = ""
-    alone: bool = False
-
-
-@dataclass(eq=False, slots=True)
-class Group:
-    """Tasks that go to one worker. `crashes` and `losses` count how often the first was lost."""
-
-    tasks: list[Task]
-    is_retry: bool = False
-    crashes: int = 0
-    losses: int = 0
-
-
-@dataclass(eq=False)
-class _Sent:
-    queue: Queue
-    first: Group
-    batch: Batch
-    future: Future[tuple[Results, bytes]]
-    pending: dict[int, Task]
-    heard: float = math.inf
-    node: str = ""
-    # The last that its worker has said of itself, and when.
-    notice: Notice | None = None
-    noticed: float = 0
-    # When its future was done. The callback holds only this, so that the two form no cycle.
-    ended: list[float] = field(default_factory=list)
-
-
 class Executor(AbstractContextManager["Executor"]):
-    """Runs tasks so that none can take another down. Subclasses say how a batch reaches a worker."""
+    """An `Executor` runs tasks so that none can take another down. Subclasses say how a batch reaches a worker.
 
-    # How long tasks that fit no node wait for one.
-    node_seconds: float = 0
+    Attributes:
+        node_wait_seconds: The time that a task which fits no node waits for one to join.
+        training: The latest status of the trainer.
+        unfinished: The number of submitted tasks that have no result yet.
+    """
+
+    node_wait_seconds: float = 0
 
     def __init__(self, settings: ExecutorSettings) -> None:
-        self.settings, self.training, self.unfinished = settings, TrainingStatus(), 0
-        self._stack, self._numbers, self._identity = ExitStack(), count(), uuid.uuid4().hex
-        self._queues: dict[Queue, deque[Group]] = defaultdict(deque)
-        self._sent: dict[int, _Sent] = {}
-        self._durations: dict[Hashable, float] = {}
-        self._users: Counter[str] = Counter()
-        self._references: dict[str, Any] = {}
-        # By label: the pickle of shared work, or None while the first batch is doing it.
-        self._kept: dict[str, bytes | None] = {}
-        self._live: set[str] = set()
-        self._unplaced: dict[Queue, float] = {}
+        self.settings = settings
+        self.training = TrainingStatus()
+        self.unfinished = 0
+        self._stack = ExitStack()
+        self._id = uuid.uuid4().hex
+        self._batch_numbers = count()
+        self._queues: dict[QueueKey, deque[Group]] = defaultdict(deque)
+        self._sent: dict[int, SentBatch] = {}
         self._finished: list[tuple[Task, Any]] = []
-        self._most_waiting = sum(self._width(Queue(WAITING, llm), {}) for llm in ("", *settings.llms))
+        self._sizer = BatchSizer()
+        self._shared_values = SharedValues(settings.keeps_work)
+        # Each label maps to the pickle of its shared work, or to None while the first batch is doing that work.
+        self._kept_work: dict[str, bytes | None] = {}
+        self._live_nodes: set[str] = set()
+        self._unplaced_since: dict[QueueKey, float] = {}
+        self._max_io_bound = sum(self._get_queue_limit(QueueKey(WAITING, llm), {}) for llm in ("", *settings.llms))
 
     def __exit__(self, *_: object) -> None:
         with self._stack:
@@ -118,241 +104,268 @@ class Executor(AbstractContextManager["Executor"]):
     @property
     @abstractmethod
     def nodes(self) -> Sequence[Node]:
-        """The resources of each live node."""
+        """The live nodes have these resources."""
 
     @abstractmethod
-    def _most_in_flight(self, resources: Resources, others: Mapping[Resources, int]) -> int:
-        """How many batches of that shape may be sent and unanswered, beside that many of other shapes."""
+    def _compute_max_in_flight(self, resources: Resources, others: Mapping[Resources, int]) -> int:
+        """Return how many batches with these resources may be in flight, given the counts of other such batches."""
 
     @abstractmethod
-    def _start(self, batch: Batch, queue: Queue, references: Mapping[str, Any]) -> Future[tuple[Results, bytes]]:
-        """Have `run_batch` called somewhere. `references` are those of `_compute`, by key."""
+    def _start(self, batch: Batch, queue: QueueKey, references: Mapping[str, Any]) -> Future[BatchOutput]:
+        """Have a worker call `run_batch`. `references` are results of `_compute_shared_value`, by key."""
 
     @abstractmethod
-    def _messages(self) -> Iterable[tuple[float, str, int, Any]]:
-        """What workers have sent since the last call, each with its time, its node and its batch's number."""
+    def _take_messages(self) -> Iterable[Message]:
+        """Return the messages that workers have sent since the last call."""
 
     @abstractmethod
-    def _cause(self, error: BaseException) -> Failure:
-        """Why a batch ended early: `LOST` if no task is to blame."""
+    def _diagnose(self, error: BaseException) -> Failure:
+        """Return why a batch ended with this error, which is `LOST` if no task is to blame."""
 
-    def _compute(self, needed: Task) -> Any:
-        """A reference to its value, or None to leave it to each batch that needs it."""
+    def _compute_shared_value(self, needed: Task) -> Any:
+        """Return a reference to a needed task's value, or None to leave the work to each batch that needs it."""
+
+    def _cancel(self, future: Future[Any]) -> None:
+        future.cancel()
 
     def to_reservation(self, resources: Resources) -> Resources:
         """Return what a task that wants those resources reserves here."""
         return resources
 
-    def _cancel(self, future: Future[Any]) -> None:
-        future.cancel()
-
     @property
     def workers(self) -> int:
-        """How many tasks of one CPU can run at once."""
-        return int(min(Resources().room_on(self.nodes), self.settings.cpus or math.inf))
+        """This many tasks of one CPU can run at once."""
+        return int(min(Resources().count_slots(self.nodes), self.settings.cpus or math.inf))
 
     @property
     def unplaced(self) -> list[Resources]:
-        """The shapes of work that wait for a node."""
-        return [queue.resources for queue in self._unplaced] + self.training.unplaced
+        """Work with these resources is waiting for a node that can hold it."""
+        return [queue.resources for queue in self._unplaced_since] + self.training.unplaced
 
     @property
     def starting_seconds(self) -> float:
-        """How long the slowest of the workers that are loading their code has been at it."""
-        starts = [sent.noticed for sent in self._sent.values() if sent.notice is Notice.STARTING]
-        return time.time() - min(starts) if starts else 0
+        """The slowest of the workers that are still loading their code has been doing so for this long."""
+        start_times = [sent.notice_at for sent in self._sent.values() if sent.notice is Notice.STARTING]
+        return time.time() - min(start_times) if start_times else 0
 
     def submit(self, tasks: Iterable[Task]) -> None:
-        """Queue tasks. Each appears once in what `poll` returns."""
-        groups: dict[tuple[Queue, str], list[Task]] = defaultdict(list)
+        """Queue tasks. Each of them appears exactly once among the finished tasks that `poll` returns."""
+        groups: dict[tuple[QueueKey, str], list[Task]] = defaultdict(list)
         for task in tasks:
-            label = task.key if task.resources.waits else task.shared_work or task.key
-            groups[Queue(self.to_reservation(task.resources), task.llms[0] if task.llms else ""), label].append(task)
-            self._users.update(needed.key for needed in task.needs)
+            label = task.key if task.resources.waits else (task.shared_work or task.key)
+            llm = task.llms[0] if task.llms else ""
+            queue = QueueKey(self.to_reservation(task.resources), llm)
+            groups[queue, label].append(task)
+            self._shared_values.add_user(task)
             self.unfinished += 1
         for (queue, _), members in groups.items():
             self._queues[queue].append(Group(members))
 
     def poll(self) -> tuple[list[tuple[Task, Any]], list[tuple[Task, Any]]]:
-        """Wait briefly.
+        """Move the work on, wait briefly, and return what has happened.
 
         Returns:
-            The tasks that finished, each with its value or `Failure`; and running tasks with the steps they reported.
+            The tasks that finished, each with its value or `Failure`, and the steps that running tasks reported, each
+            after its task.
         """
         self._dispatch()
         if 0 < len(self._sent) <= _FEW_BATCHES:
             wait([sent.future for sent in self._sent.values()], _POLL_SECONDS, FIRST_COMPLETED)
         elif self.unfinished:
             time.sleep(_POLL_SECONDS)
-        # Before the messages are read, so that all of theirs have come.
-        ended, steps = [number for number, sent in self._sent.items() if sent.ended], []
-        for heard, node, number, content in self._messages():
-            if isinstance(content, TrainingStatus):
-                self.training = content
-            elif (sent := self._sent.get(number)) and isinstance(content, dict):
-                sent.heard, sent.node = heard, node
-                sent.notice = None
-                self._receive(sent, content)
-            elif sent and isinstance(content, Notice):
-                sent.notice = content
-                sent.noticed = heard
-            elif sent:
-                steps.append((sent.first.tasks[0], content))
-        for number in ended:
-            self._end(self._sent.pop(number))
+        # List the ended batches before reading the messages, so that all of their messages have arrived.
+        ended_numbers = [number for number, sent in self._sent.items() if sent.ended_at]
+        steps = self._read_messages()
+        for number in ended_numbers:
+            self._end_batch(self._sent.pop(number))
         self._abandon_slow_starts()
-        self._abandon_silent()
-        self._block_unplaced()
-        # At once, so that workers go on while the caller stores what they found.
+        self._abandon_silent_batches()
+        self._block_unplaced_tasks()
+        # Send more work at once, so that the workers go on while the caller stores their results.
         self._dispatch()
-        finished, self._finished = self._finished, []
+        finished = self._finished
+        self._finished = []
         return finished, steps
 
     def _dispatch(self) -> None:
+        """Send batches from each queue until the queue is empty or has reached its limit."""
         in_flight = Counter(sent.queue for sent in self._sent.values())
         for queue, groups in self._queues.items():
-            held: list[Group] = []
-            most, workers = (self._width(queue, in_flight), max(self.workers, 1)) if groups else (0, 0)
-            while groups and in_flight[queue] < most:
-                if self._kept.get(self._kept_as(group := groups.popleft()), b"") is None:
-                    held.append(group)
-                else:
-                    self._send(queue, group, [] if queue.resources.waits else self._companions(group, groups, workers))
-                    in_flight[queue] += 1
-            groups.extendleft(reversed(held))
+            if not groups:
+                continue
+            limit = self._get_queue_limit(queue, in_flight)
+            workers = max(self.workers, 1)
+            held_back: list[Group] = []
+            while groups and in_flight[queue] < limit:
+                group = groups.popleft()
+                if self._kept_work.get(self._get_kept_label(group), b"") is None:
+                    # Another batch is still doing the work that this group shares.
+                    held_back.append(group)
+                    continue
+                extra_tasks: list[Task] = []
+                if not queue.resources.waits:
+                    extra_tasks = self._sizer.take_extra_tasks(group, groups, workers, self._get_kept_label)
+                self._send(queue, group, extra_tasks)
+                in_flight[queue] += 1
+            groups.extendleft(reversed(held_back))
 
-    def _width(self, queue: Queue, in_flight: Mapping[Queue, int]) -> int:
+    def _get_queue_limit(self, queue: QueueKey, in_flight: Mapping[QueueKey, int]) -> int:
+        """Return how many batches of this queue may be in flight."""
         if not queue.resources.waits:
-            others = {each.resources: n for each, n in in_flight.items() if each != queue and not each.resources.waits}
-            return self._most_in_flight(queue.resources, others)
-        # Enough to keep an LLM busy. More would all be left half done at a cap.
-        usual = self.settings.llms[queue.llm][0].max_concurrency + 2 if queue.llm else _WAITING_WITHOUT_LLM
-        return min(usual, _WAITING_ALONE) if queue.alone else usual
+            others = {
+                other.resources: batches
+                for other, batches in in_flight.items()
+                if other != queue and not other.resources.waits
+            }
+            return self._compute_max_in_flight(queue.resources, others)
+        limit = _MAX_IO_BOUND_WITHOUT_LLM
+        if queue.llm:
+            # This is enough to keep the LLM busy. More tasks would all be left half done when a cap is reached.
+            llm, _ = self.settings.llms[queue.llm]
+            limit = llm.max_concurrency + 2
+        return min(limit, _MAX_ISOLATED_TASKS) if queue.is_isolated else limit
 
-    def _kept_as(self, group: Group) -> str:
+    def _get_kept_label(self, group: Group) -> str:
+        """Return the label under which the group's shared work outlives its batch, or "" if it does not."""
         label = group.tasks[0].shared_work
-        return f"{self._identity} {label}" if self.settings.keeps_work and label else ""
+        return f"{self._id} {label}" if self.settings.keeps_work and label else ""
 
-    def _expected_seconds(self, group: Group) -> float:
-        each = math.inf if group.is_retry else self._durations.get(group.tasks[0].duration_class, math.inf)
-        return each * len(group.tasks)
-
-    def _companions(self, first: Group, groups: deque[Group], workers: int) -> list[Task]:
-        """Take further groups while they are short, and few enough that the workers end together."""
-        tasks: list[Task] = []
-        seconds, most = self._expected_seconds(first), min(max(workers / _BATCHES_A_SECOND, 1), _LONGEST_BATCH_SECONDS)
-        for _ in range(0 if self._kept_as(first) else len(groups) // (2 * workers)):
-            seconds += self._expected_seconds(groups[0])
-            if seconds > most or len(tasks) > _MOST_BATCHED or self._kept_as(groups[0]):
-                break
-            tasks += groups.popleft().tasks
-        return tasks
-
-    def _send(self, queue: Queue, first: Group, companions: Sequence[Task]) -> None:
-        tasks, label = dict(enumerate([*first.tasks, *companions])), self._kept_as(first)
-        shares_a_process = queue.resources.waits and not queue.alone
-        reports_each = not shares_a_process and self._expected_seconds(first) > _SHORT_SECONDS * len(first.tasks)
+    def _send(self, queue: QueueKey, first_group: Group, extra_tasks: Sequence[Task]) -> None:
+        """Make one batch of a group and further tasks, and start it."""
+        tasks = dict(enumerate([*first_group.tasks, *extra_tasks]))
+        shares_process = queue.resources.waits and not queue.is_isolated
+        reports_each = not shares_process and self._sizer.has_long_tasks(first_group)
+        references = {}
         # A batch of short tasks computes what it needs itself, which costs less than another call.
-        shares_needs = reports_each and not first.is_retry and not queue.resources.waits
-        references = self._shared_needs(tasks.values()) if shares_needs else {}
-        kept = self._kept.setdefault(label, None) if label else None
-        grace = GRACE_ON_THREADS if shares_a_process else GRACE_SECONDS
-        batch = Batch(next(self._numbers), tasks, reports_each, grace, label, kept or b"")
-        self._sent[batch.number] = sent = _Sent(queue, first, batch, self._start(batch, queue, references), dict(tasks))
-        ended = sent.ended
-        sent.future.add_done_callback(lambda _: ended.append(time.time()))
+        if reports_each and not first_group.is_retry and not queue.resources.waits:
+            references = self._shared_values.share(tasks.values(), self._compute_shared_value)
+        kept_label = self._get_kept_label(first_group)
+        kept_work = self._kept_work.setdefault(kept_label, None) if kept_label else None
+        batch = Batch(
+            number=next(self._batch_numbers),
+            tasks=tasks,
+            reports_each=reports_each,
+            grace_seconds=_GRACE_SECONDS_ON_THREADS if shares_process else GRACE_SECONDS,
+            kept_label=kept_label,
+            kept_work=kept_work or b"",
+        )
+        future = self._start(batch, queue, references)
+        sent = SentBatch(queue, first_group, batch, future, pending=dict(tasks))
+        self._sent[batch.number] = sent
+        ended_at = sent.ended_at
+        future.add_done_callback(lambda _: ended_at.append(time.time()))
 
-    def _shared_needs(self, tasks: Iterable[Task]) -> dict[str, Any]:
-        """References to the values that other batches need too. The rest are computed within this one."""
-        needs = [needed for task in tasks for needed in task.needs]
-        users = Counter(needed.key for needed in needs)
-        for key, needed in {needed.key: needed for needed in needs}.items():
-            if key not in self._references and (self._users[key] > users[key] or self.settings.keeps_work):
-                self._references[key] = self._compute(needed)
-        return {key: self._references[key] for key in users if self._references.get(key)}
+    def _read_messages(self) -> list[tuple[Task, Any]]:
+        """Act on the workers' messages, and return the steps among them. Those of abandoned batches are ignored."""
+        steps = []
+        for message in self._take_messages():
+            if isinstance(message.content, TrainingStatus):
+                self.training = message.content
+                continue
+            sent = self._sent.get(message.batch_number)
+            if sent is None:
+                continue
+            if isinstance(message.content, dict):
+                sent.reported_at = message.time
+                sent.node = message.node
+                sent.notice = None
+                self._receive_results(sent, message.content)
+            elif isinstance(message.content, Notice):
+                sent.notice = message.content
+                sent.notice_at = message.time
+            else:
+                steps.append((sent.first_group.tasks[0], message.content))
+        return steps
 
-    def _receive(self, sent: _Sent, results: Results) -> None:
+    def _receive_results(self, sent: SentBatch, results: Results) -> None:
         for position, (value, seconds) in results.items():
             task = sent.pending.pop(position)
-            # A slow task counts at once, and is forgotten slowly.
-            known = self._durations.get(kind := task.duration_class, 0)
-            self._durations[kind] = max(seconds, 0.7 * known + 0.3 * seconds)
+            self._sizer.record(task, seconds)
             self._finish(task, value)
 
     def _finish(self, task: Task, value: Any) -> None:
         self._finished.append((task, value))
         self.unfinished -= 1
-        for needed in task.needs:
-            self._users[needed.key] -= 1
-            if not self._users[needed.key] and not self.settings.keeps_work:
-                del self._users[needed.key]
-                self._references.pop(needed.key, None)
+        self._shared_values.remove_user(task)
 
-    def _end(self, sent: _Sent) -> None:
+    def _end_batch(self, sent: SentBatch) -> None:
+        """Take the output of a batch whose future is done, and retry whatever it left unfinished."""
         error = sent.future.exception()
         if error is None:
-            results, self._kept[sent.batch.kept_as] = sent.future.result()
-            self._receive(sent, results)
+            results, kept_work = sent.future.result()
+            self._kept_work[sent.batch.kept_label] = kept_work
+            self._receive_results(sent, results)
         if sent.notice is Notice.RETIRING:
             self._retry(sent, LOST, is_counted=False)
-            return
-        # Without an error, what is still pending went with a message that was lost.
-        self._retry(sent, LOST if error is None else self._cause(error))
+        elif error is None:
+            # If any task is still pending, its result went with a message that was lost.
+            self._retry(sent, LOST)
+        else:
+            self._retry(sent, self._diagnose(error))
 
-    def _retry(self, sent: _Sent, cause: Failure, is_counted: bool = True) -> None:
-        """Ray would retry the whole batch, and cannot tell whose fault it was."""
+    def _retry(self, sent: SentBatch, cause: Failure, is_counted: bool = True) -> None:
+        """Put a batch's unfinished tasks at the front of their queue, except for one that has run out of tries."""
         if not sent.pending:
             return
         _logger.info("A worker or its node was lost with %d tasks. %s", len(sent.pending), cause.traceback)
-        self._kept[sent.batch.kept_as] = self._kept.get(sent.batch.kept_as) or b""
-        limit, is_same = sent.queue.resources.seconds, 0 in sent.pending
-        again = Group(list(sent.pending.values()), True, sent.first.crashes * is_same, sent.first.losses * is_same)
-        for needed in (needed for task in again.tasks for needed in task.needs):
-            self._references.pop(needed.key, None)
-        if cause is LOST:
-            again.losses += is_counted
-        elif sent.batch.reports_each and limit and sent.ended[0] - sent.heard > limit + GRACE_SECONDS:
-            cause = Failure.timeout(limit)
-        elif sent.batch.reports_each:
-            again.crashes += 1
-        if again.crashes >= CRASHES_TO_FAIL and sent.notice is Notice.STARTING and cause.status != "fatal":
-            cause = self.settings.startup.describe_crash()
-        if cause.status in ("timeout", "fatal") or again.crashes >= CRASHES_TO_FAIL or again.losses >= LOSSES_TO_BLOCK:
-            self._finish(again.tasks[0], cause)
-            again = Group(again.tasks[1:], is_retry=True)
-        if again.tasks:
-            self._queues[sent.queue._replace(alone=sent.queue.resources.waits)].appendleft(again)
+        # Release the groups that are held back for this batch's shared work.
+        kept_label = sent.batch.kept_label
+        self._kept_work[kept_label] = self._kept_work.get(kept_label) or b""
+        self._shared_values.forget(sent.pending.values())
+        group, failure = assign_blame(sent, cause, is_counted, self.settings.startup)
+        if failure is not None:
+            self._finish(group.tasks[0], failure)
+            group = Group(group.tasks[1:], is_retry=True)
+        if group.tasks:
+            queue = sent.queue._replace(is_isolated=sent.queue.resources.waits)
+            self._queues[queue].appendleft(group)
+
+    def _abandon(self, sent: SentBatch, cause: Failure, is_counted: bool = True) -> None:
+        """Cancel a batch in flight, and retry its unfinished tasks."""
+        del self._sent[sent.batch.number]
+        self._cancel(sent.future)
+        self._retry(sent, cause, is_counted)
 
     def _abandon_slow_starts(self) -> None:
+        """Give up on the workers that have taken too long to load their code."""
         startup = self.settings.startup
-        for number, sent in list(self._sent.items()):
-            if sent.notice is Notice.STARTING and time.time() - sent.noticed > startup.seconds:
-                self._cancel(self._sent.pop(number).future)
-                self._retry(sent, startup.describe_hang())
+        for sent in list(self._sent.values()):
+            if sent.notice is Notice.STARTING and time.time() - sent.notice_at > startup.seconds:
+                self._abandon(sent, startup.describe_hang())
 
-    def _abandon_silent(self) -> None:
-        """Ray goes on waiting for a task for minutes after it has declared its node dead."""
-        now, live = time.time(), {name for node in self.nodes for name in node}
-        has_shrunk, self._live = not self._live <= live, live
-        if has_shrunk:
-            self._references.clear()
-        for number, sent in list(self._sent.items()):
-            limit, silence = sent.queue.resources.seconds or math.inf, now - sent.heard
-            # One that has not begun may be on its way to the node that went, or wait for a value from there.
-            is_gone = sent.node not in live and (silence > _NEW_NODE_SECONDS if sent.node else has_shrunk)
-            if not sent.queue.resources.waits and (is_gone or silence > limit + _SILENCE_SECONDS):
-                self._cancel(self._sent.pop(number).future)
-                self._retry(sent, LOST, is_counted=bool(sent.node))
+    def _abandon_silent_batches(self) -> None:
+        """Give up on batches that are out of reach. Ray waits for minutes even after declaring their node dead."""
+        now = time.time()
+        # A node's id is one of the names of its resources.
+        live_nodes = {name for node in self.nodes for name in node}
+        has_lost_node = not self._live_nodes <= live_nodes
+        self._live_nodes = live_nodes
+        if has_lost_node:
+            self._shared_values.forget_all()
+        for sent in list(self._sent.values()):
+            if not sent.queue.resources.waits and is_out_of_reach(sent, now, live_nodes, has_lost_node):
+                self._abandon(sent, LOST, is_counted=bool(sent.node))
 
-    def _block_unplaced(self) -> None:
-        now, nodes = time.monotonic(), self.nodes
-        queues = {sent.queue for sent in self._sent.values()} | {queue for queue, left in self._queues.items() if left}
-        homeless = [queue for queue in queues if not queue.resources.waits and not queue.resources.room_on(nodes)]
-        self._unplaced = {queue: self._unplaced.get(queue, now) for queue in homeless}
-        for queue in (queue for queue, since in self._unplaced.items() if now - since >= self.node_seconds):
-            for number in [number for number, sent in self._sent.items() if sent.queue == queue]:
-                self._cancel((sent := self._sent.pop(number)).future)
-                self._retry(sent, LOST, is_counted=False)
-            failure = Failure(f"{queue.resources.shortage_on(nodes)} Add one and run again.", "blocked")
-            for task in (task for group in self._queues.pop(queue, ()) for task in group.tasks):
+    def _block_unplaced_tasks(self) -> None:
+        """Note which queues fit no node, and block the tasks of those that have waited long enough for one."""
+        now = time.monotonic()
+        nodes = self.nodes
+        busy_queues = {sent.queue for sent in self._sent.values()}
+        busy_queues |= {queue for queue, groups in self._queues.items() if groups}
+        self._unplaced_since = {
+            queue: self._unplaced_since.get(queue, now)
+            for queue in busy_queues
+            if not queue.resources.waits and not queue.resources.count_slots(nodes)
+        }
+        for queue, since in self._unplaced_since.items():
+            if now - since >= self.node_wait_seconds:
+                self._block_queue(queue, nodes)
+
+    def _block_queue(self, queue: QueueKey, nodes: Sequence[Node]) -> None:
+        for sent in list(self._sent.values()):
+            if sent.queue == queue:
+                self._abandon(sent, LOST, is_counted=False)
+        failure = Failure(f"{queue.resources.describe_shortage(nodes)} Add one and run again.", "blocked")
+        for group in self._queues.pop(queue, ()):
+            for task in group.tasks:
                 self._finish(task, failure)

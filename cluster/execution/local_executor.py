@@ -1,7 +1,10 @@
-"""Running tasks on one core, without Ray.
+"""This module runs tasks on one core, without Ray.
 
-Those that wait run on threads of this process. Those that compute run in one child of it, so that a crash or a time
-limit ends only that, and so that the copying to MLflow does not count towards their seconds.
+I/O-bound tasks run on threads of this process. All other tasks run in one child process, so that a crash or a time
+limit ends only the child, and so that the copying to MLflow does not count towards their seconds.
+
+The child is this module, run as a program. It receives work over a pipe. For each piece of work it sends any number of
+tuples `(batch number, content, time)`, which are messages, and then `(None, result)`.
 """
 
 import os
@@ -17,6 +20,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -26,100 +30,127 @@ from causal_tasks.dscm.family import Family
 from causal_tasks.llm.chat import Chat
 from causal_tasks.llm.gateway.local import local_chat, replay
 from causal_tasks.runtime.workers import WORKER_VARIABLES
-from cluster.execution.executor import Executor, ExecutorSettings, Queue
-from cluster.execution.worker import Batch, Notice, Results, run_batch
+from cluster.execution.batching import Message, QueueKey
+from cluster.execution.executor import Executor, ExecutorSettings
+from cluster.execution.worker import Batch, BatchOutput, Notice, run_batch
 from cluster.processes import watchdog
 from cluster.resources import Node, Resources
-from cluster.task import CRASHED, CRASHES_TO_FAIL, Failure, Services, TaskError
-from cluster.training.trainer import Trained, Trainer, train_within
+from cluster.task import CRASHED, MAX_CRASHES, Failure, Services, TaskError
+from cluster.training.trainer import Trainer, TrainingOptions, TrainingResult, TrainingStatus, train_with_time_limit
 
-_NODE = "this machine"
+_NODE_ID = "this machine"
 
 
 class LocalExecutor(Executor):
-    """Its one node is this machine, with one CPU."""
+    """A `LocalExecutor` treats this machine as a cluster of one node with one CPU."""
 
     def __init__(self, settings: ExecutorSettings) -> None:
         super().__init__(settings)
-        self._inbox: deque[tuple[float, str, int, Any]] = deque()
+        self._inbox: deque[Message] = deque()
         self._chats: dict[str, Chat] = {}
-        self._threads, self._child = ThreadPoolExecutor(self._most_waiting + 1), _Child(settings, self._post)
-        self._nodes = [{_NODE: 1, "CPU": 1, "memory": psutil.virtual_memory().total}]
+        # The extra thread waits for the child process.
+        self._threads = ThreadPoolExecutor(self._max_io_bound + 1)
+        self._child = _ChildProcess(settings, self._post_message)
+        self._nodes = [{_NODE_ID: 1, "CPU": 1, "memory": psutil.virtual_memory().total}]
         self._services = Services(settings.tables.__getitem__)
         self._stack.callback(self._threads.shutdown, wait=False)
         self._stack.callback(self._child.close)
         if settings.training:
-            trainer = _LocalTrainer(settings.folder, settings.training, self._post)
-            trainer.child, self._services = self._child, replace(self._services, train=trainer.train)
+            trainer = _LocalTrainer(settings.folder, settings.training, self._post_message, self._child)
+            self._services = replace(self._services, train=trainer.train)
             self._stack.callback(trainer.close)
 
     @property
     def nodes(self) -> Sequence[Node]:
+        """The only node has one CPU and all of this machine's memory."""
         return self._nodes
 
-    def _most_in_flight(self, resources: Resources, others: Mapping[Resources, int]) -> int:
+    def _compute_max_in_flight(self, resources: Resources, others: Mapping[Resources, int]) -> int:
         return 0 if any(others.values()) else 1
 
-    def _start(self, batch: Batch, queue: Queue, references: Mapping[str, Any]) -> Future[tuple[Results, bytes]]:
+    def _start(self, batch: Batch, queue: QueueKey, references: Mapping[str, Any]) -> Future[BatchOutput]:
         if not queue.resources.waits:
             return self._threads.submit(self._child.call, batch)
-        services = replace(self._services, chats=list(map(self._chat, batch.tasks[0].llms)), values={})
-        return self._threads.submit(run_batch, replace(batch, grace=None), services, self._post)
+        chats = [self._open_chat(name) for name in batch.tasks[0].llms]
+        services = replace(self._services, chats=chats, values={})
+        # This batch runs in the driver, which a hard time limit must never end.
+        return self._threads.submit(run_batch, replace(batch, grace_seconds=None), services, self._post_message)
 
-    def _chat(self, name: str) -> Chat:
-        (llm, account), folder = self.settings.llms[name], self.settings.folder
+    def _open_chat(self, name: str) -> Chat:
+        """Return the chat with the named LLM, and open it on first use."""
+        llm, account = self.settings.llms[name]
+        folder = self.settings.folder
         if self.settings.offline:
             return partial(replay, llm, folder)
         if name not in self._chats:
             self._chats[name] = self._stack.enter_context(local_chat(llm, folder, account))
         return self._chats[name]
 
-    def _post(self, number: int, content: Any, sent: float = 0) -> None:
-        self._inbox.append((sent or time.time(), _NODE, number, content))
+    def _post_message(self, batch_number: int, content: Any, sent_at: float = 0) -> None:
+        self._inbox.append(Message(sent_at or time.time(), _NODE_ID, batch_number, content))
 
-    def _messages(self) -> Iterator[tuple[float, str, int, Any]]:
+    def _take_messages(self) -> Iterator[Message]:
         while self._inbox:
             yield self._inbox.popleft()
 
-    def _cause(self, error: BaseException) -> Failure:
+    def _diagnose(self, error: BaseException) -> Failure:
         return CRASHED if isinstance(error, EOFError) else Failure.of(error)
 
 
-class _Child:
-    """A process that serves one call at a time, and is started again after its death."""
+class _ChildProcess:
+    """A `_ChildProcess` serves one call at a time, and is started again after its death."""
 
-    def __init__(self, settings: ExecutorSettings, post: Callable[[int, Any, float], None]) -> None:
-        self._setup, self._post, self._lock = (settings.startup, settings.tables), post, threading.Lock()
+    def __init__(self, settings: ExecutorSettings, post_message: Callable[[int, Any, float], None]) -> None:
+        self._setup = (settings.startup, settings.tables)
+        self._post_message = post_message
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
         self._mark = ""
 
     def call(self, work: Batch | Callable[[], Any]) -> Any:
-        """Raises `EOFError` if the process died."""
+        """Run a batch or a function in the child, pass its messages on, and return its result.
+
+        Raises:
+            EOFError: If the process died.
+            TaskError: If the work raised it.
+        """
         with self._lock:
             try:
                 if self._process is None and not self._is_closed:
                     self._launch()
                 self._pipe.send(work)
-                while (message := self._pipe.recv())[0] is not None:
-                    self._post(*message)
+                result = self._receive_result()
             except (EOFError, OSError):
                 self._kill()
                 raise EOFError from None
-        if isinstance(message[1], TaskError):
-            raise message[1]
-        return message[1]
+        if isinstance(result, TaskError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        """Kill the process for good. This takes no lock, so that it can interrupt a call."""
+        self._is_closed = True
+        self._kill()
+
+    def _receive_result(self) -> Any:
+        while True:
+            message = self._pipe.recv()
+            batch_number, content = message[:2]
+            if batch_number is None:
+                return content
+            self._post_message(*message)
 
     def _launch(self) -> None:
-        # Not by `multiprocessing`, which would run the user's script again.
-        self._pipe, theirs = Pipe()
+        self._pipe, child_end = Pipe()
         self._mark = uuid.uuid4().hex
-        variables = {**WORKER_VARIABLES, watchdog.MARK: self._mark, "PYTHONPATH": os.pathsep.join(sys.path)}
-        with theirs:
+        variables = {**WORKER_VARIABLES, watchdog.MARK_VARIABLE: self._mark, "PYTHONPATH": os.pathsep.join(sys.path)}
+        with child_end:
+            # `multiprocessing` is avoided here, because it would run the user's script again.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", __name__, str(child_end.fileno())],
                 env={**os.environ, **variables},
-                pass_fds=[theirs.fileno()],
+                pass_fds=[child_end.fileno()],
                 start_new_session=True,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -129,43 +160,48 @@ class _Child:
         self._pipe.send(self._setup)
 
     def _kill(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
-            watchdog.end_worker(process.pid, self._mark)
+            watchdog.kill_worker(process.pid, self._mark)
             process.wait()
-
-    def close(self) -> None:
-        self._is_closed = True
-        self._kill()
 
 
 class _LocalTrainer(Trainer):
-    child: _Child
+    """A `_LocalTrainer` trains one stack at a time, on the CPU, in the executor's child process."""
 
-    def _workers(self) -> int:
+    def __init__(
+        self, folder: Path, options: TrainingOptions, send: Callable[[int, TrainingStatus], None], child: _ChildProcess
+    ) -> None:
+        self._child = child
+        super().__init__(folder, options, send)
+
+    def _count_workers(self) -> int:
         return 1
 
-    def _run(self, stack: Sequence[Family]) -> Trained:
-        for _ in range(CRASHES_TO_FAIL):
+    def _train_on_worker(self, stack: Sequence[Family]) -> TrainingResult:
+        work = partial(train_with_time_limit, stack, "cpu", self._options.seconds)
+        for _ in range(MAX_CRASHES):
             with suppress(EOFError):
-                found: Trained = self.child.call(partial(train_within, stack, "cpu", self._options.seconds))
-                return found
+                result: TrainingResult = self._child.call(work)
+                return result
         return CRASHED
 
 
 def _serve(pipe: Connection) -> None:
+    """Do the work that arrives on the pipe, until the driver closes the pipe or dies. This runs in the child."""
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
-        """Also while a task runs, so that the driver's death ends it."""
+        """Read the pipe even while a task runs, so that the driver's death ends the task."""
         try:
             while True:
                 requests.put(pipe.recv())
         finally:
             os._exit(1)
 
-    def send(number: int, content: Any) -> None:
-        pipe.send((number, content, time.time()))
+    def send(batch_number: int, content: Any) -> None:
+        pipe.send((batch_number, content, time.time()))
 
     # While another process holds the pipe, the driver cannot tell that this one has died.
     os.set_inheritable(pipe.fileno(), False)
@@ -174,16 +210,16 @@ def _serve(pipe: Connection) -> None:
     threading.Thread(target=listen, daemon=True).start()
     while True:
         work = requests.get()
-        value: Any
+        result: Any
         try:
             if isinstance(work, Batch):
-                startup.run(computes=True, announce=partial(send, work.number, Notice.STARTING))
-                value = run_batch(work, Services(tables.__getitem__), send)
+                startup.run(warms_up=True, announce=partial(send, work.number, Notice.STARTING))
+                result = run_batch(work, Services(tables.__getitem__), send)
             else:
-                value = work()
+                result = work()
         except TaskError as error:
-            value = error
-        pipe.send((None, value))
+            result = error
+        pipe.send((None, result))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The parts of one trial, as Ray tasks of their own."""
+"""This module runs the parts of one parallel trial as Ray tasks of their own."""
 
 import math
 import pickle
@@ -14,43 +14,56 @@ import cloudpickle
 import ray
 
 from causal_tasks.runtime.workers import Item, Job, Submit, Value, WorkerPool
-from cluster.execution.limits import allocating_at_most
-from cluster.execution.ray_errors import cause_of
+from cluster.execution.limits import limit_memory
+from cluster.execution.ray_errors import diagnose_ray_error
+from cluster.ray_internals import get_object_ref
 from cluster.task import TaskError
 
-# A core idles for about 10 ms between two of Ray's tasks.
-_TASK_SECONDS, _MOST_ITEMS = 0.3, 16
+# A core idles for about 10 ms between two of Ray's tasks, so each task should last much longer than that.
+_TARGET_TASK_SECONDS = 0.3
+_MAX_CHUNK_SIZE = 16
 
 
 class RayWorkers(WorkerPool):
-    """Ray places the parts, runs a lost one again, and ends them all if the trial's own process ends.
+    """`RayWorkers` let Ray place a trial's parts, run a lost part again, and end them all if the trial's process ends.
 
     Args:
-        count: The most parts at once.
-        memory: The bytes that each may take; 0 for any.
-        prepare: Makes a process ready for this run.
+        count: The most parts that run at once.
+        memory_bytes: The memory that each part may take, or 0 for no limit.
+        prepare: A function that makes a process ready for this run.
     """
 
-    def __init__(self, count: int, memory: int, prepare: Callable[[], object]) -> None:
+    def __init__(self, count: int, memory_bytes: int, prepare: Callable[[], object]) -> None:
         super().__init__(count, count)
-        self._memory, self._prepare = memory, prepare
-        self._remote = ray.remote(num_cpus=1, max_retries=2, enable_task_events=False)(_run_part)
+        self._memory_bytes = memory_bytes
+        self._prepare = prepare
+        self._remote_part = ray.remote(num_cpus=1, max_retries=2, enable_task_events=False)(_run_part)
 
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
-        """Quick items go several to a task."""
-        items, size = iter(items), 1
-        chunks = iter(lambda: list(islice(items, size)), [])
-        for values, seconds in super().map(partial(_timed_values, function), chunks):
-            size = min(math.ceil(len(values) * _TASK_SECONDS / max(seconds, 1e-6)), 2 * len(values), _MOST_ITEMS)
+        """Yield the function's value for each item, in order.
+
+        Quick items are sent in chunks. The size of a chunk follows the time that earlier chunks took, and at most
+        doubles at each step.
+        """
+        remaining = iter(items)
+        chunk_size = 1
+        # The lambda reads `chunk_size` anew for each chunk.
+        chunks = iter(lambda: list(islice(remaining, chunk_size)), [])
+        for values, seconds in super().map(partial(_compute_chunk, function), chunks):
+            ideal_size = math.ceil(len(values) * _TARGET_TASK_SECONDS / max(seconds, 1e-6))
+            chunk_size = min(ideal_size, 2 * len(values), _MAX_CHUNK_SIZE)
             yield from values
 
     @contextmanager
     def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
-        # In a list, so that a process fetches each once. Ray's own pickling would make the arrays read-only.
-        references, running = [ray.put(self._prepare), ray.put(cloudpickle.dumps(function))], set[Future[Any]]()
+        # Ray passes references in a list as they are, so that a process can fetch each only once.
+        # The function is pickled here, because Ray's own pickling would make its arrays read-only.
+        references = [ray.put(self._prepare), ray.put(cloudpickle.dumps(function))]
+        running: set[Future[Any]] = set()
 
         def submit(item: Any) -> Future[Any]:
-            running.add(future := self._remote.remote(references, self._memory, item).future())
+            future = self._remote_part.remote(references, self._memory_bytes, item).future()
+            running.add(future)
             future.add_done_callback(running.discard)
             return future
 
@@ -58,12 +71,13 @@ class RayWorkers(WorkerPool):
             yield submit
         finally:
             for future in running.copy():
-                ray.cancel(future.object_ref, force=True)  # type: ignore[attr-defined]
+                ray.cancel(get_object_ref(future), force=True)
 
     def _wait(self, futures: Collection[Future[Any]]) -> None:
-        """Ray's own waiting lends this trial's CPU to the parts."""
-        by_reference = {future.object_ref: future for future in futures}  # type: ignore[attr-defined]
-        wait([by_reference[ray.wait(list(by_reference))[0][0]]])
+        """Wait for the first future with `ray.wait`, which lends this trial's CPU to its parts."""
+        futures_by_reference = {get_object_ref(future): future for future in futures}
+        ready, _ = ray.wait(list(futures_by_reference))
+        wait([futures_by_reference[ready[0]]])
 
     def _result(self, future: Future[Any]) -> Any:
         try:
@@ -71,21 +85,25 @@ class RayWorkers(WorkerPool):
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
-            raise TaskError(cause_of(error)) from None
+            raise TaskError(diagnose_ray_error(error)) from None
 
 
-def _timed_values(function: Callable[[Item], Value], items: list[Item]) -> tuple[list[Value], float]:
+def _compute_chunk(function: Callable[[Item], Value], items: list[Item]) -> tuple[list[Value], float]:
+    """Return the function's value for each item, and the CPU seconds that they took together."""
     start = time.process_time()
-    return list(map(function, items)), time.process_time() - start
+    values = list(map(function, items))
+    return values, time.process_time() - start
 
 
-def _run_part(references: list[Any], memory: int, item: Any) -> tuple[Any, float]:
-    job = _job(*references)
-    with allocating_at_most(memory):
+def _run_part(references: list[Any], memory_bytes: int, item: Any) -> tuple[Any, float]:
+    job = _load_job(*references)
+    with limit_memory(memory_bytes):
         return job(item)
 
 
 @lru_cache(2)
-def _job(prepare: Any, function: Any) -> Job:
-    prepare.future().result()()
-    return Job(pickle.loads(function.future().result()))
+def _load_job(prepare_reference: Any, function_reference: Any) -> Job:
+    """Prepare this process and unpickle the function, once for all the parts that the process runs."""
+    prepare = prepare_reference.future().result()
+    prepare()
+    return Job(pickle.loads(function_reference.future().result()))

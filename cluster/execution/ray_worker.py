@@ -1,4 +1,8 @@
-"""What runs in Ray's worker processes."""
+"""This module holds the code that runs in Ray's worker processes.
+
+Each entry point takes `setup`, a list that holds one reference to the run's `Setup`. Ray passes a reference in a list
+as it is, so each process fetches the setup and prepares itself only once.
+"""
 
 import os
 import pickle
@@ -17,33 +21,50 @@ from cluster import software
 from cluster.connection import Connection
 from cluster.execution.ray_parts import RayWorkers
 from cluster.execution.startup import Startup
-from cluster.execution.worker import Batch, Notice, Results, run_batch
+from cluster.execution.worker import Batch, BatchOutput, Notice, run_batch
 from cluster.processes.watchdog import watch_this_process
 from cluster.task import Failure, Services, Task, TaskError
 
-_preparing = threading.Lock()
+_prepare_lock = threading.Lock()
 _SERVICE_DIED = Failure("The process of an LLM pool or of the trainer kept dying. Run again.", "blocked")
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What all of a run's workers have. `tables` are references, by content hash."""
+    """A `Setup` holds what all the workers of a run have in common.
+
+    Attributes:
+        connection: The description of the driver's connection to Ray.
+        startup: The steps that a worker takes before its first task.
+        tables: References to the tables of real data, by content hash.
+        inbox: The handle of the `Inbox` actor.
+        max_cpus: The most CPUs that the run may use.
+    """
 
     connection: Connection
     startup: Startup
     tables: Mapping[str, Any]
     inbox: Any
-    most_cpus: int | None = None
+    max_cpus: int | None = None
 
-    def table(self, content_hash: str) -> Any:
-        return get(self.tables[content_hash])
+    def fetch_table(self, content_hash: str) -> Any:
+        """Return the table with that content hash from Ray's object store."""
+        return fetch(self.tables[content_hash])
 
-    def send(self, number: int, content: Any) -> None:
-        get(self.inbox.put.remote(ray.get_runtime_context().get_node_id(), number, pickle.dumps(content)))
+    def send(self, batch_number: int, content: Any) -> None:
+        """Send a message to the driver, and wait until the inbox has it."""
+        node = ray.get_runtime_context().get_node_id()
+        fetch(self.inbox.put.remote(node, batch_number, pickle.dumps(content)))
 
 
-def get(reference: Any) -> Any:
-    """`ray.get` would lend the task's CPU to another task meanwhile, and a node would run more than it has room for."""
+def fetch(reference: Any) -> Any:
+    """Wait for the value of a reference, and keep this task's CPU meanwhile.
+
+    `ray.get` would lend the CPU to another task, and the node would then run more tasks than it has room for.
+
+    Raises:
+        TaskError: If the value was to come from an actor that has died.
+    """
     try:
         return reference.future().result()
     except ray.exceptions.RayTaskError as error:
@@ -52,65 +73,78 @@ def get(reference: Any) -> Any:
         raise TaskError(_SERVICE_DIED) from None
 
 
-def prepared(reference: Any) -> Setup:
-    """The `Setup` at that reference, once this process is ready for its run.
+def prepare_process(setup: list[Any]) -> Setup:
+    """Make this process ready for a run, if it is not yet, and return the run's `Setup`.
 
     Raises:
         TaskError: If this node's software is not the driver's.
     """
-    # An actor's threads would otherwise each get a copy, and each start up.
-    with _preparing:
-        return _prepare(reference)
+    # Without the lock, each of an actor's threads would get its own copy of the setup, and each would start up.
+    with _prepare_lock:
+        return _prepare_once(*setup)
 
 
 @lru_cache(1)
-def _prepare(reference: Any) -> Setup:
-    setup: Setup = get(reference)
-    os.environ.update(setup.connection.environment)
+def _prepare_once(reference: Any) -> Setup:
+    run_setup: Setup = fetch(reference)
+    os.environ.update(run_setup.connection.environment)
     watch_this_process()
-    if setup.connection.software and (found := software.mismatch(setup.connection.software)):
-        raise TaskError(Failure(found, "fatal"))
-    return setup
+    if run_setup.connection.software:
+        mismatch = software.describe_mismatch(run_setup.connection.software)
+        if mismatch:
+            raise TaskError(Failure(mismatch, "fatal"))
+    return run_setup
 
 
-def run_tasks(setup: list[Any], batch: Batch, keys: Sequence[str], *values: Any) -> tuple[Results, bytes]:
-    """`setup` is in a list, so that Ray passes the reference. `values` are those of needed tasks, or their failures."""
-    ready = prepared(*setup)
-    ready.startup.run(computes=True, announce=partial(ready.send, batch.number, Notice.STARTING))
-    resources = next(iter(batch.tasks.values())).resources
-    known = {key: value for key, value in zip(keys, values, strict=True) if not isinstance(value, Failure)}
-    count = min(resources.cpus, ready.most_cpus or resources.cpus) if resources.spreads else 1
-    workers = RayWorkers(count, resources.memory, partial(_warm, setup)) if count > 1 else Workers()
-    return run_batch(batch, Services(ready.table, values=known, workers=workers), ready.send)
+def run_tasks(setup: list[Any], batch: Batch, keys: Sequence[str], *values: Any) -> BatchOutput:
+    """Run a batch of tasks that compute.
+
+    Args:
+        setup: A list that holds the reference to the run's `Setup`.
+        batch: The tasks to run.
+        keys: The keys of the needed tasks that were computed elsewhere.
+        *values: The value or `Failure` of each of those. Ray fetches them, since each is an argument of its own.
+    """
+    run_setup = prepare_process(setup)
+    run_setup.startup.run(warms_up=True, announce=partial(run_setup.send, batch.number, Notice.STARTING))
+    known_values = {key: value for key, value in zip(keys, values, strict=True) if not isinstance(value, Failure)}
+    resources = batch.tasks[0].resources
+    worker_count = min(resources.cpus, run_setup.max_cpus or resources.cpus)
+    workers = Workers()
+    if resources.spreads and worker_count > 1:
+        workers = RayWorkers(worker_count, resources.memory_bytes, partial(_warm_up, setup))
+    services = Services(run_setup.fetch_table, values=known_values, workers=workers)
+    return run_batch(batch, services, run_setup.send)
 
 
-def _warm(setup: list[Any]) -> None:
-    prepared(*setup).startup.run(computes=True)
+def _warm_up(setup: list[Any]) -> None:
+    prepare_process(setup).startup.run(warms_up=True)
 
 
-def compute(setup: list[Any], needed: Task) -> Any:
-    """A value that several batches need. If it fails, so will each task that tries again."""
+def compute_value(setup: list[Any], needed: Task) -> Any:
+    """Return a value that several batches need, or a `Failure`, after which each task tries to compute it itself."""
     try:
-        ready = prepared(*setup)
-        ready.startup.run(computes=False)
-        return needed.run(Services(ready.table))
+        run_setup = prepare_process(setup)
+        run_setup.startup.run(warms_up=False)
+        return needed.run(Services(run_setup.fetch_table))
     except Exception as error:
         return Failure.of(error)
 
 
-def run_waiting(setup: list[Any], batch: Batch, chats: Sequence[Chat], trainer: Any) -> tuple[Results, bytes]:
-    """`chats` are the handles of LLM pools, and `trainer` is the trainer's."""
+def run_io_bound_tasks(setup: list[Any], batch: Batch, chats: Sequence[Chat], trainer: Any) -> BatchOutput:
+    """Run a batch of I/O-bound tasks. `chats` are their LLM pools, and `trainer` is the handle of the `RayTrainer`."""
 
     def train(families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
-        return list(get(trainer.train_for.remote(setup, list(families))))
+        return list(fetch(trainer.train_with_setup.remote(setup, list(families))))
 
-    ready = prepared(*setup)
-    ready.startup.run(computes=False, announce=partial(ready.send, batch.number, Notice.STARTING))
-    return run_batch(batch, Services(ready.table, chats, train), ready.send)
+    run_setup = prepare_process(setup)
+    run_setup.startup.run(warms_up=False, announce=partial(run_setup.send, batch.number, Notice.STARTING))
+    return run_batch(batch, Services(run_setup.fetch_table, chats, train), run_setup.send)
 
 
-class WaitingTasks:
-    """An actor whose threads run the tasks that mostly wait, so that a hundred of them cost one process."""
+class IoBoundWorker:
+    """This actor runs I/O-bound tasks on its threads, so that a hundred of them cost one process."""
 
-    def run(self, *arguments: Any) -> tuple[Results, bytes]:
-        return run_waiting(*arguments)
+    def run(self, setup: list[Any], batch: Batch, chats: Sequence[Chat], trainer: Any) -> BatchOutput:
+        """Run one batch on the calling thread."""
+        return run_io_bound_tasks(setup, batch, chats, trainer)

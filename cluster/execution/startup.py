@@ -1,4 +1,4 @@
-"""Getting a worker process ready for a run."""
+"""This module gets a worker process ready for a run."""
 
 import threading
 from collections.abc import Callable
@@ -7,39 +7,49 @@ from dataclasses import dataclass
 from cluster.execution.limits import exit_after
 from cluster.task import Failure, TaskError
 
-# The driver gives up first, because it can say why.
+# A worker waits this much longer than the driver, which should give up first because it can say why.
 _SPARE_SECONDS = 10
+_INSTALL_ADVICE = "Every node needs causal-sweeps installed, and the libraries that a method of your own imports."
 _lock = threading.Lock()
 _steps_done: list[Callable[[], object]] = []
 
 
+def _do_nothing() -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Startup:
-    """What a worker does once, before its first task and outside that task's time limit.
+    """A `Startup` holds the steps that a worker takes once, before its first task and outside that task's time limit.
 
     Attributes:
-        load_code: Runs in every worker.
-        warm_up: Runs after it, in the workers that compute.
-        seconds: The longest that both may take.
-        subject: What they load, in words for a message.
+        load_code: The step that every worker takes.
+        warm_up: The step that follows it, in workers whose tasks are not I/O-bound.
+        seconds: The time limit for both steps together.
+        subject: The words that messages use for what is being loaded.
     """
 
-    load_code: Callable[[], object] = dict
-    warm_up: Callable[[], object] = dict
+    load_code: Callable[[], object] = _do_nothing
+    warm_up: Callable[[], object] = _do_nothing
     seconds: float = 600
     subject: str = "their methods"
 
-    def run(self, computes: bool, announce: Callable[[], object] = dict) -> None:
-        """Take the steps that this process has not taken yet, and call `announce` first if there are any.
+    def run(self, warms_up: bool, announce: Callable[[], object] = _do_nothing) -> None:
+        """Take the steps that this process has not taken yet.
+
+        Args:
+            warms_up: Whether to take the `warm_up` step too.
+            announce: A function that is called first, if any step is to be taken.
 
         Raises:
-            TaskError: With a fatal failure, if a step fails.
+            TaskError: If a step fails. The failure is fatal.
         """
         with _lock:
             if self.load_code not in _steps_done:
+                # This process is new, or last served another run.
                 _steps_done.clear()
-            wanted = (self.load_code, self.warm_up) if computes else (self.load_code,)
-            steps = [step for step in wanted if step not in _steps_done]
+            all_steps = (self.load_code, self.warm_up) if warms_up else (self.load_code,)
+            steps = [step for step in all_steps if step not in _steps_done]
             if not steps:
                 return
             announce()
@@ -49,10 +59,8 @@ class Startup:
                     step()
                     _steps_done.append(step)
             except (Exception, SystemExit) as error:
-                remedy = (
-                    "Every node needs causal-sweeps installed, and the libraries that a method of your own imports."
-                )
-                raise TaskError(Failure(f"Workers cannot start: {Failure.of(error).cause} {remedy}", "fatal")) from None
+                message = f"Workers cannot start: {Failure.of(error).cause} {_INSTALL_ADVICE}"
+                raise TaskError(Failure(message, "fatal")) from None
             finally:
                 exit_after(None)
 

@@ -1,1 +1,1 @@
-"""The operating system's side of workers: what they start, and seeing that none of it outlives them."""
+"""This package tracks the processes that workers start, and makes sure that none of them outlives its worker."""

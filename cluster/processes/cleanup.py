@@ -1,4 +1,4 @@
-"""A process that outlives the driver just long enough to clean up its private Ray.
+"""This module runs a process that outlives the driver just long enough to clean up its private Ray.
 
 When a driver is killed, Ray's main processes die with it but its agents stay, and so does its folder.
 """
@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cluster.processes.marks import end_marked
+from cluster.processes.marks import kill_marked_processes
 
 # Every process of a private Ray inherits this variable, whose value is that Ray's folder.
-MARK = "CAUSAL_SWEEPS_RAY_FOLDER"
+MARK_VARIABLE = "CAUSAL_SWEEPS_RAY_FOLDER"
 
 
 @contextmanager
-def cleaning_up(folder: Path) -> Iterator[None]:
-    """End the processes marked with `folder`, and remove it, on leaving this block or on this process's death."""
+def clean_up_after(folder: Path) -> Iterator[None]:
+    """Kill the processes marked with `folder` and remove it, when the `with` block ends or this process dies."""
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(folder)],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
@@ -34,9 +34,9 @@ def cleaning_up(folder: Path) -> Iterator[None]:
 
 
 def _wait_then_clean(folder: str) -> None:
-    # Returns when the driver writes, or when its death closes the pipe.
+    # The read returns when the driver writes, or when its death closes the pipe.
     os.read(sys.stdin.fileno(), 1)
-    end_marked(MARK, folder)
+    kill_marked_processes(MARK_VARIABLE, folder)
     shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -1,17 +1,17 @@
-"""Finding processes by a variable that they inherited, which works even once their parent has gone."""
+"""This module finds processes by an inherited environment variable, which works even after their parent has gone."""
 
 import os
 from contextlib import suppress
 
 import psutil
 
-_MOST_ROUNDS = 20
+_MAX_ROUNDS = 20
 
 
-def end_marked(variable: str, value: str) -> None:
+def kill_marked_processes(variable: str, value: str) -> None:
     """Kill every other process whose environment gives the variable that value."""
     # Look again while any are found, since one may have been starting another.
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         processes = [
             process
             for process in psutil.process_iter(["environ"])

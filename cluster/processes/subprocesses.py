@@ -1,4 +1,4 @@
-"""The processes that this one has started."""
+"""This module measures the CPU time of the processes that this process has started."""
 
 import os
 import resource
@@ -11,7 +11,9 @@ def count_subprocess_seconds() -> float:
     """Return the CPU seconds of all this process's descendants, whether they have ended or not."""
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
     seconds = ended.ru_utime + ended.ru_stime
-    for process in psutil.Process().children(recursive=True) if _may_have_children() else ():
+    if not _may_have_children():
+        return seconds
+    for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
             times = process.cpu_times()
             seconds += times.user + times.system + times.children_user + times.children_system
@@ -19,7 +21,10 @@ def count_subprocess_seconds() -> float:
 
 
 def _may_have_children() -> bool:
-    """Listing them reads every process of the machine, which takes longer than a small trial."""
+    """Return False if this process certainly has no children.
+
+    This check is cheap. Listing the children reads every process on the machine, which takes longer than a small trial.
+    """
     if not hasattr(os, "waitid"):
         return True
     try:

@@ -1,1 +1,1 @@
-"""Training families for all of a sweep's tasks, on CPUs or GPUs."""
+"""This package trains the families of deep SCMs for all the tasks of a sweep, on CPUs or GPUs."""

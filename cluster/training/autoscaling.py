@@ -1,27 +1,36 @@
-"""Asking Ray's autoscaler for nodes before they are used, and learning whether it can supply them."""
+"""This module asks Ray's autoscaler for nodes before they are used, and learns whether it can supply them."""
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-import ray
-from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
-from ray.autoscaler.v2.utils import is_autoscaler_v2
-from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply
 from ray.util.placement_group import placement_group, remove_placement_group
 
-from cluster.connection import live_nodes
+from cluster import ray_internals
+from cluster.connection import list_live_nodes
 from cluster.resources import Resources
 
-# It makes a round every 5 s by default.
-_VERDICT_SECONDS, _ROUNDS = 30, 2
+ONE_GPU = Resources(cpus=0, gpus=1)
+# By default the autoscaler makes a round every 5 s.
+_ANSWER_SECONDS = 30
+# An answer that is not certain is believed once the autoscaler has made this many new rounds.
+_ROUNDS_TO_WAIT = 2
+
+
+class _GpuForecast(NamedTuple):
+    """A `_GpuForecast` says whether the autoscaler's last round, named by `round_id`, is going to add GPUs."""
+
+    round_id: float
+    expects_gpus: bool
+    is_certain: bool
 
 
 @contextmanager
-def demanding(resources: Resources, count: int) -> Iterator[None]:
-    """Show the autoscaler that many workers as demand."""
-    bundle = {name: amount for name, amount in (("CPU", resources.cpus), ("GPU", resources.gpus)) if amount}
+def request_workers(resources: Resources, count: int) -> Iterator[None]:
+    """Show the autoscaler a demand for that many workers, for the length of a `with` block."""
+    amounts = {"CPU": resources.cpus, "GPU": resources.gpus}
+    bundle = {name: amount for name, amount in amounts.items() if amount}
     group = placement_group([bundle] * count)
     try:
         yield
@@ -30,28 +39,36 @@ def demanding(resources: Resources, count: int) -> Iterator[None]:
 
 
 def can_add_gpus(count: int) -> bool:
-    """Ray does not publish its node types, so this asks for them and awaits the verdict. Their nodes then start."""
-    rounds, deadline, verdict = set[float](), time.monotonic() + _VERDICT_SECONDS, False
-    with demanding(Resources(0, 1), count):
-        while len(rounds) <= _ROUNDS and time.monotonic() < deadline:
-            if Resources(0, 1).room_on(live_nodes()) >= count:
+    """Return whether the cluster can grow to that many GPUs.
+
+    Ray does not publish its types of node, so this asks for the GPUs and waits for the autoscaler's answer. If the
+    answer is yes, their nodes have therefore begun to start.
+    """
+    rounds_seen: set[float] = set()
+    deadline = time.monotonic() + _ANSWER_SECONDS
+    expects_gpus = False
+    with request_workers(ONE_GPU, count):
+        while len(rounds_seen) <= _ROUNDS_TO_WAIT and time.monotonic() < deadline:
+            if ONE_GPU.count_slots(list_live_nodes()) >= count:
                 return True
-            this_round, verdict, is_final = _report()
-            if is_final:
-                return verdict
-            rounds.add(this_round)
+            forecast = _read_forecast()
+            expects_gpus = forecast.expects_gpus
+            if forecast.is_certain:
+                return expects_gpus
+            rounds_seen.add(forecast.round_id)
             time.sleep(0.2)
-    return verdict and len(rounds) > _ROUNDS
+    return expects_gpus and len(rounds_seen) > _ROUNDS_TO_WAIT
 
 
-def _report() -> tuple[float, bool, bool]:
-    """Names the autoscaler's last round, and says whether GPUs are to come, and whether that is certain."""
-    client = ray._private.worker.global_worker.gcs_client
-    if is_autoscaler_v2():
-        state = GetClusterStatusReply.FromString(client.get_cluster_status()).autoscaling_state
-        refused = (each for gang in state.infeasible_gang_resource_requests for each in gang.requests)
-        is_refused = any("GPU" in request.resources_bundle for request in refused)
-        return state.last_seen_cluster_resource_state_version, not is_refused, is_refused
-    status = json.loads(client.internal_kv_get(DEBUG_AUTOSCALING_STATUS.encode(), None) or "{}")
-    is_pending = bool(status.get("autoscaler_report", {}).get("pending_resources", {}).get("GPU"))
-    return status.get("time", 0), is_pending, is_pending or not status
+def _read_forecast() -> _GpuForecast:
+    """Read the autoscaler's status. Version 2 is certain when it refuses, and version 1 when it is adding GPUs."""
+    if ray_internals.is_autoscaler_v2():
+        round_number, refused_resources = ray_internals.read_autoscaler_v2_state()
+        is_refused = "GPU" in refused_resources
+        return _GpuForecast(round_number, expects_gpus=not is_refused, is_certain=is_refused)
+    state = ray_internals.read_autoscaler_v1_state()
+    if state is None:
+        return _GpuForecast(0, expects_gpus=False, is_certain=True)
+    round_time, pending_resources = state
+    is_pending = bool(pending_resources.get("GPU"))
+    return _GpuForecast(round_time, expects_gpus=is_pending, is_certain=is_pending)

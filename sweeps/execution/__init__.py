@@ -1,1 +1,1 @@
-"""Running a plan: tasks go to an executor, outcomes to the ledger, and from there to MLflow."""
+"""This package runs a plan. Tasks go to an executor, and their outcomes go to the ledger and from there to MLflow."""

@@ -1,4 +1,4 @@
-"""Getting trials their outcomes: from the ledger and the LLM cache where they suffice, and else from an executor."""
+"""This module gets each trial its outcome, from the ledger and the LLM cache if they suffice, or from an executor."""
 
 import logging
 import time
@@ -18,8 +18,8 @@ from causal_tasks.plug_ins.loading import SLOW_IMPORT_SECONDS
 from causal_tasks.records import Outcome, TrialRecord
 from cluster.execution.executor import Executor
 from cluster.task import Failure, Task
-from sweeps.execution.executors import check_room, open_executor
-from sweeps.execution.llm_usage import dry_run
+from sweeps.execution.executors import check_resources, open_executor
+from sweeps.execution.llm_usage import run_from_cache
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
 from sweeps.execution.tracker import Tracker
@@ -32,9 +32,19 @@ _logger = logging.getLogger(__name__)
 
 
 class Dispatcher(AbstractContextManager["Dispatcher"]):
-    """Opens an executor when there is first work for it. What comes back goes to `ledger`, and then to `tracker`.
+    """A `Dispatcher` runs trials, and commits their outcomes to the ledger before it hands them to the tracker.
 
-    With `keeps_work`, shared work is kept for the trials that are added later.
+    A trial that needs an LLM's prior is held back until that prior has been stored. The executor is opened only when
+    there is work for it, so a sweep that is already finished starts no Ray.
+
+    Args:
+        plan: The plan that the trials belong to.
+        workspace: The workspace, which receives the trials' files and transcripts.
+        ledger: The workspace's ledger, open for writing.
+        options: The options of this run.
+        tracker: The tracker that copies outcomes to MLflow.
+        progress: The progress line.
+        keeps_work: Whether shared work is kept for the trials that are added later.
     """
 
     def __init__(
@@ -47,13 +57,18 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         progress: Progress,
         keeps_work: bool = False,
     ) -> None:
-        self._plan, self._workspace, self._ledger, self._options = plan, workspace, ledger, options
-        self._tracker, self._progress, self._keeps_work = tracker, progress, keeps_work
-        self._finished: list[TrialRecord] = []
-        # By the key of the task that they wait for.
-        self._waiting: dict[str, list[Trial]] = {}
+        self._plan = plan
+        self._workspace = workspace
+        self._ledger = ledger
+        self._options = options
+        self._tracker = tracker
+        self._progress = progress
+        self._keeps_work = keeps_work
+        self._uncommitted: list[TrialRecord] = []
+        # The key of each prior that is being asked for maps to the trials that need it.
+        self._trials_awaiting_prior: dict[str, list[Trial]] = {}
         self._stack = ExitStack()
-        self._watch = FolderWatch(workspace.folder)
+        self._folder_watch = FolderWatch(workspace.folder)
         self._executor: Executor | None = None
 
     def __exit__(self, *_: object) -> None:
@@ -61,126 +76,155 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
 
     @property
     def workers(self) -> int:
-        """0 until it has an executor."""
+        """This many trials of one CPU can run at once. The number is 0 until the executor is open."""
         return self._executor.workers if self._executor else 0
 
     @property
     def note(self) -> str:
-        executor, notes = self._executor, []
-        if executor:
-            notes += [f"{executor.training.trained:,} families trained"] * bool(executor.training.trained)
-            notes += dict.fromkeys(f"waiting for a node with {resources}" for resources in executor.unplaced)
-            if (seconds := executor.starting_seconds) > SLOW_IMPORT_SECONDS:
-                notes.append(f"a worker has been importing {executor.settings.startup.subject} for {seconds:.0f} s")
-        return ", ".join(filter(None, (*notes, self._tracker.note)))
+        """This text tells the progress line what else is happening."""
+        notes = _describe_activity(self._executor) if self._executor else []
+        if tracker_note := self._tracker.note:
+            notes.append(tracker_note)
+        return ", ".join(notes)
 
     @property
     def warning(self) -> str | None:
+        """This warning is for the end of a run whose trainers did not use their GPUs. Other runs have none."""
         if self._executor and self._executor.training.missed_gpus:
             return "Trainers had GPUs reserved, but torch saw none. Install its CUDA build, or set `gpus` to 0."
         return None
 
     def add(self, trials: Sequence[Trial]) -> None:
-        """Have them run, each after the LLM's answers that it needs."""
-        stored, tasks = cache(self._ledger.asked_prior), list[Task]()
-        for trial in trials:
-            if earlier := self._ledger.unmeasured(trial):
-                tasks.append(trial.resumed(earlier))
-            elif trial.asking is None:
-                tasks.append(trial)
-            elif asked := stored(trial.asking.key):
-                tasks.append(trial.answered(asked))
-            else:
-                tasks += [trial.asking] * (trial.asking.key not in self._waiting)
-                self._waiting.setdefault(trial.asking.key, []).append(trial)
+        """Have the trials run, each after the LLM's prior that it needs."""
+        tasks = self._make_tasks(trials)
         if any(task.only_asks for task in tasks):
-            # For writing, so that a workspace that cannot hold the cache is reported as such, not as a dead actor.
+            # The cache is opened for writing, so that a workspace which cannot hold it is reported as such, and not
+            # later as a dead actor.
             with ReplyCache(self._workspace.folder, write=not self._options.offline) as replies:
-                tasks = [left for task in tasks for left in self._replay(task, replies)]
+                tasks = [remaining for task in tasks for remaining in self._answer_from_cache(task, replies)]
         if tasks:
-            self._executor = self._executor or self._open(trials)
+            if self._executor is None:
+                self._executor = self._open_executor(trials)
             self._executor.submit(tasks)
 
     def batches(self) -> Iterator[list[TrialRecord]]:
-        """Records as they are committed, in lists that may be empty. More trials may be added between two lists.
+        """Yield records as they are committed, in lists that may be empty. Trials may be added between two lists.
 
         Raises:
             InputError: If the disk is full, the workspace was moved, or a failure ends the run.
         """
-        while self._finished or (self._executor and self._executor.unfinished):
-            fatal = self._poll(self._executor) if self._executor else None
-            finished, self._finished = self._finished, []
-            # Their files may have gone to the old path.
-            self._watch.check()
+        while self._uncommitted or (self._executor and self._executor.unfinished):
+            fatal_cause = self._poll(self._executor) if self._executor else None
+            records = self._uncommitted
+            self._uncommitted = []
+            # If the workspace was moved, the trials' files may have gone to the old path.
+            self._folder_watch.check()
             if is_full(self._workspace.folder):
-                # The others may have failed for that reason alone.
-                self._ledger.commit(record for record in finished if record.outcome.status == "ok")
+                # Only successes are kept, since the other trials may have failed for lack of space alone.
+                self._ledger.commit(record for record in records if record.outcome.status == "ok")
                 self._workspace.check_space()
-            self._ledger.commit(finished)
-            self._tracker.committed(finished)
-            yield finished
-            if fatal:
-                raise InputError(fatal)
+            self._ledger.commit(records)
+            self._tracker.add_committed_records(records)
+            yield records
+            if fatal_cause:
+                raise InputError(fatal_cause)
 
-    def _open(self, trials: Sequence[Trial]) -> Executor:
+    def _make_tasks(self, trials: Sequence[Trial]) -> list[Task]:
+        """Return the trials that can run now, and one task for each prior that the others are waiting for."""
+        read_prior = cache(self._ledger.asked_prior)
+        tasks: list[Task] = []
+        for trial in trials:
+            if earlier_outcome := self._ledger.unmeasured(trial):
+                tasks.append(trial.resumed(earlier_outcome))
+            elif trial.asking is None:
+                tasks.append(trial)
+            elif stored_prior := read_prior(trial.asking.key):
+                tasks.append(trial.answered(stored_prior))
+            else:
+                if trial.asking.key not in self._trials_awaiting_prior:
+                    tasks.append(trial.asking)
+                self._trials_awaiting_prior.setdefault(trial.asking.key, []).append(trial)
+        return tasks
+
+    def _open_executor(self, trials: Sequence[Trial]) -> Executor:
         self._progress.note("starting workers")
-        opened = open_executor(self._plan, self._workspace.folder, self._options, self._keeps_work)
-        executor = self._stack.enter_context(opened)
-        for message in check_room(executor, trials):
+        executor = self._stack.enter_context(
+            open_executor(self._plan, self._workspace.folder, self._options, self._keeps_work)
+        )
+        for message in check_resources(executor, trials):
             _logger.warning(message)
-        # Not before: Ray's start-up changes the environment that MLflow reads on import.
+        # The mirror must not start earlier, because Ray's start changes the environment that MLflow reads on import.
         self._tracker.mirror.start()
         return executor
 
-    def _replay(self, task: Task, replies: ReplyCache) -> Sequence[Task]:
-        """Settle it from the cache alone, if that can be done or nothing else is allowed. Returns what is to run."""
+    def _answer_from_cache(self, task: Task, replies: ReplyCache) -> Sequence[Task]:
+        """Settle a task from cached replies if possible, and return the tasks that then have to run.
+
+        Offline, a task whose replies are not all in the cache is blocked.
+        """
         if not task.only_asks:
             return [task]
         chats = [DryRunChat(replies, self._plan.llms[name]) for name in task.llms]
-        value, lacking = (
-            dry_run(task, chats),
-            [name for name, chat in zip(task.llms, chats, strict=True) if chat.misses],
-        )
-        if lacking and not self._options.offline:
+        value = run_from_cache(task, chats)
+        llms_with_misses = [name for name, chat in zip(task.llms, chats, strict=True) if chat.misses]
+        if not llms_with_misses:
+            return self._settle(task, value)
+        if not self._options.offline:
             return [task]
-        return self._settle(
-            task, Failure(str(offline_miss(self._plan.llms[lacking[-1]])), "blocked") if lacking else value
-        )
+        error = offline_miss(self._plan.llms[llms_with_misses[-1]])
+        return self._settle(task, Failure(str(error), "blocked"))
 
     def _poll(self, executor: Executor) -> str | None:
-        """Returns the cause of a failure that ends the run, if there was one."""
-        (finished, steps), fatal = executor.poll(), None
-        self._watch.check()
+        """Take the executor's steps and results, and return the cause of any failure that ends the run."""
+        finished, steps = executor.poll()
+        self._folder_watch.check()
         for task, step in steps:
             self._workspace.keep_files(task.key, step.files)
             self._ledger.keep_step(task.key, step.number, step.metrics)
-            self._tracker.step(task.key, step)
+            self._tracker.add_step(task.key, step)
+        fatal_cause = None
         for task, value in finished:
             if isinstance(value, Failure) and value.status == "fatal":
-                fatal = value.cause
-            elif freed := self._settle(task, value):
-                executor.submit(freed)
-        return fatal
+                fatal_cause = value.cause
+            elif ready_trials := self._settle(task, value):
+                executor.submit(ready_trials)
+        return fatal_cause
 
     def _settle(self, task: Task, value: Any) -> Sequence[Trial]:
-        """Store its value, and return the trials that can now run."""
+        """Store a task's value or failure, and return the trials that can now run."""
         if getattr(value, "transcript", None):
             self._workspace.keep_transcript(task.key, value.transcript)
             value = replace(value, transcript=())
         if isinstance(value, Failure):
-            for trial in [task] if isinstance(task, Trial) else self._waiting.pop(task.key):
-                now, limit = time.time(), trial.resources.seconds if value.status == "timeout" else None
-                outcome = Outcome(
-                    value.status, now, now, error=value.cause, traceback=value.traceback, time_limit=limit
-                )
-                self._finished.append(TrialRecord(trial.key, trial.labels, trial.after_failure(outcome)))
-        elif isinstance(task, Trial):
+            # A prior's failure is the failure of every trial that needs the prior.
+            failed_trials = [task] if isinstance(task, Trial) else self._trials_awaiting_prior.pop(task.key)
+            self._uncommitted += [_make_failure_record(trial, value) for trial in failed_trials]
+            return ()
+        if isinstance(task, Trial):
             self._workspace.keep_files(task.key, value.files)
-            self._finished.append(
-                TrialRecord(task.key, task.labels, replace(value, files={}) if value.files else value)
-            )
-        else:
-            self._ledger.keep_asked_prior(task.key, value)
-            self._tracker.prior(task.key)
-            return [trial.answered(value) for trial in self._waiting.pop(task.key)]
-        return ()
+            outcome = replace(value, files={}) if value.files else value
+            self._uncommitted.append(TrialRecord(task.key, task.labels, outcome))
+            return ()
+        self._ledger.keep_asked_prior(task.key, value)
+        self._tracker.add_prior(task.key)
+        return [trial.answered(value) for trial in self._trials_awaiting_prior.pop(task.key)]
+
+
+def _make_failure_record(trial: Trial, failure: Failure) -> TrialRecord:
+    now = time.time()
+    time_limit = trial.resources.seconds if failure.status == "timeout" else None
+    status: Any = failure.status
+    outcome = Outcome(status, now, now, error=failure.cause, traceback=failure.traceback, time_limit=time_limit)
+    return TrialRecord(trial.key, trial.labels, trial.after_failure(outcome))
+
+
+def _describe_activity(executor: Executor) -> list[str]:
+    """Return phrases on the executor's training, on work that waits for a node, and on slow imports."""
+    notes = []
+    if executor.training.trained:
+        notes.append(f"{executor.training.trained:,} families trained")
+    notes.extend(dict.fromkeys(f"waiting for a node with {resources}" for resources in executor.unplaced))
+    seconds = executor.starting_seconds
+    if seconds > SLOW_IMPORT_SECONDS:
+        notes.append(f"a worker has been importing {executor.settings.startup.subject} for {seconds:.0f} s")
+    return notes

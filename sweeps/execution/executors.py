@@ -1,9 +1,9 @@
-"""Choosing and setting up the executor for a plan."""
+"""This module chooses the executor for a plan, and sets it up."""
 
 import hashlib
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from causal_tasks.dscm.storage.family_store import FamilyStore
@@ -12,7 +12,7 @@ from causal_tasks.libraries import find_libraries
 from cluster.execution.executor import Executor, ExecutorSettings
 from cluster.execution.local_executor import LocalExecutor
 from cluster.training.trainer import TrainingOptions
-from sweeps.execution.llm_usage import account_name
+from sweeps.execution.llm_usage import make_account_name
 from sweeps.execution.options import RunOptions
 from sweeps.execution.worker_code import make_startup
 from sweeps.spec.recipes import content_key
@@ -22,70 +22,107 @@ from sweeps.tasks.trial import Trial
 
 
 def open_executor(plan: Plan, folder: Path, options: RunOptions, keeps_work: bool) -> Executor:
-    """Start Ray, unless one CPU is all that the run may use and needs."""
+    """Return an executor on Ray, or a local one if the run may use only one CPU and needs nothing more.
+
+    Args:
+        plan: The plan to run.
+        folder: The workspace.
+        options: The options of this run.
+        keeps_work: Whether shared work is kept for tasks that are submitted later.
+    """
     libraries = find_libraries(plan.code)
-    llms = {name: (llm, account_name(plan.name, name)) for name, llm in plan.llms.items()}
     settings = ExecutorSettings(
-        folder,
-        plan.tables,
-        llms,
-        options.offline,
-        make_startup(plan, libraries),
-        _training(plan),
-        options.cpus,
-        keeps_work,
-        [library.name for library in libraries],
+        folder=folder,
+        tables=plan.tables,
+        llms={name: (llm, make_account_name(plan.name, name)) for name, llm in plan.llms.items()},
+        offline=options.offline,
+        startup=make_startup(plan, libraries),
+        training=_make_training_options(plan),
+        cpus=options.cpus,
+        keeps_work=keeps_work,
+        libraries=[library.name for library in libraries],
     )
     if settings.training:
-        # Here, so that a damaged store is reported as such, and not as a dead actor.
+        # Open the store once here, so that damage is reported as such, and not later as a dead actor.
         FamilyStore(folder, write=True).__exit__()
     if not _needs_ray(plan, options, settings.training):
         return LocalExecutor(settings)
     from cluster.execution.ray_executor import RayExecutor
 
     modules = plug_in_paths(plan.plug_ins())
-    versions = [hashlib.sha256(source.content).hexdigest() for source in plan.code.values()]
-    version = content_key(versions, [(str(path), content_hash(path)) for path in modules]) if modules else ""
-    return RayExecutor(settings, options.address, modules, version, plan.spec.settings.limits.wait_for_nodes)
+    return RayExecutor(
+        settings,
+        address=options.address,
+        modules=modules,
+        code_version=_compute_code_version(plan, modules),
+        wait_for_nodes=plan.spec.settings.limits.wait_for_nodes,
+    )
 
 
-def _training(plan: Plan) -> TrainingOptions | None:
-    limits = {trial.resources.seconds for trial in plan.trials if trial.resources.waits and not trial.only_asks}
-    if not limits:
+def check_resources(executor: Executor, trials: Iterable[Trial]) -> Iterator[str]:
+    """Yield a warning for each method that must wait for a node to join.
+
+    Raises:
+        InputError: If a method asks for resources that it can never get.
+    """
+    cpus = executor.settings.cpus
+    nodes = executor.nodes
+    wait_seconds = executor.node_wait_seconds
+    methods = {executor.to_reservation(trial.resources): trial.method for trial in trials if not trial.resources.waits}
+    for resources, method in methods.items():
+        if cpus and resources.cpus > cpus:
+            raise InputError(f"{method!r} needs {resources.cpus} CPUs, but --cpus is {cpus}. Change either.")
+        if resources.count_slots(nodes):
+            continue
+        shortage = resources.describe_shortage(nodes)
+        if not wait_seconds:
+            raise InputError(f"{shortage} Lower the `resources` of {method!r}, or add a node.")
+        yield f"{shortage} {method!r} waits up to {wait_seconds:g} s for one to join."
+
+
+def _compute_code_version(plan: Plan, modules: Sequence[Path]) -> str:
+    """Return a hash of the user's own code, or "" if the plan has none to send."""
+    if not modules:
+        return ""
+    source_hashes = [hashlib.sha256(source.content).hexdigest() for source in plan.code.values()]
+    module_hashes = [(str(path), content_hash(path)) for path in modules]
+    return content_key(source_hashes, module_hashes)
+
+
+def _may_train(trial: Trial) -> bool:
+    """Return whether a trial may call the trainer, as any I/O-bound trial may that does more than ask an LLM."""
+    return trial.resources.waits and not trial.only_asks
+
+
+def _make_training_options(plan: Plan) -> TrainingOptions | None:
+    """Return the spec's `trainers` with the longest time limit of any trial that may train, or None if none may."""
+    time_limits = {trial.resources.seconds for trial in plan.trials if _may_train(trial)}
+    if not time_limits:
         return None
-    wanted = plan.spec.settings.trainers.model_dump()
-    if (storage := wanted["storage"]) and "://" not in storage:
-        wanted["storage"] = str(plan.spec.folder / Path(storage).expanduser())
-    return TrainingOptions(**wanted, seconds=None if None in limits else max(filter(None, limits)))
+    trainers = plan.spec.settings.trainers.model_dump()
+    storage = trainers["storage"]
+    if storage and "://" not in storage:
+        trainers["storage"] = str(plan.spec.folder / Path(storage).expanduser())
+    seconds = None if None in time_limits else max(filter(None, time_limits))
+    return TrainingOptions(**trainers, seconds=seconds)
 
 
 def _needs_ray(plan: Plan, options: RunOptions, training: TrainingOptions | None) -> bool:
-    if options.cpus != 1 or options.address or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+    is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    if options.cpus != 1 or options.address or is_connected:
         return True
-    if training and (
-        training.image_workers or (shutil.which("nvidia-smi") if training.gpus == "auto" else training.gpus)
-    ):
+    if training and (training.image_workers or _may_train_on_gpus(training)):
         return True
-    # Without Ray, a trial that waits runs in the driver, which a plug-in could end, and whose copy of it may be older.
-    has_plug_ins = any(":" in name for name in plan.plug_ins() - {trial.method for trial in plan.trials})
-    waiting = (trial for trial in plan.trials if trial.resources.waits and not trial.only_asks)
-    if any(has_plug_ins or ":" in trial.method for trial in waiting):
+    # Without Ray, an I/O-bound trial runs in the driver. A plug-in could end the driver, and the driver's copy of the
+    # plug-in may be out of date.
+    methods = {trial.method for trial in plan.trials}
+    has_other_plug_ins = any(":" in name for name in plan.plug_ins() - methods)
+    if any(has_other_plug_ins or ":" in trial.method for trial in plan.trials if _may_train(trial)):
         return True
     return any(trial.resources.gpus for trial in plan.trials)
 
 
-def check_room(executor: Executor, trials: Iterable[Trial]) -> Iterator[str]:
-    """Tell of each method that must wait for a node.
-
-    Raises:
-        InputError: For one that can never run.
-    """
-    cpus, nodes, seconds = executor.settings.cpus, executor.nodes, executor.node_seconds
-    methods = {executor.to_reservation(trial.resources): trial.method for trial in trials if not trial.resources.waits}
-    for wanted, method in methods.items():
-        if cpus and wanted.cpus > cpus:
-            raise InputError(f"{method!r} needs {wanted.cpus} CPUs, but --cpus is {cpus}. Change either.")
-        if not wanted.room_on(nodes):
-            if not seconds:
-                raise InputError(f"{wanted.shortage_on(nodes)} Lower the `resources` of {method!r}, or add a node.")
-            yield f"{wanted.shortage_on(nodes)} {method!r} waits up to {seconds:g} s for one to join."
+def _may_train_on_gpus(training: TrainingOptions) -> bool:
+    if training.gpus == "auto":
+        return shutil.which("nvidia-smi") is not None
+    return bool(training.gpus)

@@ -1,4 +1,4 @@
-"""What a sweep will ask of its LLMs, and what it has spent on them."""
+"""This module estimates what a sweep will ask of its LLMs, and reports what it has spent on them."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -14,52 +14,76 @@ from sweeps.tasks.plan import Plan
 from sweeps.tasks.trial import Trial
 
 _READ_EVERY_SECONDS = 1
+# A smaller amount is only the rounding error of a subtraction.
+_NEGLIGIBLE_USD = 1e-9
+# A smaller amount is shown with four decimals.
+_SMALL_USD = 0.1
 
 
-def account_name(sweep: str, llm: str) -> str:
-    """Caps apply to what one LLM of one sweep has spent in a workspace, over all runs and all its parts."""
-    return f"{sweep.partition('/')[0]}/{llm}"
+def make_account_name(sweep: str, llm: str) -> str:
+    """Return the account that an LLM's caps apply to. It covers all runs and all parts of a sweep in a workspace."""
+    whole_sweep = sweep.partition("/")[0]
+    return f"{whole_sweep}/{llm}"
 
 
-def dry_run(task: Task, chats: Sequence[DryRunChat]) -> Any:
-    """The value of a task that only asks. It is the true one if no chat missed a reply."""
-    return task.run(Services(dict[str, Any]().__getitem__, chats))
+def run_from_cache(task: Task, chats: Sequence[DryRunChat]) -> Any:
+    """Run a task that only asks LLMs, without calling them. Its value is the true one if no chat missed a reply."""
+    no_tables: dict[str, Any] = {}
+    return task.run(Services(no_tables.__getitem__, chats))
 
 
 def estimates(plan: Plan, trials: Iterable[Trial], workspace: Workspace) -> dict[str, Estimate]:
-    """What those trials would ask of each LLM, agents' own questions aside."""
-    tasks = {task.key: task for trial in trials for task in (trial, trial.asking) if task and task.only_asks}
+    """Estimate what the trials would ask of each LLM, leaving out the questions that agents choose as they run."""
+    tasks: dict[str, Task] = {}
+    for trial in trials:
+        for task in (trial, trial.asking):
+            if task and task.only_asks:
+                tasks[task.key] = task
     with ReplyCache(workspace.folder) as cache, Ledger(workspace) as ledger:
-        chats = {name: DryRunChat(cache, plan.llms[name]) for name in _used(plan)}
-        for task in (task for key, task in tasks.items() if not ledger.asked_prior(key)):
-            dry_run(task, [chats[name] for name in task.llms])
+        chats = {name: DryRunChat(cache, plan.llms[name]) for name in _list_used_llms(plan)}
+        for key, llm_task in tasks.items():
+            if not ledger.asked_prior(key):
+                run_from_cache(llm_task, [chats[name] for name in llm_task.llms])
     return {name: chat.estimate() for name, chat in chats.items()}
 
 
 class Meter:
-    """Spending since it was made. `before` has each LLM's requests and dollars until then."""
+    """A `Meter` measures what a sweep has spent on its LLMs since the meter was created.
+
+    Attributes:
+        spent_before: The requests and dollars that each LLM had used until then.
+    """
 
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
-        self._llms = {name: plan.llms[name] for name in _used(plan)}
-        self._accounts, self._folder = {name: account_name(plan.name, name) for name in self._llms}, workspace.folder
-        self.before = self._spent()
-        self._note, self._noted = "", 0.0
+        self._llms = {name: plan.llms[name] for name in _list_used_llms(plan)}
+        self._accounts = {name: make_account_name(plan.name, name) for name in self._llms}
+        self._folder = workspace.folder
+        self.before = self._read_spending()
+        self._note = ""
+        self._noted_at = 0.0
 
-    def so_far(self) -> str:
-        if time.monotonic() - self._noted > _READ_EVERY_SECONDS:
-            requests = sum(now[0] - self.before[name][0] for name, now in self._spent().items())
-            self._note, self._noted = f"{requests:,} LLM requests" if requests else "", time.monotonic()
+    def format_note(self) -> str:
+        """Return the number of requests so far, for the progress line. The cache is read at most once a second."""
+        if time.monotonic() - self._noted_at > _READ_EVERY_SECONDS:
+            new_requests = 0
+            for name, (requests, _) in self._read_spending().items():
+                requests_before, _ = self.before[name]
+                new_requests += requests - requests_before
+            self._note = f"{new_requests:,} LLM requests" if new_requests else ""
+            self._noted_at = time.monotonic()
         return self._note
 
     def report(self) -> list[str]:
+        """Return one line for each LLM, with its spending in this run and in the whole sweep."""
         lines = []
-        for name, (requests, usd) in self._spent().items():
+        for name, (requests, usd) in self._read_spending().items():
             requests_before, usd_before = self.before[name]
-            now, ever = amount(requests - requests_before, usd - usd_before), amount(requests, usd)
-            lines.append(f"LLM {name!r}: {now} in this run, {ever} for this sweep in all.")
+            this_run = amount(requests - requests_before, usd - usd_before)
+            whole_sweep = amount(requests, usd)
+            lines.append(f"LLM {name!r}: {this_run} in this run, {whole_sweep} for this sweep in all.")
         return lines
 
-    def _spent(self) -> dict[str, tuple[int, float]]:
+    def _read_spending(self) -> dict[str, tuple[int, float]]:
         if not self._llms:
             return {}
         with ReplyCache(self._folder) as cache:
@@ -67,13 +91,28 @@ class Meter:
 
 
 def amount(requests: int, usd: float) -> str:
-    return f"{requests:,} request{'' if requests == 1 else 's'}" + (f" ({dollars(usd)})" if usd > 1e-9 else "")
+    """Format a number of requests with their cost, if they had one, as in "12 requests ($0.30)"."""
+    noun = "request" if requests == 1 else "requests"
+    text = f"{requests:,} {noun}"
+    if usd > _NEGLIGIBLE_USD:
+        text += f" ({dollars(usd)})"
+    return text
 
 
 def dollars(usd: float | None) -> str:
-    return "unknown" if usd is None else f"${usd:,.2f}" if usd >= 0.1 or not usd else f"${usd:.4f}"
+    """Format an amount of US dollars, with more decimals if it is small. None is shown as "unknown"."""
+    if usd is None:
+        return "unknown"
+    if usd >= _SMALL_USD or not usd:
+        return f"${usd:,.2f}"
+    return f"${usd:.4f}"
 
 
-def _used(plan: Plan) -> list[str]:
-    tasks = (task for trial in plan.trials for task in (trial.asking, trial) if task)
-    return list(dict.fromkeys(name for task in tasks for name in task.llms))
+def _list_used_llms(plan: Plan) -> list[str]:
+    """Return the names of the LLMs that the plan's trials and priors ask, in order of first use."""
+    names: list[str] = []
+    for trial in plan.trials:
+        if trial.asking:
+            names += trial.asking.llms
+        names += trial.llms
+    return list(dict.fromkeys(names))

@@ -1,4 +1,4 @@
-"""How a sweep is run. None of it changes a result."""
+"""This module holds the options that say how a sweep is run. None of them changes a result."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,16 @@ from causal_tasks.errors import InputError
 
 @dataclass(frozen=True)
 class RunOptions:
+    """`RunOptions` say where a sweep runs, and what it may use.
+
+    Attributes:
+        address: The address of a Ray cluster's head.
+        cpus: The most CPUs to use.
+        retry_failed: Whether to run failed and timed-out trials again.
+        progress: Whether to show a progress line.
+        offline: Whether to use cached LLM replies only.
+    """
+
     address: str | None = None
     cpus: int | None = None
     retry_failed: bool = False

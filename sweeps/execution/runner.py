@@ -1,4 +1,4 @@
-"""Running a plan: trials go to the cluster, outcomes to the ledger, and from there to MLflow."""
+"""This module runs a sweep from start to finish, or resumes one that was interrupted."""
 
 import os
 import warnings
@@ -16,7 +16,7 @@ from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.llm_usage import Meter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
-from sweeps.execution.tracker import CATCH_UP, Tracker
+from sweeps.execution.tracker import CATCH_UP_ADVICE, Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.registration import register
@@ -27,6 +27,16 @@ from sweeps.tasks.plan import Plan, make_plan
 
 @dataclass(frozen=True)
 class FinishedSweep:
+    """A `FinishedSweep` holds the records of a run, and what there is to tell the user about it.
+
+    Attributes:
+        records: The record of each trial, including those of earlier runs.
+        experiment_ids: The ids of the sweep's MLflow experiments, by name.
+        spending: One line for each LLM, on what it has cost.
+        mlflow_warning: A warning if MLflow does not have every run.
+        training_warning: A warning if the trainers did not use the GPUs that they reserved.
+    """
+
     records: Sequence[TrialRecord]
     experiment_ids: Mapping[str, str]
     spending: Sequence[str]
@@ -49,21 +59,21 @@ def run_sweep(
     """Run or resume a sweep, and return one row per trial. Trials that failed are rows too: check `status`.
 
     Args:
-        spec: A file, a preset's name or a mapping.
-        workspace: By default `$CAUSAL_SWEEPS_WORKSPACE`, else `./.causal-sweeps`.
-        address: Of a Ray cluster. Without one it uses your Ray connection, or else starts a private one.
-        cpus: The most to use. One needs no Ray.
-        retry_failed: Run failed and timed-out trials again.
-        progress: Show a progress line.
-        offline: Use only cached LLM replies.
-        data: A second folder to find the spec's files in.
-        llms: In place of the spec's own.
+        spec: The spec, as a file, the name of a preset or a mapping.
+        workspace: The folder for the results. The default is `$CAUSAL_SWEEPS_WORKSPACE`, else `./.causal-sweeps`.
+        address: The address of a Ray cluster. Without one, the sweep uses your Ray connection or starts a private Ray.
+        cpus: The most CPUs to use. With one CPU, most sweeps need no Ray.
+        retry_failed: Whether to run failed and timed-out trials again.
+        progress: Whether to show a progress line.
+        offline: Whether to use only cached LLM replies.
+        data: A second folder in which to look for the spec's files.
+        llms: The LLMs to use in place of the spec's own.
 
     Returns:
-        The table of `load_results`.
+        The same table that `load_results` returns.
 
     Raises:
-        InputError: For a fault in the spec or its files, a workspace that is in use or full, or an LLM's refusal.
+        InputError: If the spec or its files have a fault, the workspace is in use or full, or an LLM refuses the run.
 
     Example:
         >>> data = {"graph": "asia", "simulate": {"rows": 200}}
@@ -71,35 +81,52 @@ def run_sweep(
         >>> list(sweeps.run_sweep(spec, cpus=1, progress=False).status)
         ['ok', 'ok']
     """
-    options = RunOptions(address, cpus, retry_failed, progress, offline)
-    finished = run_plan(make_plan(load_spec(spec, data, llms)), Workspace.at(workspace), options)
-    for warning in filter(None, (finished.mlflow_warning, finished.training_warning)):
-        warnings.warn(warning, stacklevel=2)
+    options = RunOptions(address=address, cpus=cpus, retry_failed=retry_failed, progress=progress, offline=offline)
+    plan = make_plan(load_spec(spec, data, llms))
+    finished = run_plan(plan, Workspace.at(workspace), options)
+    for warning in (finished.mlflow_warning, finished.training_warning):
+        if warning:
+            warnings.warn(warning, stacklevel=2)
     return results_frame(finished.records)
 
 
 def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedSweep:
+    """Run the trials of a plan that have no outcome yet, and copy the whole sweep to MLflow.
+
+    The workspace is locked for writing throughout. An interrupt during the last copying to MLflow only ends the
+    copying, with a warning.
+    """
     with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
         register(plan, plan.trials, workspace, ledger)
-        settled = ledger.statuses(plan.trials)
+        statuses = ledger.statuses(plan.trials)
         if options.retry_failed:
-            settled = {key: status for key, status in settled.items() if status == "ok"}
-        reused = Counter(settled.values())["ok"]
-        progress = stack.enter_context(Progress(len(plan.trials), reused, len(settled) - reused, options.progress))
+            statuses = {key: status for key, status in statuses.items() if status == "ok"}
+        reused = Counter(statuses.values())["ok"]
+        failed = len(statuses) - reused
+        progress = stack.enter_context(Progress(len(plan.trials), reused, failed, shown=options.progress))
         tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
         meter = Meter(plan, workspace)
-        tracker.stored(settled)
+        tracker.stored(statuses)
         tracker.stored_priors()
+
         with Dispatcher(plan, workspace, ledger, options, tracker, progress) as dispatcher:
-            dispatcher.add([trial for trial in plan.trials if trial.key not in settled])
+            dispatcher.add([trial for trial in plan.trials if trial.key not in statuses])
             progress.start_clock()
-            for records in dispatcher.batches():
-                progress.note(", ".join(filter(None, (meter.so_far(), dispatcher.note))))
-                progress.advance(Counter(record.outcome.status for record in records))
+            for new_records in dispatcher.batches():
+                notes = (meter.format_note(), dispatcher.note)
+                progress.note(", ".join(note for note in notes if note))
+                progress.advance(Counter(record.outcome.status for record in new_records))
+
         records = ledger.records(plan.name)
         tracker.summaries(records)
         try:
-            warning = tracker.finish(progress)
+            mlflow_warning = tracker.finish(progress)
         except KeyboardInterrupt:
-            warning = f"MLflow is {tracker.mirror.backlog:,} runs behind. {CATCH_UP}"
-    return FinishedSweep(records, tracker.mirror.experiment_ids, meter.report(), warning, dispatcher.warning)
+            mlflow_warning = f"MLflow is {tracker.mirror.backlog:,} runs behind. {CATCH_UP_ADVICE}"
+    return FinishedSweep(
+        records=records,
+        experiment_ids=tracker.mirror.experiment_ids,
+        spending=meter.report(),
+        mlflow_warning=mlflow_warning,
+        training_warning=dispatcher.warning,
+    )

@@ -1,4 +1,4 @@
-"""Catching MLflow up from the ledger alone, without the spec or its files."""
+"""This module brings MLflow up to date from the ledger alone, without the spec or its files."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,29 +13,42 @@ from sweeps.storage.workspace import Workspace
 
 
 def catch_up(name: str | None, workspace: Workspace, tracking: str | None) -> Iterator[tuple[str, str | None]]:
-    """Each sweep of that name, or all, with a warning if MLflow is still behind. `tracking` overrules a sweep's own."""
+    """Copy sweeps to MLflow, and yield the name of each with a warning if MLflow is still behind.
+
+    Args:
+        name: The sweep to copy, with all its parts, or None for every sweep.
+        workspace: The workspace that holds the sweeps.
+        tracking: The level of tracking to use in place of each sweep's own.
+
+    Raises:
+        InputError: If the workspace has no sweeps, or none of that name.
+    """
     if not workspace.ledger_path.exists():
         raise InputError(f"The workspace {workspace.folder} has no sweeps. Run one, or name another --workspace.")
     with workspace.writing(), Ledger(workspace) as ledger:
         if name is not None:
+            # Reading the spec raises the error for an unknown name.
             ledger.spec(name)
-        for each in ledger.sweep_names():
-            if name in (None, each, each.partition("/")[0]):
-                yield each, _copy(each, workspace, ledger, tracking)
+        for sweep_name in ledger.sweep_names():
+            whole_sweep = sweep_name.partition("/")[0]
+            if name is None or name in (sweep_name, whole_sweep):
+                yield sweep_name, _copy_sweep(sweep_name, workspace, ledger, tracking)
 
 
-def _copy(name: str, workspace: Workspace, ledger: Ledger, tracking: str | None) -> str | None:
+def _copy_sweep(name: str, workspace: Workspace, ledger: Ledger, tracking: str | None) -> str | None:
+    """Copy one sweep to MLflow, and return a warning if MLflow is still behind."""
     _, details = ledger.spec(name)
     records = ledger.records(name)
     tracking = tracking or details["tracking"]
-    finished = [record.key for record in records if record.outcome.status != PENDING]
+    finished_keys = [record.key for record in records if record.outcome.status != PENDING]
     with (
         Tracker(name, tracking, ledger.trials(name), workspace, ledger) as tracker,
-        Progress(len(finished), len(finished), 0) as progress,
+        Progress(total=len(finished_keys), reused=len(finished_keys), failed=0) as progress,
     ):
-        tracker.stored(finished)
+        tracker.stored(finished_keys)
         tracker.stored_priors()
         tracker.mirror.add("tuning", (partial(replace, run) for run in ledger.tuning_runs(name)))
-        if not any("tune.trial" in record.labels.parameters for record in records):
+        is_tuning_search = any("tune.trial" in record.labels.parameters for record in records)
+        if not is_tuning_search:
             tracker.summaries(records)
         return tracker.finish(progress)

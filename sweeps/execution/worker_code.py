@@ -1,4 +1,4 @@
-"""The code that a plan's workers load before their first trial."""
+"""This module defines the code that a plan's workers load before their first trial."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -17,15 +17,17 @@ def make_startup(plan: Plan, libraries: list[Library]) -> Startup:
     folder = str(plan.spec.folder)
     plug_ins = sorted(name for name in plan.plug_ins() if ":" in name)
     methods = sorted({name for trial in plan.trials for name in trial.warm_up()})
+    loaded_names = dict.fromkeys([*plug_ins, *methods])
     return Startup(
         load_code=partial(_load_code, plan.code, libraries, plug_ins, folder),
         warm_up=partial(load_methods, methods, folder),
         seconds=plan.spec.settings.limits.start_seconds,
-        subject=quoted(dict.fromkeys([*plug_ins, *methods])) or Startup.subject,
+        subject=quoted(loaded_names) or Startup.subject,
     )
 
 
 def _load_code(code: Sources, libraries: list[Library], plug_ins: Iterable[str], folder: str) -> None:
+    """Give this worker the driver's libraries and plug-in sources, and import the plug-ins."""
     use_libraries(libraries)
     install_sources(code)
     for name in plug_ins:

@@ -1,4 +1,8 @@
-"""What a job does on the cluster's head."""
+"""This module is the program that a job runs on the cluster's head.
+
+It stores the inputs that came with the job in the sweep's workspace. It then runs the sweep, or offers a copy of the
+workspace for download.
+"""
 
 import json
 import os
@@ -11,55 +15,74 @@ from pathlib import Path
 
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import write_bytes
-from cluster.jobs import offer
+from cluster.jobs import offer_file
 from sweeps.cli import guarded
 from sweeps.cli.printing.output import say
 from sweeps.execution.options import RunOptions
 from sweeps.jobs import snapshot
-from sweeps.jobs.package import INPUTS, Order, read_order, unpacked_spec
+from sweeps.jobs.package import INPUTS, SPEC_FILE, Order, read_request, unpacked_spec
 from sweeps.spec.recipes import content_key
 from sweeps.storage.workspace import Workspace, folder_name
 
+# This file names the inputs and options of a sweep's latest submission.
+_LATEST_FILE = "latest.json"
+
 
 def main() -> int:
-    order = read_order(Path.cwd())
-    # Never under the working folder, which Ray deletes.
-    root = Path.home() / Path(os.environ.get("CAUSAL_SWEEPS_JOBS") or "causal-sweeps-jobs").expanduser()
-    workspace = Workspace(root / Path(order.workspace or folder_name(order.name)).expanduser())
-    kept = workspace.folder / snapshot.SUBMITTED / content_key(order.name)
+    """Carry out the request in the job's working folder, and return the exit status."""
+    request = read_request(Path.cwd())
+    workspace = _find_workspace(request)
+    submission_folder = workspace.folder / snapshot.SUBMISSIONS_FOLDER / content_key(request.name)
     if Path(INPUTS).is_dir():
-        _keep(order, workspace, kept)
-    elif not (kept / "latest.json").exists():
+        _store_submission(request, workspace, submission_folder)
+    elif not (submission_folder / _LATEST_FILE).exists():
         raise InputError(
-            f"No sweep {order.name!r} was submitted to {workspace.folder}. Check the name and --workspace."
+            f"No sweep {request.name!r} was submitted to {workspace.folder}. Check the name and --workspace."
         )
-    latest = json.loads((kept / "latest.json").read_text(encoding="utf-8"))
-    inputs = kept / latest["inputs"]
-    if order.action == "send":
-        offer(partial(snapshot.write, workspace, [path for path in inputs.glob("*.yaml") if path.name != "spec.yaml"]))
+    latest = json.loads((submission_folder / _LATEST_FILE).read_text(encoding="utf-8"))
+    inputs = submission_folder / latest["inputs"]
+    if request.action == "send":
+        # Tuning writes further specs beside the one that was submitted.
+        extra_files = [path for path in inputs.glob("*.yaml") if path.name != SPEC_FILE]
+        offer_file(partial(snapshot.write, workspace, extra_files))
         return 0
-    options = {**latest["options"], **order.options}
-    return _run(replace(order, options=options, mlflow=order.mlflow or latest["mlflow"]), workspace, inputs)
+    options = {**latest["options"], **request.options}
+    request = replace(request, options=options, mlflow=request.mlflow or latest["mlflow"])
+    return _run_sweep(request, workspace, inputs)
 
 
-def _keep(order: Order, workspace: Workspace, kept: Path) -> None:
-    """So that the sweep can be resumed by name, even once Ray has forgotten its job."""
+def _find_workspace(request: Order) -> Workspace:
+    """Return the sweep's workspace. A relative path is never under the job's working folder, which Ray deletes."""
+    root = Path.home() / Path(os.environ.get("CAUSAL_SWEEPS_JOBS") or "causal-sweeps-jobs").expanduser()
+    return Workspace(root / Path(request.workspace or folder_name(request.name)).expanduser())
+
+
+def _store_submission(request: Order, workspace: Workspace, folder: Path) -> None:
+    """Copy the job's inputs to `folder`, so that the sweep can be resumed even after Ray has forgotten the job.
+
+    Earlier inputs are removed only once the new ones are complete and recorded as the latest.
+    """
     with workspace.writing():
-        kept.mkdir(parents=True, exist_ok=True)
-        inputs = Path(shutil.copytree(INPUTS, tempfile.mkdtemp(prefix="inputs-", dir=kept), dirs_exist_ok=True))
-        latest = {"inputs": inputs.name, "options": {**order.options, "retry_failed": False}, "mlflow": order.mlflow}
-        write_bytes(kept / "latest.json", json.dumps(latest).encode())
-        for earlier in set(kept.glob("inputs-*")) - {inputs}:
-            shutil.rmtree(earlier)
+        folder.mkdir(parents=True, exist_ok=True)
+        inputs = Path(tempfile.mkdtemp(prefix="inputs-", dir=folder))
+        shutil.copytree(INPUTS, inputs, dirs_exist_ok=True)
+        options = {**request.options, "retry_failed": False}
+        latest = {"inputs": inputs.name, "options": options, "mlflow": request.mlflow}
+        write_bytes(folder / _LATEST_FILE, json.dumps(latest).encode())
+        for earlier_inputs in set(folder.glob("inputs-*")) - {inputs}:
+            shutil.rmtree(earlier_inputs)
 
 
-def _run(order: Order, workspace: Workspace, inputs: Path) -> int:
+def _run_sweep(request: Order, workspace: Workspace, inputs: Path) -> int:
+    """Run or tune the sweep on this cluster, and return the exit status."""
     from sweeps.cli.commands.running import run_and_tell
     from sweeps.tasks.plan import make_plan
 
-    os.environ.update({"MLFLOW_TRACKING_URI": order.mlflow} if order.mlflow else {})
+    if request.mlflow:
+        os.environ["MLFLOW_TRACKING_URI"] = request.mlflow
     say(f"The workspace on the head is {workspace.folder}.")
-    spec, options = unpacked_spec(inputs), RunOptions("auto", **order.options)
+    spec = unpacked_spec(inputs)
+    options = RunOptions(address="auto", **request.options)
     if spec.settings.tune is None:
         return run_and_tell(make_plan(spec), options, str(workspace.folder))
     from sweeps.cli.commands.tuning import tune_and_tell

@@ -1,4 +1,8 @@
-"""What a job carries to the head: an order, and for a new sweep its spec with all that the spec names."""
+"""This module writes and reads the zip file that a job carries to the head.
+
+The file always holds `start.py` and a request. For a new sweep it also holds the spec, every file that the spec names,
+and the user's own methods.
+"""
 
 import json
 import zipfile
@@ -14,79 +18,107 @@ from sweeps.spec.files import files_under
 from sweeps.tasks.plan import make_plan
 from sweeps.tasks.plug_ins import plug_in_paths
 
-FORMAT = 1
 COMMAND = "python3 start.py"
-ORDER, INPUTS = "order.json", "inputs"
-_CONTENTS = "contents.json"
+INPUTS = "inputs"
+SPEC_FILE = "spec.yaml"
+_FORMAT_VERSION = 1
+_REQUEST_FILE = "order.json"
+_CONTENTS_FILE = "contents.json"
 
 
 @dataclass(frozen=True)
 class Order:
-    """`workspace` is a folder on the head; empty for the sweep's usual one. `options` are those of `RunOptions`."""
+    """This request tells a job what to do on the head.
+
+    Attributes:
+        action: "run" to run or resume the sweep, or "send" to offer its workspace for download.
+        name: The name of the sweep.
+        workspace: A folder on the head, or "" for the sweep's usual one.
+        options: Keyword arguments for `RunOptions`.
+        mlflow: The URL of the MLflow server to use, if the user named one.
+        format: The version of the package's format.
+    """
 
     action: Literal["run", "send"]
     name: str
     workspace: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
     mlflow: str = ""
-    format: int = FORMAT
+    format: int = _FORMAT_VERSION
 
 
 def pack(path: Path, order: Order, spec: Spec | None = None) -> None:
-    """The spec is planned first, which finds its faults, and its files."""
+    """Write a job's zip file to `path`. A spec is planned first, which finds both its faults and its files."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as package:
         package.writestr("start.py", Path(__file__).with_name("start.py").read_bytes())
-        package.writestr(ORDER, json.dumps(vars(order)))
-        for name, content in _inputs(spec) if spec else ():
-            package.writestr(f"{INPUTS}/{name}", content)
+        package.writestr(_REQUEST_FILE, json.dumps(vars(order)))
+        if spec is not None:
+            for name, content in _collect_inputs(spec):
+                package.writestr(f"{INPUTS}/{name}", content)
 
 
-def _inputs(spec: Spec) -> Iterator[tuple[str, bytes]]:
-    if spec.settings.tune is None:
-        methods = make_plan(spec).plug_ins()
-    else:
-        from sweeps.tuning.design import Design
+def read_request(folder: Path) -> Order:
+    """Read the request from an unpacked job.
 
-        design = Design(spec)
-        methods = {str(subject.entry["method"]) for subject in (*design.subjects, *design.baselines)}
-        methods |= (
-            design.plan.plug_ins()
-            | design.test_plan({each.name: [each.defaults()] for each in design.subjects}).plug_ins()
-        )
-    # A data set is named after its file or that file's folder, so both names are kept.
-    found = {written: path.absolute() for written, path in spec.files.items() if path.exists()}
-    numbers = {path: number for number, path in enumerate(found.values())}
-    places = {path: Path("input-files", str(n), *_last_names(path)) for path, n in numbers.items()}
-    for path, place in (places | {path: Path(path.name) for path in plug_in_paths(methods)}).items():
-        yield from _files(path, place)
-    contents = {
-        "files": {written: places[path].as_posix() for written, path in found.items()},
-        "settings": {name: getattr(spec.settings, name) for name in ("name", "llms", "tracking")},
-        "has_data_folder": spec.data_folder is not None,
-    }
-    yield _CONTENTS, json.dumps(contents, default=str).encode()
-    yield "spec.yaml", spec.text.encode()
-
-
-def _last_names(path: Path) -> tuple[str, str]:
-    return path.parent.resolve().name or "_", path.resolve().name if path.name == ".." else path.name
-
-
-def _files(path: Path, place: Path) -> Iterator[tuple[str, bytes]]:
-    for file in files_under(path) if path.is_dir() else [path]:
-        yield (place / file.relative_to(path)).as_posix(), read_bytes(file)
-
-
-def read_order(folder: Path) -> Order:
-    given = json.loads((folder / ORDER).read_text(encoding="utf-8"))
-    if given["format"] > FORMAT:
+    Raises:
+        InputError: If the job has a newer format than this installation knows.
+    """
+    fields = json.loads((folder / _REQUEST_FILE).read_text(encoding="utf-8"))
+    if fields["format"] > _FORMAT_VERSION:
         raise InputError("The job comes from a newer causal-sweeps than the cluster has. Upgrade it there.")
-    return Order(**given)
+    return Order(**fields)
 
 
 def unpacked_spec(inputs: Path) -> Spec:
-    contents = json.loads((inputs / _CONTENTS).read_text(encoding="utf-8"))
-    files = {written: inputs / place for written, place in contents["files"].items()}
+    """Load the spec from a job's folder of inputs, with each file that it names pointing to the packed copy."""
+    contents = json.loads((inputs / _CONTENTS_FILE).read_text(encoding="utf-8"))
+    files = {name: inputs / packed_path for name, packed_path in contents["files"].items()}
     data_folder = inputs if contents.get("has_data_folder") else None
-    spec = load_spec(inputs / "spec.yaml").with_settings(**contents["settings"])
+    spec = load_spec(inputs / SPEC_FILE).with_settings(**contents["settings"])
     return replace(spec, files=files, data_folder=data_folder)
+
+
+def _collect_inputs(spec: Spec) -> Iterator[tuple[str, bytes]]:
+    """Yield the packed name and the content of each file that the spec needs, and of the spec itself."""
+    # Planning must come first, since it fills `spec.files`.
+    plug_ins = _find_plug_ins(spec)
+    paths_by_name = {name: path.absolute() for name, path in spec.files.items() if path.exists()}
+    packed_paths = {path: _choose_packed_path(path, number) for number, path in enumerate(paths_by_name.values())}
+    packed_plug_ins = {path: Path(path.name) for path in plug_in_paths(plug_ins)}
+    for path, packed_path in (packed_paths | packed_plug_ins).items():
+        yield from _read_files(path, packed_path)
+    contents = {
+        "files": {name: packed_paths[path].as_posix() for name, path in paths_by_name.items()},
+        "settings": {name: getattr(spec.settings, name) for name in ("name", "llms", "tracking")},
+        "has_data_folder": spec.data_folder is not None,
+    }
+    yield _CONTENTS_FILE, json.dumps(contents, default=str).encode()
+    yield SPEC_FILE, spec.text.encode()
+
+
+def _find_plug_ins(spec: Spec) -> set[str]:
+    """Plan the spec, and return the names of the methods and other plug-ins that running or tuning it can use."""
+    if spec.settings.tune is None:
+        return make_plan(spec).plug_ins()
+    from sweeps.tuning.design import Design
+
+    design = Design(spec)
+    names = {str(subject.entry["method"]) for subject in (*design.subjects, *design.baselines)}
+    names |= design.plan.plug_ins()
+    default_settings = {subject.name: [subject.defaults()] for subject in design.subjects}
+    names |= design.test_plan(default_settings).plug_ins()
+    return names
+
+
+def _choose_packed_path(path: Path, number: int) -> Path:
+    """Return where an input goes. A data set is named after its file or that file's folder, so both names are kept."""
+    parent_name = path.parent.resolve().name or "_"
+    name = path.resolve().name if path.name == ".." else path.name
+    return Path("input-files", str(number), parent_name, name)
+
+
+def _read_files(path: Path, packed_path: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the packed name and the content of a file, or of each file in a folder."""
+    files = files_under(path) if path.is_dir() else [path]
+    for file in files:
+        yield (packed_path / file.relative_to(path)).as_posix(), read_bytes(file)

@@ -1,4 +1,7 @@
-"""A job's first step, sent with it. It needs only the standard library, since it finds the Python to go on with."""
+"""This script is a job's first step, and is sent with the job.
+
+It finds the Python that Ray's workers use, and goes on in that one. It must therefore need only the standard library.
+"""
 
 import os
 import shlex
@@ -8,21 +11,35 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def rays_python() -> str:
-    """The driver must match the workers, and the `python3` on a head's PATH need not. Our ancestor starts them."""
-    process = os.getppid()
+def find_worker_python() -> str:
+    """Return the Python of Ray's workers, or this one if that cannot be found.
+
+    The driver must match the workers, and the `python3` on a head's PATH need not. The process that starts the workers
+    is an ancestor of this one, and has their command among its arguments.
+    """
+    pid = os.getppid()
     with suppress(OSError):
-        while process > 1:
-            for argument in Path(f"/proc/{process}/cmdline").read_text(errors="replace").split("\0"):
+        while pid > 1:
+            arguments = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
+            for argument in arguments:
                 if argument.startswith("--python_worker_command="):
-                    return shlex.split(argument.partition("=")[2])[0]
-            process = int(Path(f"/proc/{process}/stat").read_text(errors="replace").rpartition(")")[2].split()[1])
+                    worker_command = argument.partition("=")[2]
+                    return shlex.split(worker_command)[0]
+            pid = _read_parent_pid(pid)
     return sys.executable
 
 
+def _read_parent_pid(pid: int) -> int:
+    # The line reads "pid (name) state parent ...", and the name may contain spaces and brackets.
+    line = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+    fields_after_name = line.rpartition(")")[2].split()
+    return int(fields_after_name[1])
+
+
 if __name__ == "__main__":
-    python = rays_python()
-    if subprocess.run([python, "-c", "import sweeps.jobs"], capture_output=True).returncode:
+    python = find_worker_python()
+    import_check = subprocess.run([python, "-c", "import sweeps.jobs"], capture_output=True)
+    if import_check.returncode != 0:
         sys.stderr.write(
             f"error: The head's Python, {python}, has no causal-sweeps that takes jobs. Install it there.\n"
         )

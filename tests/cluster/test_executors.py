@@ -35,7 +35,7 @@ def joined(monkeypatch, connection):
 def test_room_counts_whole_workers_node_by_node():
     nodes = [{"CPU": 3, "memory": 2**33}, {"CPU": 8, "GPU": 2, "memory": 2**32}, {}]
     shapes = (1,), (2,), (1, 0, 3), (1, 0.4), (0, 0.1), (1, 2), (9,)
-    assert [Resources(*shape).room_on(nodes) for shape in shapes] == [11, 5, 3, 4, 20, 1, 0]
+    assert [Resources(*shape).count_slots(nodes) for shape in shapes] == [11, 5, 3, 4, 20, 1, 0]
 
 
 def test_short_tasks_go_in_batches_and_those_that_crash_or_hang_among_them_fail_alone(executor_of, tmp_path):
@@ -110,4 +110,4 @@ def test_a_gpu_task_fits_a_clusters_node_that_offers_no_cpus(ray_cluster, tmp_pa
     joined(monkeypatch, replace(ray_cluster, can_grow=True))
     with RayExecutor(ExecutorSettings(tmp_path)) as executor:
         wanted = Resources(), Resources(gpus=0.5), Resources(cpus=4, gpus=1)
-        assert [executor.to_reservation(each).room_on([{"GPU": 1}]) for each in wanted] == [0, 2, 0]
+        assert [executor.to_reservation(each).count_slots([{"GPU": 1}]) for each in wanted] == [0, 2, 0]

@@ -15,6 +15,7 @@ from causal_tasks import dscm
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.runtime.torch_runs import compute_repeatably
 from cluster.connection import connect
+from cluster.ray_internals import get_checkpoint_snapshot_name, import_data_parallel_trainer
 from cluster.task import Failure
 from cluster.training import ray_trainer
 from cluster.training.trainer import TrainingOptions
@@ -29,13 +30,13 @@ from tests.specs import write_spec
 def test_trainers_share_logical_gpus(monkeypatch, tmp_path):
     start = ray.init
     monkeypatch.setattr(ray, "init", lambda **options: start(**options, num_gpus=2))
-    update, gpus_held = Tracker.committed, set()
+    update, gpus_held = Tracker.add_committed_records, set()
 
     def committed(tracker, records):
         gpus_held.add(2 - ray.available_resources().get("GPU", 0))
         update(tracker, records)
 
-    monkeypatch.setattr(Tracker, "committed", committed)
+    monkeypatch.setattr(Tracker, "add_committed_records", committed)
     data = {"scm": "neuropathic", "simulate": {"rows": 100}}
     fits = [{"graph": "truth", "epochs": [2, 3, 4]}]
     spec = {"name": "t", "datasets": [data], "fits": fits, "tracking": "summaries"}
@@ -67,6 +68,12 @@ def test_two_workers_train_an_image_as_one_does_and_resume_after_a_kill(tmp_path
         for process in run.family():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+    # Leave the worst that a kill can: an empty snapshot, and a newest checkpoint that is half written.
+    (run_folder,) = workspace.glob("checkpoints/*")
+    (run_folder / get_checkpoint_snapshot_name()).write_text("")
+    content = max((path.read_bytes() for path in run_folder.glob("checkpoint_*/checkpoint.npz")), key=len)
+    (run_folder / "checkpoint_9999").mkdir()
+    (run_folder / "checkpoint_9999" / "checkpoint.npz").write_bytes(content[: len(content) // 2])
     seen |= checkpoints()
     before = len(seen)
     strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,bind", "-o", trace]
@@ -105,11 +112,11 @@ def test_a_gpu_worker_is_not_used_again_after_a_cuda_error(monkeypatch, tmp_path
     start = ray.init
     monkeypatch.setattr(ray, "init", lambda **options: start(**options, num_gpus=1))
     monkeypatch.setattr(ray_trainer, "GpuWorker", Worker)
-    monkeypatch.setattr(ray_trainer.RayTrainer, "_update", lambda *_, **__: None)
+    monkeypatch.setattr(ray_trainer.RayTrainer, "_update_status", lambda *_, **__: None)
     with connect(cpus=1):
         trainer = ray_trainer.RayTrainer(tmp_path, TrainingOptions(gpus=1), None, 0)
-        trainer._busy = 1
-        found = [trainer._run([SimpleNamespace(is_image=False)]) for _ in range(2)]
+        trainer._busy_workers = 1
+        found = [trainer._train_on_worker([SimpleNamespace(is_image=False)]) for _ in range(2)]
         trainer.close()
     assert [each[0].device for each in found] == ["cuda", "cuda"]
     assert sorted(Counter(log.read_text().split()).values()) == [1, 2]
@@ -118,14 +125,13 @@ def test_a_gpu_worker_is_not_used_again_after_a_cuda_error(monkeypatch, tmp_path
 @pytest.mark.slow
 def test_workers_on_one_machine_see_each_others_gpus(monkeypatch, tmp_path):
     from ray import train
-    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     from cluster.training.single_node import SingleNodeConfig
 
     start = ray.init
     monkeypatch.setattr(ray, "init", lambda **options: start(**options, num_gpus=2))
     with connect(cpus=1):
-        result = DataParallelTrainer(
+        result = import_data_parallel_trainer()(
             lambda: os.environ["CUDA_VISIBLE_DEVICES"],
             backend_config=SingleNodeConfig(),
             scaling_config=train.ScalingConfig(num_workers=2, use_gpu=True, resources_per_worker={"CPU": 0, "GPU": 1}),

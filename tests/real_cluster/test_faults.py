@@ -100,7 +100,7 @@ def test_a_killed_trainer_llm_pool_and_agents_process(project, cluster, mlflow):
             for title, node in (
                 ("GpuWorker", with_gpu.ray),
                 ("RayTrainer", cluster.head),
-                ("WaitingTasks", cluster.head),
+                ("IoBoundWorker", cluster.head),
             ):
                 wait_until(lambda: named(with_gpu.ray.family(), "ray::GpuWorker.train"))
                 named(node.family(), f"ray::{title}")[0].kill()

@@ -156,7 +156,7 @@ def test_resources_that_cannot_be_had_are_refused_before_any_trial(tmp_path, met
 
 @pytest.mark.slow
 def test_trials_that_share_the_agents_process_fail_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(executor, "GRACE_ON_THREADS", 1)
+    monkeypatch.setattr(executor, "_GRACE_SECONDS_ON_THREADS", 1)
     method = {"method": WAITING, "act": ["before", "crash", "hang", "after"], "seconds": 0.2}
     results = run_sweep(spec(method, limits={"trial_seconds": 1}, tracking="summaries"), tmp_path, progress=False)
     assert list(results.status) == ["ok", "failed", "timeout", "ok"]

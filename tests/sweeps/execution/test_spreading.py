@@ -90,5 +90,5 @@ def test_a_trial_spreads_over_more_cpus_than_a_node_has(ray_cluster, tmp_path):
 
 def test_room_for_trials_that_spread_counts_all_nodes():
     nodes = [{"CPU": 4}] * 3
-    assert [Resources(cpus, spreads=True).room_on(nodes) for cpus in (6, 100)] == [2, 1]
-    assert Resources(6).room_on(nodes) == 0
+    assert [Resources(cpus, spreads=True).count_slots(nodes) for cpus in (6, 100)] == [2, 1]
+    assert Resources(6).count_slots(nodes) == 0

@@ -15,7 +15,7 @@ from causal_tasks import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
 from sweeps import load_results
 from sweeps.jobs import snapshot
-from sweeps.jobs.package import INPUTS, Order, pack, read_order, unpacked_spec
+from sweeps.jobs.package import INPUTS, Order, pack, read_request, unpacked_spec
 from sweeps.spec.document import load_spec
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import make_plan
@@ -64,7 +64,7 @@ def test_a_packed_plans_the_same_trials_anywhere_and_holds_nothing_else(tmp_path
     assert (plan.name, [(trial.key, trial.labels) for trial in plan.trials]) == ("named", expected)
     assert plan.trials[0].labels.dataset == "β study"
     assert (tmp_path / "head" / INPUTS / "packed_helpers" / "edges.py").exists()
-    assert read_order(tmp_path / "head") == order
+    assert read_request(tmp_path / "head") == order
 
 
 def received(workspace):

@@ -14,8 +14,8 @@ from causallearn.search.FCMBased.ANM.ANM import ANM
 
 from benchmarks.cases import CASES, data_for, print_header, print_row, timed
 from causal_tasks import discover
-from causal_tasks.data.dataset import standardised
-from causal_tasks.methods.functional.anm import residual_log_p
+from causal_tasks.data.dataset import standardise
+from causal_tasks.methods.functional.anm import compute_residual_log_ps
 
 
 def main() -> None:
@@ -28,11 +28,11 @@ def main() -> None:
     for graph, mechanism in CASES:
         data = data_for(graph, 0, mechanism=mechanism)
         _, own = timed(discover, data.to_frame(), "anm")
-        values, pairs = standardised(data.values), list(combinations(range(len(data.names)), 2))
+        values, pairs = standardise(data.values), list(combinations(range(len(data.names)), 2))
         seconds, same = [], 0
         for a, b in np.random.default_rng(0).permutation(pairs)[:sampled]:
             theirs, taken = timed(ANM().cause_or_effect, values[:, [a]], values[:, [b]])
-            ours = np.exp([residual_log_p(values, a, [b])[0], residual_log_p(values, b, [a])[0]])
+            ours = np.exp([compute_residual_log_ps(values, a, [b])[0], compute_residual_log_ps(values, b, [a])[0]])
             seconds.append(taken)
             # A verdict is whether one direction's residual passes for independent at 0.05.
             same += int(((ours > 0.05) == (np.array(theirs) > 0.05)).sum())

@@ -12,12 +12,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.cases import print_header, print_row
 from causal_tasks import Graph, check, effect, simulate
-from causal_tasks.data.simulation.from_graph import total_effects
+from causal_tasks.data.simulation.from_graph import compute_total_effects
 from causal_tasks.data.simulation.settings import Simulation
-from causal_tasks.graphs.algorithms.equivalence import cpdag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 
 EXPERT = SimulatedExpert(precision=0.8, recall=0.8, errors="llm_like")
 CHECKED = {
@@ -64,15 +64,15 @@ def checked(settings: dict, seed: int) -> list[bool]:
 
 def question(seed: int, settings: dict) -> tuple[Graph, pd.DataFrame, str, str, float]:
     truth, frame = case(seed, settings)
-    true = total_effects(truth, Simulation(**settings), seed)
-    x, y = shuffled([pair for pair in true if true[pair]], seed, "question")[0]
+    true = compute_total_effects(truth, Simulation(**settings), seed)
+    x, y = shuffle_by_seed([pair for pair in true if true[pair]], seed, "question")[0]
     return truth, frame, x, y, true[x, y]
 
 
 def estimated(settings: dict, way: str, seed: int) -> tuple[bool, float]:
     truth, frame, x, y, true = question(seed, settings)
     if "graph" in way or "CPDAG" in way:
-        given = {"graph": cpdag(truth) if "CPDAG" in way else truth}
+        given = {"graph": compute_cpdag(truth) if "CPDAG" in way else truth}
     else:
         given = {"method": way.partition(",")[0], "prior": EXPERT.draw(truth, seed) if "expert" in way else None}
     found = effect(frame, x, y, seed=seed, estimator="linear", **given)

@@ -13,9 +13,9 @@ from causal_tasks.discovery.running import run_method
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.methods.calibrated.method import compile_kernels
 from causal_tasks.methods.registry import find_method
-from causal_tasks.priors.files.prior_files import bundled_prior
+from causal_tasks.priors.files.prior_files import read_bundled_prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 
 SEEDS = 10
 EXPERTS = [(0.9, 0.45), (0.69, 0.47), (0.25, 0.4)]
@@ -23,9 +23,13 @@ EXPERTS = [(0.9, 0.45), (0.69, 0.47), (0.25, 0.4)]
 
 def priors_for(name: str, dag: Graph, seed: int) -> dict[str, Prior | None]:
     experts = {f"expert {p}, {r}": SimulatedExpert(precision=p, recall=r).draw(dag, seed) for p, r in EXPERTS}
-    anywhere = shuffled(permutations(dag.nodes, 2), seed, "random prior")[: len(dag.edges)]
+    anywhere = shuffle_by_seed(permutations(dag.nodes, 2), seed, "random prior")[: len(dag.edges)]
     backwards = [pair[::-1] for pair in dag.arrows]
-    others = {"random": Prior(tuple(anywhere)), "reversed": Prior(tuple(backwards)), "bundled": bundled_prior(name)}
+    others = {
+        "random": Prior(tuple(anywhere)),
+        "reversed": Prior(tuple(backwards)),
+        "bundled": read_bundled_prior(name),
+    }
     return {"none": None, **experts, **others}
 
 

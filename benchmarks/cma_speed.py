@@ -19,8 +19,8 @@ from causal_tasks import Graph
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.running import run_method
 from causal_tasks.discovery.services import Iteration, Services
-from causal_tasks.dscm.family import Family, Fitted
-from causal_tasks.dscm.training.families import train
+from causal_tasks.dscm.family import Family, FittedMechanism
+from causal_tasks.dscm.training.families import train_families
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.llm.chat import Reply
 from causal_tasks.llm.prompts.topic import Topic
@@ -50,8 +50,8 @@ def compare(name: str, mechanism: str, patience: int, sampled: int) -> None:
     epochs: dict[str, int] = {}
     graphs: list[Graph] = []
 
-    def trainer(families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
-        fitted = train(families)
+    def trainer(families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
+        fitted = train_families(families)
         epochs.update({family.key: len(each.losses) - 1 for family, each in zip(families, fitted, strict=True)})
         return [(each, True) for each in fitted]
 
@@ -82,7 +82,7 @@ def main() -> None:
     # Untimed, so that neither side pays for what torch loads on first use.
     family = families_of(data_for("cancer", 0), load_graph("cancer").graph, CmaParameters().dscm_settings(), 0)[0]
     held_out_likelihood(family, 2)
-    train([family])
+    train_families([family])
     print_header("graph", "stops", "families trained", "ours (s)", "Pyro (s)", "speed-up")
     for name, mechanism in (("alzheimers", "linear"), ("alzheimers", "mlp"), ("covid_respiratory", "mlp")):
         compare(name, mechanism, family.training.patience, sampled)

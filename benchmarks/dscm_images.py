@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.cases import print_header, print_row
 from causal_tasks import dscm
-from causal_tasks.data.simulation.brain_images import measured_volumes
+from causal_tasks.data.simulation.brain_images import measure_volumes
 from causal_tasks.data.simulation.builtin_scms import SCMS
 
 BRAINS, IMAGE = SCMS["synthetic_brains"], "synthetic_image"
@@ -23,7 +23,7 @@ def main() -> None:
         do = {node: new[node].to_numpy() * factor}
         true = BRAINS.sample(200, 99, do).images[IMAGE]
         found = np.concatenate([np.stack(model.counterfactual(new, do)[IMAGE]) for model in models])
-        start, should, did = (np.mean(measured_volumes(images), axis=1) for images in (before, true, found))
+        start, should, did = (np.mean(measure_volumes(images), axis=1) for images in (before, true, found))
         changes = (f"{after[which] - start[which]:+.1f}" for which in (0, 1) for after in (should, did))
         errors = (
             f"{np.sqrt(np.mean((images.reshape(-1, *true.shape) - true) ** 2)):.3f}" for images in (found, before)

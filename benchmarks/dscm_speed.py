@@ -17,14 +17,14 @@ from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Node
-from causal_tasks.dscm.structure.variables import column_of
-from causal_tasks.dscm.training.families import train
+from causal_tasks.dscm.structure.variables import build_column
+from causal_tasks.dscm.training.families import train_families
 from causal_tasks.graphs.builtin_graphs import load_graph
 from dashboards.statistics.summary import estimate
 
 
 def families_of(data: Dataset, graph: Graph, training: Training, seed: int) -> list[Family]:
-    columns = {name: column_of(data, Node(name)) for name in data.names}
+    columns = {name: build_column(data, Node(name)) for name in data.names}
     parents = graph.parents()
     return [Family(columns[name], tuple(columns[p] for p in parents[name]), training, seed) for name in parents]
 
@@ -32,7 +32,7 @@ def families_of(data: Dataset, graph: Graph, training: Training, seed: int) -> l
 def compare(name: str, repeats: Sequence[Sequence[Family]], sampled: int) -> float:
     """Prints a row, and returns our held-out likelihood less the peer's."""
     families = [family for repeat in repeats for family in repeat]
-    fitted, own = timed(train, families)
+    fitted, own = timed(train_families, families)
     epochs, count = [len(each.losses) - 1 for each in fitted], sum(map(len, repeats[:sampled]))
     scores, taken = timed(lambda: sum(map(held_out_likelihood, families[:count], epochs)))
     peer, runs = taken * sum(epochs) / sum(epochs[:count]), len(repeats[:sampled])
@@ -53,7 +53,7 @@ def main() -> None:
     proteins = scm.reference("").graph
     # Untimed, so that neither side pays for what torch loads on first use.
     held_out_likelihood(families_of(scm.sample(100, 0), proteins, Training(), 0)[0], 2)
-    train(families_of(scm.sample(100, 0), proteins, Training(epochs=2), 0))
+    train_families(families_of(scm.sample(100, 0), proteins, Training(epochs=2), 0))
     print_header("fit", "stops", "ours (s)", "Pyro (s)", "speed-up", "our held-out likelihood", "Pyro's")
     differences = []
     for training in (Training(), Training(patience=0)):

@@ -16,7 +16,7 @@ from causallearn.utils.PCUtils.SkeletonDiscovery import skeleton_discovery
 from benchmarks.cases import ALPHA, CASES, data_for, peer_skeleton, print_header, print_row, skeleton, timed
 from causal_tasks import discover
 from causal_tasks.independence import make_test
-from causal_tasks.independence.base import Query, query
+from causal_tasks.independence.base import Query, make_query
 
 TIMED_PER_DEPTH = 4
 # Most p-values are 0 to many digits and agree trivially, so parity is also checked on this many that are not.
@@ -33,7 +33,7 @@ class StandIn:
         self.p_values: dict[Query, float] = {}
 
     def __call__(self, x: int, y: int, given: tuple[int, ...]) -> float:
-        return self.p_values.setdefault(query(int(x), int(y), map(int, given)), self._test.p_value(x, y, given))
+        return self.p_values.setdefault(make_query(int(x), int(y), map(int, given)), self._test.p_value(x, y, given))
 
 
 def estimate_peer(values: np.ndarray, seed: int) -> tuple[float, int, list[float]]:

@@ -31,7 +31,7 @@ def measure(version: str, trials: int) -> None:
         wall_seconds(folder, "run", "spec.yaml")
         whole, idle = (wall_seconds(folder, "sync", "--tracking", "trials") for _ in range(2))
         print_row(version, "`sync`", f"{trials / (whole - idle):.0f}")
-        client = Tracking.of(folder / ".causal-sweeps").client()
+        client = Tracking.from_folder(folder / ".causal-sweeps").open_client()
         sample = client.search_runs([client.get_experiment_by_name("many").experiment_id], max_results=1)[0].data
         metrics = [Metric(name, value, 0, 0) for name, value in sample.metrics.items()]
         parameters = [Param(*each) for each in sample.params.items()]

@@ -18,7 +18,7 @@ import numpy as np
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import Dataset, Graph, discover, score
 from causal_tasks.graphs.random_dag import RandomDag
-from causal_tasks.methods.adapters.third_party import quietly
+from causal_tasks.methods.adapters.third_party import silence_output
 
 DAG_GNN_EPOCHS = 100
 
@@ -74,7 +74,7 @@ def compare(
     figures = []
     for data, truth in cases:
         ours, own = timed(discover, data.to_frame(), standardise=False, **settings)
-        with quietly():
+        with silence_output():
             theirs, seconds = timed(peer, data)
         overlaps = [score(*pair).values["f1"] for pair in ((ours.graph, truth), (theirs, truth), (ours.graph, theirs))]
         figures.append([*overlaps, own, seconds])

@@ -17,10 +17,10 @@ import numpy as np
 
 from benchmarks.cases import data_for, print_header, print_row, timed
 from causal_tasks import Graph, discover
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.evaluation.metrics import score
 from causal_tasks.graphs.random_dag import RandomDag
-from causal_tasks.methods.adapters.andrey import graph_of
+from causal_tasks.methods.adapters.andrey import convert_andrey_graph
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from causal_tasks.runtime.workers import ONE_THREAD
 
@@ -28,7 +28,7 @@ EXPERT = SimulatedExpert(precision=0.69, recall=0.47)
 
 
 def of_andrey(name: str, **settings: object) -> Callable:
-    return lambda values, names: graph_of(names, getattr(andrey, name)(values, **settings).structure)
+    return lambda values, names: convert_andrey_graph(names, getattr(andrey, name)(values, **settings).structure)
 
 
 def flop(values: np.ndarray, names: tuple[str, ...]) -> Graph:
@@ -59,7 +59,7 @@ def measure(work: str, nodes: int, degree: float, seed: int, is_ours: bool) -> t
         result, seconds = timed(discover, data.to_frame(), method, prior, **settings)
         graph = result.graph
     else:
-        graph, seconds = timed(peer, standardised(data.values), data.names)
+        graph, seconds = timed(peer, standardise(data.values), data.names)
     scores = score(graph, truth).values
     return seconds, scores["f1"], scores["skeleton_f1"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 

@@ -20,13 +20,13 @@ from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.mechanisms import network, spline
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.training import stack
-from causal_tasks.dscm.training.families import prepared
+from causal_tasks.dscm.training.families import prepare_problem
 
 
 class Node(nn.Module):
     def __init__(self, inputs: int, weights: dict[str, np.ndarray]) -> None:
         super().__init__()
-        self.hidden = DenseNN(inputs, list(network.HIDDEN), [2], nonlinearity=nn.SiLU())
+        self.hidden = DenseNN(inputs, list(network.HIDDEN_SIZES), [2], nonlinearity=nn.SiLU())
         self.direct = nn.Linear(inputs, 2, bias=False)
         self.spline = transforms.Spline(1, spline.BINS, spline.BOUND, order="quadratic")
         with torch.no_grad():
@@ -58,8 +58,8 @@ def held_out_likelihood(family: Family, epochs: int) -> float:
     pyro.enable_validation(False)
     pyro.clear_param_store()
     settings, split, values = family.training, family.split(), family.child.values
-    fixed, problem = prepared(family)
-    inputs = Inputs.stored(tuple(parent.variable for parent in family.parents), fixed)
+    fixed, problem = prepare_problem(family)
+    inputs = Inputs.from_arrays(tuple(parent.variable for parent in family.parents), fixed)
     features = inputs([torch.tensor(parent.values) for parent in family.parents], len(values)).numpy()
     logs = np.log(values) if fixed["is_logged"] else np.zeros(len(values))
     residuals = ((logs if fixed["is_logged"] else values) - fixed["centre"] - fixed["slopes"] @ features) / fixed[
@@ -69,11 +69,11 @@ def held_out_likelihood(family: Family, epochs: int) -> float:
     y = torch.tensor(residuals[:, None], dtype=torch.float32)
     node = Node(x.shape[1], dict(problem.weights))
     options = {"lr": settings.learning_rate, "weight_decay": stack.WEIGHT_DECAY}
-    optimiser = pyro.optim.AdamW(options, {"clip_norm": stack.LONGEST_GRADIENT})
+    optimiser = pyro.optim.AdamW(options, {"clip_norm": stack.MAX_GRADIENT_NORM})
     svi = SVI(node.model, lambda *_: None, optimiser, Trace_ELBO())
     best, best_state = -math.inf, None
     for epoch in range(epochs + 1):
-        for batch in stack.batches(len(split.training), settings.batch_size, epoch) if epoch else ():
+        for batch in stack.draw_batches(len(split.training), settings.batch_size, epoch) if epoch else ():
             svi.step(x[split.training[batch]], y[split.training[batch]])
         if (score := node.mean_log_prob(x[split.validation], y[split.validation])) > best:
             best, best_state = score, copy.deepcopy(node.state_dict())

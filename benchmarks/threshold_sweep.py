@@ -15,7 +15,7 @@ from typing import Any
 from benchmarks.cases import data_for, print_header, print_row
 from benchmarks.whole_runs import project, wall_seconds
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.priors.files.prior_files import bundled_prior
+from causal_tasks.priors.files.prior_files import read_bundled_prior
 from cluster.connection import connect
 from dashboards.mlflow.store import Tracking
 
@@ -32,7 +32,7 @@ def peer_trial(config: dict[str, Any]) -> dict[str, float]:
 
     start, (graph, method, alpha, fraction, seed) = time.perf_counter(), config["cell"]
     data, knowledge = data_for(graph, seed), BackgroundKnowledge()
-    for cause, effect in bundled_prior(graph).stated(0.5) if method == "pc_prior" else ():
+    for cause, effect in read_bundled_prior(graph).stated(0.5) if method == "pc_prior" else ():
         knowledge.add_required_by_node(GraphNode(cause), GraphNode(effect))
     found = pc(data.values, alpha, "kci", background_knowledge=knowledge, node_names=data.names, show_progress=False)
     edges = [(a, b) for a, b in zip(*(found.G.graph == -1).nonzero(), strict=True)]
@@ -41,7 +41,7 @@ def peer_trial(config: dict[str, Any]) -> dict[str, float]:
         p_values = {(x, y): test(x, y, [a for a, b in edges if b == y and a != x]) for x, y in edges}
         edges = sorted(edges, key=p_values.get)[: round(len(edges) * (1 - fraction))]
     truth, stated = set(load_graph(graph).graph.arrows), {(data.names[a], data.names[b]) for a, b in edges}
-    client = Tracking.of(Path(config["folder"])).client()
+    client = Tracking.from_folder(Path(config["folder"])).open_client()
     run = client.create_run("0").info.run_id
     for name, value in zip(("graph", "method", "alpha", "prune_fraction", "seed"), config["cell"], strict=True):
         client.log_param(run, name, value)
@@ -54,7 +54,7 @@ def peer_seconds(cells: list[tuple[Any, ...]], folder: Path) -> dict[tuple[Any, 
     with connect(cpus=CORES):
         from ray import tune
 
-        Tracking.of(folder).client()
+        Tracking.from_folder(folder).open_client()
         space = {"cell": tune.grid_search(cells), "folder": str(folder)}
         settings = tune.RunConfig(storage_path=str(folder), verbose=0)
         results = tune.Tuner(peer_trial, param_space=space, run_config=settings).fit()

@@ -23,7 +23,7 @@ _HOMES = {
     "Prior": "priors.prior",
     "Result": "discovery.results.result",
     "discover": "methods.discover",
-    "elicit": "priors.elicitation.eliciting",
+    "elicit": "priors.elicitation.local",
     "score": "evaluation.metrics",
 }
 _SUBPACKAGES = ("dscm", "independence")

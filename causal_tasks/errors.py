@@ -18,7 +18,7 @@ class InputError(ValueError):
     """
 
 
-def quoted(names: Iterable[object]) -> str:
+def quote_names(names: Iterable[object]) -> str:
     """Return the names in quotes and separated by commas, for a message. A long list is cut short."""
     quoted_names = [repr(str(name)) for name in names]
     listing = ", ".join(quoted_names[:_MAX_NAMES_SHOWN])
@@ -27,20 +27,20 @@ def quoted(names: Iterable[object]) -> str:
     return listing
 
 
-def suggestion(wrong: str, valid: Iterable[str]) -> str:
+def suggest_name(wrong: str, valid: Iterable[str]) -> str:
     """Return a sentence that suggests the valid name nearest to `wrong`, or lists the valid names if none is near."""
     names_by_folded = {name.casefold(): name for name in valid}
     if not names_by_folded:
         return "There are none to choose from."
     if nearest := get_close_matches(wrong.casefold(), names_by_folded, n=1):
         return f"Did you mean {names_by_folded[nearest[0]]!r}?"
-    return f"Choose from {quoted(names_by_folded.values())}."
+    return f"Choose from {quote_names(names_by_folded.values())}."
 
 
-def shortened(text: str, most: int) -> str:
+def shorten_text(text: str, max_length: int) -> str:
     """Cut the middle out of a text that is over the given length, and replace what UTF-8 cannot encode."""
-    if len(text) > most:
-        start = text[: most // 2]
-        end = text[-most // 2 :]
-        text = f"{start} [{len(text) - most:,} characters cut] {end}"
+    if len(text) > max_length:
+        start = text[: max_length // 2]
+        end = text[-max_length // 2 :]
+        text = f"{start} [{len(text) - max_length:,} characters cut] {end}"
     return text.encode(errors="replace").decode()

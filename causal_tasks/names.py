@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 
 WILDCARD = "*"
 _GENERIC_FILE_STEMS = ("data", "graph", "network", "parameters")
@@ -17,12 +17,12 @@ def tidy(name: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(name)).split())
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """Return the form in which names are compared, which ignores letter case and stray spaces."""
     return tidy(name).casefold()
 
 
-def name_of_file(path: Path) -> str:
+def derive_name_from_path(path: Path) -> str:
     """Return the name for the data set or graph in a file.
 
     This is the file's stem, or its folder's name if the stem is generic, as in `asia/graph.json`. Collections often
@@ -35,7 +35,7 @@ def name_of_file(path: Path) -> str:
     return path.stem
 
 
-def canonical_order(names: Sequence[str]) -> list[int]:
+def compute_canonical_order(names: Sequence[str]) -> list[int]:
     """Return the positions of `names`, sorted by a hash that reveals neither their position nor any causal order.
 
     Ties in a search, and the asymmetry of KCI, are settled in this order. The hash ignores letter case, so retyping
@@ -44,7 +44,7 @@ def canonical_order(names: Sequence[str]) -> list[int]:
 
     def make_sort_key(position: int) -> tuple[bytes, str]:
         name = names[position]
-        return hashlib.sha256(folded(name).encode()).digest(), name
+        return hashlib.sha256(fold_name(name).encode()).digest(), name
 
     return sorted(range(len(names)), key=make_sort_key)
 
@@ -55,11 +55,11 @@ class NameMatcher:
     An exact match comes first. Failing that, letter case and stray spaces are ignored.
     """
 
-    def __init__(self, known: Iterable[str]) -> None:
-        self._names = dict.fromkeys(known)
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = dict.fromkeys(names)
         self._names_by_folded: dict[str, list[str]] = {}
         for name in self._names:
-            self._names_by_folded.setdefault(folded(name), []).append(name)
+            self._names_by_folded.setdefault(fold_name(name), []).append(name)
 
     def find(self, name: str) -> str | None:
         """Return the known spelling of a name, or None if there is none.
@@ -69,20 +69,20 @@ class NameMatcher:
         """
         if name in self._names:
             return name
-        matches = self._names_by_folded.get(folded(name), [])
+        matches = self._names_by_folded.get(fold_name(name), [])
         if len(matches) > 1:
             raise InputError(f"{name!r} could mean {matches[0]!r} or {matches[1]!r}. Write it as one of them.")
         return matches[0] if matches else None
 
-    def matching(self, pattern: str) -> list[str]:
+    def find_all(self, pattern: str) -> list[str]:
         """Return the known name that the pattern spells, or else all that fit it when `*` stands for any text."""
         if match := self.find(pattern):
             return [match]
         if WILDCARD not in pattern:
             return []
-        literal_parts = re.split(r"\*+", folded(pattern))
+        literal_parts = re.split(r"\*+", fold_name(pattern))
         expression = re.compile(".*".join(map(re.escape, literal_parts)))
-        return [name for name in self._names if expression.fullmatch(folded(name))]
+        return [name for name in self._names if expression.fullmatch(fold_name(name))]
 
     def require(self, name: str, named_by: str, missing_from: str) -> str:
         """Return the known spelling of a name that must be present.
@@ -97,5 +97,7 @@ class NameMatcher:
         """
         match = self.find(name)
         if match is None:
-            raise InputError(f"{named_by} names {name!r}, which {missing_from} lacks. {suggestion(name, self._names)}")
+            raise InputError(
+                f"{named_by} names {name!r}, which {missing_from} lacks. {suggest_name(name, self._names)}"
+            )
         return match

@@ -5,8 +5,8 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from causal_tasks.errors import InputError, suggestion
-from causal_tasks.io.yaml_files import as_written, locate
+from causal_tasks.errors import InputError, suggest_name
+from causal_tasks.io.yaml_files import locate, restore_written_text
 
 _MAX_SHOWN_INPUT_LENGTH = 80
 
@@ -17,7 +17,7 @@ def _wrap_single_value(value: Any) -> Any:
 
 Share = Annotated[float, Field(ge=0, le=1)]
 # A number that stands where text is expected keeps the spelling that it had in the file.
-Text = Annotated[str, BeforeValidator(as_written)]
+Text = Annotated[str, BeforeValidator(restore_written_text)]
 # A single text counts as a list of one.
 Texts = Annotated[tuple[Text, ...], BeforeValidator(_wrap_single_value)]
 ModelT = TypeVar("ModelT", bound=BaseModel)
@@ -38,7 +38,7 @@ class Parameters(BaseModel):
         return value
 
 
-def validate(model: type[ModelT], given: Any, what: str) -> ModelT:
+def validate(model: type[ModelT], settings: Any, what: str) -> ModelT:
     """Build a model from a mapping.
 
     Args:
@@ -49,15 +49,15 @@ def validate(model: type[ModelT], given: Any, what: str) -> ModelT:
     Raises:
         InputError: If the mapping is not valid. The message describes its first fault.
     """
-    if not isinstance(given, Mapping):
-        raise InputError(f"{what} must be a mapping of keys to values, got {given!r}.")
+    if not isinstance(settings, Mapping):
+        raise InputError(f"{what} must be a mapping of keys to values, got {settings!r}.")
     try:
-        return model.model_validate(given)
+        return model.model_validate(settings)
     except ValidationError as error:
         # A misspelt key also makes the right one look missing; the misspelling is the cause.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         path = [str(part) for part in fault["loc"]]
-        raise InputError(locate(given, *path) + _describe_fault(fault, path, model, what)) from None
+        raise InputError(locate(settings, *path) + _describe_fault(fault, path, model, what)) from None
 
 
 def _describe_fault(fault: Mapping[str, Any], path: list[str], model: type[BaseModel], what: str) -> str:
@@ -65,7 +65,7 @@ def _describe_fault(fault: Mapping[str, Any], path: list[str], model: type[BaseM
     key = ".".join(path)
     if fault["type"] == "extra_forbidden":
         valid_keys = _list_keys(model, path[:-1])
-        return f"unknown key {path[-1]!r} in {what}. {suggestion(path[-1], valid_keys)}"
+        return f"unknown key {path[-1]!r} in {what}. {suggest_name(path[-1], valid_keys)}"
     if fault["type"] == "missing":
         return f"{what} needs {key!r}."
 

@@ -16,13 +16,13 @@ def _hash_labels(*labels: object) -> bytes:
     return hashlib.sha256(json.dumps(labels).encode()).digest()
 
 
-def stream(seed: int, purpose: str, *names: str) -> np.random.Generator:
+def derive_rng(seed: int, purpose: str, *names: str) -> np.random.Generator:
     """Return the random generator for a seed and a purpose, and optionally for the node or edge with these names."""
     digest = _hash_labels(int(seed), purpose, *names)
     return np.random.default_rng(int.from_bytes(digest))
 
 
-def shuffled(items: Iterable[T], seed: int, purpose: str) -> list[T]:
+def shuffle_by_seed(items: Iterable[T], seed: int, purpose: str) -> list[T]:
     """Return names, or tuples of names, in a seeded order that does not depend on the order they came in."""
     return sorted(items, key=lambda item: _hash_labels(int(seed), purpose, item))
 

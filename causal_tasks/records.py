@@ -9,7 +9,7 @@ from causal_tasks.graphs.graph import Graph
 
 PENDING = "pending"
 # This column holds the name that a spec gives a method.
-LABEL = "method.label"
+METHOD_LABEL_COLUMN = "method.label"
 # A role is a method's place in a comparison. `Method` explains each value.
 Role = Literal["competitor", "agent", "prior_alone", "control", "variance_control"]
 
@@ -50,7 +50,7 @@ class Labels:
         """Return all the columns but the seed."""
         return {name: value for name, value in self.columns().items() if name != "seed"}
 
-    def configuration_key(self) -> str:
+    def make_configuration_key(self) -> str:
         """Return a text that is equal for trials whose columns differ only in the seed."""
         return json.dumps(self.configuration(), sort_keys=True)
 

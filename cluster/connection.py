@@ -104,7 +104,7 @@ def _join_cluster(stack: ExitStack, address: str, modules: Sequence[Path]) -> No
 
 def _check_cluster(libraries: Sequence[str]) -> Connection:
     """Check that the nodes of a joined cluster have the driver's software, and return the connection."""
-    versions = software.installed(libraries)
+    versions = software.read_versions(libraries)
     if mismatch := software.find_mismatched_node(versions):
         raise InputError(mismatch)
     return Connection(can_grow=True, software=versions)

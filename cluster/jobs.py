@@ -26,7 +26,7 @@ from causal_tasks.errors import InputError
 from cluster import ray_internals
 
 # The server refuses a larger request.
-MOST_BYTES = 100 * 2**20
+MAX_PACKAGE_BYTES = 100 * 2**20
 # These are the time limits for connecting and for reading.
 _TIMEOUT_SECONDS = (10, 300)
 _STOP_SECONDS = 60
@@ -63,7 +63,7 @@ class Job:
         return self.state not in ("pending", "running")
 
 
-class Jobs:
+class JobsClient:
     """This client talks to the Ray Jobs server at a dashboard's URL.
 
     Every method raises `InputError` if the server does not answer, asks for a token or refuses the request.
@@ -90,7 +90,7 @@ class Jobs:
             runtime_env = {"working_dir": str(working_folder_zip)}
             return str(self._client.submit_job(entrypoint=command, runtime_env=runtime_env, metadata=dict(metadata)))
 
-    def all(self) -> list[Job]:
+    def list_all(self) -> list[Job]:
         """Return all submitted jobs, with the latest last."""
         with self._translate_errors():
             jobs = [_convert_job(details) for details in self._client.list_jobs() if details.submission_id]
@@ -101,7 +101,7 @@ class Jobs:
         with self._translate_errors():
             return _convert_job(self._client.get_job_info(job))
 
-    def output(self, job: str) -> str:
+    def read_output(self, job: str) -> str:
         """Return all that the job with that id has printed so far."""
         with self._translate_errors():
             return str(self._client.get_job_logs(job))
@@ -136,10 +136,10 @@ class Jobs:
     def _wait_for_offer(self, job: str) -> tuple[str, str]:
         """Return the node's id and the file's name, once the job has printed them."""
         while True:
-            if offer := re.search(f"{_OFFER_PREFIX} (\\S+) (\\S+)\n", self.output(job)):
+            if offer := re.search(f"{_OFFER_PREFIX} (\\S+) (\\S+)\n", self.read_output(job)):
                 return offer[1], offer[2]
             if self.get(job).is_over:
-                lines = self.output(job).splitlines()
+                lines = self.read_output(job).splitlines()
                 last_line = lines[-1].removeprefix("error: ") if lines else ""
                 raise InputError(f"The workspace did not arrive. {last_line[:300]}")
             time.sleep(_POLL_SECONDS)

@@ -21,7 +21,7 @@ class Resources(NamedTuple):
         gpus: A whole number of GPUs, or a share of one.
         memory_gb: The memory that the task may take beyond what its process already holds.
         seconds: The time limit.
-        spreads: Whether the task runs in parts. It then reserves one CPU, and sends its parts to up to `cpus` other
+        is_parallel: Whether the task runs in parts. It then reserves one CPU, and sends its parts to up to `cpus` other
             processes, on any nodes.
     """
 
@@ -29,17 +29,17 @@ class Resources(NamedTuple):
     gpus: float = 0
     memory_gb: float | None = None
     seconds: float | None = None
-    spreads: bool = False
+    is_parallel: bool = False
 
     @property
     def per_process(self) -> "Resources":
         """Each process of the task reserves these resources."""
-        if self.spreads:
-            return self._replace(cpus=1, spreads=False)
+        if self.is_parallel:
+            return self._replace(cpus=1, is_parallel=False)
         return self
 
     @property
-    def waits(self) -> bool:
+    def io_bound(self) -> bool:
         """A task is I/O-bound if it reserves no processor, since it mostly waits for LLMs or trainers."""
         return not self.cpus and not self.gpus
 
@@ -57,7 +57,7 @@ class Resources(NamedTuple):
 
         No process spans two nodes, and no share of a GPU spans two GPUs.
         """
-        if self.spreads:
+        if self.is_parallel:
             return math.ceil(self.per_process.count_slots(nodes) / self.cpus)
         return sum(self._count_slots_on_node(node) for node in nodes)
 
@@ -83,4 +83,4 @@ class Resources(NamedTuple):
         return int(min(counts))
 
 
-WAITING = Resources(cpus=0)
+IO_BOUND = Resources(cpus=0)

@@ -16,7 +16,7 @@ _OWN_PACKAGES = ("causal_tasks", "cluster", "dashboards", "sweeps")
 _PROBE_SECONDS = 60
 
 
-def installed(libraries: Iterable[str]) -> dict[str, str]:
+def read_versions(libraries: Iterable[str]) -> dict[str, str]:
     """Return the versions of Python, of causal-sweeps and of the given libraries.
 
     Two checkouts can carry the same version number, so a hash of the source of causal-sweeps is included.
@@ -30,7 +30,7 @@ def installed(libraries: Iterable[str]) -> dict[str, str]:
 
 def describe_mismatch(driver_versions: Mapping[str, str]) -> str:
     """Return a message on how this node's software differs from the driver's, or "" if it does not."""
-    node_versions = installed(driver_versions.keys() - {"python", "causal-sweeps source"})
+    node_versions = read_versions(driver_versions.keys() - {"python", "causal-sweeps source"})
     differences = [
         f"{name} {node_versions.get(name)} (the driver: {version})"
         for name, version in driver_versions.items()

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.services import train_in_this_process
 from causal_tasks.dscm.family import Trainer
-from causal_tasks.errors import shortened
+from causal_tasks.errors import shorten_text
 from causal_tasks.io.disk_space import is_write_failure
 from causal_tasks.llm.chat import Blocked, Chat
 from causal_tasks.runtime.workers import Workers
@@ -28,7 +28,7 @@ class Task(ABC):
     """A `Task` is a piece of work that an executor can run anywhere.
 
     Attributes:
-        only_asks: Whether the task does nothing but ask its LLMs. It can then be answered from their cache, without a
+        is_llm_only: Whether the task only asks its LLMs. It can then be answered from their cache, without a
             worker.
         key: A name for everything that determines the task's value.
         resources: The resources that it reserves, and its limits.
@@ -38,7 +38,7 @@ class Task(ABC):
     """
 
     __slots__ = ()
-    only_asks: ClassVar[bool] = False
+    is_llm_only: ClassVar[bool] = False
     key: str
     resources: Resources = Resources()
     llms: tuple[str, ...] = ()
@@ -84,7 +84,7 @@ class Services:
     workers: Workers = field(default_factory=Workers)
     untimed: Callable[[], AbstractContextManager[object]] = nullcontext
 
-    def value(self, needed: Task) -> Any:
+    def get_value(self, needed: Task) -> Any:
         """Return the value of a task in `needs`, and compute it here if it was not computed elsewhere."""
         if needed.key not in self.values:
             self.values[needed.key] = needed.run(self)
@@ -107,11 +107,11 @@ class Failure:
     traceback: str = ""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cause", shortened(self.cause, _MAX_CAUSE_LENGTH))
-        object.__setattr__(self, "traceback", shortened(self.traceback, _MAX_TRACEBACK_LENGTH))
+        object.__setattr__(self, "cause", shorten_text(self.cause, _MAX_CAUSE_LENGTH))
+        object.__setattr__(self, "traceback", shorten_text(self.traceback, _MAX_TRACEBACK_LENGTH))
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def from_error(cls, error: BaseException) -> "Failure":
         """Return the failure that an exception stands for. An error in writing to disk only blocks the task."""
         if isinstance(error, TaskError):
             return error.failure

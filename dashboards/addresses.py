@@ -3,6 +3,6 @@
 import re
 
 
-def without_credentials(text: str) -> str:
+def remove_credentials(text: str) -> str:
     """Return the text without the `user:password@` part of any URL in it."""
     return re.sub(r"://[^/\s]*@", "://", text)

@@ -46,7 +46,7 @@ class Sum(Task):
         services.report([self.number])
         while self.act == "hang" or (self.act == "wait" and not self.path.exists()):
             time.sleep(0.05)
-        return self.number + services.value(self.other)
+        return self.number + services.get_value(self.other)
 
 
 @dataclass(eq=False)

@@ -27,7 +27,7 @@ def write_spec(folder, document):
 
 
 def mlflow_runs(workspace, name="test"):
-    client = Tracking.of(workspace).client()
+    client = Tracking.from_folder(workspace).open_client()
     return client.search_runs([client.get_experiment_by_name(name).experiment_id], max_results=5000)
 
 

@@ -4,8 +4,8 @@ import ast
 import re
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
 from collections import Counter
+from importlib.metadata import packages_distributions
 
 import grimp
 import networkx as nx

@@ -12,7 +12,7 @@ import jsonschema
 import pytest
 import yaml
 
-from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.dscm.structure.description_files import read_description
 from scripts import api_page
 from tests.processes import ROOT
 from tests.specs import write_spec
@@ -78,7 +78,7 @@ def test_the_dscm_example_runs(tmp_path, cli, monkeypatch):
     exec(blocks("docs/dscm.md", "python")[0], names)
     assert names["older"].tau.mean() > names["frame"].tau.mean()
     (tmp_path / "model.yaml").write_text(blocks("docs/dscm.md", "yaml")[0])
-    assert description_of("model.yaml")[0].graph().edges
+    assert read_description("model.yaml")[0].graph().edges
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

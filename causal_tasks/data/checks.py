@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.determinism import Determined, determined_columns, determined_on_loading
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.data.determinism import Determined, find_determined_columns, get_determined_columns
+from causal_tasks.errors import InputError, quote_names
 
 MAX_COLUMNS = 2000
-EXCLUDE_IT = "Remove it, or name it in `exclude`."
+EXCLUDE_ADVICE = "Remove it, or name it in `exclude`."
 # The square of a larger number comes close to overflowing.
 MAX_MAGNITUDE = 1e150
 
@@ -52,7 +52,7 @@ class ColumnError(InputError):
         self.column = column
         self.reason = f"Column {column!r} {fault}."
         self.alternative = alternative
-        super().__init__(f"{self.reason} {EXCLUDE_IT} {alternative}".rstrip())
+        super().__init__(f"{self.reason} {EXCLUDE_ADVICE} {alternative}".rstrip())
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return InputError, (str(self),)
@@ -68,9 +68,9 @@ def check_width(columns: int, minimum: int = 2) -> None:
         raise InputError(f"A table needs from {minimum} to {MAX_COLUMNS:,} columns, got {columns:,}.")
 
 
-def check_shape(rows: int, columns: int, least_columns: int = 2) -> None:
+def check_shape(rows: int, columns: int, min_columns: int = 2) -> None:
     """Raise `InputError` if a table has too few or too many columns, or too few rows for its columns."""
-    check_width(columns, least_columns)
+    check_width(columns, min_columns)
     # Fisher's z, given all other columns, has rows - columns - 1 degrees of freedom.
     if rows < columns + 2:
         raise InputError(
@@ -164,11 +164,11 @@ def report_determined_columns(dataset: Dataset) -> tuple[Determined, ...]:
         original = first_with_values.setdefault(column.tobytes(), name)
         if original != name:
             by_name[name] = Determined(name, [original], is_linear=True)
-    for determined in determined_columns(_select_complete_rows(dataset)):
+    for determined in find_determined_columns(_select_complete_rows(dataset)):
         by_name.setdefault(determined.name, determined)
     for name, others, _ in by_name.values():
         _logger.warning(
-            "Column %r is determined by %s, which can hide edges. Consider `exclude`.", name, quoted(others)
+            "Column %r is determined by %s, which can hide edges. Consider `exclude`.", name, quote_names(others)
         )
     return tuple(by_name.values())
 
@@ -184,7 +184,7 @@ def check_is_not_determined(dataset: Dataset, needed_by: str, alternative: str =
     Raises:
         ColumnError: For the first such column.
     """
-    for determined in determined_on_loading(dataset):
+    for determined in get_determined_columns(dataset):
         if determined.is_linear:
             raise _make_determined_error(dataset, determined, needed_by, alternative)
 
@@ -199,10 +199,10 @@ def check_has_density(dataset: Dataset, modelled: Collection[str]) -> None:
     Raises:
         ColumnError: For the first column that is linear in other modelled ones, if any of them holds numbers.
     """
-    if not determined_on_loading(dataset):
+    if not get_determined_columns(dataset):
         return
     positions = [position for position, name in enumerate(dataset.names) if name in modelled]
-    for determined in determined_columns(dataset.select(positions)):
+    for determined in find_determined_columns(dataset.select(positions)):
         is_all_categorical = {determined.name, *determined.others}.issubset(dataset.levels)
         if determined.is_linear and not is_all_categorical:
             raise _make_determined_error(dataset, determined, "a deep SCM")
@@ -219,7 +219,7 @@ def _make_determined_error(
         relation = "is a linear function of"
     else:
         relation = "is determined by"
-    return ColumnError(name, f"{relation} {quoted(others)}, which {needed_by} cannot allow for", alternative)
+    return ColumnError(name, f"{relation} {quote_names(others)}, which {needed_by} cannot allow for", alternative)
 
 
 def _select_complete_rows(dataset: Dataset) -> Dataset:
@@ -246,8 +246,8 @@ def check_is_continuous(dataset: Dataset, needed_by: str, alternative: str = "")
     """
     if dataset.levels:
         name, levels = next(iter(dataset.levels.items()))
-        problem = f"Column {name!r} holds categories ({quoted(levels[:3])}), but {needed_by} needs numbers."
-        raise InputError(f"{problem} {EXCLUDE_IT} {alternative}".rstrip())
+        problem = f"Column {name!r} holds categories ({quote_names(levels[:3])}), but {needed_by} needs numbers."
+        raise InputError(f"{problem} {EXCLUDE_ADVICE} {alternative}".rstrip())
 
 
 def check_is_discrete(dataset: Dataset, max_levels: int, needed_by: str, alternative: str) -> None:

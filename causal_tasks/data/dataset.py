@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.design.rows import Design
-from causal_tasks.data.images import image_column
+from causal_tasks.data.images import make_image_column
 from causal_tasks.errors import InputError
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Dataset:
         for name, levels in self.levels.items():
             frame[name] = pd.Categorical.from_codes(frame[name].to_numpy(int), list(levels))
         for name, pixels in self.images.items():
-            frame[name] = image_column(pixels, frame.index)
+            frame[name] = make_image_column(pixels, frame.index)
         design = self.design
         if "missing" in design.keys:
             frame[list(self.names)] = frame[list(self.names)].mask(design.gaps)
@@ -98,7 +98,7 @@ class Dataset:
         return digest.hexdigest()
 
 
-def rows_held_out(rows: int, columns: int, share: float) -> int:
+def count_held_out_rows(rows: int, columns: int, share: float) -> int:
     """Return the number of rows to hold out. Raise `InputError` if that leaves too few rows on either side."""
     count = round(share * rows)
     if not 1 <= count <= rows - columns - 2:
@@ -108,19 +108,19 @@ def rows_held_out(rows: int, columns: int, share: float) -> int:
 
 def split_rows(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, Dataset]:
     """Split the rows at random, and return the rows to fit on and the held-out `share`."""
-    count = rows_held_out(dataset.rows, len(dataset.names), share)
-    is_held = stream(seed, "held-out rows").permutation(dataset.rows) < count
+    count = count_held_out_rows(dataset.rows, len(dataset.names), share)
+    is_held = derive_rng(seed, "held-out rows").permutation(dataset.rows) < count
     return dataset.take(~is_held), dataset.take(is_held)
 
 
-def standardised(values: np.ndarray) -> np.ndarray:
+def standardise(values: np.ndarray) -> np.ndarray:
     """Return the columns scaled to mean 0 and sample standard deviation 1. A constant column becomes zeros."""
     centred = values - values.mean(axis=0)
     spread = centred.std(axis=0, ddof=1)
     return centred / np.where(spread > 0, spread, 1.0)
 
 
-def mean_ranks(values: np.ndarray) -> np.ndarray:
+def compute_mean_ranks(values: np.ndarray) -> np.ndarray:
     """Return the rank of each value in its column, counting from 1. Ties share their mean rank.
 
     The result equals that of SciPy's `rankdata`, and takes a fifth of the time where there are no ties.
@@ -136,9 +136,9 @@ def mean_ranks(values: np.ndarray) -> np.ndarray:
     return ranks.T.reshape(values.shape)
 
 
-def correlation_root(values: np.ndarray) -> np.ndarray:
+def compute_correlation_root(values: np.ndarray) -> np.ndarray:
     """Return the upper triangular R for which R.T @ R is the correlation matrix.
 
     R comes from a QR decomposition of the data, and so keeps digits that the correlation matrix itself loses.
     """
-    return np.asarray(np.linalg.qr(standardised(values) / np.sqrt(len(values) - 1), mode="r"))
+    return np.asarray(np.linalg.qr(standardise(values) / np.sqrt(len(values) - 1), mode="r"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, correlation_root
+from causal_tasks.data.dataset import Dataset, compute_correlation_root
 
 # A column counts as a combination of others if they leave less than this share of its spread unexplained.
 _MAX_UNEXPLAINED = 1e-7
@@ -50,12 +50,12 @@ class LoadedTable(Dataset):
     positions: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
 
-def determined_on_loading(dataset: Dataset) -> tuple[Determined, ...]:
+def get_determined_columns(dataset: Dataset) -> tuple[Determined, ...]:
     """Return the determined columns of a loaded table, and none for any other data."""
     return dataset.determined if isinstance(dataset, LoadedTable) else ()
 
 
-def determined_columns(dataset: Dataset) -> Iterator[Determined]:
+def find_determined_columns(dataset: Dataset) -> Iterator[Determined]:
     """Yield the columns that are linear in others, and then those of few values that recode one other column."""
     yield from _find_linear_columns(dataset)
     yield from _find_recoded_columns(dataset)
@@ -67,7 +67,7 @@ def _find_linear_columns(dataset: Dataset) -> Iterator[Determined]:
     if len(blocks) < 2:
         return
     owners = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
-    root = correlation_root(np.hstack(list(blocks.values())).astype(np.float64))
+    root = compute_correlation_root(np.hstack(list(blocks.values())).astype(np.float64))
     is_dependent = np.abs(root.diagonal()) < _MAX_UNEXPLAINED
     for name in blocks:
         is_in_block = owners == name

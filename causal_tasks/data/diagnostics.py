@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, correlation_root
+from causal_tasks.data.dataset import Dataset, compute_correlation_root
 from causal_tasks.graphs.graph import Graph
 
 
@@ -15,7 +15,7 @@ def diagnose(dataset: Dataset, dag: Graph) -> dict[str, float]:
     - `weakest_edge` is the smallest absolute partial correlation of an edge, given its child's other parents.
     """
     position = {name: i for i, name in enumerate(dataset.names)}
-    root = correlation_root(dataset.values)
+    root = compute_correlation_root(dataset.values)
     _, singular_values, directions = np.linalg.svd(root, full_matrices=False)
     singular_values = np.maximum(singular_values, np.finfo(float).eps * singular_values[0])
     diagnostics = {"condition_number": float((singular_values[0] / singular_values[-1]) ** 2)}

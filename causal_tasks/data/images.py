@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.levels import level_name
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.data.levels import format_level
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.io.text import write_bytes
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.names import NameMatcher, fold_name
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".pgm", ".webp")
 _SIDES = range(8, 513)
@@ -51,21 +51,21 @@ def with_images(frame: pd.DataFrame, images: Mapping[str, str | os.PathLike[str]
             pixels = _read_array_file(path, name)
             if len(pixels) != len(frame):
                 raise InputError(f"{path} has {len(pixels)} images for {len(frame)} rows. Give one for each row.")
-            frame[matcher.find(name) or name] = image_column(pixels, frame.index)
+            frame[matcher.find(name) or name] = make_image_column(pixels, frame.index)
     return frame
 
 
-def image_column(pixels: np.ndarray | list[np.ndarray | None], index: pd.Index) -> pd.Series:
+def make_image_column(pixels: np.ndarray | list[np.ndarray | None], index: pd.Index) -> pd.Series:
     """Return a column whose cells are the given images."""
     return pd.Series(np.fromiter(pixels, dtype=object, count=len(pixels)), index=index)
 
 
-def holds_images(column: pd.Series) -> bool:
+def is_image_column(column: pd.Series) -> bool:
     """Return whether the first cell that is not empty holds an array."""
     return column.dtype == object and any(isinstance(cell, np.ndarray) for cell in column.dropna().iloc[:1])
 
 
-def stacked_images(column: pd.Series) -> np.ndarray:
+def stack_images(column: pd.Series) -> np.ndarray:
     """Return a column of images as one float32 array of rows x height x width.
 
     Raises:
@@ -104,7 +104,9 @@ def _read_array_file(path: Path, name: str) -> np.ndarray:
         if not isinstance(pixels, np.ndarray):
             with pixels as arrays:
                 if len(arrays.files) != 1 and name not in arrays.files:
-                    raise InputError(f"{path} has the arrays {quoted(arrays.files)}. Name the images' array {name!r}.")
+                    raise InputError(
+                        f"{path} has the arrays {quote_names(arrays.files)}. Name the images' array {name!r}."
+                    )
                 pixels = arrays[name if name in arrays.files else arrays.files[0]]
     except InputError:
         raise
@@ -140,20 +142,20 @@ def _read_pictures(names: pd.Series, folder: Path) -> pd.Series:
         if pd.isna(name):
             pictures.append(None)
             continue
-        written = level_name(name).replace("\\", "/")
+        written = format_level(name).replace("\\", "/")
         matches = by_name[_normalise_name(written.removeprefix("./"))]
         if folder / written in matches:
             matches = {folder / written}
         if len(matches) != 1:
-            problem = f"could mean {quoted(sorted(matches))}" if matches else f"is no picture in {folder}"
+            problem = f"could mean {quote_names(sorted(matches))}" if matches else f"is no picture in {folder}"
             raise InputError(f"{written!r} in column {names.name!r}, {names.index.name or 'row'} {label}, {problem}.")
         pictures.append(_read_picture(*matches))
-    return image_column(pictures, names.index)
+    return make_image_column(pictures, names.index)
 
 
 def _normalise_name(name: str) -> str:
     """Return a name in the form in which it is matched. Leading zeros go, since a spreadsheet turns 007 into 7."""
-    return folded(name.lstrip("0") if name.isdecimal() else name)
+    return fold_name(name.lstrip("0") if name.isdecimal() else name)
 
 
 def _read_picture(path: Path) -> np.ndarray:

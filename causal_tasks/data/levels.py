@@ -5,7 +5,7 @@ import pandas as pd
 from causal_tasks.names import tidy
 
 
-def level_name(value: object) -> str:
+def format_level(value: object) -> str:
     """Return a cell as tidy text. A whole float loses its decimals, so that 1.0 and 1 are the same level."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
@@ -14,4 +14,4 @@ def level_name(value: object) -> str:
 
 def make_categorical(cells: pd.Series) -> pd.Categorical:
     """Return a column as categories with sorted names. Empty cells stay empty."""
-    return pd.Categorical(cells.astype(object).map(level_name, na_action="ignore"))
+    return pd.Categorical(cells.astype(object).map(format_level, na_action="ignore"))

@@ -26,7 +26,7 @@ from causal_tasks.graphs.graph import (
     Pair,
 )
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.runtime.progress import no_progress
+from causal_tasks.runtime.progress import ignore_progress
 from causal_tasks.runtime.workers import Workers
 
 
@@ -40,14 +40,14 @@ def bootstrap(
     graphs, lags, services = [], Counter[LaggedEdge](), context.services
     # The resamples take the workers. One that asks an LLM stays in this process.
     workers = Workers() if services.chat else services.workers
-    own = replace(services, workers=Workers(), progress=no_progress) if workers.count == 1 else Services()
+    own = replace(services, workers=Workers(), progress=ignore_progress) if workers.count == 1 else Services()
     once = partial(_resampled_run, run, context.dataset, resampling, context.truth, own)
     for found, lagged in workers.map(once, (context.stream("bootstrap", str(repeat)) for repeat in range(repeats))):
         graphs.append(found)
         lags.update(lagged)
         services.progress("Resampling", len(graphs) / repeats)
     graph = consensus(graphs)
-    if constraints and (broken := set(constraints.broken_by(graph))):
+    if constraints and (broken := set(constraints.find_violations(graph))):
         # A tie or a cycle left it undirected, but one direction is ruled out.
         arrow = PARTLY_DIRECTED if graph.ancestral_kind else DIRECTED
         edges = [

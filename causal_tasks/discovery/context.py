@@ -11,8 +11,8 @@ from causal_tasks.discovery.results.checks import checked_files, checked_metrics
 from causal_tasks.discovery.services import Iteration, Services
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.independence.base import IndependenceTest
-from causal_tasks.independence.usable_rows import independence_test
-from causal_tasks.randomness import stream
+from causal_tasks.independence.usable_rows import make_dataset_test
+from causal_tasks.randomness import derive_rng
 
 if TYPE_CHECKING:
     pass
@@ -42,7 +42,7 @@ class Context:
         self._inherited = set(self.work)
 
     def stream(self, purpose: str, *names: str) -> np.random.Generator:
-        return stream(self.seed, purpose, *names)
+        return derive_rng(self.seed, purpose, *names)
 
     def shared(self, name: str, make: Callable[[], T]) -> T:
         """Work on the data alone, made once for all runs. What has a `seed` is shared only under that seed."""
@@ -53,7 +53,7 @@ class Context:
         return found
 
     def test(self, name: str) -> IndependenceTest:
-        return self.shared(name, lambda: independence_test(name, self.dataset, self.seed))
+        return self.shared(name, lambda: make_dataset_test(name, self.dataset, self.seed))
 
     def report_step(self, **metrics: float) -> None:
         """Record the figures of one iteration."""

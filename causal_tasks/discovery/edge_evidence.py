@@ -11,7 +11,7 @@ from causal_tasks.discovery.shared_parameters import OnSeries
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.verdicts import UNTESTED
-from causal_tasks.independence.imputed import draw_informative_gaps
+from causal_tasks.independence.imputation import draw_informative_gaps
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from causal_tasks.priors.prior import Prior
 

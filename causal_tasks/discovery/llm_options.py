@@ -11,16 +11,18 @@ from causal_tasks.discovery.expert_settings import LLM, ME
 from causal_tasks.discovery.services import Services
 from causal_tasks.discovery.tags import LlmUse
 from causal_tasks.errors import InputError
-from causal_tasks.io.workspace_folder import workspace_folder
-from causal_tasks.io.yaml_files import with_items
-from causal_tasks.llm.gateway.local import chat_here
-from causal_tasks.llm.prompts.templates import templates_in
+from causal_tasks.io.workspace_folder import resolve_workspace_folder
+from causal_tasks.io.yaml_files import replace_items
+from causal_tasks.llm.gateway.local import open_workspace_chat
+from causal_tasks.llm.prompts.templates import read_templates
 from causal_tasks.llm.prompts.topic import Topic
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import Parameters, Text, validate
-from causal_tasks.priors.conversion import prior_over
-from causal_tasks.priors.elicitation.eliciting import Elicited, Strategy, elicit_here
+from causal_tasks.priors.conversion import resolve_prior
+from causal_tasks.priors.elicitation.local import elicit_locally
+from causal_tasks.priors.elicitation.recipe import ElicitedPrior
+from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.prior import Prior
 
 NEEDS_LLM = "To run it on a prior alone, give it one and set `global_phase` to false."
@@ -45,7 +47,7 @@ class Consulting(Parameters):
 
     def prior_for(
         self, name: str, use: LlmUse, has_prior: bool, topic: Topic, known: Prior | None
-    ) -> tuple[Elicited | None, Topic]:
+    ) -> tuple[ElicitedPrior | None, Topic]:
         """The prior that the method asks for by itself, if it does, and the topic of its other questions."""
         strategy = None if has_prior else use.own_prior
         if has_prior and self.retrieval:
@@ -55,19 +57,19 @@ class Consulting(Parameters):
         if self.llm is None and not use.expert and (strategy or use.max_calls(len(topic.variables))):
             raise InputError(f"The method {name!r} needs an LLM with these settings. {NEEDS_LLM}")
         asking = None if strategy is None else validate(Strategy, strategy, "the prior")
-        templates = templates_in(self.prompt, [*use.prompts, *(asking.prompts if asking else ())])
+        templates = read_templates(self.prompt, [*use.prompts, *(asking.prompts if asking else ())])
         asked = None
         if self.llm and asking:
-            worded = topic.worded(templates, asking.prompts)
-            asked = elicit_here(self.llm, worded, asking, self.workspace, self.offline, self.retrieval, known)
-        return asked, topic.worded(templates, use.prompts)
+            worded = topic.select_templates(templates, asking.prompts)
+            asked = elicit_locally(self.llm, worded, asking, self.workspace, self.offline, self.retrieval, known)
+        return asked, topic.select_templates(templates, use.prompts)
 
     @contextmanager
     def services(self, topic: Topic, expert: Prior | None) -> Iterator[Services]:
         if self.llm is None or expert is not None:
             yield Services(topic=topic, expert=expert)
         else:
-            with chat_here(self.llm, workspace_folder(self.workspace), self.offline) as chat:
+            with open_workspace_chat(self.llm, resolve_workspace_folder(self.workspace), self.offline) as chat:
                 yield Services(chat, topic)
 
 
@@ -82,7 +84,7 @@ def expert_among(parameters: Mapping[str, Any], names: Sequence[str]) -> tuple[d
         return dict(parameters), None
     if isinstance(expert, str) and not Path(expert).expanduser().exists():
         raise InputError(f"The `expert` must be 'me', 'llm' or a prior file, and there is no file {expert!r}.")
-    return {**parameters, "ask": with_items(ask, {**ask, "expert": "a prior"})}, prior_over(expert, list(names))
+    return {**parameters, "ask": replace_items(ask, {**ask, "expert": "a prior"})}, resolve_prior(expert, list(names))
 
 
 def with_asked(own: Mapping[str, float], asked: Mapping[str, float]) -> dict[str, float]:

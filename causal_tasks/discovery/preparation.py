@@ -5,13 +5,13 @@
 
 from dataclasses import dataclass
 
-from causal_tasks.data.checks import EXCLUDE_IT, check_is_not_determined
+from causal_tasks.data.checks import EXCLUDE_ADVICE, check_is_not_determined
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.checks import check_varies_within_groups
 from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.tags import Tags
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.constraints import check_required_edges
 from causal_tasks.priors.prior import Prior
@@ -83,13 +83,15 @@ def prepare_run(
 def check_data_use(name: str, method: Method, settings: MethodParameters, dataset: Dataset) -> None:
     """Raise `InputError` for images, a design or columns that the method cannot use."""
     if dataset.images and not method.takes_images:
-        raise InputError(f"The data have images ({quoted(dataset.images)}), which {name!r} cannot use. {EXCLUDE_IT}")
+        raise InputError(
+            f"The data have images ({quote_names(dataset.images)}), which {name!r} cannot use. {EXCLUDE_ADVICE}"
+        )
     unhandled = [key for key in dataset.design.keys if key not in method.handles]
     for key in (key for key in unhandled if key != "group"):
         raise InputError(f"The method {name!r} {_UNHANDLED[key]}")
     if unhandled and dataset.design.steps is None and (others := [*dataset.levels, *dataset.images]):
         raise InputError(
-            f"The method {name!r} allows for `group` by centring numbers, which {quoted(others)} are not. "
+            f"The method {name!r} allows for `group` by centring numbers, which {quote_names(others)} are not. "
             "Use 'calibrated', or 'pc' with `test: mixed`."
         )
     if isinstance(dataset, LoadedTable):

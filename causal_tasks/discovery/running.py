@@ -10,7 +10,7 @@ from typing import NamedTuple
 from threadpoolctl import ThreadpoolController
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.groups import within_groups
+from causal_tasks.data.preprocessing.groups import remove_group_effects
 from causal_tasks.discovery.bootstrap import bootstrap
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.edge_evidence import add_evidence
@@ -21,10 +21,10 @@ from causal_tasks.discovery.results.lagged_edges import LAGS_FILE, lags_csv
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import OnSeries
 from causal_tasks.errors import InputError
-from causal_tasks.names import canonical_order
+from causal_tasks.names import compute_canonical_order
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior, Reason
-from causal_tasks.priors.reasons import REASONS_FILE, first_of_each, reasons_csv
+from causal_tasks.priors.reasons import REASONS_FILE, format_reasons_csv, select_first_reasons
 from causal_tasks.runtime.global_generators import seed_global_generators
 
 
@@ -63,14 +63,14 @@ def execute_run(
 
 def in_canonical_order(dataset: Dataset) -> Dataset:
     """The data as every method sees it, so that none can depend on the order of the columns."""
-    return dataset.select(canonical_order(dataset.names))
+    return dataset.select(compute_canonical_order(dataset.names))
 
 
 def run_method(method: Method, prior: Prior | None, parameters: MethodParameters, context: Context) -> Result:
     """Run on one thread: threads reorder sums, and a result must not depend on the number of cores."""
     is_series = context.dataset.design.steps is not None
     if not is_series and "group" not in method.handles:
-        context.dataset = within_groups(context.dataset)
+        context.dataset = remove_group_effects(context.dataset)
     constraints = Constraints(prior, context.dataset.variables)
     with _thread_pools(method).limit(limits=1):
         if parameters.bootstrap:
@@ -82,17 +82,17 @@ def run_method(method: Method, prior: Prior | None, parameters: MethodParameters
         notes = parameters.series(context).notes if is_series and isinstance(parameters, OnSeries) else []
     notes = [*notes, *result.notes, *_caveats(result, constraints)]
     files = {**result.files, LAGS_FILE: lags_csv(result.lags).encode()} if result.lags else result.files
-    if reasons := first_of_each(
+    if reasons := select_first_reasons(
         Reason(*map(str, each)) for each in (*result.reasons, *((prior and prior.reasons) or ()))
     ):
-        files = {**files, REASONS_FILE: reasons_csv(reasons, result.graph)}
+        files = {**files, REASONS_FILE: format_reasons_csv(reasons, result.graph)}
     return replace(result, notes=notes or (), files=files, reasons=reasons)
 
 
 def _caveats(result: Result, constraints: Constraints) -> Iterator[str]:
     if untested := result.metrics.get("untested"):
         yield f"{untested:,.0f} tests had too few complete rows and were not made, so some edges may stand untested."
-    if constraints and (broken := constraints.broken_by(result.graph)):
+    if constraints and (broken := constraints.find_violations(result.graph)):
         cause, effect = broken[0]
         yield f"The graph breaks {len(broken)} of the prior's constraints, first on {cause!r} --> {effect!r}."
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from causal_tasks.dscm.family import Family, Fitted, Trainer
+from causal_tasks.dscm.family import Family, FittedMechanism, Trainer
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.llm.chat import Chat
 from causal_tasks.priors.prior import Prior
-from causal_tasks.runtime.progress import Progress, no_progress
+from causal_tasks.runtime.progress import Progress, ignore_progress
 from causal_tasks.runtime.workers import Workers
 
 if TYPE_CHECKING:
@@ -27,11 +27,11 @@ class Iteration:
         return {f"iterations/{self.number:03}/{name}": content for name, content in self.files.items()}
 
 
-def train_in_this_process(families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
-    from causal_tasks.dscm.local import train_here
+def train_in_this_process(families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
+    from causal_tasks.dscm.local import train_locally
     from causal_tasks.dscm.training.devices import choose_device
 
-    return train_here(choose_device(), families)
+    return train_locally(choose_device(), families)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Services:
     on_iteration: Callable[[Iteration], Iteration] = lambda iteration: iteration
     expert: Prior | None = None
     workers: Workers = field(default_factory=Workers)
-    progress: Progress = no_progress
+    progress: Progress = ignore_progress
 
     def llm(self) -> "tuple[Chat, Topic]":
         if self.chat is None or self.topic is None:

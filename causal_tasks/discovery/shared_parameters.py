@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from causal_tasks.data.checks import check_is_continuous, check_is_discrete, check_is_not_determined
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.data.design.rows import Design
-from causal_tasks.data.design.series import Series, usable_lag
+from causal_tasks.data.design.series import Series, resolve_max_lag
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import MethodParameters
 from causal_tasks.discovery.tags import Handled, Tags
@@ -17,8 +17,8 @@ from causal_tasks.errors import InputError
 from causal_tasks.independence import TestName
 from causal_tasks.independence.base import Candidates
 from causal_tasks.independence.contingency import MAX_LEVELS
-from causal_tasks.independence.fisher_z import LEAST_COLUMNS_COMPILED, FisherZ
-from causal_tasks.independence.kernels.low_rank import gaussian_factor
+from causal_tasks.independence.fisher_z import MIN_COLUMNS_COMPILED, FisherZ
+from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
 MaxDepth = Annotated[int | None, Field(ge=0, description="the largest conditioning set")]
@@ -58,7 +58,7 @@ class OnSeries(MethodParameters):
     def check_series(self, dataset: Dataset) -> None:
         """Raise `InputError` for a series that is too short for these lags."""
         if dataset.design.steps is not None:
-            usable_lag(dataset, self.max_lag)
+            resolve_max_lag(dataset, self.max_lag)
 
     @property
     def series_label(self) -> str:
@@ -96,7 +96,7 @@ class TestBased(MethodParameters):
 def tag_test_based(parameters: TestBased, dataset: Dataset) -> Tags:
     """Return the tags of a method whose work is its conditional independence tests."""
     test = parameters.test
-    is_compiled = dataset.design.steps is not None or len(dataset.names) >= LEAST_COLUMNS_COMPILED
+    is_compiled = dataset.design.steps is not None or len(dataset.names) >= MIN_COLUMNS_COMPILED
     warm_up = None
     if test == "kci":
         warm_up = load_kernel_code
@@ -113,11 +113,11 @@ def tag_test_based(parameters: TestBased, dataset: Dataset) -> Tags:
 
 def load_kernel_code() -> None:
     """Load the compiled code that kernel tests and kernel scores use."""
-    gaussian_factor(np.eye(2), 0)
+    factorise_gaussian_kernel(np.eye(2), 0)
 
 
 def _load_fisher_z_code() -> None:
-    FisherZ(np.eye(2 * LEAST_COLUMNS_COMPILED)).search([Candidates([2], [(0, 1)])], 1, -1, False)
+    FisherZ(np.eye(2 * MIN_COLUMNS_COMPILED)).search([Candidates([2], [(0, 1)])], 1, -1, False)
 
 
 class ScaleSensitive(MethodParameters):
@@ -125,7 +125,7 @@ class ScaleSensitive(MethodParameters):
 
     def values(self, dataset: Dataset) -> np.ndarray:
         """A centred copy that the method may change."""
-        return standardised(dataset.values) if self.standardise else dataset.values - dataset.values.mean(axis=0)
+        return standardise(dataset.values) if self.standardise else dataset.values - dataset.values.mean(axis=0)
 
 
 class Lagged(ScaleSensitive):
@@ -137,7 +137,7 @@ class Lagged(ScaleSensitive):
         if dataset.design.steps is not None:
             if not self.lags:
                 raise InputError("On a table with `time`, this method needs `lags` of 1 or more.")
-            usable_lag(dataset, self.lags)
+            resolve_max_lag(dataset, self.lags)
         if dataset.rows < 2 * self.lags + 2:
             raise InputError(f"{dataset.rows} rows are too few for {self.lags} lags. Use fewer.")
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.images import holds_images, image_column, stacked_images
-from causal_tasks.data.loading.frames import level_name
+from causal_tasks.data.images import is_image_column, make_image_column, stack_images
+from causal_tasks.data.levels import format_level
 from causal_tasks.dscm.structure.variables import Variable
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.names import NameMatcher
 
 # Below this, float64 holds every whole number exactly.
@@ -16,7 +16,7 @@ _MAX_EXACT_INTEGER = 2**53
 _BOOLEAN_SYNONYMS = {"0": "False", "1": "True", "False": "0", "True": "1"}
 
 
-def numbers_in(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
+def encode_column(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
     """Return a column's cells as numbers. A category becomes the position of its level, and an image its pixels.
 
     Args:
@@ -46,7 +46,7 @@ def numbers_in(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
 def decode_column(variable: Variable, numbers: np.ndarray, index: pd.Index, like: pd.Series | None = None) -> pd.Series:
     """Return a variable's numbers as cells. Categories take the spelling and the type that they have in `like`."""
     if variable.shape:
-        return image_column(numbers, index)
+        return make_image_column(numbers, index)
     if variable.levels:
         return _decode_categories(variable, numbers, index, like)
     if variable.count and (np.abs(numbers) < _MAX_EXACT_INTEGER).all() and not (numbers % 1).any():
@@ -55,9 +55,9 @@ def decode_column(variable: Variable, numbers: np.ndarray, index: pd.Index, like
 
 
 def _encode_images(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
-    if not holds_images(column):
+    if not is_image_column(column):
         raise InputError(f"{what} holds no images. Say where its pictures are, in `images`.")
-    pixels = stacked_images(column)
+    pixels = stack_images(column)
     if pixels.shape[1:] != variable.shape:
         raise InputError(f"{what} has images of {pixels.shape[1:]}, but the model's are {variable.shape}.")
     return pixels
@@ -65,8 +65,8 @@ def _encode_images(variable: Variable, column: pd.Series, what: str) -> np.ndarr
 
 def _find_level(variable: Variable, cell: Any, what: str) -> int:
     """Return the position of the level that a cell names. A number may be in any notation, and 1 may mean True."""
-    literal_name = level_name(cell)
-    normalised_name = level_name(_parse_level(literal_name, exact=False))
+    literal_name = format_level(cell)
+    normalised_name = format_level(_parse_level(literal_name, exact=False))
     spellings = [literal_name, normalised_name]
     if normalised_name in _BOOLEAN_SYNONYMS:
         spellings.append(_BOOLEAN_SYNONYMS[normalised_name])
@@ -74,7 +74,7 @@ def _find_level(variable: Variable, cell: Any, what: str) -> int:
     for spelling in spellings:
         if level := matcher.find(spelling):
             return variable.levels.index(level)
-    message = f"{what} holds {cell!r}, but {variable.name!r} has the values {quoted(variable.levels)}."
+    message = f"{what} holds {cell!r}, but {variable.name!r} has the values {quote_names(variable.levels)}."
     if isinstance(_parse_level(variable.levels[0]), int | float):
         message += " If it is not a category, fit it as continuous."
     raise InputError(message)
@@ -107,6 +107,6 @@ def _parse_level(level: str, exact: bool = True) -> Any:
         number = float(level)
     except ValueError:
         return level
-    if not np.isfinite(number) or (exact and level_name(number) != level):
+    if not np.isfinite(number) or (exact and format_level(number) != level):
         return level
     return int(number) if number.is_integer() else number

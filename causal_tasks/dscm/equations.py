@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from causal_tasks.dscm.family import Fitted
+from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.mechanisms.columns import Flow, Mechanism, build_column_mechanism
 from causal_tasks.dscm.mechanisms.normal import compute_log_density
 from causal_tasks.dscm.structure.description import Node, list_shared_parents
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # Each node's tensor has the rows as its first axis.
 Values = Mapping[str, Tensor]
@@ -27,7 +27,7 @@ class Equations:
     """
 
     def __init__(self, fit: Fit) -> None:
-        self.chains = fit.description.components()
+        self.chains = fit.description.list_components()
         self.mechanisms = {name: _build_mechanism(fitted) for name, fitted in fit.mechanisms.items()}
         self.couplings = {name: Flow(fitted) for name, fitted in fit.couplings.items()}
 
@@ -53,7 +53,7 @@ class Equations:
     def draw_noise(self, rows: int, seed: int) -> dict[str, Tensor]:
         """Draw each node's independent noise for that many new rows."""
         return {
-            name: mechanism.draw_noise(rows, stream(seed, "samples", name))
+            name: mechanism.draw_noise(rows, derive_rng(seed, "samples", name))
             for name, mechanism in self.mechanisms.items()
         }
 
@@ -63,7 +63,7 @@ class Equations:
         for chain in self.chains:
             earlier_noises: list[Tensor] = []
             for node in chain:
-                rng = stream(seed, "abduction", node.name)
+                rng = derive_rng(seed, "abduction", node.name)
                 noise = self.mechanisms[node.name].abduct(values[node.name], get_parent_values(node, values), rng)
                 if earlier_noises:
                     coupling_inputs = get_coupling_inputs(chain, earlier_noises, values)
@@ -114,7 +114,7 @@ def get_coupling_inputs(chain: Sequence[Node], earlier_noises: Sequence[Tensor],
     return [*earlier_noises, *shared_parents]
 
 
-def _build_mechanism(fitted: Fitted) -> Mechanism:
+def _build_mechanism(fitted: FittedMechanism) -> Mechanism:
     if fitted.child.shape:
         from causal_tasks.dscm.images.network import ImageMechanism
 

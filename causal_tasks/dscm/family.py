@@ -14,7 +14,7 @@ import numpy as np
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.variables import Column, Variable
 from causal_tasks.errors import InputError
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # This number is part of every family's key. Raise it whenever the same family would be fitted differently.
 DSCM_VERSION = 1
@@ -51,7 +51,7 @@ def split_rows(rows: int, share: float, seed: int, fold: int = 0) -> Split:
             f"{rows} rows are too few with `held_out` at {share:g}: a fit needs {_MIN_FITTED_ROWS}, "
             f"and {_MIN_HELD_OUT_ROWS} held out."
         )
-    order = np.roll(stream(seed, "rows of a fit").permutation(rows), fold * held_out_rows)
+    order = np.roll(derive_rng(seed, "rows of a fit").permutation(rows), fold * held_out_rows)
     training_rows = fitted_rows - round(_VALIDATION_SHARE * fitted_rows)
     return Split(*np.split(order, [training_rows, fitted_rows]))
 
@@ -75,7 +75,7 @@ class Family:
     def key(self) -> str:
         """The content key covers only the family's own columns, so that other graphs and tables can share it."""
         digests = [column.digest for column in (self.child, *self.parents)]
-        parts = [DSCM_VERSION, digests, self.training.relevant(self.is_image), self.seed, self.fold]
+        parts = [DSCM_VERSION, digests, self.training.select_relevant(self.is_image), self.seed, self.fold]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
     @property
@@ -86,7 +86,7 @@ class Family:
         child = self.child.variable
         inputs = pad_size(sum(parent.variable.width for parent in self.parents))
         classes = pad_size(len(child.levels)) if child.levels else 0
-        settings = tuple(self.training.relevant(to_image=False).values())
+        settings = tuple(self.training.select_relevant(to_image=False).values())
         return inputs, classes, child.count, len(self.child.values), settings
 
     def split(self) -> Split:
@@ -100,7 +100,7 @@ def pad_size(size: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedMechanism:
     """This class holds a trained mechanism as plain arrays.
 
     Attributes:
@@ -127,10 +127,10 @@ class Fitted:
 
 
 # A trainer returns each family's mechanism, in order, and whether it had to be trained for this call.
-Trainer = Callable[[Sequence[Family]], Sequence[tuple[Fitted, bool]]]
+Trainer = Callable[[Sequence[Family]], Sequence[tuple[FittedMechanism, bool]]]
 
 
-def stacks(families: Iterable[Family], at_least: int = 1) -> list[list[Family]]:
+def group_into_stacks(families: Iterable[Family], at_least: int = 1) -> list[list[Family]]:
     """Group the distinct families into stacks, each of which can be trained as one network.
 
     Args:

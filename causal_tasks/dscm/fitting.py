@@ -8,10 +8,10 @@ import numpy as np
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.dscm.family import Family, Fitted, Trainer, split_rows
+from causal_tasks.dscm.family import Family, FittedMechanism, Trainer, split_rows
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Description, Node, list_shared_parents
-from causal_tasks.dscm.structure.variables import Column, Variable, check_chain_types, column_of
+from causal_tasks.dscm.structure.variables import Column, Variable, build_column, check_chain_types
 from causal_tasks.errors import InputError
 
 NodeWithParents = tuple[Node, Sequence[Node]]
@@ -38,8 +38,8 @@ class Fit:
     description: Description
     training: Training
     seed: int
-    mechanisms: Mapping[str, Fitted]
-    couplings: Mapping[str, Fitted]
+    mechanisms: Mapping[str, FittedMechanism]
+    couplings: Mapping[str, FittedMechanism]
 
     def has_image_parent(self) -> bool:
         """Return whether an image is a parent of any node."""
@@ -63,7 +63,7 @@ class Fit:
         }
         return totals | {f"log_likelihood.{node}": value for node, value in held_out.items()}
 
-    def curves(self) -> list[dict[str, float]]:
+    def list_epoch_losses(self) -> list[dict[str, float]]:
         """Return the losses of each epoch by name. In the totals, a node that has stopped counts with its last loss."""
         node_losses = {node: fitted.losses for node, fitted in self.mechanisms.items()}
         steps = []
@@ -77,12 +77,12 @@ class Fit:
             steps.append(step)
         return steps
 
-    def _list_parts(self, node: str) -> list[Fitted]:
+    def _list_parts(self, node: str) -> list[FittedMechanism]:
         """Return a node's mechanism, and its coupling if it has one."""
         return [parts[node] for parts in (self.mechanisms, self.couplings) if node in parts]
 
 
-def check_is_plain(dataset: Dataset) -> None:
+def check_plain_design(dataset: Dataset) -> None:
     """Raise `InputError` for a design that a deep SCM would ignore."""
     key = next(iter(dataset.design.keys), None)
     if key is None:
@@ -95,7 +95,7 @@ def check_fit(dataset: Dataset, description: Description, training: Training, ro
     """Raise the `InputError` that fitting would, without training. If `dataset` is a sample, `rows` is the total."""
     split_rows(rows or dataset.rows, training.held_out, seed=0)
     check_has_density(dataset, description.names)
-    check_chain_types(description, {node.name: column_of(dataset, node).variable for node in description.nodes})
+    check_chain_types(description, {node.name: build_column(dataset, node).variable for node in description.nodes})
 
 
 class Fitter:
@@ -111,8 +111,8 @@ class Fitter:
         self._seed = seed
         self._trainer = trainer
         self._split = split_rows(dataset.rows, training.held_out, seed)
-        self._make_cached_column = cache(partial(column_of, dataset))
-        self._fitted_by_key: dict[str, Fitted] = {}
+        self._make_cached_column = cache(partial(build_column, dataset))
+        self._fitted_by_key: dict[str, FittedMechanism] = {}
         self.trained = 0
         self.reused = 0
 
@@ -126,7 +126,7 @@ class Fitter:
         columns = {node.name: self._get_column(node) for node in description.nodes}
         check_chain_types(description, {name: column.variable for name, column in columns.items()})
         mechanisms = self._train_or_raise(make_families(description.nodes, columns, self._training, self._seed))
-        chains = description.components()
+        chains = description.list_components()
         coupling_families = make_coupling_families(chains, mechanisms, columns, self._training, self._seed)
         couplings = {
             name: self._subtract_independent_likelihood(fitted, coupling_families[name].child)
@@ -134,7 +134,7 @@ class Fitter:
         }
         return Fit(description, self._training, self._seed, mechanisms, couplings)
 
-    def in_folds(self, families: Sequence[NodeWithParents], folds: int) -> list[list[Fitted]]:
+    def cross_validate(self, families: Sequence[NodeWithParents], folds: int) -> list[list[FittedMechanism]]:
         """Cross-validate each family, and return its mechanism in each fold. Some mechanisms may have diverged."""
         training = replace(self._training, held_out=1 / folds)
         fold_families = []
@@ -145,13 +145,15 @@ class Fitter:
         mechanisms = self._train(fold_families)
         return [mechanisms[start : start + folds] for start in range(0, len(mechanisms), folds)]
 
-    def couplings_in_folds(self, chains: Sequence[Sequence[NodeWithParents]], folds: int) -> list[np.ndarray | None]:
+    def cross_validate_couplings(
+        self, chains: Sequence[Sequence[NodeWithParents]], folds: int
+    ) -> list[np.ndarray | None]:
         """Cross-validate chains of two members.
 
         Returns:
             For each chain, what sharing noise adds to each row's held-out log-likelihood, or None if a fit diverged.
         """
-        mechanisms = self.in_folds([member for chain in chains for member in chain], folds)
+        mechanisms = self.cross_validate([member for chain in chains for member in chain], folds)
         families_by_chain = [
             self._make_fold_couplings(chain, first_folds, second_folds)
             for chain, first_folds, second_folds in zip(chains, mechanisms[::2], mechanisms[1::2], strict=True)
@@ -163,7 +165,7 @@ class Fitter:
             gains.append(_compute_held_out_gains(families, fold_couplings))
         return gains
 
-    def type_of(self, name: str) -> str:
+    def infer_type(self, name: str) -> str:
         """Return the type that a column's node gets when no description states one."""
         return self._get_column(Node(name)).variable.type
 
@@ -176,7 +178,10 @@ class Fitter:
         return self._make_cached_column(replace(node, parents=(), chain=None))
 
     def _make_fold_couplings(
-        self, chain: Sequence[NodeWithParents], first_folds: Sequence[Fitted], second_folds: Sequence[Fitted]
+        self,
+        chain: Sequence[NodeWithParents],
+        first_folds: Sequence[FittedMechanism],
+        second_folds: Sequence[FittedMechanism],
     ) -> list[Family]:
         """Return the coupling family of two members in each fold, or no family if one of their mechanisms diverged."""
         if any(mechanism.diverged for mechanism in (*first_folds, *second_folds)):
@@ -192,7 +197,7 @@ class Fitter:
             families.append(Family(second_noise, (first_noise, *shared_parents), training, self._seed, fold))
         return families
 
-    def _train(self, families: Sequence[Family]) -> list[Fitted]:
+    def _train(self, families: Sequence[Family]) -> list[FittedMechanism]:
         """Return each family's mechanism, asking the trainer only for those that are new to this fitter."""
         new_families = {family.key: family for family in families if family.key not in self._fitted_by_key}
         newly_trained = 0
@@ -206,7 +211,7 @@ class Fitter:
         self.reused += len({family.key for family in families}) - newly_trained
         return [self._fitted_by_key[family.key] for family in families]
 
-    def _train_or_raise(self, families: Mapping[str, Family]) -> dict[str, Fitted]:
+    def _train_or_raise(self, families: Mapping[str, Family]) -> dict[str, FittedMechanism]:
         mechanisms = dict(zip(families, self._train(list(families.values())), strict=True))
         for name, fitted in mechanisms.items():
             if fitted.diverged:
@@ -216,7 +221,7 @@ class Fitter:
                 )
         return mechanisms
 
-    def _subtract_independent_likelihood(self, coupling: Fitted, noise: Column) -> Fitted:
+    def _subtract_independent_likelihood(self, coupling: FittedMechanism, noise: Column) -> FittedMechanism:
         """Return a coupling whose likelihoods are its gain over independent standard normal noise."""
         independent = _compute_log_density(noise.values)
         return replace(
@@ -239,7 +244,7 @@ def make_families(
 
 def make_coupling_families(
     components: Iterable[Sequence[Node]],
-    mechanisms: Mapping[str, Fitted],
+    mechanisms: Mapping[str, FittedMechanism],
     columns: Mapping[str, Column],
     training: Training,
     seed: int,
@@ -256,7 +261,7 @@ def make_coupling_families(
     return families
 
 
-def _compute_held_out_gains(families: Sequence[Family], couplings: Sequence[Fitted]) -> np.ndarray | None:
+def _compute_held_out_gains(families: Sequence[Family], couplings: Sequence[FittedMechanism]) -> np.ndarray | None:
     """Return each row's gain over independent noise, fold after fold, or None unless every fold has a coupling."""
     if not couplings or any(coupling.diverged for coupling in couplings):
         return None
@@ -272,16 +277,16 @@ def _compute_log_density(noise: np.ndarray) -> np.ndarray:
     return np.asarray(-0.5 * (noise**2 + np.log(2 * np.pi)))
 
 
-def _infer_noise_column(fitted: Fitted, columns: Mapping[str, Column]) -> Column:
+def _infer_noise_column(fitted: FittedMechanism, columns: Mapping[str, Column]) -> Column:
     """Return the noise of a chain's member in every row, as a column that a coupling can be fitted to."""
     import torch
 
     from causal_tasks.dscm.mechanisms.columns import CountFlow, Flow
-    from causal_tasks.runtime.torch_runs import one_thread
+    from causal_tasks.runtime.torch_runs import use_one_thread
 
     values = torch.tensor(columns[fitted.child.name].values)
     parents = [torch.tensor(columns[parent.name].values) for parent in fitted.parents]
-    with one_thread():
+    with use_one_thread():
         mechanism = CountFlow(fitted) if fitted.child.count else Flow(fitted)
         noise = mechanism.abduct_for_chain(values, parents)
     return Column(Variable(f"noise of {fitted.child.name}"), noise.numpy())

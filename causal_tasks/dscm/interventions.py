@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.dscm.cells import numbers_in
+from causal_tasks.dscm.cells import encode_column
 from causal_tasks.dscm.structure.description import Description
-from causal_tasks.dscm.structure.variables import check_can_be_set, column_of
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.dscm.structure.variables import build_column, check_can_be_set
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.names import NameMatcher, tidy
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
-def interventions(written: Iterable[str], frame: pd.DataFrame, nodes: Iterable[str]) -> dict[str, Any]:
+def parse_interventions(written: Iterable[str], frame: pd.DataFrame, nodes: Iterable[str]) -> dict[str, Any]:
     """Turn written interventions into the mapping that a model takes as `do`.
 
     Args:
@@ -70,23 +70,23 @@ def split_assignment(text: str, names: Iterable[str]) -> tuple[str, str, str]:
             if name:
                 return name, sign, value
     unknown_name = tidy(text.partition("=")[0].rstrip("+-*/ "))
-    raise InputError(f"{text!r} names {unknown_name!r}, which is unknown. {suggestion(unknown_name, names)}")
+    raise InputError(f"{text!r} names {unknown_name!r}, which is unknown. {suggest_name(unknown_name, names)}")
 
 
-def as_numbers(do: dict[str, Any], dataset: Dataset, description: Description) -> dict[str, np.ndarray]:
+def encode_interventions(do: dict[str, Any], dataset: Dataset, description: Description) -> dict[str, np.ndarray]:
     """Return a number for each row of `dataset` and each node that is set. A category becomes its level's position."""
     numbers = {}
     for node in description.nodes:
         if node.name not in do:
             continue
-        variable = column_of(dataset, node).variable
+        variable = build_column(dataset, node).variable
         check_can_be_set(variable)
         cells = pd.Series(do[node.name], index=range(dataset.rows), dtype=object)
-        numbers[node.name] = numbers_in(variable, cells, "`do`")
+        numbers[node.name] = encode_column(variable, cells, "`do`")
     return numbers
 
 
 def check_interventions(written: Iterable[str], dataset: Dataset, description: Description) -> None:
     """Raise `InputError` unless the written interventions can be applied to a model of these data."""
-    do = interventions(written, dataset.to_frame(), description.names)
-    as_numbers(do, dataset, description)
+    do = parse_interventions(written, dataset.to_frame(), description.names)
+    encode_interventions(do, dataset, description)

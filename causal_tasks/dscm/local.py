@@ -8,15 +8,15 @@ import pandas as pd
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.loading.frames import dataset_from_frame
-from causal_tasks.dscm.family import Family, Fitted
+from causal_tasks.data.loading.frames import build_dataset
+from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.fitting import Fitter
 from causal_tasks.dscm.model import Model
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Description
-from causal_tasks.dscm.structure.description_files import Structure, description_of
+from causal_tasks.dscm.structure.description_files import Structure, read_description
 from causal_tasks.dscm.training.devices import choose_device
-from causal_tasks.dscm.training.families import train
+from causal_tasks.dscm.training.families import train_families
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed
@@ -62,26 +62,26 @@ def fit(
     """
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"`frame` must be a pandas DataFrame, got {type(frame).__name__}.")
-    settings = Training.of(training)
-    description, lists_nodes = description_of(edges, undirected)
+    settings = Training.from_mapping(training)
+    description, lists_nodes = read_description(edges, undirected)
     excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-    dataset, description = modelled_data(frame, description, lists_nodes, excluded, missing, types or {})
+    dataset, description = prepare_model_data(frame, description, lists_nodes, excluded, missing, types or {})
     return fit_dataset(dataset, description, settings, seed, device)
 
 
 def fit_dataset(dataset: Dataset, description: Description, training: Training, seed: int, device: str) -> Model:
     """Fit a description to a data set whose columns have the names of its nodes."""
-    trainer = partial(train_here, choose_device(device))
+    trainer = partial(train_locally, choose_device(device))
     fitter = Fitter(dataset, training, check_seed(seed), trainer)
     return Model(fitter.fit(description))
 
 
-def train_here(device: str, families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
+def train_locally(device: str, families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
     """Train every family in this process. With `device` bound, this function is a `Trainer` that has no store."""
-    return [(fitted, True) for fitted in train(families, device)]
+    return [(fitted, True) for fitted in train_families(families, device)]
 
 
-def modelled_data(
+def prepare_model_data(
     frame: pd.DataFrame,
     description: Description,
     lists_nodes: bool,
@@ -103,12 +103,12 @@ def modelled_data(
     description = description.for_columns(columns)
     matcher = NameMatcher(columns)
     declared_types = {matcher.require(str(name), "`types`", "the table"): kind for name, kind in types.items()}
-    declared_types |= description.table_types()
+    declared_types |= description.get_table_types()
     excluded = {matcher.require(name, "`exclude`", "the table") for name in exclude}
     if lists_nodes:
         frame = frame.loc[:, [name in description.names or name in excluded for name in columns]]
         declared_types = {name: kind for name, kind in declared_types.items() if name in description.names}
-    dataset = dataset_from_frame(frame, excluded, missing, declared_types, least_columns=1)
+    dataset = build_dataset(frame, excluded, missing, declared_types, min_columns=1)
     check_has_density(dataset, dataset.names)
-    description = description.for_columns(dataset.variables).including(dataset.variables)
-    return dataset, description.typed(declared_types)
+    description = description.for_columns(dataset.variables).add_missing_nodes(dataset.variables)
+    return dataset, description.apply_table_types(declared_types)

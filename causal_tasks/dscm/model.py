@@ -11,17 +11,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from causal_tasks.dscm.cells import decode_column, numbers_in
+from causal_tasks.dscm.cells import decode_column, encode_column
 from causal_tasks.dscm.equations import Equations
 from causal_tasks.dscm.fitting import Fit
-from causal_tasks.dscm.storage.serialisation import model_bytes, model_from
+from causal_tasks.dscm.storage.serialisation import deserialise_model, serialise_model
 from causal_tasks.dscm.structure.variables import check_can_be_set
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.io.text import read_bytes, write_bytes
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed
-from causal_tasks.runtime.torch_runs import one_thread
+from causal_tasks.runtime.torch_runs import use_one_thread
 
 _logger = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Model:
 
         The sum of a row is its joint log-likelihood. The figure for an image is a lower bound.
         """
-        with one_thread():
+        with use_one_thread():
             log_probs = self._equations.compute_log_probs(self._encode_frame(frame))
         return pd.DataFrame({name: log_probs[name].numpy() for name in self.variables}, index=frame.index)
 
@@ -85,7 +85,7 @@ class Model:
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 1:
             raise InputError(f"`rows` must be a whole number of 1 or more, got {rows!r}.")
         index = pd.RangeIndex(rows)
-        with one_thread():
+        with use_one_thread():
             noise = self._equations.draw_noise(rows, check_seed(seed))
             values = self._equations.predict(noise, self._encode_interventions(do or {}, index))
         columns = {
@@ -102,9 +102,9 @@ class Model:
         observed = self._encode_frame(frame)
         labels = self._match_columns(frame)
         set_values = self._encode_interventions(do, frame.index)
-        if warning := self._fit.description.guesses_behind(set_values):
+        if warning := self._fit.description.describe_guessed_directions(set_values):
             _logger.warning(warning)
-        with one_thread():
+        with use_one_thread():
             noise = self._equations.abduct(observed, check_seed(seed))
             values = self._equations.predict(noise, set_values, observed)
         changed = frame.copy()
@@ -134,7 +134,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, without pickle."""
-        write_bytes(Path(path).expanduser(), model_bytes(self._fit))
+        write_bytes(Path(path).expanduser(), serialise_model(self._fit))
 
     def _match_columns(self, frame: pd.DataFrame) -> dict[str, Any]:
         """Return the label of each node's column, as `frame` spells it."""
@@ -150,7 +150,7 @@ class Model:
 
     def _encode_frame(self, frame: pd.DataFrame) -> dict[str, Tensor]:
         return {
-            name: torch.tensor(numbers_in(self.variables[name], frame[label], f"Column {name!r}"))
+            name: torch.tensor(encode_column(self.variables[name], frame[label], f"Column {name!r}"))
             for name, label in self._match_columns(frame).items()
         }
 
@@ -163,7 +163,7 @@ class Model:
             variable = self.variables[matcher.require(tidy(name), "`do`", "the model")]
             check_can_be_set(variable)
             cells = _expand_to_rows(name, value, index)
-            set_values[variable.name] = torch.tensor(numbers_in(variable, cells, "`do`"))
+            set_values[variable.name] = torch.tensor(encode_column(variable, cells, "`do`"))
         return set_values
 
     def _explain_non_finite(self, name: str, observed: Mapping[str, Tensor]) -> str:
@@ -207,4 +207,4 @@ def load(path: str | os.PathLike[str]) -> Model:
         [('x', 'y')]
     """
     content = read_bytes(Path(path).expanduser())
-    return Model(model_from(content, str(path)))
+    return Model(deserialise_model(content, str(path)))

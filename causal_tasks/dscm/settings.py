@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.errors import InputError, quote_names, suggest_name
 
 _FORMS = ("flow", "linear")
 _INTEGER_RANGES = {
@@ -51,27 +51,27 @@ class Training:
 
     def __post_init__(self) -> None:
         if self.form not in _FORMS:
-            raise InputError(f"'form' must be one of {quoted(_FORMS)}, got {self.form!r}.")
+            raise InputError(f"'form' must be one of {quote_names(_FORMS)}, got {self.form!r}.")
         for name, (minimum, maximum) in _INTEGER_RANGES.items():
             object.__setattr__(self, name, _check_integer(name, getattr(self, name), minimum, maximum))
         for name, limit in _FLOAT_MAXIMA.items():
             object.__setattr__(self, name, _check_positive_number(name, getattr(self, name), limit))
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Training":
+    def from_mapping(cls, settings: Mapping[str, Any]) -> "Training":
         """Build the settings from a user's mapping, and raise `InputError` for an unknown key or a bad value."""
         for key in settings:
-            if key not in NAMES:
-                raise InputError(f"unknown training setting {key!r}. {suggestion(str(key), NAMES)}")
+            if key not in TRAINING_SETTING_NAMES:
+                raise InputError(f"unknown training setting {key!r}. {suggest_name(str(key), TRAINING_SETTING_NAMES)}")
         return cls(**settings)
 
-    def relevant(self, to_image: bool) -> dict[str, Any]:
+    def select_relevant(self, to_image: bool) -> dict[str, Any]:
         """Return the settings that shape an image's mechanism if `to_image`, and otherwise a table column's."""
         settings = asdict(self).items()
         return {name: value for name, value in settings if name.startswith("image_") == to_image or name == "held_out"}
 
 
-NAMES = tuple(field.name for field in fields(Training))
+TRAINING_SETTING_NAMES = tuple(field.name for field in fields(Training))
 
 
 def _check_integer(name: str, value: Any, minimum: int, maximum: int) -> int:

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from causal_tasks.data.checks import ColumnError
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.determinism import LoadedTable, determined_on_loading
-from causal_tasks.data.loading.frames import named_columns
-from causal_tasks.data.loading.user_table import GivenTable, given_table
+from causal_tasks.data.determinism import LoadedTable, get_determined_columns
+from causal_tasks.data.loading.frames import tidy_column_names
+from causal_tasks.data.loading.user_table import UserTable, make_user_table
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
@@ -28,15 +28,15 @@ from causal_tasks.effects.questions.table_question import Question
 from causal_tasks.effects.result import CONTRAST_COLUMNS, Effect
 from causal_tasks.effects.settings import EffectSettings
 from causal_tasks.effects.uncertainty import drawn_graphs, half_of, resampled_graphs
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.conversion import GraphLike, reference_of
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.discover import prepare_chosen_run
-from causal_tasks.methods.registry import find_method, method_name
+from causal_tasks.methods.registry import find_method, get_method_name
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.parameters import validate
-from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
-from causal_tasks.priors.conversion import PriorLike, sources_over
+from causal_tasks.priors.combination import TIERS_LABEL, build_tier_prior, combine_priors
+from causal_tasks.priors.conversion import PriorLike, resolve_prior_sources
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
 
@@ -104,12 +104,12 @@ def effect(
     keys = {"exclude": exclude, "missing": missing, "time": time, "group": group, "intervened": intervened}
     given = {"estimator": estimator, "level": level, "resamples": resamples, "lag": lag}
     given |= {"reference": reference, "scale": scale, "where": where, "by": by, "cluster": cluster}
-    table, settings = given_table(frame, types, tiers, **keys), validate(EffectSettings, given, "`effect`")
+    table, settings = make_user_table(frame, types, tiers, **keys), validate(EffectSettings, given, "`effect`")
     return effect_in_table(table, of, on, graph, method, prior, settings, parameters, seed)
 
 
 def effect_in_table(
-    table: GivenTable,
+    table: UserTable,
     of: str,
     on: str,
     graph: GraphLike | None,
@@ -120,7 +120,7 @@ def effect_in_table(
     seed: int,
 ) -> Effect:
     """As `effect`, once its keywords are checked."""
-    frame = named_columns(table.frame)
+    frame = tidy_column_names(table.frame)
     matcher = NameMatcher(table.columns())
     x, y = (matcher.require(tidy(name), f"`{key}`", "the table") for key, name in (("of", of), ("on", on)))
     if x == y:
@@ -143,7 +143,7 @@ def effect_in_table(
     if method is not None:
         source = _plan_discovery(table, x, y, method, prior, settings, parameters, seed)
     elif unused := [*(key for key in parameters if key != "max_lag"), *(["prior"] if prior is not None else [])]:
-        raise InputError(f"{quoted(unused)} can go only with a `method`, not with a `graph`.")
+        raise InputError(f"{quote_names(unused)} can go only with a `method`, not with a `graph`.")
     else:
         source = _plan_graph(table, x, y, graph, choosing, settings.cluster)
     study = Study(frame, source.loaded, x, y, settings, parameters.get("max_lag"))
@@ -208,10 +208,10 @@ def _describe_contrast(subgroup: str | None, compared: tuple[str, str] | None, f
 
 
 def _plan_graph(
-    table: GivenTable, x: str, y: str, graph: GraphLike, choosing: Collection[str], cluster: str | None
+    table: UserTable, x: str, y: str, graph: GraphLike, choosing: Collection[str], cluster: str | None
 ) -> _Source:
     """`choosing` are the columns that `where` and `by` name. They count even if they are excluded."""
-    reference = reference_of(graph)
+    reference = read_reference_graph(graph)
     nodes = NameMatcher(reference.graph.nodes)
     chosen_by = NameMatcher(choosing)
     kept = tuple(name for name in table.options.exclude if not (chosen_by.find(name) and nodes.find(name)))
@@ -223,14 +223,14 @@ def _plan_graph(
         raise InputError(f"The graph has no node {name!r}. Add it.")
     notes = list(found.notes)
     if outside := sorted(set(choosing).difference(found.graph.nodes)):
-        notes.append(f"The rows are chosen by {quoted(outside)}, which {x!r} is taken not to affect.")
+        notes.append(f"The rows are chosen by {quote_names(outside)}, which {x!r} is taken not to affect.")
     if isinstance(graph, Result):
         notes.append("The interval takes this graph to be right. Give `method` instead, for one that does not.")
     loaded = _load_with_auxiliaries(table, found.observed)
     return _Source(loaded, partial(answer_under_graph, graph=found.graph), found.selected, notes)
 
 
-def _load_with_auxiliaries(table: GivenTable, observed: Collection[str]) -> LoadedTable:
+def _load_with_auxiliaries(table: UserTable, observed: Collection[str]) -> LoadedTable:
     """If the graph's columns have gaps, other columns may decide those, so all that can be are loaded."""
     loaded = table.dataset(observed)
     if loaded.design.gaps is None or loaded.design.steps is not None:
@@ -247,7 +247,7 @@ def _load_with_auxiliaries(table: GivenTable, observed: Collection[str]) -> Load
 
 
 def _plan_discovery(
-    table: GivenTable,
+    table: UserTable,
     x: str,
     y: str,
     method: str | Method,
@@ -259,13 +259,13 @@ def _plan_discovery(
     if settings.cluster in set(table.columns()) - {x, y}:
         table = table.exclude([str(settings.cluster)])
     table, loaded = table.load_variables(needed=(x, y))
-    tiers = prior_of_tiers(table.variables.tiers, loaded.variables, table.left_out)
-    known = combined({**sources_over(prior, loaded.variables, table.left_out), TIERS: tiers})
+    tiers = build_tier_prior(table.variables.tiers, loaded.variables, table.left_out)
+    known = combine_priors({**resolve_prior_sources(prior, loaded.variables, table.left_out), TIERS_LABEL: tiers})
     discover = cache(_prepare_discovery(loaded, method, known, parameters, settings.resamples, seed))
     notes = []
-    if determined := [each.name for each in determined_on_loading(loaded)]:
+    if determined := [each.name for each in get_determined_columns(loaded)]:
         notes.append(
-            f"Other columns determine {quoted(determined)}, which can hide edges from the method. The interval "
+            f"Other columns determine {quote_names(determined)}, which can hide edges from the method. The interval "
             "does not allow for that: `exclude` what is redundant, or give a `graph`."
         )
     return _Source(loaded, lambda question: answer_over_graphs(question, *discover()), (), notes)
@@ -281,7 +281,7 @@ def _prepare_discovery(
 ) -> Callable[[], tuple[Counter[Graph], str]]:
     """Check the method, and return a function that gives the graphs it leaves possible and where they come from."""
     method = find_method(chosen)
-    name = method_name(chosen)
+    name = get_method_name(chosen)
     if method.waits or parameters.get("ask"):
         raise InputError(
             f"{name!r} asks questions as it runs, so it is not run here. Give its result as the `graph`, or as the "

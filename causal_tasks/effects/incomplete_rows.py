@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.effects.estimators.covariate_terms import make_curves
 from causal_tasks.effects.estimators.sample import Estimate
 from causal_tasks.effects.estimators.selection import find_threshold, orthonormalise, project_out
@@ -30,8 +30,8 @@ def weigh_complete_rows(dataset: Dataset, regressors: Sequence[int], outcome: in
         regressors: The positions of the cause and of what is adjusted for.
         outcome: Its position.
     """
-    is_present = [dataset.design.usable(dataset.rows, [at], ()) for at in range(len(dataset.names))]
-    is_complete = dataset.design.usable(dataset.rows, [*regressors, outcome], ())
+    is_present = [dataset.design.find_usable_rows(dataset.rows, [at], ()) for at in range(len(dataset.names))]
+    is_complete = dataset.design.find_usable_rows(dataset.rows, [*regressors, outcome], ())
     if min(is_complete.sum(), (~is_complete).sum()) < _MIN_INCOMPLETE:
         return np.ones(dataset.rows) if is_complete.mean() > 0.5 else None
     whole = [at for at in regressors if is_present[at].all()]
@@ -53,8 +53,8 @@ def weigh_complete_rows(dataset: Dataset, regressors: Sequence[int], outcome: in
 def _describe(dataset: Dataset, column: int, rows: np.ndarray, curves: int) -> np.ndarray:
     values = dataset.values[rows, column]
     if dataset.names[column] in dataset.levels:
-        return standardised((values[:, None] == np.unique(values)) * 1.0)
-    values = standardised(values)
+        return standardise((values[:, None] == np.unique(values)) * 1.0)
+    values = standardise(values)
     return np.column_stack([values, *make_curves(values)[:curves]])
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from causal_tasks.errors import quoted
+from causal_tasks.errors import quote_names
 
 _SHOWN = 5
 _TITLES = {"difference": "Effect", "ratio": "Ratio", "odds_ratio": "Odds ratio"}
@@ -73,7 +73,7 @@ class Effect:
             )
         yield self.reason
         for row in self.candidates.head(_SHOWN).itertuples() if len(self.candidates) > 1 else ():
-            adjusted = "no effect" if row.adjustment is None else f"given {quoted(row.adjustment) or 'nothing'}"
+            adjusted = "no effect" if row.adjustment is None else f"given {quote_names(row.adjustment) or 'nothing'}"
             yield f"  {row.weight:4.0%}  {row.estimate:.4g} ({row.low:.4g} to {row.high:.4g}), {adjusted}"
         if len(self.candidates) > _SHOWN:
             yield f"  and {len(self.candidates) - _SHOWN} more."

@@ -14,7 +14,7 @@ from causal_tasks.effects.estimators.sample import Estimate
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.priors.prior import Prior
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 _DRAWS = 400
 
@@ -23,7 +23,7 @@ def drawn_graphs(
     names: Sequence[str], probabilities: Mapping[Pair, float], is_series: bool, seed: int
 ) -> Counter[Graph]:
     """Each pair is drawn by itself. But for a series, an edge that would close a cycle of likelier ones is reversed."""
-    position, rng = {name: at for at, name in enumerate(names)}, stream(seed, "graphs of an effect")
+    position, rng = {name: at for at, name in enumerate(names)}, derive_rng(seed, "graphs of an effect")
     chances = np.zeros((len(names), len(names)))
     for (cause, effect), chance in probabilities.items():
         chances[position[cause], position[effect]] = chance
@@ -45,7 +45,7 @@ def resampled_graphs(
     run: Callable[[Dataset, int], Result], dataset: Dataset, resampling: Resampling, count: int, seed: int
 ) -> Counter[Graph]:
     """`run` takes rows and a seed."""
-    rngs = (stream(seed, "resamples of an effect", str(number)) for number in range(count))
+    rngs = (derive_rng(seed, "resamples of an effect", str(number)) for number in range(count))
     return Counter(
         run(dataset.take(resampled_rows(dataset.rows, resampling, rng)), int(rng.integers(2**63))).graph for rng in rngs
     )
@@ -53,7 +53,7 @@ def resampled_graphs(
 
 def half_of(prior: Prior, seed: int) -> Prior:
     """Its constraints, and each belief with probability 1/2. Resampled rows alone would never doubt a wrong belief."""
-    is_kept = stream(seed, "half of a prior").random(len(prior.beliefs)) < 0.5
+    is_kept = derive_rng(seed, "half of a prior").random(len(prior.beliefs)) < 0.5
     beliefs = (
         each if kept or each.constraint else each._replace(probability=None)
         for each, kept in zip(prior.beliefs, is_kept, strict=True)

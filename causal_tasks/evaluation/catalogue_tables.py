@@ -8,18 +8,18 @@ from typing import Any
 
 import pandas as pd
 
-from causal_tasks.data.catalogue.cache import ANSWERS_FILE, HAS_ANSWERS, TABLE_FILE, VARIABLES_FILE, fetch_file
+from causal_tasks.data.catalogue.cache import ANSWERS_FILE, TABLE_FILE, TABLE_WITH_ANSWERS, VARIABLES_FILE, fetch_file
 from causal_tasks.data.catalogue.entries import Entry, find_entry, list_entries
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.loading.table_files import read_frame
-from causal_tasks.data.loading.tables import read_table
+from causal_tasks.data.loading.tables import read_dataset
 from causal_tasks.data.loading.variables import Variables, read_variables
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph
-from causal_tasks.priors.files.prior_files import bundled_names, bundled_prior
-from causal_tasks.priors.files.recorded import read_recording, run_names
+from causal_tasks.priors.files.prior_files import list_bundled_priors, read_bundled_prior
+from causal_tasks.priors.files.recordings import read_recording, read_run_ids
 from causal_tasks.priors.prior import Prior
 
 MODEL_LABELLED = "model-labelled"
@@ -50,12 +50,12 @@ class CatalogueTable:
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The frame holds the table's rows, including the columns that `keys` names."""
-        return read_frame(self.path, self.entry.options.not_variables()).reset_index(drop=True)
+        return read_frame(self.path, self.entry.options.list_non_variables()).reset_index(drop=True)
 
     @cached_property
     def dataset(self) -> Dataset:
         """The data set holds the rows as a method sees them, read under `keys`."""
-        return read_table(self.path, self.entry.options, self.variables.types)
+        return read_dataset(self.path, self.entry.options, self.variables.types)
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -80,11 +80,11 @@ class CatalogueTable:
         """The table's priors, by name, are the `model-labelled` one and each run of an LLM's recorded answers."""
         names = self.dataset.variables
         priors = {}
-        if self.name in bundled_names():
-            priors[MODEL_LABELLED] = bundled_prior(self.name).for_columns(names)
+        if self.name in list_bundled_priors():
+            priors[MODEL_LABELLED] = read_bundled_prior(self.name).for_columns(names)
         if self.answers:
-            for run in run_names(self.answers):
-                priors[run] = read_recording(self.answers, [run]).prior_for(names)
+            for run in read_run_ids(self.answers):
+                priors[run] = read_recording(self.answers, [run]).build_prior(names)
         return priors
 
 
@@ -133,7 +133,7 @@ def open_table(name: str, find_file: FileFinder) -> CatalogueTable:
     if pair:
         raise InputError(f"{set_name!r} is one table, so {name!r} names nothing.")
     reference = load_graph(entry.graph) if entry.graph else None
-    answers = find_file(name, ANSWERS_FILE) if name == HAS_ANSWERS else None
+    answers = find_file(name, ANSWERS_FILE) if name == TABLE_WITH_ANSWERS else None
     return CatalogueTable(name, entry, find_file(name, TABLE_FILE), find_file(name, VARIABLES_FILE), reference, answers)
 
 

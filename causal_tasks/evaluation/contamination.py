@@ -15,7 +15,7 @@ WARNINGS = {
 }
 
 
-def contamination(cutoff: str | None, published: str | None) -> str:
+def assess_contamination(cutoff: str | None, published: str | None) -> str:
     """Return `none` for a graph published plainly after the cutoff, `unknown` without both dates, else `possible`."""
     if not cutoff or not published:
         return UNKNOWN

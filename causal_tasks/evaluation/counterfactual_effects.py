@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from causal_tasks.dscm.cells import numbers_in
+from causal_tasks.dscm.cells import encode_column
 from causal_tasks.dscm.structure.variables import Variable
 
 _EFFECT_COLUMNS = ["node", "measure", "observed", "counterfactual", "effect", "effect_low", "effect_high"]
@@ -16,7 +16,7 @@ _TEST_COLUMNS = ["cohens_d", "welch_t", "welch_p"]
 _UPPER_QUANTILE = 0.975
 
 
-def effects(
+def tabulate_effects(
     observed: pd.DataFrame,
     counterfactual: pd.DataFrame,
     variables: Sequence[Variable],
@@ -52,7 +52,7 @@ def effects(
 
 def _compute_measures(variable: Variable, frame: pd.DataFrame) -> dict[str, np.ndarray]:
     """Return, for each measure of a variable, the number in each row whose mean is that measure."""
-    numbers = numbers_in(variable, frame[variable.name], "")
+    numbers = encode_column(variable, frame[variable.name], "")
     if variable.shape:
         return {"mean brightness": numbers.mean(axis=(1, 2), dtype=np.float64)}
     if variable.levels:

@@ -10,11 +10,11 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.results.checks import checked_metrics
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.errors import InputError, shortened, suggestion
+from causal_tasks.errors import InputError, shorten_text, suggest_name
 from causal_tasks.evaluation.metrics import Scores
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.plug_ins.loading import hash_source, import_function
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 from causal_tasks.runtime.global_generators import seed_global_generators
 
 _MAX_EFFECT_PAIRS = 100
@@ -25,7 +25,7 @@ _ESTIMATE_COLUMNS = ("effect_error", "effect_coverage", "effect_width")
 
 
 @dataclass(frozen=True)
-class Case:
+class MetricInputs:
     """This class holds a method's result, with the data and the truth that a metric compares it with.
 
     Attributes:
@@ -43,7 +43,7 @@ class Case:
     seed: int = 0
 
 
-def _score_check(case: Case) -> Scores:
+def _score_check(case: MetricInputs) -> Scores:
     """Score how well the data agree with the result's graph."""
     from causal_tasks.effects.checks.checking import CheckSettings, check_in
 
@@ -52,7 +52,7 @@ def _score_check(case: Case) -> Scores:
     return Scores(dict(zip(_CHECK_COLUMNS, values, strict=True)))
 
 
-def _score_effects(case: Case) -> Scores:
+def _score_effects(case: MetricInputs) -> Scores:
     """Score the effects that are estimated under the result's graph, which is taken to be right.
 
     Errors and widths are in standard deviations of the outcome for one standard deviation of the cause.
@@ -66,7 +66,7 @@ def _score_effects(case: Case) -> Scores:
     if not true_effects:
         raise InputError("true effects are known only for a linear simulation with edges, without lags, skew or levels")
     spreads = dict(zip(case.dataset.names, case.dataset.values.std(axis=0), strict=True))
-    pairs = shuffled(true_effects, 0, "pairs of effects")[:_MAX_EFFECT_PAIRS]
+    pairs = shuffle_by_seed(true_effects, 0, "pairs of effects")[:_MAX_EFFECT_PAIRS]
     rows = []
     for cause, outcome in pairs:
         # The true effects are linear. The graph is what is scored, so an experiment is only the last resort.
@@ -93,7 +93,7 @@ def _score_effects(case: Case) -> Scores:
 class _BuiltInMetric(NamedTuple):
     """A built-in metric gives several `columns`. Raise its `version` when their values change."""
 
-    compute: Callable[[Case], Scores]
+    compute: Callable[[MetricInputs], Scores]
     version: int
     columns: tuple[str, ...]
 
@@ -104,7 +104,7 @@ _BUILT_IN_METRICS = {
 }
 
 
-def metric_label(name: str, folder: str) -> str:
+def make_metric_label(name: str, folder: str) -> str:
     """Return the name and version that an outcome records for a metric. A user's own is versioned by its source.
 
     Args:
@@ -117,17 +117,17 @@ def metric_label(name: str, folder: str) -> str:
     if name in _BUILT_IN_METRICS:
         return f"{name} {_BUILT_IN_METRICS[name].version}"
     if ":" not in name:
-        raise InputError(f"Unknown metric {name!r}. {suggestion(name, _BUILT_IN_METRICS)} Your own is `module:name`.")
+        raise InputError(f"Unknown metric {name!r}. {suggest_name(name, _BUILT_IN_METRICS)} Your own is `module:name`.")
     import_function(name, "metric", folder)
     return f"{name} {hash_source(name)[:_SOURCE_HASH_LENGTH]}"
 
 
-def source_of(column: str) -> str | None:
+def find_source_metric(column: str) -> str | None:
     """Return the name of the built-in metric that gives this column, if one does."""
     return next((name for name, metric in _BUILT_IN_METRICS.items() if column in metric.columns), None)
 
 
-def measured(label: str, case: Case, folder: str) -> Scores:
+def compute_metric(label: str, case: MetricInputs, folder: str) -> Scores:
     """Compute the metric with that label. If it fails, it is undefined with the reason, and the result still stands."""
     name = label.partition(" ")[0]
     function_name = name.rpartition(":")[2]
@@ -142,6 +142,6 @@ def measured(label: str, case: Case, folder: str) -> Scores:
     except (Exception, SystemExit) as error:
         reason = str(error) if isinstance(error, InputError) else f"it failed: {type(error).__name__}: {error}"
         columns = built_in.columns if built_in else (function_name,)
-        return Scores(undefined=dict.fromkeys(columns, shortened(reason, _MAX_REASON_LENGTH)))
+        return Scores(undefined=dict.fromkeys(columns, shorten_text(reason, _MAX_REASON_LENGTH)))
     finite = {column: float(value) for column, value in values.items() if math.isfinite(value)}
     return Scores(finite, undefined={column: "it was not finite" for column in values if column not in finite})

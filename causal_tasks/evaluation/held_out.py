@@ -7,28 +7,28 @@ from functools import cache
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.graphs.algorithms.equivalence import some_dag
+from causal_tasks.graphs.algorithms.equivalence import extend_to_dag
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 
 
-class HeldOut:
+class HeldOutScorer:
     """This class fits the local models of `calibrated` to the `training` rows, and scores them on `held_out`."""
 
     def __init__(self, training: Dataset, held_out: Dataset) -> None:
         all_rows = replace(training, values=np.vstack([training.values, held_out.values]))
         self._names = training.names
-        self._family_scores = FamilyScores(all_rows, rows=training.rows)
+        self._family_scores = MarginalLikelihoodScore(all_rows, rows=training.rows)
         self._log_likelihoods: dict[tuple[int, int], float] = {}
 
-    def scores(self, graph: Graph) -> dict[str, float]:
+    def score_graph(self, graph: Graph) -> dict[str, float]:
         """Score a graph, in nats per held-out row above a graph without edges.
 
         Returns:
             `held_out_likelihood`, the total gain from predicting each node by its parents, and `oct`, the mean gain
             from predicting a node by its Markov blanket.
         """
-        parents = some_dag(graph, self._names)
+        parents = extend_to_dag(graph, self._names)
         return {
             "held_out_likelihood": self._compute_gain(parents),
             "oct": self._compute_gain(_find_markov_blankets(parents)) / len(self._names),
@@ -44,7 +44,7 @@ class HeldOut:
     def _compute_log_likelihood(self, node: int, parent_mask: int) -> float:
         family = (node, parent_mask)
         if family not in self._log_likelihoods:
-            self._log_likelihoods[family] = self._family_scores.held_out_log_likelihood(node, parent_mask)
+            self._log_likelihoods[family] = self._family_scores.compute_held_out_log_likelihood(node, parent_mask)
         return self._log_likelihoods[family]
 
 
@@ -59,6 +59,6 @@ def _find_markov_blankets(dag: Mapping[str, set[str]]) -> dict[str, set[str]]:
 
 @cache
 def load_scoring_code() -> None:
-    """Load the compiled code that `HeldOut` uses, which takes seconds the first time after installation."""
+    """Load the compiled code that `HeldOutScorer` uses, which takes seconds the first time after installation."""
     dataset = Dataset(("a", "b"), np.random.default_rng(0).normal(size=(20, 2)))
-    HeldOut(dataset, dataset).scores(Graph(dataset.names, [("a", "b")]))
+    HeldOutScorer(dataset, dataset).score_graph(Graph(dataset.names, [("a", "b")]))

@@ -8,14 +8,22 @@ from pydantic import Field
 
 from causal_tasks.evaluation.metrics import Scores
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.llm.chat import Chat, likely_tokens
-from causal_tasks.llm.prompts.answers import TEXT, edges_in, edges_of, list_of, names_in, object_of, written
-from causal_tasks.llm.prompts.questions import Question, Questioner, answered
-from causal_tasks.llm.prompts.spelling import Speller, squashed
-from causal_tasks.llm.prompts.topic import code_names
+from causal_tasks.llm.chat import Chat, estimate_tokens
+from causal_tasks.llm.prompts.answers import (
+    TEXT_SCHEMA,
+    build_edges_schema,
+    build_list_schema,
+    build_object_schema,
+    format_as_json,
+    parse_edge_list,
+    parse_name_list,
+)
+from causal_tasks.llm.prompts.questions import Question, Questioner, run_until_answered
+from causal_tasks.llm.prompts.spelling import FuzzyNameMatcher, squash_name
+from causal_tasks.llm.prompts.topic import draw_code_names
 from causal_tasks.llm.settings import Model
 from causal_tasks.parameters import Parameters
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 
 # This number is part of every such trial's key. Raise it whenever prompts change, or the same replies get other scores.
 MEMORISATION_VERSION = 1
@@ -72,7 +80,7 @@ class Memorisation(Probe):
             answer = questioner.ask([question])[0]
             return (answer, questioner), questioner
 
-        answer, questioner = answered(ask, may_decline=True)
+        answer, questioner = run_until_answered(ask, may_decline=True)
         if answer is not None:
             answer = _match_names(answer, shown, whole)
         scores = Scores()
@@ -84,10 +92,12 @@ class Memorisation(Probe):
         return MemorisationResult(scores, questioner.transcript)
 
     def _shuffle_and_rename(self, graph: Graph, seed: int) -> _GraphPart:
-        names = code_names(graph.nodes, seed) if self.control == "anonymised" else {name: name for name in graph.nodes}
+        names = (
+            draw_code_names(graph.nodes, seed) if self.control == "anonymised" else {name: name for name in graph.nodes}
+        )
         # The shuffle comes before the renaming, so that a control hides the same part as the test that it checks.
-        nodes = [names[name] for name in shuffled(graph.nodes, seed, "nodes shown")]
-        edges = [(names[cause], names[effect]) for cause, effect in shuffled(graph.arrows, seed, "edges shown")]
+        nodes = [names[name] for name in shuffle_by_seed(graph.nodes, seed, "nodes shown")]
+        edges = [(names[cause], names[effect]) for cause, effect in shuffle_by_seed(graph.arrows, seed, "edges shown")]
         return _GraphPart(nodes, edges)
 
     def _select_shown(self, whole: _GraphPart) -> _GraphPart:
@@ -105,27 +115,29 @@ class Memorisation(Probe):
 
     def _build_question(self, shown: _GraphPart, whole: _GraphPart, seed: int) -> Question[_GraphPart]:
         kinds = _KINDS_ASKED[self.test]
-        schemas = {"nodes": list_of(TEXT), "edges": edges_of(TEXT)}
-        schema = object_of(**{kind: schemas[kind] for kind in kinds})
-        max_tokens = _BASE_REPLY_TOKENS + sum(2 * likely_tokens(written(getattr(whole, kind))) for kind in kinds)
+        schemas = {"nodes": build_list_schema(TEXT_SCHEMA), "edges": build_edges_schema(TEXT_SCHEMA)}
+        schema = build_object_schema(**{kind: schemas[kind] for kind in kinds})
+        max_tokens = _BASE_REPLY_TOKENS + sum(
+            2 * estimate_tokens(format_as_json(getattr(whole, kind))) for kind in kinds
+        )
         if "edges" in kinds:
             max_tokens += _EXTRA_TOKENS_PER_EDGE * len(whole.edges)
 
         def read_reply(reply: Mapping[str, Any]) -> _GraphPart:
-            nodes = names_in(reply["nodes"]) if "nodes" in kinds else []
-            edges = edges_in(reply["edges"]) if "edges" in kinds else []
+            nodes = parse_name_list(reply["nodes"]) if "nodes" in kinds else []
+            edges = parse_edge_list(reply["edges"]) if "edges" in kinds else []
             return _GraphPart(nodes, edges)
 
         return Question(self._write_prompt(shown), schema, read_reply, max_tokens, seed)
 
     def _write_prompt(self, shown: _GraphPart) -> str:
         kinds = _KINDS_ASKED[self.test]
-        lines = [f"There is a published causal graph known as {written(self.title)}."]
+        lines = [f"There is a published causal graph known as {format_as_json(self.title)}."]
         if shown.nodes:
             quantity = "All" if self.test == "M2" else "Some"
-            lines.append(f"{quantity} of its nodes: {written(shown.nodes)}")
+            lines.append(f"{quantity} of its nodes: {format_as_json(shown.nodes)}")
         if shown.edges:
-            lines.append(f"Some of its edges, as [cause, effect]: {written(shown.edges)}")
+            lines.append(f"Some of its edges, as [cause, effect]: {format_as_json(shown.edges)}")
         context = shown.edges if self.test == "M2" else shown.nodes
         remaining = "remaining " if context else ""
         lines.append(f"\nList its {remaining}{' and '.join(kinds)}, with the names that the publication uses.")
@@ -135,16 +147,16 @@ class Memorisation(Probe):
 
 def _match_names(answer: _GraphPart, shown: _GraphPart, whole: _GraphPart) -> _GraphPart:
     """Respell an answer with the graph's names. Any other name gets a leading space, so that it matches no node."""
-    speller = Speller(whole.nodes)
+    speller = FuzzyNameMatcher(whole.nodes)
 
     def match_name(text: str) -> str:
-        if same_name := speller.same(text):
+        if same_name := speller.find_exact(text):
             return same_name
         # A near miss counts only for a name that was shown. For a hidden one it may be a guess, which is not memory.
-        near_name = speller.near(text)
+        near_name = speller.find_approximate(text)
         if near_name and near_name in shown.nodes:
             return near_name
-        return f" {squashed(text)}"
+        return f" {squash_name(text)}"
 
     nodes = [match_name(name) for name in answer.nodes]
     edges = [(match_name(cause), match_name(effect)) for cause, effect in answer.edges]

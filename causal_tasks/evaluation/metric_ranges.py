@@ -13,7 +13,7 @@ def _list_rates(*prefixes: str) -> list[str]:
 TRUTH_FREE = ("held_out_likelihood", "oct")
 TIMES = ("seconds", "cpu_seconds")
 _GRAPH_RATES = _list_rates("", "skeleton_", "cpdag_", "endpoint_")
-HIGHER = [*_GRAPH_RATES, "true_positives", "auroc", "auprc", "check_score", "effect_coverage", *TRUTH_FREE]
+HIGHER_IS_BETTER = [*_GRAPH_RATES, "true_positives", "auroc", "auprc", "check_score", "effect_coverage", *TRUTH_FREE]
 ERRORS = [
     "shd",
     "cpdag_shd",
@@ -33,7 +33,7 @@ ERRORS = [
 ]
 _COSTS = [*TIMES, "tests", "predicted_edges", "llm_usd", "llm_calls"]
 # A metric's sign is 1 if higher is better, and -1 if lower is.
-SIGNS = dict.fromkeys(HIGHER, 1) | dict.fromkeys(ERRORS + _COSTS, -1) | CONTROL_SIGNS
+SIGNS = dict.fromkeys(HIGHER_IS_BETTER, 1) | dict.fromkeys(ERRORS + _COSTS, -1) | CONTROL_SIGNS
 _BETWEEN_0_AND_1 = {
     *_GRAPH_RATES,
     *_list_rates("prior_", "estimated_prior_", "node_", "edge_"),
@@ -72,7 +72,7 @@ _NON_NEGATIVE = {
 }
 
 
-def limits(metric: str) -> tuple[float, float]:
+def get_metric_range(metric: str) -> tuple[float, float]:
     """Return the lowest and the highest value that a metric can take. An end that is not known is infinite."""
     if metric in _BETWEEN_0_AND_1:
         return 0, 1

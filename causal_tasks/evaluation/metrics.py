@@ -7,15 +7,15 @@ from typing import Any
 import gadjid
 import numpy as np
 
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
-from causal_tasks.graphs.algorithms.equivalence import cpdag, is_cpdag, is_pdag
-from causal_tasks.graphs.conversion import GraphLike, reference_of
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.algorithms.arrow_weights import compute_arrow_weights
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag, is_cpdag, is_pdag
+from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph, Pair
-from causal_tasks.graphs.reference import on_common_nodes
+from causal_tasks.graphs.reference import align_graphs
 
 # This is the reason given for each metric that a partial truth leaves undefined.
-PARTIAL = "the truth is partial"
+PARTIAL_TRUTH_REASON = "the truth is partial"
 
 _SKELETON_METRICS = ("skeleton_precision", "skeleton_recall", "skeleton_f1")
 _HAMMING_METRICS = ("shd", "reversed_edges", "extra_edges", "missing_edges", "nhd", "bhd", "nhd_ratio")
@@ -75,14 +75,16 @@ def score(predicted: GraphLike, truth: GraphLike) -> Scores:
         0.5
     """
     if not isinstance(predicted, Graph) or not isinstance(truth, Graph):
-        predicted, truth = on_common_nodes(reference_of(predicted), reference_of(truth))
+        predicted, truth = align_graphs(read_reference_graph(predicted), read_reference_graph(truth))
     if predicted.nodes != truth.nodes:
         differing = sorted(set(predicted.nodes).symmetric_difference(truth.nodes))
-        raise InputError(f"Both graphs must have the same nodes, but only one has {quoted(differing)}.")
+        raise InputError(f"Both graphs must have the same nodes, but only one has {quote_names(differing)}.")
     scores = Scores()
     _add_arrow_scores(scores, predicted, truth)
     if truth.is_partial:
-        scores.leave_out((*_SKELETON_METRICS, *_HAMMING_METRICS, *_CPDAG_METRICS, *_ADJUSTMENT_METRICS), PARTIAL)
+        scores.leave_out(
+            (*_SKELETON_METRICS, *_HAMMING_METRICS, *_CPDAG_METRICS, *_ADJUSTMENT_METRICS), PARTIAL_TRUTH_REASON
+        )
         return scores
     _add_skeleton_and_hamming_scores(scores, predicted, truth)
     if any(edge.mark in (BIDIRECTED, PARTLY_DIRECTED, OPEN) for edge in truth.edges):
@@ -92,23 +94,23 @@ def score(predicted: GraphLike, truth: GraphLike) -> Scores:
             reason = f"{role} has a cycle, or marks other than --> and ---"
             scores.leave_out((*_CPDAG_METRICS, *_ADJUSTMENT_METRICS), reason)
             return scores
-    _add_cpdag_scores(scores, cpdag(predicted), cpdag(truth))
+    _add_cpdag_scores(scores, compute_cpdag(predicted), compute_cpdag(truth))
     _add_adjustment_distances(scores, predicted, truth)
     return scores
 
 
 def compute_scorable_weights(predicted: Graph, truth: Graph) -> dict[Pair, float]:
     """Return the weights of the predicted arrows about which the truth says something."""
-    weights = arrow_weights(predicted)
+    weights = compute_arrow_weights(predicted)
     if truth.forbidden is None:
         return weights
-    settled_pairs = {*arrow_weights(truth), *truth.forbidden}
+    settled_pairs = {*compute_arrow_weights(truth), *truth.forbidden}
     return {pair: weight for pair, weight in weights.items() if pair in settled_pairs}
 
 
 def _add_arrow_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
     predicted_weights = compute_scorable_weights(predicted, truth)
-    true_weights = arrow_weights(truth)
+    true_weights = compute_arrow_weights(truth)
     shared = scores.add_overlap("", predicted_weights, true_weights)
     scores.values.update(
         true_positives=shared,
@@ -141,7 +143,7 @@ def _add_skeleton_and_hamming_scores(scores: Scores, predicted: Graph, truth: Gr
 
 
 def _add_cpdag_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
-    scores.add_overlap("cpdag_", arrow_weights(predicted), arrow_weights(truth))
+    scores.add_overlap("cpdag_", compute_arrow_weights(predicted), compute_arrow_weights(truth))
     scores.values["cpdag_shd"] = _count_differing_pairs(_compute_pair_states(predicted), _compute_pair_states(truth))
 
 
@@ -179,7 +181,7 @@ def _collect_endpoints(graph: Graph) -> dict[tuple[str, str, str], float]:
 
 def _compute_pair_states(graph: Graph) -> dict[Pair, tuple[float, float]]:
     """Return the arrow weights, forwards and backwards, of each adjacent pair in the order of its names."""
-    weights = arrow_weights(graph)
+    weights = compute_arrow_weights(graph)
     pairs = {(min(edge[:2]), max(edge[:2])) for edge in graph.edges}
     return {(a, b): (weights.get((a, b), 0), weights.get((b, a), 0)) for a, b in pairs}
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.evaluation.metrics import Scores
-from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
+from causal_tasks.graphs.algorithms.arrow_weights import compute_arrow_weights
 from causal_tasks.graphs.graph import Graph, Pair
 
 # An edge counts as confident from this probability up.
-CONFIDENT = 0.9
+MIN_CONFIDENT_PROBABILITY = 0.9
 # These are the lower ends of all reliability bins but the first.
-BIN_EDGES = (0.1, 0.3, 0.5, 0.7, CONFIDENT)
+BIN_EDGES = (0.1, 0.3, 0.5, 0.7, MIN_CONFIDENT_PROBABILITY)
 _METRIC_NAMES = ("auroc", "auprc", "brier", "confident_edges", "confident_precision")
 
 
@@ -67,7 +67,7 @@ def score_probabilities(probabilities: Mapping[Pair, float], truth: Graph) -> Pr
 
 
 def _tally_pairs(probabilities: Mapping[Pair, float], truth: Graph) -> _Tally:
-    true_weights = arrow_weights(truth)
+    true_weights = compute_arrow_weights(truth)
     settled_pairs = {*true_weights, *(truth.forbidden or ())}
     if truth.is_partial:
         listed_pairs = list(settled_pairs)
@@ -106,5 +106,5 @@ def _add_calibration_scores(scores: ProbabilityScores, tally: _Tally) -> None:
     scores.reliability = list(zip(*bin_totals, strict=True))
     confident_pairs, _, correct_pairs = scores.reliability[-1]
     scores.values["confident_edges"] = int(confident_pairs)
-    reason = f"no edge has a probability of {CONFIDENT} or more"
+    reason = f"no edge has a probability of {MIN_CONFIDENT_PROBABILITY} or more"
     scores.add_ratio("confident_precision", correct_pairs, confident_pairs, reason)

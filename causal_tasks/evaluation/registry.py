@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from causal_tasks.evaluation.metrics import Scores, compute_scorable_weights, score
 from causal_tasks.evaluation.probabilities import ProbabilityScores, score_probabilities
-from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
+from causal_tasks.graphs.algorithms.arrow_weights import compute_arrow_weights
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.records import Outcome
 
@@ -36,7 +36,7 @@ def _score_prior(prediction: Prediction, truth: Graph | None) -> Scores:
     scores = Scores()
     if truth is not None and prediction.prior_edges is not None:
         stated = Graph(truth.nodes, prediction.prior_edges)
-        scores.add_overlap("prior_", compute_scorable_weights(stated, truth), arrow_weights(truth))
+        scores.add_overlap("prior_", compute_scorable_weights(stated, truth), compute_arrow_weights(truth))
     return scores
 
 
@@ -59,7 +59,7 @@ def is_fully_scored(outcome: Outcome) -> bool:
     return outcome.graph is None or all(label in outcome.scored for label in METRICS)
 
 
-def with_scores(outcome: Outcome, prediction: Prediction, truth: Graph | None) -> Outcome:
+def add_missing_scores(outcome: Outcome, prediction: Prediction, truth: Graph | None) -> Outcome:
     """Return the outcome with the metrics that it lacks.
 
     The new metrics come first, and replace whatever the method itself reported under their names.

@@ -8,7 +8,7 @@ from itertools import combinations, permutations
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph, Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher
@@ -30,7 +30,7 @@ class _Votes(NamedTuple):
     undirected: dict[str, set[Pair]]
 
 
-def consensus(sources: Mapping[str, ReferenceGraph], at_least: int, today: str) -> ReferenceGraph:
+def build_consensus(sources: Mapping[str, ReferenceGraph], at_least: int, today: str) -> ReferenceGraph:
     """Return the graph of the edges that enough sources state, over all their nodes. It may have cycles.
 
     An undirected edge is a vote for the pair and for neither direction. A pair that needs such votes stays undirected.
@@ -57,7 +57,7 @@ def consensus(sources: Mapping[str, ReferenceGraph], at_least: int, today: str) 
     undirected_voters = {(a, b): names for (a, b), names in _list_voters(votes.undirected).items() if a < b}
     arrows, undirected = _elect_edges(arrow_voters, undirected_voters, at_least)
     if not arrows and not undirected:
-        node_list = quoted(sorted(votes.nodes))
+        node_list = quote_names(sorted(votes.nodes))
         raise InputError(f"No edge has {at_least} votes. Do the sources use the same names? They have {node_list}.")
     provenance = {
         "made": today,

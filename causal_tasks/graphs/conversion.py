@@ -13,7 +13,7 @@ from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.formats import spreadsheet
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
 from causal_tasks.graphs.reference import ReferenceGraph
-from causal_tasks.io.cells import Cells, as_text_cell
+from causal_tasks.io.cells import Cells, escape_formula
 from causal_tasks.io.text import use_encoding
 from causal_tasks.names import tidy
 
@@ -43,35 +43,35 @@ def read_graph(source: GraphLike, *, encoding: str | None = None) -> Graph:
         8
     """
     with use_encoding(encoding):
-        return reference_of(source).graph
+        return read_reference_graph(source).graph
 
 
-def reference_of(given: GraphLike) -> ReferenceGraph:
+def read_reference_graph(source: GraphLike) -> ReferenceGraph:
     """Read a graph as `read_graph` does, and keep what else is known of it, such as its latent nodes."""
-    if isinstance(given, ReferenceGraph):
-        return given
-    if isinstance(given, str | os.PathLike):
-        return load_graph(os.fspath(given))
-    graph = getattr(given, "graph", given)
+    if isinstance(source, ReferenceGraph):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return load_graph(os.fspath(source))
+    graph = getattr(source, "graph", source)
     if isinstance(graph, Graph):
         return ReferenceGraph(graph, name="the graph")
-    if is_networkx(given):
-        latent = tuple(tidy(node) for node, observed in given.nodes(data="observed") if observed in ("no", False))
-        return ReferenceGraph(Graph.from_networkx(given), name="the graph", latent=latent)
-    if isinstance(given, pd.DataFrame):
-        return spreadsheet.parse(cells_of(given))
-    if isinstance(given, Mapping | pd.Series):
-        graph = _convert_mapping(dict(given.items()))
-    elif isinstance(given, Iterable):
-        graph = _convert_rows(list(given))
+    if is_networkx(source):
+        latent = tuple(tidy(node) for node, observed in source.nodes(data="observed") if observed in ("no", False))
+        return ReferenceGraph(Graph.from_networkx(source), name="the graph", latent=latent)
+    if isinstance(source, pd.DataFrame):
+        return spreadsheet.parse(convert_frame_to_cells(source))
+    if isinstance(source, Mapping | pd.Series):
+        graph = _convert_mapping(dict(source.items()))
+    elif isinstance(source, Iterable):
+        graph = _convert_rows(list(source))
     else:
-        raise InputError(f"Expected a graph, its edges or a path, got {type(given).__name__}.")
+        raise InputError(f"Expected a graph, its edges or a path, got {type(source).__name__}.")
     return ReferenceGraph(graph, name="the graph", lists_nodes=False)
 
 
-def is_networkx(given: Any) -> bool:
+def is_networkx(source: Any) -> bool:
     """Return whether the value looks like a networkx graph, without importing networkx."""
-    return hasattr(given, "is_directed") and hasattr(given, "edges")
+    return hasattr(source, "is_directed") and hasattr(source, "edges")
 
 
 def is_matrix(frame: pd.DataFrame) -> bool:
@@ -79,7 +79,7 @@ def is_matrix(frame: pd.DataFrame) -> bool:
     return set(map(str, frame.index)) == set(map(str, frame.columns)) and len(frame) == frame.shape[1]
 
 
-def cells_of(frame: pd.DataFrame) -> Cells:
+def convert_frame_to_cells(frame: pd.DataFrame) -> Cells:
     """Return the cells that the frame would have if it were saved and read again."""
     if is_matrix(frame):
         frame = frame.rename_axis(" ").reset_index()
@@ -89,7 +89,7 @@ def cells_of(frame: pd.DataFrame) -> Cells:
 
 
 def _format_cell(value: object) -> str:
-    text = as_text_cell(tidy(value)) if isinstance(value, str) else str(value)
+    text = escape_formula(tidy(value)) if isinstance(value, str) else str(value)
     # These marks start as a formula does, but are saved without the apostrophe.
     if text[1:] in (DIRECTED, UNDIRECTED):
         return text.removeprefix("'")

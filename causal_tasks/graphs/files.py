@@ -6,12 +6,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.formats import dagitty, spreadsheet, tetrad
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.io.cells import read_cells
 from causal_tasks.io.text import find_format_suffix, read_text
-from causal_tasks.names import name_of_file
+from causal_tasks.names import derive_name_from_path
 
 # Parsers and writers are named as "module.function", since some need libraries that are slow to load.
 _PARSERS = {
@@ -42,7 +42,7 @@ CELL_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 GRAPH_SUFFIXES = (*_PARSERS, *CELL_SUFFIXES)
 
 
-def read_graph(path: Path) -> ReferenceGraph:
+def read_graph_file(path: Path) -> ReferenceGraph:
     """Read a graph file in the format of its suffix. A graph that has no name of its own is named after the file.
 
     Raises:
@@ -54,10 +54,10 @@ def read_graph(path: Path) -> ReferenceGraph:
         raise InputError(f"{path} is nested too deeply to be a graph.") from None
     except InputError as error:
         raise InputError(_add_path(str(error), path)) from None
-    return replace(reference, name=reference.name or name_of_file(path))
+    return replace(reference, name=reference.name or derive_name_from_path(path))
 
 
-def graph_text(reference: ReferenceGraph, form: str) -> str:
+def format_graph_file(reference: ReferenceGraph, form: str) -> str:
     """Return the text of a graph file in the named format, such as `csv` or `dot`."""
     write = _import_format_function(_WRITERS[form])
     return str(write(reference))
@@ -78,7 +78,7 @@ def _parse_file(path: Path) -> ReferenceGraph:
         reference: ReferenceGraph = parse(read_text(path))
         return reference
     if suffix not in ("", *CELL_SUFFIXES):
-        raise InputError(f"a graph file must end in one of {quoted(GRAPH_SUFFIXES)}.")
+        raise InputError(f"a graph file must end in one of {quote_names(GRAPH_SUFFIXES)}.")
     if suffix == ".txt":
         text = read_text(path)
         if tetrad.HEADING.search(text):

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.errors import InputError, quote_names, suggest_name
 from causal_tasks.names import tidy
 
 if TYPE_CHECKING:
@@ -105,11 +105,11 @@ class Graph:
         names = set(self.nodes)
         if len(names) < len(self.nodes):
             repeated = [name for name in sorted(names) if self.nodes.count(name) > 1]
-            raise InputError(f"Node names must differ, got {quoted(repeated)} more than once.")
+            raise InputError(f"Node names must differ, got {quote_names(repeated)} more than once.")
         for source, target, *_ in (*self.edges, *(self.forbidden or ())):
             for name in (source, target):
                 if name not in names:
-                    raise InputError(f"An edge names {name!r}, which is not a node. {suggestion(name, self.nodes)}")
+                    raise InputError(f"An edge names {name!r}, which is not a node. {suggest_name(name, self.nodes)}")
             if source == target:
                 raise InputError(f"An edge joins {source!r} to itself. Remove it.")
 
@@ -247,7 +247,7 @@ def read_kind(written: object) -> str | None:
     return kind if kind in ANCESTRAL_KINDS else None
 
 
-def edge_between(left: str, right: str, drawn: str) -> Edge:
+def parse_drawn_edge(left: str, right: str, drawn: str) -> Edge:
     """Return the edge of a three-character mark, which may point left. Tail-circle becomes the weaker `o-o`."""
     if drawn == "<--":
         return Edge(right, left, DIRECTED)
@@ -261,7 +261,7 @@ def edge_between(left: str, right: str, drawn: str) -> Edge:
 def _normalise_edge(edge: Edge) -> Edge:
     """Check the mark, and sort the ends of an edge that has no direction."""
     if edge.mark not in MARKS:
-        raise InputError(f"An edge mark must be one of {quoted(MARKS)}, got {edge.mark!r}.")
+        raise InputError(f"An edge mark must be one of {quote_names(MARKS)}, got {edge.mark!r}.")
     if edge.mark in SYMMETRIC_MARKS and edge.target < edge.source:
         return Edge(edge.target, edge.source, edge.mark)
     return edge

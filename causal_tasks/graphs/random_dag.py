@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.parameters import Parameters
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # In a scale-free graph, this is added to each degree, so that a node without edges can still be chosen.
 _DEGREE_OFFSET = 0.1
@@ -46,14 +46,14 @@ class RandomDag(Parameters):
         """Draw the graph. Under one seed, a uniform graph with more edges contains the one with fewer."""
         digits = len(str(self.nodes))
         names = [f"x{number:0{digits}}" for number in range(1, self.nodes + 1)]
-        draw_arrows = random_arrows if self.kind == "uniform" else _draw_scale_free_arrows
-        arrows = draw_arrows(names, self.edges, stream(seed, "random graph"))
+        draw_arrows = draw_random_arrows if self.kind == "uniform" else _draw_scale_free_arrows
+        arrows = draw_arrows(names, self.edges, derive_rng(seed, "random graph"))
         feedback_count = round((self.feedback or 0) * len(arrows))
         feedback_arrows = [(effect, cause) for cause, effect in arrows[:feedback_count]]
         return Graph(names, arrows + feedback_arrows)
 
 
-def random_arrows(names: Sequence[str], count: int, rng: np.random.Generator) -> list[Pair]:
+def draw_random_arrows(names: Sequence[str], count: int, rng: np.random.Generator) -> list[Pair]:
     """Return `count` edges, or as many as fit, chosen uniformly among the pairs of a random causal order."""
     order = [names[position] for position in rng.permutation(len(names))]
     earlier, later = np.triu_indices(len(names), k=1)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.algorithms.latent_projection import project_out_latents
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.names import NameMatcher, fold_name
 
 if TYPE_CHECKING:
     from causal_tasks.graphs.network import Network
@@ -55,7 +55,7 @@ class ReferenceGraph:
             return self
         return replace(self, graph=project_out_latents(self.graph, hidden), latent=())
 
-    def truth_for(self, names: Sequence[str], holder: str, excluded: Collection[str] = ()) -> Graph:
+    def align_to_variables(self, names: Sequence[str], holder: str, excluded: Collection[str] = ()) -> Graph:
         """Return the graph over a table's variables, in the table's spelling.
 
         Args:
@@ -68,22 +68,24 @@ class ReferenceGraph:
                 list all its nodes lacks a variable.
         """
         matcher = NameMatcher(names)
-        folded_excluded = {folded(name) for name in excluded}
+        folded_excluded = {fold_name(name) for name in excluded}
         graph = self.drop_unmeasured(names).graph
-        nodes = [node for node in graph.nodes if folded(node) not in folded_excluded]
+        nodes = [node for node in graph.nodes if fold_name(node) not in folded_excluded]
         spelling = {node: matcher.require(node, f"The graph {self.name!r}", holder) for node in nodes}
         matches = Counter(spelling.values())
         if duplicates := [node for node in nodes if matches[spelling[node]] > 1]:
-            raise InputError(f"The graph {self.name!r} spells one name in several ways: {quoted(duplicates)}. Use one.")
+            raise InputError(
+                f"The graph {self.name!r} spells one name in several ways: {quote_names(duplicates)}. Use one."
+            )
         missing = sorted(set(names) - set(spelling.values()))
         if missing and self.lists_nodes and not self.graph.is_partial:
             raise InputError(
-                f"The graph {self.name!r} lacks {quoted(missing)} of {holder}. Add to its nodes, or leave those out."
+                f"The graph {self.name!r} lacks {quote_names(missing)} of {holder}. Add to its nodes, or leave those out."
             )
         return graph.on_nodes(names, spelling)
 
 
-def on_common_nodes(predicted: ReferenceGraph, truth: ReferenceGraph) -> tuple[Graph, Graph]:
+def align_graphs(predicted: ReferenceGraph, truth: ReferenceGraph) -> tuple[Graph, Graph]:
     """Return the predicted and the true graph over the same nodes, in the truth's spelling.
 
     A node that the prediction omits has no edges in it.

@@ -6,7 +6,7 @@ from itertools import combinations
 from causal_tasks.graphs.graph import Graph
 
 
-def graph_statistics(graph: Graph) -> dict[str, float | None]:
+def compute_graph_statistics(graph: Graph) -> dict[str, float | None]:
     """Return the numbers of nodes, edges and colliders, the range and median of the in-degrees, and the longest path.
 
     A collider is a node with two parents that are not adjacent. The longest directed path is counted in edges, and

@@ -13,7 +13,7 @@ CONTRADICTED = "contradicted"
 UNDECIDED = "undecided"
 UNTESTED = "untested"
 
-MEANINGS = {
+VERDICT_MEANINGS = {
     SUPPORTED: "the two variables depend on each other, and their neighbours do not explain it",
     CONTRADICTED: "the rows are enough to show that any direct dependence between the two is slight",
     UNDECIDED: "the rows neither show a direct dependence nor rule one out",
@@ -37,9 +37,9 @@ def find_verdict(edge: Edge, evidence: Evidence | None) -> str:
 
 
 def count_verdicts(edges: Iterable[Edge], evidence: Evidence | None) -> dict[str, int]:
-    """Return the number of these edges with each verdict that occurs, in the order of `MEANINGS`."""
+    """Return the number of these edges with each verdict that occurs, in the order of `VERDICT_MEANINGS`."""
     counts = Counter(find_verdict(edge, evidence) for edge in edges)
-    return {verdict: counts[verdict] for verdict in MEANINGS if counts[verdict]}
+    return {verdict: counts[verdict] for verdict in VERDICT_MEANINGS if counts[verdict]}
 
 
 def summarise_verdicts(edges: Iterable[Edge], evidence: Evidence | None) -> str:

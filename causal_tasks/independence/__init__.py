@@ -6,7 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.independence.base import IndependenceTest
 from causal_tasks.independence.contingency import Contingency
 from causal_tasks.independence.fisher_z import FisherZ
@@ -43,7 +43,7 @@ def make_test(name: str, array: ArrayLike, *, categorical: Collection[int] = (),
         True
     """
     if name not in get_args(TestName):
-        raise InputError(f"Unknown independence test {name!r}. {suggestion(name, get_args(TestName))}")
+        raise InputError(f"Unknown independence test {name!r}. {suggest_name(name, get_args(TestName))}")
     values = _read_values(array)
     if name == "fisherz":
         return FisherZ(values)

@@ -42,7 +42,7 @@ class SearchOutcome(NamedTuple):
         tests: The number of tests that were made.
     """
 
-    found: dict[Link, Separation]
+    separations: dict[Link, Separation]
     undecided: set[Link]
     tests: int
 
@@ -54,7 +54,7 @@ class ReceivedAnswer(NamedTuple):
     is_exact: bool
 
 
-def query(x: int, y: int, given: Iterable[int]) -> Query:
+def make_query(x: int, y: int, given: Iterable[int]) -> Query:
     """Return the query in its one canonical form, with the lower column first and the conditioning set sorted."""
     return min(x, y), max(x, y), tuple(sorted(given))
 
@@ -113,7 +113,7 @@ class IndependenceTest(ABC):
         """
         return None
 
-    def prepared(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
+    def prefetch(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
         """Return the same queries in the same order, with answers computed ahead where that can be done in parallel.
 
         The queries of each group share one conditioning set.
@@ -130,7 +130,7 @@ class IndependenceTest(ABC):
         are_valid = all(isinstance(column, int | np.integer) and 0 <= column < self.columns for column in columns)
         if not are_valid or len(set(columns)) < len(columns):
             raise InputError(f"A test takes different column numbers from 0 to {self.columns - 1}, got {columns}.")
-        return self.log_p_values([query(int(x), int(y), map(int, columns[2:]))])[0]
+        return self.log_p_values([make_query(int(x), int(y), map(int, columns[2:]))])[0]
 
     def p_value(self, x: int, y: int, given: Iterable[int] = ()) -> float:
         """Return the p-value of the hypothesis that columns `x` and `y` are independent given those in `given`.

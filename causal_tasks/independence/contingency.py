@@ -8,7 +8,7 @@ from scipy.special import xlogy
 
 from causal_tasks.errors import InputError
 from causal_tasks.independence.base import IndependenceTest, Query
-from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
 from causal_tasks.independence.permutation_null import compute_expected_counts, compute_permutation_log_p
 
 MAX_LEVELS = 50
@@ -93,15 +93,15 @@ class Contingency(IndependenceTest):
         compute_terms = _compute_g_terms if self._likelihood_ratio else _compute_pearson_terms
         statistic = max(float(compute_terms(observed, expected).sum()), 0)
         if self._is_chi_squared_accurate(expected, x_margins, y_margins, freedom):
-            return log_gamma_tail(freedom / 2, statistic / 2)
+            return compute_log_gamma_tail(freedom / 2, statistic / 2)
 
         g_statistic = max(float(_compute_g_terms(observed, expected).sum()), 0)
         tiny_freedom = stratum_freedoms[x_margins.sum(axis=1) < _TINY_STRATUM_ROWS].sum()
         deflated_statistic = max(min(g_statistic, statistic) / _MAX_INFLATION - tiny_freedom, 0)
-        upper_bound = log_gamma_tail(freedom / 2, deflated_statistic / 2)
+        upper_bound = compute_log_gamma_tail(freedom / 2, deflated_statistic / 2)
         if upper_bound < max(floor - 1, _NEGLIGIBLE_LOG_P):
             return upper_bound
-        is_obvious = log_gamma_tail(freedom / 2, g_statistic / 2) < _OBVIOUS_LOG_P
+        is_obvious = compute_log_gamma_tail(freedom / 2, g_statistic / 2) < _OBVIOUS_LOG_P
         return compute_permutation_log_p(statistic, x_margins, y_margins, compute_terms, floor, is_obvious=is_obvious)
 
     def _is_chi_squared_accurate(

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from causal_tasks.data.dataset import correlation_root, standardised
+from causal_tasks.data.dataset import compute_correlation_root, standardise
 from causal_tasks.errors import InputError
 from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Query, SearchOutcome, Separation
 
@@ -16,7 +16,7 @@ from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Q
 _NEARLY_COLLINEAR = 1e-8
 _ROUNDING_ERROR = 1e-14
 # With fewer columns a whole search takes less time than loading compiled code.
-LEAST_COLUMNS_COMPILED = 16
+MIN_COLUMNS_COMPILED = 16
 
 
 class FisherZ(IndependenceTest):
@@ -29,7 +29,7 @@ class FisherZ(IndependenceTest):
 
     def __init__(self, values: np.ndarray) -> None:
         super().__init__(*values.shape)
-        self._unit_columns = standardised(values) / np.sqrt(self.rows - 1)
+        self._unit_columns = standardise(values) / np.sqrt(self.rows - 1)
         self._correlation = self._unit_columns.T @ self._unit_columns
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
@@ -59,7 +59,7 @@ class FisherZ(IndependenceTest):
         self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool
     ) -> SearchOutcome | None:
         """Search for separating sets in compiled code, or return None where queries are the better way."""
-        if self.columns < LEAST_COLUMNS_COMPILED or not size or self.rows - size - 3 < 1:
+        if self.columns < MIN_COLUMNS_COMPILED or not size or self.rows - size - 3 < 1:
             return None
         # This import loads Numba, which narrow tables never need.
         from causal_tasks.independence.subset_search import SEPARATED, UNDECIDED, search_subsets
@@ -106,7 +106,7 @@ class FisherZ(IndependenceTest):
 
     @cached_property
     def _root(self) -> np.ndarray:
-        return correlation_root(self._unit_columns)
+        return compute_correlation_root(self._unit_columns)
 
     def _correlate_residuals(self, query: Query) -> float:
         """Return the partial correlation by regression, which stays accurate where columns are nearly collinear."""

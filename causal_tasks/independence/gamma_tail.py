@@ -10,7 +10,7 @@ _MIN_DIRECT_TAIL = 1e-250
 _FRACTION_TERMS = 30
 
 
-def log_gamma_tail(shape: float, x: float) -> float:
+def compute_log_gamma_tail(shape: float, x: float) -> float:
     """Return log P(X > x) for X ~ Gamma(shape, 1). It is finite however small the probability is."""
     tail = float(gammaincc(shape, x))
     if tail > _MIN_DIRECT_TAIL:

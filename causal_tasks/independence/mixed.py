@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from causal_tasks.data.dataset import correlation_root
+from causal_tasks.data.dataset import compute_correlation_root
 from causal_tasks.independence.base import IndependenceTest, Query
-from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
 
 _ROUNDING_ERROR = 1e-10
 # A correlation of exactly 1 would make the statistic infinite.
@@ -33,7 +33,7 @@ class DegenerateGaussian(IndependenceTest):
                 blocks.append(column[:, None] == np.unique(column)[1:])
             else:
                 blocks.append(column[:, None])
-        root = correlation_root(np.hstack(blocks).astype(np.float64))
+        root = compute_correlation_root(np.hstack(blocks).astype(np.float64))
         block_ends = np.cumsum([block.shape[1] for block in blocks])
         self._blocks = np.split(root, block_ends[:-1], axis=1)
 
@@ -53,7 +53,7 @@ class DegenerateGaussian(IndependenceTest):
             return 0.0
         correlations = np.minimum(np.linalg.svd(x_basis.T @ y_basis, compute_uv=False), _MAX_CORRELATION)
         statistic = -effective_rows * float(np.log1p(-(correlations**2)).sum())
-        return log_gamma_tail(x_rank * y_rank / 2, statistic / 2)
+        return compute_log_gamma_tail(x_rank * y_rank / 2, statistic / 2)
 
 
 def _find_basis(columns: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.independence.gamma_tail import log_gamma_tail
-from causal_tasks.randomness import stream
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
+from causal_tasks.randomness import derive_rng
 
 # Such a function takes observed and expected counts, and returns each cell's term of the statistic.
 TermFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -66,7 +66,7 @@ def compute_permutation_log_p(
         is_obvious: Whether the dependence is obvious already, so that few draws will do.
     """
     x_margins, y_margins = _sort_margins(x_margins, y_margins)
-    rng = stream(0, "permutation null")
+    rng = derive_rng(0, "permutation null")
     cells = x_margins.size * y_margins.shape[1]
     tables_at_once = max(_MAX_CELLS_AT_ONCE // cells, 1)
     draw = _draw_by_rows if x_margins.sum() < _ROWS_PER_CELL * cells else _draw_by_cells
@@ -155,4 +155,4 @@ def _extrapolate_log_p(statistic: float, draws: np.ndarray) -> float:
     # The skew is at least that of a scaled chi-squared, since few draws understate it.
     skew = max(float(np.mean(((draws - mean) / spread) ** 3)), 2 * spread / mean)
     shape = 4 / skew**2
-    return log_gamma_tail(shape, max(shape + (statistic - mean) / spread * math.sqrt(shape), 0))
+    return compute_log_gamma_tail(shape, max(shape + (statistic - mean) / spread * math.sqrt(shape), 0))

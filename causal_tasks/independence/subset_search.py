@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.independence.base import Candidates
-from causal_tasks.runtime.compilation import compiled_in_place, index
+from causal_tasks.runtime.compilation import compile_in_place_kernel, to_index
 
 # These are the outcomes of the search for one pair.
 DEPENDENT = 0
@@ -97,7 +97,7 @@ def search_subsets(
     return SubsetResults(outcomes, first_sets, correlations, union_members, tests)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _search_entries(
     correlation: np.ndarray,
     entries: np.ndarray,
@@ -130,7 +130,7 @@ def _search_entries(
         y = entries[entry, 1]
         pool = entries[entry, 2]
         start = starts[pool]
-        count = index(0)
+        count = to_index(0)
         for place in range(starts[pool + 1] - start):
             column = columns[start + place]
             if column != x and column != y:
@@ -145,7 +145,7 @@ def _search_entries(
         pair_moments[0, 2] = correlation[x, y]
 
         chosen[0] = -1
-        level = index(0)
+        level = to_index(0)
         while level >= 0:
             pivot = chosen[level] + 1
             chosen[level] = pivot
@@ -185,7 +185,7 @@ def _search_entries(
     return tests
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _eliminate(
     with_pivot: np.ndarray, candidates: np.ndarray, count: int, residuals: np.ndarray, level: int, pivot: int
 ) -> None:

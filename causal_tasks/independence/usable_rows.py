@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.groups import with_group_column, within_groups
+from causal_tasks.data.preprocessing.groups import add_group_column, remove_group_effects
 from causal_tasks.independence import make_test
 from causal_tasks.independence.base import IndependenceTest, Query
-from causal_tasks.independence.imputed import ImputedTables
+from causal_tasks.independence.imputation import ImputedTables
 
 # A query needs this many more rows than it has columns.
 _MIN_SPARE_ROWS = 4
@@ -21,7 +21,7 @@ _UNTESTED_LOG_P = -50.0
 _CATEGORICAL_TESTS = ("chisq", "gsq", "mixed")
 
 
-def independence_test(name: str, dataset: Dataset, seed: int) -> IndependenceTest:
+def make_dataset_test(name: str, dataset: Dataset, seed: int) -> IndependenceTest:
     """Build the test of that name on a data set's columns, allowing for its groups, experiments and gaps.
 
     The tests for categories condition on the group. The other tests get values that are centred within groups.
@@ -35,7 +35,7 @@ def independence_test(name: str, dataset: Dataset, seed: int) -> IndependenceTes
 def _make_testwise_test(name: str, dataset: Dataset, seed: int) -> IndependenceTest:
     """Build a test in which each query uses the rows that it can."""
     columns = len(dataset.names)
-    dataset = with_group_column(dataset) if name in _CATEGORICAL_TESTS else within_groups(dataset)
+    dataset = add_group_column(dataset) if name in _CATEGORICAL_TESTS else remove_group_effects(dataset)
     has_group_column = len(dataset.names) > columns
     if dataset.design.arrays() or has_group_column:
         return _UsableRowsTest(name, dataset, columns, seed)
@@ -96,9 +96,9 @@ class _UsableRowsTest(IndependenceTest):
 
     def _mark_usable_rows(self, x: int, y: int, columns: list[int]) -> np.ndarray:
         design = self._dataset.design
-        is_usable = design.usable(self.rows, columns, (x, y))
+        is_usable = design.find_usable_rows(self.rows, columns, (x, y))
         if design.intervened is not None and is_usable.sum() < self.rows / _MAX_ROW_REDUCTION:
-            return design.usable(self.rows, columns, ())
+            return design.find_usable_rows(self.rows, columns, ())
         return is_usable
 
     def _make_subtable_test(self, is_usable: np.ndarray, columns: list[int]) -> IndependenceTest:

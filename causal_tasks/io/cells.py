@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.errors import InputError, quote_names, suggest_name
 from causal_tasks.io.table_layout import Row, make_rectangular, strip_titles_and_notes
 from causal_tasks.io.text import decode, read_content
 from causal_tasks.names import tidy
@@ -49,37 +49,37 @@ class Cells:
     def header(self) -> list[str]:
         """The header lists the names in the first row."""
         _, first_row = self.rows[0]
-        return [name_in_cell(cell) for cell in first_row]
+        return [parse_name_cell(cell) for cell in first_row]
 
 
-def as_text_cell(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return f"'{text}" if _FORMULA_START.match(text) else text
 
 
-def name_in_cell(cell: str) -> str:
-    """Return the name that a cell holds, without stray spaces or the apostrophe that `as_text_cell` adds."""
+def parse_name_cell(cell: str) -> str:
+    """Return the name that a cell holds, without stray spaces or the apostrophe that `escape_formula` adds."""
     name = tidy(cell)
     if name.startswith("'") and _FORMULA_START.match(name):
         return name[1:]
     return name
 
 
-def csv_text(rows: Iterable[Sequence[object]]) -> str:
+def format_csv_rows(rows: Iterable[Sequence[object]]) -> str:
     """Return the rows as CSV."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
-def frame_csv(frame: "pd.DataFrame", header: bool = True) -> str:
+def format_frame_csv(frame: "pd.DataFrame", header: bool = True) -> str:
     """Return a DataFrame as CSV, without its index, and with no text that a spreadsheet would run as a formula."""
     escaped = frame.copy()
     for name in frame:
         is_numeric = frame[name].dtype.kind in "biuf"
         if not is_numeric:
-            escaped[name] = frame[name].map(lambda cell: as_text_cell(cell) if isinstance(cell, str) else cell)
-    escaped = escaped.rename(columns=as_text_cell)
+            escaped[name] = frame[name].map(lambda cell: escape_formula(cell) if isinstance(cell, str) else cell)
+    escaped = escaped.rename(columns=escape_formula)
     return str(escaped.to_csv(index=False, header=header, lineterminator="\n"))
 
 
@@ -142,9 +142,11 @@ def _read_sheet(content: bytes, path: Path, sheet: str | None) -> list[Row]:
             if sheet is not None or any(sum(map(bool, row)) > 1 for row in rows):
                 tables[worksheet.title] = list(enumerate(rows, 1))
     if sheet is not None and not tables:
-        raise InputError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, workbook.sheetnames)}")
+        raise InputError(f"{path} has no sheet {sheet!r}. {suggest_name(sheet, workbook.sheetnames)}")
     if len(tables) > 1:
-        raise InputError(f"{path} has tables on the sheets {quoted(tables)}. Name one with `sheet`, or save it alone.")
+        raise InputError(
+            f"{path} has tables on the sheets {quote_names(tables)}. Name one with `sheet`, or save it alone."
+        )
     return next(iter(tables.values()), [])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from causal_tasks.errors import InputError
 
 # With less free space than this, some write may already have failed, and a task with it.
-_LEAST_FREE_BYTES = 2**20
+_MIN_FREE_BYTES = 2**20
 
 
 def is_full(folder: Path) -> bool:
@@ -18,7 +18,7 @@ def is_full(folder: Path) -> bool:
     except OSError:
         return False
     # Some network file systems report no size at all.
-    return usage.total > 0 and usage.free < _LEAST_FREE_BYTES
+    return usage.total > 0 and usage.free < _MIN_FREE_BYTES
 
 
 def check_space(folder: Path, what: str) -> None:

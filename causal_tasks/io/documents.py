@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.io.text import read_bytes, read_text
 from causal_tasks.names import tidy
 
@@ -36,7 +36,7 @@ def read_passages(folder: Path) -> tuple[Passage, ...]:
         InputError: If the folder is missing, has no text or too much, or has a file that cannot be read.
     """
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Retrieval takes a folder of {quoted(_SUFFIXES)} files.")
+        raise InputError(f"{folder} is not a folder. Retrieval takes a folder of {quote_names(_SUFFIXES)} files.")
     paths_by_name = {tidy(path.relative_to(folder).as_posix()): path for path in folder.rglob("*") if path.is_file()}
     passages_by_text: dict[str, Passage] = {}
     for name, path in sorted(paths_by_name.items()):
@@ -49,7 +49,7 @@ def read_passages(folder: Path) -> tuple[Passage, ...]:
         if len(passages_by_text) > _MAX_PASSAGES:
             raise InputError(f"{folder} has more than {_MAX_PASSAGES:,} passages. Keep the files that matter.")
     if not passages_by_text:
-        raise InputError(f"{folder} has no text in files that end in {quoted(_SUFFIXES)}.")
+        raise InputError(f"{folder} has no text in files that end in {quote_names(_SUFFIXES)}.")
     return tuple(passages_by_text.values())
 
 

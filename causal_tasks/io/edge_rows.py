@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 from causal_tasks.errors import InputError
-from causal_tasks.io.cells import Cells, name_in_cell
-from causal_tasks.names import folded
+from causal_tasks.io.cells import Cells, parse_name_cell
+from causal_tasks.names import fold_name
 
 _END_SPELLINGS = {"cause": ("cause", "source", "from", "parent"), "effect": ("effect", "target", "to", "child")}
 # A header that is this similar to an absent column, and has the same first letter, is taken for a misspelling.
 _MIN_MISSPELLING_SIMILARITY = 0.7
 
 
-def edge_rows(cells: Cells, optional: Sequence[str]) -> list[tuple[str, Mapping[str, str]]]:
+def read_edge_rows(cells: Cells, optional: Sequence[str]) -> list[tuple[str, Mapping[str, str]]]:
     """Read the rows of an edge list. Other columns are ignored, unless they look like a misspelt optional one.
 
     Args:
@@ -25,7 +25,7 @@ def edge_rows(cells: Cells, optional: Sequence[str]) -> list[tuple[str, Mapping[
     Raises:
         InputError: If a column is missing, repeated or misspelt, or a row lacks its cause or its effect.
     """
-    header = [folded(name) for name in cells.header]
+    header = [fold_name(name) for name in cells.header]
     positions = _find_columns(cells, header, optional)
     _check_for_misspellings(cells, header, optional, positions)
     rows: list[tuple[str, Mapping[str, str]]] = []
@@ -33,7 +33,7 @@ def edge_rows(cells: Cells, optional: Sequence[str]) -> list[tuple[str, Mapping[
         place = f"{cells.path}, line {line}"
         values = dict.fromkeys(optional, "")
         for column, position in positions.items():
-            values[column] = name_in_cell(row[position])
+            values[column] = parse_name_cell(row[position])
         if not values["cause"] or not values["effect"]:
             raise InputError(f"{place}: an edge needs both a cause and an effect.")
         rows.append((place, values))

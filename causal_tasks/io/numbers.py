@@ -47,7 +47,7 @@ def parse_number(cell: str, mark: DecimalMark) -> float | None:
     return float(f"{percentage}e-2")
 
 
-def evident_mark(cells: Iterable[str]) -> DecimalMark | None:
+def detect_decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
     """Return the decimal mark of the first cell that is a number under only one mark, or None if no cell is.
 
     A cell such as `1,234` is a number under both marks, and so decides nothing.

@@ -8,9 +8,9 @@ from causal_tasks.errors import InputError
 WorkspaceLike = str | os.PathLike[str] | None
 
 
-def workspace_folder(given: WorkspaceLike) -> Path:
+def resolve_workspace_folder(workspace: WorkspaceLike) -> Path:
     """Return the absolute path of the given folder, else of `CAUSAL_SWEEPS_WORKSPACE`, else of `.causal-sweeps`."""
-    folder = given or os.environ.get("CAUSAL_SWEEPS_WORKSPACE") or ".causal-sweeps"
+    folder = workspace or os.environ.get("CAUSAL_SWEEPS_WORKSPACE") or ".causal-sweeps"
     return Path(folder).expanduser().absolute()
 
 

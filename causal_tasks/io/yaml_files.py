@@ -41,14 +41,14 @@ class _WrittenFloat(float):
     text: str
 
 
-def as_written(value: Any) -> Any:
+def restore_written_text(value: Any) -> Any:
     """Turn a number back into the text that it was written as (`007`, `1.10`), for places that expect a name."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         return getattr(value, "text", str(value))
     return value
 
 
-def with_items(original: Mapping[str, Any], items: Mapping[str, Any]) -> dict[str, Any]:
+def replace_items(original: Mapping[str, Any], items: Mapping[str, Any]) -> dict[str, Any]:
     """Return a mapping of `items` that keeps the file and the lines of `original`."""
     if isinstance(original, _LocatedDict):
         return _LocatedDict(items, original.file, original.line, original.lines)
@@ -70,7 +70,7 @@ def read_yaml(path: Path) -> Any:
     return parse_yaml(read_text(path), str(path))
 
 
-def yaml_text(value: Any) -> str:
+def format_yaml(value: Any) -> str:
     """Return YAML that `parse_yaml` reads back as this value, with numbers as they were written."""
     return str(yaml.serialize(_make_node(value), allow_unicode=True, width=120))
 
@@ -90,7 +90,7 @@ def _make_node(value: Any) -> yaml.Node:
     if isinstance(value, bool):
         return _make_unquoted_node(str(value).lower())
     if isinstance(value, int | float):
-        return _make_unquoted_node(as_written(value))
+        return _make_unquoted_node(restore_written_text(value))
     text = str(value)
     needs_quotes = _parse_plain_scalar(text) != text
     return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"' if needs_quotes else None)

@@ -78,7 +78,7 @@ class Reply:
     reasoning: str = ""
 
 
-def likely_tokens(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     """Return the likely number of tokens in a text."""
     return len(text.encode()) // _TYPICAL_BYTES_PER_TOKEN
 

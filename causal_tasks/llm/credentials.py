@@ -24,7 +24,7 @@ _SECRET_VALUE = re.compile(
     r"(?i:bearer) [\w.~+/=-]{12,}$|(sk|xai|pplx)-[\w-]{16,}$|(hf|gsk)_\w{20,}$|AIza[\w-]{30,}$|\w+://[^/\s]*:[^/\s]*@"
 )
 # A shorter text could also be an ordinary word elsewhere.
-SHORTEST_SECRET = 12
+MIN_SECRET_LENGTH = 12
 
 
 def _is_credential(name: Any, value: Any) -> bool:

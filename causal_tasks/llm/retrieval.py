@@ -94,4 +94,4 @@ class RetrievalSettings(Parameters):
         """Read the documents in `folder`, which is this setting's folder as the caller has resolved it."""
         passages = read_passages(folder)
         digest = hashlib.sha256(json.dumps(passages).encode()).hexdigest()
-        return Retrieval(embedder=self.embedder.identity(), documents=digest, count=self.passages, passages=passages)
+        return Retrieval(embedder=self.embedder.to_model(), documents=digest, count=self.passages, passages=passages)

@@ -32,7 +32,7 @@ class Model(Parameters):
     json_schema: Literal["auto", False] = "auto"
     extra_body: dict[str, Any] | None = None
 
-    def identity(self) -> "Model":
+    def to_model(self) -> "Model":
         """Return a plain `Model` with only the settings that shape a reply, and so with no credential."""
         settings = {name: getattr(self, name) for name in Model.model_fields}
         if self.extra_body:

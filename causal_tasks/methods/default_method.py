@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.methods.registry import find_method
 
 RECOMMENDED = "calibrated"
@@ -26,7 +26,7 @@ def choose_method(dataset: Dataset, parameters: Mapping[str, Any], has_beliefs: 
     fallback_model = find_method(fallback).parameters
     fallback_only = fallback_model.model_fields.keys() - recommended_model.model_fields.keys()
     if settings := sorted(parameters.keys() & fallback_only):
-        _logger.warning("Running %r, since it takes %s and %r does not.", fallback, quoted(settings), RECOMMENDED)
+        _logger.warning("Running %r, since it takes %s and %r does not.", fallback, quote_names(settings), RECOMMENDED)
         return fallback
     try:
         recommended_model().check_data(dataset)

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.checks import autocorrelation_warning
-from causal_tasks.data.loading.user_table import given_table
+from causal_tasks.data.design.checks import describe_autocorrelation
+from causal_tasks.data.loading.user_table import make_user_table
 from causal_tasks.data.loading.variables import Variables
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
@@ -22,14 +22,14 @@ from causal_tasks.discovery.running import execute_run, in_canonical_order
 from causal_tasks.discovery.services import Services
 from causal_tasks.discovery.shared_parameters import OnSeries
 from causal_tasks.methods.default_method import choose_method
-from causal_tasks.methods.registry import find_method, method_name
+from causal_tasks.methods.registry import find_method, get_method_name
 from causal_tasks.parameters import validate
-from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
-from causal_tasks.priors.conversion import PriorLike, sources_over
+from causal_tasks.priors.combination import TIERS_LABEL, build_tier_prior, combine_priors
+from causal_tasks.priors.conversion import PriorLike, resolve_prior_sources
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
-from causal_tasks.runtime.progress import shown_progress
-from causal_tasks.runtime.workers import local_workers
+from causal_tasks.runtime.progress import display_progress
+from causal_tasks.runtime.workers import make_local_workers
 
 _logger = logging.getLogger(__name__)
 
@@ -81,11 +81,11 @@ def discover(
         >>> causal_tasks.discover(frame, "pc_prior", prior=[("x", "y")]).graph.arrows
         [('x', 'y'), ('y', 'z')]
     """
-    table = given_table(
+    table = make_user_table(
         frame, exclude=exclude, missing=missing, time=time, group=group, intervened=intervened, types=types, tiers=tiers
     )
     table, dataset = table.load_variables()
-    sources = sources_over(prior, dataset.variables, table.left_out)
+    sources = resolve_prior_sources(prior, dataset.variables, table.left_out)
     has_beliefs = any(not source.is_only_constraints for source in sources.values())
     return discover_in(
         dataset,
@@ -93,7 +93,7 @@ def discover(
         sources,
         seed,
         parameters,
-        prior_of_tiers(table.variables.tiers, dataset.variables, table.left_out),
+        build_tier_prior(table.variables.tiers, dataset.variables, table.left_out),
     )
 
 
@@ -122,14 +122,14 @@ def discover_in(
     parameters = dict(parameters)
     if "cpus" not in method.parameters.model_fields:
         cpus = parameters.pop("cpus", cpus)
-    workers = local_workers(cpus)
+    workers = make_local_workers(cpus)
     sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
-    known = combined({**sources, TIERS: tiers})
+    known = combine_priors({**sources, TIERS_LABEL: tiers})
     if method.waits or (method.takes_expert and parameters.get("ask")):
         return _discover_with_questions(dataset, chosen, known, bool(sources), parameters, context)
     run = prepare_chosen_run(dataset, chosen, known, parameters)
     _warn_of_time(run, dataset)
-    with shown_progress() as progress:
+    with display_progress() as progress:
         context.services = Services(workers=workers, progress=progress)
         return execute_run(run, known, context).result
 
@@ -143,7 +143,7 @@ def prepare_chosen_run(
 ) -> PreparedRun:
     """Look the method up, validate its parameters, and call `prepare_run`."""
     method = find_method(chosen)
-    name = method_name(chosen)
+    name = get_method_name(chosen)
     validated = validate(method.parameters, parameters, f"method {name!r}")
     return prepare_run(name, method, validated, dataset, prior, expects_beliefs)
 
@@ -159,7 +159,7 @@ def _discover_with_questions(
     """Run a method that may ask an LLM or an expert."""
     # Most runs ask nothing, and these modules take time to import.
     from causal_tasks.discovery.llm_options import Consulting, expert_among, with_asked
-    from causal_tasks.llm.prompts.topic import topic_of
+    from causal_tasks.llm.prompts.topic import build_topic
 
     method = find_method(chosen)
     option_names = set(Consulting.model_fields)
@@ -175,9 +175,9 @@ def _discover_with_questions(
 
     options = validate(Consulting, given_options, f"method {run.name!r}")
     described = Variables(domain=options.domain, descriptions=options.descriptions or {})
-    topic = topic_of(dataset.variables, described, is_series=dataset.design.steps is not None)
+    topic = build_topic(dataset.variables, described, is_series=dataset.design.steps is not None)
     asked, topic = options.prior_for(run.name, method.get_llm_use(run.parameters), has_prior, topic, known)
-    prior = combined({"the LLM": asked.prior if asked else None, TIERS: known})
+    prior = combine_priors({"the LLM": asked.prior if asked else None, TIERS_LABEL: known})
     with options.services(topic, expert) as context.services:
         result = execute_run(run, prior, context).result
     if asked is None:
@@ -190,5 +190,5 @@ def _warn_of_time(run: PreparedRun, dataset: Dataset) -> None:
     """Warn of a table that looks like a time series, or is meant as one, but was not given as one."""
     if dataset.design.steps is None and isinstance(run.parameters, OnSeries) and run.parameters.max_lag:
         _logger.warning("`max_lag` has no effect on a table without `time`. Give `time` its column, or `time: rows`.")
-    elif run.ignores_row_order and (warning := autocorrelation_warning(dataset)):
+    elif run.ignores_row_order and (warning := describe_autocorrelation(dataset)):
         _logger.warning("%s", warning)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from causal_tasks.discovery.method import Method
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.plug_ins.loading import hash_source, import_plug_in
 
 BUILTIN_METHODS = {
@@ -53,13 +53,13 @@ def find_method(name: str | Method, folder: str | None = None) -> Method:
     elif ":" in name:
         method = import_plug_in(name, "method", folder)
     else:
-        raise InputError(f"Unknown method {name!r}. {suggestion(name, BUILTIN_METHODS)}")
+        raise InputError(f"Unknown method {name!r}. {suggest_name(name, BUILTIN_METHODS)}")
     if not isinstance(method, Method):
         raise InputError(f"{name!r} is a {type(method).__name__}. Wrap it: `causal_tasks.Method(run=...)`.")
     return method
 
 
-def method_name(method: str | Method) -> str:
+def get_method_name(method: str | Method) -> str:
     """Return the name by which messages call the method."""
     if isinstance(method, str):
         return method
@@ -73,7 +73,7 @@ def load_methods(names: Iterable[str], folder: str) -> None:
             warm_up()
 
 
-def method_version(name: str) -> str:
+def compute_method_version(name: str) -> str:
     """Return the version that stands for the method's behaviour in a trial's key.
 
     The version of a user's own method also changes with its source, and with the source of what it imports.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.graphs.verdicts import CONTRADICTED, MEANINGS, SUPPORTED, UNDECIDED, UNTESTED
+from causal_tasks.graphs.verdicts import CONTRADICTED, SUPPORTED, UNDECIDED, UNTESTED, VERDICT_MEANINGS
 from causal_tasks.plotting.shapes import WHITE, Circle, Group, Polyline, Shape, sample_curve
 
 RADIUS = 7.0
@@ -54,7 +54,7 @@ def build_badge(verdict: str, x: float, y: float) -> Group:
     style = _STYLES[verdict]
     shapes: list[Shape] = [Circle(0, 0, RADIUS, style.fill, _BLACK, _OUTLINE_WIDTH)]
     shapes += [Polyline(np.array(stroke), style.ink, _SIGN_WIDTH) for stroke in style.strokes]
-    return Group(verdict, shapes, tooltip=f"{verdict}: {MEANINGS[verdict]}", offset=(x, y))
+    return Group(verdict, shapes, tooltip=f"{verdict}: {VERDICT_MEANINGS[verdict]}", offset=(x, y))
 
 
 def place_badges(curves: Sequence[np.ndarray], verdicts: Sequence[str]) -> list[tuple[np.ndarray, str]]:

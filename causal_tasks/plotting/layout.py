@@ -13,7 +13,7 @@ from statistics import fmean
 
 import numpy as np
 
-from causal_tasks.graphs.algorithms.equivalence import some_dag
+from causal_tasks.graphs.algorithms.equivalence import extend_to_dag
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.plotting.shapes import LINE_HEIGHT
 
@@ -145,7 +145,7 @@ def choose_layout(graph: Graph, truth: Graph | None = None) -> Layout:
     if truth is not None and truth.is_dag:
         return _create_layout(truth)
     reference = graph if truth is None else truth
-    parents = some_dag(reference, reference.nodes)
+    parents = extend_to_dag(reference, reference.nodes)
     arrows = [(parent, child) for child in parents for parent in parents[child]]
     return _create_layout(Graph(reference.nodes, arrows))
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.edge_probabilities import compute_edge_probability
+from causal_tasks.graphs.formats.spreadsheet import format_edge_list_csv
 from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
 from causal_tasks.graphs.verdicts import Evidence
 from causal_tasks.io.text import write_bytes
-from causal_tasks.plotting.edge_probabilities import chance_of
 from causal_tasks.plotting.scene import build_scene
 from causal_tasks.plotting.shapes import Scene
 from causal_tasks.plotting.svg import paint_svg
@@ -56,7 +56,7 @@ def save(
     if suffix in _PICTURE_SUFFIXES:
         content = _encode_picture(_build_result_scene(graph, probabilities, evidence), suffix)
     elif suffix == ".csv":
-        content = edge_list_csv(graph, probabilities, lags, evidence).encode(errors="replace")
+        content = format_edge_list_csv(graph, probabilities, lags, evidence).encode(errors="replace")
     else:
         content = _encode_graph_file(graph, path)
     write_bytes(path, content)
@@ -72,7 +72,7 @@ def render_preview(
 
 
 def _build_result_scene(graph: Graph, probabilities: Mapping[Pair, float] | None, evidence: Evidence | None) -> Scene:
-    edge_probabilities = {edge: chance_of(edge, probabilities) for edge in graph.edges}
+    edge_probabilities = {edge: compute_edge_probability(edge, probabilities) for edge in graph.edges}
     return build_scene(graph, probabilities=edge_probabilities, evidence=evidence)
 
 
@@ -87,11 +87,11 @@ def _encode_picture(scene: Scene, suffix: str) -> bytes:
 
 
 def _encode_graph_file(graph: Graph, path: Path) -> bytes:
-    from causal_tasks.graphs.files import FORMATS_BY_SUFFIX, graph_text
+    from causal_tasks.graphs.files import FORMATS_BY_SUFFIX, format_graph_file
     from causal_tasks.graphs.reference import ReferenceGraph
 
     suffix = path.suffix.lower()
     if suffix not in FORMATS_BY_SUFFIX:
-        suffixes = quoted([*_PICTURE_SUFFIXES, *FORMATS_BY_SUFFIX])
+        suffixes = quote_names([*_PICTURE_SUFFIXES, *FORMATS_BY_SUFFIX])
         raise InputError(f"A graph is saved as one of {suffixes}, got {path.name!r}.")
-    return graph_text(ReferenceGraph(graph), FORMATS_BY_SUFFIX[suffix]).encode()
+    return format_graph_file(ReferenceGraph(graph), FORMATS_BY_SUFFIX[suffix]).encode()

@@ -6,7 +6,6 @@ import numpy as np
 
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.verdicts import Evidence
-from causal_tasks.plotting.edge_probabilities import chance_of  # noqa: F401
 from causal_tasks.plotting.scene import build_scene
 from causal_tasks.plotting.shapes import (
     FONT_SIZE,
@@ -27,7 +26,7 @@ _BASELINE_DROP = 0.35
 _DEFAULT_STROKE_WIDTH = 1
 
 
-def graph_svg(predicted: Graph, truth: Graph | None, title: str, evidence: Evidence | None = None) -> str:
+def draw_svg(predicted: Graph, truth: Graph | None, title: str, evidence: Evidence | None = None) -> str:
     """Return the SVG of a graph under a title, in the colours of any truth and with the badges of any evidence."""
     return paint_svg(build_scene(predicted, truth, evidence=evidence, title=title))
 

@@ -9,13 +9,13 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.names import WILDCARD, NameMatcher
 from causal_tasks.priors.prior import Belief, Prior, Reason, match_columns
-from causal_tasks.priors.reasons import first_of_each
+from causal_tasks.priors.reasons import select_first_reasons
 
 # Errors call the user's tiers by this name.
-TIERS = "`tiers`"
+TIERS_LABEL = "`tiers`"
 
 
-def combined(sources: Mapping[str, Prior | None]) -> Prior | None:
+def combine_priors(sources: Mapping[str, Prior | None]) -> Prior | None:
     """Combine priors. Constraints win, and any other edge gets its mean probability among the sources that list it.
 
     Args:
@@ -41,7 +41,7 @@ def combined(sources: Mapping[str, Prior | None]) -> Prior | None:
         (*constraints.values(), *averages),
         origin=" + ".join(origins),
         opinions=opinions,
-        reasons=first_of_each(reasons) or None,
+        reasons=select_first_reasons(reasons) or None,
     )
 
 
@@ -87,7 +87,7 @@ def forbid_edges_into_earlier_tiers(tiers: Iterable[Iterable[str]]) -> list[Beli
     return constraints
 
 
-def prior_of_tiers(
+def build_tier_prior(
     tiers: Sequence[Sequence[str]], names: Sequence[str], excluded: Collection[str] = ()
 ) -> Prior | None:
     """Return the constraints that tiers put on the columns, or None if there are none.
@@ -108,7 +108,7 @@ def prior_of_tiers(
         for pattern in tier:
             if pattern == WILDCARD:
                 continue
-            for name in match_columns(pattern, columns, excluded_columns, source=TIERS):
+            for name in match_columns(pattern, columns, excluded_columns, source=TIERS_LABEL):
                 first_number = tier_numbers.setdefault(name, number)
                 if first_number != number:
                     raise InputError(f"{name!r} is in tiers {first_number} and {number}. Keep it in one.")

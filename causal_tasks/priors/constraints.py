@@ -81,7 +81,7 @@ class Constraints:
             replaced.required[cause, effect] = True
         return replaced
 
-    def label(self) -> str:
+    def compute_label(self) -> str:
         """Return a hash that tells these constraints from others on the same names, or "" if there are none.
 
         It goes into the names of work that several runs share.
@@ -90,7 +90,7 @@ class Constraints:
             return ""
         return hashlib.sha256(self.required.tobytes() + self.forbidden.tobytes()).hexdigest()[:_LABEL_DIGITS]
 
-    def pairs(self, edges: np.ndarray) -> list[Pair]:
+    def name_edges(self, edges: np.ndarray) -> list[Pair]:
         """Return the edges of a matrix, which has causes in rows, as pairs of names."""
         return [(self.names[cause], self.names[effect]) for cause, effect in np.argwhere(edges)]
 
@@ -104,18 +104,18 @@ class Constraints:
         is_required_cause = self.required & self.allowed
         return np.asarray(is_required_cause | (is_reachable & ~is_reachable.T))
 
-    def ordered(self, preferred: Sequence[int]) -> list[int]:
+    def sort_columns(self, preferred: Sequence[int]) -> list[int]:
         """Return the column numbers in an order that is as near to `preferred` as `find_precedence` allows."""
         ranks = np.argsort(preferred)
         precedence = nx.DiGraph(self.find_precedence())
         return list(nx.lexicographical_topological_sort(precedence, key=lambda column: ranks[column]))
 
-    def class_of(self, dag: Graph) -> Graph:
+    def find_equivalence_class(self, dag: Graph) -> Graph:
         """Return the equivalence class of a DAG that obeys the constraints, with the directions that they decide."""
         positions = {name: position for position, name in enumerate(self.names)}
         arrows = {(positions[cause], positions[effect]) for cause, effect in dag.arrows}
         orientation = Orientation(len(positions), arrows)
-        for a, middle, b in orientation.unshielded_triples():
+        for a, middle, b in orientation.find_unshielded_triples():
             if (a, middle) in arrows and (b, middle) in arrows:
                 orientation.direct(a, middle)
                 orientation.direct(b, middle)
@@ -125,12 +125,12 @@ class Constraints:
         orientation.propagate()
         return orientation.graph(self.names)
 
-    def broken_by(self, graph: Graph) -> list[Pair]:
+    def find_violations(self, graph: Graph) -> list[Pair]:
         """Return the required edges that the graph lacks, and the forbidden ones that it has or leaves possible."""
         possible = {(a, b) for a, b, mark in graph.edges if mark != BIDIRECTED}
         possible |= {(b, a) for a, b, mark in graph.edges if mark in (UNDIRECTED, OPEN)}
-        missing = set(self.pairs(self.required)).difference(graph.arrows)
-        return sorted(missing | possible.intersection(self.pairs(self.forbidden)))
+        missing = set(self.name_edges(self.required)).difference(graph.arrows)
+        return sorted(missing | possible.intersection(self.name_edges(self.forbidden)))
 
 
 def _list_entries(matrix: np.ndarray) -> list[tuple[int, int]]:

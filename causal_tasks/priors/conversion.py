@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
-from causal_tasks.graphs.conversion import cells_of, is_matrix, is_networkx, read_graph
+from causal_tasks.graphs.algorithms.arrow_weights import compute_arrow_weights
+from causal_tasks.graphs.conversion import convert_frame_to_cells, is_matrix, is_networkx, read_graph
 from causal_tasks.graphs.files import CELL_SUFFIXES, GRAPH_SUFFIXES
 from causal_tasks.graphs.formats import dagitty, tetrad
 from causal_tasks.graphs.graph import DIRECTED, Graph
 from causal_tasks.io.text import find_format_suffix, read_text
-from causal_tasks.priors.combination import combined
+from causal_tasks.priors.combination import combine_priors
 from causal_tasks.priors.files.prior_files import parse_prior_cells, read_prior
 from causal_tasks.priors.prior import Belief, Prior
 
@@ -21,15 +21,17 @@ from causal_tasks.priors.prior import Belief, Prior
 PriorLike = Any
 
 
-def prior_over(prior: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> Prior | None:
+def resolve_prior(prior: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> Prior | None:
     """Return a prior in any form, or a list of several, as one `Prior` over the columns `names`.
 
     Beliefs about the `excluded` columns are dropped. The result is None if `prior` is None.
     """
-    return combined(sources_over(prior, names, excluded))
+    return combine_priors(resolve_prior_sources(prior, names, excluded))
 
 
-def sources_over(prior: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()) -> dict[str, Prior]:
+def resolve_prior_sources(
+    prior: PriorLike | None, names: Sequence[str], excluded: Collection[str] = ()
+) -> dict[str, Prior]:
     """Convert a prior in any form, or each of a list of several, to a `Prior` over the columns `names`.
 
     Beliefs about the `excluded` columns are dropped.
@@ -48,11 +50,11 @@ def sources_over(prior: PriorLike | None, names: Sequence[str], excluded: Collec
             label = "the prior"
         else:
             label = f"prior {number}"
-        priors[label] = prior_of(source).for_columns(names, excluded)
+        priors[label] = convert_to_prior(source).for_columns(names, excluded)
     return priors
 
 
-def prior_of(source: PriorLike) -> Prior:
+def convert_to_prior(source: PriorLike) -> Prior:
     """Convert one prior in any form to a `Prior`.
 
     Any form of a graph is a prior too. An edge without a direction gets probability 0.5 either way.
@@ -99,11 +101,11 @@ def _convert_frame(frame: Any) -> Prior:
     has_other_marks = "mark" in frame and (frame["mark"] != DIRECTED).any()
     if has_other_marks and "probability" not in frame:
         return _convert_graph(read_graph(frame))
-    return parse_prior_cells(cells_of(frame))
+    return parse_prior_cells(convert_frame_to_cells(frame))
 
 
 def _convert_graph(graph: Graph) -> Prior:
-    beliefs = [Belief(cause, effect, weight) for (cause, effect), weight in arrow_weights(graph).items()]
+    beliefs = [Belief(cause, effect, weight) for (cause, effect), weight in compute_arrow_weights(graph).items()]
     return Prior(tuple(beliefs)).forbidding(graph.forbidden or ())
 
 

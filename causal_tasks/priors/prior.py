@@ -179,8 +179,8 @@ def match_columns(pattern: str, columns: NameMatcher, excluded_columns: NameMatc
     Raises:
         InputError: If the pattern matches no column at all. The message says that `source` names it.
     """
-    matches = columns.matching(pattern)
-    if matches or excluded_columns.matching(pattern):
+    matches = columns.find_all(pattern)
+    if matches or excluded_columns.find_all(pattern):
         return matches
     return [columns.require(pattern, source, "the data")]
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from causal_tasks.graphs.graph import UNDIRECTED, Graph, Pair
-from causal_tasks.io.cells import as_text_cell, csv_text
+from causal_tasks.io.cells import escape_formula, format_csv_rows
 from causal_tasks.priors.prior import Reason
 
 REASONS_FILE = "reasons.csv"
 
 
-def first_of_each(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
+def select_first_reasons(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
     """Return the first reason that is not empty for each edge, sorted by edge."""
     first_reasons: dict[Pair, Reason] = {}
     for reason in reasons:
@@ -18,7 +18,7 @@ def first_of_each(reasons: Iterable[Reason]) -> tuple[Reason, ...]:
     return tuple(sorted(first_reasons.values()))
 
 
-def reasons_csv(reasons: Iterable[Reason], graph: Graph | None = None) -> bytes:
+def format_reasons_csv(reasons: Iterable[Reason], graph: Graph | None = None) -> bytes:
     """Return the reasons as a CSV file in UTF-8.
 
     With a graph, the column `in_graph` says whether the graph has each edge. An undirected edge counts both ways.
@@ -31,8 +31,8 @@ def reasons_csv(reasons: Iterable[Reason], graph: Graph | None = None) -> bytes:
         pairs_in_graph.update((b, a) for a, b, mark in graph.edges if mark == UNDIRECTED)
     rows = []
     for reason in reasons:
-        row: list[object] = [as_text_cell(text) for text in reason]
+        row: list[object] = [escape_formula(text) for text in reason]
         if graph:
             row.append((reason.cause, reason.effect) in pairs_in_graph)
         rows.append(row)
-    return csv_text([header, *rows]).encode(errors="replace")
+    return format_csv_rows([header, *rows]).encode(errors="replace")

@@ -11,7 +11,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.parameters import Parameters, Share
 from causal_tasks.priors.prior import Belief, Prior
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 # These are the shares of an LLM-like expert's false edges that are shortcuts and reversals.
 _SHORTCUT_SHARE = 0.5
@@ -96,7 +96,7 @@ class SimulatedExpert(Parameters):
 
     def _draw_by_precision_and_recall(self, truth: Graph, seed: int) -> list[Pair]:
         true_count, false_count = self._count_stated_edges(truth)
-        stated = shuffled(truth.arrows, seed, "expert's true edges")[:true_count]
+        stated = shuffle_by_seed(truth.arrows, seed, "expert's true edges")[:true_count]
         stated_adjacencies = {frozenset(pair) for pair in stated}
 
         known_false: Iterable[Pair]
@@ -104,7 +104,7 @@ class SimulatedExpert(Parameters):
             known_false = set(permutations(truth.nodes, 2)).difference(truth.arrows)
         else:
             known_false = truth.forbidden
-        false_edges = shuffled(known_false, seed, "expert's false edges")
+        false_edges = shuffle_by_seed(known_false, seed, "expert's false edges")
         pools = []
         if self.errors == "llm_like":
             pools += _find_llm_like_errors(truth, false_edges, false_count, seed)
@@ -137,7 +137,7 @@ def _count_available_false_edges(truth: Graph, true_count: int) -> int:
 def _draw_by_accuracy(truth: Graph, accuracy: float, seed: int) -> Iterator[Pair]:
     """Yield the edges of an expert who answers correctly about each pair with probability `accuracy`."""
     arrows = set(truth.arrows)
-    rng = stream(seed, "expert's answers")
+    rng = derive_rng(seed, "expert's answers")
     for a, b in combinations(sorted(truth.nodes), 2):
         right_answer = [pair for pair in ((a, b), (b, a)) if pair in arrows]
         wrong_answers = [answer for answer in ([(a, b)], [(b, a)], []) if answer != right_answer]
@@ -149,14 +149,14 @@ def _draw_by_accuracy(truth: Graph, accuracy: float, seed: int) -> Iterator[Pair
 
 def _find_llm_like_errors(truth: Graph, false_edges: Iterable[Pair], false_count: int, seed: int) -> list[_ErrorPool]:
     """Return the pool of shortcuts and then that of reversals. Quotas are rounded at random, to keep their means."""
-    rounding_offset = stream(seed, "expert's kinds of error").random()
+    rounding_offset = derive_rng(seed, "expert's kinds of error").random()
     shortcut_quota = int(_SHORTCUT_SHARE * false_count + rounding_offset)
     joint_quota = int((_SHORTCUT_SHARE + _REVERSAL_SHARE) * false_count + rounding_offset)
 
     graph = nx.DiGraph(truth.arrows)
     descendants = {node: nx.descendants(graph, node) for node in graph}
     # These need an order of their own, or the errors drawn from all pairs would find the first shortcuts taken.
-    candidates = shuffled(false_edges, seed, "expert's shortcuts and reversals")
+    candidates = shuffle_by_seed(false_edges, seed, "expert's shortcuts and reversals")
     shortcuts = [(a, b) for a, b in candidates if b in descendants.get(a, ()) and not graph.has_edge(b, a)]
     reversals = [(a, b) for a, b in candidates if graph.has_edge(b, a)]
     return [_ErrorPool(shortcuts, shortcut_quota), _ErrorPool(reversals, joint_quota - shortcut_quota)]

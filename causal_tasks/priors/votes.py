@@ -9,7 +9,7 @@ from typing import NamedTuple
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.llm.prompts.questions import Explanation
 from causal_tasks.priors.prior import Belief, Prior, Reason
-from causal_tasks.priors.reasons import first_of_each
+from causal_tasks.priors.reasons import select_first_reasons
 
 # A vote for less than this does not state the edge, so its explanation is no reason for the edge.
 _MIN_SHARE_FOR_REASON = 0.2
@@ -23,7 +23,7 @@ class Vote(NamedTuple):
     explanation: Explanation = Explanation()
 
 
-def prior_from_votes(votes: Iterable[Vote], names: Iterable[str], origin: str) -> Prior:
+def aggregate_votes(votes: Iterable[Vote], names: Iterable[str], origin: str) -> Prior:
     """Return a prior over `names` in which the probability of an edge is the mean of its votes.
 
     An edge without votes is unknown, which is not the same as absent. An edge's reason comes from its strongest vote
@@ -40,4 +40,4 @@ def prior_from_votes(votes: Iterable[Vote], names: Iterable[str], origin: str) -
         probability = statistics.fmean(shares[cause, effect]) if (cause, effect) in shares else None
         if probability != 0:
             beliefs.append(Belief(cause, effect, probability))
-    return Prior(tuple(beliefs), origin, reasons=first_of_each(reasons) or None)
+    return Prior(tuple(beliefs), origin, reasons=select_first_reasons(reasons) or None)

@@ -42,15 +42,15 @@ _HAS_CACHE = _set_up_cache()
 
 # This decorator lets Numba reorder sums, so that they use vector instructions. Infinities keep their meaning.
 # Numba notices an edit only in a function's own file: after an edit, delete the __pycache__ folders.
-compiled = njit(cache=_HAS_CACHE, fastmath={"reassoc", "contract"})
+compile_kernel = njit(cache=_HAS_CACHE, fastmath={"reassoc", "contract"})
 
 # This decorator is for a function that allocates no arrays. Such a function need not count references to the arrays
 # that it is given, which would cost more than a small function's own work.
 _IN_PLACE: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-compiled_in_place = njit(cache=_HAS_CACHE, fastmath={"reassoc", "contract"}, **_IN_PLACE)
+compile_in_place_kernel = njit(cache=_HAS_CACHE, fastmath={"reassoc", "contract"}, **_IN_PLACE)
 
 # This decorator writes a function out in its callers. Only such a function can return a part of an array to them.
-inlined = njit(inline="always")
+inline_kernel = njit(inline="always")
 
 # This casts a number to one integer type, since Numba compiles a function again for each type and constant it is given.
-index: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+to_index: Callable[[Any], int] = np.int64  # type: ignore[assignment]

@@ -9,13 +9,13 @@ from types import ModuleType
 
 import numpy as np
 
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 
 @contextmanager
 def seed_global_generators(seed: int, purpose: str) -> Iterator[None]:
     """Seed the global generators within this block, and restore the caller's states after it."""
-    rng = stream(seed, "global generators", purpose)
+    rng = derive_rng(seed, "global generators", purpose)
     python_seed, numpy_seed, torch_seed = rng.integers(2**32, size=3).tolist()
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())

@@ -15,12 +15,12 @@ _QUIET_SECONDS = 2
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
-def no_progress(work: str, share: float) -> None:
+def ignore_progress(work: str, share: float) -> None:
     """Ignore a report of progress."""
 
 
 @contextmanager
-def shown_progress() -> Iterator[Progress]:
+def display_progress() -> Iterator[Progress]:
     """Yield a callback that draws a bar in a terminal or a notebook, and elsewhere logs a line now and then.
 
     A short run shows nothing.

@@ -9,7 +9,7 @@ import torch
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def use_one_thread() -> Iterator[None]:
     """Run torch on one thread, and with gradients enabled, within this block."""
     earlier_threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -48,7 +48,7 @@ def compute_repeatably(device: str) -> Iterator[None]:
         yield
 
 
-def trainable(values: np.ndarray) -> torch.Tensor:
+def make_trainable(values: np.ndarray) -> torch.Tensor:
     """Return the values as a float32 tensor that requires gradients.
 
     Starting values come from our NumPy streams, never from torch's global generator.

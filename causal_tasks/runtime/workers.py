@@ -72,10 +72,10 @@ class WorkerPool(Workers, ABC):
         """Yield the function's value for each item, in order, while the workers compute the next ones."""
         items = iter(items)
         pending: deque[Future[tuple[Any, float]]] = deque()
-        with self._submitting(function) as submit:
+        with self._start_submitting(function) as submit:
             while True:
                 while pending and pending[0].done():
-                    value, seconds = self._result(pending.popleft())
+                    value, seconds = self._get_result(pending.popleft())
                     self.cpu_seconds += seconds
                     yield value
                 running = [future for future in pending if not future.done()]
@@ -88,19 +88,19 @@ class WorkerPool(Workers, ABC):
                     self._wait([*running, *started])
 
     @abstractmethod
-    def _submitting(self, function: Callable[[Any], Any]) -> AbstractContextManager[Submit]:
+    def _start_submitting(self, function: Callable[[Any], Any]) -> AbstractContextManager[Submit]:
         """Send the function to the workers, and yield a way to submit items. On an error, stop the running ones."""
 
     def _wait(self, futures: Collection[Future[tuple[Any, float]]]) -> None:
         """Block until one of the futures is done."""
         wait(futures, return_when=FIRST_COMPLETED)
 
-    def _result(self, future: Future[tuple[Any, float]]) -> tuple[Any, float]:
+    def _get_result(self, future: Future[tuple[Any, float]]) -> tuple[Any, float]:
         """Return the value and the CPU seconds of a finished item."""
         return future.result()
 
 
-class Job:
+class TimedFunction:
     """This wrapper runs a function on one thread in a worker, and returns its value with the CPU seconds it took."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
@@ -114,14 +114,14 @@ class Job:
             return value, time.process_time() - start
 
 
-class Processes(WorkerPool):
+class ProcessPool(WorkerPool):
     """This pool runs on the local machine, without Ray. Its processes start on first use and end when left idle."""
 
     def __init__(self, count: int) -> None:
         super().__init__(count, queued=2 * count)
 
     @contextmanager
-    def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
+    def _start_submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
         import cloudpickle
         import loky
 
@@ -136,7 +136,7 @@ class Processes(WorkerPool):
                 raise
 
 
-def local_workers(cpus: object) -> Workers:
+def make_local_workers(cpus: object) -> Workers:
     """Return `cpus` workers on this machine, or one for each core if that is fewer. Two are always allowed.
 
     Raises:
@@ -146,7 +146,7 @@ def local_workers(cpus: object) -> Workers:
         raise InputError(f"`cpus` must be a whole number of 1 or more, got {cpus!r}.")
     max_count = max(os.cpu_count() or 1, 2)
     count = min(int(cpus), max_count)
-    return Processes(count) if count > 1 else Workers()
+    return ProcessPool(count) if count > 1 else Workers()
 
 
 def _run_item(function_path: Path, item: Any) -> tuple[Any, float]:
@@ -154,6 +154,6 @@ def _run_item(function_path: Path, item: Any) -> tuple[Any, float]:
 
 
 @lru_cache(maxsize=1)
-def _load_function(path: Path) -> Job:
+def _load_function(path: Path) -> TimedFunction:
     """Load the pickled function. The cache lets a worker keep it from item to item."""
-    return Job(pickle.loads(path.read_bytes()))
+    return TimedFunction(pickle.loads(path.read_bytes()))

@@ -9,7 +9,7 @@ from scipy.special import gammaln
 from causal_tasks.scores.penalised_score import FamilyFit, PenalisedScore
 
 
-class Bdeu(PenalisedScore):
+class BdeuScore(PenalisedScore):
     """This is the BDeu score with an equivalent sample size of 1, plus a prior that expects one parent for each node.
 
     The likelihood is already marginal, so the penalty has no effect. From three columns up the score equals

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, correlation_root, standardised
+from causal_tasks.data.dataset import Dataset, compute_correlation_root, standardise
 from causal_tasks.scores.local_score import LinearGaussian
 from causal_tasks.scores.penalised_score import FamilyFit, PenalisedScore
 
@@ -50,7 +50,7 @@ class BicScore(DegenerateGaussianScore):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset)
-        self.covariance = np.cov(standardised(dataset.values).T, ddof=0) + _JITTER * np.eye(self.columns)
+        self.covariance = np.cov(standardise(dataset.values).T, ddof=0) + _JITTER * np.eye(self.columns)
 
     def get_linear_gaussian(self) -> LinearGaussian:
         """Return the score in linear Gaussian form."""
@@ -82,6 +82,6 @@ class _Embedding:
                 variables.append(column[:, None] == np.unique(column)[1:])
             else:
                 variables.append(column[:, None])
-        root = correlation_root(np.hstack(variables).astype(np.float64))
+        root = compute_correlation_root(np.hstack(variables).astype(np.float64))
         block_ends = np.cumsum([block.shape[1] for block in variables])
         return np.split(root, block_ends[:-1], axis=1)

@@ -12,7 +12,7 @@ def make_mask(columns: Iterable[int]) -> int:
     return mask
 
 
-def members(columns: int) -> Iterator[int]:
+def iterate_columns(columns: int) -> Iterator[int]:
     """Yield the columns of a bit mask in increasing order."""
     while columns:
         lowest_bit = columns & -columns

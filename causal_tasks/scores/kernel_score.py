@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.independence.kernels.low_rank import gaussian_factor
+from causal_tasks.data.dataset import Dataset, standardise
+from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 from causal_tasks.scores.penalised_score import FamilyFit, PenalisedScore
 
 # This is the width of the Gaussian kernel for one standardised parent.
@@ -29,7 +29,7 @@ class KernelScore(PenalisedScore):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset.rows, len(dataset.names))
-        self._values = standardised(dataset.values)
+        self._values = standardise(dataset.values)
 
     def fit_family(self, node: int, parents: Sequence[int]) -> FamilyFit:
         """Return the log marginal likelihood at the best ratio of signal to noise."""
@@ -39,7 +39,7 @@ class KernelScore(PenalisedScore):
         if not parents:
             return FamilyFit(-rows / 2 * math.log(total_squares / rows), parameters=0)
         points = self._values[:, list(parents)] / math.sqrt(len(parents))
-        factor = np.vstack([gaussian_factor(points / _KERNEL_WIDTH, _TRACE_ERROR * rows).rows, points.T])
+        factor = np.vstack([factorise_gaussian_kernel(points / _KERNEL_WIDTH, _TRACE_ERROR * rows).rows, points.T])
         eigenvalues, eigenvectors = np.linalg.eigh(factor @ factor.T)
         # These are the eigenvalues of I + ratio * kernel, with a row for each ratio.
         inflation = 1 + _VARIANCE_RATIOS * np.maximum(eigenvalues, 0)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled_in_place, index
+from causal_tasks.runtime.compilation import compile_in_place_kernel, to_index
 from causal_tasks.scores.local_score import LinearGaussian
 from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_SPARE_ROWS, MIN_VARIANCE
 
@@ -12,7 +12,7 @@ from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, M
 _MAX_LAST_GAP = 8
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def score_linear_family(score: LinearGaussian, scratch: np.ndarray, node: int, parents: np.ndarray) -> float:
     """Return the score of a node given an array of parents.
 
@@ -21,7 +21,7 @@ def score_linear_family(score: LinearGaussian, scratch: np.ndarray, node: int, p
     size = len(parents)
     variance = 0.0
     for position in range(size + 1):
-        column = node if position == size else index(parents[position])
+        column = node if position == size else to_index(parents[position])
         covariances = score.covariance[column]
         variance = covariances[column]
         for earlier in range(position):
@@ -35,7 +35,7 @@ def score_linear_family(score: LinearGaussian, scratch: np.ndarray, node: int, p
     return score.weight * (-0.5 * score.rows * math.log(max(variance, MIN_VARIANCE)) - score.price * size * factor)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def write_linear_candidates(
     score: LinearGaussian, scratch: np.ndarray, node: int, parents: np.ndarray, candidates: np.ndarray
 ) -> tuple[int, int]:
@@ -71,8 +71,8 @@ def write_linear_candidates(
             covariances[column] -= node_loading * row[column]
 
     # The covariances become squared partial correlations in place.
-    strong_count = index(0)
-    count = index(0)
+    strong_count = to_index(0)
+    count = to_index(0)
     node_variance = variances[node]
     for column in range(size):
         if column != node and min(node_variance, variances[column]) > MIN_PARTIAL_VARIANCE:
@@ -86,7 +86,7 @@ def write_linear_candidates(
     return strong_count, count
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _sort_by_strength(columns: np.ndarray, strengths: np.ndarray) -> None:
     """Sort columns in place by Shell's sort, strongest first. Numba's sort allocates, and takes seconds to compile."""
     gap = len(columns)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.scores.column_sets import make_mask, members
+from causal_tasks.scores.column_sets import iterate_columns, make_mask
 
 # A column is a strong, or at least a weak, candidate for a further parent if its chi-squared is above these.
 STRONG_CHI_SQUARED = 7.0
@@ -37,8 +37,8 @@ class LinearGaussian(NamedTuple):
     weak_threshold: float
 
 
-class LocalScores(ABC):
-    """A `LocalScores` says how well a set of parents explains a node. The score of a DAG is the sum over its nodes.
+class LocalScore(ABC):
+    """A `LocalScore` says how well a set of parents explains a node. The score of a DAG is the sum over its nodes.
 
     A node together with a set of parents is a family. Nodes are column numbers, and sets of parents are bit masks (see
     `column_sets`). Scores are in nats, up to a constant for each node, and higher is better. An answer must depend on
@@ -53,11 +53,11 @@ class LocalScores(ABC):
     columns: int
 
     @abstractmethod
-    def of(self, node: int, parents: int) -> float:
+    def score_family(self, node: int, parents: int) -> float:
         """Return the score of a node given a bit mask of parents."""
 
     @abstractmethod
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+    def find_candidates(self, node: int, parents: int, include_weak: bool = False) -> list[int]:
         """Return the columns that seem worth adding to a node's parents, best first.
 
         Args:
@@ -75,10 +75,10 @@ class LocalScores(ABC):
 
     def __call__(self, node: int, parents: Iterable[int]) -> float:
         """Return the score of a node whose parents are listed, as other libraries' searches give them."""
-        return self.of(node, make_mask(parents))
+        return self.score_family(node, make_mask(parents))
 
 
-def ranked_candidates(strengths: np.ndarray, node: int, parents: int) -> list[list[int]]:
+def rank_candidates(strengths: np.ndarray, node: int, parents: int) -> list[list[int]]:
     """Return the two answers of `find_candidates`: the strong candidates, and the strong and weak ones together.
 
     Args:
@@ -86,6 +86,6 @@ def ranked_candidates(strengths: np.ndarray, node: int, parents: int) -> list[li
         node: The node whose candidates are ranked.
         parents: The bit mask of its parents.
     """
-    strengths[[node, *members(parents)]] = 0
+    strengths[[node, *iterate_columns(parents)]] = 0
     ranking = np.argsort(-strengths, kind="stable")
     return [ranking[strengths[ranking] > threshold].tolist() for threshold in (STRONG_CHI_SQUARED, WEAK_CHI_SQUARED)]

@@ -7,13 +7,13 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.scores.column_sets import make_mask
-from causal_tasks.scores.local_score import LocalScores, ranked_candidates
+from causal_tasks.scores.local_score import LocalScore, rank_candidates
 from causal_tasks.scores.regression.categories import CategoricalFamily
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE
 from causal_tasks.scores.regression.mean_models import fit_best_mean
 from causal_tasks.scores.regression.single_index import compute_residual_and_slope
-from causal_tasks.scores.regression.student_noise import mean_log_density
+from causal_tasks.scores.regression.student_noise import compute_mean_log_density
 
 # This is taken from a hinge's chi-squared as a candidate, because each column has several hinges.
 _HINGE_HANDICAP = 3.0
@@ -30,7 +30,7 @@ class _NumericFit(NamedTuple):
     curve: np.ndarray
 
 
-class FamilyScores(LocalScores):
+class MarginalLikelihoodScore(LocalScore):
     """This score is a family's approximate log marginal likelihood, up to a constant for each node.
 
     A numeric node takes the best of the forms in `regression.mean_models`, and a categorical node takes the model in
@@ -62,7 +62,7 @@ class FamilyScores(LocalScores):
         self._scores: list[dict[int, float]] = [{} for _ in range(self.columns)]
         self._candidates: list[dict[int, list[list[int]]]] = [{} for _ in range(self.columns)]
 
-    def of(self, node: int, parents: int) -> float:
+    def score_family(self, node: int, parents: int) -> float:
         """Return the family's log marginal likelihood."""
         scores = self._scores[node]
         if parents not in scores:
@@ -73,19 +73,19 @@ class FamilyScores(LocalScores):
                 scores[parents] = self._score_numeric_family(node, parents)
         return scores[parents]
 
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+    def find_candidates(self, node: int, parents: int, include_weak: bool = False) -> list[int]:
         """Return the columns that correlate with what the parents leave unexplained, best first."""
         candidates = self._candidates[node]
         if parents not in candidates:
-            candidates[parents] = ranked_candidates(self._compute_strengths(node, parents), node, parents)
+            candidates[parents] = rank_candidates(self._compute_strengths(node, parents), node, parents)
         strong, strong_and_weak = candidates[parents]
-        return strong_and_weak if faintly else strong
+        return strong_and_weak if include_weak else strong
 
-    def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
+    def compute_residuals(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions of the rows that a numeric family is fitted to, and the standardised node's residual."""
         return np.arange(self.features.rows), self._fit_numeric_family(node, parents).residual
 
-    def held_out_log_likelihood(self, node: int, parents: int) -> float:
+    def compute_held_out_log_likelihood(self, node: int, parents: int) -> float:
         """Return the family's mean log-likelihood over the held-out rows. A numeric node is standardised."""
         features = self.features
         if node in features.codes:
@@ -95,7 +95,7 @@ class FamilyScores(LocalScores):
         inputs = features.list_linear(parents) + features.list_hinges(parents)
         target = held_out[self._first_features[node]].copy()
         errors, _ = compute_residual_and_slope(fit.weights @ held_out[inputs], target, fit.curve)
-        return mean_log_density(fit.residual, errors)
+        return compute_mean_log_density(fit.residual, errors)
 
     def _score_numeric_family(self, node: int, parents: int) -> float:
         return self._fit_numeric_family(node, parents).score

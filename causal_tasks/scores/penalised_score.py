@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from causal_tasks.scores.column_sets import members
-from causal_tasks.scores.local_score import LocalScores
+from causal_tasks.scores.column_sets import iterate_columns
+from causal_tasks.scores.local_score import LocalScore
 
 
 class FamilyFit(NamedTuple):
@@ -19,7 +19,7 @@ class FamilyFit(NamedTuple):
     parameters: int
 
 
-class PenalisedScore(LocalScores):
+class PenalisedScore(LocalScore):
     """A `PenalisedScore` is `log_likelihood - penalty * parameters * log(rows) / 2`.
 
     A subclass implements `fit_family`. Each family is fitted once, and the fit does not depend on the penalty. The
@@ -46,20 +46,20 @@ class PenalisedScore(LocalScores):
         other._price = self._compute_price(penalty)
         return other
 
-    def of(self, node: int, parents: int) -> float:
+    def score_family(self, node: int, parents: int) -> float:
         """Return the family's log-likelihood less the price of its parameters."""
         fit = self._fits.get((node, parents))
         if fit is None:
-            fit = self.fit_family(node, list(members(parents)))
+            fit = self.fit_family(node, list(iterate_columns(parents)))
             self._fits[node, parents] = fit
         return fit.log_likelihood - fit.parameters * self._price
 
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+    def find_candidates(self, node: int, parents: int, include_weak: bool = False) -> list[int]:
         """Return exactly the columns that raise the score as a further parent, best first. None of them is weak."""
         family = parents | 1 << node
         others = [column for column in range(self.columns) if not family >> column & 1]
-        scores = np.array([self.of(node, parents | 1 << column) for column in others])
-        gains = scores - self.of(node, parents)
+        scores = np.array([self.score_family(node, parents | 1 << column) for column in others])
+        gains = scores - self.score_family(node, parents)
         return [others[position] for position in np.argsort(-gains, kind="stable") if gains[position] > 0]
 
     def _compute_price(self, penalty: float) -> float:

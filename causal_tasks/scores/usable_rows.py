@@ -7,11 +7,11 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.rows import Design
-from causal_tasks.data.preprocessing.gaps import normal_fit
-from causal_tasks.scores.column_sets import make_mask, members
-from causal_tasks.scores.linear_scores import LinearScores
-from causal_tasks.scores.local_score import LocalScores
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.data.preprocessing.gaps import fit_normal_with_gaps
+from causal_tasks.scores.column_sets import iterate_columns, make_mask
+from causal_tasks.scores.linear_score import LinearScore
+from causal_tasks.scores.local_score import LocalScore
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.regression.features import Features
 
 # A family with fewer usable rows is not fitted at all.
@@ -28,9 +28,9 @@ _CELLS_FOR_AN_EDGE = 3
 _MIN_FEATURE_VARIANCE = 1e-12
 
 
-def scores_on_usable_rows(
+def make_score_on_usable_rows(
     dataset: Dataset, flexible: bool, penalty: float, weight: float, rng: np.random.Generator
-) -> FamilyScores:
+) -> MarginalLikelihoodScore:
     """Return the marginal likelihood score that suits the design of a table.
 
     Each node is scored on the rows in which no experiment set it, and each family on those that are complete for it.
@@ -46,15 +46,15 @@ def scores_on_usable_rows(
     if design.intervened is not None:
         observational = replace(dataset, design=replace(design, intervened=None))
 
-        def make_score(rows: np.ndarray) -> FamilyScores:
-            return scores_on_usable_rows(observational.take(rows), flexible, penalty, weight, rng)
+        def make_score(rows: np.ndarray) -> MarginalLikelihoodScore:
+            return make_score_on_usable_rows(observational.take(rows), flexible, penalty, weight, rng)
 
         return _InterventionalScore(dataset, make_score)
     if design.gaps is not None and design.gaps.any():
         return _IncompleteDataScore(dataset, design.gaps, flexible, penalty, weight, rng)
     if flexible:
-        return FamilyScores(dataset, flexible=True, penalty=penalty, weight=weight)
-    return LinearScores(dataset, penalty, weight)
+        return MarginalLikelihoodScore(dataset, flexible=True, penalty=penalty, weight=weight)
+    return LinearScore(dataset, penalty, weight)
 
 
 def fill_gaps(features: Features, gaps: np.ndarray, rng: np.random.Generator) -> None:
@@ -67,14 +67,14 @@ def fill_gaps(features: Features, gaps: np.ndarray, rng: np.random.Generator) ->
     """
     feature_counts = [len(column_features) for column_features in features.linear]
     missing = np.repeat(gaps, feature_counts, axis=1)
-    covariance, filled = normal_fit(features.values.T, missing, rng)
+    covariance, filled = fit_normal_with_gaps(features.values.T, missing, rng)
     deviations = np.sqrt(np.maximum(covariance.diagonal(), _MIN_FEATURE_VARIANCE))
     features.covariance = covariance / np.outer(deviations, deviations)
     features.values = np.ascontiguousarray(((filled - filled.mean(axis=0)) / deviations).T)
     features.fitted = features.values
 
 
-class _InterventionalScore(FamilyScores):
+class _InterventionalScore(MarginalLikelihoodScore):
     """This score leaves out, for each node, the rows in which an experiment set it. It holds no rows out.
 
     An experiment says nothing about the mechanism that it overrides (Cooper and Yoo, 1999).
@@ -84,12 +84,12 @@ class _InterventionalScore(FamilyScores):
         make_score: A function that returns the score on the rows that a boolean array marks.
     """
 
-    def __init__(self, dataset: Dataset, make_score: Callable[[np.ndarray], FamilyScores]) -> None:
+    def __init__(self, dataset: Dataset, make_score: Callable[[np.ndarray], MarginalLikelihoodScore]) -> None:
         self.columns = len(dataset.names)
         self._all_rows_score = make_score(np.ones(dataset.rows, bool))
         self.features = self._all_rows_score.features
-        self._usable_rows = [dataset.design.usable(dataset.rows, (), [node]) for node in range(self.columns)]
-        self._node_scores: list[FamilyScores | None] = []
+        self._usable_rows = [dataset.design.find_usable_rows(dataset.rows, (), [node]) for node in range(self.columns)]
+        self._node_scores: list[MarginalLikelihoodScore | None] = []
         for rows in self._usable_rows:
             if rows.all():
                 self._node_scores.append(self._all_rows_score)
@@ -99,30 +99,30 @@ class _InterventionalScore(FamilyScores):
                 # A node that is set in nearly every row has no parents to find.
                 self._node_scores.append(None)
 
-    def of(self, node: int, parents: int) -> float:
+    def score_family(self, node: int, parents: int) -> float:
         """Return the family's score on the rows in which its node was not set."""
         node_score = self._node_scores[node]
         if node_score is None:
             return -_PRICE_FOR_SET_NODE * parents.bit_count()
-        return node_score.of(node, parents)
+        return node_score.score_family(node, parents)
 
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+    def find_candidates(self, node: int, parents: int, include_weak: bool = False) -> list[int]:
         """Return the family's candidates on the rows in which its node was not set."""
         node_score = self._node_scores[node]
         if node_score is None:
             return []
-        return node_score.promising(node, parents, faintly)
+        return node_score.find_candidates(node, parents, include_weak)
 
-    def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
+    def compute_residuals(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions, in the whole table, of the rows that a family is fitted to, and their residuals."""
         node_score = self._node_scores[node]
         if node_score is None:
-            return self._all_rows_score.fitted(node, 0)
-        rows, residual = node_score.fitted(node, parents)
+            return self._all_rows_score.compute_residuals(node, 0)
+        rows, residual = node_score.compute_residuals(node, parents)
         return np.flatnonzero(self._usable_rows[node])[rows], residual
 
 
-class _IncompleteDataScore(FamilyScores):
+class _IncompleteDataScore(MarginalLikelihoodScore):
     """This score serves a table with gaps. It holds no rows out.
 
     Scores of different rows cannot be compared, so a family's score is built from comparisons on the same rows. The
@@ -141,7 +141,7 @@ class _IncompleteDataScore(FamilyScores):
         rng: np.random.Generator,
     ) -> None:
         weight = min(weight, float(1 - gaps.mean()) ** _CELLS_FOR_AN_EDGE)
-        self._linear_score = LinearScores(dataset, penalty, weight)
+        self._linear_score = LinearScore(dataset, penalty, weight)
         self.columns = self._linear_score.columns
         self.features = self._linear_score.features
         fill_gaps(self.features, gaps, rng)
@@ -152,31 +152,31 @@ class _IncompleteDataScore(FamilyScores):
         self._effective_rows = weight * dataset.rows
         self._nonlinear_parts: dict[tuple[int, int], float] = {}
 
-    def of(self, node: int, parents: int) -> float:
+    def score_family(self, node: int, parents: int) -> float:
         """Return the sum of the family's linear and non-linear parts. A categorical node has no linear part."""
         if node in self.features.codes:
             return self._get_nonlinear_part(node, parents)
-        linear_part = self._linear_score.of(node, parents)
+        linear_part = self._linear_score.score_family(node, parents)
         if not self._flexible:
             return linear_part
         return linear_part + self._get_nonlinear_part(node, parents)
 
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+    def find_candidates(self, node: int, parents: int, include_weak: bool = False) -> list[int]:
         """Return the candidates that the covariance of greatest likelihood suggests."""
-        return self._linear_score.promising(node, parents, faintly)
+        return self._linear_score.find_candidates(node, parents, include_weak)
 
-    def fitted(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
+    def compute_residuals(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the family's complete rows and their residuals. If those are few, use all rows with gaps filled."""
         rows, family = self._select_complete_rows(node, parents)
         if family.rows < _MIN_ROWS_FOR_CURVES:
-            return self._linear_score.fitted(node, parents)
+            return self._linear_score.compute_residuals(node, parents)
         all_parents = make_mask(range(1, len(family.names)))
-        _, residual = FamilyScores(family, self._flexible).fitted(0, all_parents)
+        _, residual = MarginalLikelihoodScore(family, self._flexible).compute_residuals(0, all_parents)
         return rows, residual
 
     def _select_complete_rows(self, node: int, parents: int) -> tuple[np.ndarray, Dataset]:
         """Return the positions of the rows that are complete for a family, and its data there, with the node first."""
-        columns = [node, *members(parents)]
+        columns = [node, *iterate_columns(parents)]
         rows = np.flatnonzero(~self._gaps[:, columns].any(axis=1))
         return rows, self._dataset.select(columns).take(rows)
 
@@ -197,8 +197,8 @@ class _IncompleteDataScore(FamilyScores):
         part_without_weakest = 0.0
         weakest_column = None
         if parents:
-            smaller_sets = [parents ^ (1 << parent) for parent in members(parents)]
-            weakest = int(np.argmax([self._linear_score.of(node, smaller) for smaller in smaller_sets]))
+            smaller_sets = [parents ^ (1 << parent) for parent in iterate_columns(parents)]
+            weakest = int(np.argmax([self._linear_score.score_family(node, smaller) for smaller in smaller_sets]))
             part_without_weakest = self._get_nonlinear_part(node, smaller_sets[weakest])
             weakest_column = weakest + 1
 
@@ -207,17 +207,17 @@ class _IncompleteDataScore(FamilyScores):
         if not is_categorical and family.rows < _MIN_ROWS_FOR_CURVES:
             return part_without_weakest
         weight = min(self._effective_rows / family.rows, 1)
-        full_score = FamilyScores(family, self._flexible, self._penalty, weight=weight)
+        full_score = MarginalLikelihoodScore(family, self._flexible, self._penalty, weight=weight)
         part = part_without_weakest + _compute_gain(full_score, weakest_column)
         if not is_categorical:
-            part -= _compute_gain(LinearScores(family, self._penalty, weight), weakest_column)
+            part -= _compute_gain(LinearScore(family, self._penalty, weight), weakest_column)
         return part
 
 
-def _compute_gain(score: LocalScores, parent: int | None) -> float:
+def _compute_gain(score: LocalScore, parent: int | None) -> float:
     """Return what one parent adds to the score of column 0 given all other columns. For None, return the score."""
     all_parents = make_mask(range(1, score.columns))
-    total = score.of(0, all_parents)
+    total = score.score_family(0, all_parents)
     if parent is None:
         return total
-    return total - score.of(0, all_parents ^ (1 << parent))
+    return total - score.score_family(0, all_parents ^ (1 << parent))

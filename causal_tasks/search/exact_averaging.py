@@ -7,28 +7,28 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled
-from causal_tasks.scores.local_score import LocalScores
+from causal_tasks.runtime.compilation import compile_kernel
+from causal_tasks.scores.local_score import LocalScore
 
 # A term this many nats below another is left out of their sum.
 _NEGLIGIBLE_GAP = 25
 
 
-class AllGraphs:
-    """An `AllGraphs` draws graphs from the exact posterior, in which a DAG counts once for each order that it fits.
+class ExactSampler:
+    """An `ExactSampler` draws graphs from the exact posterior, in which a DAG counts once for each order that it fits.
 
     It has the same `explore` and `step` as an `OrderSampler`. It scores every family at the start, so its time and
     memory more than double with each further node.
     """
 
-    def __init__(self, scores: LocalScores) -> None:
+    def __init__(self, scores: LocalScore) -> None:
         nodes = range(scores.columns)
         sets = range(1 << scores.columns)
         self._scores = np.full((len(nodes), len(sets)), -np.inf)
         for node in nodes:
             for parents in sets:
                 if not parents >> node & 1:
-                    self._scores[node, parents] = scores.of(node, parents)
+                    self._scores[node, parents] = scores.score_family(node, parents)
         # This matrix has a row for each set, with 1 in the columns of its members.
         self._membership = (np.array(sets)[:, None] >> np.array(nodes) & 1).astype(float)
 
@@ -71,7 +71,7 @@ def _draw_position(log_weights: np.ndarray, rng: np.random.Generator) -> int:
     return int(np.argmax(log_weights + rng.gumbel(size=len(log_weights))))
 
 
-@compiled
+@compile_kernel
 def _add_logs(first: float, second: float) -> float:
     """Return `log(exp(first) + exp(second))`."""
     high = max(first, second)
@@ -79,7 +79,7 @@ def _add_logs(first: float, second: float) -> float:
     return high + math.log(1 + math.exp(low - high)) if low > high - _NEGLIGIBLE_GAP else high
 
 
-@compiled
+@compile_kernel
 def _sum_over_subsets(log_weights: np.ndarray, supersets: bool) -> np.ndarray:
     """Return, for each node and each set without it, the total over that set's subsets, or over its supersets."""
     totals = log_weights.copy()
@@ -91,7 +91,7 @@ def _sum_over_subsets(log_weights: np.ndarray, supersets: bool) -> np.ndarray:
     return totals
 
 
-@compiled
+@compile_kernel
 def _sum_over_orders(families_within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sum over all orders, forwards and then backwards.
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import objmode
 
-from causal_tasks.runtime.compilation import compiled, compiled_in_place, index, inlined
+from causal_tasks.runtime.compilation import compile_in_place_kernel, compile_kernel, inline_kernel, to_index
 from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.scores.linear_gaussian import score_linear_family, write_linear_candidates
-from causal_tasks.scores.local_score import LinearGaussian, LocalScores
+from causal_tasks.scores.local_score import LinearGaussian, LocalScore
 
 # These are the columns of `families`. The starts are positions in `lists`, and `CANDIDATE_START` is 0 until the
 # candidates are known. `STRONG` counts the strong candidates, and `STRONG_AND_WEAK` counts all of them.
@@ -51,23 +51,23 @@ class FamilyArrays(NamedTuple):
 
 
 # Calls back into Python find the running kernel's score and arrays here.
-ACTIVE_TABLE: ContextVar[tuple[LocalScores, FamilyArrays]] = ContextVar("active_table")
+ACTIVE_TABLE: ContextVar[tuple[LocalScore, FamilyArrays]] = ContextVar("active_table")
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def is_full(table: FamilyArrays) -> bool:
     """Return whether the table has run out of room. From then on nothing is added, and a kernel's results are void."""
     return bool(table.usage[IS_FULL])
 
 
-@inlined
+@inline_kernel
 def get_parents(table: FamilyArrays, family: int) -> np.ndarray:
     """Return a family's sorted parents."""
     start = table.families[family, PARENT_START]
     return table.lists[start : start + table.families[family, PARENT_COUNT]]
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def is_among(columns: np.ndarray, column: int) -> bool:
     """Return whether an array holds a column."""
     for member in columns:  # noqa: SIM110 (Numba compiles no generators)
@@ -76,7 +76,7 @@ def is_among(columns: np.ndarray, column: int) -> bool:
     return False
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def toggle_parent(table: FamilyArrays, family: int, column: int) -> int:
     """Return the family that has a column added to these parents, or taken from them if it is one already.
 
@@ -85,7 +85,7 @@ def toggle_parent(table: FamilyArrays, family: int, column: int) -> int:
     key = table.families[family, KEY] ^ table.keys[column]
     slot = _find_slot(table, key)
     if table.slots[slot] >= 0:
-        return index(table.slots[slot])
+        return to_index(table.slots[slot])
     new_family = table.usage[FAMILIES_USED]
     start = table.usage[LISTS_USED]
     parents = get_parents(table, family)
@@ -117,7 +117,7 @@ def toggle_parent(table: FamilyArrays, family: int, column: int) -> int:
     return new_family
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def get_score(table: FamilyArrays, family: int) -> float:
     """Return a family's score, which is computed on first use."""
     if math.isnan(table.scores[family]):
@@ -130,21 +130,21 @@ def get_score(table: FamilyArrays, family: int) -> float:
     return table.scores[family]
 
 
-@inlined
+@inline_kernel
 def get_candidates(table: FamilyArrays, family: int, kind: int) -> np.ndarray:
     """Return a family's candidates for a further parent, best first. `kind` is `STRONG` or `STRONG_AND_WEAK`."""
     start = _locate_candidates(table, family)
     return table.lists[start : start + table.families[family, kind]]
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def fill_slots(table: FamilyArrays) -> None:
     """Enter every family in an empty hash table."""
     for family in range(table.usage[FAMILIES_USED]):
         table.slots[_find_slot(table, table.families[family, KEY])] = family
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _locate_candidates(table: FamilyArrays, family: int) -> int:
     """Return where a family's candidates start in `lists`. They are written there on first use."""
     fields = table.families[family]
@@ -164,7 +164,7 @@ def _locate_candidates(table: FamilyArrays, family: int) -> int:
     return fields[CANDIDATE_START]
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _check_room_for_list(table: FamilyArrays) -> bool:
     """Mark the table full unless one more list of any length fits. Return whether it still has room."""
     if table.usage[LISTS_USED] + len(table.keys) > len(table.lists):
@@ -172,7 +172,7 @@ def _check_room_for_list(table: FamilyArrays) -> bool:
     return not table.usage[IS_FULL]
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _find_slot(table: FamilyArrays, key: int) -> int:
     """Return the slot of the family with this key, or the empty slot in which it belongs.
 
@@ -186,7 +186,7 @@ def _find_slot(table: FamilyArrays, key: int) -> int:
     return slot
 
 
-@compiled
+@compile_kernel
 def _call_python_for_score(family: int) -> float:
     """Return a family's score from Python.
 
@@ -197,7 +197,7 @@ def _call_python_for_score(family: int) -> float:
     return score  # noqa: RET504 (Numba cannot return from that block)
 
 
-@compiled
+@compile_kernel
 def _call_python_for_candidates(family: int, start: int) -> tuple[int, int]:
     with objmode(strong_count="int64", count="int64"):
         strong_count, count = _write_candidates_in_python(family, start)
@@ -207,15 +207,15 @@ def _call_python_for_candidates(family: int, start: int) -> tuple[int, int]:
 def _score_in_python(family: int) -> float:
     score, table = ACTIVE_TABLE.get()
     node, parents = _read_family(table, family)
-    return float(score.of(node, parents))
+    return float(score.score_family(node, parents))
 
 
 def _write_candidates_in_python(family: int, start: int) -> tuple[int, int]:
     """Write a family's candidates into `lists` from `start`. Return the number of strong ones, and of all."""
     score, table = ACTIVE_TABLE.get()
     node, parents = _read_family(table, family)
-    strong = score.promising(node, parents)
-    strong_and_weak = score.promising(node, parents, faintly=True)
+    strong = score.find_candidates(node, parents)
+    strong_and_weak = score.find_candidates(node, parents, include_weak=True)
     table.lists[start : start + len(strong_and_weak)] = strong_and_weak
     return len(strong), len(strong_and_weak)
 

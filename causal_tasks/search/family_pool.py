@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled_in_place, index, inlined
+from causal_tasks.runtime.compilation import compile_in_place_kernel, inline_kernel, to_index
 from causal_tasks.search.family_arrays import NODE
 from causal_tasks.search.family_table import FamilyTable
 from causal_tasks.search.order_moves import ORDER, PLACES, move_node
@@ -71,7 +71,7 @@ def build_pool(table: FamilyTable, families: np.ndarray) -> FamilyPool:
     )
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def weigh_families(
     pool: FamilyPool, edge_weights: np.ndarray, places: np.ndarray, log_weights: np.ndarray, late_parents: np.ndarray
 ) -> None:
@@ -79,15 +79,15 @@ def weigh_families(
     for family in range(len(log_weights)):
         node = pool.nodes[family]
         log_weight = pool.scores[family]
-        late_count = index(0)
+        late_count = to_index(0)
         for parent in _get_parents(pool, family):
             log_weight += edge_weights[parent, node]
-            late_count += index(places[parent] > places[node])
+            late_count += to_index(places[parent] > places[node])
         log_weights[family] = log_weight
         late_parents[family] = late_count
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def redraw_places(
     pool: FamilyPool,
     state: np.ndarray,
@@ -153,7 +153,7 @@ def redraw_places(
         move_node(state, node, new_place)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def draw_families(
     pool: FamilyPool,
     log_weights: np.ndarray,
@@ -182,12 +182,12 @@ def draw_families(
             weights[family] = math.exp(log_weights[family] - log_total) if is_relevant else 0.0
             total += weights[family]
         remaining = uniforms[node]
-        drawn_family = index(0)
+        drawn_family = to_index(0)
         for family in range(pool.node_starts[node], pool.node_starts[node + 1]):
             if weights[family]:
                 probability = weights[family] / total
                 if remaining > 0:
-                    drawn_family = index(family)
+                    drawn_family = to_index(family)
                 remaining -= probability
                 for parent in _get_parents(pool, family):
                     probabilities[parent, node] += probability
@@ -195,7 +195,7 @@ def draw_families(
             graph[parent, node] = True
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _add_logs(first: float, second: float) -> float:
     """Return `log(exp(first) + exp(second))`, by interpolation."""
     gap = abs(first - second)
@@ -205,7 +205,7 @@ def _add_logs(first: float, second: float) -> float:
     return float(max(first, second) + _SOFTPLUS[below] + (position - below) * (_SOFTPLUS[below + 1] - _SOFTPLUS[below]))
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _compute_total(pool: FamilyPool, log_weights: np.ndarray, late_parents: np.ndarray, node: int) -> float:
     """Return the log of the summed weights of the node's families that the order allows."""
     total = -np.inf
@@ -215,7 +215,7 @@ def _compute_total(pool: FamilyPool, log_weights: np.ndarray, late_parents: np.n
     return total
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _sum_by_first_place(
     pool: FamilyPool, log_weights: np.ndarray, places: np.ndarray, node: int, place_weights: np.ndarray
 ) -> None:
@@ -224,7 +224,7 @@ def _sum_by_first_place(
     for place in range(len(place_weights)):
         place_weights[place] = -np.inf
     for family in range(pool.node_starts[node], pool.node_starts[node + 1]):
-        last_parent_place = index(-1)
+        last_parent_place = to_index(-1)
         for parent in _get_parents(pool, family):
             last_parent_place = max(last_parent_place, places[parent])
         # A later parent moves up by one place when the node leaves its own.
@@ -232,7 +232,7 @@ def _sum_by_first_place(
         place_weights[first_place] = _add_logs(place_weights[first_place], log_weights[family])
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _draw_place(place_weights: np.ndarray, gains: np.ndarray, uniform: float, cumulative: np.ndarray) -> int:
     """Draw a place for the moving node. A later place allows it more families, but the nodes before it lose a parent.
 
@@ -258,25 +258,25 @@ def _draw_place(place_weights: np.ndarray, gains: np.ndarray, uniform: float, cu
     return len(place_weights) - 1
 
 
-@inlined
+@inline_kernel
 def _get_other_node(order: np.ndarray, place: int, skipped_place: int) -> int:
     """Return the node at a place in the order without the node at `skipped_place`."""
-    return order[place + index(place >= skipped_place)]
+    return order[place + to_index(place >= skipped_place)]
 
 
-@inlined
+@inline_kernel
 def _get_parents(pool: FamilyPool, family: int) -> np.ndarray:
     return pool.parents[pool.parent_starts[family] : pool.parent_starts[family + 1]]
 
 
-@inlined
+@inline_kernel
 def _get_edge_families(pool: FamilyPool, cause: int, effect: int) -> np.ndarray:
     size = len(pool.node_starts) - 1
     edge = cause * size + effect
     return pool.edge_families[pool.edge_starts[edge] : pool.edge_starts[edge + 1]]
 
 
-@inlined
+@inline_kernel
 def _change_late_counts(pool: FamilyPool, late_parents: np.ndarray, cause: int, effect: int, change: int) -> None:
     """Add `change` to the number of late parents of each family that has this edge."""
     for family in _get_edge_families(pool, cause, effect):

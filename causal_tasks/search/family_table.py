@@ -1,12 +1,12 @@
-"""This module holds the cache of families through which compiled searches over orders use a `LocalScores`."""
+"""This module holds the cache of families through which compiled searches over orders use a `LocalScore`."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled_in_place, index
-from causal_tasks.scores.local_score import LinearGaussian, LocalScores
+from causal_tasks.runtime.compilation import compile_in_place_kernel, to_index
+from causal_tasks.scores.local_score import LinearGaussian, LocalScore
 from causal_tasks.search.family_arrays import (
     ACTIVE_TABLE,
     FAMILIES_USED,
@@ -43,7 +43,7 @@ class FamilyTable:
         arrays: The contents, which are replaced whenever the table grows.
     """
 
-    def __init__(self, score: LocalScores) -> None:
+    def __init__(self, score: LocalScore) -> None:
         self.score = score
         size = score.columns
         keys = np.random.default_rng(0).integers(2**62, size=2 * size)
@@ -139,16 +139,16 @@ def _normalise_types(linear: LinearGaussian | None) -> LinearGaussian:
     )
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _score_families(table: FamilyArrays, families: np.ndarray) -> None:
     for family in families:
         get_score(table, family)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _add_edges(table: FamilyArrays, families: np.ndarray, edges: np.ndarray) -> None:
     """Add each row of `edges`, which is a cause and an effect, to the effect's entry in `families`."""
     for edge in range(len(edges)):
-        cause = index(edges[edge, 0])
+        cause = to_index(edges[edge, 0])
         effect = edges[edge, 1]
         families[effect] = toggle_parent(table, families[effect], cause)

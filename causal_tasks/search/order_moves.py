@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled_in_place, index, inlined
+from causal_tasks.runtime.compilation import compile_in_place_kernel, inline_kernel, to_index
 from causal_tasks.search.family_arrays import (
     NODE,
     STRONG,
@@ -67,7 +67,7 @@ class Prefix(NamedTuple):
     has_moving_node: bool
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def is_in_prefix(places: np.ndarray, column: int, prefix: Prefix) -> bool:
     """Return whether a column belongs to a prefix, given each node's place."""
     if column == prefix.moving_node:
@@ -75,7 +75,7 @@ def is_in_prefix(places: np.ndarray, column: int, prefix: Prefix) -> bool:
     return bool(places[column] < prefix.stop)
 
 
-@inlined
+@inline_kernel
 def make_prefixes_after_move(node: int, place: int, direction: int) -> tuple[Prefix, Prefix]:
     """Return the prefixes that result if a node moves just past the one at `place`.
 
@@ -91,7 +91,7 @@ def make_prefixes_after_move(node: int, place: int, direction: int) -> tuple[Pre
     return Prefix(place, node, direction < 0), Prefix(stop, node, False)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def move_node(state: np.ndarray, node: int, new_place: int) -> None:
     """Move a node to a new place, and shift the nodes in between. Their families are left as they are."""
     order = state[ORDER]
@@ -104,7 +104,7 @@ def move_node(state: np.ndarray, node: int, new_place: int) -> None:
     places[node] = new_place
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def refit_places(table: FamilyArrays, state: np.ndarray, prior: EdgePrior, start: int, stop: int) -> None:
     """Make the families of the nodes from `start` to before `stop` fit the order, and then improve them."""
     for place in range(start, stop):
@@ -112,11 +112,11 @@ def refit_places(table: FamilyArrays, state: np.ndarray, prior: EdgePrior, start
         family = state[FAMILIES, node]
         for parent in get_parents(table, family):
             if state[PLACES, parent] > place:
-                family = toggle_parent(table, family, index(parent))
+                family = toggle_parent(table, family, to_index(parent))
         state[FAMILIES, node] = _improve_family(table, prior, state[PLACES], family, Prefix(place, node, False))
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def reinsert_nodes(table: FamilyArrays, state: np.ndarray, prior: EdgePrior, nodes: np.ndarray) -> float:
     """Move each node in turn to its best place, and return the total gain.
 
@@ -160,25 +160,25 @@ def reinsert_nodes(table: FamilyArrays, state: np.ndarray, prior: EdgePrior, nod
     return total_gain
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def visit_neighbours(table: FamilyArrays, state: np.ndarray, prior: EdgePrior) -> None:
     """Visit each present family with one more parent, with one fewer, and with one exchanged, whatever the order."""
     for family in state[FAMILIES]:
         parents = get_parents(table, family)
         # Position -1 drops no parent.
         for dropped in range(-1, len(parents)):
-            base = family if dropped < 0 else toggle_parent(table, family, index(parents[dropped]))
+            base = family if dropped < 0 else toggle_parent(table, family, to_index(parents[dropped]))
             _visit(table, prior, base)
             candidates = get_candidates(table, base, STRONG_AND_WEAK)
             limit = len(candidates) if dropped < 0 else _MAX_EXCHANGES
             for column in candidates[:limit]:
-                _visit(table, prior, toggle_parent(table, base, index(column)))
+                _visit(table, prior, toggle_parent(table, base, to_index(column)))
             for column in _get_favoured(table, prior, base):
                 if not is_among(get_parents(table, base), column):
-                    _visit(table, prior, toggle_parent(table, base, index(column)))
+                    _visit(table, prior, toggle_parent(table, base, to_index(column)))
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _visit(table: FamilyArrays, prior: EdgePrior, family: int) -> float:
     """Return a family's score plus its edges' log weights, and record that the present search has visited it."""
     weighted_score: float = table.weighted_scores[family]
@@ -191,14 +191,14 @@ def _visit(table: FamilyArrays, prior: EdgePrior, family: int) -> float:
     return weighted_score
 
 
-@inlined
+@inline_kernel
 def _get_favoured(table: FamilyArrays, prior: EdgePrior, family: int) -> np.ndarray:
     """Return the favoured causes of a family's node."""
     node = table.families[family, NODE]
     return prior.favoured[prior.favoured_starts[node] : prior.favoured_starts[node + 1]]
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _improve_family(table: FamilyArrays, prior: EdgePrior, places: np.ndarray, family: int, prefix: Prefix) -> int:
     """Return the family that a greedy search within the prefix reaches from this one.
 
@@ -217,13 +217,13 @@ def _improve_family(table: FamilyArrays, prior: EdgePrior, places: np.ndarray, f
                 columns = get_parents(table, family)
             else:
                 columns = _get_favoured(table, prior, family)
-            tried_count = index(0)
+            tried_count = to_index(0)
             for column in columns:
                 if stage == _ADD_CANDIDATE and tried_count == _CANDIDATES_PER_STEP:
                     break
                 if is_in_prefix(places, column, prefix) and (stage != _ADD_CANDIDATE or weights[column] > -HARD_WEIGHT):
                     tried_count += 1
-                    neighbour = toggle_parent(table, family, index(column))
+                    neighbour = toggle_parent(table, family, to_index(column))
                     if _visit(table, prior, neighbour) > best_score:
                         best_family = neighbour
                         best_score = _visit(table, prior, neighbour)
@@ -233,7 +233,7 @@ def _improve_family(table: FamilyArrays, prior: EdgePrior, places: np.ndarray, f
 
 
 # Most calls return at once, so passing them the table's many arrays would cost more than their work.
-@inlined
+@inline_kernel
 def _update_family(
     table: FamilyArrays, prior: EdgePrior, places: np.ndarray, family: int, prefix: Prefix, column: int
 ) -> int:

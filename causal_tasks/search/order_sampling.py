@@ -6,7 +6,7 @@ from copy import copy
 import networkx as nx
 import numpy as np
 
-from causal_tasks.scores.local_score import LocalScores
+from causal_tasks.scores.local_score import LocalScore
 from causal_tasks.search.family_arrays import KEY, NODE
 from causal_tasks.search.family_pool import SCRATCH_ROWS, build_pool, draw_families, redraw_places, weigh_families
 from causal_tasks.search.family_table import FamilyTable
@@ -20,8 +20,8 @@ _PERTURBATIONS = 2
 _UNIFORM_MARGIN = 1e-9
 
 
-class LikelyGraphs:
-    """An `LikelyGraphs` draws graphs from the posterior, restricted to a pool of likely families.
+class OrderSampler:
+    """An `OrderSampler` draws graphs from the posterior, restricted to a pool of likely families.
 
     `explore` adds families to the pool, and must come before the first `step`. All matrices have causes in rows.
 
@@ -30,13 +30,13 @@ class LikelyGraphs:
         order: The order to start from, which must respect any required edges.
     """
 
-    def __init__(self, scores: LocalScores, order: Sequence[int]) -> None:
+    def __init__(self, scores: LocalScore, order: Sequence[int]) -> None:
         self._table = FamilyTable(scores)
         self._order = np.array(order)
         self._graph = np.zeros((len(order), len(order)), bool)
         self._pooled_families = np.arange(0)
 
-    def continued(self, required: np.ndarray | None = None, scores: LocalScores | None = None) -> "LikelyGraphs":
+    def fork(self, required: np.ndarray | None = None, scores: LocalScore | None = None) -> "OrderSampler":
         """Return a sampler that goes on from here and leaves this one as it is. The new one must `explore` first.
 
         Args:

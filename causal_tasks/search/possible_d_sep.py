@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import networkx as nx
 
 from causal_tasks.graphs.algorithms.fci_rules import ARROW
-from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Separation, query
-from causal_tasks.search.skeleton import link, separate_among
+from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Separation, make_query
+from causal_tasks.search.skeleton import make_link, separate_among
 
 # A link is tested given at most this many subsets of one size. All subsets of up to ten nodes stay within the limit.
 _MAX_SUBSETS = 256
@@ -71,7 +71,7 @@ def separate_by_possible_d_sep(
 def _shrink(test: IndependenceTest, alpha: float, pair: Link, separation: Separation) -> Separation:
     """Drop the needless nodes of a separating set, so that a collider that it holds by chance is still recognised."""
     for node in separation.given:
-        x, y, conditions = query(*pair, set(separation.given) - {node})
+        x, y, conditions = make_query(*pair, set(separation.given) - {node})
         (log_p,) = test.log_p_values([(x, y, conditions)])
         if log_p > math.log(alpha):
             separation = Separation(conditions, log_p)
@@ -102,7 +102,7 @@ def _find_biconnected_components(marks: Marks) -> dict[Link, frozenset[int]]:
     for edges in nx.biconnected_component_edges(skeleton):
         nodes = frozenset(node for edge in edges for node in edge)
         for a, b in edges:
-            components[link(a, b)] = nodes
+            components[make_link(a, b)] = nodes
     return components
 
 
@@ -112,7 +112,7 @@ def _find_possible_ancestors(marks: Marks, node: int, separations: Mapping[Link,
     pending = [node]
     for child in pending:
         for parent in marks[child].keys() - ancestors:
-            separation = separations.get(link(parent, node))
+            separation = separations.get(make_link(parent, node))
             is_marginally_independent = separation is not None and not separation.given
             if marks[parent][child] != ARROW and not is_marginally_independent:
                 ancestors.add(parent)

@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import DIRECTED
-from causal_tasks.independence.base import IndependenceTest, Link, query
-from causal_tasks.search.skeleton import link
+from causal_tasks.independence.base import IndependenceTest, Link, make_query
+from causal_tasks.search.skeleton import make_link
 
 
-def links_to_prune(
+def choose_links_to_prune(
     orientation: Orientation, test: IndependenceTest, fraction: float, lowest_p: bool, kept: Collection[Link]
 ) -> set[Link]:
     """Return the links with the highest p-values, or with the lowest.
@@ -28,13 +28,13 @@ def links_to_prune(
         return set()
     ranking = []
     for a, b, mark in edges:
-        if link(a, b) in kept:
+        if make_link(a, b) in kept:
             continue
         if mark == DIRECTED:
             conditions = orientation.parents[b] - {a}
         else:
             conditions = orientation.parents[a] | orientation.parents[b]
-        (log_p,) = test.log_p_values([query(a, b, conditions)])
+        (log_p,) = test.log_p_values([make_query(a, b, conditions)])
         sort_key = log_p if lowest_p else -log_p
-        ranking.append((sort_key, link(a, b)))
+        ranking.append((sort_key, make_link(a, b)))
     return {pair for _, pair in sorted(ranking)[:count]}

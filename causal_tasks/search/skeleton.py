@@ -48,7 +48,7 @@ class _MarginalSeparations(Mapping[Link, Separation]):
         return int(self.is_separated.sum())
 
 
-def link(a: int, b: int) -> Link:
+def make_link(a: int, b: int) -> Link:
     """Return the link between two columns, which has the lower number first."""
     return (a, b) if a < b else (b, a)
 
@@ -93,7 +93,7 @@ def find_skeleton(
         testable = [pair for pair in links if pair not in protected]
         if not any(len(neighbours[end]) > depth for pair in testable for end in pair):
             break
-        new_separations = separate(test, alpha, testable, neighbours, depth, union)
+        new_separations = separate_by_neighbours(test, alpha, testable, neighbours, depth, union)
         links.difference_update(new_separations)
         separations |= new_separations
     return Skeleton(links, separations)
@@ -115,18 +115,18 @@ def separate_removed(
     """
     if not removed:
         return {}
-    pairs = {(a, b) for a, _, b in skeleton.unshielded_triples() if (a, b) in removed}
+    pairs = {(a, b) for a, _, b in skeleton.find_unshielded_triples() if (a, b) in removed}
     if not pairs:
         return {}
     if max_depth is None:
         max_depth = max(map(len, skeleton.neighbours))
     separations: dict[Link, Separation] = {}
     for depth in range(min(max_depth, test.columns) + 1):
-        separations |= separate(test, alpha, pairs.difference(separations), skeleton.neighbours, depth)
+        separations |= separate_by_neighbours(test, alpha, pairs.difference(separations), skeleton.neighbours, depth)
     return separations
 
 
-def separate(
+def separate_by_neighbours(
     test: IndependenceTest,
     alpha: float,
     pairs: Collection[Link],
@@ -168,7 +168,7 @@ def separate_among(
     separations: dict[Link, Separation] = {}
     # A test may have a faster search of its own, which leaves only some pairs to be asked about one by one.
     if searched := test.search(candidates, size, log_alpha, union):
-        separations = searched.found
+        separations = searched.separations
         if searched.undecided:
             candidates = [Candidates(columns, searched.undecided.intersection(pairs)) for columns, pairs in candidates]
         else:
@@ -176,7 +176,7 @@ def separate_among(
 
     # The queries are made lazily, so a pair drops out as soon as it is separated, unless all its sets are wanted.
     finished = {} if union else separations
-    groups = test.prepared(_group_queries_by_set(candidates, size, finished), log_alpha)
+    groups = test.prefetch(_group_queries_by_set(candidates, size, finished), log_alpha)
     queries = (pair_query for group in groups for pair_query in group if pair_query[:2] not in finished)
     while batch := list(islice(queries, test.batch_size)):
         for (x, y, conditions), log_p in zip(batch, test.log_p_values(batch, log_alpha), strict=True):

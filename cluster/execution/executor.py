@@ -25,7 +25,7 @@ from cluster.execution.batching import BatchSizer, Group, Message, QueueKey, Sen
 from cluster.execution.blame import assign_blame, is_out_of_reach
 from cluster.execution.startup import Startup
 from cluster.execution.worker import GRACE_SECONDS, Batch, BatchOutput, Notice, Results
-from cluster.resources import WAITING, Node, Resources
+from cluster.resources import IO_BOUND, Node, Resources
 from cluster.task import LOST, Failure, Task
 from cluster.training.trainer import TrainingOptions, TrainingStatus
 
@@ -94,7 +94,7 @@ class Executor(AbstractContextManager["Executor"]):
         self._kept_work: dict[str, bytes | None] = {}
         self._live_nodes: set[str] = set()
         self._unplaced_since: dict[QueueKey, float] = {}
-        self._max_io_bound = sum(self._get_queue_limit(QueueKey(WAITING, llm), {}) for llm in ("", *settings.llms))
+        self._max_io_bound = sum(self._get_queue_limit(QueueKey(IO_BOUND, llm), {}) for llm in ("", *settings.llms))
 
     def __exit__(self, *_: object) -> None:
         with self._stack:
@@ -152,7 +152,7 @@ class Executor(AbstractContextManager["Executor"]):
         """Queue tasks. Each of them appears exactly once among the finished tasks that `poll` returns."""
         groups: dict[tuple[QueueKey, str], list[Task]] = defaultdict(list)
         for task in tasks:
-            label = task.key if task.resources.waits else (task.shared_work or task.key)
+            label = task.key if task.resources.io_bound else (task.shared_work or task.key)
             llm = task.llms[0] if task.llms else ""
             queue = QueueKey(self.to_reservation(task.resources), llm)
             groups[queue, label].append(task)
@@ -203,7 +203,7 @@ class Executor(AbstractContextManager["Executor"]):
                     held_back.append(group)
                     continue
                 extra_tasks: list[Task] = []
-                if not queue.resources.waits:
+                if not queue.resources.io_bound:
                     extra_tasks = self._sizer.take_extra_tasks(group, groups, workers, self._get_kept_label)
                 self._send(queue, group, extra_tasks)
                 in_flight[queue] += 1
@@ -211,11 +211,11 @@ class Executor(AbstractContextManager["Executor"]):
 
     def _get_queue_limit(self, queue: QueueKey, in_flight: Mapping[QueueKey, int]) -> int:
         """Return how many batches of this queue may be in flight."""
-        if not queue.resources.waits:
+        if not queue.resources.io_bound:
             others = {
                 other.resources: batches
                 for other, batches in in_flight.items()
-                if other != queue and not other.resources.waits
+                if other != queue and not other.resources.io_bound
             }
             return self._compute_max_in_flight(queue.resources, others)
         limit = _MAX_IO_BOUND_WITHOUT_LLM
@@ -233,11 +233,11 @@ class Executor(AbstractContextManager["Executor"]):
     def _send(self, queue: QueueKey, first_group: Group, extra_tasks: Sequence[Task]) -> None:
         """Make one batch of a group and further tasks, and start it."""
         tasks = dict(enumerate([*first_group.tasks, *extra_tasks]))
-        shares_process = queue.resources.waits and not queue.is_isolated
+        shares_process = queue.resources.io_bound and not queue.is_isolated
         reports_each = not shares_process and self._sizer.has_long_tasks(first_group)
         references = {}
         # A batch of short tasks computes what it needs itself, which costs less than another call.
-        if reports_each and not first_group.is_retry and not queue.resources.waits:
+        if reports_each and not first_group.is_retry and not queue.resources.io_bound:
             references = self._shared_values.share(tasks.values(), self._compute_shared_value)
         kept_label = self._get_kept_label(first_group)
         kept_work = self._kept_work.setdefault(kept_label, None) if kept_label else None
@@ -317,7 +317,7 @@ class Executor(AbstractContextManager["Executor"]):
             self._finish(group.tasks[0], failure)
             group = Group(group.tasks[1:], is_retry=True)
         if group.tasks:
-            queue = sent.queue._replace(is_isolated=sent.queue.resources.waits)
+            queue = sent.queue._replace(is_isolated=sent.queue.resources.io_bound)
             self._queues[queue].appendleft(group)
 
     def _abandon(self, sent: SentBatch, cause: Failure, is_counted: bool = True) -> None:
@@ -343,7 +343,7 @@ class Executor(AbstractContextManager["Executor"]):
         if has_lost_node:
             self._shared_values.forget_all()
         for sent in list(self._sent.values()):
-            if not sent.queue.resources.waits and is_out_of_reach(sent, now, live_nodes, has_lost_node):
+            if not sent.queue.resources.io_bound and is_out_of_reach(sent, now, live_nodes, has_lost_node):
                 self._abandon(sent, LOST, is_counted=bool(sent.node))
 
     def _block_unplaced_tasks(self) -> None:
@@ -355,7 +355,7 @@ class Executor(AbstractContextManager["Executor"]):
         self._unplaced_since = {
             queue: self._unplaced_since.get(queue, now)
             for queue in busy_queues
-            if not queue.resources.waits and not queue.resources.count_slots(nodes)
+            if not queue.resources.io_bound and not queue.resources.count_slots(nodes)
         }
         for queue, since in self._unplaced_since.items():
             if now - since >= self.node_wait_seconds:

@@ -28,7 +28,7 @@ import psutil
 
 from causal_tasks.dscm.family import Family
 from causal_tasks.llm.chat import Chat
-from causal_tasks.llm.gateway.local import local_chat, replay
+from causal_tasks.llm.gateway.local import open_local_chat, replay
 from causal_tasks.runtime.workers import WORKER_VARIABLES
 from cluster.execution.batching import Message, QueueKey
 from cluster.execution.executor import Executor, ExecutorSettings
@@ -69,7 +69,7 @@ class LocalExecutor(Executor):
         return 0 if any(others.values()) else 1
 
     def _start(self, batch: Batch, queue: QueueKey, references: Mapping[str, Any]) -> Future[BatchOutput]:
-        if not queue.resources.waits:
+        if not queue.resources.io_bound:
             return self._threads.submit(self._child.call, batch)
         chats = [self._open_chat(name) for name in batch.tasks[0].llms]
         services = replace(self._services, chats=chats, values={})
@@ -83,7 +83,7 @@ class LocalExecutor(Executor):
         if self.settings.offline:
             return partial(replay, llm, folder)
         if name not in self._chats:
-            self._chats[name] = self._stack.enter_context(local_chat(llm, folder, account))
+            self._chats[name] = self._stack.enter_context(open_local_chat(llm, folder, account))
         return self._chats[name]
 
     def _post_message(self, batch_number: int, content: Any, sent_at: float = 0) -> None:
@@ -94,7 +94,7 @@ class LocalExecutor(Executor):
             yield self._inbox.popleft()
 
     def _diagnose(self, error: BaseException) -> Failure:
-        return CRASHED if isinstance(error, EOFError) else Failure.of(error)
+        return CRASHED if isinstance(error, EOFError) else Failure.from_error(error)
 
 
 class _ChildProcess:

@@ -17,7 +17,7 @@ def diagnose_ray_error(error: BaseException) -> Failure:
     while isinstance(error, exceptions.RayTaskError):
         error = error.cause
     if isinstance(error, TaskError) or not isinstance(error, exceptions.RayError):
-        return Failure.of(error)
+        return Failure.from_error(error)
     if isinstance(error, exceptions.ActorUnavailableError | exceptions.NodeDiedError | exceptions.ObjectLostError):
         return LOST
     if isinstance(error, exceptions.ActorDiedError) and (error.preempted or _NODE_DIED.search(str(error))):

@@ -176,7 +176,7 @@ class RayExecutor(Executor):
         slots = resources.count_slots(self.nodes)
         can_grow = self._connection.can_grow
         # Sending twice what the nodes hold lets an autoscaled cluster double at each step.
-        if resources.spreads:
+        if resources.is_parallel:
             # A parallel task's own parts fill the nodes, and show the autoscaler what is wanted.
             max_batches = max(slots, 1)
         elif can_grow:
@@ -191,11 +191,11 @@ class RayExecutor(Executor):
         cpus_in_use = 0
         if slots:
             cpus_in_use = sum(other.cpus * count for other, count in others.items() if other.count_slots(self.nodes))
-        cpus_per_batch = min(resources.cpus, max_cpus) if resources.spreads else resources.cpus
+        cpus_per_batch = min(resources.cpus, max_cpus) if resources.is_parallel else resources.cpus
         return math.floor(min(max_batches, (max_cpus - cpus_in_use) / (cpus_per_batch or 1)))
 
     def _start(self, batch: Batch, queue: QueueKey, references: Mapping[str, Any]) -> Future[BatchOutput]:
-        if not queue.resources.waits:
+        if not queue.resources.io_bound:
             start = self._get_remote_function(run_tasks, queue.resources)
             return start(batch, list(references), *references.values()).future()
         pools = [self._get_pool(name) for name in batch.tasks[0].llms]

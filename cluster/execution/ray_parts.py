@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import ray
 
-from causal_tasks.runtime.workers import Item, Job, Submit, Value, WorkerPool
+from causal_tasks.runtime.workers import Item, Submit, TimedFunction, Value, WorkerPool
 from cluster.execution.limits import limit_memory
 from cluster.execution.ray_errors import diagnose_ray_error
 from cluster.ray_internals import get_object_ref
@@ -55,7 +55,7 @@ class RayWorkers(WorkerPool):
             yield from values
 
     @contextmanager
-    def _submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
+    def _start_submitting(self, function: Callable[[Any], Any]) -> Iterator[Submit]:
         # Ray passes references in a list as they are, so that a process can fetch each only once.
         # The function is pickled here, because Ray's own pickling would make its arrays read-only.
         references = [ray.put(self._prepare), ray.put(cloudpickle.dumps(function))]
@@ -79,7 +79,7 @@ class RayWorkers(WorkerPool):
         ready, _ = ray.wait(list(futures_by_reference))
         wait([futures_by_reference[ready[0]]])
 
-    def _result(self, future: Future[Any]) -> Any:
+    def _get_result(self, future: Future[Any]) -> Any:
         try:
             return future.result()
         except ray.exceptions.RayTaskError as error:
@@ -102,8 +102,8 @@ def _run_part(references: list[Any], memory_bytes: int, item: Any) -> tuple[Any,
 
 
 @lru_cache(2)
-def _load_job(prepare_reference: Any, function_reference: Any) -> Job:
+def _load_job(prepare_reference: Any, function_reference: Any) -> TimedFunction:
     """Prepare this process and unpickle the function, once for all the parts that the process runs."""
     prepare = prepare_reference.future().result()
     prepare()
-    return Job(pickle.loads(function_reference.future().result()))
+    return TimedFunction(pickle.loads(function_reference.future().result()))

@@ -14,7 +14,7 @@ from typing import Any
 
 import ray
 
-from causal_tasks.dscm.family import Family, Fitted
+from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.llm.chat import Chat
 from causal_tasks.runtime.workers import Workers
 from cluster import software
@@ -111,7 +111,7 @@ def run_tasks(setup: list[Any], batch: Batch, keys: Sequence[str], *values: Any)
     resources = batch.tasks[0].resources
     worker_count = min(resources.cpus, run_setup.max_cpus or resources.cpus)
     workers = Workers()
-    if resources.spreads and worker_count > 1:
+    if resources.is_parallel and worker_count > 1:
         workers = RayWorkers(worker_count, resources.memory_bytes, partial(_warm_up, setup))
     services = Services(run_setup.fetch_table, values=known_values, workers=workers)
     return run_batch(batch, services, run_setup.send)
@@ -128,13 +128,13 @@ def compute_value(setup: list[Any], needed: Task) -> Any:
         run_setup.startup.run(warms_up=False)
         return needed.run(Services(run_setup.fetch_table))
     except Exception as error:
-        return Failure.of(error)
+        return Failure.from_error(error)
 
 
 def run_io_bound_tasks(setup: list[Any], batch: Batch, chats: Sequence[Chat], trainer: Any) -> BatchOutput:
     """Run a batch of I/O-bound tasks. `chats` are their LLM pools, and `trainer` is the handle of the `RayTrainer`."""
 
-    def train(families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
+    def train(families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
         return list(fetch(trainer.train_with_setup.remote(setup, list(families))))
 
     run_setup = prepare_process(setup)

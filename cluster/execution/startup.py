@@ -59,7 +59,7 @@ class Startup:
                     step()
                     _steps_done.append(step)
             except (Exception, SystemExit) as error:
-                message = f"Workers cannot start: {Failure.of(error).cause} {_INSTALL_ADVICE}"
+                message = f"Workers cannot start: {Failure.from_error(error).cause} {_INSTALL_ADVICE}"
                 raise TaskError(Failure(message, "fatal")) from None
             finally:
                 exit_after(None)

@@ -144,12 +144,12 @@ def _run_task(task: Task, services: Services, batch: Batch, send: Callable[[Any]
     resources = task.resources
     limit = resources.seconds
     hard_limit = limit + batch.grace_seconds if limit and batch.grace_seconds else None
-    if resources.waits:
+    if resources.io_bound:
         services = _make_io_bound_services(task, services, batch, send, hard_limit)
     leaked_bytes = 0
     try:
         for needed in task.needs:
-            services.value(needed)
+            services.get_value(needed)
         leaked_bytes = count_leaked_bytes(resources.memory_bytes)
         if leaked_bytes > _MAX_LEAKED_SHARE * resources.memory_bytes:
             return Notice.RETIRING
@@ -162,11 +162,11 @@ def _run_task(task: Task, services: Services, batch: Batch, send: Callable[[Any]
         if leaked_bytes:
             return Notice.RETIRING
         if isinstance(error, MemoryError) and resources.memory_bytes:
-            return replace(Failure.of(error), cause=f"ran out of its {resources.memory_gb:g} GB of memory")
-        return Failure.of(error)
+            return replace(Failure.from_error(error), cause=f"ran out of its {resources.memory_gb:g} GB of memory")
+        return Failure.from_error(error)
     finally:
         exit_after(None)
-    if limit and not resources.waits and time.monotonic() - start > limit:
+    if limit and not resources.io_bound and time.monotonic() - start > limit:
         return Failure.timeout(limit)
     return value
 
@@ -184,7 +184,7 @@ def _make_io_bound_services(
         try:
             return service(request)
         except Blocked as error:
-            raise TaskError(Failure.of(error)) from None
+            raise TaskError(Failure.from_error(error)) from None
         except InputError as error:
             raise TaskError(Failure(f"{subject}: {error}", "fatal")) from None
         finally:

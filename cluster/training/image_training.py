@@ -16,7 +16,7 @@ from typing import Any
 
 import ray
 
-from causal_tasks.dscm.family import Family, Fitted
+from causal_tasks.dscm.family import Family, FittedMechanism
 from cluster import ray_internals
 from cluster.connection import list_live_nodes, pin_to_this_node
 from cluster.task import Failure
@@ -59,10 +59,10 @@ class _Launcher:
         except Exception as error:
             lines = str(error).strip().splitlines()
             last_line = lines[-1] if lines else type(error).__name__
-            return replace(Failure.of(error), cause=f"Ray Train failed: {last_line}")
+            return replace(Failure.from_error(error), cause=f"Ray Train failed: {last_line}")
 
 
-def _fit(family: Family, workers: int, on_gpus: bool, storage: str) -> Fitted:
+def _fit(family: Family, workers: int, on_gpus: bool, storage: str) -> FittedMechanism:
     """Run Ray Train to the end, and then remove the run's checkpoints."""
     import torch
     from ray import train
@@ -98,25 +98,29 @@ def _fit(family: Family, workers: int, on_gpus: bool, storage: str) -> Fitted:
     result = trainer.fit()
     with suppress(OSError):
         result.filesystem.delete_dir(result.path)
-    fitted: Fitted = result.return_value
+    fitted: FittedMechanism = result.return_value
     return fitted
 
 
-def _train_on_worker(config: dict[str, Any]) -> Fitted:
+def _train_on_worker(config: dict[str, Any]) -> FittedMechanism:
     """Train as one worker of the team. Ray Train calls this in each worker, and again after a recovery."""
     import torch
     from ray import train
     from ray.train.torch import get_device
 
-    from causal_tasks.dscm.images.training import Team, train_image
-    from causal_tasks.runtime.torch_runs import compute_repeatably, one_thread
+    from causal_tasks.dscm.images.training import WorkerGroup, train_image
+    from causal_tasks.runtime.torch_runs import compute_repeatably, use_one_thread
 
     context = train.get_context()
     start = time.perf_counter()
     checkpoint = _load_checkpoint(config["recovered_checkpoint"])
     device = str(get_device()) if config["on_gpus"] and torch.cuda.is_available() else "cpu"
-    team = Team(context.get_world_rank(), context.get_world_size(), checkpoint, _report_checkpoint)
-    with _join_process_group(config["backend"], team.rank, team.size, device), one_thread(), compute_repeatably(device):
+    team = WorkerGroup(context.get_world_rank(), context.get_world_size(), checkpoint, _report_checkpoint)
+    with (
+        _join_process_group(config["backend"], team.rank, team.size, device),
+        use_one_thread(),
+        compute_repeatably(device),
+    ):
         fitted = train_image(ray.get(config["family"]), device, team)
     return replace(fitted, seconds=time.perf_counter() - start, device=device)
 

@@ -17,7 +17,7 @@ from typing import Any
 
 import ray
 
-from causal_tasks.dscm.family import Family, Fitted
+from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.errors import InputError
 from cluster import ray_internals
 from cluster.connection import Connection, list_live_nodes
@@ -117,7 +117,7 @@ class RayTrainer(Trainer):
         # This comes last, because it starts a thread that uses the fields above.
         super().__init__(folder, options, self._send_status)
 
-    def train_with_setup(self, setup: list[Any], families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
+    def train_with_setup(self, setup: list[Any], families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
         """Train as `train` does.
 
         The setup comes with each call, because Ray cannot restart an actor that was created with a reference.

@@ -16,12 +16,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from causal_tasks.dscm.family import Family, Fitted, stacks
+from causal_tasks.dscm.family import Family, FittedMechanism, group_into_stacks
 from causal_tasks.dscm.storage.family_store import FamilyStore
 from cluster.resources import Resources
 from cluster.task import Failure, TaskError
 
-TrainingResult = list[Fitted] | Failure
+TrainingResult = list[FittedMechanism] | Failure
 
 # Families wait for others to share a stack with, until no request has come for this long.
 _QUIET_SECONDS = 0.05
@@ -85,7 +85,7 @@ def train_with_time_limit(families: Sequence[Family], device: str, seconds: floa
     try:
         return train_stack(families, choose_device(device))
     except Exception as error:
-        return Failure.of(error)
+        return Failure.from_error(error)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -126,7 +126,7 @@ class Trainer(ABC):
     def _release_workers(self) -> None:  # noqa: B027
         """Give up any workers that the trainer holds. None of them is busy when this is called."""
 
-    def train(self, families: Sequence[Family]) -> list[tuple[Fitted, bool]]:
+    def train(self, families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
         """Return each family's fit, and whether this call was the first to need it. Any thread may call this.
 
         Raises:
@@ -179,7 +179,7 @@ class Trainer(ABC):
         free_workers = self._count_workers() - self._busy_workers
         image = next(filter(self._is_data_parallel, self._queued.values()), None)
         if image is None:
-            for stack in stacks(self._queued.values(), free_workers)[: max(free_workers, 0)]:
+            for stack in group_into_stacks(self._queued.values(), free_workers)[: max(free_workers, 0)]:
                 self._start_stack(stack, workers=1)
         elif not self._busy_workers:
             # An image on several workers has them all to itself.
@@ -207,7 +207,7 @@ class Trainer(ABC):
                     self._store.add({family.key: fitted for family, fitted in zip(stack, result, strict=True)})
                     self._update_status(trained=self._status.trained + len(stack))
         except Exception as error:
-            result = Failure.of(error)
+            result = Failure.from_error(error)
         failure = result if isinstance(result, Failure) else None
         if failure and failure.status != "blocked" and len(stack) > 1 and not self._is_closed:
             # Train each family alone, so that only the tasks that need the faulty one fail.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceMoved
-from dashboards.addresses import without_credentials
+from dashboards.addresses import remove_credentials
 from dashboards.mlflow.ownership import Owner
 from dashboards.mlflow.runs import RUNNING, Run
 from dashboards.mlflow.store import Tracking, use_mlflow_settings
@@ -94,11 +94,11 @@ class Mirror:
         """Queue runs for a part of the sweep, such as `summary`, ahead of the trials."""
         self._priority_queue.extend([_PendingWrite(self._name_experiment(part), run) for run in runs])
 
-    def describe(self, part: str, tags: ExperimentTags) -> None:
+    def add_experiment_tags(self, part: str, tags: ExperimentTags) -> None:
         """Queue the tags of a part's experiment. The trials' own experiment is the part ""."""
         self._priority_queue.append(_PendingWrite(self._name_experiment(part), lambda: tags))
 
-    def make_way(self, seconds: float) -> None:
+    def pause(self, seconds: float) -> None:
         """Write nothing for that long, unless the mirror is closed, so that the caller has the interpreter."""
         self._paused_until = time.monotonic() + seconds
 
@@ -148,7 +148,7 @@ class Mirror:
             try:
                 self._folder_watch.check()
                 if self._client is None:
-                    self._client = self._tracking.client()
+                    self._client = self._tracking.open_client()
                 if queue:
                     self._write_next(queue)
                     consecutive_failures = 0
@@ -235,6 +235,6 @@ class Mirror:
 def _report_error(error: Exception) -> str:
     """Log an error as one short line without credentials, and return that line."""
     message = f"{type(error).__name__}: {error}"[:_MAX_SCANNED_ERROR_LENGTH]
-    line = without_credentials(message).splitlines()[0][:_MAX_ERROR_LENGTH]
+    line = remove_credentials(message).splitlines()[0][:_MAX_ERROR_LENGTH]
     _logger.info("Copying to MLflow failed: %s", line)
     return line

@@ -12,19 +12,19 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, edge_list_csv, evidence_csv
+from causal_tasks.graphs.edge_probabilities import compute_edge_probability
+from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, format_edge_list_csv, format_evidence_csv
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.verdicts import Evidence, find_verdict, read_evidence, summarise_verdicts
-from causal_tasks.io.cells import as_text_cell, csv_text, name_in_cell
+from causal_tasks.io.cells import escape_formula, format_csv_rows, parse_name_cell
 from causal_tasks.plotting.bitmap import draw_bitmap
 from causal_tasks.plotting.comparison import MISSING, compare_edges
-from causal_tasks.plotting.edge_probabilities import chance_of
-from causal_tasks.plotting.svg import graph_svg
-from causal_tasks.priors.elicitation.eliciting import Elicited
-from causal_tasks.priors.files.prior_files import disagreements_csv, prior_csv
-from causal_tasks.priors.reasons import REASONS_FILE, reasons_csv
+from causal_tasks.plotting.svg import draw_svg
+from causal_tasks.priors.elicitation.recipe import ElicitedPrior
+from causal_tasks.priors.files.prior_files import format_disagreements_csv, format_prior_csv
+from causal_tasks.priors.reasons import REASONS_FILE, format_reasons_csv
 from causal_tasks.records import Labels, Outcome, Step, TrialRecord
-from dashboards.mlflow.transcript_text import transcript_text
+from dashboards.mlflow.transcripts import format_transcript
 from dashboards.mlflow.ui.iterations import ITERATIONS_FILE, find_iteration_pictures, render_iterations_page
 from dashboards.mlflow.ui.pages import CONFIGURATION_TAG, MAX_IMAGE_NODES, Page, PageLocation, escape_markdown
 from dashboards.statistics.summary import is_about_data, short_name
@@ -79,7 +79,7 @@ class Run:
     continues: bool = True
 
 
-def trial_run(
+def build_trial_run(
     record: TrialRecord,
     truth: Callable[[], Graph | None],
     columns: Sequence[str],
@@ -107,13 +107,13 @@ def trial_run(
         "error": outcome.error,
         "asked_prior": asked_prior,
         "contamination": record.labels.contamination,
-        CONFIGURATION_TAG: digest(record.labels.configuration_key()),
+        CONFIGURATION_TAG: compute_digest(record.labels.make_configuration_key()),
     }
     tags |= {f"undefined.{metric}": reason for metric, reason in outcome.undefined.items()}
     tags |= {f"version.{package}": version for package, version in outcome.software.items()}
     return Run(
         identity=record.key,
-        revision=digest([parameters, outcome.finished]),
+        revision=compute_digest([parameters, outcome.finished]),
         name=name,
         status=_MLFLOW_STATUSES[outcome.status],
         started=outcome.started,
@@ -128,7 +128,7 @@ def trial_run(
     )
 
 
-def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
+def build_step_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
     """Return a run with one step of a trial that is still running. The trial's own run will complete it."""
     parameters = {"trial": key, **labels.columns()}
     return Run(
@@ -145,22 +145,22 @@ def running_run(key: str, labels: Labels, columns: Sequence[str], step: Step) ->
     )
 
 
-def prior_run(key: str, columns: Mapping[str, Any], asked: Elicited, transcript: TranscriptReader) -> Run:
+def build_prior_run(key: str, columns: Mapping[str, Any], asked: ElicitedPrior, transcript: TranscriptReader) -> Run:
     """Return the run of a prior that was elicited from an LLM, with `columns` as its parameters."""
 
     def build_files() -> dict[str, str | bytes]:
         files: dict[str, str | bytes] = {
-            "prior.csv": prior_csv(asked.prior),
-            _TRANSCRIPT_FILE: transcript_text(transcript()),
+            "prior.csv": format_prior_csv(asked.prior),
+            _TRANSCRIPT_FILE: format_transcript(transcript()),
         }
         if asked.prior.reasons:
-            files[REASONS_FILE] = reasons_csv(asked.prior.reasons)
+            files[REASONS_FILE] = format_reasons_csv(asked.prior.reasons)
         return files
 
     now = time.time()
     return Run(
         identity=key,
-        revision=digest(columns),
+        revision=compute_digest(columns),
         name=short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"]),
         status="FINISHED",
         started=now,
@@ -182,21 +182,21 @@ def format_run_name(parameters: Mapping[str, Any], columns: Sequence[str]) -> st
     return name.replace("=", " ")
 
 
-def run_json(run: Run) -> str:
+def serialise_run(run: Run) -> str:
     """Return a run as JSON. Its files must be text, and its transcript and its page are left out."""
     fields = {name: value for name, value in vars(run).items() if name not in _FIELDS_NOT_STORED}
     fields["files"] = run.files()
     return json.dumps(fields)
 
 
-def run_from_json(text: str) -> Run:
-    """Read back a run that `run_json` wrote."""
+def deserialise_run(text: str) -> Run:
+    """Read back a run that `serialise_run` wrote."""
     fields = json.loads(text)
     files = fields.pop("files")
     return Run(**fields, files=files.copy)
 
 
-def digest(value: object) -> str:
+def compute_digest(value: object) -> str:
     """Return a short hash of a value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -235,7 +235,7 @@ def _build_trial_files(
         return {"error.txt": f"{outcome.error}\n\n{outcome.traceback}"}
     graph = outcome.graph
     if graph is None:
-        return {_TRANSCRIPT_FILE: transcript_text(read_transcript())}
+        return {_TRANSCRIPT_FILE: format_transcript(read_transcript())}
     probabilities = None
     if outcome.probabilities is not None:
         probabilities = {(source, target): probability for source, target, probability in outcome.probabilities}
@@ -243,18 +243,18 @@ def _build_trial_files(
     truth = read_truth()
     files: dict[str, str | bytes] = {
         _EDGES_FILE: _format_edges_csv(graph, probabilities, truth, evidence),
-        _GRAPH_FILE: graph_svg(graph, truth, title, evidence),
+        _GRAPH_FILE: draw_svg(graph, truth, title, evidence),
     }
     if evidence:
-        files[EVIDENCE_FILE] = evidence_csv(graph, evidence)
+        files[EVIDENCE_FILE] = format_evidence_csv(graph, evidence)
     if probabilities:
-        files["probabilities.csv"] = edge_list_csv(Graph(graph.nodes, probabilities), probabilities)
+        files["probabilities.csv"] = format_edge_list_csv(Graph(graph.nodes, probabilities), probabilities)
     if outcome.disagreements:
-        files["disagreements.csv"] = disagreements_csv(outcome.disagreements)
+        files["disagreements.csv"] = format_disagreements_csv(outcome.disagreements)
     if outcome.notes:
         files["notes.txt"] = "".join(f"{note}\n" for note in outcome.notes)
     if transcript := read_transcript():
-        files[_TRANSCRIPT_FILE] = transcript_text(transcript)
+        files[_TRANSCRIPT_FILE] = format_transcript(transcript)
     saved_files = read_saved_files()
     files.update(saved_files)
     if pictures := find_iteration_pictures(saved_files):
@@ -267,7 +267,7 @@ def _format_edges_csv(
 ) -> str:
     """Return the graph's edges as CSV. With a truth, each has its status, and the missing edges follow."""
     if truth is None:
-        return edge_list_csv(graph, probabilities, evidence=evidence)
+        return format_edge_list_csv(graph, probabilities, evidence=evidence)
     header: list[object] = ["source", "target", "mark"]
     if probabilities is not None:
         header.append("probability")
@@ -278,14 +278,14 @@ def _format_edges_csv(
     for edge, status in compare_edges(graph, truth):
         # A missing edge has no mark, so that it is not read back as one of the graph's.
         mark = "" if status == MISSING else edge.mark
-        row: list[object] = [as_text_cell(edge.source), as_text_cell(edge.target), mark]
+        row: list[object] = [escape_formula(edge.source), escape_formula(edge.target), mark]
         if probabilities is not None:
-            row.append(round(chance_of(edge, probabilities) or 0, _PROBABILITY_DIGITS))
+            row.append(round(compute_edge_probability(edge, probabilities) or 0, _PROBABILITY_DIGITS))
         row.append(status)
         if evidence:
             row.append(find_verdict(edge, evidence))
         rows.append(row)
-    return csv_text(rows)
+    return format_csv_rows(rows)
 
 
 def _build_trial_page(
@@ -319,7 +319,7 @@ def _describe_files(
     """Return Markdown sentences that link to a trial's main files."""
 
     def format_link(text: str, path: str) -> str:
-        return f"[{escape_markdown(text)}]({location.artifact(quote(path))})"
+        return f"[{escape_markdown(text)}]({location.format_artifact_url(quote(path))})"
 
     graph_link = format_link("the graph beside the truth" if has_truth else "the graph", _GRAPH_FILE)
     sentences = [f"See {graph_link} and {format_link('its edges', _EDGES_FILE)}."]
@@ -336,5 +336,5 @@ def _describe_files(
 def _draw_edge_list(edge_list: bytes, nodes: Sequence[str], truth: Graph | None) -> Any:
     """Return a bitmap of the graph in an iteration's `edges.csv`."""
     _header, *rows = csv.reader(io.StringIO(edge_list.decode()))
-    edges = [(name_in_cell(source), name_in_cell(target), mark) for source, target, mark in rows]
+    edges = [(parse_name_cell(source), parse_name_cell(target), mark) for source, target, mark in rows]
     return draw_bitmap(Graph(nodes, edges), truth)

@@ -14,7 +14,7 @@ from http.client import HTTPConnection, HTTPException
 import psutil
 
 from causal_tasks.errors import InputError
-from dashboards.addresses import without_credentials
+from dashboards.addresses import remove_credentials
 from dashboards.mlflow.store import Tracking
 
 _DEFAULT_PORT = 5000
@@ -53,7 +53,7 @@ def choose_port(host: str, wanted: int | None) -> int:
     raise InputError(problem)
 
 
-def host_names(host: str, named: Sequence[str]) -> list[str]:
+def list_host_names(host: str, named: Sequence[str]) -> list[str]:
     """Return the names by which a browser may reach a server, with the likeliest first.
 
     Args:
@@ -113,7 +113,7 @@ def serve(tracking: Tracking, host: str, port: int, names: Sequence[str], on_rea
         log.seek(0)
         log_lines = log.read().strip().splitlines()
         reason = log_lines[-1] if log_lines else "it gave no reason"
-        raise InputError(f"The MLflow server stopped: {without_credentials(reason)}")
+        raise InputError(f"The MLflow server stopped: {remove_credentials(reason)}")
 
 
 def _build_access_settings(names: Sequence[str], port: int) -> dict[str, str]:

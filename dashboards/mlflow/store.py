@@ -21,7 +21,7 @@ ARTIFACTS_FOLDER = "mlartifacts"
 # MLflow keeps a saved view in an experiment's tag, whose name is this prefix followed by the view's.
 VIEW_TAG_PREFIX = "mlflow.sharedViewState."
 # A sweep's experiments open on the saved view of this name.
-RANKING = "ranking"
+RANKING_VIEW = "ranking"
 # MLflow opens these kinds of address itself. Any other, such as `azureml://` or `arn:`, is a server's.
 _LOCAL_SCHEMES = ("", "file", "sqlite", "postgresql", "mysql", "mssql")
 _APP_NAME = "causal-sweeps"
@@ -51,7 +51,7 @@ class Tracking:
     named_uri: str | None
 
     @classmethod
-    def of(cls, folder: Path) -> "Tracking":
+    def from_folder(cls, folder: Path) -> "Tracking":
         """Return the store of the workspace in `folder`, as the environment chooses it."""
         return cls(folder.resolve(), os.environ.get("MLFLOW_TRACKING_URI") or None)
 
@@ -94,7 +94,7 @@ class Tracking:
         folder = os.environ.get("CAUSAL_SWEEPS_MLFLOW_FOLDER") or f"/Users/{internals.fetch_databricks_user(self.uri)}"
         return f"/{folder.strip('/')}/{name.replace('/', ' - ')}"
 
-    def client(self) -> Any:
+    def open_client(self) -> Any:
         """Return an `MlflowClient`, creating the embedded store if needed. Use it within `use_mlflow_settings`."""
         with use_mlflow_settings():
             from mlflow import MlflowClient
@@ -102,7 +102,7 @@ class Tracking:
             if self.named_uri is None:
                 if not self.database.exists():
                     self._create_database()
-                self.follow_move()
+                self.relocate_artifacts()
             return MlflowClient(self.uri)
 
     def describe_damage(self) -> str | None:
@@ -120,17 +120,17 @@ class Tracking:
             "`causal-sweeps sync` builds them again, without any notes that you wrote in MLflow."
         )
 
-    def follow_move(self) -> None:
+    def relocate_artifacts(self) -> None:
         """Point the embedded store's absolute artifact paths here, in case the workspace was moved or copied."""
         internals.relocate_all_artifacts(self.database, self.artifact_location)
 
-    def experiment_ids(self) -> dict[str, str]:
+    def read_experiment_ids(self) -> dict[str, str]:
         """Return the ids of the embedded store's experiments by name, without the slow import of MLflow."""
         return internals.read_experiment_ids(self.database) if self._has_embedded_database() else {}
 
-    def with_views(self) -> set[str]:
+    def find_ranked_experiments(self) -> set[str]:
         """Return the ids of the embedded store's experiments that have a saved ranking."""
-        return internals.find_tagged_experiments(self.database, VIEW_TAG_PREFIX + RANKING)
+        return internals.find_tagged_experiments(self.database, VIEW_TAG_PREFIX + RANKING_VIEW)
 
     def build_server_command(self, host: str, port: int) -> tuple[list[str], dict[str, str]]:
         """Return the arguments and the environment that start an MLflow server on this store."""
@@ -171,7 +171,7 @@ def use_mlflow_settings() -> Iterator[None]:
         yield
 
 
-def runs_page(base_url: str, experiment_id: str, **query: str) -> str:
+def format_runs_url(base_url: str, experiment_id: str, **query: str) -> str:
     """Return the address of an experiment's table of runs. The address is relative if `base_url` is empty."""
     base = f"{base_url.rstrip('/')}/" if base_url else ""
     # Without `workflowType`, MLflow opens an experiment on its page for LLM traces.

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from causal_tasks.evaluation.metric_ranges import limits
+from causal_tasks.evaluation.metric_ranges import get_metric_range
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.plotting.bitmap import draw_bitmap
 from causal_tasks.records import TrialRecord
-from dashboards.mlflow.runs import Run, digest, format_run_name
-from dashboards.mlflow.store import runs_page
+from dashboards.mlflow.runs import Run, compute_digest, format_run_name
+from dashboards.mlflow.store import format_runs_url
 from dashboards.mlflow.ui.pages import MAX_IMAGE_NODES, TRIALS_PART, Page, PageLocation, format_configuration_filter
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import Summary, is_about_data, short_name
@@ -24,7 +24,7 @@ _MAX_TABLE_ROWS = 1000
 _BAR_CHARACTERS = 10
 
 
-def headline_metric(records: Sequence[TrialRecord]) -> str:
+def choose_headline_metric(records: Sequence[TrialRecord]) -> str:
     """Return the metric by which a sweep's runs are ranked."""
     for metric in _HEADLINE_METRICS:
         if any(metric in record.outcome.metrics for record in records):
@@ -37,7 +37,7 @@ def format_mean_name(metric: str) -> str:
     return f"Mean {metric_name(metric)}"
 
 
-def summary_run(
+def build_summary_run(
     summary: Summary, columns: Sequence[str], truth: Callable[[str], Graph | None], has_trials: bool, is_full: bool
 ) -> Run:
     """Return the run that holds a configuration's means and intervals.
@@ -49,7 +49,7 @@ def summary_run(
         has_trials: Whether the trials have runs of their own to link to.
         is_full: Whether the run gets a picture, a table and a saved view of its trials, all of which take time.
     """
-    headline = headline_metric(summary.trials)
+    headline = choose_headline_metric(summary.trials)
     metrics = _collect_metrics(summary, headline)
     tags = {"contamination": summary.trials[0].labels.contamination, CHART_TAG: _format_bar(summary, headline)}
     if f"{headline}_low" in metrics:
@@ -77,8 +77,8 @@ def summary_run(
 
     now = time.time()
     return Run(
-        identity=digest(summary.key),
-        revision=digest([metrics, has_trials, is_full]),
+        identity=compute_digest(summary.key),
+        revision=compute_digest([metrics, has_trials, is_full]),
         name=format_run_name(summary.configuration, columns),
         status="FINISHED" if summary.statuses["ok"] else "FAILED",
         started=now,
@@ -116,7 +116,7 @@ def _format_bar(summary: Summary, metric: str) -> str:
     The bar is solid up to the interval, and shaded across it. Any other metric gets "".
     """
     estimate = summary.of(metric)
-    if limits(metric) != (0, 1) or not estimate:
+    if get_metric_range(metric) != (0, 1) or not estimate:
         return ""
     low, high = (round(_BAR_CHARACTERS * end) for end in estimate.ends(metric))
     bar = "█" * low + "▒" * (high - low)
@@ -125,11 +125,11 @@ def _format_bar(summary: Summary, metric: str) -> str:
 
 def _format_trials_url(summary: Summary, location: PageLocation, has_view: bool) -> str:
     """Return the address of a configuration's trials, through their saved view or else through a filter."""
-    configuration = digest(summary.key)
+    configuration = compute_digest(summary.key)
     experiment_id = location.find_experiment_id(TRIALS_PART)
     if has_view:
-        return runs_page("", experiment_id, viewStateShareKey=configuration)
-    return runs_page("", experiment_id, searchFilter=format_configuration_filter(configuration))
+        return format_runs_url("", experiment_id, viewStateShareKey=configuration)
+    return format_runs_url("", experiment_id, searchFilter=format_configuration_filter(configuration))
 
 
 def _find_median_trial(summary: Summary, metric: str) -> TrialRecord | None:
@@ -159,4 +159,4 @@ def _identify_dataset(summary: Summary, columns: Sequence[str]) -> tuple[str, st
     """Return the name and the digest of a configuration's data set."""
     settings = {name: value for name, value in summary.configuration.items() if is_about_data(name)}
     data_columns = [column for column in columns if is_about_data(column)]
-    return short_name(settings, data_columns), digest(settings)
+    return short_name(settings, data_columns), compute_digest(settings)

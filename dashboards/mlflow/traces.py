@@ -11,7 +11,7 @@ from mlflow.exceptions import MlflowException
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanContext, Status, StatusCode
 
-from causal_tasks.errors import shortened
+from causal_tasks.errors import shorten_text
 from dashboards.mlflow import internals
 
 # The UI loads a trace whole, so a long transcript is split into several.
@@ -106,7 +106,7 @@ def _build_exchange_span(trace: _Trace, position: int, number: int, exchange: Ma
     reply = {"role": "assistant", "content": exchange["reply"]}
     if exchange.get("reasoning"):
         reply["reasoning"] = exchange["reasoning"]
-    subject = shortened(exchange.get("subject") or "question", _MAX_SUBJECT_LENGTH)
+    subject = shorten_text(exchange.get("subject") or "question", _MAX_SUBJECT_LENGTH)
     return _build_span(
         trace,
         position,

@@ -23,8 +23,8 @@ from dashboards.statistics.summary import Estimate
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#777777")
 _MARKERS = "osD^vPX*<>h"
 _DASHES = ("-", "--", "-.", ":")
-MOST_SERIES = len(_COLOURS)
-MOST_PANELS = 12
+MAX_SERIES = len(_COLOURS)
+MAX_PANELS = 12
 _SERIES_DEFAULTS = {"markersize": 4.5, "linewidth": 1.3}
 _SETTINGS: Any = {
     # A dollar sign in a name must not start a formula.
@@ -53,7 +53,7 @@ _F1_MARGIN = 0.03
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def use_report_style() -> Iterator[None]:
     """Draw in the report's style within this block, whatever the user's own Matplotlib settings are."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
@@ -62,7 +62,7 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def label(text: object, width: int = 38) -> str:
+def wrap_label(text: object, width: int = 38) -> str:
     """Return printable text in at most six lines of `width` characters."""
     return textwrap.fill(printable(text), width, max_lines=6, placeholder="…")
 
@@ -100,14 +100,14 @@ class Plot:
         self.panels: list[Axes] = []
         for number, title in enumerate(titles, start=1):
             panel = self.figure.add_subplot(rows, columns, number)
-            panel.set_title(label(title, title_width))
+            panel.set_title(wrap_label(title, title_width))
             self.panels.append(panel)
         self.figure.set_layout_engine("constrained", h_pad=0.08)
-        self._order = list(order) if len(order) <= MOST_SERIES else []
+        self._order = list(order) if len(order) <= MAX_SERIES else []
         self._styles: dict[str, dict[str, Any]] = {}
         self._colours_used = 0
 
-    def style(self, series: str, **overrides: Any) -> dict[str, Any]:
+    def add_series(self, series: str, **overrides: Any) -> dict[str, Any]:
         """Add a series to the legend, and return the keyword arguments with which to plot it.
 
         The first call for a series fixes its look. Unless `overrides` has a `color`, the series takes the next colour,
@@ -118,7 +118,7 @@ class Plot:
             self._styles[series] = _SERIES_DEFAULTS | automatic | overrides
         return dict(self._styles[series])
 
-    def finished(self, name: str, caption: str) -> Figure:
+    def finish(self, name: str, caption: str) -> Figure:
         """Give comparable panels one scale, add the legend, and return the plot as a block of a report."""
         # The likelihoods of different data sets are not comparable.
         comparable = [panel for panel in self.panels if panel.containers and "likelihood" not in panel.get_ylabel()]
@@ -141,7 +141,7 @@ class Plot:
     def _add_legend(self) -> None:
         """Add a legend below the panels, with as many columns as fit, and make the figure taller to hold it."""
         width, height = self.figure.get_size_inches()
-        names = [label(series, _LEGEND_LABEL_CHARACTERS) for series in self._styles]
+        names = [wrap_label(series, _LEGEND_LABEL_CHARACTERS) for series in self._styles]
         longest_line = max((len(line) for name in names for line in name.splitlines()), default=0)
         column_width = _LEGEND_CHARACTER_WIDTH * longest_line + _LEGEND_HANDLE_WIDTH
         columns = max(min(len(names), int(width / column_width)), 1)
@@ -162,7 +162,7 @@ def _share_y_axis(panels: Sequence[Axes], measure: str) -> None:
     largest = max(panel.dataLim.y1 for panel in panels)
     if measure.endswith(("seconds", "tests")) and smallest > 0 and largest > _WIDE_RANGE_RATIO * smallest:
         for panel in panels:
-            log_axis(panel, (smallest, largest), "y")
+            set_log_axis(panel, (smallest, largest), "y")
             panel.set_ylim(smallest / _LOG_MARGIN, largest * _LOG_MARGIN)
         return
     bottom = min(panel.get_ylim()[0] for panel in panels)
@@ -184,12 +184,12 @@ def draw_estimates(
     panel.errorbar(places, means, errors, elinewidth=0.8, capsize=2, **style)
 
 
-def file_name(*words: str) -> str:
+def format_file_name(*words: str) -> str:
     """Join words into a file name of small letters, digits and hyphens."""
     return re.sub(r"[^a-z0-9]+", "-", "-".join(words).lower())
 
 
-def log_axis(panel: Axes, values: Sequence[float], which: str = "x") -> None:
+def set_log_axis(panel: Axes, values: Sequence[float], which: str = "x") -> None:
     """Make the `x` or `y` axis logarithmic, with plain numbers as labels, since Matplotlib's own are formulae."""
     panel.set(**{f"{which}scale": "log"})
     axis = panel.xaxis if which == "x" else panel.yaxis
@@ -199,7 +199,7 @@ def log_axis(panel: Axes, values: Sequence[float], which: str = "x") -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def colour_bar(colours: ScalarMappable, panels: Sequence[Axes], **options: Any) -> None:
+def add_colour_bar(colours: ScalarMappable, panels: Sequence[Axes], **options: Any) -> None:
     """Add a colour bar beside the panels. The `options` go to Matplotlib's `colorbar`."""
     bar = panels[0].figure.colorbar(colours, ax=panels, **options)
     if bar.solids:

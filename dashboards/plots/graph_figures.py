@@ -16,9 +16,9 @@ from causal_tasks.plotting import comparison
 from causal_tasks.plotting.figure import paint_figure
 from causal_tasks.plotting.scene import EDGE_STYLES, build_scene, format_legend_label
 from dashboards.blocks import Figure, printable
-from dashboards.plots.figures import Plot, colour_bar, count_panel_columns, export_figure
+from dashboards.plots.figures import Plot, add_colour_bar, count_panel_columns, export_figure
 
-MOST_NODES = 150
+MAX_FIGURE_NODES = 150
 _MAX_NODES_WITH_ARROWS = 25
 _MAX_ARROWS = 40
 _MAX_NODES_IN_SMALL_PANELS = 15
@@ -63,12 +63,12 @@ _TRUE_EDGE_MARKER: dict[str, Any] = {
 _HOW_TO_READ = "A mark is an edge from its row to its column."
 
 
-def graph_figure(
+def draw_graph_figure(
     graph: Graph,
     truth: Graph | None,
     name: str,
     caption: str,
-    chances: Mapping[Edge, float] | None = None,
+    probabilities: Mapping[Edge, float] | None = None,
     evidence: Evidence | None = None,
 ) -> Figure:
     """Draw a graph as nodes and arrows, or as a matrix if it is too large for that.
@@ -82,10 +82,10 @@ def graph_figure(
         evidence: What the data said about each pair. A matrix shows it only if there is no truth.
     """
     if not is_drawn_as_matrix(graph, truth):
-        scene = build_scene(graph, truth, probabilities=chances if truth is None else None, evidence=evidence)
+        scene = build_scene(graph, truth, probabilities=probabilities if truth is None else None, evidence=evidence)
         return export_figure(paint_figure(scene, _PIXELS_PER_INCH), name, caption)
     if evidence and truth is None:
-        return evidence_matrix(graph, evidence, node_order(graph), name, caption)
+        return draw_evidence_matrix(graph, evidence, order_nodes(graph), name, caption)
     return _draw_status_matrix(graph, truth, name, caption)
 
 
@@ -94,19 +94,19 @@ def is_drawn_as_matrix(graph: Graph, truth: Graph | None) -> bool:
     return len(graph.nodes) > _MAX_NODES_WITH_ARROWS or len((truth or graph).edges) > _MAX_ARROWS
 
 
-def evidence_matrix(graph: Graph, evidence: Evidence, order: Sequence[str], name: str, caption: str) -> Figure:
+def draw_evidence_matrix(graph: Graph, evidence: Evidence, order: Sequence[str], name: str, caption: str) -> Figure:
     """Draw the graph as a matrix whose marks show what the data said about each edge."""
     plot = _create_matrix_plot([""], order)
     for verdict, marker in _EVIDENCE_MARKERS.items():
         edges = [edge for edge in graph.edges if find_verdict(edge, evidence) == verdict]
         if edges:
             series = format_legend_label(verdict or "no verdict", len(edges))
-            style = plot.style(series, **(_MARKER_DEFAULTS | marker))
+            style = plot.add_series(series, **(_MARKER_DEFAULTS | marker))
             _mark_cells(plot.panels[0], _list_cells(edges), order, style)
-    return plot.finished(name, f"{caption} {_HOW_TO_READ}")
+    return plot.finish(name, f"{caption} {_HOW_TO_READ}")
 
 
-def frequency_figure(
+def draw_frequency_matrices(
     shares: Mapping[str, Mapping[Pair, float]], order: Sequence[str], truth: Graph | None, name: str, caption: str
 ) -> Figure:
     """Draw how often each edge was found, as shaded matrices with causes in rows and effects in columns.
@@ -127,25 +127,25 @@ def frequency_figure(
         colours = colour_map(np.array(list(pair_shares.values()), dtype=float))
         panel.add_collection(PolyCollection(cells, facecolors=colours))
         if truth and truth.arrows:
-            style = plot.style("a true edge", **_TRUE_EDGE_MARKER)
+            style = plot.add_series("a true edge", **_TRUE_EDGE_MARKER)
             _mark_cells(panel, truth.arrows, order, style | {"markeredgewidth": 0.7})
-    colour_bar(ScalarMappable(cmap=colour_map), plot.panels, shrink=0.5, aspect=18, label="share")
-    return plot.finished(name, caption)
+    add_colour_bar(ScalarMappable(cmap=colour_map), plot.panels, shrink=0.5, aspect=18, label="share")
+    return plot.finish(name, caption)
 
 
-def panels_per_figure(nodes: int) -> int:
+def count_panels_per_figure(nodes: int) -> int:
     """Return how many matrices of that many nodes fit in one figure."""
     return _MAX_SMALL_PANELS if nodes <= _MAX_NODES_IN_SMALL_PANELS else 1
 
 
-def node_order(graph: Graph) -> list[str]:
+def order_nodes(graph: Graph) -> list[str]:
     """Return the nodes with causes first, unless there is a cycle. That puts a DAG's edges above the diagonal."""
     return list(graph.nodes) if graph.has_cycle else graph.causal_order()
 
 
 def _draw_status_matrix(graph: Graph, truth: Graph | None, name: str, caption: str) -> Figure:
     """Draw the graph as a matrix whose marks show how each edge compares with any truth."""
-    order = node_order(truth or graph)
+    order = order_nodes(truth or graph)
     plot = _create_matrix_plot([""], order)
     compared = comparison.compare_edges(graph, truth)
     for status, marker in _STATUS_MARKERS.items():
@@ -156,9 +156,9 @@ def _draw_status_matrix(graph: Graph, truth: Graph | None, name: str, caption: s
         if truth is None:
             style["marker"] = "o"
         else:
-            style = plot.style(format_legend_label(status, len(edges)), **style)
+            style = plot.add_series(format_legend_label(status, len(edges)), **style)
         _mark_cells(plot.panels[0], _list_cells(edges), order, style)
-    return plot.finished(name, f"{caption} {_HOW_TO_READ}")
+    return plot.finish(name, f"{caption} {_HOW_TO_READ}")
 
 
 def _list_cells(edges: Sequence[Edge]) -> list[Pair]:

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from causal_tasks.dscm.cells import numbers_in
+from causal_tasks.dscm.cells import encode_column
 from causal_tasks.dscm.structure.variables import Variable
 
 # These are two of Okabe and Ito's colours. The second set also differs in form, by dashes or as an outline.
@@ -31,7 +31,7 @@ _HISTOGRAM_QUANTILES = (0.002, 0.998)
 _ValuesByNode = Mapping[str, np.ndarray]
 
 
-def loss_curves(losses: _ValuesByNode, title: str) -> bytes:
+def plot_loss_curves(losses: _ValuesByNode, title: str) -> bytes:
     """Plot each node's losses, and mark the epoch with the lowest validation loss.
 
     Args:
@@ -52,7 +52,7 @@ def loss_curves(losses: _ValuesByNode, title: str) -> bytes:
     return _encode_png(figure)
 
 
-def side_by_side(
+def plot_side_by_side(
     stem: str, variables: Sequence[Variable], frames: Mapping[str, pd.DataFrame], title: str
 ) -> dict[str, bytes]:
     """Compare two sets of rows, in one picture of all the plain columns and one for each image node.
@@ -75,11 +75,11 @@ def side_by_side(
     for node in image_nodes:
         images = {set_name: values[node] for set_name, values in row_sets.items()}
         picture = _plot_images(images, f"{node}: {title}", show_difference="counterfactual" in row_sets)
-        pictures[f"{stem}-{node_file_name(node, nodes)}.png"] = picture
+        pictures[f"{stem}-{format_node_file_name(node, nodes)}.png"] = picture
     return pictures
 
 
-def node_file_name(node: str, nodes: Sequence[str]) -> str:
+def format_node_file_name(node: str, nodes: Sequence[str]) -> str:
     """Return a node's name as part of a file name, with its position added if another node would get the same."""
     safe_names = [re.sub(r"\W+", "_", name)[:_MAX_FILE_NAME_LENGTH].lower() for name in nodes]
     position = nodes.index(node)
@@ -88,7 +88,7 @@ def node_file_name(node: str, nodes: Sequence[str]) -> str:
 
 
 def _read_values(variables: Sequence[Variable], frame: pd.DataFrame) -> _ValuesByNode:
-    return {variable.name: numbers_in(variable, frame[variable.name], "") for variable in variables}
+    return {variable.name: encode_column(variable, frame[variable.name], "") for variable in variables}
 
 
 def _plot_distributions(variables: Sequence[Variable], row_sets: Mapping[str, _ValuesByNode], title: str) -> bytes:

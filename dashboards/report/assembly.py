@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from causal_tasks.io.cells import frame_csv
+from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, Report, Text
-from dashboards.plots.figures import house_style
+from dashboards.plots.figures import use_report_style
 from dashboards.report.findings import answers, contests, distrust
 from dashboards.report.parts import account, caveats
 from dashboards.report.parts.llms import agents, memorisation, questions, reasons
@@ -40,12 +40,12 @@ _SECTIONS = {
 
 
 def sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
-    with house_style():
+    with use_report_style():
         answer = list(_answer(sweep))
         sections = {title: [block for part in parts for block in part(sweep)] for title, parts in _SECTIONS.items()}
-    files = {"results.csv": frame_csv(results), "spec.yaml": account.spec_text(sweep)}
+    files = {"results.csv": format_frame_csv(results), "spec.yaml": account.spec_text(sweep)}
     if sweep.cells:
-        files["summary.csv"] = frame_csv(pd.DataFrame(map(scores.summary_record, sweep.cells)))
+        files["summary.csv"] = format_frame_csv(pd.DataFrame(map(scores.summary_record, sweep.cells)))
     if "llms" in sweep.details:
         files["llms.json"] = account.llms_text(sweep)
     return Report(

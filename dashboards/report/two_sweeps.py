@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from dashboards.blocks import Block, Figure, Report, Strong, Table, Text
-from dashboards.plots.figures import Plot, house_style, label
+from dashboards.plots.figures import Plot, use_report_style, wrap_label
 from dashboards.report.assembly import opening
 from dashboards.report.wording import difference_cells, fields, interval, listed
 from dashboards.statistics.differences import Difference, holm, paired, unpaired
@@ -23,7 +23,7 @@ def comparison(first: Sweep, second: Sweep, metric: str, draws: bool) -> Report:
         if not any(cell.of(metric) for cell in cells):
             known = {name for record in sweep.records for name in record.outcome.metrics}
             raise InputError(
-                f"No trial of {sweep.name!r} has {metric!r}; name a --metric. {suggestion(metric, sorted(known))}"
+                f"No trial of {sweep.name!r} has {metric!r}; name a --metric. {suggest_name(metric, sorted(known))}"
             )
     a, b = ([cell for cell in cells if cell.of(metric)] for cells in sides)
     if not (pairs := matched(a, b)):
@@ -99,16 +99,18 @@ def _changes(old: Cell, new: Cell) -> list[str]:
 
 
 def _forest(names: Sequence[str], gaps: Sequence[Difference | None], metric: str) -> Figure:
-    with house_style():
+    with use_report_style():
         plot = Plot([""], (8, 0.8 + 0.22 * len(names)))
         (panel,) = plot.panels
         for row, gap in ((row, gap) for row, gap in enumerate(gaps) if gap):
             look = {"color": "#0072B2", "marker": "o", "linestyle": "none"}
             style = (
-                plot.style("p < 0.05", **look) if gap.sign else plot.style("others", **look, markerfacecolor="white")
+                plot.add_series("p < 0.05", **look)
+                if gap.sign
+                else plot.add_series("others", **look, markerfacecolor="white")
             )
             panel.errorbar([gap.mean], [row], xerr=[gap.half_width or 0], **style)
         panel.axvline(0, color="black", linewidth=0.8)
-        panel.set_yticks(range(len(names)), [label(name, 70) for name in names], fontsize=8)
+        panel.set_yticks(range(len(names)), [wrap_label(name, 70) for name in names], fontsize=8)
         panel.set(xlabel=f"{metric_name(metric)}: B less A", ylim=(len(names) - 0.4, -0.6))
-        return plot.finished("comparison", "The differences, with 95% intervals that are not corrected.")
+        return plot.finish("comparison", "The differences, with 95% intervals that are not corrected.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from causal_tasks.records import LABEL
+from causal_tasks.records import METHOD_LABEL_COLUMN
 from dashboards.statistics.differences import Difference, paired
 from dashboards.statistics.sweep_view import Cell, Sweep, alone_by_seed
 
@@ -23,7 +23,9 @@ def data_only(hybrid: Cell, rivals: Sequence[Cell]) -> Cell | None:
     def differing(cell: Cell) -> list[str]:
         own = cell.configuration.items()
         return [
-            name for name, value in own if name.startswith("method.") and name != LABEL and value != settings.get(name)
+            name
+            for name, value in own
+            if name.startswith("method.") and name != METHOD_LABEL_COLUMN and value != settings.get(name)
         ]
 
     own = [cell for cell in rivals if cell.method == method and "method.test" not in differing(cell)]

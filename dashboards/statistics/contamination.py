@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from causal_tasks.errors import quoted
+from causal_tasks.errors import quote_names
 from causal_tasks.evaluation.contamination import WARNINGS
 from causal_tasks.records import Labels
 
@@ -15,4 +15,4 @@ def contamination_warnings(trials: Iterable[Labels]) -> list[str]:
         model = labels.parameters.get("llm.model") or labels.parameters.get("method.llm")
         subject = f"The model {model!r}" if model else "The model that labelled the prior"
         found[labels.contamination, subject][labels.dataset] = None
-    return [WARNINGS[kind].format(model=model, data=quoted(data)) for (kind, model), data in found.items()]
+    return [WARNINGS[kind].format(model=model, data=quote_names(data)) for (kind, model), data in found.items()]

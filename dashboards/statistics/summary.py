@@ -10,8 +10,8 @@ from typing import Any
 from scipy.special import stdtrit
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
-from causal_tasks.evaluation.metric_ranges import limits
-from causal_tasks.records import LABEL, TrialRecord
+from causal_tasks.evaluation.metric_ranges import get_metric_range
+from causal_tasks.records import METHOD_LABEL_COLUMN, TrialRecord
 
 _ALWAYS_SHOWN = ("dataset", "method", "prior")
 # A sweep has at most one of these.
@@ -30,7 +30,7 @@ class Estimate:
 
     def ends(self, metric: str = "") -> tuple[float, float]:
         """Of the interval, held within what that metric can be."""
-        (least, most), reach = limits(metric), self.half_width or 0
+        (least, most), reach = get_metric_range(metric), self.half_width or 0
         return max(self.mean - reach, min(least, self.mean)), min(self.mean + reach, max(most, self.mean))
 
 
@@ -72,7 +72,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 def summarise(records: Iterable[TrialRecord]) -> list[Summary]:
     by_configuration: dict[str, list[TrialRecord]] = defaultdict(list)
     for record in records:
-        by_configuration[record.labels.configuration_key()].append(record)
+        by_configuration[record.labels.make_configuration_key()].append(record)
     return [Summary(key, trials) for key, trials in by_configuration.items()]
 
 
@@ -97,7 +97,7 @@ def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
         return len({tuple(repr(row.get(name)) for name in names) for row in configurations})
 
     columns = [*_ALWAYS_SHOWN, *{name for row in configurations for name in row if name in _TUNING}]
-    columns += [LABEL] * any(LABEL in row for row in configurations)
+    columns += [METHOD_LABEL_COLUMN] * any(METHOD_LABEL_COLUMN in row for row in configurations)
     told = distinct(columns)
     for name in dict.fromkeys(name for row in configurations for name in row):
         if told < len(configurations) and distinct([name]) > 1 and (more := distinct([*columns, name])) > told:
@@ -110,8 +110,12 @@ def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def short_name(configuration: Mapping[str, Any], columns: Sequence[str]) -> str:
     """A one-line name, such as `alzheimers mlp pc kci alpha=0.05`. A label stands in for its method."""
-    named = {**configuration, "method": configuration[LABEL]} if LABEL in configuration else configuration
-    values = [(name, named.get(name)) for name in columns if name != LABEL]
+    named = (
+        {**configuration, "method": configuration[METHOD_LABEL_COLUMN]}
+        if METHOD_LABEL_COLUMN in configuration
+        else configuration
+    )
+    values = [(name, named.get(name)) for name in columns if name != METHOD_LABEL_COLUMN]
     return " ".join(
         value if isinstance(value, str) else f"{name.rpartition('.')[2]}={value}"
         for name, value in values

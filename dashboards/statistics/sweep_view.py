@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from causal_tasks.evaluation.metric_ranges import SIGNS
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
-from causal_tasks.records import LABEL, Labels, TrialRecord
+from causal_tasks.records import METHOD_LABEL_COLUMN, Labels, TrialRecord
 from dashboards.statistics.summary import Summary, is_about_data, short_name, summarise, telling_columns
 
 COMPETITOR, CONTROL, ORACLE = "", "Controls", "Oracles, which see the truth"
@@ -149,17 +149,17 @@ def unique_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     distinct = dict(zip(keys, rows, strict=True))
     by_label: dict[object, list[Mapping[str, Any]]] = defaultdict(list)
     for row in distinct.values():
-        by_label[row.get(LABEL)].append(row)
+        by_label[row.get(METHOD_LABEL_COLUMN)].append(row)
     columns, names, taken = {label: _naming_columns(own) for label, own in by_label.items()}, {}, Counter[str]()
     for key, row in distinct.items():
-        taken[name := short_name(row, columns[row.get(LABEL)])] += 1
+        taken[name := short_name(row, columns[row.get(METHOD_LABEL_COLUMN)])] += 1
         names[key] = name if taken[name] == 1 else f"{name} #{taken[name]}"
     return [names[key] for key in keys]
 
 
 def _naming_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """A label is followed only by what varies among the settings that have it."""
-    is_prior_told = LABEL not in rows[0] or len({row.get("prior") for row in rows}) > 1
+    is_prior_told = METHOD_LABEL_COLUMN not in rows[0] or len({row.get("prior") for row in rows}) > 1
     return [name for name in telling_columns(rows) if is_prior_told or name != "prior"]
 
 

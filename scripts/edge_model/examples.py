@@ -17,7 +17,7 @@ from causal_tasks.methods.calibrated.series.pair_features import SeriesReader
 from causal_tasks.methods.calibrated.tables.data_posteriors import Posteriors
 from causal_tasks.methods.calibrated.tables.pair_features import measure_table
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 from scripts.edge_model.priors import draw_prior
 from scripts.edge_model.series import draw_series
 from scripts.edge_model.tables import draw_table
@@ -51,7 +51,7 @@ def measure_simulation(part: str, kind: str, number: int) -> list[tuple[Measures
     Returns:
         For each prior, the measures, the prior, and the true edges with causes in rows.
     """
-    rng = stream(number, f"edge model's {part}: {kind}")
+    rng = derive_rng(number, f"edge model's {part}: {kind}")
     with threadpool_limits(1):
         if part == "series":
             dataset, truth, max_lag = draw_series(rng, kind)
@@ -77,7 +77,7 @@ def make_example(part: str, kind: str, measures: Measures, witness: Witness, edg
 def _prepare_table(dataset: Dataset) -> Callable[[Witness], Measures]:
     tests = PairTests(dataset)
     posteriors = Posteriors(settle_row_order(dataset).dataset, flexible=True, penalty=1, steps=_STEPS, seed=0)
-    return lambda witness: measure_table(posteriors, tests, witness, stream(0, "edge model's sampling"))
+    return lambda witness: measure_table(posteriors, tests, witness, derive_rng(0, "edge model's sampling"))
 
 
 def _prepare_series(dataset: Dataset, max_lag: int) -> Callable[[Witness], Measures]:

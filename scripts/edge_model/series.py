@@ -5,7 +5,7 @@ from numba import njit
 from scipy.signal import lfilter
 
 from causal_tasks import Dataset, Graph
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.data.design.rows import Design
 from causal_tasks.discovery.running import in_canonical_order
 from scripts.edge_model.tables import Rng, choose, draw_dag, draw_noise, draw_weights, graph_of, recorded
@@ -127,7 +127,7 @@ def _run(rng: Rng, weights: np.ndarray, rows: int, longest: int, faults: set[str
         values = _iterate(noise, own, *(each[by_effect] for each in (edges, lags, forms, sizes)))[_BURN_IN:]
         with np.errstate(all="ignore"):
             if (np.abs(values).max(axis=0) < 15 * np.abs(noise).max() * usual).all():
-                return standardised(values)
+                return standardise(values)
         sizes = sizes * 0.85
 
 
@@ -145,7 +145,7 @@ def _noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
     noise, time = draw_noise(rng, rows, nodes, faults), np.arange(rows)[:, None]
 
     def slow(columns: int, carried: float) -> np.ndarray:
-        return standardised(lfilter([1], [1, -carried], rng.normal(size=(rows, columns)), axis=0))
+        return standardise(lfilter([1], [1, -carried], rng.normal(size=(rows, columns)), axis=0))
 
     def spread_over_nodes(drivers: np.ndarray) -> np.ndarray:
         loadings = rng.normal(rng.random(), 0.7, (drivers.shape[1], nodes)) * (
@@ -161,13 +161,13 @@ def _noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
         phases = 2 * np.pi * time / np.exp(rng.uniform(1.5, np.log(rows / 2))) + rng.uniform(0, 7, 2)
         shapes = np.exp(rng.uniform(0.1, 3) * np.sin(phases)) * (1 + rng.uniform(0, 0.5) * slow(1, 0.99))
         noise += spread_over_nodes(
-            standardised(np.hstack([shapes, time ** rng.uniform(0.5, 2)])[:, : rng.integers(2, 4)])
+            standardise(np.hstack([shapes, time ** rng.uniform(0.5, 2)])[:, : rng.integers(2, 4)])
         )
     if "regimes" in faults:
         regimes = np.cumsum(rng.random(rows) < rng.uniform(1, 8) / rows)
         noise = noise * rng.lognormal(0, 0.4, (regimes[-1] + 1, nodes))[regimes]
         noise += spread_over_nodes(rng.normal(size=(regimes[-1] + 1, 2))[regimes])
-    return standardised(noise)
+    return standardise(noise)
 
 
 def _as_recorded(rng: Rng, values: np.ndarray, faults: set[str]) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from scipy.special import softmax
 
 from causal_tasks import Dataset, Graph
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.discovery.running import in_canonical_order
@@ -199,7 +199,7 @@ def _mixed(rng: Rng, edges: np.ndarray, rows: int) -> tuple[np.ndarray, list[int
     values, levels = np.zeros((rows, len(edges))), []
     share_cut, usual_weight = rng.uniform(0.2, 0.8), rng.uniform(0.4, 1.2)
     for node in range(len(edges)):
-        parents = standardised(values[:, edges[:, node]])
+        parents = standardise(values[:, edges[:, node]])
         weights = usual_weight * rng.uniform(0.6, 1.4, parents.shape[1]) * rng.choice([-1, 1], parents.shape[1])
         values[:, node] = parents @ weights + rng.normal(size=rows)
         if rng.random() < share_cut:
@@ -222,7 +222,7 @@ def _counts(rng: Rng, edges: np.ndarray, rows: int) -> np.ndarray:
             rates = rng.lognormal(0, 0.8) + parents @ effects
         else:
             effects = rng.uniform(0.3, 0.9, parents.shape[1]) * rng.choice([-1, 1], parents.shape[1])
-            rates = rng.lognormal(0.5, 0.8) * np.exp(np.clip(standardised(np.log1p(parents)) @ effects, -3, 3))
+            rates = rng.lognormal(0.5, 0.8) * np.exp(np.clip(standardise(np.log1p(parents)) @ effects, -3, 3))
         if rng.random() < 0.25:
             rates = rates * rng.gamma(3, 1 / 3, rows)
         if rng.random() < (0.15 if parents.size else 0.5):
@@ -247,22 +247,22 @@ def _mechanisms(
         for parent in parents:
             cause = values[:, parent]
             if rng.random() < curved:
-                cause = standardised(_CURVES[rng.choice(forms)](standardised(cause)))
+                cause = standardise(_CURVES[rng.choice(forms)](standardise(cause)))
             if has_dynamics and rng.random() < lagged:
                 cause = np.roll(cause, rng.geometric(0.6))
             signal += weights[parent, node] * cause
         if len(parents) > 1 and rng.random() < curved / 4:
-            signal += rng.normal(0, 0.5) * standardised(values[:, parents[0]] * values[:, parents[1]])
+            signal += rng.normal(0, 0.5) * standardise(values[:, parents[0]] * values[:, parents[1]])
         own = noise[:, node] * rng.uniform(0.6, 1.3) * (loudness if len(parents) else 1)
         if "varying noise" in faults and len(parents) and rng.random() < 0.8:
-            driver = standardised(values[:, rng.choice(parents)] if rng.random() < 0.5 else signal)
+            driver = standardise(values[:, rng.choice(parents)] if rng.random() < 0.5 else signal)
             bounded = np.clip(driver, -3, 3) * rng.uniform(0.2, 0.8)
             factors = np.exp(bounded) if rng.random() < 0.5 else 0.2 + np.abs(bounded)
             own = own * factors / np.sqrt(np.mean(factors**2))
         column = signal + own
         if has_dynamics:
             column = lfilter([1], [1, -choose(rng, {rng.uniform(0, 0.95): 0.9, 1.0: 0.1 * is_messy})], column)
-        values[:, node] = standardised(column) if is_scaled or has_dynamics else column
+        values[:, node] = standardise(column) if is_scaled or has_dynamics else column
     if has_dynamics and is_messy and rng.random() < 0.35:
         for cause, effect in np.argwhere(reference & (rng.random(edges.shape) < rng.uniform(0.1, 0.6))):
             values[:, cause] += rng.normal(0, 0.4) * np.roll(values[:, effect], 1)
@@ -298,7 +298,7 @@ def draw_noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
         shapes = [rng.standard_t(3, noise.shape), rng.exponential(size=noise.shape), rng.random(noise.shape)]
         shapes += [rng.laplace(size=noise.shape), rng.gumbel(size=noise.shape), rng.lognormal(0, 0.7, noise.shape)]
         picks = rng.choice(rng.choice(len(shapes), 2), nodes)
-        noise = standardised(np.array(shapes)[picks, :, np.arange(nodes)].T)
+        noise = standardise(np.array(shapes)[picks, :, np.arange(nodes)].T)
     if "hidden causes" in faults:
         for _ in range(rng.integers(1, nodes // 3 + 2)):
             children = rng.choice(nodes, min(rng.integers(2, 5), nodes), replace=False)
@@ -317,10 +317,10 @@ def draw_noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
     if "dynamics" in faults and rng.random() < 0.5:
         time = np.linspace(-1, 1, rows)
         seasons = np.column_stack([time, np.sin(time * rng.uniform(5, 100)), np.cumsum(rng.normal(size=rows))])
-        noise += standardised(seasons) @ (rng.normal(size=(3, nodes)) * rng.uniform(0, 0.7, (3, 1)))
+        noise += standardise(seasons) @ (rng.normal(size=(3, nodes)) * rng.uniform(0, 0.7, (3, 1)))
     if "batches" in faults and rng.random() < 0.4:
         noise += _shifts(rng, rows, nodes)
-    return standardised(noise)
+    return standardise(noise)
 
 
 def _shifts(rng: Rng, rows: int, nodes: int) -> np.ndarray:
@@ -332,19 +332,19 @@ def _shifts(rng: Rng, rows: int, nodes: int) -> np.ndarray:
 
 def recorded(rng: Rng, values: np.ndarray, rows: int, faults: set[str]) -> tuple[np.ndarray, list[int]]:
     """The table, and its categorical columns."""
-    values, nodes, levels = standardised(values), values.shape[1], []
+    values, nodes, levels = standardise(values), values.shape[1], []
     if "selection" in faults:
         chosen = values[:, rng.choice(nodes, rng.integers(1, 4))].sum(axis=1) + rng.normal(0, rng.random(), len(values))
-        values = standardised(values[np.sort(np.argsort(chosen)[-rows:])])
+        values = standardise(values[np.sort(np.argsort(chosen)[-rows:])])
     if "batches" in faults and rng.random() < 0.8:
-        values = standardised(values + _shifts(rng, rows, nodes))
+        values = standardise(values + _shifts(rng, rows, nodes))
     if "measurement error" in faults:
-        values = standardised(
+        values = standardise(
             values + rng.normal(size=values.shape) * rng.uniform(0.1, 0.8) * rng.uniform(0.5, 1.2, nodes)
         )
     if "skew" in faults:
         skews = rng.uniform(0.4, 1.3) * rng.uniform(0.5, 1.2, nodes) * (rng.random(nodes) < rng.choice([0.5, 1, 1]))
-        values = standardised(np.where(skews > 0, np.exp(skews * np.clip(values, -5, 5)), values))
+        values = standardise(np.where(skews > 0, np.exp(skews * np.clip(values, -5, 5)), values))
     if "outliers" in faults:
         hit = rng.random((rows, nodes if rng.random() < 0.6 else 1)) < rng.uniform(0.005, 0.06)
         values = values + hit * rng.normal(0, rng.uniform(3, 10), values.shape)

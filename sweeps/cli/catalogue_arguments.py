@@ -6,7 +6,7 @@ from pathlib import Path
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.catalogue_tables import CatalogueTable, is_catalogue_name, load_table
 from causal_tasks.names import NameMatcher
-from causal_tasks.priors.files.prior_files import bundled_path
+from causal_tasks.priors.files.prior_files import find_bundled_prior_file
 
 BUNDLED = "bundled"
 
@@ -36,13 +36,13 @@ def fill_in_catalogue_table(arguments: Namespace) -> None:
             raise InputError(f"`--prior {BUNDLED}` is for a table of the catalogue. Give your own table a prior file.")
         return
     arguments.table = table.path
-    arguments.prior = [bundled_path(table.name) if means_bundled(prior) else prior for prior in priors]
+    arguments.prior = [find_bundled_prior_file(table.name) if means_bundled(prior) else prior for prior in priors]
     if hasattr(arguments, "variables") and arguments.variables is None:
         arguments.variables = table.variables_path
     options = table.entry.options
     if hasattr(arguments, "time"):
         excluded = NameMatcher(arguments.exclude)
-        for key, column in options.described_by().named().items():
+        for key, column in options.get_design_columns().to_dict().items():
             if getattr(arguments, key) is None and not excluded.find(column):
                 setattr(arguments, key, column)
         if arguments.missing == "error":
@@ -50,4 +50,7 @@ def fill_in_catalogue_table(arguments: Namespace) -> None:
     if hasattr(arguments, "exclude"):
         in_use = [getattr(arguments, key, None) for key in ("time", "group", "intervened")]
         named = NameMatcher(filter(None, [*in_use, *arguments.exclude]))
-        arguments.exclude = [*arguments.exclude, *(name for name in options.not_variables() if not named.find(name))]
+        arguments.exclude = [
+            *arguments.exclude,
+            *(name for name in options.list_non_variables() if not named.find(name)),
+        ]

@@ -9,7 +9,7 @@ from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.dscm.settings import Training
-from causal_tasks.graphs.builtin_graphs import builtin_names
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
@@ -117,12 +117,14 @@ def _when(key: str, value: Schema, then: Schema) -> Schema:
 
 def _dataset() -> Schema:
     tables = [name for name, entry in list_entries().items() if entry.kind == "table"]
-    table = _grid(_of(TableEntry, table=_suggesting(tables), graph=_suggesting(builtin_names(), {"type": "null"})))
+    table = _grid(
+        _of(TableEntry, table=_suggesting(tables), graph=_suggesting(list_builtin_graphs(), {"type": "null"}))
+    )
     scm = _grid(_of(ScmEntry, scm={"enum": list(SCMS)}))
     simulated = _grid(
         _of(
             SimulatedEntry,
-            graph=_suggesting(builtin_names(), _of(RandomGraph)),
+            graph=_suggesting(list_builtin_graphs(), _of(RandomGraph)),
             simulate=_of(Simulation, mechanism=_MECHANISM, options={"type": "object"}),
         )
     )

@@ -13,7 +13,7 @@ from causal_tasks.io.disk_space import is_full
 from causal_tasks.io.workspace_folder import FolderWatch
 from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.llm.gateway.dry_run import DryRunChat
-from causal_tasks.llm.gateway.local import offline_miss
+from causal_tasks.llm.gateway.local import build_offline_error
 from causal_tasks.plug_ins.loading import SLOW_IMPORT_SECONDS
 from causal_tasks.records import Outcome, TrialRecord
 from cluster.execution.executor import Executor
@@ -97,7 +97,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
     def add(self, trials: Sequence[Trial]) -> None:
         """Have the trials run, each after the LLM's prior that it needs."""
         tasks = self._make_tasks(trials)
-        if any(task.only_asks for task in tasks):
+        if any(task.is_llm_only for task in tasks):
             # The cache is opened for writing, so that a workspace which cannot hold it is reported as such, and not
             # later as a dead actor.
             with ReplyCache(self._workspace.folder, write=not self._options.offline) as replies:
@@ -107,7 +107,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
                 self._executor = self._open_executor(trials)
             self._executor.submit(tasks)
 
-    def batches(self) -> Iterator[list[TrialRecord]]:
+    def iterate_records(self) -> Iterator[list[TrialRecord]]:
         """Yield records as they are committed, in lists that may be empty. Trials may be added between two lists.
 
         Raises:
@@ -162,7 +162,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
 
         Offline, a task whose replies are not all in the cache is blocked.
         """
-        if not task.only_asks:
+        if not task.is_llm_only:
             return [task]
         chats = [DryRunChat(replies, self._plan.llms[name]) for name in task.llms]
         value = run_from_cache(task, chats)
@@ -171,7 +171,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
             return self._settle(task, value)
         if not self._options.offline:
             return [task]
-        error = offline_miss(self._plan.llms[llms_with_misses[-1]])
+        error = build_offline_error(self._plan.llms[llms_with_misses[-1]])
         return self._settle(task, Failure(str(error), "blocked"))
 
     def _poll(self, executor: Executor) -> str | None:

@@ -68,7 +68,9 @@ def check_resources(executor: Executor, trials: Iterable[Trial]) -> Iterator[str
     cpus = executor.settings.cpus
     nodes = executor.nodes
     wait_seconds = executor.node_wait_seconds
-    methods = {executor.to_reservation(trial.resources): trial.method for trial in trials if not trial.resources.waits}
+    methods = {
+        executor.to_reservation(trial.resources): trial.method for trial in trials if not trial.resources.io_bound
+    }
     for resources, method in methods.items():
         if cpus and resources.cpus > cpus:
             raise InputError(f"{method!r} needs {resources.cpus} CPUs, but --cpus is {cpus}. Change either.")
@@ -91,7 +93,7 @@ def _compute_code_version(plan: Plan, modules: Sequence[Path]) -> str:
 
 def _may_train(trial: Trial) -> bool:
     """Return whether a trial may call the trainer, as any I/O-bound trial may that does more than ask an LLM."""
-    return trial.resources.waits and not trial.only_asks
+    return trial.resources.io_bound and not trial.is_llm_only
 
 
 def _make_training_options(plan: Plan) -> TrainingOptions | None:

@@ -32,12 +32,12 @@ def run_from_cache(task: Task, chats: Sequence[DryRunChat]) -> Any:
     return task.run(Services(no_tables.__getitem__, chats))
 
 
-def estimates(plan: Plan, trials: Iterable[Trial], workspace: Workspace) -> dict[str, Estimate]:
+def estimate_llm_usage(plan: Plan, trials: Iterable[Trial], workspace: Workspace) -> dict[str, Estimate]:
     """Estimate what the trials would ask of each LLM, leaving out the questions that agents choose as they run."""
     tasks: dict[str, Task] = {}
     for trial in trials:
         for task in (trial, trial.asking):
-            if task and task.only_asks:
+            if task and task.is_llm_only:
                 tasks[task.key] = task
     with ReplyCache(workspace.folder) as cache, Ledger(workspace) as ledger:
         chats = {name: DryRunChat(cache, plan.llms[name]) for name in _list_used_llms(plan)}
@@ -47,8 +47,8 @@ def estimates(plan: Plan, trials: Iterable[Trial], workspace: Workspace) -> dict
     return {name: chat.estimate() for name, chat in chats.items()}
 
 
-class Meter:
-    """A `Meter` measures what a sweep has spent on its LLMs since the meter was created.
+class SpendingMeter:
+    """A `SpendingMeter` measures what a sweep has spent on its LLMs since the meter was created.
 
     Attributes:
         spent_before: The requests and dollars that each LLM had used until then.
@@ -58,7 +58,7 @@ class Meter:
         self._llms = {name: plan.llms[name] for name in _list_used_llms(plan)}
         self._accounts = {name: make_account_name(plan.name, name) for name in self._llms}
         self._folder = workspace.folder
-        self.before = self._read_spending()
+        self.spent_before = self._read_spending()
         self._note = ""
         self._noted_at = 0.0
 
@@ -67,7 +67,7 @@ class Meter:
         if time.monotonic() - self._noted_at > _READ_EVERY_SECONDS:
             new_requests = 0
             for name, (requests, _) in self._read_spending().items():
-                requests_before, _ = self.before[name]
+                requests_before, _ = self.spent_before[name]
                 new_requests += requests - requests_before
             self._note = f"{new_requests:,} LLM requests" if new_requests else ""
             self._noted_at = time.monotonic()
@@ -77,9 +77,9 @@ class Meter:
         """Return one line for each LLM, with its spending in this run and in the whole sweep."""
         lines = []
         for name, (requests, usd) in self._read_spending().items():
-            requests_before, usd_before = self.before[name]
-            this_run = amount(requests - requests_before, usd - usd_before)
-            whole_sweep = amount(requests, usd)
+            requests_before, usd_before = self.spent_before[name]
+            this_run = format_spending(requests - requests_before, usd - usd_before)
+            whole_sweep = format_spending(requests, usd)
             lines.append(f"LLM {name!r}: {this_run} in this run, {whole_sweep} for this sweep in all.")
         return lines
 
@@ -87,19 +87,19 @@ class Meter:
         if not self._llms:
             return {}
         with ReplyCache(self._folder) as cache:
-            return {name: Account(cache, self._accounts[name], llm).spent() for name, llm in self._llms.items()}
+            return {name: Account(cache, self._accounts[name], llm).read_spending() for name, llm in self._llms.items()}
 
 
-def amount(requests: int, usd: float) -> str:
+def format_spending(requests: int, usd: float) -> str:
     """Format a number of requests with their cost, if they had one, as in "12 requests ($0.30)"."""
     noun = "request" if requests == 1 else "requests"
     text = f"{requests:,} {noun}"
     if usd > _NEGLIGIBLE_USD:
-        text += f" ({dollars(usd)})"
+        text += f" ({format_dollars(usd)})"
     return text
 
 
-def dollars(usd: float | None) -> str:
+def format_dollars(usd: float | None) -> str:
     """Format an amount of US dollars, with more decimals if it is small. None is shown as "unknown"."""
     if usd is None:
         return "unknown"

@@ -13,7 +13,7 @@ import pandas as pd
 from causal_tasks.io.workspace_folder import WorkspaceLike
 from causal_tasks.records import TrialRecord
 from sweeps.execution.dispatch import Dispatcher
-from sweeps.execution.llm_usage import Meter
+from sweeps.execution.llm_usage import SpendingMeter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
 from sweeps.execution.tracker import CATCH_UP_ADVICE, Tracker
@@ -105,20 +105,20 @@ def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedS
         failed = len(statuses) - reused
         progress = stack.enter_context(Progress(len(plan.trials), reused, failed, shown=options.progress))
         tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
-        meter = Meter(plan, workspace)
-        tracker.stored(statuses)
-        tracker.stored_priors()
+        meter = SpendingMeter(plan, workspace)
+        tracker.add_stored_trials(statuses)
+        tracker.add_stored_priors()
 
         with Dispatcher(plan, workspace, ledger, options, tracker, progress) as dispatcher:
             dispatcher.add([trial for trial in plan.trials if trial.key not in statuses])
             progress.start_clock()
-            for new_records in dispatcher.batches():
+            for new_records in dispatcher.iterate_records():
                 notes = (meter.format_note(), dispatcher.note)
                 progress.note(", ".join(note for note in notes if note))
                 progress.advance(Counter(record.outcome.status for record in new_records))
 
         records = ledger.records(plan.name)
-        tracker.summaries(records)
+        tracker.add_summaries(records)
         try:
             mlflow_warning = tracker.finish(progress)
         except KeyboardInterrupt:

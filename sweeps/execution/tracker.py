@@ -18,9 +18,9 @@ from typing import Any
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.records import Labels, Step, TrialRecord
 from dashboards.mlflow.mirror import Mirror
-from dashboards.mlflow.runs import Run, digest, prior_run, running_run, trial_run
+from dashboards.mlflow.runs import Run, build_prior_run, build_step_run, build_trial_run, compute_digest
 from dashboards.mlflow.store import Tracking
-from dashboards.mlflow.summary_runs import headline_metric, summary_run
+from dashboards.mlflow.summary_runs import build_summary_run, choose_headline_metric
 from dashboards.statistics.summary import Summary, summarise, telling_columns
 from sweeps.execution.progress import Progress, format_time_left
 from sweeps.storage.ledger import Ledger
@@ -49,7 +49,7 @@ class Tracker(AbstractContextManager["Tracker"]):
     """
 
     def __init__(self, name: str, tracking: str, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger) -> None:
-        self.mirror = Mirror(Tracking.of(workspace.folder), name, ledger.predates_marks(name))
+        self.mirror = Mirror(Tracking.from_folder(workspace.folder), name, ledger.predates_marks(name))
         self._name = name
         self._workspace = workspace
         self._ledger = ledger
@@ -86,7 +86,7 @@ class Tracker(AbstractContextManager["Tracker"]):
             if prior_task := trial.asking:
                 self._prior_labels.setdefault(prior_task.key, trial.labels)
 
-    def stored(self, keys: Iterable[str]) -> None:
+    def add_stored_trials(self, keys: Iterable[str]) -> None:
         """Queue the trials with these keys, whose outcomes are in the ledger."""
         if not self._has_trial_runs:
             return
@@ -103,16 +103,16 @@ class Tracker(AbstractContextManager["Tracker"]):
             self._trials_this_second = 0
         self._trials_this_second += len(records)
         if self._trials_this_second > _MAX_TRIALS_PER_SECOND:
-            self.mirror.make_way(_PAUSE_SECONDS)
-        self.stored(record.key for record in records)
+            self.mirror.pause(_PAUSE_SECONDS)
+        self.add_stored_trials(record.key for record in records)
 
     def add_step(self, key: str, step: Step) -> None:
         """Queue a step of a trial that is still running."""
         if self._has_trial_runs:
             self._keys_with_steps.add(key)
-            self.mirror.add_trials([partial(running_run, key, self._trials[key].labels, self._columns, step)])
+            self.mirror.add_trials([partial(build_step_run, key, self._trials[key].labels, self._columns, step)])
 
-    def stored_priors(self) -> None:
+    def add_stored_priors(self) -> None:
         """Queue each LLM prior that the known trials need and the ledger already has."""
         for key in self._prior_labels:
             self.add_prior(key)
@@ -125,32 +125,34 @@ class Tracker(AbstractContextManager["Tracker"]):
         all_columns = self._prior_labels[key].columns()
         columns = {name: value for name, value in all_columns.items() if name.partition(".")[0] in _PRIOR_COLUMN_GROUPS}
         read_transcript = partial(self._workspace.transcript, key)
-        self.mirror.add("priors", [partial(prior_run, key, columns, prior, read_transcript)])
+        self.mirror.add("priors", [partial(build_prior_run, key, columns, prior, read_transcript)])
 
-    def tuning(self, run: Run) -> None:
+    def add_tuning_run(self, run: Run) -> None:
         """Store a run of a tuning study in the ledger, and queue it."""
         self._ledger.keep_tuning_run(self._name, run)
         self.mirror.add("tuning", [partial(replace, run)])
 
-    def summaries(self, records: Sequence[TrialRecord]) -> None:
+    def add_summaries(self, records: Sequence[TrialRecord]) -> None:
         """Queue a summary of each configuration.
 
         The summaries are copied first, from the best down. The best and worst trial of each come next.
         """
-        metric = headline_metric(records)
+        metric = choose_headline_metric(records)
         has_trials = self._has_trial_runs
         ranked = sorted(summarise(records), key=lambda summary: -fmean(summary.values(metric) or [-math.inf]))
-        self.mirror.describe(
-            "summary", lambda place: _import_overview().summary_tags(records, self._columns, has_trials, place)
+        self.mirror.add_experiment_tags(
+            "summary", lambda place: _import_overview().build_summary_tags(records, self._columns, has_trials, place)
         )
         runs = [
-            partial(summary_run, summary, self._columns, self._get_truth, has_trials, rank < _MAX_FULL_SUMMARIES)
+            partial(build_summary_run, summary, self._columns, self._get_truth, has_trials, rank < _MAX_FULL_SUMMARIES)
             for rank, summary in enumerate(ranked)
         ]
         self.mirror.add("summary", runs)
         if has_trials:
-            linked = [digest(summary.key) for summary in ranked[:_MAX_FULL_SUMMARIES]]
-            self.mirror.describe("", lambda place: _import_overview().trial_tags(records, self._columns, linked, place))
+            linked = [compute_digest(summary.key) for summary in ranked[:_MAX_FULL_SUMMARIES]]
+            self.mirror.add_experiment_tags(
+                "", lambda place: _import_overview().build_trial_tags(records, self._columns, linked, place)
+            )
         self._move_extreme_trials_forward(ranked, metric)
 
     def finish(self, progress: Progress) -> str | None:
@@ -200,7 +202,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         read_transcript = partial(self._workspace.transcript, key)
         read_files = partial(self._workspace.files, key)
         prior_key = trial.asking.key if trial.asking else ""
-        return trial_run(record, trial.data.truth, self._columns, read_transcript, prior_key, read_files)
+        return build_trial_run(record, trial.data.truth, self._columns, read_transcript, prior_key, read_files)
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from causal_tasks.errors import quoted
+from causal_tasks.errors import quote_names
 from causal_tasks.libraries import Library, use_libraries
 from causal_tasks.methods.registry import load_methods
 from causal_tasks.plug_ins.loading import import_plug_in, install_sources
@@ -22,7 +22,7 @@ def make_startup(plan: Plan, libraries: list[Library]) -> Startup:
         load_code=partial(_load_code, plan.code, libraries, plug_ins, folder),
         warm_up=partial(load_methods, methods, folder),
         seconds=plan.spec.settings.limits.start_seconds,
-        subject=quoted(loaded_names) or Startup.subject,
+        subject=quote_names(loaded_names) or Startup.subject,
     )
 
 

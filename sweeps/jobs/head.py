@@ -20,7 +20,7 @@ from sweeps.cli import guarded
 from sweeps.cli.printing.output import say
 from sweeps.execution.options import RunOptions
 from sweeps.jobs import snapshot
-from sweeps.jobs.package import INPUTS, SPEC_FILE, Order, read_request, unpacked_spec
+from sweeps.jobs.package import INPUTS_FOLDER, SPEC_FILE, JobRequest, load_packed_spec, read_request
 from sweeps.spec.recipes import content_key
 from sweeps.storage.workspace import Workspace, folder_name
 
@@ -33,7 +33,7 @@ def main() -> int:
     request = read_request(Path.cwd())
     workspace = _find_workspace(request)
     submission_folder = workspace.folder / snapshot.SUBMISSIONS_FOLDER / content_key(request.name)
-    if Path(INPUTS).is_dir():
+    if Path(INPUTS_FOLDER).is_dir():
         _store_submission(request, workspace, submission_folder)
     elif not (submission_folder / _LATEST_FILE).exists():
         raise InputError(
@@ -51,13 +51,13 @@ def main() -> int:
     return _run_sweep(request, workspace, inputs)
 
 
-def _find_workspace(request: Order) -> Workspace:
+def _find_workspace(request: JobRequest) -> Workspace:
     """Return the sweep's workspace. A relative path is never under the job's working folder, which Ray deletes."""
     root = Path.home() / Path(os.environ.get("CAUSAL_SWEEPS_JOBS") or "causal-sweeps-jobs").expanduser()
     return Workspace(root / Path(request.workspace or folder_name(request.name)).expanduser())
 
 
-def _store_submission(request: Order, workspace: Workspace, folder: Path) -> None:
+def _store_submission(request: JobRequest, workspace: Workspace, folder: Path) -> None:
     """Copy the job's inputs to `folder`, so that the sweep can be resumed even after Ray has forgotten the job.
 
     Earlier inputs are removed only once the new ones are complete and recorded as the latest.
@@ -65,7 +65,7 @@ def _store_submission(request: Order, workspace: Workspace, folder: Path) -> Non
     with workspace.writing():
         folder.mkdir(parents=True, exist_ok=True)
         inputs = Path(tempfile.mkdtemp(prefix="inputs-", dir=folder))
-        shutil.copytree(INPUTS, inputs, dirs_exist_ok=True)
+        shutil.copytree(INPUTS_FOLDER, inputs, dirs_exist_ok=True)
         options = {**request.options, "retry_failed": False}
         latest = {"inputs": inputs.name, "options": options, "mlflow": request.mlflow}
         write_bytes(folder / _LATEST_FILE, json.dumps(latest).encode())
@@ -73,7 +73,7 @@ def _store_submission(request: Order, workspace: Workspace, folder: Path) -> Non
             shutil.rmtree(earlier_inputs)
 
 
-def _run_sweep(request: Order, workspace: Workspace, inputs: Path) -> int:
+def _run_sweep(request: JobRequest, workspace: Workspace, inputs: Path) -> int:
     """Run or tune the sweep on this cluster, and return the exit status."""
     from sweeps.cli.commands.running import run_and_tell
     from sweeps.tasks.plan import make_plan
@@ -81,7 +81,7 @@ def _run_sweep(request: Order, workspace: Workspace, inputs: Path) -> int:
     if request.mlflow:
         os.environ["MLFLOW_TRACKING_URI"] = request.mlflow
     say(f"The workspace on the head is {workspace.folder}.")
-    spec = unpacked_spec(inputs)
+    spec = load_packed_spec(inputs)
     options = RunOptions(address="auto", **request.options)
     if spec.settings.tune is None:
         return run_and_tell(make_plan(spec), options, str(workspace.folder))

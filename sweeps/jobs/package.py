@@ -18,8 +18,8 @@ from sweeps.spec.files import files_under
 from sweeps.tasks.plan import make_plan
 from sweeps.tasks.plug_ins import plug_in_paths
 
-COMMAND = "python3 start.py"
-INPUTS = "inputs"
+START_COMMAND = "python3 start.py"
+INPUTS_FOLDER = "inputs"
 SPEC_FILE = "spec.yaml"
 _FORMAT_VERSION = 1
 _REQUEST_FILE = "order.json"
@@ -27,7 +27,7 @@ _CONTENTS_FILE = "contents.json"
 
 
 @dataclass(frozen=True)
-class Order:
+class JobRequest:
     """This request tells a job what to do on the head.
 
     Attributes:
@@ -47,17 +47,17 @@ class Order:
     format: int = _FORMAT_VERSION
 
 
-def pack(path: Path, order: Order, spec: Spec | None = None) -> None:
+def pack_job(path: Path, order: JobRequest, spec: Spec | None = None) -> None:
     """Write a job's zip file to `path`. A spec is planned first, which finds both its faults and its files."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as package:
         package.writestr("start.py", Path(__file__).with_name("start.py").read_bytes())
         package.writestr(_REQUEST_FILE, json.dumps(vars(order)))
         if spec is not None:
             for name, content in _collect_inputs(spec):
-                package.writestr(f"{INPUTS}/{name}", content)
+                package.writestr(f"{INPUTS_FOLDER}/{name}", content)
 
 
-def read_request(folder: Path) -> Order:
+def read_request(folder: Path) -> JobRequest:
     """Read the request from an unpacked job.
 
     Raises:
@@ -66,10 +66,10 @@ def read_request(folder: Path) -> Order:
     fields = json.loads((folder / _REQUEST_FILE).read_text(encoding="utf-8"))
     if fields["format"] > _FORMAT_VERSION:
         raise InputError("The job comes from a newer causal-sweeps than the cluster has. Upgrade it there.")
-    return Order(**fields)
+    return JobRequest(**fields)
 
 
-def unpacked_spec(inputs: Path) -> Spec:
+def load_packed_spec(inputs: Path) -> Spec:
     """Load the spec from a job's folder of inputs, with each file that it names pointing to the packed copy."""
     contents = json.loads((inputs / _CONTENTS_FILE).read_text(encoding="utf-8"))
     files = {name: inputs / packed_path for name, packed_path in contents["files"].items()}

@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from causal_tasks.data.catalogue.cache import fetch_file
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.io.text import read_text
-from causal_tasks.io.yaml_files import locate, parse_yaml, with_items
+from causal_tasks.io.yaml_files import locate, parse_yaml, replace_items
 from causal_tasks.llm.credentials import describe_written_credential, find_written_credentials
 from causal_tasks.llm.settings import CREDENTIALS_IN_ADDRESS
 from causal_tasks.parameters import Parameters, Text, Texts, validate
@@ -188,12 +188,12 @@ def _read_spec(spec: SpecLike) -> Spec:
     if not path.is_file() and str(spec) in preset_names():
         path = PRESETS / f"{spec}.yaml"
     elif not path.suffix and not path.exists():
-        raise InputError(f"{str(spec)!r} is neither a file nor a preset. {suggestion(str(spec), preset_names())}")
+        raise InputError(f"{str(spec)!r} is neither a file nor a preset. {suggest_name(str(spec), preset_names())}")
     text = read_text(path)
     document = parse_yaml(text, str(path))
     if not isinstance(document, Mapping):
         raise InputError(f"{path} must be a mapping with `datasets` and `methods`. Is it a sweep spec?")
-    document = with_items(document, {"name": path.stem, **document})
+    document = replace_items(document, {"name": path.stem, **document})
     return Spec(validate(Settings, document, "the spec"), document, path.absolute().parent, text)
 
 

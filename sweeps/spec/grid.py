@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.io.yaml_files import locate, with_items
+from causal_tasks.io.yaml_files import locate, replace_items
 
 MAX_TRIALS = 1_000_000
 
@@ -56,5 +56,5 @@ def _expand(value: Any) -> list[Any]:
         return [value["value"]]
     if isinstance(value, Mapping):
         choices = product(*map(_expand, value.values()))
-        return [with_items(value, dict(zip(value, choice, strict=True))) for choice in choices]
+        return [replace_items(value, dict(zip(value, choice, strict=True))) for choice in choices]
     return [value]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.io.yaml_files import locate, read_yaml
 from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.settings import Llm
@@ -50,11 +50,11 @@ def llms_named(entry: Mapping[str, Any], name: str | None, llms: Mapping[str, Ll
     if not llms:
         raise InputError(f"{locate(entry)}this needs an LLM. Add one under `llms`, or give one with --llm.")
     if name is not None and name not in llms:
-        raise InputError(f"{locate(entry, 'llm')}`llms` has no {name!r}. {suggestion(name, llms)}")
+        raise InputError(f"{locate(entry, 'llm')}`llms` has no {name!r}. {suggest_name(name, llms)}")
     return list(llms) if name is None else [name]
 
 
 def llm_columns(name: str, llm: Llm) -> dict[str, Any]:
-    settings = llm.identity().model_dump(mode="json", exclude={"api_base"}, exclude_defaults=True)
+    settings = llm.to_model().model_dump(mode="json", exclude={"api_base"}, exclude_defaults=True)
     cutoff = llm.model_dump(mode="json", include={"training_cutoff"}, exclude_defaults=True)
     return dotted("llm", {"name": name, **settings, **cutoff})

@@ -8,18 +8,19 @@ from typing import Any
 
 from pydantic import Field
 
-from causal_tasks.data.catalogue.cache import HAS_ANSWERS
+from causal_tasks.data.catalogue.cache import TABLE_WITH_ANSWERS
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.catalogue_tables import MODEL_LABELLED
-from causal_tasks.llm.prompts.templates import templates_in
+from causal_tasks.llm.prompts.templates import read_templates
 from causal_tasks.llm.providers.prices import check_cap_can_hold
 from causal_tasks.llm.retrieval import Retrieval, RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import Parameters, Text, Texts
-from causal_tasks.priors.conversion import PriorLike, prior_of
-from causal_tasks.priors.elicitation.eliciting import Elicitation, Strategy
-from causal_tasks.priors.files.prior_files import bundled_names, bundled_prior
-from causal_tasks.priors.files.recorded import read_recording, run_names
+from causal_tasks.priors.conversion import PriorLike, convert_to_prior
+from causal_tasks.priors.elicitation.recipe import Elicitation
+from causal_tasks.priors.elicitation.strategy import Strategy
+from causal_tasks.priors.files.prior_files import list_bundled_priors, read_bundled_prior
+from causal_tasks.priors.files.recordings import read_recording, read_run_ids
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from sweeps.spec.data.catalogue_tables import find_catalogue_table
 from sweeps.spec.data.source import DataSource
@@ -85,7 +86,7 @@ class _Recorded(Entry):
             table = find_catalogue_table(inputs.spec, self.path)
             path = table.answers if table else inputs.spec.path(self.path)
             if path is None:
-                raise InputError(f"The catalogue has recorded answers only for {HAS_ANSWERS!r}.")
+                raise InputError(f"The catalogue has recorded answers only for {TABLE_WITH_ANSWERS!r}.")
             variant = _from_recording(path, self.run)
         yield variant
 
@@ -108,10 +109,10 @@ class _Folder(Entry):
         def is_for(data: DataSource) -> bool:
             return data.catalogue_name == name
 
-        if name in bundled_names():
+        if name in list_bundled_priors():
             yield Variant(partial(_fit_bundled, name), {"prior.path": MODEL_LABELLED}, is_for=is_for, is_bundled=True)
         if answers:
-            for run in run_names(answers):
+            for run in read_run_ids(answers):
                 variant = _from_recording(answers, [run])
                 yield replace(variant, columns={"prior.path": answers.name, **variant.columns}, is_for=is_for)
 
@@ -119,25 +120,25 @@ class _Folder(Entry):
     def _beside(spec: Spec, table: str) -> Iterator[Variant]:
         found = [(path, _from_file(path)) for path in map(spec.path, priors_beside(spec, table))]
         for path in map(spec.path, recordings_beside(spec, table)):
-            found += [(path, _from_recording(path, [run])) for run in run_names(path)]
+            found += [(path, _from_recording(path, [run])) for run in read_run_ids(path)]
         for path, variant in found:
             columns = {"prior.path": path.name, **variant.columns}
             yield replace(variant, columns=columns, is_for=lambda data: data.path == table)
 
 
 def _fit_bundled(name: str, data: DataSource) -> dict[str, Any]:
-    return {"fixed": bundled_prior(name).for_columns(data.sample.variables, data.excluded)}
+    return {"fixed": read_bundled_prior(name).for_columns(data.sample.variables, data.excluded)}
 
 
 def _from_file(source: PriorLike) -> Variant:
-    prior = prior_of(source)
+    prior = convert_to_prior(source)
     return Variant(lambda data: {"fixed": prior.for_columns(data.sample.variables, data.excluded)})
 
 
 def _from_recording(path: Path, runs: Sequence[str] | None) -> Variant:
     recording = read_recording(path, runs)
     columns = {"prior.run": " + ".join(recording.runs), "llm.model": recording.model}
-    return Variant(lambda data: {"fixed": recording.prior_for(data.sample.variables, data.excluded)}, columns)
+    return Variant(lambda data: {"fixed": recording.build_prior(data.sample.variables, data.excluded)}, columns)
 
 
 class _Expert(Entry, SimulatedExpert):
@@ -181,7 +182,7 @@ class _Asked(Entry, Strategy):
             }
             columns |= dotted("prior", shown)
         with blame(entry, "prompt"):
-            templates = templates_in(self.prompt, [*self.prompts, *inputs.other_prompts], inputs.spec.path)
+            templates = read_templates(self.prompt, [*self.prompts, *inputs.other_prompts], inputs.spec.path)
         for name in llms_named(entry, self.llm, inputs.llms):
             llm = inputs.llms[name]
             fit = partial(self._fit, llm, documents, templates)
@@ -191,11 +192,11 @@ class _Asked(Entry, Strategy):
         self, llm: Llm, documents: Retrieval | None, templates: Mapping[str, str], data: DataSource
     ) -> dict[str, Any]:
         self.check_size(len(data.sample.variables))
-        topic = data.topic().worded(templates, self.prompts)
+        topic = data.topic().select_templates(templates, self.prompts)
         if not self.descriptions:
             topic = topic.model_copy(update={"variables": dict.fromkeys(topic.variables, "")})
         strategy = Strategy(**self.model_dump(include=set(Strategy.model_fields)))
-        return {"asked": Elicitation(model=llm.identity(), topic=topic, strategy=strategy, retrieval=documents)}
+        return {"asked": Elicitation(model=llm.to_model(), topic=topic, strategy=strategy, retrieval=documents)}
 
 
 SOURCES: dict[str, type[Entry]] = {

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from causal_tasks.errors import InputError, quoted, suggestion
-from causal_tasks.io.yaml_files import locate, with_items
+from causal_tasks.errors import InputError, quote_names, suggest_name
+from causal_tasks.io.yaml_files import locate, replace_items
 from causal_tasks.llm.settings import Llm
 from causal_tasks.parameters import validate
 from sweeps.spec.data.source import DataSource, check_only
@@ -94,16 +94,16 @@ def asked_prior(
     spec: Spec, llms: Mapping[str, Llm], entry: Mapping[str, Any], other_prompts: Sequence[str]
 ) -> PriorSource:
     """One that a method asks for by itself, and so has no name. `entry` must name its LLM."""
-    settings = validate(SOURCES["llm"], with_items(entry, {"source": "llm", **entry}), "the method's own prior")
+    settings = validate(SOURCES["llm"], replace_items(entry, {"source": "llm", **entry}), "the method's own prior")
     return PriorSource("", entry, settings, *settings.variants(entry, Inputs(spec, llms, (), other_prompts)))
 
 
 def _cells(inputs: Inputs, name: str, grid: Any) -> Iterator[PriorSource]:
     for cell in expand(grid):
         entry = entry_mapping(cell, "priors", "NAME: {source: bundled}", inputs.spec.document)
-        require_key(entry, ["source"], f"the prior {name!r} needs a `source`: one of {quoted(SOURCES)}.")
+        require_key(entry, ["source"], f"the prior {name!r} needs a `source`: one of {quote_names(SOURCES)}.")
         if (kind := str(entry["source"])) not in SOURCES:
-            raise InputError(f"{locate(entry, 'source')}unknown source {kind!r}. {suggestion(kind, SOURCES)}")
+            raise InputError(f"{locate(entry, 'source')}unknown source {kind!r}. {suggest_name(kind, SOURCES)}")
         settings = validate(SOURCES[kind], entry, f"the prior {name!r}")
         check_only(entry, settings.only, inputs.data)
         for variant in settings.variants(entry, inputs):

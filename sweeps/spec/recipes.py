@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.simulation.builtin_scms import find_scm
 from causal_tasks.data.simulation.equations import EQUATIONS_VERSION
-from causal_tasks.data.simulation.from_graph import SIMULATOR_VERSION, simulate, total_effects
+from causal_tasks.data.simulation.from_graph import SIMULATOR_VERSION, compute_total_effects, simulate
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.controls.columns import CONTROLS_VERSION, ControlCounts
@@ -19,8 +19,8 @@ from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.plug_ins.loading import import_function
-from causal_tasks.priors.combination import combined
-from causal_tasks.priors.elicitation.eliciting import Elicitation, Elicited
+from causal_tasks.priors.combination import combine_priors
+from causal_tasks.priors.elicitation.recipe import Elicitation, ElicitedPrior
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 
@@ -82,21 +82,21 @@ class DataRecipe(Recipe):
     def truth(self) -> Graph | None:
         """Where nodes are hidden, the PAG of the others."""
         graph = self.whole_graph()
-        if graph and self.simulation and (hidden := self.simulation.hidden_in(graph, self.seed or 0)):
-            from causal_tasks.graphs.algorithms.dag_to_pag import pag
+        if graph and self.simulation and (hidden := self.simulation.find_hidden_nodes(graph, self.seed or 0)):
+            from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
 
-            return pag(graph, hidden)
+            return compute_pag(graph, hidden)
         return graph
 
     def true_effects(self) -> dict[Pair, float] | None:
         """By (cause, outcome), if they are known."""
         graph = self.whole_graph()
-        return total_effects(graph, self.simulation, self.seed or 0) if graph and self.simulation else None
+        return compute_total_effects(graph, self.simulation, self.seed or 0) if graph and self.simulation else None
 
     def simulated(self) -> Dataset:
         if self.scm:
             return find_scm(self.scm.name).sample(self.scm.rows, self.seed or 0)
-        if self.simulation and self.simulation.is_own:
+        if self.simulation and self.simulation.has_custom_mechanism:
             import_function(self.simulation.mechanism, "mechanism", self.folder)
         truth = self.whole_graph()
         if truth is None or self.simulation is None or self.seed is None:
@@ -121,9 +121,11 @@ class PriorRecipe(Recipe):
         """Names what the LLM is asked, whatever the data and the forbidden edges; empty if none is."""
         return self.stored_asked_key or (PriorRecipe(asked=self.asked).key if self.asked else "")
 
-    def draw(self, truth: Graph | None, seed: int, asked: Elicited | None) -> Prior | None:
+    def draw(self, truth: Graph | None, seed: int, asked: ElicitedPrior | None) -> Prior | None:
         expert = self.expert.draw(truth, seed) if self.expert and truth else None
-        prior = combined({"the file": self.fixed, "the expert": expert, "the LLM": asked.prior if asked else None})
+        prior = combine_priors(
+            {"the file": self.fixed, "the expert": expert, "the LLM": asked.prior if asked else None}
+        )
         return prior.forbidding(self.forbidden) if prior and self.forbidden else prior
 
     def constraints(self) -> Prior:
@@ -139,17 +141,19 @@ def joined(recipes: Mapping[str, PriorRecipe]) -> PriorRecipe:
     """Several as one, whose LLM is not asked what the others settle. They go by what to call them in an error."""
     if len(recipes) == 1:
         return next(iter(recipes.values()))
-    fixed = combined({name: each.fixed for name, each in recipes.items()})
+    fixed = combine_priors({name: each.fixed for name, each in recipes.items()})
     experts, asked = (
         [found for each in recipes.values() if (found := getattr(each, part))] for part in ("expert", "asked")
     )
     if max(len(experts), len(asked)) > 1:
         raise InputError("Priors that are combined may have one LLM and one simulated expert among them.")
     for asking in asked:
-        asked = [asking.model_copy(update={"settled": asking.strategy.settled(fixed, asking.topic.is_series)})]
+        asked = [
+            asking.model_copy(update={"settled": asking.strategy.find_settled_edges(fixed, asking.topic.is_series)})
+        ]
     forbidden = next((each.forbidden for each in recipes.values() if each.forbidden), None)
     if fixed and forbidden:
-        combined({"a prior": fixed.constraints(), "`add_forbidden`": Prior(()).forbidding(forbidden)})
+        combine_priors({"a prior": fixed.constraints(), "`add_forbidden`": Prior(()).forbidding(forbidden)})
     return PriorRecipe(
         fixed=fixed, expert=next(iter(experts), None), asked=next(iter(asked), None), forbidden=forbidden
     )

@@ -11,8 +11,8 @@ import pandas as pd
 
 from causal_tasks.data.checks import ColumnError, check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.checks import autocorrelation_warning
-from causal_tasks.data.loading.frames import dataset_from_frame, named_columns
+from causal_tasks.data.design.checks import describe_autocorrelation
+from causal_tasks.data.loading.frames import build_dataset, tidy_column_names
 from causal_tasks.data.preprocessing.gaps import find_informative_gaps
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.controls.metric_names import CONTROL_F1
@@ -40,17 +40,17 @@ class Survey:
 
 
 def survey(frame: pd.DataFrame) -> Survey:
-    frame, excluded = named_columns(frame), dict[str, str]()
+    frame, excluded = tidy_column_names(frame), dict[str, str]()
     while True:
         try:
             missing = "error"
             incomplete = 0
-            dataset = dataset_from_frame(frame, list(excluded), "testwise")
+            dataset = build_dataset(frame, list(excluded), "testwise")
             if dataset.design.gaps is not None:
                 incomplete = int(dataset.design.gaps.any(axis=1).sum())
                 can_drop = incomplete <= _MOST_DROPPED * len(frame) and not find_informative_gaps(dataset).any()
                 missing = "drop" if can_drop else "impute"
-                dataset = dataset_from_frame(frame, list(excluded), missing)
+                dataset = build_dataset(frame, list(excluded), missing)
             check_has_density(dataset, dataset.names)
             return Survey(dataset, excluded, missing, incomplete)
         except ColumnError as error:
@@ -117,7 +117,7 @@ def _datasets(table: Mapping[str, Any], found: Survey) -> Iterator[str]:
         yield "    # variables: variables.yaml   # descriptions for an LLM; types, for codes of categories; tiers"
         yield "    # Nothing causes a column of an earlier tier, and `*` stands for all the other columns."
         yield f'    # So that file could say: tiers: [[{first}], ["*"]]'
-    if warning := autocorrelation_warning(dataset):
+    if warning := describe_autocorrelation(dataset):
         yield from (f"    # {line}" for line in textwrap.wrap(f"{warning} Either rules out `held_out`.", 110))
     yield "    # time: COLUMN                # for a time series; also `group` for sites, `intervened` for experiments"
 

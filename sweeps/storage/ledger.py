@@ -8,13 +8,13 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.registry import is_fully_scored
 from causal_tasks.io.database import StoreKind, open_database
-from causal_tasks.priors.elicitation.eliciting import Elicited
+from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, TrialRecord
-from dashboards.mlflow.runs import Run, run_from_json, run_json
+from dashboards.mlflow.runs import Run, deserialise_run, serialise_run
 from sweeps.storage import ledger_schema
 from sweeps.storage.ledger_rows import RowReader, outcome_json, recipes_of, task_json
 from sweeps.storage.workspace import Workspace
@@ -88,23 +88,23 @@ class Ledger(AbstractContextManager["Ledger"]):
             database.execute("DELETE FROM steps WHERE trial = ? AND step >= ?", (trial, step))
             database.execute("INSERT INTO steps VALUES (?, ?, ?)", (trial, step, json.dumps(metrics)))
 
-    def keep_asked_prior(self, key: str, asked: Elicited) -> None:
+    def keep_asked_prior(self, key: str, asked: ElicitedPrior) -> None:
         row = key, json.dumps(vars(asked.prior)), json.dumps(asked.metrics)
         with self._database as database:
             database.execute("REPLACE INTO asked_priors VALUES (?, ?, ?)", row)
 
     def keep_tuning_run(self, name: str, run: Run) -> None:
         with self._database as database:
-            database.execute("REPLACE INTO tuning_runs VALUES (?, ?, ?)", (name, run.identity, run_json(run)))
+            database.execute("REPLACE INTO tuning_runs VALUES (?, ?, ?)", (name, run.identity, serialise_run(run)))
 
     def tuning_runs(self, name: str) -> list[Run]:
         rows = self._database.execute("SELECT content FROM tuning_runs WHERE sweep = ? ORDER BY rowid", (name,))
-        return [run_from_json(content) for (content,) in rows]
+        return [deserialise_run(content) for (content,) in rows]
 
-    def asked_prior(self, key: str) -> Elicited | None:
+    def asked_prior(self, key: str) -> ElicitedPrior | None:
         """Without its transcript, which is a file in the workspace."""
         row = self._database.execute("SELECT prior, metrics FROM asked_priors WHERE key = ?", (key,)).fetchone()
-        return row and Elicited(Prior(**self._parse(row[0])), self._parse(row[1]))
+        return row and ElicitedPrior(Prior(**self._parse(row[0])), self._parse(row[1]))
 
     def transcript_keys(self, name: str) -> set[str]:
         """Of the sweep's trials and asked priors. Only some have a transcript."""
@@ -200,7 +200,7 @@ class Ledger(AbstractContextManager["Ledger"]):
 
     def _known(self, name: str) -> str:
         if name not in (names := self.sweep_names()):
-            hint = suggestion(name, names) if names else "It has none: run one, or name another --workspace."
+            hint = suggest_name(name, names) if names else "It has none: run one, or name another --workspace."
             raise InputError(f"The workspace {self._workspace.folder} has no sweep {name!r}. {hint}")
         return name
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from causal_tasks.libraries import find_libraries
 from causal_tasks.llm.gateway.cache import CACHE_FILE, ReplyCache
-from cluster.software import installed
-from dashboards.addresses import without_credentials
+from cluster.software import read_versions
+from dashboards.addresses import remove_credentials
 from sweeps.spec.document import CATALOGUE_PREFIX
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
@@ -29,8 +29,8 @@ def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: 
     own_files = {name: path for name, path in spec.files.items() if not name.startswith(CATALOGUE_PREFIX)}
     files = {name: content_hash(path) for name, path in (own_files | own_methods).items() if path.exists()}
     libraries = [library.name for library in find_libraries(plan.code)]
-    software = installed(libraries) | ({"optuna": metadata.version("optuna")} if spec.settings.tune else {})
+    software = read_versions(libraries) | ({"optuna": metadata.version("optuna")} if spec.settings.tune else {})
     details |= {"tracking": spec.settings.tracking, "software": software, "files": files}
     if spec.settings.llms != spec.document.get("llms", {}):
-        details["llms"] = json.loads(without_credentials(json.dumps(spec.settings.llms, default=str)))
+        details["llms"] = json.loads(remove_credentials(json.dumps(spec.settings.llms, default=str)))
     ledger.register(plan.name, spec.text, details, trials)

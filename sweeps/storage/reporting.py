@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.controls.metric_names import CONTROL_F1
 from causal_tasks.priors.prior import Prior
 from dashboards.mlflow.mirror import Mirror
@@ -36,7 +36,7 @@ def read_sweep(name: str, workspace: Workspace, metric: str | None = None) -> Sw
         asked = {key: ledger.asked_prior(key) for key in {trial.asking.key for trial in trials if trial.asking}}
     known = {each for record in records if not record.is_fit for each in record.outcome.metrics}
     if metric is not None and metric not in known:
-        raise InputError(f"No trial of {name!r} has the metric {metric!r}. {suggestion(metric, sorted(known))}")
+        raise InputError(f"No trial of {name!r} has the metric {metric!r}. {suggest_name(metric, sorted(known))}")
     if metric is None:
         metric = CONTROL_F1 if CONTROL_F1 in known and "f1" not in known else "f1"
     recipes = {trial.key: trial.data for trial in trials}
@@ -77,7 +77,7 @@ def write_report(
 
 
 def _log(name: str, files: Mapping[str, bytes], workspace: Workspace) -> str | None:
-    tracking = Tracking.of(workspace.folder)
+    tracking = Tracking.from_folder(workspace.folder)
     if not tracking.named_uri and not tracking.database.exists() and workspace.has_writer():
         return "The running sweep is still setting MLflow up, so the report is not there."
     with Ledger(workspace) as ledger:
@@ -85,7 +85,10 @@ def _log(name: str, files: Mapping[str, bytes], workspace: Workspace) -> str | N
     now = time.time()
     revision = hashlib.sha256(files[PAGE]).hexdigest()[:16]
     run = Run("report", revision, "report", "FINISHED", now, now, {}, [], {}, lambda: files)
-    mirror.add("report", [lambda: replace(run, page=lambda place: Page(f"[Open the report]({place.artifact(PAGE)})"))])
+    mirror.add(
+        "report",
+        [lambda: replace(run, page=lambda place: Page(f"[Open the report]({place.format_artifact_url(PAGE)})"))],
+    )
     mirror.close()
     mirror.start()
     mirror.wait(None)

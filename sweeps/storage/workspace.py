@@ -17,7 +17,7 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.errors import InputError
 from causal_tasks.io.disk_space import check_space, is_write_failure
 from causal_tasks.io.text import write_bytes
-from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceLike, workspace_folder
+from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceLike, resolve_workspace_folder
 from sweeps.spec.recipes import content_key
 
 
@@ -33,7 +33,7 @@ class Workspace:
 
     @classmethod
     def at(cls, given: WorkspaceLike) -> "Workspace":
-        return cls(workspace_folder(given))
+        return cls(resolve_workspace_folder(given))
 
     @property
     def ledger_path(self) -> Path:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
-from causal_tasks.data.design.checks import autocorrelation_warning
+from causal_tasks.data.design.checks import describe_autocorrelation
 from causal_tasks.discovery import services as method_services
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.llm_options import with_asked
@@ -15,16 +15,16 @@ from causal_tasks.discovery.preparation import PreparedRun
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.running import execute_run
 from causal_tasks.discovery.services import Iteration
-from causal_tasks.evaluation.data_metrics import Case, measured
+from causal_tasks.evaluation.data_metrics import MetricInputs, compute_metric
 from causal_tasks.evaluation.metrics import score
-from causal_tasks.evaluation.registry import Prediction, with_scores
+from causal_tasks.evaluation.registry import Prediction, add_missing_scores
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.libraries import list_loaded_versions
 from causal_tasks.llm.prompts.topic import Consultation
 from causal_tasks.llm.settings import Model
 from causal_tasks.methods.registry import find_method
-from causal_tasks.plotting.svg import graph_svg
-from causal_tasks.priors.elicitation.eliciting import Elicited
+from causal_tasks.plotting.svg import draw_svg
+from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome, Step
 from cluster.processes.subprocesses import count_subprocess_seconds
@@ -61,7 +61,7 @@ class DiscoveryTrial(Trial):
     def model(self) -> Model | None:
         return self.consultation.model if self.consultation else None
 
-    def answered(self, asked: Elicited) -> Self:
+    def answered(self, asked: ElicitedPrior) -> Self:
         """Without what was asked, which may hold a user's whole library."""
         rest = {name: getattr(self.prior, name, None) for name in PriorRecipe.model_fields if name != "asked"}
         return replace(self, asking=None, asked=asked, prior=PriorRecipe(**rest))
@@ -76,7 +76,7 @@ class DiscoveryTrial(Trial):
         return self.metrics
 
     def resumed(self, outcome: Outcome) -> Self:
-        resources = Resources(seconds=self.resources.seconds) if self.resources.waits else self.resources
+        resources = Resources(seconds=self.resources.seconds) if self.resources.io_bound else self.resources
         return replace(self, earlier=outcome, resources=resources, llms=(), asking=None, shared_work="")
 
     def after_failure(self, failure: Outcome) -> Outcome:
@@ -93,10 +93,10 @@ class DiscoveryTrial(Trial):
         )
 
     def warm_up(self) -> tuple[str, ...]:
-        return () if self.resources.waits else (self.method,)
+        return () if self.resources.io_bound else (self.method,)
 
     def outcome(self, services: Services) -> Outcome:
-        data: TrialData = services.value(self.needs[0])
+        data: TrialData = services.get_value(self.needs[0])
         return self._measured(self.earlier or self._discovered(services, data), data)
 
     def _measured(self, outcome: Outcome, data: TrialData) -> Outcome:
@@ -105,7 +105,7 @@ class DiscoveryTrial(Trial):
             return outcome
         chances = None if outcome.probabilities is None else {(a, b): p for a, b, p in outcome.probabilities}
         result = Result(outcome.graph, chances)
-        case = Case(result, data.dataset, data.truth, self.data.true_effects, self.seed)
+        case = MetricInputs(result, data.dataset, data.truth, self.data.true_effects, self.seed)
         values, undefined, scored = dict(outcome.metrics), dict(outcome.undefined), list(outcome.scored)
         undefined.pop("metrics", None)
         for label in lacking:
@@ -115,7 +115,7 @@ class DiscoveryTrial(Trial):
                 scored.remove(line)
                 for columns in (values, undefined):
                     columns.pop(line.removeprefix(f"{name} gives "), None)
-            found = measured(label, case, self.folder)
+            found = compute_metric(label, case, self.folder)
             new = [
                 column
                 for column in (*found.values, *found.undefined)
@@ -183,7 +183,7 @@ class DiscoveryTrial(Trial):
         if not self.data.table or not run.ignores_row_order:
             return []
         if "autocorrelation" not in shared:
-            shared["autocorrelation"] = autocorrelation_warning(data.dataset)
+            shared["autocorrelation"] = describe_autocorrelation(data.dataset)
         return [shared["autocorrelation"]] if shared["autocorrelation"] else []
 
     def scored(self, outcome: Outcome) -> Outcome:
@@ -198,7 +198,9 @@ class DiscoveryTrial(Trial):
         chances = prior.stated(0) if prior and self.labels.role == "prior_alone" else chances
         is_only_tiers = prior and prior.is_only_constraints and not self.labels.prior
         stated = prior.stated(self.parameters.get("prior_threshold", 0.5)) if prior and not is_only_tiers else None
-        return with_scores(outcome, Prediction(outcome.graph, chances, stated), truth) if outcome.graph else outcome
+        return (
+            add_missing_scores(outcome, Prediction(outcome.graph, chances, stated), truth) if outcome.graph else outcome
+        )
 
 
 def _shown(data: TrialData, started: float, report: Callable[[Step], None], iteration: Iteration) -> Iteration:
@@ -206,7 +208,7 @@ def _shown(data: TrialData, started: float, report: Callable[[Step], None], iter
     graph = data.controls.remove_from(iteration.graph) if data.controls else iteration.graph
     scores = score(graph, truth).values if truth else {"predicted_edges": len(graph.edges)}
     metrics = _finite({**iteration.metrics, **{name: scores[name] for name in _STEP_SCORES if name in scores}})
-    picture = graph_svg(graph, truth, f"iteration {iteration.number}").encode(errors="replace")
+    picture = draw_svg(graph, truth, f"iteration {iteration.number}").encode(errors="replace")
     iteration = replace(iteration, metrics=metrics, files={**iteration.files, "graph.svg": picture})
     report(Step(started, iteration.number, metrics, iteration.paths()))
     return iteration
@@ -215,15 +217,15 @@ def _shown(data: TrialData, started: float, report: Callable[[Step], None], iter
 def _held_out_scores(data: TrialData, graph: Graph, services: Services) -> dict[str, float]:
     if data.held_out is None:
         return {}
-    from causal_tasks.evaluation.held_out import HeldOut, load_scoring_code
+    from causal_tasks.evaluation.held_out import HeldOutScorer, load_scoring_code
 
     shared = services.shared
     if "held out" not in shared:
         with services.untimed():
             load_scoring_code()
-        shared["held out"] = HeldOut(data.dataset, data.held_out)
+        shared["held out"] = HeldOutScorer(data.dataset, data.held_out)
     names = data.dataset.names
-    return dict(shared["held out"].scores(graph.on_nodes(names, {name: name for name in names})))
+    return dict(shared["held out"].score_graph(graph.on_nodes(names, {name: name for name in names})))
 
 
 def _finite(metrics: Mapping[str, float]) -> dict[str, float]:

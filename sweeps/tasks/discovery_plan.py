@@ -18,17 +18,17 @@ from causal_tasks.discovery.preparation import (
     prepare_run,
 )
 from causal_tasks.discovery.tags import LlmUse
-from causal_tasks.errors import InputError, quoted, suggestion
-from causal_tasks.evaluation.contamination import BUNDLED_CUTOFF, NONE, POSSIBLE, UNKNOWN, contamination
-from causal_tasks.evaluation.data_metrics import metric_label
-from causal_tasks.io.yaml_files import as_written, locate, with_items
-from causal_tasks.llm.prompts.templates import OF_STRATEGY, templates_in
+from causal_tasks.errors import InputError, quote_names, suggest_name
+from causal_tasks.evaluation.contamination import BUNDLED_CUTOFF, NONE, POSSIBLE, UNKNOWN, assess_contamination
+from causal_tasks.evaluation.data_metrics import make_metric_label
+from causal_tasks.io.yaml_files import locate, replace_items, restore_written_text
+from causal_tasks.llm.prompts.templates import STRATEGY_PROMPTS, read_templates
 from causal_tasks.llm.prompts.topic import Consultation
 from causal_tasks.llm.settings import Llm
-from causal_tasks.methods.registry import BUILTIN_METHODS, find_method, method_version
+from causal_tasks.methods.registry import BUILTIN_METHODS, compute_method_version, find_method
 from causal_tasks.parameters import validate
-from causal_tasks.priors.combination import TIERS
-from causal_tasks.records import LABEL, Labels
+from causal_tasks.priors.combination import TIERS_LABEL
+from causal_tasks.records import METHOD_LABEL_COLUMN, Labels
 from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping, require_key
 from sweeps.spec.grid import MAX_TRIALS, check_size, expand_section
@@ -82,8 +82,10 @@ class Planner:
         self._own_priors: dict[str, PriorSource] = {}
         self._together: dict[tuple[str, ...], list[PriorSource | None]] = {}
         with blame(spec.document, "metrics"):
-            self._metrics = tuple(metric_label(name, str(spec.folder)) for name in dict.fromkeys(spec.settings.metrics))
-        self._version = cache(method_version)
+            self._metrics = tuple(
+                make_metric_label(name, str(spec.folder)) for name in dict.fromkeys(spec.settings.metrics)
+            )
+        self._version = cache(compute_method_version)
         # By identity; the entry holds the source, so that its number cannot be reused.
         self._fitted: dict[tuple[int, int], tuple[PriorRecipe | None, DataSource]] = {}
 
@@ -103,20 +105,20 @@ class Planner:
         """One for each cell of its prior's grid."""
         name, given_priors = str(entry["method"]), entry.get("prior")
         listed = given_priors if isinstance(given_priors, list | tuple) else [given_priors]
-        prior_names = list(dict.fromkeys(str(as_written(each)) for each in listed if each is not None))
+        prior_names = list(dict.fromkeys(str(restore_written_text(each)) for each in listed if each is not None))
         method, priors = find_method(name), self._priors
         planned = ("method", "prior", *(("llm", "retrieval") if method.waits else ()))
         planned += ("prompt",) if method.takes_prompt else ()
         planned += (resources.KEY,) if resources.is_ours(method) else ()
         if "label" not in method.parameters.model_fields:
             planned, columns = (*planned, "label"), {**(columns or {}), **_label_of(entry)}
-        given = with_items(entry, {key: value for key, value in entry.items() if key not in planned})
+        given = replace_items(entry, {key: value for key, value in entry.items() if key not in planned})
         parameters = validate(method.parameters, given, f"method {name!r}")
         with blame(entry, "prior"):
             if prior_names and "constraints" not in method.handles:
                 check_takes_beliefs(name, method)
             for unknown in (each for each in prior_names if each not in priors):
-                raise InputError(f"`priors` has no {unknown!r}. {suggestion(unknown, priors)}")
+                raise InputError(f"`priors` has no {unknown!r}. {suggest_name(unknown, priors)}")
             check_has_prior(name, method, bool(prior_names) or all(source.tiers for source in self.sources))
         if (key := tuple(prior_names)) not in self._together:
             cells_of_each = product(*(priors[each] for each in prior_names))
@@ -140,7 +142,7 @@ class Planner:
                 )
             if key not in self._priors and key not in self.chat_llms:
                 raise InputError(
-                    f"`priors` and `llms` have no {key!r}. {suggestion(key, [*self._priors, *self.chat_llms])}"
+                    f"`priors` and `llms` have no {key!r}. {suggest_name(key, [*self._priors, *self.chat_llms])}"
                 )
         experts: Sequence[PriorSource | None] = self._priors.get(key) or (None,)
         for expert in experts:
@@ -149,7 +151,7 @@ class Planner:
                 continue
             if expert and (unused := set(expert.entry) - {"source", "llm", "prompt", "only", "strategy"}):
                 raise InputError(
-                    f"{locate(expert.entry)}an expert is asked pair by pair, without {quoted(sorted(unused))}."
+                    f"{locate(expert.entry)}an expert is asked pair by pair, without {quote_names(sorted(unused))}."
                 )
             yield self._worded(
                 replace(cell, llm=llm, expert=expert),
@@ -161,7 +163,7 @@ class Planner:
         if (prompt := entry.get("prompt")) is None or not (used := cell.llm_use.prompts):
             return cell
         with blame(entry, "prompt"):
-            templates = templates_in(str(prompt), [*used, *other_prompts], self.spec.path)
+            templates = read_templates(str(prompt), [*used, *other_prompts], self.spec.path)
         return replace(cell, templates=templates, columns={**cell.columns, "method.prompt": str(prompt)})
 
     def _with_llms(self, cell: MethodCell) -> Iterator[MethodCell]:
@@ -178,14 +180,16 @@ class Planner:
             raise InputError(
                 f"{locate(entry)}{cell.name!r} needs an LLM: add one under `llms`, or with --llm. {NEEDS_LLM}"
             )
-        for llm in llms_named(entry, as_written(entry.get("llm")), self.chat_llms):
+        for llm in llms_named(entry, restore_written_text(entry.get("llm")), self.chat_llms):
             prior = cell.prior
             if strategy:
-                own = with_items(entry, {**strategy, "llm": llm, "retrieval": retrieval, "prompt": entry.get("prompt")})
+                own = replace_items(
+                    entry, {**strategy, "llm": llm, "retrieval": retrieval, "prompt": entry.get("prompt")}
+                )
                 if (label := json.dumps([own, prompts], default=str)) not in self._own_priors:
                     self._own_priors[label] = asked_prior(self.spec, self.chat_llms, own, prompts)
                 prior = self._own_priors[label]
-            of_prior = OF_STRATEGY[strategy.get("strategy", "bfs")] if strategy else ()
+            of_prior = STRATEGY_PROMPTS[strategy.get("strategy", "bfs")] if strategy else ()
             yield self._worded(replace(cell, prior=prior, llm=llm if asks else ""), entry, of_prior)
 
     def trials(
@@ -241,8 +245,8 @@ class Planner:
                     "Remove `controls`, or give the LLM's answers as a prior."
                 )
             if cell.llm:
-                topic = source.topic().worded(cell.templates, cell.llm_use.prompts)
-                consultation = Consultation(model=self.llms[cell.llm].identity(), topic=topic)
+                topic = source.topic().select_templates(cell.templates, cell.llm_use.prompts)
+                consultation = Consultation(model=self.llms[cell.llm].to_model(), topic=topic)
                 details |= {"llms": (cell.llm,), "consultation": consultation}
                 has_other = bool(cell.prior and cell.prior.llm not in ("", cell.llm)) or "prior.run" in prior_columns
                 prior_columns |= {"method.llm": cell.llm} if has_other else llm_columns(cell.llm, self.llms[cell.llm])
@@ -250,8 +254,8 @@ class Planner:
                 raise InputError("Holding out rows at random would break the time order that this method needs.")
         parameters = run.parameters
         # A method of the user's own may want its CPUs on one node, for threads.
-        spreads, limits = cell.name in BUILTIN_METHODS and run.is_parallel, self.spec.settings.limits
-        details["resources"] = resources.resources_of(cell.entry, method, limits, bool(cell.llm), spreads)
+        is_parallel, limits = cell.name in BUILTIN_METHODS and run.is_parallel, self.spec.settings.limits
+        details["resources"] = resources.resources_of(cell.entry, method, limits, bool(cell.llm), is_parallel)
         values = parameters.model_dump(mode="json")
         method_columns = dotted("method", {**values, "oracle": method.oracle or None})
         columns = {**source.parameters, **method_columns, **prior_columns, **cell.columns}
@@ -290,7 +294,9 @@ class Planner:
         cutoffs = [self.llms[name].training_cutoff for name in (cell.llm, *(each.llm for each in priors)) if name]
         cutoffs += [BUNDLED_CUTOFF for each in priors if each.variant.is_bundled]
         cutoffs += [None for each in priors if "prior.run" in each.variant.columns]
-        found = {contamination(cutoff, source.reference.published if source.reference else None) for cutoff in cutoffs}
+        found = {
+            assess_contamination(cutoff, source.reference.published if source.reference else None) for cutoff in cutoffs
+        }
         return next((kind for kind in (POSSIBLE, UNKNOWN, NONE) if kind in found), "")
 
     @staticmethod
@@ -298,7 +304,7 @@ class Planner:
         """Its prior for these data, with their tiers."""
         recipes = {f"the prior {cell.prior.name!r}": cell.prior.fitted_to(source)} if cell.prior else {}
         with blame(cell.entry, about=f"on {source.name!r}: "):
-            recipes |= {TIERS: PriorRecipe(fixed=source.tiers)} if source.tiers else {}
+            recipes |= {TIERS_LABEL: PriorRecipe(fixed=source.tiers)} if source.tiers else {}
             if recipes and not source.has_fixed_columns:
                 raise InputError(
                     "Each seed hides other nodes, so no prior fits all. Name them: `hidden: {value: [A, B]}`."
@@ -319,9 +325,9 @@ class Planner:
 def _label_of(entry: Mapping[str, Any]) -> dict[str, str]:
     if (label := entry.get("label")) is None:
         return {}
-    if isinstance(label, Mapping | list | tuple) or not (text := str(as_written(label)).strip()):
+    if isinstance(label, Mapping | list | tuple) or not (text := str(restore_written_text(label)).strip()):
         raise InputError(f"{locate(entry, 'label')}`label` takes a name for the method, got {label!r}.")
-    return {LABEL: text}
+    return {METHOD_LABEL_COLUMN: text}
 
 
 def discovery_trials(planner: Planner) -> list[DiscoveryTrial]:

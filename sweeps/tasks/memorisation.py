@@ -17,9 +17,9 @@ from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.libraries import list_loaded_versions
 from causal_tasks.llm.settings import Model
 from causal_tasks.parameters import Text, validate
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 from causal_tasks.records import Labels, Outcome
-from cluster.resources import WAITING
+from cluster.resources import IO_BOUND
 from cluster.task import Services, Task
 from sweeps.spec.data.datasets import graph_of
 from sweeps.spec.document import Spec, blame, dotted, entry_mapping
@@ -43,7 +43,7 @@ class MemorisationEntry(Probe):
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class MemorisationTrial(Trial):
-    kind, only_asks = "memorisation", True
+    kind, is_llm_only = "memorisation", True
 
     @property
     def needs(self) -> Sequence[Task]:
@@ -86,11 +86,11 @@ def memorisation_trials(planner: Planner) -> list[Trial]:
         for llm, seed in product(asked, seeds):
             columns = origin | _columns(checked, reference) | llm_columns(llm, llms[llm])
             labels = Labels(reference.name + suffix, seed, checked.test, "", columns)
-            test = Memorisation(**probe, model=llms[llm].identity(), title=_title(checked, reference, seed))
+            test = Memorisation(**probe, model=llms[llm].to_model(), title=_title(checked, reference, seed))
             values = test.model_dump(mode="json", exclude_none=True)
             key = content_key(MemorisationTrial.kind, MEMORISATION_VERSION, values, data.key, seed)
-            if (row := key + labels.configuration_key()) not in trials:
-                given: Any = {"method": checked.test, "parameters": values, "resources": WAITING, "llms": (llm,)}
+            if (row := key + labels.make_configuration_key()) not in trials:
+                given: Any = {"method": checked.test, "parameters": values, "resources": IO_BOUND, "llms": (llm,)}
                 key = distinct_key(key, seen)
                 trials[row] = MemorisationTrial(key=key, labels=labels, data=data, seed=seed, **given)
     return list(trials.values())
@@ -114,7 +114,7 @@ def _columns(entry: MemorisationEntry, reference: ReferenceGraph) -> dict[str, A
 def _title(entry: MemorisationEntry, reference: ReferenceGraph, seed: int) -> str:
     if entry.control != "wrong_name":
         return entry.title or reference.title or reference.name
-    return next(title for name in shuffled(_DECOYS, seed, "wrong name") if (title := _decoy(name, reference)))
+    return next(title for name in shuffle_by_seed(_DECOYS, seed, "wrong name") if (title := _decoy(name, reference)))
 
 
 def _decoy(name: str, reference: ReferenceGraph) -> str | None:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from causal_tasks.priors.elicitation.eliciting import Elicitation, Elicited
-from cluster.resources import WAITING, Resources
+from causal_tasks.priors.elicitation.recipe import Elicitation, ElicitedPrior
+from cluster.resources import IO_BOUND, Resources
 from cluster.task import Services, Task
 
 
@@ -11,12 +11,12 @@ from cluster.task import Services, Task
 class PriorTask(Task):
     """`llms` are the one that is asked, and any that embeds documents. Repeats go side by side on `threads`."""
 
-    only_asks = True
+    is_llm_only = True
     key: str
     elicitation: Elicitation
     llms: tuple[str, ...] = ()
     threads: int = 1
-    resources: Resources = WAITING
+    resources: Resources = IO_BOUND
 
-    def run(self, services: Services) -> Elicited:
+    def run(self, services: Services) -> ElicitedPrior:
         return self.elicitation.run(services.chats[0], services.chats[-1], self.threads)

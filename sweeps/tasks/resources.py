@@ -35,7 +35,9 @@ def is_ours(method: Method) -> bool:
     return KEY not in method.parameters.model_fields
 
 
-def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_llm: bool, spreads: bool) -> Resources:
+def resources_of(
+    entry: Mapping[str, Any], method: Method, limits: Limits, asks_llm: bool, is_parallel: bool
+) -> Resources:
     """What its trials reserve, and their time limit."""
     waits = method.waits or asks_llm
     is_given = entry.get(KEY) is not None and is_ours(method)
@@ -53,4 +55,4 @@ def resources_of(entry: Mapping[str, Any], method: Method, limits: Limits, asks_
     seconds, memory_gb = given.seconds or limits.trial_seconds, given.memory_gb or limits.memory_gb
     if waits:
         return Resources(0, seconds=seconds)
-    return Resources(given.cpus, given.gpus, memory_gb, seconds, spreads and given.cpus > 1)
+    return Resources(given.cpus, given.gpus, memory_gb, seconds, is_parallel and given.cpus > 1)

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from causal_tasks.dscm.family import Family, Fitted
+from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.errors import InputError
 from causal_tasks.llm.settings import Model
-from causal_tasks.priors.elicitation.eliciting import Elicited
+from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.records import Labels, Outcome
 from cluster.resources import Resources
 from cluster.task import Failure, Services, Task, TaskError
@@ -38,7 +38,7 @@ class Trial(Task):
     resources: Resources = _ONE_CPU
     llms: tuple[str, ...] = ()
     asking: PriorTask | None = None
-    asked: Elicited | None = None
+    asked: ElicitedPrior | None = None
 
     @property
     def needs(self) -> Sequence[Task]:
@@ -49,7 +49,7 @@ class Trial(Task):
         """The LLM that it asks as it runs, for replaying its replies."""
         return None
 
-    def answered(self, asked: Elicited) -> Self:
+    def answered(self, asked: ElicitedPrior) -> Self:
         return replace(self, asking=None, asked=asked)
 
     def stored(self) -> dict[str, Any]:
@@ -86,13 +86,13 @@ class Trial(Task):
         """Do its work."""
 
     def run(self, services: Services) -> Outcome:
-        if not self.resources.waits or self.only_asks:
+        if not self.resources.io_bound or self.is_llm_only:
             return self.outcome(services)
         timer = _Timer(services, self.resources.seconds)
         try:
             outcome = self.outcome(replace(services, train=timer.train, report=timer.report, untimed=timer.pause))
         except InputError as error:
-            raise TaskError(replace(Failure.of(error), cause=str(error))) from error
+            raise TaskError(replace(Failure.from_error(error), cause=str(error))) from error
         seconds = timer.seconds()
         times = {"seconds": seconds, "cpu_seconds": seconds, "shared_work": int(timer.used_shared_work)}
         return replace(outcome, metrics={**outcome.metrics, **times})
@@ -119,7 +119,7 @@ class _Timer:
         finally:
             self._start += time.thread_time() - paused
 
-    def train(self, families: Sequence[Family]) -> Sequence[tuple[Fitted, bool]]:
+    def train(self, families: Sequence[Family]) -> Sequence[tuple[FittedMechanism, bool]]:
         try:
             answer = self._services.train(families)
         except TaskError as error:

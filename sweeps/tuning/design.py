@@ -7,13 +7,13 @@ from typing import Any
 from optuna.distributions import distribution_to_json
 from pydantic import Field, field_validator
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.controls.columns import ControlCounts
 from causal_tasks.evaluation.controls.metric_names import CONTROL_F1, CONTROL_SIGNS
-from causal_tasks.evaluation.data_metrics import source_of
+from causal_tasks.evaluation.data_metrics import find_source_metric
 from causal_tasks.evaluation.metric_ranges import TIMES, TRUTH_FREE
 from causal_tasks.io.text import use_encoding
-from causal_tasks.io.yaml_files import locate, with_items
+from causal_tasks.io.yaml_files import locate, replace_items
 from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.plug_ins.loading import collect_sources
@@ -69,7 +69,7 @@ class Design:
         self.tune = validate(Tune, self._written, "`tune`")
         with blame(self._written, "objective"):
             self.objectives = read_objectives(self.tune.objective)
-        needed = filter(None, map(source_of, self.objectives))
+        needed = filter(None, map(find_source_metric, self.objectives))
         self.spec = spec = spec.with_settings(metrics=(*settings.metrics, *needed))
         self.is_truth_free = not set(TRUTH_FREE).isdisjoint(self.objectives)
         self.seeds = settings.seeds if "seeds" in spec.document else tuple(range(_SEEDS))
@@ -144,7 +144,7 @@ class Design:
         search, methods = self._written["search"], [find_method(entry["method"]) for entry in entries]
         known = [name for method in methods for name in searchable(method)]
         for name in (name for name in search if name not in known):
-            raise InputError(f"{locate(search, name)}no method here has {name!r}. {suggestion(name, known)}")
+            raise InputError(f"{locate(search, name)}no method here has {name!r}. {suggest_name(name, known)}")
         subjects: list[Subject] = []
         for entry, method in zip(entries, methods, strict=True):
             name, number = entry["method"], sum(each.entry["method"] == entry["method"] for each in subjects)
@@ -167,7 +167,7 @@ class Design:
         trials = self.trials(subject, defaults, 0, self.seeds[:1])
         for name, distribution in subject.space.items():
             # In the place of `search`, so that a message points there.
-            entry = with_items(search, subject.entry)
+            entry = replace_items(search, subject.entry)
             for value in extremes(distribution):
                 trials += self.trials(replace(subject, entry=entry), {**defaults, name: value}, 0, self.seeds[:1])
         return trials

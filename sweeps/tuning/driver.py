@@ -27,13 +27,13 @@ class Driver:
         for search in searches:
             for trial in search.finished():
                 self._list(search.trials_of(trial))
-                tracker.tuning(optuna_run(search, trial))
+                tracker.add_tuning_run(optuna_run(search, trial))
 
     def run(self, dispatcher: Dispatcher, progress: Progress) -> None:
         """Raises `Blocked` if an LLM's prior cannot be had. The trials left open are taken up the next time."""
         self._top_up(dispatcher, progress)
         progress.start_clock()
-        for records in dispatcher.batches():
+        for records in dispatcher.iterate_records():
             progress.note(dispatcher.note)
             for record in records:
                 self._receive(record.key, record.outcome)
@@ -55,7 +55,7 @@ class Driver:
             step = candidate.search.advance(candidate, lambda key: self._ledger.record(key).outcome)
             if isinstance(step, FrozenTrial):
                 del self._in_flight[candidate]
-                self._tracker.tuning(optuna_run(candidate.search, step))
+                self._tracker.add_tuning_run(optuna_run(candidate.search, step))
                 ended["failed" if step.state == TrialState.FAIL else "ok"] += 1
                 continue
             self._list(step)
@@ -88,4 +88,4 @@ class Driver:
         self._ledger.append(self._design.plan.name, new)
         self._tracker.expect(new)
         self._settled.update(reused := self._ledger.statuses(new))
-        self._tracker.stored(reused)
+        self._tracker.add_stored_trials(reused)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
-from causal_tasks.evaluation.metric_ranges import ERRORS, HIGHER, SIGNS, TRUTH_FREE
+from causal_tasks.evaluation.metric_ranges import ERRORS, HIGHER_IS_BETTER, SIGNS, TRUTH_FREE
 
 # Each metric's name, with 1 if higher is better and -1 if lower is.
 Objectives = Mapping[str, int]
@@ -23,14 +23,14 @@ def read_objectives(given: Any) -> dict[str, int]:
     for name in names:
         if name not in SIGNS:
             raise InputError(
-                f"Unknown objective {name!r}. {suggestion(name, SIGNS)} "
+                f"Unknown objective {name!r}. {suggest_name(name, SIGNS)} "
                 "For any other metric, say which way is better: `objective: {NAME: maximise}`."
             )
     return {name: SIGNS[name] for name in names}
 
 
 def needs_truth(name: str) -> bool:
-    return name in (*HIGHER, *ERRORS) and name not in (*TRUTH_FREE, *CONTROL_SIGNS, "check_score")
+    return name in (*HIGHER_IS_BETTER, *ERRORS) and name not in (*TRUTH_FREE, *CONTROL_SIGNS, "check_score")
 
 
 def dominates(first: Sequence[float], second: Sequence[float], objectives: Objectives) -> bool:

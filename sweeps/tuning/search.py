@@ -11,8 +11,8 @@ from optuna.storages import JournalStorage
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from causal_tasks.errors import InputError, suggestion
-from causal_tasks.randomness import stream
+from causal_tasks.errors import InputError, suggest_name
+from causal_tasks.randomness import derive_rng
 from causal_tasks.records import Outcome
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.design import Design
@@ -75,7 +75,7 @@ class Search:
         """One that a stopped run left open, or else a new one."""
         number = self._left_open[0] if self._left_open else self._begun
         # A seed for each trial, or a resumed study would repeat its first draws.
-        seed = stream(self.design.tune.seed, "sampler", str(number)).integers(2**32)
+        seed = derive_rng(self.design.tune.seed, "sampler", str(number)).integers(2**32)
         self.study.sampler = optuna.samplers.TPESampler(seed=int(seed))
         if self._left_open:
             identity = self._storage.get_trial_id_from_study_id_trial_number(self._id, self._left_open.pop(0))
@@ -116,7 +116,7 @@ class Search:
             if outcome.status != "ok":
                 yield f"{outcome.status}: {outcome.error}"
             for name in (name for name in self.design.objectives if name not in outcome.metrics):
-                reason = outcome.undefined.get(name) or f"it has no such metric. {suggestion(name, outcome.metrics)}"
+                reason = outcome.undefined.get(name) or f"it has no such metric. {suggest_name(name, outcome.metrics)}"
                 yield f"{name} is undefined: {reason}"
 
     def _is_poor(self, stages: Sequence[Sequence[float]]) -> bool:

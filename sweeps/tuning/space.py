@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from causal_tasks.discovery.method import Method
 from causal_tasks.errors import InputError
-from causal_tasks.io.yaml_files import as_written
+from causal_tasks.io.yaml_files import restore_written_text
 from causal_tasks.parameters import Parameters, validate
 from sweeps.spec.document import blame
 
@@ -57,7 +57,7 @@ def _range(given: _Range, is_whole: bool) -> BaseDistribution:
 def _choices(given: Any, name: str) -> BaseDistribution:
     if not isinstance(given, list | tuple) or not given or any(isinstance(each, Mapping | list) for each in given):
         raise InputError(f"Give a list of choices, or a range like {{low: 0, high: 1}}; got {given!r}.")
-    plain = [as_written(each) if name == "prior" else _plain(each) for each in given]
+    plain = [restore_written_text(each) if name == "prior" else _plain(each) for each in given]
     return CategoricalDistribution(list(dict.fromkeys(plain)))
 
 

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from causal_tasks.io.workspace_folder import WorkspaceLike
 from sweeps.execution.dispatch import Dispatcher
-from sweeps.execution.llm_usage import Meter
+from sweeps.execution.llm_usage import SpendingMeter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
 from sweeps.execution.runner import FinishedSweep, run_plan
@@ -87,7 +87,7 @@ def tune(
 
 
 def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tuple[Tuned, Notes]:
-    notes, meter = Notes(), Meter(design.plan, workspace)
+    notes, meter = Notes(), SpendingMeter(design.plan, workspace)
     with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
         plan, storage = design.plan, open_journal(workspace.folder)
         searched, leakage = {subject.name: list(subject.space) for subject in design.subjects}, _leakage_warning(design)
@@ -95,7 +95,7 @@ def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tupl
         tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
         searches = [Search(design, subject, storage) for subject in design.subjects]
         progress = stack.enter_context(_progress(searches, options.progress))
-        tracker.stored_priors()
+        tracker.add_stored_priors()
         with Dispatcher(plan, workspace, ledger, options, tracker, progress, keeps_work=True) as dispatcher:
             Driver(searches, ledger, tracker).run(dispatcher, progress)
         tracker.mirror.start()
@@ -104,7 +104,7 @@ def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tupl
         winners = {name: [trial.params for trial in found] for name, found in chosen.items()}
         text = tuned_spec_text(design, winners) if any(winners.values()) else ""
         for search in searches:
-            tracker.tuning(study_run(search, chosen[search.subject.name], shares[search.subject.name], text))
+            tracker.add_tuning_run(study_run(search, chosen[search.subject.name], shares[search.subject.name], text))
         mlflow_warning = tracker.finish(progress)
     path = None
     if text:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from causal_tasks.io.yaml_files import with_items
+from causal_tasks.io.yaml_files import replace_items
 from causal_tasks.methods.registry import find_method
 from sweeps.tuning.space import Space, extremes
 
@@ -19,7 +19,7 @@ class Subject:
     key: str = ""
 
     def with_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return with_items(self.entry, {**self.entry, **settings})
+        return replace_items(self.entry, {**self.entry, **settings})
 
     def fixed(self) -> dict[str, Any]:
         return {name: value for name, value in self.entry.items() if name not in self.space}

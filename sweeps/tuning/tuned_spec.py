@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from causal_tasks.io.yaml_files import yaml_text
+from causal_tasks.io.yaml_files import format_yaml
 from sweeps.spec.document import PRESETS
 from sweeps.tuning.design import Design
 
@@ -24,7 +24,7 @@ def tuned_spec_text(design: Design, winners: Mapping[str, Sequence[Mapping[str, 
     document = {"name": "", "seeds": (), **design.spec.document, **changes, "tune": None}
     fresh = " The search did not use these seeds." if set(design.seeds).isdisjoint(design.test_seeds) else ""
     header = f"# Tuned for {' '.join(' and '.join(design.objectives).split())}.{fresh}\n"
-    return header + yaml_text({key: value for key, value in document.items() if value})
+    return header + format_yaml({key: value for key, value in document.items() if value})
 
 
 def _literal(value: Any) -> Any:

@@ -12,8 +12,8 @@ from causal_tasks import Graph, InputError, Method, Result, discover, read_graph
 from causal_tasks.data.simulation import from_graph
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.discovery import shared_parameters
-from causal_tasks.graphs.algorithms.dag_to_pag import pag
-from causal_tasks.graphs.conversion import reference_of
+from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
+from causal_tasks.graphs.conversion import read_reference_graph
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.constraint_based import reference_fci
 from causal_tasks.priors.constraints import Constraints
@@ -55,7 +55,7 @@ def test_dagittys_own_text(tmp_path):
         'dag {\nbb="0,0,1,1"\nU [latent,pos="0.2,0.5"]\nX [exposure,pos="1,2"]\n"Y 1" [outcome]\n'
         'U -> { X Z } ; Z <- W -> X -> "Y 1" [pos="0.1,0.2"]\nX <-> "Y 1"\n}\n'
     )
-    found, cause = reference_of(path), "cause of X and Y 1"
+    found, cause = read_reference_graph(path), "cause of X and Y 1"
     assert found.latent == ("U", cause)
     assert set(found.graph.arrows) == {
         *map(tuple, ("UX", "UZ", "WZ", "WX")),
@@ -125,8 +125,8 @@ def test_the_pag_of_a_dag_is_what_andreys_fci_finds_from_its_independences(seed)
     dag, settings = random_dag(seed, 8, 9 + seed % 4), shared_parameters.TestBased()
     data = from_graph.simulate(dag, Simulation(hidden=2, rows=20), seed)
     oracle = reference_fci._Adapter(data.values, Oracle(dag, data.names), settings)
-    found = reference_fci._under_constraints(data, oracle, settings, Constraints(None, data.names))
-    assert pag(dag, Simulation(hidden=2).hidden_in(dag, seed)) == found
+    found = reference_fci._run_andrey_fci(data, oracle, settings, Constraints(None, data.names))
+    assert compute_pag(dag, Simulation(hidden=2).find_hidden_nodes(dag, seed)) == found
 
 
 def test_a_pag_is_scored_by_its_ends():

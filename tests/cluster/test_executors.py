@@ -13,8 +13,8 @@ from cluster.execution.executor import ExecutorSettings
 from cluster.execution.local_executor import LocalExecutor
 from cluster.execution.ray_executor import RayExecutor
 from cluster.execution.startup import Startup
-from cluster.resources import WAITING, Resources
-from cluster.software import installed
+from cluster.resources import IO_BOUND, Resources
+from cluster.software import read_versions
 from cluster.task import Failure
 from tests.processes import wait_until
 from tests.scripted_tasks import Constant, Counting, Sum, drain
@@ -73,7 +73,7 @@ def test_shared_work_outlives_its_batch_only_on_request(executor_of, keeps_work)
 
 def test_tasks_that_wait_run_side_by_side_and_report_steps(executor_of, tmp_path):
     with executor_of() as executor:
-        executor.submit(Sum(n, Constant(1), "wait", tmp_path / "go", WAITING) for n in range(20))
+        executor.submit(Sum(n, Constant(1), "wait", tmp_path / "go", IO_BOUND) for n in range(20))
         steps = []
         wait_until(lambda: steps.extend(executor.poll()[1]) or len(steps) == 20)
         assert all(step == [task.number] for task, step in steps)
@@ -99,7 +99,7 @@ def test_work_that_fits_no_node_asks_for_one_and_is_then_blocked_alone(ray_clust
 
 
 def test_a_worker_with_other_software_is_named_before_it_runs_anything(ray_cluster, tmp_path, monkeypatch):
-    joined(monkeypatch, replace(ray_cluster, software=installed(["numpy"]) | {"numpy": "0.1"}))
+    joined(monkeypatch, replace(ray_cluster, software=read_versions(["numpy"]) | {"numpy": "0.1"}))
     with RayExecutor(ExecutorSettings(tmp_path)) as executor:
         ((_, failure),) = drain(executor, [Constant(1)])
     assert failure.status == "fatal"

@@ -27,7 +27,7 @@ VARIABLES_FILE = "variables.yaml"
 NETWORK_FILE = "network.json"
 ANSWERS_FILE = "llm_answers.json"
 # This table comes with recorded answers.
-HAS_ANSWERS = "arctic_sea_ice"
+TABLE_WITH_ANSWERS = "arctic_sea_ice"
 # The published file of this table also holds a network.
 TABLE_WITH_NETWORK = "sangiovese"
 _CHECKSUMS_FILE = "checksums.json"
@@ -124,7 +124,7 @@ def _convert(entry: Entry, paths: Sequence[Path]) -> dict[str, str]:
         texts[VARIABLES_FILE] = _format_variables(reference, nodes, types={})
     if entry.kind == "network" or entry.name == TABLE_WITH_NETWORK:
         texts[NETWORK_FILE] = convert_network(paths[0], nodes).model_dump_json()
-    if entry.name == HAS_ANSWERS:
+    if entry.name == TABLE_WITH_ANSWERS:
         texts[ANSWERS_FILE] = convert_arctic_answers(paths[1:])
     return texts
 

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from causal_tasks.data.loading.tables import TableOptions
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.parameters import Parameters
 
 _INDEX = Path(__file__).with_name("sets.json")
@@ -51,5 +51,5 @@ def find_entry(name: str) -> Entry:
     """
     entries = list_entries()
     if name not in entries:
-        raise InputError(f"The catalogue has no data set {name!r}. {suggestion(name, entries)}")
+        raise InputError(f"The catalogue has no data set {name!r}. {suggest_name(name, entries)}")
     return entries[name]

@@ -16,7 +16,7 @@ _DIABETES_COLUMNS = {
 }
 
 
-def builtin_table(name: str) -> pd.DataFrame:
+def load_builtin_table(name: str) -> pd.DataFrame:
     """Return one of the `BUILTIN_TABLES`.
 
     `diabetes` is scikit-learn's copy of the 442 patients of Efron, Hastie, Johnstone and Tibshirani (2004). Total

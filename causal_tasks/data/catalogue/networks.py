@@ -8,7 +8,7 @@ from typing import Any
 from causal_tasks.data.catalogue.cache import NETWORK_FILE, TABLE_WITH_NETWORK, fetch_file
 from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.builtin_graphs import builtin_names
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.io.text import read_bytes
@@ -39,7 +39,7 @@ def add_published_network(
     """
     if settings.get("mechanism") != "network":
         return reference
-    if not isinstance(graph_argument, str) or graph_argument not in builtin_names():
+    if not isinstance(graph_argument, str) or graph_argument not in list_builtin_graphs():
         return reference
     name = _SET_NAMES_BY_GRAPH.get(graph_argument, graph_argument)
     entry = list_entries().get(name)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.catalogue.installed_tables import builtin_table
+from causal_tasks.data.catalogue.installed_tables import load_builtin_table
 from causal_tasks.data.catalogue.r_files import read_r_object
 
 Paths = Sequence[Path]
@@ -182,7 +182,7 @@ def _convert_theme_park(paths: Paths, nodes: Nodes) -> pd.DataFrame:
 
 
 def _convert_diabetes(paths: Paths, nodes: Nodes) -> pd.DataFrame:
-    return builtin_table("diabetes")
+    return load_builtin_table("diabetes")
 
 
 class TableConversion(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.checks import ColumnError
-from causal_tasks.data.dataset import Dataset, mean_ranks
+from causal_tasks.data.dataset import Dataset, compute_mean_ranks
 from causal_tasks.errors import InputError
 
 _MIN_SHARED_ROWS = 6
@@ -51,13 +51,13 @@ def check_varies_within_groups(dataset: Dataset) -> None:
         raise ColumnError(name, "is constant within each `group`, so its effects cannot be told from theirs")
 
 
-def autocorrelation_warning(dataset: Dataset) -> str:
+def describe_autocorrelation(dataset: Dataset) -> str:
     """Return a warning if a table without `time` has clearly autocorrelated rows, and otherwise an empty string."""
     design = dataset.design
     numeric = [position for position, name in enumerate(dataset.names) if name not in dataset.levels]
     if design.steps is not None or not numeric or dataset.rows < _MIN_ROWS_FOR_AUTOCORRELATION:
         return ""
-    ranks = mean_ranks(dataset.values[:, numeric])
+    ranks = compute_mean_ranks(dataset.values[:, numeric])
     changes = np.diff(ranks, axis=0)
     is_sorted = ((changes >= 0).all(axis=0) | (changes <= 0).all(axis=0)).any()
     batches = design.number_batches()

@@ -8,9 +8,9 @@ import pandas as pd
 
 from causal_tasks.data.design.rows import Design
 from causal_tasks.data.design.times import compute_steps, parse_times
-from causal_tasks.data.levels import level_name
+from causal_tasks.data.levels import format_level
 from causal_tasks.errors import InputError
-from causal_tasks.names import NameMatcher, folded, tidy
+from causal_tasks.names import NameMatcher, fold_name, tidy
 
 # As the value of `time`, this word says that the rows are already in order of time.
 IN_ORDER = "rows"
@@ -27,14 +27,14 @@ class DesignColumns(NamedTuple):
     group: str | None = None
     intervened: str | None = None
 
-    def named(self) -> dict[str, str]:
+    def to_dict(self) -> dict[str, str]:
         """Return the column of each key that is set."""
         return {key: name for key, name in self._asdict().items() if name is not None}
 
     def match(self, names: Collection[str]) -> dict[str, str]:
         """Return the column of each key that is set, as the table's `names` spell it. `time: rows` has none."""
         matcher = NameMatcher(names)
-        columns = self.named()
+        columns = self.to_dict()
         if columns.get("time") == IN_ORDER and not matcher.find(IN_ORDER):
             del columns["time"]
         return {key: matcher.require(name, f"`{key}`", "the table") for key, name in columns.items()}
@@ -79,7 +79,9 @@ def read_design(frame: pd.DataFrame, columns: DesignColumns, variables: Sequence
 def _check_is_complete(frame: pd.DataFrame, column: str, key: str) -> None:
     gaps = frame[column].isna()
     if gaps.any():
-        raise InputError(f"Column {column!r} is empty in {place_of(frame, gaps)}, but `{key}` needs every row's.")
+        raise InputError(
+            f"Column {column!r} is empty in {describe_first_row(frame, gaps)}, but `{key}` needs every row's."
+        )
 
 
 def _read_times(frame: pd.DataFrame, names: dict[str, str], groups: np.ndarray) -> np.ndarray:
@@ -94,13 +96,13 @@ def _read_times(frame: pd.DataFrame, names: dict[str, str], groups: np.ndarray) 
         remedy = "Keep one row for each time." if "group" in names else "If there are several series, give `group`."
         time = str(column.iloc[np.argmax(is_invalid)])
         raise InputError(
-            f"The time {time!r} comes again in {place_of(frame, is_invalid)}. "
+            f"The time {time!r} comes again in {describe_first_row(frame, is_invalid)}. "
             f"{remedy} Or take the rows as they stand, with `time: rows`."
         )
     return times
 
 
-def place_of(frame: pd.DataFrame, mask: "np.ndarray | pd.Series") -> str:
+def describe_first_row(frame: pd.DataFrame, mask: "np.ndarray | pd.Series") -> str:
     """Return a phrase for a message, such as "line 7", that names the first row that `mask` marks."""
     unit = "line" if frame.index.name == "line" else "row"
     return f"{unit} {frame.index[np.argmax(mask)]}"
@@ -116,14 +118,14 @@ def _read_interventions(frame: pd.DataFrame, column: str, variables: Sequence[st
     # The last row is for empty cells, whose code is -1.
     masks = np.zeros((len(distinct_cells) + 1, len(variables)), bool)
     for code, cell in enumerate(distinct_cells):
-        text = level_name(cell)
+        text = format_level(cell)
         if matcher.find(text):
             written_targets = [text]
-        elif folded(text) in _OBSERVATIONAL_LABELS:
+        elif fold_name(text) in _OBSERVATIONAL_LABELS:
             continue
         else:
             written_targets = text.split("+")
-        place = f"Column {column!r}, in {place_of(frame, codes == code)},"
+        place = f"Column {column!r}, in {describe_first_row(frame, codes == code)},"
         targets = [matcher.require(target, place, "the table") for target in written_targets]
         masks[code] = np.isin(variables, targets)
     return np.asarray(masks[codes])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from causal_tasks.data.dataset import standardised
-from causal_tasks.data.preprocessing.ranks import normal_scores
+from causal_tasks.data.dataset import standardise
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores
 
 _MAX_SEARCHED_LAG = 60
 _ROWS_PER_LAG = 6
@@ -40,7 +40,7 @@ def find_long_lags(values: np.ndarray, preceding_rows: np.ndarray, max_lag: int)
     if not lags or columns < 2:
         return []
     residuals = np.zeros(values.shape)
-    residuals[ends] = normal_scores(_compute_residuals(standardised(values), ends, max_lag))
+    residuals[ends] = compute_normal_scores(_compute_residuals(standardise(values), ends, max_lag))
     tests = len(lags) * columns * (columns - 1)
     threshold = -ndtri(_SIGNIFICANCE_LEVEL / (2 * tests))
     strongest = np.zeros((columns, columns))

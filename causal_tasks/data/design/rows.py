@@ -62,7 +62,7 @@ class Design:
         masks = {name: mask[:, list(columns)] for name, mask in self._get_cell_masks().items()}
         return replace(self, **masks)
 
-    def with_column(self) -> "Design":
+    def add_column(self) -> "Design":
         """Return the design of the same data with one more column, which has no gaps and no experiments."""
         masks = {name: np.pad(mask, ((0, 0), (0, 1))) for name, mask in self._get_cell_masks().items()}
         return replace(self, **masks)
@@ -77,7 +77,7 @@ class Design:
             return None
         return np.unique(np.column_stack(labels), axis=0, return_inverse=True)[1].ravel()
 
-    def usable(self, rows: int, complete: Sequence[int], unset: Sequence[int]) -> np.ndarray:
+    def find_usable_rows(self, rows: int, complete: Sequence[int], unset: Sequence[int]) -> np.ndarray:
         """Return a mask of the rows that have no gap and no experiment in certain columns.
 
         Args:

@@ -9,9 +9,9 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.lags import LongLag, find_long_lags
 from causal_tasks.data.design.rows import Design
 from causal_tasks.data.preprocessing.patterns.search import FEW_SERIES, LEVELS, SHOCKS, find_patterns, is_shared
-from causal_tasks.data.preprocessing.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser
 from causal_tasks.data.preprocessing.patterns.walks import find_walks
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 
 _DEFAULT_LAG = 3
 _MIN_WINDOWS = 12
@@ -56,14 +56,14 @@ class Series:
     def __init__(self, dataset: Dataset, max_lag: int | None = None, detrend: bool = True) -> None:
         design = dataset.design
         self.names = dataset.names
-        self.max_lag = usable_lag(dataset, max_lag)
-        self.follows = rows_before(design)
+        self.max_lag = resolve_max_lag(dataset, max_lag)
+        self.preceding_rows = count_preceding_rows(design)
         self.units = np.zeros(dataset.rows, int) if design.groups is None else design.groups
         self.notes = list(self._describe_time(design))
         self.numeric = [column for column, name in enumerate(self.names) if len(dataset.levels.get(name, ())) <= 2]
         self.filled = _fill_gaps(dataset)
         self.patterns = find_patterns(
-            self.filled[:, self.numeric], _require_steps(design), self.units, self.follows, detrend
+            self.filled[:, self.numeric], _require_steps(design), self.units, self.preceding_rows, detrend
         )
         self._break_at_shifts()
         self.dataset = self._remove_patterns(dataset)
@@ -76,9 +76,9 @@ class Series:
 
     def find_ends(self, lags: int) -> np.ndarray:
         """Return the rows that end a window of so many lags."""
-        return np.flatnonzero((self.follows >= lags) & ~self.is_spare)
+        return np.flatnonzero((self.preceding_rows >= lags) & ~self.is_spare)
 
-    def windows(self, lags: int | None = None, of: Dataset | None = None) -> Dataset:
+    def windows(self, lags: int | None = None, source: Dataset | None = None) -> Dataset:
         """Return each row beside the rows before it.
 
         Args:
@@ -90,7 +90,7 @@ class Series:
         """
         if lags is None:
             lags = self.max_lag
-        dataset = of or self.dataset
+        dataset = source or self.dataset
         design = dataset.design
         ends = self.find_ends(lags)
 
@@ -100,9 +100,9 @@ class Series:
         names: list[str] = []
         levels = {}
         for lag in range(lags + 1):
-            names += [lagged_name(name, lag) for name in self.names]
+            names += [format_lagged_name(name, lag) for name in self.names]
             for name, column_levels in dataset.levels.items():
-                levels[lagged_name(name, lag)] = column_levels
+                levels[format_lagged_name(name, lag)] = column_levels
         intervened = None
         if design.intervened is not None:
             # An experiment on an earlier step leaves the present mechanisms as they are.
@@ -114,12 +114,12 @@ class Series:
 
     def _describe_time(self, design: Design) -> Iterator[str]:
         """Yield notes on gaps in time and on uneven steps."""
-        gaps = np.count_nonzero(self.follows == 0) - len(np.unique(self.units))
+        gaps = np.count_nonzero(self.preceding_rows == 0) - len(np.unique(self.units))
         if gaps:
             noun = "gaps" if gaps > 1 else "gap"
             yield (
                 f"Time has {gaps:,} {noun}, which no lag crosses: "
-                f"{np.count_nonzero(self.follows >= self.max_lag):,} of {len(self.follows):,} rows "
+                f"{np.count_nonzero(self.preceding_rows >= self.max_lag):,} of {len(self.preceding_rows):,} rows "
                 f"have the {self.max_lag} before them."
             )
         if design.uneven is not None and design.uneven.mean() > _MAX_UNEVEN_SHARE:
@@ -130,11 +130,11 @@ class Series:
 
     def _break_at_shifts(self) -> None:
         """Keep windows from crossing a shift in level, which may be gradual or placed a step off."""
-        is_start = self.follows == 0
+        is_start = self.preceding_rows == 0
         is_start[self.patterns.shifted] = True
         preceding_rows = _count_rows_since(is_start)
         if np.count_nonzero(preceding_rows >= self.max_lag) >= _MIN_WINDOWS:
-            self.follows = preceding_rows
+            self.preceding_rows = preceding_rows
 
     def _remove_patterns(self, dataset: Dataset) -> Dataset:
         """Return the data without their patterns, and note what was removed. A column that is all pattern stays."""
@@ -144,10 +144,10 @@ class Series:
         levels = dataset.levels
         if logged := [self.names[self.numeric[position]] for position in self.patterns.logged]:
             self.notes.append(
-                f"The noise of {quoted(logged)} grows with the level, so patterns are found in logarithms."
+                f"The noise of {quote_names(logged)} grows with the level, so patterns are found in logarithms."
             )
         if blocks := self.patterns.list_blocks():
-            after = Terms(dataset.rows, blocks).remove(before) + before.mean(axis=0)
+            after = Residualiser(dataset.rows, blocks).remove(before) + before.mean(axis=0)
             is_binary = np.array([len(np.unique(column)) <= 2 for column in before.T], bool)
             min_share = np.where(is_binary, _MIN_BINARY_VARIANCE_LEFT, _MIN_VARIANCE_LEFT)
             is_all_pattern = after.var(axis=0) < min_share * before.var(axis=0)
@@ -165,7 +165,7 @@ class Series:
         advice = "" if listed == LEVELS else " `detrend: false` leaves trends and seasons in."
         yield f"Removed from every column: {listed}.{advice}"
         if len(all_pattern):
-            names = quoted(self.names[column] for column in all_pattern)
+            names = quote_names(self.names[column] for column in all_pattern)
             yield f"That leaves nothing of {names}, whose effects therefore cannot be told from those patterns."
         lengths = np.unique(self.units, return_counts=True)[1]
         if LEVELS in self.patterns.blocks and np.median(lengths) < len(lengths):
@@ -175,17 +175,17 @@ class Series:
         """Replace the columns that wander like random walks by their changes."""
         if self.dataset.design.gaps is not None:
             return
-        positions = find_walks(self.dataset.values[:, self.numeric], self.follows)
+        positions = find_walks(self.dataset.values[:, self.numeric], self.preceding_rows)
         walks = [self.numeric[position] for position in positions]
-        if not walks or np.count_nonzero(self.follows > self.max_lag) < _MIN_WINDOWS:
+        if not walks or np.count_nonzero(self.preceding_rows > self.max_lag) < _MIN_WINDOWS:
             return
         values = np.array(self.dataset.values)
-        has_previous_row = self.follows > 0
+        has_previous_row = self.preceding_rows > 0
         values[:, walks] = np.diff(values[:, walks], axis=0, prepend=0) * has_previous_row[:, None]
         self.dataset = replace(self.dataset, values=values)
         # A first row has no change, so windows start after it.
-        self.follows = np.maximum(self.follows - 1, 0)
-        names = quoted(self.names[column] for column in walks)
+        self.preceding_rows = np.maximum(self.preceding_rows - 1, 0)
+        names = quote_names(self.names[column] for column in walks)
         self.notes.append(f"{names} wander like random walks, so their changes count.")
 
     def _reach_long_lags(self, may_grow: bool) -> None:
@@ -195,7 +195,7 @@ class Series:
         tested = self.numeric
         if len(np.unique(steps)) < len(steps) / 2:
             tested = [column for column in tested if not is_shared(self.filled[:, column], steps)]
-        long_lags = find_long_lags(self.dataset.values[:, tested], self.follows, self.max_lag)
+        long_lags = find_long_lags(self.dataset.values[:, tested], self.preceding_rows, self.max_lag)
         reached = [link for link in long_lags if may_grow and self._is_affordable(link.lag)]
         beyond = [link for link in long_lags if link not in reached]
 
@@ -215,8 +215,8 @@ class Series:
         columns = (lag + 1) * len(self.names)
         if lag > _MAX_DEFAULT_LAG or columns > _MAX_WINDOW_COLUMNS:
             return False
-        windows_now = np.count_nonzero(self.follows >= self.max_lag)
-        windows_left = np.count_nonzero(self.follows >= lag)
+        windows_now = np.count_nonzero(self.preceding_rows >= self.max_lag)
+        windows_left = np.count_nonzero(self.preceding_rows >= lag)
         return bool(windows_left >= max(_MIN_KEPT_SHARE * windows_now, 3 * columns))
 
     def _find_spare_rows(self) -> np.ndarray:
@@ -242,12 +242,12 @@ def _fill_gaps(dataset: Dataset) -> np.ndarray:
     return values
 
 
-def lagged_name(name: str, lag: int) -> str:
+def format_lagged_name(name: str, lag: int) -> str:
     """Return the name of a variable `lag` steps earlier in a window, such as `x[t-2]`."""
     return f"{name}[t-{lag}]" if lag else name
 
 
-def rows_before(design: Design) -> np.ndarray:
+def count_preceding_rows(design: Design) -> np.ndarray:
     """Return how many rows of the same series precede each row without a gap in time."""
     breaks = np.diff(_require_steps(design)) != 1
     if design.groups is not None:
@@ -261,13 +261,13 @@ def _count_rows_since(is_start: np.ndarray) -> np.ndarray:
     return np.asarray(rows - np.maximum.accumulate(np.where(is_start, rows, 0)))
 
 
-def usable_lag(dataset: Dataset, max_lag: int | None) -> int:
+def resolve_max_lag(dataset: Dataset, max_lag: int | None) -> int:
     """Return `max_lag`, or its default for these rows if it is None.
 
     Raises:
         InputError: If too few rows have that many rows before them.
     """
-    preceding_rows = rows_before(dataset.design)
+    preceding_rows = count_preceding_rows(dataset.design)
     if max_lag is None:
         wanted_windows = max(np.count_nonzero(preceding_rows) / 2, 10 * _DEFAULT_LAG)
         max_lag = _DEFAULT_LAG

@@ -18,13 +18,10 @@ from causal_tasks.data.checks import (
 )
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.checks import check_design
-from causal_tasks.data.design.columns import DesignColumns, place_of, read_design
+from causal_tasks.data.design.columns import DesignColumns, describe_first_row, read_design
 from causal_tasks.data.determinism import LoadedTable
-from causal_tasks.data.images import holds_images, stacked_images
-from causal_tasks.data.levels import (
-    level_name,  # noqa: F401
-    make_categorical,
-)
+from causal_tasks.data.images import is_image_column, stack_images
+from causal_tasks.data.levels import make_categorical
 from causal_tasks.data.loading.missing_codes import mask_missing_codes
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
@@ -33,13 +30,13 @@ _UNNAMED = re.compile(r"|Unnamed: \d+")
 _logger = logging.getLogger(__name__)
 
 
-def dataset_from_frame(
+def build_dataset(
     frame: pd.DataFrame,
     exclude: Collection[str] = (),
     missing: str = "error",
     types: Mapping[str, str] | None = None,
-    least_columns: int = 2,
-    described_by: DesignColumns | None = None,
+    min_columns: int = 2,
+    design_columns: DesignColumns | None = None,
 ) -> LoadedTable:
     """Check a DataFrame, and convert it to a data set. A column whose cells are arrays holds images.
 
@@ -57,30 +54,30 @@ def dataset_from_frame(
     Raises:
         InputError: For a fault in the table. The message names the column or the row.
     """
-    described_by = described_by or DesignColumns()
-    full_frame = named_columns(frame)
+    design_columns = design_columns or DesignColumns()
+    full_frame = tidy_column_names(frame)
     matcher = NameMatcher(full_frame.columns)
     types = {matcher.require(name, "`types`", "the table"): kind for name, kind in (types or {}).items()}
     excluded = [matcher.require(name, "`exclude`", "the table") for name in exclude]
-    frame = full_frame.drop(columns=[*excluded, *described_by.match(full_frame.columns).values()])
-    check_shape(len(frame), len(frame.columns), least_columns)
+    frame = full_frame.drop(columns=[*excluded, *design_columns.match(full_frame.columns).values()])
+    check_shape(len(frame), len(frame.columns), min_columns)
     frame = frame.infer_objects()
     check_has_no_total(frame)
 
-    image_names = [name for name, column in frame.items() if holds_images(column)]
+    image_names = [name for name, column in frame.items() if is_image_column(column)]
     scalar_names = [name for name in frame if name not in image_names]
     for name in scalar_names:
         if name not in types:
-            check_is_variable(name, frame[name], is_series=described_by.time is not None)
+            check_is_variable(name, frame[name], is_series=design_columns.time is not None)
 
-    order, design = read_design(full_frame.infer_objects(), described_by, scalar_names)
+    order, design = read_design(full_frame.infer_objects(), design_columns, scalar_names)
     frame, code_warnings = mask_missing_codes(frame.iloc[order], types)
     is_kept = _find_kept_rows(frame, missing, code_warnings)
     frame = frame[is_kept].copy()
     design = design.take(is_kept)
-    check_shape(len(frame), len(frame.columns), least_columns)
+    check_shape(len(frame), len(frame.columns), min_columns)
 
-    images = {name: stacked_images(frame.pop(name)) for name in image_names}
+    images = {name: stack_images(frame.pop(name)) for name in image_names}
     gaps = frame.isna().to_numpy()
     if gaps.any():
         design = replace(design, gaps=gaps)
@@ -133,7 +130,7 @@ def _impute_once(dataset: Dataset) -> Dataset:
     return replace(dataset, values=values, design=replace(dataset.design, imputed=dataset.design.gaps))
 
 
-def named_columns(frame: pd.DataFrame) -> pd.DataFrame:
+def tidy_column_names(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the table with tidy column names, and without the unnamed row labels that pandas and R write.
 
     Raises:
@@ -167,7 +164,7 @@ def _find_kept_rows(frame: pd.DataFrame, missing: str, code_warnings: Mapping[st
         raise UselessColumnError(empty_columns[0], "is empty")
     if missing == "error":
         name = frame.columns[gaps.any()][0]
-        place = place_of(frame, gaps[name])
+        place = describe_first_row(frame, gaps[name])
         message = (
             f"Column {name!r} lacks {gaps[name].sum()} of its {len(frame)} values, first in {place}. "
             "Set `missing` to `testwise` or `impute`, which use every value that "

@@ -11,9 +11,9 @@ import pandas as pd
 from causal_tasks.data.checks import check_width
 from causal_tasks.errors import InputError
 from causal_tasks.io.cells import Cells, read_cells
-from causal_tasks.io.numbers import DASHES, DecimalMark, evident_mark, is_missing, parse_number
+from causal_tasks.io.numbers import DASHES, DecimalMark, detect_decimal_mark, is_missing, parse_number
 from causal_tasks.io.text import read_bytes
-from causal_tasks.names import folded
+from causal_tasks.names import fold_name
 
 
 class _TextColumn(NamedTuple):
@@ -58,20 +58,20 @@ def read_frame(
         raise InputError(f"{path} has a header but no rows.")
 
     columns = list(zip(*(row for _, row in cells.rows[1:]), strict=True))
-    marks = [decimal or evident_mark(column) for column in columns]
+    marks = [decimal or detect_decimal_mark(column) for column in columns]
     distinct_marks = set(filter(None, marks))
     common_mark = distinct_marks.pop() if len(distinct_marks) == 1 else None
-    text_names = {folded(name) for name in as_text}
+    text_names = {fold_name(name) for name in as_text}
     # Where semicolons separate cells, a point may group thousands too.
     ambiguous_marks = ".," if cells.delimiter == ";" else ","
     parsed = []
     for name, texts, column_mark in zip(names, columns, marks, strict=True):
-        if only is not None and folded(name) not in map(folded, only):
+        if only is not None and fold_name(name) not in map(fold_name, only):
             parsed.append(np.array(texts, dtype=object))
             continue
         column = _TextColumn(name, texts, path, lines)
         mark = column_mark or common_mark
-        may_have_words = folded(name) in text_names or not name
+        may_have_words = fold_name(name) in text_names or not name
         values = _parse_column(column, mark, may_have_words)
         if values.dtype != object and not mark and not may_have_words:
             _check_unambiguous(column, ambiguous_marks)

@@ -9,7 +9,7 @@ import pandas as pd
 from causal_tasks.data.design.columns import IN_ORDER, DesignColumns
 from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.data.images import with_images
-from causal_tasks.data.loading.frames import dataset_from_frame, named_columns
+from causal_tasks.data.loading.frames import build_dataset, tidy_column_names
 from causal_tasks.data.loading.table_files import read_frame
 from causal_tasks.errors import InputError
 from causal_tasks.io.numbers import DecimalMark
@@ -40,13 +40,13 @@ class TableOptions(Parameters):
     sheet: Text | None = None
     encoding: Text | None = None
 
-    def described_by(self) -> DesignColumns:
+    def get_design_columns(self) -> DesignColumns:
         """Return the names of the columns that hold the rows' times, groups and experiments."""
         return DesignColumns(self.time, self.group, self.intervened)
 
-    def not_variables(self) -> tuple[str, ...]:
+    def list_non_variables(self) -> tuple[str, ...]:
         """Return the columns that are not variables. A prior, a graph or a description may still name them."""
-        design_names = [name for name in self.described_by().named().values() if name != IN_ORDER]
+        design_names = [name for name in self.get_design_columns().to_dict().values() if name != IN_ORDER]
         return (*self.exclude, *design_names)
 
 
@@ -59,10 +59,10 @@ def read_columns(
     """
     categorical = (name for name, kind in types.items() if kind == "categorical")
     with use_encoding(options.encoding):
-        return read_frame(path, [*options.not_variables(), *as_text, *categorical], options.decimal, options.sheet)
+        return read_frame(path, [*options.list_non_variables(), *as_text, *categorical], options.decimal, options.sheet)
 
 
-def read_table(
+def read_dataset(
     path: Path, options: TableOptions, types: Mapping[str, str], images: Mapping[str, Path] | None = None
 ) -> LoadedTable:
     """Read a table file, check it, and convert it to a data set.
@@ -79,7 +79,9 @@ def read_table(
     frame = read_columns(path, options, types, images or ())
     try:
         frame = with_images(frame, images or {})
-        return dataset_from_frame(frame, options.exclude, options.missing, types, described_by=options.described_by())
+        return build_dataset(
+            frame, options.exclude, options.missing, types, design_columns=options.get_design_columns()
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -87,7 +89,7 @@ def read_table(
 def read_column_names(path: Path, sheet: str | None = None) -> list[str]:
     """Return the names of a table's columns, whatever their cells hold."""
     try:
-        return list(named_columns(read_frame(path, sheet=sheet, only=())).columns)
+        return list(tidy_column_names(read_frame(path, sheet=sheet, only=())).columns)
     except InputError as error:
         message = str(error)
         if str(path) not in message:

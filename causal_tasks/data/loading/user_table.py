@@ -11,7 +11,7 @@ import pandas as pd
 
 from causal_tasks.data.checks import UselessColumnError
 from causal_tasks.data.determinism import LoadedTable
-from causal_tasks.data.loading.frames import dataset_from_frame, named_columns
+from causal_tasks.data.loading.frames import build_dataset, tidy_column_names
 from causal_tasks.data.loading.table_files import read_frame
 from causal_tasks.data.loading.tables import TableOptions
 from causal_tasks.data.loading.variables import Variables
@@ -55,12 +55,12 @@ def read_table(
     options = validate(TableOptions, keywords, "the table's options")
     with use_encoding(options.encoding):
         frame = read_frame(Path(path).expanduser(), options.exclude, options.decimal, options.sheet)
-    return named_columns(frame).reset_index(drop=True)
+    return tidy_column_names(frame).reset_index(drop=True)
 
 
 @dataclass(frozen=True)
-class GivenTable:
-    """A `GivenTable` holds a user's DataFrame, the options for reading it, and what is known of its variables."""
+class UserTable:
+    """A `UserTable` holds a user's DataFrame, the options for reading it, and what is known of its variables."""
 
     frame: pd.DataFrame
     options: TableOptions
@@ -69,23 +69,23 @@ class GivenTable:
     @property
     def left_out(self) -> tuple[str, ...]:
         """`left_out` names the columns that are not variables."""
-        return self.options.not_variables()
+        return self.options.list_non_variables()
 
     def columns(self) -> list[str]:
         """Return the names of the columns that are variables."""
         unwanted = NameMatcher(self.left_out)
-        return [name for name in named_columns(self.frame) if not unwanted.find(name)]
+        return [name for name in tidy_column_names(self.frame) if not unwanted.find(name)]
 
     def dataset(self, only: Collection[str] | None = None) -> LoadedTable:
         """Load all variables, or `only` some of them. The other columns are not checked, and so may hold anything."""
         options = self.options
         unused = [name for name in self.columns() if only is not None and name not in only]
         exclude = [*options.exclude, *unused]
-        return dataset_from_frame(
-            self.frame, exclude, options.missing, self.variables.types, described_by=options.described_by()
+        return build_dataset(
+            self.frame, exclude, options.missing, self.variables.types, design_columns=options.get_design_columns()
         )
 
-    def load_variables(self, needed: Collection[str] = ()) -> tuple["GivenTable", LoadedTable]:
+    def load_variables(self, needed: Collection[str] = ()) -> tuple["UserTable", LoadedTable]:
         """Load the table without IDs and constant columns, and warn of each.
 
         Args:
@@ -104,13 +104,13 @@ class GivenTable:
                 _logger.warning("%s", f"{error.reason} It is left out. {error.alternative}".rstrip())
                 table = table.exclude([error.column])
 
-    def exclude(self, names: Collection[str]) -> "GivenTable":
+    def exclude(self, names: Collection[str]) -> "UserTable":
         """Return a copy of the table that also excludes the named columns."""
         options = self.options.model_copy(update={"exclude": (*self.options.exclude, *names)})
         return replace(self, options=options)
 
 
-def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **keys: Any) -> GivenTable:
+def make_user_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **keys: Any) -> UserTable:
     """Check the arguments that `discover`, `check` and `effect` share, and bundle them.
 
     Args:
@@ -127,10 +127,10 @@ def given_table(frame: Any, types: Mapping[str, str] | None, tiers: Any = (), **
     declared_types = {str(name): kind for name, kind in (types or {}).items()}
     options = validate(TableOptions, keys, "the table's options")
     # The column of times or groups may be a level of the index.
-    design_names = NameMatcher(options.described_by().named().values())
+    design_names = NameMatcher(options.get_design_columns().to_dict().values())
     index_names = [name for name in frame.index.names if name is not None and name not in frame]
     design_levels = [name for name in index_names if design_names.find(str(name))]
     if design_levels:
         frame = frame.reset_index(design_levels)
     variables = validate(Variables, {"types": declared_types, "tiers": tiers or ()}, "the table")
-    return GivenTable(frame, options, variables)
+    return UserTable(frame, options, variables)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
+from causal_tasks.data.dataset import Dataset, compute_mean_ranks, standardise
 
 _MAX_EM_ROUNDS = 50
 _EM_TOLERANCE = 1e-3
@@ -31,7 +31,9 @@ class _Batch(NamedTuple):
     gap_columns: np.ndarray
 
 
-def normal_fit(values: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def fit_normal_with_gaps(
+    values: np.ndarray, gaps: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Fit the normal distribution of greatest likelihood by EM (Dempster, Laird and Rubin, 1977).
 
     Args:
@@ -119,7 +121,7 @@ def find_informative_gaps(dataset: Dataset) -> np.ndarray:
             continue
         encoded = _encode_column(dataset.values[is_present, column], is_categorical=name in dataset.levels)
         block = np.zeros((dataset.rows, encoded.shape[1]))
-        block[is_present] = standardised(encoded)
+        block[is_present] = standardise(encoded)
         features.append(block)
         sources += [column] * encoded.shape[1]
     if not features:
@@ -137,5 +139,5 @@ def _encode_column(values: np.ndarray, is_categorical: bool) -> np.ndarray:
     """Return an indicator for each category, or the standardised ranks of numbers and their distance from 0."""
     if is_categorical:
         return np.asarray(values[:, None] == np.unique(values), float)
-    ranks = standardised(mean_ranks(values))
+    ranks = standardise(compute_mean_ranks(values))
     return np.column_stack([ranks, np.abs(ranks)])

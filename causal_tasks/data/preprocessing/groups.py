@@ -16,7 +16,7 @@ _RATIO_MARGIN = 15
 _TINY = 1e-300
 
 
-def within_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> Dataset:
+def remove_group_effects(dataset: Dataset, kept: tuple[int, ...] = ()) -> Dataset:
     """Return the data as independent rows, with each group's shifts removed and no groups in the design.
 
     Estimating a mean uses up a row, which matters in small groups. Their rows are therefore replaced by their Helmert
@@ -30,7 +30,7 @@ def within_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> Dataset:
     groups = dataset.design.groups
     if groups is None:
         return dataset
-    values = centred_in_groups(dataset, kept)
+    values = centre_within_groups(dataset, kept)
     design = replace(dataset.design, groups=None)
     is_small = np.bincount(groups)[groups] < _SMALL_GROUP
     if not is_small.any() or design.arrays() or dataset.levels or kept:
@@ -47,7 +47,7 @@ def within_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> Dataset:
     return replace(dataset, values=values, design=design).take(~is_small | has_contrast)
 
 
-def centred_in_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> np.ndarray:
+def centre_within_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> np.ndarray:
     """Return the values with every group's mean moved to the table's, by a shift or, if that fits better, a ratio.
 
     A group's mean is taken over its rows without an experiment, if it has enough of those.
@@ -61,13 +61,13 @@ def centred_in_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> np.ndarra
     values = np.array(dataset.values)
     if groups is None:
         return values
-    is_observational = design.usable(dataset.rows, (), range(len(dataset.names)))
+    is_observational = design.find_usable_rows(dataset.rows, (), range(len(dataset.names)))
     has_few_observational = np.bincount(groups, is_observational)[groups] < _SMALL_GROUP
     is_eligible = is_observational | has_few_observational
     for position, name in enumerate(dataset.names):
         if name in dataset.levels or position in kept:
             continue
-        is_used = is_eligible & design.usable(dataset.rows, [position], ())
+        is_used = is_eligible & design.find_usable_rows(dataset.rows, [position], ())
         column = values[:, position]
         centred, statistic = _centre_column(column, groups, is_used)
         if column.min() > 0:
@@ -78,13 +78,13 @@ def centred_in_groups(dataset: Dataset, kept: tuple[int, ...] = ()) -> np.ndarra
     return values
 
 
-def with_group_column(dataset: Dataset) -> Dataset:
+def add_group_column(dataset: Dataset) -> Dataset:
     """Return the data with the groups as a last, categorical column, for use where columns cannot be centred."""
     if dataset.design.groups is None:
         return dataset
     codes, groups = np.unique(dataset.design.groups, return_inverse=True)
     levels = {**dataset.levels, GROUP_COLUMN: tuple(map(str, codes))}
-    design = replace(dataset.design, groups=None).with_column()
+    design = replace(dataset.design, groups=None).add_column()
     return Dataset((*dataset.names, GROUP_COLUMN), np.column_stack([dataset.values, groups]), levels, design=design)
 
 

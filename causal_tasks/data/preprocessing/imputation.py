@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
-from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.names import canonical_order
-from causal_tasks.randomness import stream
+from causal_tasks.data.dataset import Dataset, standardise
+from causal_tasks.names import compute_canonical_order
+from causal_tasks.randomness import derive_rng
 
 _ROUNDS = 8
 _MAX_PREDICTORS = 40
@@ -38,7 +38,7 @@ def draw_imputations(dataset: Dataset, count: int, seed: int) -> Iterator[np.nda
         count: The number of copies to make.
         seed: The seed of the draws, which do not depend on the order of the columns.
     """
-    order = canonical_order(dataset.names)
+    order = compute_canonical_order(dataset.names)
     dataset = dataset.select(order)
     gaps = dataset.design.gaps
     if gaps is None:
@@ -58,7 +58,7 @@ def draw_imputations(dataset: Dataset, count: int, seed: int) -> Iterator[np.nda
         inputs[:, position] = np.searchsorted(values, dataset.values[:, position])
     inputs = np.column_stack([np.where(gaps, np.nan, inputs), *_encode_design(dataset, numbers)])
     for number in range(count):
-        drawn = _run_chain(inputs, stream(seed, "imputation", str(number)))[:, : len(order)]
+        drawn = _run_chain(inputs, derive_rng(seed, "imputation", str(number)))[:, : len(order)]
         completed = drawn * spreads + means
         for position, values in categories.items():
             completed[:, position] = values[drawn[:, position].astype(int)]
@@ -177,7 +177,7 @@ class _ConditionalDraw(BaseEstimator):
         self.tree_ = DecisionTreeRegressor(
             min_samples_leaf=_MIN_DONORS, min_impurity_decrease=_MIN_SPLIT_GAIN / len(target), random_state=0
         )
-        self.tree_.fit(features, standardised(np.column_stack([residuals, np.abs(residuals)])))
+        self.tree_.fit(features, standardise(np.column_stack([residuals, np.abs(residuals)])))
         leaves = self.tree_.apply(features)
         order = np.argsort(leaves, kind="stable")
         self.leaves_ = leaves[order]

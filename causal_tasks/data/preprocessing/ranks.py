@@ -6,18 +6,18 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
+from causal_tasks.data.dataset import Dataset, compute_mean_ranks, standardise
 
 
 def rank_to_normal(values: np.ndarray) -> np.ndarray:
     """Return the standard normal quantile of each value's rank in its column. Ties share their mean rank."""
-    positions = (2 * mean_ranks(values)).astype(int) - 2
+    positions = (2 * compute_mean_ranks(values)).astype(int) - 2
     return np.asarray(_compute_quantiles(len(values))[positions])
 
 
-def normal_scores(values: np.ndarray) -> np.ndarray:
+def compute_normal_scores(values: np.ndarray) -> np.ndarray:
     """Return the result of `rank_to_normal`, standardised so that ties do not change its mean or its variance."""
-    return standardised(rank_to_normal(values))
+    return standardise(rank_to_normal(values))
 
 
 @lru_cache(2)
@@ -26,7 +26,7 @@ def _compute_quantiles(rows: int) -> np.ndarray:
     return np.asarray(ndtri(np.arange(1, 2 * rows) / (2 * rows)))
 
 
-def numeric_columns(dataset: Dataset) -> list[int]:
+def find_numeric_columns(dataset: Dataset) -> list[int]:
     """Return the positions of the columns that local scores treat as numbers: neither categorical nor binary."""
     return [
         position
@@ -35,29 +35,29 @@ def numeric_columns(dataset: Dataset) -> list[int]:
     ]
 
 
-def discrete_columns(dataset: Dataset) -> tuple[int, ...]:
+def find_discrete_columns(dataset: Dataset) -> tuple[int, ...]:
     """Return the positions of the columns that are categorical, or have at most two values."""
-    return tuple(sorted(set(range(len(dataset.names))).difference(numeric_columns(dataset))))
+    return tuple(sorted(set(range(len(dataset.names))).difference(find_numeric_columns(dataset))))
 
 
-def distances_from_normal(dataset: Dataset) -> np.ndarray:
+def measure_non_normality(dataset: Dataset) -> np.ndarray:
     """Return for each column the mean squared difference between its standardised values and their normal scores.
 
     Gaps, and values that an experiment set, are ignored.
     """
     distances = np.zeros(len(dataset.names))
     for position, column in enumerate(dataset.values.T):
-        observed = column[dataset.design.usable(dataset.rows, [position], [position])]
+        observed = column[dataset.design.find_usable_rows(dataset.rows, [position], [position])]
         if len(observed) > 1:
-            distances[position] = np.mean((standardised(observed) - normal_scores(observed)) ** 2)
+            distances[position] = np.mean((standardise(observed) - compute_normal_scores(observed)) ** 2)
     return distances
 
 
-def ranked_dataset(dataset: Dataset) -> Dataset:
+def rank_dataset(dataset: Dataset) -> Dataset:
     """Return the data with each numeric column as the normal scores of its values, and with 0 in its gaps."""
     values = np.array(dataset.values)
-    for position in numeric_columns(dataset):
-        is_present = dataset.design.usable(dataset.rows, [position], ())
-        values[is_present, position] = normal_scores(values[is_present, position])
+    for position in find_numeric_columns(dataset):
+        is_present = dataset.design.find_usable_rows(dataset.rows, [position], ())
+        values[is_present, position] = compute_normal_scores(values[is_present, position])
         values[~is_present, position] = 0
     return replace(dataset, values=values)

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from sklearn.tree import DecisionTreeRegressor
 
-from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.data.preprocessing.ranks import normal_scores, numeric_columns, ranked_dataset
+from causal_tasks.data.dataset import Dataset, standardise
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores, find_numeric_columns, rank_dataset
 from causal_tasks.data.preprocessing.row_order import has_serial_dependence
 
 _MIN_ROWS = 30
@@ -65,7 +65,7 @@ class RowStructure:
     outliers: int = 0
 
 
-def row_structure(dataset: Dataset, seed: int) -> RowStructure:
+def find_row_structure(dataset: Dataset, seed: int) -> RowStructure:
     """Find how rows depend on each other, and adjust for it.
 
     A linear filter over rows keeps a linear model's graph, so adjusting where there was no need only costs rows.
@@ -74,16 +74,16 @@ def row_structure(dataset: Dataset, seed: int) -> RowStructure:
         dataset: The rows, in the order that `settle_row_order` gives them.
         seed: The seed of the search for clusters.
     """
-    numeric = numeric_columns(dataset)
+    numeric = find_numeric_columns(dataset)
     rows = dataset.rows
     if not numeric:
         return RowStructure(dataset, rows)
     if dataset.design.arrays():
         # Experiments look like batches and outliers, and the placeholders in gaps can look like anything.
-        return RowStructure(ranked_dataset(dataset), rows)
+        return RowStructure(rank_dataset(dataset), rows)
     values = np.array(dataset.values)
-    raw = standardised(values[:, numeric])
-    ranked = normal_scores(values[:, numeric])
+    raw = standardise(values[:, numeric])
+    ranked = compute_normal_scores(values[:, numeric])
     values[:, numeric] = ranked
     if rows < _MIN_ROWS:
         return RowStructure(Dataset(dataset.names, values, dataset.levels), rows)
@@ -101,10 +101,10 @@ def row_structure(dataset: Dataset, seed: int) -> RowStructure:
         values[:, numeric] = _adjust_on_better_scale(ranked, raw, groups, has_lags)
 
     values = values[_find_typical_rows(values[:, numeric])]
-    values[:, numeric] = normal_scores(values[:, numeric])
+    values[:, numeric] = compute_normal_scores(values[:, numeric])
     return RowStructure(
         adjusted=Dataset(dataset.names, values, dataset.levels),
-        effective_rows=effective_rows(ranked) if is_serial else rows,
+        effective_rows=count_effective_rows(ranked) if is_serial else rows,
         is_autocorrelated=has_lags,
         batches=int(batches.max()) + 1,
         clusters=int(clusters.max()) + 1,
@@ -117,21 +117,21 @@ def _adjust_on_better_scale(ranked: np.ndarray, raw: np.ndarray, groups: np.ndar
 
     Shifts may add to the values or to their normal scores. The right scale leaves the columns more correlated.
     """
-    from_ranked = normal_scores(_compute_residuals(ranked, groups, has_lags))
-    from_raw = normal_scores(_compute_residuals(raw, groups, has_lags))
+    from_ranked = compute_normal_scores(_compute_residuals(ranked, groups, has_lags))
+    from_raw = compute_normal_scores(_compute_residuals(raw, groups, has_lags))
     if _compute_log_determinant(from_raw) < _compute_log_determinant(from_ranked) - _RAW_SCALE_MARGIN:
         return from_raw
     return from_ranked
 
 
-def effective_rows(values: np.ndarray) -> float:
+def count_effective_rows(values: np.ndarray) -> float:
     """Return how many independent rows would give a correlation of two such columns as precisely (Bartlett, 1935).
 
     That is n / (1 + 2 * sum of r(k)²), where r(k) is the columns' mean autocorrelation at lag k. The sum stops where
     the autocorrelations have faded into their sampling noise.
     """
     rows, columns = values.shape
-    power = np.abs(fft.rfft(standardised(values), 2 * rows, axis=0)) ** 2
+    power = np.abs(fft.rfft(standardise(values), 2 * rows, axis=0)) ** 2
     autocorrelations = fft.irfft(power.mean(axis=1))[1 : rows // 2] / (rows - 1)
     beyond_noise = np.maximum(autocorrelations**2 - 2 / (rows * columns), 0)
     faded_lags = np.flatnonzero(np.convolve(beyond_noise, np.ones(3), "same") == 0)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.data.preprocessing.ranks import normal_scores
+from causal_tasks.data.dataset import Dataset, standardise
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores
 
 _SIGNIFICANCE_LEVEL = 1e-4
 _MIN_ROWS = 30
@@ -47,7 +47,7 @@ def settle_row_order(dataset: Dataset) -> RowOrder:
     """
     if dataset.design.steps is not None:
         return RowOrder(dataset, is_serial=True)
-    ranked = normal_scores(dataset.values)
+    ranked = compute_normal_scores(dataset.values)
     batches = dataset.design.number_batches()
     if batches is None:
         batches = np.zeros(dataset.rows, int)
@@ -137,7 +137,7 @@ def _is_autoregressive(values: np.ndarray) -> bool:
     """Return whether most columns are autoregressive, which sorting cannot make them."""
     if not values.size:
         return False
-    differences = standardised(np.diff(values, axis=0))
+    differences = standardise(np.diff(values, axis=0))
     autocorrelation = np.median((differences[1:] * differences[:-1]).mean(axis=0))
     margin = max(_AUTOCORRELATION_MARGIN, 2 / np.sqrt(len(values)))
     return bool(autocorrelation > _INDEPENDENT_AUTOCORRELATION + margin)

@@ -69,7 +69,7 @@ def _compute_ellipse_distance(
     return np.asarray((x * x * elongation + y * y / elongation) * np.pi / np.maximum(area, 1e-9))
 
 
-def measured_volumes(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def measure_volumes(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the brain and ventricle volumes in millilitres, by counting pixels of the right brightness."""
     from scipy import ndimage
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from causal_tasks.data.simulation.brain_images import draw_brains
 from causal_tasks.data.simulation.equations import Equation, Scm
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 
 _PROTEINS = "ageing and the proteins of Alzheimer's disease"
 _AGE = "Age in years"
@@ -117,5 +117,5 @@ SCMS = {
 def find_scm(name: str) -> Scm:
     """Return the built-in SCM of that name. Raise `InputError` if there is none."""
     if name not in SCMS:
-        raise InputError(f"{name!r} is no built-in SCM. {suggestion(name, SCMS)}")
+        raise InputError(f"{name!r} is no built-in SCM. {suggest_name(name, SCMS)}")
     return SCMS[name]

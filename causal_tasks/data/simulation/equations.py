@@ -11,7 +11,7 @@ from causal_tasks.data.simulation.brain_images import SIDE
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # This is part of every such data set's key. Raise it whenever the same seed gives other rows.
 EQUATIONS_VERSION = 1
@@ -73,7 +73,7 @@ class Scm:
         """
         values: dict[str, np.ndarray] = {}
         for node, equation in self.equations.items():
-            rng = stream(seed, "noise of an equation", node)
+            rng = derive_rng(seed, "noise of an equation", node)
             noise = rng if equation.is_image else rng.normal(size=rows)
             natural = equation.value(noise, *(values[parent] for parent in equation.parents))
             values[node] = np.broadcast_to((do or {}).get(node, natural), natural.shape)

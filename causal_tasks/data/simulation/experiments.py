@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 # An experiment raises a node's mean by this many of its standard deviations.
 _SHIFT = 2
@@ -22,7 +22,7 @@ def assign_experiments(
         rows: The number of rows.
         seed: The seed that chooses the targets and their order.
     """
-    chosen = shuffled(nodes, seed, "targets")[:targets]
+    chosen = shuffle_by_seed(nodes, seed, "targets")[:targets]
     experiment_count = round((share or 0) * rows)
     # Each row gets the position of its target, or -1 if it is observational.
     observational = np.full(rows - experiment_count, -1)
@@ -33,5 +33,5 @@ def assign_experiments(
 
 def draw_intervention_values(natural: np.ndarray, seed: int, node: str) -> np.ndarray:
     """Draw a value for each row, independent of all else: normal, with the node's spread, and well above its mean."""
-    scores = stream(seed, "set values", node).normal(_SHIFT, 1, len(natural))
+    scores = derive_rng(seed, "set values", node).normal(_SHIFT, 1, len(natural))
     return np.asarray(natural.mean() + natural.std() * scores)

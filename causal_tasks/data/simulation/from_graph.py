@@ -10,7 +10,7 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from causal_tasks.data.checks import MAX_MAGNITUDE
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.data.design.rows import Design
 from causal_tasks.data.simulation.experiments import assign_experiments, draw_intervention_values
 from causal_tasks.data.simulation.network_sampling import sample_network
@@ -21,7 +21,7 @@ from causal_tasks.data.simulation.violations import NoiseDisturber, apply_record
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 # This is part of every simulated data set's key. Raise it whenever the same settings give other numbers.
 SIMULATOR_VERSION = 1
@@ -68,14 +68,14 @@ def simulate(
     """
     _check_can_simulate(graph, simulation, network)
     rows = min(simulation.rows, max_rows or simulation.rows)
-    hidden = simulation.hidden_in(graph, seed)
+    hidden = simulation.find_hidden_nodes(graph, seed)
     visible = [node for node in graph.nodes if node not in hidden]
     is_set = assign_experiments(visible, simulation.intervened, simulation.targets, rows, seed)
     levels: dict[str, tuple[str, ...]] = {}
     if simulation.mechanism == "network" and network is not None:
         columns = sample_network(network, rows, seed, is_set)
         levels = {name: node.levels for name, node in network.nodes.items() if node.levels}
-    elif simulation.is_own:
+    elif simulation.has_custom_mechanism:
         columns, levels = _simulate_custom(graph, simulation, rows, seed)
     elif simulation.max_lag:
         columns = simulate_series(graph, simulation, rows, seed, is_set)
@@ -84,12 +84,12 @@ def simulate(
         columns, _ = _simulate_additive_noise(graph, simulation, rows, seed, is_set)
         columns = apply_recording_violations(columns, simulation, rows, seed)
 
-    names = tuple(name for name in shuffled(graph.nodes, seed, "columns") if name not in hidden)
+    names = tuple(name for name in shuffle_by_seed(graph.nodes, seed, "columns") if name not in hidden)
     levels = {name: node_levels for name, node_levels in levels.items() if name not in hidden}
     values = np.column_stack([columns[name] for name in names])
     gaps = None
     if simulation.missing:
-        gaps = np.column_stack([stream(seed, "missing", name).random(rows) < simulation.missing for name in names])
+        gaps = np.column_stack([derive_rng(seed, "missing", name).random(rows) < simulation.missing for name in names])
         placeholders = np.quantile(values, 0.5, axis=0, method="lower")
         values = np.where(gaps, placeholders, values)
     intervened = None
@@ -110,7 +110,7 @@ def _simulate_custom(
         raise InputError(f"{violations[0]!r} needs numbers, but the mechanism gives categories.")
     columns = apply_recording_violations(columns, simulation, rows, seed)
     if simulation.scale == "per_node":
-        columns = {name: column if name in levels else standardised(column) for name, column in columns.items()}
+        columns = {name: column if name in levels else standardise(column) for name, column in columns.items()}
     return columns, levels
 
 
@@ -127,7 +127,7 @@ def _simulate_additive_noise(
     columns: dict[str, np.ndarray] = {}
     divisors = {}
     for node in graph.causal_order():
-        rng = stream(seed, "noise", node)
+        rng = derive_rng(seed, "noise", node)
         if parents[node]:
             noise = (simulation.noise or STANDARD_NORMAL).draw(rng, drawn_rows)
             signal = _apply_mechanism(node, {parent: columns[parent] for parent in parents[node]}, simulation, seed)
@@ -140,19 +140,19 @@ def _simulate_additive_noise(
             raise InputError(f"The values of {node!r} overflow. Use smaller weights or `scale: per_node`.")
         if simulation.scale == "per_node":
             divisors[node] = column.std(ddof=1)
-            column = standardised(column)
+            column = standardise(column)
         columns[node] = column
     return columns, divisors
 
 
-def total_effects(graph: Graph, simulation: Simulation, seed: int) -> dict[Pair, float] | None:
+def compute_total_effects(graph: Graph, simulation: Simulation, seed: int) -> dict[Pair, float] | None:
     """Return the true total effect per unit for each (cause, effect) pair of nodes in the table.
 
     The result is None unless the table has independent rows, and is linear as it is recorded.
     """
     if simulation.mechanism != "linear" or simulation.max_lag or simulation.skew or simulation.ordinal:
         return None
-    hidden = simulation.hidden_in(graph, seed)
+    hidden = simulation.find_hidden_nodes(graph, seed)
     visible = [node for node in graph.nodes if node not in hidden]
     is_set = assign_experiments(visible, simulation.intervened, simulation.targets, simulation.rows, seed)
     _, divisors = _simulate_additive_noise(graph, simulation, simulation.rows, seed, is_set)
@@ -163,7 +163,7 @@ def total_effects(graph: Graph, simulation: Simulation, seed: int) -> dict[Pair,
     weights = simulation.weights or STANDARD_NORMAL
     direct = np.zeros((len(position), len(position)))
     for cause, effect in graph.arrows:
-        (weight,) = weights.draw(stream(seed, "weights", cause, effect), 1, fans=len(parents[effect]) + 1)
+        (weight,) = weights.draw(derive_rng(seed, "weights", cause, effect), 1, fans=len(parents[effect]) + 1)
         direct[position[cause], position[effect]] = weight / divisors.get(effect, 1)
     total = np.eye(len(direct))
     for node in graph.causal_order():
@@ -179,9 +179,9 @@ def _apply_mechanism(node: str, inputs: Mapping[str, np.ndarray], simulation: Si
     widths = [simulation.units or 1] * hidden_layers + [1]
     weights = simulation.weights or STANDARD_NORMAL
     fans = len(inputs) + widths[0]
-    first_weights = [weights.draw(stream(seed, "weights", parent, node), widths[0], fans) for parent in inputs]
+    first_weights = [weights.draw(derive_rng(seed, "weights", parent, node), widths[0], fans) for parent in inputs]
     activations = _sum_weighted(np.array(list(inputs.values())), np.array(first_weights))
-    rng = stream(seed, "hidden weights", node)
+    rng = derive_rng(seed, "hidden weights", node)
     for shape in pairwise(widths):
         activations = _sum_weighted(np.maximum(activations, 0), weights.draw(rng, shape, fans=sum(shape)))
     return activations[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from causal_tasks.data.simulation.experiments import draw_intervention_values
 from causal_tasks.graphs.network import Network, Node
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 
 def sample_network(network: Network, rows: int, seed: int, is_set: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -22,7 +22,7 @@ def sample_network(network: Network, rows: int, seed: int, is_set: Mapping[str, 
     columns: dict[str, np.ndarray] = {}
     for name in network.graph().causal_order():
         node = network.nodes[name]
-        rng = stream(seed, "noise", name)
+        rng = derive_rng(seed, "noise", name)
         # A configuration numbers a combination of the discrete parents' levels.
         configurations = np.zeros(rows, int)
         for parent in node.given:
@@ -33,7 +33,7 @@ def sample_network(network: Network, rows: int, seed: int, is_set: Mapping[str, 
             column = _sample_gaussian(node, configurations, columns, rng)
         if name in is_set:
             if node.levels:
-                set_values = stream(seed, "set levels", name).integers(len(node.levels), size=rows)
+                set_values = derive_rng(seed, "set levels", name).integers(len(node.levels), size=rows)
             else:
                 set_values = draw_intervention_values(column, seed, name)
             column = np.where(is_set[name], set_values, column)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.levels import make_categorical
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.plug_ins.loading import import_function
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 from causal_tasks.runtime.global_generators import seed_global_generators
 
 
@@ -25,12 +25,12 @@ def run_custom_mechanism(
     function = import_function(name, "mechanism")
     try:
         with seed_global_generators(seed, "own mechanism"):
-            frame = pd.DataFrame(function(graph, rows, stream(seed, "own mechanism"), **options))
+            frame = pd.DataFrame(function(graph, rows, derive_rng(seed, "own mechanism"), **options))
     except (Exception, SystemExit) as error:
         raise InputError(f"The mechanism {name!r} failed: {type(error).__name__}: {error}") from error
     missing_nodes = [node for node in graph.nodes if node not in frame]
     if missing_nodes or len(frame) != rows:
-        fault = f"no column {quoted(missing_nodes)}" if missing_nodes else f"{len(frame):,} rows"
+        fault = f"no column {quote_names(missing_nodes)}" if missing_nodes else f"{len(frame):,} rows"
         raise InputError(
             f"The mechanism {name!r} must give {rows:,} rows with a column named for each node, got {fault}."
         )

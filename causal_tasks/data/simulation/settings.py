@@ -11,10 +11,10 @@ from causal_tasks.data.simulation.violations import Violations
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.reference import ReferenceGraph
-from causal_tasks.io.yaml_files import with_items
+from causal_tasks.io.yaml_files import replace_items
 from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import Parameters, Text, Texts, validate
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 
 _DISTRIBUTION_DEFAULTS: dict[str, dict[str, float]] = {
     "normal": {"sd": 1.0},
@@ -97,11 +97,11 @@ class Simulation(Violations):
         return name
 
     @property
-    def is_own(self) -> bool:
+    def has_custom_mechanism(self) -> bool:
         """This is true if the mechanism is a user's function."""
         return ":" in self.mechanism
 
-    def hidden_in(self, graph: Graph, seed: int) -> tuple[str, ...]:
+    def find_hidden_nodes(self, graph: Graph, seed: int) -> tuple[str, ...]:
         """Return the nodes to leave out of the table, sorted.
 
         If `hidden` is a number, the seed draws them. Nodes with two children or more are taken first.
@@ -111,7 +111,7 @@ class Simulation(Violations):
         """
         if isinstance(self.hidden, int):
             child_counts = Counter(cause for cause, _ in graph.arrows)
-            nodes = shuffled(graph.nodes, seed, "hidden nodes")
+            nodes = shuffle_by_seed(graph.nodes, seed, "hidden nodes")
             confounders_first = sorted(nodes, key=lambda node: child_counts[node] < 2)
             hidden = set(confounders_first[: self.hidden])
         else:
@@ -136,10 +136,10 @@ class Simulation(Violations):
 
     def _check_combination(self) -> None:
         """Raise `ValueError` for settings that do not go together."""
-        if self.options and not self.is_own:
+        if self.options and not self.has_custom_mechanism:
             raise ValueError("`options` are for a mechanism of your own")
         builtin_settings = [name for name in _BUILTIN_MECHANISM_SETTINGS if getattr(self, name)]
-        if self.is_own and builtin_settings:
+        if self.has_custom_mechanism and builtin_settings:
             raise ValueError(f"{builtin_settings[0]!r} acts inside a built-in mechanism. Give your own its `options`")
         if self.hidden and self.max_lag:
             raise ValueError("`hidden` is for independent rows; a series takes `hidden_causes`")
@@ -177,7 +177,7 @@ _MECHANISM_DEFAULTS: dict[str, dict[str, Any]] = {
 _SERIES_DEFAULTS = {"weights": Distribution(kind="uniform", low=0.2, high=0.6)}
 
 
-def simulation_for(reference: ReferenceGraph, settings: Mapping[str, Any]) -> Simulation:
+def resolve_simulation(reference: ReferenceGraph, settings: Mapping[str, Any]) -> Simulation:
     """Return the checked settings. By default, a graph that comes with parameters is sampled from them."""
     default = {} if reference.network is None else {"mechanism": "network"}
-    return validate(Simulation, with_items(settings, {**default, **settings}), "the simulation")
+    return validate(Simulation, replace_items(settings, {**default, **settings}), "the simulation")

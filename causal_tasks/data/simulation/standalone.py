@@ -9,8 +9,8 @@ from causal_tasks.data.catalogue.networks import add_published_network
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.simulation import from_graph
 from causal_tasks.data.simulation.builtin_scms import SCMS
-from causal_tasks.data.simulation.settings import ScmSimulation, simulation_for
-from causal_tasks.graphs.conversion import GraphLike, reference_of
+from causal_tasks.data.simulation.settings import ScmSimulation, resolve_simulation
+from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.parameters import validate
 from causal_tasks.randomness import check_seed
 
@@ -34,16 +34,16 @@ def simulate(graph: GraphLike, seed: int = 0, **settings: Any) -> pd.DataFrame:
         >>> causal_tasks.simulate("asia", rows=100, hidden=1).shape
         (100, 7)
     """
-    return simulated(graph, seed, settings, "the simulation").to_frame()
+    return simulate_dataset(graph, seed, settings, "the simulation").to_frame()
 
 
-def simulated(graph: GraphLike, seed: int, settings: Mapping[str, Any], what: str) -> Dataset:
+def simulate_dataset(graph: GraphLike, seed: int, settings: Mapping[str, Any], what: str) -> Dataset:
     """Draw a `Dataset` as `simulate` does. `what` is the name that an error in a built-in SCM's settings gives them."""
     if isinstance(graph, str) and graph in SCMS:
         scm = SCMS[graph]
         rows = validate(ScmSimulation, settings, what).rows
         scm.check_rows(rows)
         return scm.sample(rows, check_seed(seed))
-    reference = add_published_network(reference_of(graph), graph, settings)
-    simulation = simulation_for(reference, settings)
+    reference = add_published_network(read_reference_graph(graph), graph, settings)
+    simulation = resolve_simulation(reference, settings)
     return from_graph.simulate(reference.graph, simulation, check_seed(seed), reference.network)

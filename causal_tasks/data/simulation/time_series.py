@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.data.simulation.experiments import draw_intervention_values
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.data.simulation.violations import NoiseDisturber
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import Graph, LaggedEdge
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 _BURN_IN = 200
 # A node's coefficient on its own last value is drawn from this range.
@@ -36,13 +36,13 @@ class _Term(NamedTuple):
     function: Callable[[float], float]
 
 
-def lagged_edges(graph: Graph, max_lag: int, seed: int) -> list[LaggedEdge]:
+def draw_lagged_edges(graph: Graph, max_lag: int, seed: int) -> list[LaggedEdge]:
     """Draw a lag from 0 to `max_lag` for each edge. One that would close a cycle within a step gets at least 1."""
     position = {name: index for index, name in enumerate(graph.nodes)}
     instantaneous = Orientation(len(position), [(position[a], position[b]) for a, b in graph.arrows])
     edges = []
-    for cause, effect in shuffled(graph.arrows, seed, "order of lags"):
-        rng = stream(seed, "lag", cause, effect)
+    for cause, effect in shuffle_by_seed(graph.arrows, seed, "order of lags"):
+        rng = derive_rng(seed, "lag", cause, effect)
         lag = int(rng.integers(max_lag + 1))
         if lag == 0 and not instantaneous.direct(position[cause], position[effect]):
             lag = int(rng.integers(max_lag)) + 1
@@ -65,10 +65,10 @@ def simulate_series(
     max_lag = simulation.max_lag
     if not (max_lag and simulation.weights and simulation.noise):
         raise ValueError("A series needs `max_lag`, weights and noise.")
-    persistence = {node: stream(seed, "own past", node).uniform(*_PERSISTENCE_RANGE) for node in graph.nodes}
+    persistence = {node: derive_rng(seed, "own past", node).uniform(*_PERSISTENCE_RANGE) for node in graph.nodes}
     weights = {}
-    for edge in lagged_edges(graph, max_lag, seed):
-        rng = stream(seed, "weights", edge.source, edge.target)
+    for edge in draw_lagged_edges(graph, max_lag, seed):
+        rng = derive_rng(seed, "weights", edge.source, edge.target)
         weights[edge] = float(simulation.weights.draw(rng, 1)[0] * rng.choice([-1, 1]))
     # Curves are bounded, so only linear feedback can explode.
     if simulation.mechanism == "linear":
@@ -79,7 +79,7 @@ def simulate_series(
     disturber = NoiseDisturber(simulation, graph.nodes, seed)
     noise = {}
     for node in graph.nodes:
-        drawn = simulation.noise.draw(stream(seed, "noise", node), rows + _BURN_IN)
+        drawn = simulation.noise.draw(derive_rng(seed, "noise", node), rows + _BURN_IN)
         noise[node] = disturber.disturb(node, drawn)
 
     columns = _run_process(noise, persistence, terms, max_lag, interventions={})
@@ -91,7 +91,7 @@ def simulate_series(
             interventions[node] = {row: set_values[row] for row in np.flatnonzero(mask).tolist()}
         columns = _run_process(noise, persistence, terms, max_lag, interventions)
     if simulation.scale == "per_node":
-        return {node: standardised(column) for node, column in columns.items()}
+        return {node: standardise(column) for node, column in columns.items()}
     return columns
 
 
@@ -155,7 +155,7 @@ def _make_curve(edge: LaggedEdge, weight: float, simulation: Simulation, seed: i
 
     The network is evaluated once on a grid, and the returned function interpolates that table.
     """
-    rng = stream(seed, "curve", edge.source, edge.target)
+    rng = derive_rng(seed, "curve", edge.source, edge.target)
     grid = np.linspace(-_CURVE_REACH, _CURVE_REACH, _CURVE_POINTS)
     hidden_widths = [simulation.units or 1] * ((simulation.layers or 2) - 1)
     activations = grid[:, None] / _INPUT_SD

@@ -8,9 +8,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.parameters import Parameters
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 _Share = Annotated[float | None, Field(ge=0, le=1)]
 _ShareBelowOne = Annotated[float | None, Field(ge=0, le=0.99)]
@@ -58,7 +58,7 @@ class NoiseDisturber:
         self._strengths = strengths
         self._seed = seed
         cause_count = math.ceil(len(nodes) / _NODES_PER_HIDDEN_CAUSE) if strengths.hidden_causes else 0
-        children = shuffled(nodes, seed, "children of hidden causes")[: cause_count * _CHILDREN_PER_HIDDEN_CAUSE]
+        children = shuffle_by_seed(nodes, seed, "children of hidden causes")[: cause_count * _CHILDREN_PER_HIDDEN_CAUSE]
         self._hidden_cause = {node: position // _CHILDREN_PER_HIDDEN_CAUSE for position, node in enumerate(children)}
 
     def disturb(self, node: str, noise: np.ndarray, signal: np.ndarray | None = None) -> np.ndarray:
@@ -75,7 +75,7 @@ class NoiseDisturber:
         disturbed = centred
         share = strengths.hidden_causes
         if share and node in self._hidden_cause:
-            rng = stream(self._seed, "hidden cause", str(self._hidden_cause[node]))
+            rng = derive_rng(self._seed, "hidden cause", str(self._hidden_cause[node]))
             hidden = rng.normal(0, noise.std(), len(noise))
             disturbed = math.sqrt(1 - share) * disturbed + math.sqrt(share) * hidden
         if autocorrelation := strengths.autocorrelation:
@@ -83,7 +83,7 @@ class NoiseDisturber:
             process = accumulate(disturbed, lambda last, new: autocorrelation * last + innovation_weight * new)
             disturbed = np.fromiter(process, float)
         if strengths.varying_noise and signal is not None:
-            factors = np.exp(strengths.varying_noise * np.tanh(standardised(signal)))
+            factors = np.exp(strengths.varying_noise * np.tanh(standardise(signal)))
             disturbed = disturbed * factors / math.sqrt(np.mean(factors**2))
         # Taking the mean away and adding it again would change the last digits.
         return noise if disturbed is centred else disturbed + mean
@@ -96,7 +96,7 @@ def apply_recording_violations(
     kept = _select_rows(columns, rows, seed) if strengths.selection else slice(None)
     # Rounding keeps an error in the product's last digit from adding a column.
     ordinal_count = math.ceil(round((strengths.ordinal or 0) * len(columns), 9))
-    ordinal_names = shuffled(columns, seed, "ordinal columns")[:ordinal_count]
+    ordinal_names = shuffle_by_seed(columns, seed, "ordinal columns")[:ordinal_count]
     return {
         name: _record_column(name, values[kept], strengths, is_ordinal=name in ordinal_names, seed=seed)
         for name, values in columns.items()
@@ -105,9 +105,9 @@ def apply_recording_violations(
 
 def _select_rows(columns: Mapping[str, np.ndarray], rows: int, seed: int) -> np.ndarray:
     """Return the positions of the `rows` rows that have the largest noisy sum of a few nodes."""
-    causes = shuffled(columns, seed, "causes of selection")[:_SELECTING_NODES]
-    total = standardised(np.sum([standardised(columns[name]) for name in causes], axis=0))
-    total += stream(seed, "selection").normal(0, _SELECTION_NOISE, len(total))
+    causes = shuffle_by_seed(columns, seed, "causes of selection")[:_SELECTING_NODES]
+    total = standardise(np.sum([standardise(columns[name]) for name in causes], axis=0))
+    total += derive_rng(seed, "selection").normal(0, _SELECTION_NOISE, len(total))
     return np.sort(np.argsort(total, kind="stable")[-rows:])
 
 
@@ -117,17 +117,17 @@ def _record_column(name: str, values: np.ndarray, strengths: Violations, is_ordi
     spread = values.std()
     if share := strengths.measurement_error:
         error_sd = spread * math.sqrt(share / (1 - share))
-        values = values + stream(seed, "measurement", name).normal(0, error_sd, rows)
+        values = values + derive_rng(seed, "measurement", name).normal(0, error_sd, rows)
     if strengths.batch_effects:
-        shifts = stream(seed, "batches", name).normal(0, spread * strengths.batch_effects, _BATCHES)
+        shifts = derive_rng(seed, "batches", name).normal(0, spread * strengths.batch_effects, _BATCHES)
         values = values + shifts[np.arange(rows) * _BATCHES // rows]
     if strengths.skew:
-        values = np.exp(strengths.skew * standardised(values))
+        values = np.exp(strengths.skew * standardise(values))
     if strengths.outliers:
-        rng = stream(seed, "outliers", name)
+        rng = derive_rng(seed, "outliers", name)
         errors = rng.choice([-1, 1], rows) * rng.uniform(*_OUTLIER_DISTANCES, rows) * values.std()
         is_outlier = rng.random(rows) < strengths.outliers
         values = np.where(is_outlier, values + errors, values)
     if is_ordinal:
-        values = np.digitize(standardised(values), _ORDINAL_CUTS) + 1.0
+        values = np.digitize(standardise(values), _ORDINAL_CUTS) + 1.0
     return values

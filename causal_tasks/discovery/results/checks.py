@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from causal_tasks.errors import quoted, shortened
+from causal_tasks.errors import quote_names, shorten_text
 from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
-from causal_tasks.graphs.verdicts import MEANINGS
+from causal_tasks.graphs.verdicts import VERDICT_MEANINGS
 from causal_tasks.priors.prior import Disagreement
 
 _ROUNDING = 1e-6
@@ -39,7 +39,7 @@ def checked_result(result: Any, nodes: Collection[str]) -> Any:
         disagreements=[_disagreement(each) for each in result.disagreements] or (),
         transcript=[_exchange(entry) for entry in result.transcript] or (),
         lags=sorted({_lagged_edge(each, nodes) for each in result.lags}) or (),
-        notes=[shortened(str(note), _LONGEST_NOTE) for note in notes[:_MOST_NOTES]] or (),
+        notes=[shorten_text(str(note), _LONGEST_NOTE) for note in notes[:_MOST_NOTES]] or (),
         evidence=_evidence(result.evidence, set(nodes)),
     )
 
@@ -88,8 +88,10 @@ def _evidence(given: Any, nodes: set[str]) -> dict[Pair, str]:
     for pair, verdict in _items(given, "evidence"):
         if not isinstance(pair, tuple) or len(pair) != 2 or not nodes.issuperset(pair) or pair[0] == pair[1]:
             raise ValueError(f"A method's `evidence` goes by (source, target), two of the columns, got {_shown(pair)}.")
-        if not isinstance(verdict, str) or verdict not in MEANINGS:
-            raise ValueError(f"A method's `evidence` is one of {quoted(MEANINGS)}, got {_shown(verdict)} for {pair}.")
+        if not isinstance(verdict, str) or verdict not in VERDICT_MEANINGS:
+            raise ValueError(
+                f"A method's `evidence` is one of {quote_names(VERDICT_MEANINGS)}, got {_shown(verdict)} for {pair}."
+            )
         found[str(pair[0]), str(pair[1])] = str(verdict)
     return found
 
@@ -135,4 +137,4 @@ def _valid_text(text: str) -> str:
 
 
 def _shown(value: Any) -> str:
-    return shortened(repr(value), 200)
+    return shorten_text(repr(value), 200)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from causal_tasks.graphs.graph import UNDIRECTED, Graph, LaggedEdge
-from causal_tasks.io.cells import as_text_cell, csv_text
+from causal_tasks.io.cells import escape_formula, format_csv_rows
 
 LAGS_FILE = "lags.csv"
 
@@ -30,4 +30,4 @@ def summarised(
 
 def lags_csv(lags: Iterable[LaggedEdge]) -> str:
     """Rows of `source,target,lag`."""
-    return csv_text([LaggedEdge._fields, *((as_text_cell(a), as_text_cell(b), lag) for a, b, lag in lags)])
+    return format_csv_rows([LaggedEdge._fields, *((escape_formula(a), escape_formula(b), lag) for a, b, lag in lags)])

@@ -9,7 +9,7 @@ import numpy as np
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph, Pair
 from causal_tasks.names import NameMatcher
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # An edge, or a direction, is uncertain between this probability and one less it.
 _UNSURE = 0.2
@@ -50,7 +50,7 @@ def next_experiments(
     )
     candidates = sorted(set(allowed), key=lambda at: (-settled[at] - len(known.undirected[at]), at))[:_CANDIDATES]
     if open_ones := [at for at in candidates if known.undirected[at]]:
-        rng = stream(0, "next experiments")
+        rng = derive_rng(0, "next experiments")
         for truth in (_completed(known, rng) for _ in range(_DRAWS)):
             settled[open_ones] += [_newly_directed(known, truth, at) / _DRAWS for at in open_ones]
     ranked = sorted(candidates, key=lambda at: (-round(float(settled[at]), 6), at))[:_LISTED]

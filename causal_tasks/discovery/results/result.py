@@ -62,11 +62,11 @@ class Result:
 
     def to_frame(self) -> "pd.DataFrame":
         """Edges as `source`, `target`, `mark` and any `probability`, `coefficient`, `lags`, `evidence`, `reason`."""
-        from causal_tasks.plotting.svg import chance_of
+        from causal_tasks.graphs.edge_probabilities import compute_edge_probability
 
         frame, edges = self.graph.to_frame(), self.graph.edges
         if self.probabilities is not None:
-            frame["probability"] = [chance_of(edge, self.probabilities) for edge in edges]
+            frame["probability"] = [compute_edge_probability(edge, self.probabilities) for edge in edges]
         if self.coefficients and not self.lags:
             frame["coefficient"] = [self.coefficients.get(edge[:2]) for edge in edges]
         if self.lags:
@@ -105,6 +105,6 @@ class Result:
     def model(self) -> "Model | None":
         """The deep SCM of its graph, if the method fitted one."""
         from causal_tasks.dscm.model import Model
-        from causal_tasks.dscm.storage.serialisation import MODEL_FILE, model_from
+        from causal_tasks.dscm.storage.serialisation import MODEL_FILE, deserialise_model
 
-        return Model(model_from(self.files[MODEL_FILE], MODEL_FILE)) if MODEL_FILE in self.files else None
+        return Model(deserialise_model(self.files[MODEL_FILE], MODEL_FILE)) if MODEL_FILE in self.files else None

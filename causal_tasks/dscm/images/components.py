@@ -10,7 +10,7 @@ _MAX_IMAGES = 500
 _MIN_RELATIVE_VARIANCE = 1e-9
 
 
-def principal_axes(pixels: np.ndarray) -> np.ndarray:
+def compute_principal_axes(pixels: np.ndarray) -> np.ndarray:
     """Return the principal axes of an evenly spaced sample of the images.
 
     Args:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from causal_tasks.dscm.family import Fitted
+from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.mechanisms.columns import Mechanism, Parents
 from causal_tasks.dscm.mechanisms.normal import compute_log_density
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 _HIDDEN_SIZE = 128
 # An image is halved until no side is longer than this, and its channels double each time up to their limit.
@@ -109,7 +109,7 @@ def _build_perceptron(inputs: int, outputs: int) -> nn.Module:
 class ImageMechanism(Mechanism):
     """An `ImageMechanism` evaluates a trained VAE. A row of its noise holds the latents and then the pixels' noise."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: FittedMechanism) -> None:
         super().__init__(fitted)
         self._darkest = self._arrays["darkest"]
         self._range = self._arrays["range"]
@@ -131,7 +131,7 @@ class ImageMechanism(Mechanism):
 
     def log_prob(self, values: Tensor, parents: Parents) -> Tensor:
         """Return an estimate of each image's evidence lower bound. It is the same at every call."""
-        noise = torch.tensor(stream(0, "lower bound").normal(size=(len(values), self.latents)), dtype=torch.float32)
+        noise = torch.tensor(derive_rng(0, "lower bound").normal(size=(len(values), self.latents)), dtype=torch.float32)
         input_chunks = self._split_inputs(parents, len(values))
         chunks = zip(self._scale_and_split(values), input_chunks, noise.split(_CHUNK_ROWS), strict=True)
         bounds = torch.cat([self._network(*chunk) for chunk in chunks]).double()

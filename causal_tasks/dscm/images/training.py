@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from causal_tasks.dscm.family import Family, Fitted
+from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.images.network import ImageMechanism, ImageNetwork
 from causal_tasks.dscm.mechanisms.columns import WEIGHTS_PREFIX
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.training.stack import describe_divergence
 from causal_tasks.io.arrays import pack, unpack
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 _MAX_GRADIENT_NORM = 1.0
 _WARM_UP_STEPS = 20
@@ -28,7 +28,7 @@ _CURRENT_PREFIX = "now."
 
 
 @dataclass(frozen=True)
-class Team:
+class WorkerGroup:
     """This class places one worker among those that train an image together.
 
     Attributes:
@@ -47,7 +47,7 @@ class Team:
 class _TrainingRun:
     """A `_TrainingRun` holds one worker's data, network and optimiser, the losses so far, and the best weights."""
 
-    def __init__(self, family: Family, device: str, workers: Team) -> None:
+    def __init__(self, family: Family, device: str, workers: WorkerGroup) -> None:
         self._family = family
         self._workers = workers
         self._device = device
@@ -94,7 +94,7 @@ class _TrainingRun:
 
     def compute_mean_loss(self, rows: np.ndarray) -> float:
         """Return the mean loss of those rows, with the same latent noise in every epoch."""
-        noise = stream(self._family.seed, "image validation").normal(size=(len(rows), self._network.latents))
+        noise = derive_rng(self._family.seed, "image validation").normal(size=(len(rows), self._network.latents))
         positions = np.arange(len(rows))[self._workers.rank :: self._workers.size]
         batch_size = self._family.training.image_batch_size
         total_loss = torch.zeros((), device=self._device)
@@ -129,7 +129,7 @@ class _TrainingRun:
         """Return an epoch's row numbers (steps x batch), and the noise of their latents (steps x batch x latents)."""
         settings = self._family.training
         rows = self.split.training
-        rng = stream(self._family.seed, "image batches", str(epoch))
+        rng = derive_rng(self._family.seed, "image batches", str(epoch))
         rows_per_worker = math.ceil(min(settings.image_batch_size, len(rows)) / self._workers.size)
         batch_size = rows_per_worker * self._workers.size
         steps = max(math.ceil(len(rows) / batch_size), _MIN_STEPS_PER_EPOCH)
@@ -156,7 +156,7 @@ class _TrainingRun:
         return float(total)
 
 
-def train_image(family: Family, device: str, team: Team | None = None) -> Fitted:
+def train_image(family: Family, device: str, team: WorkerGroup | None = None) -> FittedMechanism:
     """Train the mechanism of an image, and return the weights of the epoch with the best validation loss.
 
     Args:
@@ -164,7 +164,7 @@ def train_image(family: Family, device: str, team: Team | None = None) -> Fitted
         device: The device to train on.
         team: This worker's place among the workers, and its checkpoints. By default it trains alone, from the start.
     """
-    team = team or Team()
+    team = team or WorkerGroup()
     run = _TrainingRun(family, device, team)
     if not run.losses:
         run.record_epoch(run.compute_mean_loss(run.split.training))
@@ -176,7 +176,7 @@ def train_image(family: Family, device: str, team: Team | None = None) -> Fitted
     pixel_count = math.prod(family.child.variable.shape)
     losses = np.array(run.losses) + pixel_count * np.log(run.fixed_arrays["range"])
     parents = tuple(parent.variable for parent in family.parents)
-    fitted = Fitted(family.child.variable, parents, losses, run.fixed_arrays | run.best_weights)
+    fitted = FittedMechanism(family.child.variable, parents, losses, run.fixed_arrays | run.best_weights)
     if reason := describe_divergence(losses, margin=0):
         return replace(fitted, diverged=reason)
     mechanism = ImageMechanism(fitted)
@@ -190,7 +190,7 @@ def train_image(family: Family, device: str, team: Team | None = None) -> Fitted
 def _build_network(family: Family, inputs: int) -> ImageNetwork:
     child = family.child.variable
     network = ImageNetwork(child.shape, inputs, family.training.image_latents)
-    network.load_weights(network.draw_initial_weights(stream(family.seed, "weights", child.name)))
+    network.load_weights(network.draw_initial_weights(derive_rng(family.seed, "weights", child.name)))
     return network
 
 

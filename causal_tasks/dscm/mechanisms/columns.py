@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from causal_tasks.dscm.family import Fitted
+from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.mechanisms import network
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.mechanisms.normal import compute_log_density, compute_log_mass
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 Parents = Sequence[Tensor]
 # Among a mechanism's stored arrays, the names of the network's weights begin with this.
@@ -22,9 +22,9 @@ WEIGHTS_PREFIX = "weights."
 class Mechanism(ABC):
     """A `Mechanism` is a structural equation x = f(parents, noise). Every tensor has the rows as its first axis."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: FittedMechanism) -> None:
         self.variable = fitted.child
-        self._inputs = Inputs.stored(fitted.parents, fitted.arrays)
+        self._inputs = Inputs.from_arrays(fitted.parents, fitted.arrays)
         self._arrays = {name: torch.tensor(values, dtype=torch.float64) for name, values in fitted.arrays.items()}
         self._weights = {
             name.removeprefix(WEIGHTS_PREFIX): values
@@ -107,7 +107,7 @@ class Flow(Mechanism):
 
     def abduct_for_chain(self, values: Tensor, parents: Parents) -> Tensor:
         """Return the noise that a chain's couplings are fitted to and scored on. It is the same at every call."""
-        return self.abduct(values, parents, stream(0, "noise in a chain", self.variable.name))
+        return self.abduct(values, parents, derive_rng(0, "noise in a chain", self.variable.name))
 
     def _predict_line(self, inputs: Tensor) -> Tensor:
         return self._arrays["centre"] + self._arrays["slopes"] @ inputs
@@ -196,7 +196,7 @@ class CategoricalMechanism(Mechanism):
         return (self.compute_class_log_probs(parents, len(noise)) + noise).argmax(1).double()
 
 
-def build_column_mechanism(fitted: Fitted) -> CategoricalMechanism | Flow:
+def build_column_mechanism(fitted: FittedMechanism) -> CategoricalMechanism | Flow:
     """Build the mechanism that suits the type of a table column."""
     if fitted.child.levels:
         return CategoricalMechanism(fitted)

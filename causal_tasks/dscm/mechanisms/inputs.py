@@ -67,7 +67,7 @@ class Inputs:
         return standardise(_choose_floors(parents, compute_error))
 
     @classmethod
-    def stored(cls, parents: tuple[Variable, ...], arrays: Mapping[str, np.ndarray]) -> "Inputs":
+    def from_arrays(cls, parents: tuple[Variable, ...], arrays: Mapping[str, np.ndarray]) -> "Inputs":
         """Rebuild the inputs from the arrays that `to_arrays` gave."""
         axes = {position: arrays[f"axes.{position}"] for position, parent in enumerate(parents) if parent.shape}
         return cls(parents, arrays["floors"], arrays["centres"], arrays["spreads"], axes)

@@ -15,9 +15,9 @@ from torch.nn.functional import silu
 
 from causal_tasks.dscm.mechanisms import spline
 from causal_tasks.dscm.mechanisms.normal import compute_log_density, compute_log_mass
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
-HIDDEN = (10, 16)
+HIDDEN_SIZES = (10, 16)
 # This bounds the log of the scale, so that a parent far outside the data cannot shrink the scale to nothing.
 SCALE_LIMIT = 8.0
 Weights = Mapping[str, Tensor]
@@ -40,12 +40,12 @@ def initialise_weights(
     """
     weights: dict[str, np.ndarray] = {"direct": np.zeros((outputs, inputs)), "bias": np.zeros((outputs, 1))}
     if has_hidden:
-        first_size, second_size = HIDDEN
+        first_size, second_size = HIDDEN_SIZES
         weights["first"] = np.zeros((first_size, inputs))
         for position, name in enumerate(input_names):
-            draws = stream(seed, "weights", node, name).normal(size=first_size)
+            draws = derive_rng(seed, "weights", node, name).normal(size=first_size)
             weights["first"][:, position] = draws / math.sqrt(len(input_names))
-        rng = stream(seed, "weights", node)
+        rng = derive_rng(seed, "weights", node)
         weights["first_bias"] = rng.uniform(-1, 1, (first_size, 1))
         weights["second"] = rng.normal(size=(second_size, first_size)) / math.sqrt(first_size)
         weights["second_bias"] = rng.uniform(-0.5, 0.5, (second_size, 1))

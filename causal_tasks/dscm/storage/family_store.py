@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from causal_tasks.dscm.family import Fitted
+from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.storage.serialisation import deserialise_mechanism, serialise_mechanism
 from causal_tasks.io.database import StoreKind, open_database
 
@@ -27,11 +27,11 @@ class FamilyStore(AbstractContextManager["FamilyStore"]):
     def __contains__(self, key: str) -> bool:
         return self._database.execute("SELECT 1 FROM families WHERE key = ?", (key,)).fetchone() is not None
 
-    def __getitem__(self, key: str) -> Fitted:
+    def __getitem__(self, key: str) -> FittedMechanism:
         row = self._database.execute("SELECT fitted FROM families WHERE key = ?", (key,)).fetchone()
         return deserialise_mechanism(row[0])
 
-    def add(self, fitted: Mapping[str, Fitted]) -> None:
+    def add(self, fitted: Mapping[str, FittedMechanism]) -> None:
         """Store mechanisms under their families' keys, in one transaction. A key that is there keeps its mechanism."""
         with self._database as database:
             rows = ((key, serialise_mechanism(mechanism)) for key, mechanism in fitted.items())

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from causal_tasks.dscm.family import Fitted
+from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Description, Node
@@ -21,19 +21,19 @@ MODEL_FILE = "model.dscm"
 _KIND = "causal-sweeps model"
 
 
-def serialise_mechanism(fitted: Fitted) -> bytes:
+def serialise_mechanism(fitted: FittedMechanism) -> bytes:
     """Return a trained mechanism as bytes, with the time that it took."""
     document = _describe_mechanism(fitted) | {"seconds": fitted.seconds}
     return pack(document, _collect_arrays(fitted, prefix=""))
 
 
-def deserialise_mechanism(content: bytes) -> Fitted:
+def deserialise_mechanism(content: bytes) -> FittedMechanism:
     """Read a mechanism from the bytes that `serialise_mechanism` gave."""
     document, arrays = unpack(content)
     return _read_mechanism(document, arrays, prefix="")
 
 
-def model_bytes(fit: Fit) -> bytes:
+def serialise_model(fit: Fit) -> bytes:
     """Return the content of a model's file. It holds no timings, so the same model gives the same bytes."""
     document = {
         "kind": _KIND,
@@ -49,7 +49,7 @@ def model_bytes(fit: Fit) -> bytes:
     return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed}, arrays)
 
 
-def model_from(content: bytes, source: str) -> Fit:
+def deserialise_model(content: bytes, source: str) -> Fit:
     """Read a model from the content of its file. `source` names the file in error messages.
 
     Raises:
@@ -67,7 +67,7 @@ def model_from(content: bytes, source: str) -> Fit:
     )
 
 
-def _describe_mechanism(fitted: Fitted) -> dict[str, Any]:
+def _describe_mechanism(fitted: FittedMechanism) -> dict[str, Any]:
     return {
         "variables": [asdict(variable) for variable in (fitted.child, *fitted.parents)],
         "in_sample": float(fitted.in_sample),
@@ -76,13 +76,13 @@ def _describe_mechanism(fitted: Fitted) -> dict[str, Any]:
     }
 
 
-def _collect_arrays(fitted: Fitted, prefix: str) -> dict[str, np.ndarray]:
+def _collect_arrays(fitted: FittedMechanism, prefix: str) -> dict[str, np.ndarray]:
     arrays = {**fitted.arrays, "losses": fitted.losses, "held_out": fitted.held_out}
     return {prefix + name: values for name, values in arrays.items()}
 
 
 def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Fit:
-    def read_parts(role: str) -> dict[str, Fitted]:
+    def read_parts(role: str) -> dict[str, FittedMechanism]:
         return {
             name: _read_mechanism(entry, arrays, prefix=f"{role}/{number}/")
             for number, (name, entry) in enumerate(document[role].items())
@@ -99,12 +99,12 @@ def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
     )
 
 
-def _read_mechanism(document: Mapping[str, Any], all_arrays: Mapping[str, np.ndarray], prefix: str) -> Fitted:
+def _read_mechanism(document: Mapping[str, Any], all_arrays: Mapping[str, np.ndarray], prefix: str) -> FittedMechanism:
     arrays = {name.removeprefix(prefix): values for name, values in all_arrays.items() if name.startswith(prefix)}
     losses = arrays.pop("losses")
     held_out = arrays.pop("held_out")
     child, *parents = (_read_variable(entry) for entry in document["variables"])
-    return Fitted(
+    return FittedMechanism(
         child=child,
         parents=tuple(parents),
         losses=losses,

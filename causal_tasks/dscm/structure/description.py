@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import permutations
 
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.algorithms.equivalence import some_dag
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.algorithms.equivalence import extend_to_dag
 from causal_tasks.graphs.graph import (
     BIDIRECTED,
     DIRECTED,
@@ -24,8 +24,8 @@ from causal_tasks.graphs.graph import (
 )
 from causal_tasks.names import NameMatcher
 
-NUMBERS = ("continuous", "count")
-TYPES = (*NUMBERS, "binary", "discrete", "image")
+NUMERIC_TYPES = ("continuous", "count")
+TYPES = (*NUMERIC_TYPES, "binary", "discrete", "image")
 UNDIRECTED_RULES = ("chain", "orient")
 ORIENT_HINT = "To give undirected edges a direction instead, set `undirected` to `orient`."
 
@@ -62,10 +62,10 @@ class Description:
         object.__setattr__(self, "nodes", _normalise_nodes(self.nodes))
         # These calls raise `InputError` for a cycle, be it of arrows alone or through a chain.
         self.graph().causal_order()
-        self.components()
+        self.list_components()
 
     @classmethod
-    def of_graph(cls, graph: Graph, undirected: str | None = None) -> "Description":
+    def from_graph(cls, graph: Graph, undirected: str | None = None) -> "Description":
         """Describe the model that a graph implies. The ends of `<->` always form a chain.
 
         Args:
@@ -108,7 +108,7 @@ class Description:
             edges.append((a.name, b.name, UNDIRECTED))
         return Graph(self.names, edges)
 
-    def components(self) -> list[list[Node]]:
+    def list_components(self) -> list[list[Node]]:
         """Return the chain components in causal order. A node that is in no chain is a component of its own."""
         labels = {node.name: node.chain or node.name for node in self.nodes}
         members: dict[str, list[Node]] = defaultdict(list)
@@ -135,17 +135,17 @@ class Description:
         guessed = tuple((spellings[cause], spellings[effect]) for cause, effect in self.guessed)
         return Description(tuple(nodes), guessed)
 
-    def including(self, columns: Iterable[str]) -> "Description":
+    def add_missing_nodes(self, columns: Iterable[str]) -> "Description":
         """Return the description with an isolated node for each column that it leaves out."""
         new_nodes = [Node(name) for name in columns if name not in self.names]
         return replace(self, nodes=(*self.nodes, *new_nodes))
 
-    def table_types(self) -> dict[str, str]:
+    def get_table_types(self) -> dict[str, str]:
         """Return the stated types as a table's reader takes them: `continuous` or `categorical`."""
         stated = {node.name: node.type for node in self.nodes if node.type not in (None, "image")}
-        return {name: "continuous" if kind in NUMBERS else "categorical" for name, kind in stated.items()}
+        return {name: "continuous" if kind in NUMERIC_TYPES else "categorical" for name, kind in stated.items()}
 
-    def typed(self, types: Mapping[str, str]) -> "Description":
+    def apply_table_types(self, types: Mapping[str, str]) -> "Description":
         """Return the description in which a node without a type is continuous if the table's `types` say so."""
         matcher = NameMatcher(self.names)
         continuous = {matcher.find(name) for name, kind in types.items() if kind == "continuous"}
@@ -155,22 +155,22 @@ class Description:
         )
         return replace(self, nodes=nodes)
 
-    def moved_by(self, set_nodes: Collection[str]) -> set[str]:
+    def find_descendants(self, set_nodes: Collection[str]) -> set[str]:
         """Return the other nodes that an intervention on `set_nodes` can reach."""
         reached = set(set_nodes)
-        for chain in self.components():
+        for chain in self.list_components():
             for node in chain:
                 if reached.intersection(node.parents):
                     reached.add(node.name)
         return reached.difference(set_nodes)
 
-    def guesses_behind(self, set_nodes: Collection[str]) -> str:
+    def describe_guessed_directions(self, set_nodes: Collection[str]) -> str:
         """Return a warning on the guessed directions that an intervention's effects rest on, or an empty string."""
-        affected = self.moved_by(set_nodes).union(set_nodes)
+        affected = self.find_descendants(set_nodes).union(set_nodes)
         edges = [f"{cause} --> {effect}" for cause, effect in self.guessed if affected.intersection((cause, effect))]
         if not edges:
             return ""
-        return f"These effects rest on guessed directions ({quoted(edges)}), and may be quite wrong."
+        return f"These effects rest on guessed directions ({quote_names(edges)}), and may be quite wrong."
 
 
 def list_shared_parents(chain: Sequence[Node]) -> list[str]:
@@ -193,14 +193,14 @@ def _normalise_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
 
 def _check_undirected_rule(undirected: str | None, open_edges: Sequence[Edge]) -> None:
     if open_edges and undirected is None:
-        listed = quoted(f"{a} {mark} {b}" for a, b, mark in open_edges)
+        listed = quote_names(f"{a} {mark} {b}" for a, b, mark in open_edges)
         raise InputError(
             f"The graph leaves open what causes what in {listed}, and "
             "effects depend on it. Write each as `-->`, or as `<->` for a hidden common cause. Or set `undirected` "
             "to `orient`, which guesses directions, or to `chain`, under which neither end causes the other."
         )
     if undirected not in (None, *UNDIRECTED_RULES):
-        raise InputError(f"`undirected` must be one of {quoted(UNDIRECTED_RULES)}, got {undirected!r}.")
+        raise InputError(f"`undirected` must be one of {quote_names(UNDIRECTED_RULES)}, got {undirected!r}.")
 
 
 def _split_edges(graph: Graph, undirected: str | None) -> tuple[list[Pair], list[Pair]]:
@@ -211,7 +211,7 @@ def _split_edges(graph: Graph, undirected: str | None) -> tuple[list[Pair], list
     if undirected != "orient":
         return arrows, [edge[:2] for edge in graph.edges if edge.mark in SYMMETRIC_MARKS]
     orientable = Graph(graph.nodes, [edge for edge in graph.edges if edge.mark != BIDIRECTED])
-    dag = some_dag(orientable, graph.nodes)
+    dag = extend_to_dag(orientable, graph.nodes)
     arrows = [(parent, child) for child, parents in dag.items() for parent in parents]
     return arrows, [edge[:2] for edge in graph.edges if edge.mark == BIDIRECTED]
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.structure.description import TYPES, Description, Node
-from causal_tasks.errors import InputError, suggestion
-from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED, Edge, Graph, edge_between
+from causal_tasks.errors import InputError, suggest_name
+from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED, Edge, Graph, parse_drawn_edge
 from causal_tasks.io.text import read_text
-from causal_tasks.names import NameMatcher, folded, tidy
+from causal_tasks.names import NameMatcher, fold_name, tidy
 
 Structure = Graph | Mapping[str, Any] | str | os.PathLike[str] | Iterable[Sequence[str] | str]
 _CHAIN_WARNING = (
@@ -27,7 +27,7 @@ _EDGE_TEXT = re.compile(r"(.+?)\s*(<->|-->|---|<--|\so->|\so-o|->|<-)\s*(.+)")
 _SHORT_MARKS = {"->": DIRECTED, "<-": "<--"}
 
 
-def description_of(
+def read_description(
     structure: Structure, undirected: str | None = None, folder: Path = Path()
 ) -> tuple[Description, bool]:
     """Read a model's description.
@@ -47,14 +47,14 @@ def description_of(
         return _read_file_or_builtin(structure, undirected, folder)
     if _needs_conversion(structure):
         # The converters import more than fitting does, so they are loaded only here.
-        from causal_tasks.graphs.conversion import reference_of
+        from causal_tasks.graphs.conversion import read_reference_graph
 
-        reference = reference_of(structure)
-        return Description.of_graph(reference.graph, undirected), reference.lists_nodes
+        reference = read_reference_graph(structure)
+        return Description.from_graph(reference.graph, undirected), reference.lists_nodes
     if isinstance(structure, Mapping):
         return _parse_document(structure), True
     if isinstance(structure, Graph):
-        return Description.of_graph(structure, undirected), True
+        return Description.from_graph(structure, undirected), True
     if not isinstance(structure, Iterable):
         raise InputError(f"Expected edges, a graph, a description or a file, got {type(structure).__name__}.")
     entries = list(structure)
@@ -63,7 +63,7 @@ def description_of(
         warnings.warn(_CHAIN_WARNING, stacklevel=3)
         undirected = "chain"
     nodes = {end for edge in edges for end in edge[:2]}
-    return Description.of_graph(Graph(nodes, edges), undirected), False
+    return Description.from_graph(Graph(nodes, edges), undirected), False
 
 
 def _needs_conversion(structure: Any) -> bool:
@@ -88,7 +88,7 @@ def _parse_edge(edge: Any) -> tuple[str, ...]:
     match = _EDGE_TEXT.fullmatch(edge) if isinstance(edge, str) else None
     if match:
         left, mark, right = match.groups()
-        return edge_between(tidy(left), tidy(right), _SHORT_MARKS.get(mark, mark.strip()))
+        return parse_drawn_edge(tidy(left), tidy(right), _SHORT_MARKS.get(mark, mark.strip()))
     if not isinstance(edge, tuple | list) or len(edge) not in (2, 3):
         raise InputError(f"An edge must be (cause, effect), (a, b, mark) or text such as 'a --> b', got {edge!r}.")
     return tuple(map(tidy, edge))
@@ -99,7 +99,7 @@ def _read_file_or_builtin(
 ) -> tuple[Description, bool]:
     if source in SCMS:
         name = str(source)
-        return Description.of_graph(SCMS[name].reference(name).graph), True
+        return Description.from_graph(SCMS[name].reference(name).graph), True
     path = folder / Path(source).expanduser()
     document = _read_document(path) if path.suffix.lower() in (".json", ".yaml", ".yml") else None
     lists_edges = isinstance(document, Mapping) and ("edges" in document or "links" in document)
@@ -107,7 +107,7 @@ def _read_file_or_builtin(
         from causal_tasks.graphs.builtin_graphs import load_graph
 
         reference = load_graph(os.fspath(source), folder)
-        return Description.of_graph(reference.graph, undirected), reference.lists_nodes
+        return Description.from_graph(reference.graph, undirected), reference.lists_nodes
     try:
         return _parse_document(document), True
     except InputError as error:
@@ -173,7 +173,7 @@ def _parse_node(name: str, entry: Any, matcher: NameMatcher) -> Node:
         raise InputError(f"The node {name!r} must be like {{parents: [a, b], type: continuous}}, got {entry!r}.")
     for key in entry:
         if key not in _NODE_KEYS:
-            raise InputError(f"unknown key {key!r} in the node {name!r}. {suggestion(str(key), _NODE_KEYS)}")
+            raise InputError(f"unknown key {key!r} in the node {name!r}. {suggest_name(str(key), _NODE_KEYS)}")
     kind = _parse_type(name, entry.get("type"))
     positive = entry.get("positive")
     if positive not in (None, True, False):
@@ -188,7 +188,7 @@ def _parse_type(name: str, value: Any) -> str | None:
         return None
     kind = _parse_name(value).lower().replace("categorical", "discrete")
     if kind not in TYPES:
-        raise InputError(f"The node {name!r} has the unknown type {kind!r}. {suggestion(kind, TYPES)}")
+        raise InputError(f"The node {name!r} has the unknown type {kind!r}. {suggest_name(kind, TYPES)}")
     return kind
 
 
@@ -199,7 +199,7 @@ def _parse_chain(name: str, value: Any) -> str | None:
         raise InputError(
             f"`chain` of the node {name!r} must be a name or number that its members share, got {value!r}."
         )
-    label = folded(str(value))
+    label = fold_name(str(value))
     return None if label in _WORDS_FOR_NO_CHAIN else label
 
 

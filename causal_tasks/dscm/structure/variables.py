@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.loading.frames import level_name
-from causal_tasks.dscm.images.components import IMAGE_COMPONENTS, principal_axes
-from causal_tasks.dscm.structure.description import NUMBERS, ORIENT_HINT, Description, Node
+from causal_tasks.data.levels import format_level
+from causal_tasks.dscm.images.components import IMAGE_COMPONENTS, compute_principal_axes
+from causal_tasks.dscm.structure.description import NUMERIC_TYPES, ORIENT_HINT, Description, Node
 from causal_tasks.errors import InputError
 
 # Whole numbers with up to this many values count as categories, since a density would spike at each of them.
@@ -60,7 +60,7 @@ class Column:
     @cached_property
     def axes(self) -> np.ndarray:
         """A child reads an image by its scores on these principal axes."""
-        return principal_axes(self.values)
+        return compute_principal_axes(self.values)
 
     @cached_property
     def digest(self) -> str:
@@ -72,7 +72,7 @@ class Column:
         return hashlib.sha256(json.dumps(fields).encode() + self.values.tobytes()).hexdigest()
 
 
-def column_of(dataset: Dataset, node: Node) -> Column:
+def build_column(dataset: Dataset, node: Node) -> Column:
     """Return a node's column. Whatever the node does not state about its type is read off the data.
 
     Raises:
@@ -88,10 +88,10 @@ def column_of(dataset: Dataset, node: Node) -> Column:
     values = dataset.values[:, dataset.names.index(name)]
     if levels := dataset.levels.get(name, ()):
         return _make_categorical_column(node, values, levels)
-    if node.type not in NUMBERS:
+    if node.type not in NUMERIC_TYPES:
         distinct, positions = np.unique(values, return_inverse=True)
         if node.type or _looks_categorical(distinct):
-            levels = tuple(map(level_name, distinct.tolist()))
+            levels = tuple(map(format_level, distinct.tolist()))
             return _make_categorical_column(node, positions.astype(np.float64), levels)
     return _make_numeric_column(node, values)
 
@@ -99,7 +99,7 @@ def column_of(dataset: Dataset, node: Node) -> Column:
 def list_node_versions(dataset: Dataset) -> dict[str, int]:
     """Return the version of each special kind of node in these data, for the keys of the trials that fit them."""
     numeric_names = (name for name in dataset.names if name not in dataset.levels)
-    has_counts = any(column_of(dataset, Node(name)).variable.count for name in numeric_names)
+    has_counts = any(build_column(dataset, Node(name)).variable.count for name in numeric_names)
     return {"counts": _COUNTS_VERSION} if has_counts else {}
 
 
@@ -107,7 +107,7 @@ def check_chain_types(description: Description, variables: dict[str, Variable]) 
     """Raise `InputError` if a member of a chain is neither continuous nor a count."""
     for node in description.nodes:
         kind = variables[node.name].type
-        if node.chain and kind not in NUMBERS:
+        if node.chain and kind not in NUMERIC_TYPES:
             raise InputError(
                 f"{node.name!r} is {kind}, but a chain joins continuous nodes only, or counts. {ORIENT_HINT}"
             )
@@ -126,7 +126,7 @@ def _looks_categorical(distinct: np.ndarray) -> bool:
 
 def _make_categorical_column(node: Node, positions: np.ndarray, levels: tuple[str, ...]) -> Column:
     name = node.name
-    if node.type in NUMBERS:
+    if node.type in NUMERIC_TYPES:
         raise InputError(f"{name!r} is described as {node.type} but holds categories, such as {levels[0]!r}.")
     max_levels = 2 if node.type == "binary" else _MAX_LEVELS
     if len(levels) > max_levels:

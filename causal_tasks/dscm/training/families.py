@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from causal_tasks.dscm.family import Family, Fitted, pad_size, stacks
+from causal_tasks.dscm.family import Family, FittedMechanism, group_into_stacks, pad_size
 from causal_tasks.dscm.mechanisms import network, spline
 from causal_tasks.dscm.mechanisms.columns import WEIGHTS_PREFIX, build_column_mechanism
 from causal_tasks.dscm.mechanisms.inputs import Inputs, fit_least_squares
@@ -16,7 +16,7 @@ from causal_tasks.dscm.mechanisms.interval_regression import OPEN_LOWER_END, fit
 from causal_tasks.dscm.mechanisms.normal import LOG_SQRT_TWO_PI
 from causal_tasks.dscm.structure.variables import Variable
 from causal_tasks.dscm.training.stack import Loss, Problem, solve
-from causal_tasks.runtime.torch_runs import compute_repeatably, one_thread
+from causal_tasks.runtime.torch_runs import compute_repeatably, use_one_thread
 
 # The classes that only pad a stack start with this logit, so that they never get any probability.
 _SPARE_CLASS_LOGIT = -1e4
@@ -37,19 +37,19 @@ class _Line(NamedTuple):
     is_logged: bool
 
 
-def train(families: Sequence[Family], device: str = "cpu") -> list[Fitted]:
+def train_families(families: Sequence[Family], device: str = "cpu") -> list[FittedMechanism]:
     """Train any families, and return their mechanisms in the same order."""
     fitted_by_key = {}
-    for stack in stacks(families):
+    for stack in group_into_stacks(families):
         for family, fitted in zip(stack, train_stack(stack, device), strict=True):
             fitted_by_key[family.key] = fitted
     return [fitted_by_key[family.key] for family in families]
 
 
-def train_stack(families: Sequence[Family], device: str) -> list[Fitted]:
+def train_stack(families: Sequence[Family], device: str) -> list[FittedMechanism]:
     """Train families that have the same `stack_label`, and return their mechanisms in the same order."""
     start = time.perf_counter()
-    with one_thread(), compute_repeatably(device):
+    with use_one_thread(), compute_repeatably(device):
         if families[0].is_image:
             from causal_tasks.dscm.images.training import train_image
 
@@ -60,7 +60,7 @@ def train_stack(families: Sequence[Family], device: str) -> list[Fitted]:
     return [replace(fitted, seconds=seconds_per_family, device=device) for fitted in mechanisms]
 
 
-def prepared(family: Family) -> tuple[dict[str, np.ndarray], Problem]:
+def prepare_problem(family: Family) -> tuple[dict[str, np.ndarray], Problem]:
     """Fit the fixed part of a table column's mechanism, and return it with what is left for the network to learn.
 
     The line is fitted in float64, so float32 suffices for the rest even where noise is a millionth of the spread.
@@ -134,10 +134,10 @@ def _fit_count_line(
     return _Line(centre, slopes, spread, is_logged), residual_ends
 
 
-def _train_columns(families: Sequence[Family], device: str) -> list[Fitted]:
+def _train_columns(families: Sequence[Family], device: str) -> list[FittedMechanism]:
     settings = families[0].training
     child = families[0].child.variable
-    fixed_arrays, problems = zip(*map(prepared, families), strict=True)
+    fixed_arrays, problems = zip(*map(prepare_problem, families), strict=True)
     if settings.form == "linear" and not child.levels:
         return [_score_mechanism(family, arrays, None) for family, arrays in zip(families, fixed_arrays, strict=True)]
     inputs = problems[0].weights["direct"].shape[1]
@@ -156,11 +156,11 @@ def _choose_loss(child: Variable) -> type[Loss]:
     return network.CountLoss if child.count else network.FlowLoss
 
 
-def _score_mechanism(family: Family, arrays: dict[str, np.ndarray], losses: np.ndarray | None) -> Fitted:
+def _score_mechanism(family: Family, arrays: dict[str, np.ndarray], losses: np.ndarray | None) -> FittedMechanism:
     """Return the mechanism that has these arrays, with its likelihoods. `losses` is None if it has no network."""
     child = family.child.variable
     split = family.split()
-    fitted = Fitted(child, tuple(parent.variable for parent in family.parents), np.empty((0, 2)), arrays)
+    fitted = FittedMechanism(child, tuple(parent.variable for parent in family.parents), np.empty((0, 2)), arrays)
     parents = [torch.tensor(parent.values) for parent in family.parents]
     log_probs = build_column_mechanism(fitted).log_prob(torch.tensor(family.child.values), parents).numpy()
     training_mean = log_probs[split.training].mean()

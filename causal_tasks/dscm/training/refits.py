@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 import torch
 
-from causal_tasks.dscm.cells import numbers_in
-from causal_tasks.dscm.family import Family, Fitted, split_rows
+from causal_tasks.dscm.cells import encode_column
+from causal_tasks.dscm.family import Family, FittedMechanism, split_rows
 from causal_tasks.dscm.fitting import Diverged, Fit, make_coupling_families, make_families
 from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.variables import Column
-from causal_tasks.dscm.training.families import train
+from causal_tasks.dscm.training.families import train_families
 from causal_tasks.errors import InputError
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # Two log-likelihoods of the same row agree within this, both relatively and absolutely.
 _LIKELIHOOD_TOLERANCE = 1e-3
@@ -28,7 +28,7 @@ class _Half(NamedTuple):
     seed: int
 
 
-def refits(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, seed: int) -> list[Fit]:
+def refit_on_halves(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, seed: int) -> list[Fit]:
     """Fit some of a model's mechanisms again to random halves of its table.
 
     Halves are used because a bootstrap's repeated rows would be on both sides of the split that stops the training.
@@ -52,13 +52,13 @@ def refits(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, se
     description = Description(table_nodes)
     old_mechanisms = {name: fit.mechanisms[name] for name in description.names}
     columns = {
-        name: Column(fitted.child, numbers_in(fitted.child, frame[name], f"Column {name!r}"))
+        name: Column(fitted.child, encode_column(fitted.child, frame[name], f"Column {name!r}"))
         for name, fitted in old_mechanisms.items()
     }
     _check_same_table(fit, columns)
-    chains = [chain for chain in description.components() if any(node.name in nodes for node in chain)]
+    chains = [chain for chain in description.list_components() if any(node.name in nodes for node in chain)]
     members = [node for chain in chains for node in chain]
-    halves = [_draw_half(columns, len(frame), stream(seed, "refits", str(number))) for number in range(count)]
+    halves = [_draw_half(columns, len(frame), derive_rng(seed, "refits", str(number))) for number in range(count)]
     new_mechanisms = _train_together([make_families(members, half.columns, fit.training, half.seed) for half in halves])
     coupling_families = [
         make_coupling_families(chains, mechanisms, half.columns, fit.training, half.seed)
@@ -71,7 +71,7 @@ def refits(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, se
     ]
 
 
-def variance_share(fit: Fit, rows: int) -> float:
+def compute_variance_share(fit: Fit, rows: int) -> float:
     """Return the fit's error variance, as a share of the mean square by which the refits differ from the fit.
 
     If a share f of the n rows is trained on, the error variance goes as 1/fn. In mean square, a refit lies 2/fn - 1/n
@@ -102,9 +102,9 @@ def _check_same_table(fit: Fit, columns: Mapping[str, Column]) -> None:
             raise InputError("These are not the rows that the model was fitted to, in their order.")
 
 
-def _train_together(families_by_half: Sequence[Mapping[str, Family]]) -> list[dict[str, Fitted]]:
+def _train_together(families_by_half: Sequence[Mapping[str, Family]]) -> list[dict[str, FittedMechanism]]:
     """Train the families of all halves in one call, so that they share stacks, and return each half's mechanisms."""
-    mechanisms = train([family for families in families_by_half for family in families.values()])
+    mechanisms = train_families([family for families in families_by_half for family in families.values()])
     for fitted in mechanisms:
         if fitted.diverged:
             raise Diverged(f"On half of the rows the fit of {fitted.child.name!r} diverged.")

@@ -16,10 +16,10 @@ from torch.nn.functional import pad
 
 from causal_tasks.dscm.mechanisms.network import CategoryLoss, CountLoss, FlowLoss, Weights
 from causal_tasks.dscm.settings import Training
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 WEIGHT_DECAY = 0.01
-LONGEST_GRADIENT = 5.0
+MAX_GRADIENT_NORM = 5.0
 _ALIGNMENT = 32
 _ADAM_BETAS = (0.9, 0.999)
 _ADAM_EPSILON = 1e-8
@@ -58,11 +58,11 @@ class Solution:
     diverged: str = ""
 
 
-def batches(rows: int, batch_size: int, epoch: int) -> np.ndarray:
+def draw_batches(rows: int, batch_size: int, epoch: int) -> np.ndarray:
     """Return an epoch's row numbers as a matrix of steps x batch. Batches have one size, so some rows come twice."""
     steps = math.ceil(rows / batch_size)
     rows_per_step = math.ceil(rows / steps)
-    order = stream(0, "batches", str(epoch)).permutation(rows)
+    order = derive_rng(0, "batches", str(epoch)).permutation(rows)
     return np.resize(order, (steps, rows_per_step + _count_padding(rows_per_step)))
 
 
@@ -152,7 +152,7 @@ class _Stack:
         """
         beta1, beta2 = _ADAM_BETAS
         self._steps += 1
-        gradient *= (LONGEST_GRADIENT / gradient.norm(dim=1, keepdim=True)).clamp(max=1)
+        gradient *= (MAX_GRADIENT_NORM / gradient.norm(dim=1, keepdim=True)).clamp(max=1)
         self._first_moment.lerp_(gradient, 1 - beta1)
         self._second_moment.lerp_(gradient * gradient, 1 - beta2)
         denominator = (self._second_moment / (1 - beta2**self._steps)).sqrt_().add_(_ADAM_EPSILON)
@@ -186,7 +186,7 @@ def solve(
         if epoch == 0:
             training_loss = stack.compute_mean_loss(stack.training)
         else:
-            batch_rows = batches(stack.training.shape[-1], settings.batch_size, epoch)
+            batch_rows = draw_batches(stack.training.shape[-1], settings.batch_size, epoch)
             training_loss = stack.train_epoch(batch_rows, settings.learning_rate)
         validation_loss = stack.compute_mean_loss(stack.validation)
         epoch_losses = torch.stack([training_loss, validation_loss], 1).cpu().numpy()

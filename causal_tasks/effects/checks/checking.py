@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from causal_tasks.data.checks import EXCLUDE_IT
+from causal_tasks.data.checks import EXCLUDE_ADVICE
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.checks import autocorrelation_warning, check_varies_within_groups
-from causal_tasks.data.design.series import Series, lagged_name
-from causal_tasks.data.determinism import determined_on_loading
-from causal_tasks.data.loading.user_table import GivenTable, given_table
+from causal_tasks.data.design.checks import check_varies_within_groups, describe_autocorrelation
+from causal_tasks.data.design.series import Series, format_lagged_name
+from causal_tasks.data.determinism import get_determined_columns
+from causal_tasks.data.loading.user_table import UserTable, make_user_table
 from causal_tasks.discovery.running import in_canonical_order
 from causal_tasks.effects.checks.claims import Claim, claims_of
 from causal_tasks.effects.checks.permutation import compare_with_shuffled
@@ -27,12 +27,12 @@ from causal_tasks.effects.identification.undirected import (
     rules_out_new_colliders,
 )
 from causal_tasks.effects.matching import matched
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.algorithms.separation import representative
-from causal_tasks.graphs.conversion import GraphLike, reference_of
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.algorithms.separation import build_representative_dag
+from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
 from causal_tasks.parameters import Parameters, validate
-from causal_tasks.randomness import check_seed, stream
+from causal_tasks.randomness import check_seed, derive_rng
 
 _SHOWN, _MOST_RETESTED = 5, 15
 _MOST_WAYS = 64
@@ -88,8 +88,8 @@ class Check:
             verdict = "is consistent with" if self.consistent else "does not fit"
             yield f"The graph {verdict} the rows: {count} of its {self.independences:,} independences fail."
         for row in self.violations.head(_SHOWN).itertuples():
-            given = f" given {quoted(row.given)}" if row.given else ""
-            x = lagged_name(row.x, getattr(row, "lag", 0))
+            given = f" given {quote_names(row.given)}" if row.given else ""
+            x = format_lagged_name(row.x, getattr(row, "lag", 0))
             yield (
                 f"  {x!r} and {row.y!r} are dependent{given} (correlation {row.effect_size:.2f}, "
                 f"p = {row.adjusted_p_value:.1g}), so an edge or a common cause is missing."
@@ -143,25 +143,27 @@ def check(
         >>> causal_tasks.check(frame, [("x", "y"), ("y", "z")]).consistent
         True
     """
-    table = given_table(frame, types, exclude=exclude, missing=missing, time=time, group=group, intervened=intervened)
+    table = make_user_table(
+        frame, types, exclude=exclude, missing=missing, time=time, group=group, intervened=intervened
+    )
     settings = validate(CheckSettings, {"alpha": alpha, "permutations": permutations, "max_lag": max_lag}, "`check`")
     return check_table(table, graph, settings, seed)
 
 
-def check_table(table: GivenTable, graph: GraphLike, settings: CheckSettings, seed: int) -> Check:
+def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, seed: int) -> Check:
     """A bare list of edges says that the table's other columns have none."""
-    reference = reference_of(graph)
+    reference = read_reference_graph(graph)
     found = matched(reference, table, () if reference.lists_nodes else table.columns())
     loaded = table.dataset(found.observed)
     check_varies_within_groups(loaded)
     dataset = in_canonical_order(loaded)
-    notes = [*found.notes, *filter(None, [autocorrelation_warning(dataset)])]
+    notes = [*found.notes, *filter(None, [describe_autocorrelation(dataset)])]
     notes += [
         "The graph is partial, but pairs that it leaves open are taken to have no edge."
     ] * reference.graph.is_partial
-    if determined := [each.name for each in determined_on_loading(loaded)]:
+    if determined := [each.name for each in get_determined_columns(loaded)]:
         notes.append(
-            f"Other columns determine {quoted(determined)}. A test that is given those columns sees no dependence, so "
+            f"Other columns determine {quote_names(determined)}. A test that is given those columns sees no dependence, so "
             "it can miss a missing edge, or find a true edge unsupported."
         )
     return check_in(dataset, found.graph, settings, check_seed(seed), notes, found.selected)
@@ -177,7 +179,7 @@ def check_in(
 ) -> Check:
     """The graph has the data's columns, in their spelling. `selected` are its nodes on which the rows were chosen."""
     if dataset.images:
-        raise InputError(f"Images cannot be tested: {quoted(dataset.images)}. {EXCLUDE_IT}")
+        raise InputError(f"Images cannot be tested: {quote_names(dataset.images)}. {EXCLUDE_ADVICE}")
     names, max_lag, notes = dataset.names, 0, list(notes)
     if dataset.design.steps is not None:
         series = Series(dataset, settings.max_lag)
@@ -212,7 +214,7 @@ def check_in(
     comparison: tuple[float | None, float | None, float | None] = None, None, None
     if claims.independences and settings.permutations:
         comparison = compare_with_shuffled(
-            dataset, names, claims.independences, settings.permutations, stream(seed, "check")
+            dataset, names, claims.independences, settings.permutations, derive_rng(seed, "check")
         )
     unsupported = edges[edges.adjusted_p_value >= settings.alpha][::-1]
     violations, unsupported = (
@@ -257,7 +259,7 @@ def _without_echoes(
     So the worst violations are tested again with each such end, where the graph still implies that, and keep
     their largest p-value.
     """
-    dag, worst, claims = representative(graph), violations.head(_MOST_RETESTED), []
+    dag, worst, claims = build_representative_dag(graph), violations.head(_MOST_RETESTED), []
     pairs = [{x, y} for x, y in zip(worst.x, worst.y, strict=True)]
     for x, y, given in zip(worst.x, worst.y, worst.given, strict=True):
         ends = sorted({end for pair in pairs if pair & {x, y} for end in pair} - {x, y, *given})
@@ -280,7 +282,7 @@ def _tested(test: ResidualTest, position: Mapping[str, int], claims: Sequence[Cl
     """The most dependent first. Claims with the same conditions come together, and share their regression."""
     rows = []
     for x, y, lag, terms in sorted(claims, key=lambda claim: claim.given):
-        given = tuple(lagged_name(*term) for term in terms)
-        if found := test(position[lagged_name(x, lag)], position[y], [position[name] for name in given]):
+        given = tuple(format_lagged_name(*term) for term in terms)
+        if found := test(position[format_lagged_name(x, lag)], position[y], [position[name] for name in given]):
             rows.append((found.log_p, x, y, given, math.exp(found.log_p), math.nan, found.size, found.rows, lag))
     return pd.DataFrame([row[1:] for row in sorted(rows)], columns=_COLUMNS).astype({"p_value": float})

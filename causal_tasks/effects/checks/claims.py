@@ -7,7 +7,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.algorithms.separation import representative, separators
+from causal_tasks.graphs.algorithms.separation import build_representative_dag, find_all_separating_sets
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED, Graph
 
 # A variable, so many steps before the present.
@@ -39,9 +39,11 @@ def claims_of(graph: Graph, observed: Collection[str], max_lag: int = 0, selecte
         # A node that never changes causes no change.
         kept = {node: node for node in graph.nodes if node in observed or node not in selected}
         graph = graph.on_nodes(kept, kept)
-        return _of_series(graph, representative(_direct_both_ways(graph)), sorted(observed), max_lag)
-    dag = representative(graph)
-    independences = [Claim(x, y, 0, _now(given)) for (x, y), given in separators(dag, observed, selected).items()]
+        return _of_series(graph, build_representative_dag(_direct_both_ways(graph)), sorted(observed), max_lag)
+    dag = build_representative_dag(graph)
+    independences = [
+        Claim(x, y, 0, _now(given)) for (x, y), given in find_all_separating_sets(dag, observed, selected).items()
+    ]
     edges = []
     for a, b, mark in graph.edges:
         a, b = (b, a) if dag.has_edge(b, a) else (a, b)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.groups import within_groups
-from causal_tasks.data.preprocessing.ranks import ranked_dataset
+from causal_tasks.data.preprocessing.groups import remove_group_effects
+from causal_tasks.data.preprocessing.ranks import rank_dataset
 from causal_tasks.effects.checks.claims import Claim
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.usable_rows import fill_gaps
@@ -57,8 +57,8 @@ def compare_with_shuffled(
 
 
 def _correlations(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:
-    dataset = within_groups(dataset)
-    features = Features(ranked_dataset(dataset), with_hinges=False)
+    dataset = remove_group_effects(dataset)
+    features = Features(rank_dataset(dataset), with_hinges=False)
     if dataset.design.gaps is not None:
         fill_gaps(features, dataset.design.gaps, rng)
     covariance, weights = features.covariance, np.zeros((len(features.values), len(dataset.names)))

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.data.preprocessing.groups import with_group_column, within_groups
+from causal_tasks.data.dataset import Dataset, standardise
+from causal_tasks.data.preprocessing.groups import add_group_column, remove_group_effects
 from causal_tasks.data.preprocessing.ranks import rank_to_normal
-from causal_tasks.independence.gamma_tail import log_gamma_tail
-from causal_tasks.independence.imputed import ImputedTables
-from causal_tasks.randomness import stream
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
+from causal_tasks.independence.imputation import ImputedTables
+from causal_tasks.randomness import derive_rng
 
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _ROWS_A_FEATURE, _MOST_FEATURES, _MOST_CELLS, _MOST_GROUPS = 8, 120, 80, 50
@@ -66,14 +66,14 @@ class _TestwiseResidualTest:
         self._is_serial = is_serial
         groups = dataset.design.groups
         has_column = groups is not None and (dataset.levels or len(np.unique(groups)) <= _MOST_GROUPS)
-        self._data = with_group_column(dataset) if has_column else within_groups(dataset)
+        self._data = add_group_column(dataset) if has_column else remove_group_effects(dataset)
         self._always = tuple(range(len(dataset.names), len(self._data.names)))
         self._smoother = lru_cache(8)(self._fit)
 
     def __call__(self, x: int, y: int, given: Sequence[int]) -> Dependence | None:
         """None if too few rows are left."""
         data, given = self._data, (*sorted(given), *self._always)
-        rows = data.design.usable(data.rows, (x, y, *given), (x, y))
+        rows = data.design.find_usable_rows(data.rows, (x, y, *given), (x, y))
         if rows.sum() < len(given) + _SPARE_ROWS:
             return None
         smoother, count = self._smoother(given, rows.tobytes()), int(rows.sum())
@@ -87,7 +87,7 @@ class _TestwiseResidualTest:
         values = self._data.values[rows, column]
         if self._is_discrete(column, values):
             return _indicators(values), np.empty((len(values), 0))
-        return standardised(values)[:, None], standardised(np.abs(rank_to_normal(values)))[:, None]
+        return standardise(values)[:, None], standardise(np.abs(rank_to_normal(values)))[:, None]
 
     def _is_discrete(self, column: int, values: np.ndarray) -> bool:
         return self._data.names[column] in self._data.levels or len(np.unique(values)) <= 2
@@ -96,7 +96,7 @@ class _TestwiseResidualTest:
         rows = np.frombuffer(mask, bool)
         columns = [(self._data.values[rows, at], at) for at in given]
         codes = [values for values, at in columns if self._is_discrete(at, values)]
-        numbers = [standardised(values) for values, at in columns if not self._is_discrete(at, values)]
+        numbers = [standardise(values) for values, at in columns if not self._is_discrete(at, values)]
         straight = np.column_stack([np.empty((rows.sum(), 0)), *numbers, *map(_indicators, codes)])
         bent = [np.maximum(values[:, None] - np.quantile(values, _KNOTS), 0) for values in numbers]
         bent += [rank_to_normal(values) for values in numbers]
@@ -106,8 +106,8 @@ class _TestwiseResidualTest:
         ):
             bent.append(_indicators(cells))
         if len(given) > 1:
-            rng, count = stream(0, "residual test"), min(len(straight) // _ROWS_A_FEATURE, _MOST_FEATURES)
-            sums = standardised(straight @ rng.normal(size=(straight.shape[1], count)))
+            rng, count = derive_rng(0, "residual test"), min(len(straight) // _ROWS_A_FEATURE, _MOST_FEATURES)
+            sums = standardise(straight @ rng.normal(size=(straight.shape[1], count)))
             bent.append(np.maximum(sums + rng.normal(0, 0.7, count), 0))
         return _Smoother(straight, np.column_stack([straight[:, :0], *bent]))
 
@@ -118,7 +118,7 @@ class _Smoother:
     def __init__(self, straight: np.ndarray, bent: np.ndarray) -> None:
         basis, sizes, _ = np.linalg.svd(np.column_stack([np.ones(len(straight)), straight]), full_matrices=False)
         self._straight = basis[:, sizes > 1e-10 * sizes[0]]
-        self.rank, bent = self._straight.shape[1], standardised(bent)
+        self.rank, bent = self._straight.shape[1], standardise(bent)
         bent = bent - self._straight @ (self._straight.T @ bent)
         squares, directions = np.linalg.eigh(bent.T @ bent)
         kept = squares > 1e-9 * len(bent)
@@ -155,7 +155,7 @@ def _dependence(first: np.ndarray, second: np.ndarray, rank: int, is_serial: boo
     statistic = total @ np.linalg.pinv(spread, 1e-10, hermitian=True) @ total * (rows - rank) / rows
     if is_serial:
         statistic /= _measure_serial_inflation(products)
-    return log_gamma_tail(products.shape[1] / 2, float(statistic) / 2), size
+    return compute_log_gamma_tail(products.shape[1] / 2, float(statistic) / 2), size
 
 
 def _measure_serial_inflation(products: np.ndarray) -> float:

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from causal_tasks.data.dataset import standardised
-from causal_tasks.data.preprocessing.ranks import normal_scores
+from causal_tasks.data.dataset import standardise
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores
 from causal_tasks.effects.estimators.sample import Sample
 from causal_tasks.effects.estimators.selection import find_threshold, orthonormalise, project_out, select_terms
 
@@ -53,8 +53,8 @@ def make_curves(column: np.ndarray) -> list[np.ndarray]:
     if distinct <= 2:
         return []
     hinges = [np.maximum(column - knot, 0) for knot in dict.fromkeys(np.quantile(column, _KNOTS))]
-    curves = [column**2, normal_scores(column), *hinges[:3], column**3, *hinges[3:]]
-    return [standardised(curve) for curve in curves if np.ptp(curve)]
+    curves = [column**2, compute_normal_scores(column), *hinges[:3], column**3, *hinges[3:]]
+    return [standardise(curve) for curve in curves if np.ptp(curve)]
 
 
 def count_information(sample: Sample) -> float:
@@ -157,7 +157,7 @@ class _Search:
             chosen = select_terms(searched, residuals[rows], self._evaluate(proposed), thresholds, room)
             if not chosen:
                 break
-            self._selected += [standardised(proposed[position](rows=np.arange(sample.rows))) for position in chosen]
+            self._selected += [standardise(proposed[position](rows=np.arange(sample.rows))) for position in chosen]
         return self._selected[start:]
 
     def measure_gain(self) -> float:
@@ -174,7 +174,7 @@ class _Search:
         return np.column_stack([self._cause, self._outcome - self._cause @ slopes])
 
     def _evaluate(self, proposed: list[Candidate]) -> np.ndarray:
-        values = standardised(np.column_stack([candidate(rows=self._rows) for candidate in proposed]))
+        values = standardise(np.column_stack([candidate(rows=self._rows) for candidate in proposed]))
         if self._sample.fixed and len(self._rows) == self._sample.rows:
             return self._sample.fixed_terms.remove(values)
         return values
@@ -184,7 +184,7 @@ class _Search:
         features = np.column_stack([self._inputs, *self._selected[:_MAX_BUILT_ON]])
         for target in np.column_stack([targets, residuals]).T:
             tree = DecisionTreeRegressor(max_depth=3, min_samples_leaf=_MIN_LEAF, random_state=0)
-            tree.fit(features[self._rows], standardised(target[self._rows]))
+            tree.fit(features[self._rows], standardise(target[self._rows]))
             for members in tree.decision_path(features).toarray().T[1:].astype(bool):
                 yield partial(_multiply, members)
 
@@ -210,7 +210,7 @@ class _Search:
         first = self._inputs[:, a]
         second = self._inputs[:, b]
         for combined in (first + second, first - second, first * second):
-            yield from (partial(_multiply, curve) for curve in make_curves(standardised(combined)))
+            yield from (partial(_multiply, curve) for curve in make_curves(standardise(combined)))
         for target in project_out(self._linear, targets).T:
             # Trees cannot find two steps that matter only together, so each is placed in turn, given the other.
             other = (second > np.median(second)) - 0.5
@@ -223,9 +223,9 @@ class _Search:
 
     def _rank_pairs(self, targets: np.ndarray) -> list[tuple[int, int]]:
         """Return the pairs of columns, by how much their bounded products explain of what lines leave."""
-        bounded = standardised(np.tanh(2 * self._inputs))
-        residuals = standardised(project_out(self._linear, targets))
-        features = bounded, standardised(bounded**2)
+        bounded = standardise(np.tanh(2 * self._inputs))
+        residuals = standardise(project_out(self._linear, targets))
+        features = bounded, standardise(bounded**2)
         sizes = sum(
             ((one * each[:, None]).T @ other) ** 2 for each in residuals.T for one, other in product(features, repeat=2)
         )
@@ -241,7 +241,7 @@ class _Search:
             bends, directions = np.linalg.eigh((linear * residual[:, None]).T @ linear)
             indexes.append(linear @ directions[:, np.abs(bends).argmax()])
         return [
-            self._refine(standardised(index), target) for index, target in zip(indexes, [*targets.T] * 2, strict=True)
+            self._refine(standardise(index), target) for index, target in zip(indexes, [*targets.T] * 2, strict=True)
         ]
 
     def _refine(self, index: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -253,5 +253,5 @@ class _Search:
             slopes = coefficients[1] + (index[:, None] > knots) @ coefficients[2:]
             across = project_out(index[:, None] / max(np.linalg.norm(index), 1e-300), self._linear)
             step = np.linalg.lstsq(np.column_stack([curves, across * slopes[:, None]]), target, rcond=1e-8)[0]
-            index = standardised(index + across @ step[curves.shape[1] :])
+            index = standardise(index + across @ step[curves.shape[1] :])
         return index

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.effects.estimators.balancing import estimate_balanced
 from causal_tasks.effects.estimators.contrast import Contrast
 from causal_tasks.effects.estimators.covariate_terms import count_information, find_covariate_terms, make_curves
@@ -83,7 +83,7 @@ def _estimate(sample: Sample) -> Estimate:
 
 def _keep_varying(columns: np.ndarray) -> np.ndarray:
     """Standardise the columns that vary by more than rounding errors."""
-    return standardised(columns[:, np.ptp(columns, axis=0) > 1e-9])
+    return standardise(columns[:, np.ptp(columns, axis=0) > 1e-9])
 
 
 def _fit(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -97,7 +97,7 @@ def _fit_baseline(sample: Sample) -> np.ndarray:
         return np.empty((sample.rows, 0))
     inputs = np.column_stack([sample.inputs, sample.encode(sample.cause)])
     slopes = np.linalg.lstsq(sample.fixed_terms.remove(inputs), sample.fixed_terms.remove(sample.outcome))[0]
-    return standardised(sample.inputs @ slopes[: sample.inputs.shape[1], None])
+    return standardise(sample.inputs @ slopes[: sample.inputs.shape[1], None])
 
 
 def _fit_precisions(sample: Sample, terms: np.ndarray) -> np.ndarray:

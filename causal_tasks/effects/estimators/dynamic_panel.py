@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from causal_tasks.data.preprocessing.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser
 from causal_tasks.effects.estimators.linear import estimate_linear
 from causal_tasks.effects.estimators.sample import Estimate, Sample
 from causal_tasks.effects.estimators.selection import orthonormalise, project_out
@@ -62,7 +62,7 @@ def _estimate_instrumented(sample: Sample, series: np.ndarray) -> Estimate | Non
     if forward.shape[0] < 4 * instruments.shape[1]:
         return None
     others = (forward @ sparse.csr_array(block) for block in sample.fixed)
-    fixed = Terms(forward.shape[0], [block.multiply(abs(block) > 1e-9) for block in others])
+    fixed = Residualiser(forward.shape[0], [block.multiply(abs(block) > 1e-9) for block in others])
     regressors = fixed.remove(forward @ regressors)
     outcome = fixed.remove(forward @ sample.outcome)
     predicted = regressors - project_out(orthonormalise(fixed.remove(instruments[is_inner])), regressors)

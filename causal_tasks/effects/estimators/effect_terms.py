@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.effects.estimators.outcome_model import EffectTerm, Link, OutcomeModel
 from causal_tasks.effects.estimators.sample import Sample
 from causal_tasks.effects.estimators.selection import find_threshold, project_out, select_terms
@@ -128,7 +128,7 @@ def select_shapes(
             shapes.append(shape)
             if shape.modifier is not None:
                 # With these the model can hold the plain product of the cause and the modifier.
-                products = standardised(np.column_stack([shape.modifier, fitted_cause * shape.modifier[:, None]]))
+                products = standardise(np.column_stack([shape.modifier, fitted_cause * shape.modifier[:, None]]))
                 covariate_terms = np.column_stack([covariate_terms, products])
         model = OutcomeModel(sample, covariate_terms, [sample.encode, *shapes], link)
     return model
@@ -151,14 +151,14 @@ def _propose_steps(model: OutcomeModel, fitted_cause: np.ndarray) -> list[Shape]
     shapes = []
     if sample.compared is None:
         stump = DecisionTreeRegressor(max_depth=1, min_samples_leaf=least, random_state=0)
-        position = standardised(sample.cause)
-        if stump.fit(position[:, None], standardised(residuals)).tree_.node_count > 1:
+        position = standardise(sample.cause)
+        if stump.fit(position[:, None], standardise(residuals)).tree_.node_count > 1:
             jump = sample.cause[position <= stump.tree_.threshold[0]].max()
             shapes.append(Shape(sample, lambda x: (x > jump) * 1.0, is_curved=True))
     if sample.covariates:
-        scores = standardised((sample.encode(sample.cause) - fitted_cause) * residuals[:, None])
+        scores = standardise((sample.encode(sample.cause) - fitted_cause) * residuals[:, None])
         tree = DecisionTreeRegressor(max_depth=2, min_samples_leaf=2 * least, random_state=0).fit(sample.inputs, scores)
         shapes += list_modified(
-            sample, fitted_cause, standardised(tree.decision_path(sample.inputs).toarray()[:, 1:] * 1.0)
+            sample, fitted_cause, standardise(tree.decision_path(sample.inputs).toarray()[:, 1:] * 1.0)
         )
     return shapes

@@ -6,7 +6,7 @@ from causal_tasks.effects.estimators.contrast import Contrast
 from causal_tasks.effects.estimators.outcome_model import OutcomeModel
 from causal_tasks.effects.estimators.sample import Estimate, Sample
 from causal_tasks.effects.estimators.selection import orthonormalise, project_out
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 
 _SPARE_ROWS = 6
 _NO_VARIATION = 1e-7
@@ -25,7 +25,7 @@ def estimate_linear(sample: Sample) -> Estimate:
 
 def check_sample(sample: Sample) -> None:
     """Raise `InputError` if the rows are too few, or if the covariates determine the cause."""
-    given = quoted(dict.fromkeys(each.name for each in sample.covariates))
+    given = quote_names(dict.fromkeys(each.name for each in sample.covariates))
     if sample.rows < len(sample.covariates) + _SPARE_ROWS + (sample.fixed_terms.count if sample.rows else 0):
         raise InputError(f"{sample.rows} usable rows are too few to adjust for {given or 'nothing'}.")
     if len(sample.levels) > 1 and np.isin(sample.compared or (), sample.levels).all():

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import stats
 
-from causal_tasks.data.dataset import standardised
-from causal_tasks.data.preprocessing.patterns.evidence import Block
-from causal_tasks.data.preprocessing.patterns.terms import Terms
+from causal_tasks.data.dataset import standardise
+from causal_tasks.data.preprocessing.patterns.autoregressions import Block
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser
 
 Scale = Literal["difference", "ratio", "odds_ratio"]
 
@@ -93,12 +93,12 @@ class Sample:
     @cached_property
     def inputs(self) -> np.ndarray:
         """The covariates as standardised columns."""
-        return standardised(np.column_stack([np.empty((self.rows, 0)), *(each.values for each in self.covariates)]))
+        return standardise(np.column_stack([np.empty((self.rows, 0)), *(each.values for each in self.covariates)]))
 
     @cached_property
-    def fixed_terms(self) -> Terms:
+    def fixed_terms(self) -> Residualiser:
         """The regression on a constant and on the fixed terms."""
-        return Terms(self.rows, self.fixed)
+        return Residualiser(self.rows, self.fixed)
 
     @cached_property
     def levels(self) -> np.ndarray:

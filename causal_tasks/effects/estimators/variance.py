@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causal_tasks.data.preprocessing.patterns.terms import indicate
+from causal_tasks.data.preprocessing.patterns.terms import make_indicators
 from causal_tasks.effects.estimators.outcome_model import OutcomeModel
 
 # A row with more leverage is fitted almost exactly, so its own residual says nothing of its noise.
@@ -53,7 +53,7 @@ def _find_leverage(model: OutcomeModel, scaled: np.ndarray, clusters: np.ndarray
     if sample.clusters is None:
         leverage = (model.basis**2).sum(axis=1)
     else:
-        overlap = indicate(clusters, scaled).T @ model.basis
+        overlap = make_indicators(clusters, scaled).T @ model.basis
         leverage = (overlap**2).sum(axis=1) / np.maximum(sizes, 1e-300)
     if model.link != "identity":
         return np.asarray(leverage)

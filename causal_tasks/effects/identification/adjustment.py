@@ -7,8 +7,8 @@ from typing import NamedTuple
 import networkx as nx
 
 from causal_tasks.effects.identification.undirected import direct_among, direct_at, rules_out_new_colliders
-from causal_tasks.errors import quoted
-from causal_tasks.graphs.algorithms.separation import representative
+from causal_tasks.errors import quote_names
+from causal_tasks.graphs.algorithms.separation import build_representative_dag
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph
 
 _MOST_WAYS = 256
@@ -61,20 +61,22 @@ def identify(
             [], f"{x!r} lies on a feedback loop, which leaves the effect unidentified without `time`."
         )
     if trusts_paths and not graph.has_cycle and all(edge.mark != UNDIRECTED for edge in graph.edges):
-        return _in_dag(representative(graph), query)
+        return _in_dag(build_representative_dag(graph), query)
     return _by_parents(graph, query)
 
 
 def _refuse_selection(query: _Query, affected: Collection[str]) -> Identification:
     return Identification(
         [],
-        f"The rows were chosen by {quoted(sorted(affected))}, which {query.x!r} may affect through "
+        f"The rows were chosen by {quote_names(sorted(affected))}, which {query.x!r} may affect through "
         f"{query.y!r} or on the way to it. That leaves the effect unidentified.",
     )
 
 
 def _refuse_open_paths(query: _Query) -> Identification:
-    cause = f"A hidden common cause, or choosing rows by {quoted(sorted(query.selected))}," if query.selected else ""
+    cause = (
+        f"A hidden common cause, or choosing rows by {quote_names(sorted(query.selected))}," if query.selected else ""
+    )
     return Identification(
         [],
         f"{cause or 'A hidden common cause'} leaves the effect unidentified: no measured variables block "
@@ -106,7 +108,7 @@ def _in_dag(dag: nx.DiGraph, query: _Query) -> Identification:
                 )
             return Identification(
                 [tuple(sorted(given))],
-                f"Adjusting for {quoted(sorted(given))} blocks every back-door path. They are {why}.",
+                f"Adjusting for {quote_names(sorted(given))} blocks every back-door path. They are {why}.",
             )
     return _refuse_open_paths(query)
 
@@ -137,7 +139,7 @@ def _by_parents(graph: Graph, query: _Query) -> Identification:
     (only,) = found
     if only is None:
         return Identification([None], f"In the graph {y!r} causes {x!r}, so there is no effect.")
-    adjusted = f"Adjusting for {quoted(only)}" if only else "Adjusting for nothing"
+    adjusted = f"Adjusting for {quote_names(only)}" if only else "Adjusting for nothing"
     return Identification([only], f"{adjusted} blocks every back-door path, whichever way the other edges point.")
 
 
@@ -147,7 +149,7 @@ def _despite_hidden(graph: Graph, query: _Query, is_class: bool) -> Identificati
     ancestors = _possibly_reached(graph, [x, y, *selected], forwards=False)
     ways = list(islice(direct_among(graph, ancestors, is_class), _MOST_WAYS + 1))
     if len(ways) == 1:
-        return _in_dag(representative(ways[0]), query)
+        return _in_dag(build_representative_dag(ways[0]), query)
     parents = tuple(graph.parents()[x])
     is_confounded = any(mark == BIDIRECTED and x in (a, b) for a, b, mark in graph.edges)
     is_selected_later = not selected.isdisjoint(_possibly_reached(graph, [x]))
@@ -159,7 +161,7 @@ def _despite_hidden(graph: Graph, query: _Query, is_class: bool) -> Identificati
         )
     found: list[Adjustment] = []
     for way in ways:
-        within = _in_dag(representative(way), query)
+        within = _in_dag(build_representative_dag(way), query)
         if not within.adjustments:
             return Identification([], f"{within.reason} That is so for some directions of the undirected edges.")
         found += within.adjustments
@@ -180,10 +182,10 @@ def _in_pag(graph: Graph, query: _Query) -> Identification:
     if affected := selected & forbidden:
         return _refuse_selection(query, affected)
     given = _possibly_reached(graph, [x, y, *selected], forwards=False).intersection(observed) - forbidden
-    back_doors = nx.restricted_view(representative(graph), [], [(x, first) for first in firsts])
+    back_doors = nx.restricted_view(build_representative_dag(graph), [], [(x, first) for first in firsts])
     if not nx.is_d_separator(back_doors, x, y, given | selected):
         return _refuse_open_paths(query)
-    adjusted = quoted(sorted(given)) or "nothing"
+    adjusted = quote_names(sorted(given)) or "nothing"
     return Identification(
         [tuple(sorted(given))], f"Adjusting for {adjusted} blocks every back-door path, with or without hidden causes."
     )

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from causal_tasks.data.loading.frames import level_name
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.data.levels import format_level
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.names import NameMatcher, fold_name
 
 _BASELINE = re.compile(
     r"control|ctrl|placebo|sham|baseline|reference|standard|usual( care)?|no|n|none|never|false|off|absent|negative|neg"
@@ -32,19 +32,21 @@ def order_levels(column: pd.Series, levels: Sequence[str], reference: object = N
     """
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     if is_categorical:
-        ordered = [name for name in dict.fromkeys(map(level_name, column.cat.categories)) if name in levels]
+        ordered = [name for name in dict.fromkeys(map(format_level, column.cat.categories)) if name in levels]
     elif pd.to_numeric(pd.Series(levels), errors="coerce").notna().all():
         ordered = sorted(levels, key=float)
     else:
-        ordered = sorted(levels, key=folded)
+        ordered = sorted(levels, key=fold_name)
     if reference is not None:
         first = (
-            level_name(reference)
-            if level_name(reference) in levels
-            else NameMatcher(levels).find(level_name(reference))
+            format_level(reference)
+            if format_level(reference) in levels
+            else NameMatcher(levels).find(format_level(reference))
         )
         if first is None:
-            raise InputError(f"`reference` is {reference!r}, but the levels of {column.name!r} are {quoted(ordered)}.")
+            raise InputError(
+                f"`reference` is {reference!r}, but the levels of {column.name!r} are {quote_names(ordered)}."
+            )
     elif is_categorical and column.cat.ordered:
         first = ordered[0]
     else:

@@ -9,10 +9,10 @@ import networkx as nx
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.series import Series, lagged_name
-from causal_tasks.data.preprocessing.patterns.evidence import Block
+from causal_tasks.data.design.series import Series, format_lagged_name
+from causal_tasks.data.preprocessing.patterns.autoregressions import Block
 from causal_tasks.data.preprocessing.patterns.search import LEVELS, SHOCKS, is_shared
-from causal_tasks.data.preprocessing.patterns.terms import Terms, indicate
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser, make_indicators
 from causal_tasks.effects.estimators.dynamic_panel import correct_for_short_series
 from causal_tasks.effects.estimators.sample import Estimate, Sample
 from causal_tasks.effects.estimators.selection import find_threshold, orthonormalise
@@ -25,7 +25,7 @@ from causal_tasks.effects.questions.table_question import (
     number_clusters,
 )
 from causal_tasks.effects.settings import EffectSettings
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
 
 _OUTCOME = "(outcome)"
@@ -70,13 +70,13 @@ class SeriesQuestion(Question):
     def _choose_rows(self, dataset: Dataset) -> None:
         """Make a row for each step of the cause, with the steps before it and the outcome after it."""
         series = self._series
-        now = np.flatnonzero(series.follows >= self._ahead + series.max_lag) - self._ahead
+        now = np.flatnonzero(series.preceding_rows >= self._ahead + series.max_lag) - self._ahead
         self._now = now = now if self.target.rows is None else now[self.target.rows[now]]
         lags = range(series.max_lag + 1)
         later = range(self._ahead + 1) if self.settings.lag is None else [self._ahead]
         y = dataset.names.index(self.target.y)
-        names = (*(lagged_name(name, lag) for lag in lags for name in dataset.names), _OUTCOME)
-        levels = {lagged_name(name, lag): found for lag in lags for name, found in dataset.levels.items()}
+        names = (*(format_lagged_name(name, lag) for lag in lags for name in dataset.names), _OUTCOME)
+        levels = {format_lagged_name(name, lag): found for lag in lags for name, found in dataset.levels.items()}
         outcome = sum(dataset.values[now + step, y] for step in later)
         self.dataset = Dataset(names, np.column_stack([*(dataset.values[now - lag] for lag in lags), outcome]), levels)
         gaps = np.zeros(dataset.values.shape, bool) if dataset.design.gaps is None else dataset.design.gaps
@@ -100,15 +100,15 @@ class SeriesQuestion(Question):
         if trusts_paths and y not in reached:
             return Identification([None], f"In the graph no path leads from {x!r} to {y!r}, so there is no effect.")
         if affected := sorted(reached.intersection(self.target.selected)):
-            return Identification([], f"The rows were chosen by {quoted(affected)}, which {x!r} may affect.")
+            return Identification([], f"The rows were chosen by {quote_names(affected)}, which {x!r} may affect.")
         lags = range(1, self._series.max_lag + 1)
-        past = [lagged_name(name, lag) for name in sorted({x, y, *causes}) for lag in lags]
+        past = [format_lagged_name(name, lag) for name in sorted({x, y, *causes}) for lag in lags]
         either = sorted(causes & reached)
         sizes = range(len(either) + 1) if len(either) <= _MAX_AMBIGUOUS else (0, len(either))
         ways = chain.from_iterable(combinations(either, size) for size in sizes)
         reason = f"Adjusting for the causes of {x!r} and for both variables' past blocks every back-door path."
         if either:
-            reason += f" Within one step {quoted(either)} may come before or after {x!r}, so this is a range."
+            reason += f" Within one step {quote_names(either)} may come before or after {x!r}, so this is a range."
         return Identification([(*sorted({*way, *causes - reached}), *past) for way in ways], reason)
 
     def _find_usable(self, given: Sequence[str], unset: Sequence[str]) -> np.ndarray:
@@ -142,7 +142,9 @@ class SeriesQuestion(Question):
 
     def _can_leave_past_out(self, sample: Sample) -> bool:
         """Given its own past, a switch varies only in the steps at which it is thrown, which makes a wide interval."""
-        before = next((each.values for each in sample.covariates if each.name == lagged_name(self.target.x, 1)), None)
+        before = next(
+            (each.values for each in sample.covariates if each.name == format_lagged_name(self.target.x, 1)), None
+        )
         if before is None or sample.groups is not None or self.settings.lag != 0:
             return False
         if not 0 < np.count_nonzero(np.diff(sample.cause)) <= _FEW_SWITCHES:
@@ -171,13 +173,13 @@ class SeriesQuestion(Question):
                 "Leave `time` out to compare the groups."
             )
         if count > 1:
-            blocks[LEVELS] = indicate(units)
+            blocks[LEVELS] = make_indicators(units)
         if is_common:
             # Terms for the times would take the whole cause away. Errors that are clustered by time allow for shocks.
             blocks.pop(SHOCKS, None)
             blocks["line"] = times[:, None] * 1.0
         elif count >= _MIN_SERIES_FOR_SHOCKS and times.max() < len(now) / 4:
-            blocks[SHOCKS] = indicate(times)
+            blocks[SHOCKS] = make_indicators(times)
         if self.target.clusters is not None:
             clusters = number_clusters(self.target.clusters[now], "`cluster`")
         else:
@@ -202,5 +204,5 @@ class SeriesQuestion(Question):
         blocks = patterns.blocks | {f"season {period}": block for period, block in patterns.seasons.items()}
         if patterns.logged:
             logs = np.log(series.filled[:, series.numeric][:, patterns.logged])
-            blocks["growth"] = np.exp(logs - Terms(len(logs), patterns.list_blocks()).remove(logs))
+            blocks["growth"] = np.exp(logs - Residualiser(len(logs), patterns.list_blocks()).remove(logs))
         return blocks

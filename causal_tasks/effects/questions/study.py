@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.checks import autocorrelation_warning
-from causal_tasks.data.design.columns import place_of
+from causal_tasks.data.design.checks import describe_autocorrelation
+from causal_tasks.data.design.columns import describe_first_row
 from causal_tasks.data.design.series import Series
 from causal_tasks.data.determinism import LoadedTable
-from causal_tasks.data.loading.frames import level_name
+from causal_tasks.data.levels import format_level
 from causal_tasks.data.preprocessing.patterns.search import is_shared
 from causal_tasks.discovery.running import in_canonical_order
 from causal_tasks.discovery.shared_parameters import OnSeries
@@ -22,7 +22,7 @@ from causal_tasks.effects.questions.series_question import SeriesQuestion
 from causal_tasks.effects.questions.subgroups import Subgroup
 from causal_tasks.effects.questions.table_question import Question, Target
 from causal_tasks.effects.settings import EffectSettings
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.parameters import validate
 
 _MAX_LEVELS = 20
@@ -86,7 +86,7 @@ class Study:
         if dataset.design.steps is not None:
             return SeriesQuestion(self._series, dataset, target, self._settings)
         question = Question(dataset, target, self._settings)
-        if self._clusters is None and (warning := autocorrelation_warning(dataset)):
+        if self._clusters is None and (warning := describe_autocorrelation(dataset)):
             question.notes[f"The interval is too narrow. {warning}"] = None
         return question
 
@@ -100,9 +100,9 @@ class Study:
             return None
         column = self._frame[name].iloc[self._positions]
         if column.isna().any():
-            place = place_of(column.to_frame(), column.isna())
+            place = describe_first_row(column.to_frame(), column.isna())
             raise InputError(f"Column {name!r} is empty in {place}, but `cluster` needs every row's.")
-        return np.asarray(pd.factorize(column.astype(object).map(level_name), sort=True)[0])
+        return np.asarray(pd.factorize(column.astype(object).map(format_level), sort=True)[0])
 
     def _read(self, name: str) -> np.ndarray:
         return self._dataset.values[:, self._dataset.names.index(name)]
@@ -113,7 +113,7 @@ class Study:
             return {name: float(code) for code, name in enumerate(self._dataset.levels[self.cause])}
         if self._settings.reference is None:
             return {}
-        return {level_name(value): value for value in np.unique(self._read(self.cause)).tolist()}
+        return {format_level(value): value for value in np.unique(self._read(self.cause)).tolist()}
 
     def _code_outcome(self, dataset: Dataset) -> Dataset:
         y = self._outcome
@@ -122,7 +122,7 @@ class Study:
         levels = order_levels(self._frame[y], dataset.levels[y])
         if len(levels) > 2:
             raise InputError(
-                f"The outcome {y!r} has {len(levels)} categories ({quoted(levels)}), and so no mean. "
+                f"The outcome {y!r} has {len(levels)} categories ({quote_names(levels)}), and so no mean. "
                 "Give it two, or numbers."
             )
         self.notes.append(describe_coding(y, levels))

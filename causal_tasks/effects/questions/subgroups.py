@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causal_tasks.data.loading.frames import level_name
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.names import NameMatcher, folded, tidy
+from causal_tasks.data.levels import format_level
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.names import NameMatcher, fold_name, tidy
 
 _CONDITION = re.compile(r"(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.+)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -63,7 +63,7 @@ def split_rows(frame: pd.DataFrame, within: Subgroup, by: str) -> list[Subgroup]
         ranges = column.groupby(quarters.to_numpy()).agg(lambda part: f"{part.min():.4g} to {part.max():.4g}")
         column = pd.Series(pd.Categorical(quarters.map(ranges), categories=ranges.unique()))
     codes, values = pd.factorize(column.map(_keep_number_or_name, na_action="ignore"), sort=True)
-    return [Subgroup(level_name(value), codes == code, within.columns | {name}) for code, value in enumerate(values)]
+    return [Subgroup(format_level(value), codes == code, within.columns | {name}) for code, value in enumerate(values)]
 
 
 def _keep_number_or_name(value: object) -> object:
@@ -98,19 +98,21 @@ def _compare(column: pd.Series, comparison: str, value: Any) -> np.ndarray:
             )
         return np.asarray(_ORDERINGS[comparison](column.to_numpy(np.float64, na_value=np.nan), bound))
     wanted = list(value) if isinstance(value, list | tuple | set | frozenset | np.ndarray) else [value]
-    names = column.astype(object).map(level_name, na_action="ignore")
+    names = column.astype(object).map(format_level, na_action="ignore")
     is_equal = np.zeros(len(column), bool)
     for each in wanted:
         if is_numeric:
             found = column.to_numpy(np.float64, na_value=np.nan) == pd.to_numeric(each, errors="coerce")
         else:
-            found = (names == level_name(each)).to_numpy()
+            found = (names == format_level(each)).to_numpy()
             found = (
-                found if found.any() else (names.map(folded, na_action="ignore") == folded(level_name(each))).to_numpy()
+                found
+                if found.any()
+                else (names.map(fold_name, na_action="ignore") == fold_name(format_level(each))).to_numpy()
             )
         if not found.any():
             raise InputError(
-                f"`where` asks for {each!r} in {column.name!r}, which holds {quoted(names.dropna().unique()[:10])}."
+                f"`where` asks for {each!r} in {column.name!r}, which holds {quote_names(names.dropna().unique()[:10])}."
             )
         is_equal |= found
     return np.asarray(column.notna().to_numpy() & ~is_equal) if comparison == "!=" else is_equal

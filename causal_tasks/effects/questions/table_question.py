@@ -9,7 +9,7 @@ import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.patterns.search import is_shared
-from causal_tasks.data.preprocessing.patterns.terms import indicate
+from causal_tasks.data.preprocessing.patterns.terms import make_indicators
 from causal_tasks.effects.estimators.doubly_robust import estimate_doubly_robust
 from causal_tasks.effects.estimators.linear import estimate_linear
 from causal_tasks.effects.estimators.sample import Covariate, Estimate, Sample, UnsupportedError
@@ -18,7 +18,7 @@ from causal_tasks.effects.incomplete_rows import disagree, pool_estimates, weigh
 from causal_tasks.effects.settings import EffectSettings
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import BIDIRECTED, Graph
-from causal_tasks.independence.imputed import ImputedTables
+from causal_tasks.independence.imputation import ImputedTables
 
 _MIN_SET_ROWS = 20
 MIN_CLUSTERS = 4
@@ -103,7 +103,7 @@ class Question:
         if (intervened := data.design.intervened) is None:
             return None
         at = data.names.index(self.target.x)
-        is_complete = data.design.usable(data.rows, [at, data.names.index(self.target.y)], ())
+        is_complete = data.design.find_usable_rows(data.rows, [at, data.names.index(self.target.y)], ())
         rows = intervened[:, at] & (intervened.sum(axis=1) == 1) & is_complete
         set_to = np.unique(data.values[rows, at])
         if rows.sum() < _MIN_SET_ROWS:
@@ -168,7 +168,7 @@ class Question:
     def _find_usable(self, given: Sequence[str], unset: Sequence[str]) -> np.ndarray:
         data = self.dataset
         needed = [data.names.index(name) for name in (self.target.x, self.target.y, *given)]
-        return data.design.usable(data.rows, needed, [data.names.index(name) for name in unset])
+        return data.design.find_usable_rows(data.rows, needed, [data.names.index(name) for name in unset])
 
     @cached_property
     def _imputed(self) -> ImputedTables:
@@ -177,7 +177,7 @@ class Question:
     def _estimate(self, given: Sequence[str], unset: Sequence[str]) -> Estimate:
         data = self.dataset
         at = data.names.index
-        rows = data.design.usable(data.rows, (), [at(name) for name in unset])
+        rows = data.design.find_usable_rows(data.rows, (), [at(name) for name in unset])
         complete = self._find_usable(given, unset)
         if (complete == rows).all():
             return self._apply(self._make_sample(data, given, rows))
@@ -229,7 +229,7 @@ class Question:
             return (
                 sample if sample.clusters is not None else replace(sample, clusters=number_clusters(groups, "`group`"))
             )
-        sample = replace(sample, fixed=[indicate(groups)], groups=groups)
+        sample = replace(sample, fixed=[make_indicators(groups)], groups=groups)
         if sample.clusters is None and count >= MIN_SAMPLED_GROUPS:
             self.notes[f"Rows are compared within groups, and errors are clustered by the {count:,} groups."] = None
             return replace(sample, clusters=groups)

@@ -15,15 +15,15 @@ from pydantic import Field, model_validator
 from scipy.special import ndtri
 
 from causal_tasks.data.checks import check_shape
-from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
+from causal_tasks.data.dataset import Dataset, compute_mean_ranks, standardise
 from causal_tasks.data.design.series import Series
-from causal_tasks.data.preprocessing.groups import centred_in_groups
+from causal_tasks.data.preprocessing.groups import centre_within_groups
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.names import folded
+from causal_tasks.names import fold_name
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.priors.prior import Belief, Prior
-from causal_tasks.randomness import check_seed, shuffled, stream
+from causal_tasks.randomness import check_seed, derive_rng, shuffle_by_seed
 
 # This number is part of a trial's key. Raise it when the columns that a seed gives change.
 CONTROLS_VERSION = 1
@@ -156,7 +156,7 @@ def add_controls(dataset: Dataset, decoys: int = 2, planted: int = 2, seed: int 
     widened = dataset
     for position, decoy in enumerate(decoy_columns):
         source = columns[decoy.copy_of]
-        rng = stream(seed, "decoy", str(position))
+        rng = derive_rng(seed, "decoy", str(position))
         if dataset.design.steps is None:
             pattern = rng.permutation(dataset.rows)
         else:
@@ -166,7 +166,7 @@ def add_controls(dataset: Dataset, decoys: int = 2, planted: int = 2, seed: int 
         )
     for position, effect in enumerate(planted_columns):
         source = columns[effect.source]
-        rng = stream(seed, "planted", str(position))
+        rng = derive_rng(seed, "planted", str(position))
         drawn, levels = _draw_effect(source, effect.shape, bool(dataset.levels), rng)
         # The effect is missing wherever its cause is, and one of its own values stands in.
         values = np.full(dataset.rows, np.sort(drawn)[len(drawn) // 2])
@@ -229,18 +229,18 @@ def _describe_columns(dataset: Dataset) -> dict[str, _Column]:
     if design.steps is not None:
         fluctuations = Series(dataset, max_lag=1).detrended
     elif design.groups is not None:
-        fluctuations = centred_in_groups(dataset, ())
+        fluctuations = centre_within_groups(dataset, ())
     else:
         fluctuations = dataset.values
     columns = {}
     for position, name in enumerate(dataset.names):
-        is_known = design.usable(dataset.rows, [position], ())
+        is_known = design.find_usable_rows(dataset.rows, [position], ())
         known_rows = np.flatnonzero(is_known)
         columns[name] = _Column(
             values=dataset.values[:, position],
             levels=dataset.levels.get(name, ()),
             is_known=is_known,
-            is_observed=design.usable(dataset.rows, [position], [position]),
+            is_observed=design.find_usable_rows(dataset.rows, [position], [position]),
             # A stand-in has no season, so taking the season out of it would leave the season's mirror image.
             fluctuations=np.interp(np.arange(dataset.rows), known_rows, fluctuations[known_rows, position]),
         )
@@ -248,11 +248,13 @@ def _describe_columns(dataset: Dataset) -> dict[str, _Column]:
 
 
 def _choose_decoys(dataset: Dataset, columns: dict[str, _Column], number: int, seed: int) -> tuple[Decoy, ...]:
-    sources = _keep_preferred(shuffled(columns, seed, "decoy sources"), lambda name: columns[name].is_informative)
+    sources = _keep_preferred(
+        shuffle_by_seed(columns, seed, "decoy sources"), lambda name: columns[name].is_informative
+    )
     if dataset.design.steps is not None:
         # Seasons cannot be taken out of categories, and a shifted season still follows the real one.
         sources = _keep_preferred(sources, lambda name: columns[name].is_numeric)
-    targets = shuffled(columns, seed, "decoy targets")
+    targets = shuffle_by_seed(columns, seed, "decoy targets")
     decoys: list[Decoy] = []
     for name in islice(_make_names("decoy", dataset.variables), number):
         source = _pick_least_used(sources, [decoy.copy_of for decoy in decoys])
@@ -263,7 +265,9 @@ def _choose_decoys(dataset: Dataset, columns: dict[str, _Column], number: int, s
 
 
 def _choose_planted(dataset: Dataset, columns: dict[str, _Column], number: int, seed: int) -> tuple[Planted, ...]:
-    sources = _keep_preferred(shuffled(columns, seed, "planted sources"), lambda name: columns[name].is_informative)
+    sources = _keep_preferred(
+        shuffle_by_seed(columns, seed, "planted sources"), lambda name: columns[name].is_informative
+    )
     has_numbers = any(column.is_numeric for column in columns.values())
     candidates = {
         "linear": _keep_preferred(sources, lambda name: not columns[name].levels),
@@ -291,7 +295,7 @@ def _pick_least_used(names: Sequence[str], used: Sequence[str]) -> str:
 
 def _make_names(kind: str, taken: Collection[str]) -> Iterator[str]:
     """Yield `decoy_1`, `decoy_2` and so on, skipping the names of real columns in any letter case."""
-    real = {folded(name) for name in taken}
+    real = {fold_name(name) for name in taken}
     for number in count(1):
         name = f"{kind}_{number}"
         if name not in real:
@@ -325,7 +329,7 @@ def _draw_effect(
     if source.levels:
         # Categories have no order, so they are given one at random.
         values = rng.permutation(len(source.levels))[values.astype(int)].astype(float)
-    quantiles = (mean_ranks(values) - 0.5) / len(values)
+    quantiles = (compute_mean_ranks(values) - 0.5) / len(values)
     if shape == "categorical" and allows_categories:
         classes = _draw_classes(np.floor(len(_CLASSES) * quantiles), rng)
         return classes, _CLASSES[: int(classes.max()) + 1]
@@ -333,7 +337,7 @@ def _draw_effect(
         return _draw_classes(quantiles > np.mean(quantiles), rng), ()
     signal = _make_line(values, quantiles) if shape == "linear" else _make_curve(quantiles)
     noise = rng.normal(size=len(values))
-    return rng.choice([-1, 1]) * standardised(signal) + standardised(noise), ()
+    return rng.choice([-1, 1]) * standardise(signal) + standardise(noise), ()
 
 
 def _make_line(values: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
@@ -362,7 +366,7 @@ def _draw_classes(bands: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _append_column(
     dataset: Dataset, name: str, values: np.ndarray, levels: tuple[str, ...], gaps: np.ndarray | None
 ) -> Dataset:
-    design = dataset.design.with_column()
+    design = dataset.design.add_column()
     if design.gaps is not None and gaps is not None:
         design.gaps[:, -1] = gaps
     if design.imputed is not None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from causal_tasks.evaluation.controls.columns import Controls
 from causal_tasks.evaluation.metrics import Scores
 from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.io.cells import as_text_cell, csv_text
+from causal_tasks.io.cells import escape_formula, format_csv_rows
 
 CONTROLS_FILE = "controls.csv"
 
@@ -56,5 +56,5 @@ def format_controls(graph: Graph, probabilities: Mapping[Pair, float] | None, co
             both_ways = probabilities.get((source, target), 0) + probabilities.get((target, source), 0)
             probability = round(min(both_ways, 1), 4)
         answer = "yes" if frozenset((source, target)) in joined else "no"
-        rows.append((as_text_cell(source), as_text_cell(target), role, answer, probability))
-    return csv_text(rows)
+        rows.append((escape_formula(source), escape_formula(target), role, answer, probability))
+    return format_csv_rows(rows)

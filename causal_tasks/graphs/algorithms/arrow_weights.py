@@ -6,7 +6,7 @@ from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTE
 _WEIGHTS = {DIRECTED: (1, 0), PARTLY_DIRECTED: (1, 0), UNDIRECTED: (0.5, 0.5), OPEN: (0.5, 0.5), BIDIRECTED: (0, 0)}
 
 
-def arrow_weights(graph: Graph) -> dict[Pair, float]:
+def compute_arrow_weights(graph: Graph) -> dict[Pair, float]:
     """Return the weight of each (cause, effect) pair that has any.
 
     `-->` and `o->` give 1 to their direction, `---` and `o-o` give 0.5 to each direction, and `<->` gives nothing.

@@ -13,12 +13,12 @@ def is_pdag(graph: Graph) -> bool:
     return all(edge.mark in (DIRECTED, UNDIRECTED) for edge in graph.edges) and not graph.has_cycle
 
 
-def cpdag(graph: Graph) -> Graph:
+def compute_cpdag(graph: Graph) -> Graph:
     """Return the CPDAG of a DAG or PDAG: its skeleton and unshielded colliders, with every direction they imply."""
     position = {name: number for number, name in enumerate(graph.nodes)}
     arrows = {(position[cause], position[effect]) for cause, effect in graph.arrows}
     orientation = Orientation(len(position), [(position[a], position[b]) for a, b, _ in graph.edges])
-    for a, middle, b in orientation.unshielded_triples():
+    for a, middle, b in orientation.find_unshielded_triples():
         if (a, middle) in arrows and (b, middle) in arrows:
             orientation.direct(a, middle)
             orientation.direct(b, middle)
@@ -31,10 +31,10 @@ def is_cpdag(graph: Graph) -> bool:
     if not is_pdag(graph):
         return False
     member = _find_consistent_extension(graph)
-    return member is not None and cpdag(member).edges == graph.edges
+    return member is not None and compute_cpdag(member).edges == graph.edges
 
 
-def some_dag(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:
+def extend_to_dag(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:
     """Return each node's parents in a DAG with the graph's skeleton, and in its equivalence class if it has one.
 
     As in Dor and Tarsi (1992), nodes are taken off one at a time as sinks. Each is the node that reverses fewest

@@ -90,7 +90,7 @@ class PagOrientation:
         for cause, effect in doubtful_arrows.difference(required):
             self.marks[cause][effect] = CIRCLE
 
-    def matrix(self) -> np.ndarray:
+    def to_endpoint_matrix(self) -> np.ndarray:
         """Return the matrix whose entry [a, b] is the end at a of the edge between a and b, or 0 for no edge."""
         endpoints = np.zeros((len(self.marks), len(self.marks)), int)
         for row, ends in zip(endpoints, self.marks, strict=True):
@@ -242,7 +242,7 @@ class PagOrientation:
         return steps
 
 
-def from_endpoints(names: Sequence[str], endpoints: np.ndarray, kind: str | None = None) -> Graph:
+def convert_endpoint_matrix(names: Sequence[str], endpoints: np.ndarray, kind: str | None = None) -> Graph:
     """Return the graph of causal-learn's matrix, whose entry [i, j] is the end at i of the edge between i and j."""
     edges = []
     for i, j in np.argwhere(endpoints):

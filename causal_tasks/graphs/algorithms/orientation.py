@@ -29,13 +29,13 @@ class Orientation:
         # Bit j of entry i is set when a directed path, perhaps empty, leads from i to j.
         self._descendants = [1 << node for node in range(size)]
 
-    def leads_to(self, start: int, end: int) -> bool:
+    def has_directed_path(self, start: int, end: int) -> bool:
         """Return whether a directed path, perhaps empty, leads from `start` to `end`."""
         return bool(self._descendants[start] >> end & 1)
 
     def direct(self, cause: int, effect: int) -> bool:
         """Direct an edge and return True, unless it points the other way already or would close a cycle."""
-        if self.leads_to(effect, cause):
+        if self.has_directed_path(effect, cause):
             return False
         if effect in self.undirected[cause]:
             self.undirected[cause].remove(effect)
@@ -52,7 +52,7 @@ class Orientation:
             adjacency[a].remove(b)
             adjacency[b].remove(a)
 
-    def unshielded_triples(self) -> Iterator[tuple[int, int, int]]:
+    def find_unshielded_triples(self) -> Iterator[tuple[int, int, int]]:
         """Yield each (a, middle, b) in which a < b, and both are adjacent to the middle and not to each other."""
         for middle, adjacent in enumerate(self.neighbours):
             for a, b in combinations(sorted(adjacent), 2):
@@ -79,7 +79,7 @@ class Orientation:
     def _is_implied(self, a: int, b: int, shielded: Sequence[set[int]]) -> bool:
         """Return whether one of Meek's rules directs the edge a --- b as a --> b."""
         # Rule 2, for paths of any length: the other direction would close a cycle.
-        if self.leads_to(a, b):
+        if self.has_directed_path(a, b):
             return True
         # Rule 1: c --> a, where c and b are not adjacent.
         if self.parents[a] - shielded[b]:

@@ -5,11 +5,11 @@ from itertools import combinations, product
 
 import networkx as nx
 
-from causal_tasks.graphs.algorithms.equivalence import some_dag
+from causal_tasks.graphs.algorithms.equivalence import extend_to_dag
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, OPEN, PARTLY_DIRECTED, UNDIRECTED, Graph
 
 
-def representative(graph: Graph) -> nx.DiGraph:
+def build_representative_dag(graph: Graph) -> nx.DiGraph:
     """Return a DAG with the graph's independences. Each `<->` becomes a hidden parent, named by the pair as a tuple.
 
     Edges without a direction get one that makes no new collider, if there is one (Zhang, 2006). The nodes of a cycle
@@ -19,7 +19,7 @@ def representative(graph: Graph) -> nx.DiGraph:
     dag.add_nodes_from(graph.nodes)
     if undirected_edges := [edge for edge in graph.edges if edge.mark in (UNDIRECTED, OPEN)]:
         without_bidirected = Graph(graph.nodes, [edge for edge in graph.edges if edge.mark != BIDIRECTED])
-        parents = some_dag(without_bidirected, graph.nodes)
+        parents = extend_to_dag(without_bidirected, graph.nodes)
         dag.add_edges_from((a, b) if a in parents[b] else (b, a) for a, b, _ in undirected_edges)
     for a, b, mark in graph.edges:
         if mark == BIDIRECTED:
@@ -30,7 +30,7 @@ def representative(graph: Graph) -> nx.DiGraph:
     return dag
 
 
-def separators(
+def find_all_separating_sets(
     dag: nx.DiGraph, observed: Collection[str], selected: Collection[str] = ()
 ) -> dict[tuple[str, str], tuple[str, ...]]:
     """Return a separating set for each sorted pair of observed nodes that has one.

@@ -13,7 +13,7 @@ from causal_tasks.graphs.graph import (
     UNDIRECTED,
     Edge,
     Graph,
-    edge_between,
+    parse_drawn_edge,
     read_kind,
 )
 from causal_tasks.graphs.reference import ReferenceGraph
@@ -66,7 +66,7 @@ class _Parser:
         while self._tokens and self._tokens[0] in _MARKS_BY_SYMBOL:
             mark = _MARKS_BY_SYMBOL[self._tokens.popleft()]
             effects = self._read_node_or_group()
-            self.edges += [edge_between(a, b, mark) for a, b in product(causes, effects)]
+            self.edges += [parse_drawn_edge(a, b, mark) for a, b in product(causes, effects)]
             nodes += effects
             causes = effects
             has_edges = True

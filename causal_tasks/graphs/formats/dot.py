@@ -16,7 +16,7 @@ from causal_tasks.graphs.graph import (
     PARTLY_DIRECTED,
     UNDIRECTED,
     Graph,
-    edge_between,
+    parse_drawn_edge,
     read_kind,
 )
 from causal_tasks.graphs.reference import ReferenceGraph
@@ -49,7 +49,7 @@ def parse(text: str) -> ReferenceGraph:
     collector.read_block(parsed.obj_dict, inherited_defaults={"dir": direction})
     labels = {node: node if label in _DEFAULT_LABELS else label for node, label in collector.labels.items()}
     names = choose_node_names(labels)
-    edges = [edge_between(names[a], names[b], mark) for a, b, mark in collector.edges]
+    edges = [parse_drawn_edge(names[a], names[b], mark) for a, b, mark in collector.edges]
     return ReferenceGraph(Graph(names.values(), edges, kind=read_kind(parsed.get_attributes().get("kind"))))
 
 

@@ -5,14 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.graph import DIRECTED, MARKS, SYMMETRIC_MARKS, Edge, Graph, LaggedEdge, Pair, read_kind
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.verdicts import Evidence, find_verdict
-from causal_tasks.io.cells import Cells, as_text_cell, csv_text, name_in_cell
-from causal_tasks.io.edge_rows import edge_rows
+from causal_tasks.io.cells import Cells, escape_formula, format_csv_rows, parse_name_cell
+from causal_tasks.io.edge_rows import read_edge_rows
 from causal_tasks.io.numbers import parse_number
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.names import NameMatcher, fold_name
 
 EVIDENCE_FILE = "evidence.csv"
 _logger = logging.getLogger(__name__)
@@ -30,14 +30,14 @@ _PROBABILITY_DECIMALS = 12
 
 def parse(cells: Cells) -> ReferenceGraph:
     """Parse a labelled matrix if most names in the first column are also in the header, and otherwise an edge list."""
-    row_names = [name_in_cell(row[0]) for _, row in cells.rows[1:]]
-    shared_names = set(map(folded, row_names)) & set(map(folded, cells.header[1:]))
+    row_names = [parse_name_cell(row[0]) for _, row in cells.rows[1:]]
+    shared_names = set(map(fold_name, row_names)) & set(map(fold_name, cells.header[1:]))
     if len(row_names) >= 2 and 2 * len(shared_names) > len(row_names):
         return _parse_matrix(cells, row_names)
     return _parse_edge_list(cells)
 
 
-def edge_list_csv(
+def format_edge_list_csv(
     graph: Graph,
     probabilities: Mapping[Pair, float] | None = None,
     lags: Sequence[LaggedEdge] = (),
@@ -50,8 +50,8 @@ def edge_list_csv(
     """
     edges = graph.edges
     columns: dict[str, Sequence[object]] = {
-        "source": [as_text_cell(edge.source) for edge in edges],
-        "target": [as_text_cell(edge.target) for edge in edges],
+        "source": [escape_formula(edge.source) for edge in edges],
+        "target": [escape_formula(edge.target) for edge in edges],
         "mark": [edge.mark for edge in edges],
     }
     if probabilities is not None:
@@ -65,31 +65,31 @@ def edge_list_csv(
         columns["evidence"] = [find_verdict(edge, evidence) for edge in edges]
     if graph.declared_kind and edges:
         columns["kind"] = [graph.declared_kind] * len(edges)
-    return csv_text([list(columns), *zip(*columns.values(), strict=True)])
+    return format_csv_rows([list(columns), *zip(*columns.values(), strict=True)])
 
 
-def evidence_csv(graph: Graph, evidence: Evidence) -> str:
+def format_evidence_csv(graph: Graph, evidence: Evidence) -> str:
     """Return every verdict, those on the prior's dropped edges included, and whether the graph joins that pair."""
     joined = {frozenset(edge[:2]) for edge in graph.edges}
     rows: list[list[object]] = [["source", "target", "evidence", "joined"]]
     for pair, verdict in sorted(evidence.items()):
-        rows.append([*map(as_text_cell, pair), verdict, frozenset(pair) in joined])
-    return csv_text(rows)
+        rows.append([*map(escape_formula, pair), verdict, frozenset(pair) in joined])
+    return format_csv_rows(rows)
 
 
 def write_edge_list(reference: ReferenceGraph) -> str:
     """Return the graph as a CSV edge list."""
-    return edge_list_csv(reference.graph)
+    return format_edge_list_csv(reference.graph)
 
 
 def write_matrix(reference: ReferenceGraph) -> str:
     """Return the graph as a CSV matrix whose rows are causes. An arrow is 1, and any other edge is its mark."""
     graph = reference.graph
     entries = {(source, target): 1 if mark == DIRECTED else mark for source, target, mark in graph.edges}
-    rows: list[list[object]] = [[graph.declared_kind or "", *map(as_text_cell, graph.nodes)]]
+    rows: list[list[object]] = [[graph.declared_kind or "", *map(escape_formula, graph.nodes)]]
     for cause in graph.nodes:
-        rows.append([as_text_cell(cause), *(entries.get((cause, effect), 0) for effect in graph.nodes)])
-    return csv_text(rows)
+        rows.append([escape_formula(cause), *(entries.get((cause, effect), 0) for effect in graph.nodes)])
+    return format_csv_rows(rows)
 
 
 def _compute_edge_probability(edge: Edge, probabilities: Mapping[Pair, float]) -> float:
@@ -104,14 +104,14 @@ def _parse_edge_list(cells: Cells) -> ReferenceGraph:
     A row names its nodes but gives no edge if it is forbidden, has a weight of 0, or has the verdict `missing` and no
     mark. A required row always gives an edge.
     """
-    rows = edge_rows(cells, optional=["mark", "constraint"])
+    rows = read_edge_rows(cells, optional=["mark", "constraint"])
     weight_column = _find_weight_column(cells)
     verdict_column = _find_column(cells, "verdict")
     edges = []
     for (place, row), (_, raw_cells) in zip(rows, cells.rows[1:], strict=True):
         mark = row["mark"].lower() or DIRECTED
         if mark not in MARKS:
-            raise InputError(f"{place}: a mark must be one of {quoted(MARKS)}, got {row['mark']!r}.")
+            raise InputError(f"{place}: a mark must be one of {quote_names(MARKS)}, got {row['mark']!r}.")
         constraint = row["constraint"].lower()
         has_zero_weight = weight_column is not None and _is_zero(raw_cells[weight_column])
         is_missing = verdict_column is not None and raw_cells[verdict_column] == "missing" and not row["mark"]
@@ -128,13 +128,13 @@ def _parse_edge_list(cells: Cells) -> ReferenceGraph:
 
 
 def _find_column(cells: Cells, name: str) -> int | None:
-    header = [folded(title) for title in cells.header]
+    header = [fold_name(title) for title in cells.header]
     return header.index(name) if name in header else None
 
 
 def _find_weight_column(cells: Cells) -> int | None:
     """Return the position of the column of weights. If there is none, warn of others whose zeros may mean no edge."""
-    header = [folded(name) for name in cells.header]
+    header = [fold_name(name) for name in cells.header]
     for column, name in enumerate(header):
         if _WEIGHT_HEADER.fullmatch(name):
             return column

@@ -3,7 +3,7 @@
 import re
 
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import Edge, Graph, edge_between, read_kind
+from causal_tasks.graphs.graph import Edge, Graph, parse_drawn_edge, read_kind
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher, tidy
 
@@ -77,4 +77,4 @@ def _parse_edge_line(line: str, matcher: NameMatcher) -> Edge:
     target = matcher.find(rest) or _NOTES.sub("", rest, count=1)
     source = matcher.require(source, "An edge", "`Graph Nodes`")
     target = matcher.require(target, "An edge", "`Graph Nodes`")
-    return edge_between(source, target, mark)
+    return parse_drawn_edge(source, target, mark)

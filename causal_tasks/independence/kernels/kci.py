@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.independence.base import IndependenceTest, Query
-from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
 from causal_tasks.independence.kernels.byte_cache import ByteCache
-from causal_tasks.independence.kernels.low_rank import Factor, compute_squared_hadamard_norm, gaussian_factor
+from causal_tasks.independence.kernels.low_rank import Factor, compute_squared_hadamard_norm, factorise_gaussian_kernel
 from causal_tasks.independence.kernels.ridge import DenseRidgeRegression, RidgeRegression
 
 _RIDGE = 1e-3
@@ -50,7 +50,7 @@ class Kci(IndependenceTest):
 
     def __init__(self, values: np.ndarray) -> None:
         super().__init__(*values.shape)
-        self._values = standardised(values)
+        self._values = standardise(values)
         self._factors = ByteCache(_CACHE_BYTES)
         self._latest_regression: dict[tuple[int, ...], _Regression] = {}
         self._answers: dict[Query, float] = {}
@@ -100,7 +100,7 @@ class Kci(IndependenceTest):
         max_mean = float(a.diagonal @ b.diagonal + a.error * b.diagonal.max())
         statistic = _compute_statistic(a, b)
         if statistic > 2 * max_mean > 0:
-            return log_gamma_tail(0.5, 0.5 * statistic / max_mean)
+            return compute_log_gamma_tail(0.5, 0.5 * statistic / max_mean)
         return 0.0
 
     def _compute_residuals(self, query: Query, relative_error: float) -> tuple[Factor, Factor]:
@@ -120,7 +120,7 @@ class Kci(IndependenceTest):
         points = np.column_stack([self._values[:, x], 0.5 * self._values[:, given]]) / self._choose_width(len(given))
         is_rough = relative_error == _ROUGH_JOINT_ERROR and unexplained > _MIN_RESIDUAL_FOR_SINGLE_PRECISION * self.rows
         regression = self._get_regression(given)
-        return regression.compute_residual(gaussian_factor(points, allowed_error), is_rough=is_rough)
+        return regression.compute_residual(factorise_gaussian_kernel(points, allowed_error), is_rough=is_rough)
 
     def _compute_column_residual(self, column: int, given: tuple[int, ...]) -> Factor:
         return self._factors.get(
@@ -133,7 +133,7 @@ class Kci(IndependenceTest):
 
         def factorise() -> Factor:
             points = self._values[:, [column]] / self._choose_width(depth)
-            return gaussian_factor(points, _SINGLE_COLUMN_ERROR * self.rows)
+            return factorise_gaussian_kernel(points, _SINGLE_COLUMN_ERROR * self.rows)
 
         return self._factors.get(("single", column, depth), factorise)
 
@@ -150,7 +150,7 @@ class Kci(IndependenceTest):
         points = self._values[:, given] / self._choose_width(len(given))
         if len(given) >= _MIN_DENSE_DEPTH and self.rows <= _MAX_DENSE_ROWS:
             return DenseRidgeRegression(points, _RIDGE)
-        return RidgeRegression(gaussian_factor(points, _CONDITIONING_ERROR * self.rows), _RIDGE)
+        return RidgeRegression(factorise_gaussian_kernel(points, _CONDITIONING_ERROR * self.rows), _RIDGE)
 
     def _choose_width(self, depth: int) -> float:
         """Return the kernel width for a test given `depth` columns."""
@@ -171,4 +171,4 @@ def _compute_log_p(statistic: float, mean: float, variance: float) -> float:
     # A constant column leaves nothing to depend on.
     if variance <= 0:
         return 0.0
-    return log_gamma_tail(mean**2 / variance, statistic * mean / variance)
+    return compute_log_gamma_tail(mean**2 / variance, statistic * mean / variance)

@@ -56,7 +56,7 @@ class Factor:
         return np.einsum("ij,ij->j", self.rows, self.rows).astype(np.float64)
 
 
-def gaussian_factor(points: np.ndarray, allowed_error: float) -> Factor:
+def factorise_gaussian_kernel(points: np.ndarray, allowed_error: float) -> Factor:
     """Factorise the centred matrix of exp(-|points[i] - points[j]|^2 / 2) by pivoted Cholesky.
 
     Args:

@@ -5,7 +5,7 @@ At low rank that is faster than working in blocks, provided that it is compiled.
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled_in_place, index
+from causal_tasks.runtime.compilation import compile_in_place_kernel, to_index
 
 # The multiples of the golden ratio, modulo 1, spread evenly however many of them are taken.
 _GOLDEN_RATIO = 0.6180339887498949
@@ -15,7 +15,7 @@ _SERIES_TERMS = 9
 _MIN_EXPONENT = -40.0
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def add_single_pivots(
     coordinates: np.ndarray, rows: np.ndarray, remainder: np.ndarray, allowed_error: float, min_relative_pivot: float
 ) -> int:
@@ -37,7 +37,7 @@ def add_single_pivots(
         if error <= allowed_error:
             return rank
 
-        pivot = index(0)
+        pivot = to_index(0)
         mass_to_skip = (0.5 + rank * _GOLDEN_RATIO) % 1 * error
         for i in range(size):
             mass_to_skip -= remainder[i]
@@ -66,7 +66,7 @@ def add_single_pivots(
     return len(rows)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _fill_kernel_row(coordinates: np.ndarray, pivot: int, row: np.ndarray) -> None:
     """Fill `row` with the Gaussian kernel between the pivot and every point.
 

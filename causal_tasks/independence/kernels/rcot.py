@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import KDTree
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.independence.base import IndependenceTest, Query
-from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
 from causal_tasks.independence.kernels.byte_cache import ByteCache
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 _CACHE_BYTES = 256 * 2**20
 _RIDGE_PER_ROW = 1e-10
@@ -73,7 +73,7 @@ class RandomFeatures(IndependenceTest):
     def __init__(self, values: np.ndarray, seed: int) -> None:
         super().__init__(*values.shape)
         self.seed: int = seed
-        self._values = standardised(values).T
+        self._values = standardise(values).T
         self._residuals = ByteCache(_CACHE_BYTES)
         self._latest_regression: dict[tuple[int, ...], _Regression] = {}
         self._answers: dict[Query, float] = {}
@@ -122,9 +122,9 @@ class RandomFeatures(IndependenceTest):
 
         The two are stacked along the first axis.
         """
-        draws = stream(self.seed, "tested frequencies", str(column)).random((_TESTED_FREQUENCIES, 1))
+        draws = derive_rng(self.seed, "tested frequencies", str(column)).random((_TESTED_FREQUENCIES, 1))
         frequencies = _LOWEST_TESTED_FREQUENCY + _BAND_WIDTH * (np.arange(_TESTED_FREQUENCIES)[:, None] + draws)
-        noise = standardised(self._regress_out(self._values[[column]], given).T).T
+        noise = standardise(self._regress_out(self._values[[column]], given).T).T
         residuals = self._regress_out(_make_fourier_features(noise, frequencies), given)
         if not given:
             return np.array([residuals])
@@ -152,7 +152,7 @@ class RandomFeatures(IndependenceTest):
 
     def _fit_regression(self, given: tuple[int, ...]) -> _Regression:
         count = self._count_frequencies(given)
-        rng = stream(self.seed, "conditioning frequencies", *map(str, given))
+        rng = derive_rng(self.seed, "conditioning frequencies", *map(str, given))
         columns = self._values[list(given)]
         scales = np.geomspace(_MIN_FREQUENCY_SCALE, _MAX_FREQUENCY_SCALE, count)[:, None] / len(given)
         basis = _make_fourier_features(columns, rng.normal(size=(count, len(given))) * scales)
@@ -169,7 +169,7 @@ def _approximate_log_p(statistic: float, covariance: np.ndarray) -> float:
         return 0.0
     freedom = second**3 / third**2
     chi_squared = freedom + (statistic - first) * math.sqrt(freedom / second)
-    return log_gamma_tail(freedom / 2, max(chi_squared, 0) / 2)
+    return compute_log_gamma_tail(freedom / 2, max(chi_squared, 0) / 2)
 
 
 def _compute_moments(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

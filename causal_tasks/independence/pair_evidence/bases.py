@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import eval_legendre
 
-from causal_tasks.data.dataset import Dataset, mean_ranks, standardised
-from causal_tasks.data.preprocessing.ranks import normal_scores
+from causal_tasks.data.dataset import Dataset, compute_mean_ranks, standardise
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores
 
 # A column is near normal if its values and its normal scores correlate at least this strongly.
 _NEAR_NORMAL = 0.99
@@ -28,13 +28,13 @@ def make_column_basis(dataset: Dataset, column: int, degree: int = 4) -> np.ndar
     Returns:
         An array of rows by features, with 0 in the gaps. It has no features if the column is constant.
     """
-    is_present = dataset.design.usable(dataset.rows, [column], ())
+    is_present = dataset.design.find_usable_rows(dataset.rows, [column], ())
     values = dataset.values[is_present, column]
     if len(values) < 2:
         return np.zeros((dataset.rows, 0))
     is_categorical = dataset.names[column] in dataset.levels
     features = _make_indicators(values) if is_categorical else _make_curves(values, degree)
-    features, _ = orthonormalise(standardised(features), _MIN_NEW_VARIANCE)
+    features, _ = orthonormalise(standardise(features), _MIN_NEW_VARIANCE)
     basis = np.zeros((dataset.rows, features.shape[1]))
     basis[is_present] = features
     return basis
@@ -49,9 +49,9 @@ def _make_indicators(values: np.ndarray) -> np.ndarray:
 
 def _make_curves(values: np.ndarray, degree: int) -> np.ndarray:
     """Return a feature that rises with the values, followed by Legendre polynomials of their ranks."""
-    scaled = standardised(values)
-    scores = normal_scores(values)
-    positions = 2 * (mean_ranks(values) - 0.5) / len(values) - 1
+    scaled = standardise(values)
+    scores = compute_normal_scores(values)
+    positions = 2 * (compute_mean_ranks(values) - 0.5) / len(values) - 1
     polynomials = [eval_legendre(power, positions) for power in range(2, degree + 1)]
     if np.mean(scaled * scores) >= _NEAR_NORMAL:
         # Ranks would only add noise, which matters where one column is nearly a sum of others.

@@ -7,8 +7,8 @@ import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.series import Series
-from causal_tasks.data.preprocessing.groups import centred_in_groups
-from causal_tasks.data.preprocessing.ranks import discrete_columns, normal_scores, numeric_columns
+from causal_tasks.data.preprocessing.groups import centre_within_groups
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores, find_discrete_columns, find_numeric_columns
 from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.independence.pair_evidence.bases import make_column_basis
 
@@ -51,7 +51,7 @@ class TableFeatures:
             self.max_lag = int(self.is_serial)
             self._window_ends = np.arange(self.max_lag, table.rows)
             groups = _number_combinations(table.rows, [table.design.groups])
-            centred = centred_in_groups(table, discrete_columns(table))
+            centred = centre_within_groups(table, find_discrete_columns(table))
             table = Dataset(table.names, centred, table.levels, design=table.design)
             runs = _find_runs(table) if self.is_serial else None
             batches = _number_combinations(table.rows, [groups, table.design.intervened, runs])
@@ -59,7 +59,7 @@ class TableFeatures:
         self.columns = len(table.names)
         self.group_means = int(groups.max())
         self.batch_means = int(batches.max())
-        self.numeric = numeric_columns(table)
+        self.numeric = find_numeric_columns(table)
         self._is_categorical = [name in table.levels for name in table.names]
         variable_count = self.columns * (self.max_lag + 1)
         degree = _FULL_DEGREE if variable_count <= _MAX_VARIABLES_WITH_CURVES else _REDUCED_DEGREE
@@ -83,7 +83,7 @@ class TableFeatures:
 
     def mark_usable_rows(self, effect: int, variables: Sequence[int]) -> np.ndarray:
         """Mark the rows of `get_basis` in which no experiment set the effect, and none of the variables is missing."""
-        is_usable = self.design.usable(len(self.within_groups[effect]), (), [effect])[self._window_ends]
+        is_usable = self.design.find_usable_rows(len(self.within_groups[effect]), (), [effect])[self._window_ends]
         if self.design.gaps is not None:
             for variable in variables:
                 lag, column = divmod(variable, self.columns)
@@ -94,7 +94,7 @@ class TableFeatures:
         """Return the column's features less their mean in each batch, with 0 in its gaps."""
         if not batches.any() or not basis.size:
             return basis
-        is_present = self.design.usable(len(basis), [column], ())
+        is_present = self.design.find_usable_rows(len(basis), [column], ())
         present = pd.DataFrame(basis[is_present])
         centred = np.zeros_like(basis)
         centred[is_present] = present - present.groupby(batches[is_present]).transform("mean")
@@ -113,7 +113,7 @@ def _find_runs(table: Dataset) -> np.ndarray | None:
     # This import loads scikit-learn, which most tables do not need.
     from causal_tasks.data.preprocessing.row_dependence import fit_serial_model
 
-    numeric = numeric_columns(table)
+    numeric = find_numeric_columns(table)
     if not numeric:
         return None
-    return fit_serial_model(normal_scores(table.values[:, numeric]))[0]
+    return fit_serial_model(compute_normal_scores(table.values[:, numeric]))[0]

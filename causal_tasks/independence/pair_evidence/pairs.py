@@ -164,7 +164,7 @@ class PairTests:
             for column in {cause, effect} - self._innovations.keys():
                 self._innovations[column] = remove_own_past(features.within_groups[column])
             views.append((self._innovations[cause], self._innovations[effect]))
-        rows = features.design.usable(len(views[0][0]), (), [effect])
+        rows = features.design.find_usable_rows(len(views[0][0]), (), [effect])
         views = [(first[rows], second[rows]) for first, second in views]
         max_lag = min(features.max_lag, int(rows.sum()) // _MIN_ROWS) if features.is_series else 0
         return compute_shift_p_value(views, max_lag, absorbed=features.group_means)

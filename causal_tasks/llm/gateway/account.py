@@ -28,7 +28,7 @@ class Account:
         self._name = name
         self._llm = llm
 
-    def spent(self) -> tuple[int, float]:
+    def read_spending(self) -> tuple[int, float]:
         """Return the requests made and the dollars spent, including those that are only reserved so far."""
         row = self._database.execute("SELECT requests, usd FROM accounts WHERE name = ?", (self._name,)).fetchone()
         if row is None:
@@ -45,7 +45,7 @@ class Account:
 
     def describe_exceeded_cap(self, usd: float) -> str | None:
         """Return a message about the cap that forbids a request which may cost `usd`, or None if no cap does."""
-        requests, spent_usd = self.spent()
+        requests, spent_usd = self.read_spending()
         llm = self._llm
         if llm.max_requests is not None and requests >= llm.max_requests:
             return f"{llm.model} has reached max_requests ({llm.max_requests:,}). Raise it, and run again."

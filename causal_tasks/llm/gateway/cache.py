@@ -23,7 +23,7 @@ def describe_request(model: Model, request: Request) -> dict[str, Any]:
 
     Settings at their defaults are left out, and so is a first attempt, so that one added later leaves keys valid.
     """
-    settings = model.identity().model_dump(mode="json", exclude_defaults=True)
+    settings = model.to_model().model_dump(mode="json", exclude_defaults=True)
     fields = dict(vars(request))
     if not request.attempt:
         del fields["attempt"]
@@ -152,7 +152,7 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
         row = (compute_request_key(description), json.dumps(description), json.dumps(fields))
         self.database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", row)
 
-    def entries(self) -> Iterator[tuple[str, Any, Any]]:
+    def read_entries(self) -> Iterator[tuple[str, Any, Any]]:
         """Yield the key, the described request and the stored fields of each reply, in the order of the keys."""
         for key, request, reply in self.database.execute("SELECT * FROM replies ORDER BY key"):
             yield key, self.database.parse_json(request), self.database.parse_json(reply)

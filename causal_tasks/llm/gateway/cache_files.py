@@ -42,7 +42,7 @@ def export_lines(cache: ReplyCache, keys: Container[str] | None = None) -> Itera
         keys: The keys of the replies to export. The default is all of them.
     """
     exported = {}
-    for stored_key, request, reply in cache.entries():
+    for stored_key, request, reply in cache.read_entries():
         if keys is None or stored_key in keys:
             # A request from which a credential was removed no longer has the key that it is stored under.
             exported[compute_request_key(request)] = (request, reply)

@@ -34,7 +34,7 @@ class Estimate:
     prompt_tokens: int
     completion_tokens: int
     usd: float | None
-    most_usd: float | None
+    worst_case_usd: float | None
 
 
 class DryRunChat:
@@ -71,7 +71,7 @@ class DryRunChat:
         cached = len(self._cached_keys)
         requests = list(self._missing_requests.values())
         if not requests:
-            return Estimate(cached, calls=0, prompt_tokens=0, completion_tokens=0, usd=0.0, most_usd=0.0)
+            return Estimate(cached, calls=0, prompt_tokens=0, completion_tokens=0, usd=0.0, worst_case_usd=0.0)
         calls = len(requests)
         limits = ReplyLimits(self._llm)
         token_limits = [limits.compute_token_limit(request) for request in requests]
@@ -85,6 +85,8 @@ class DryRunChat:
         max_usd_per_call = CostModel(self._llm).bound_cost(mean_prompt_bound, mean_token_limit)
         price = find_price(self._llm)
         if price is None or max_usd_per_call is None:
-            return Estimate(cached, calls, prompt_tokens, completion_tokens, usd=None, most_usd=None)
+            return Estimate(cached, calls, prompt_tokens, completion_tokens, usd=None, worst_case_usd=None)
         usd = price.compute_cost(prompt_tokens, completion_tokens)
-        return Estimate(cached, calls, prompt_tokens, completion_tokens, usd=usd, most_usd=calls * max_usd_per_call)
+        return Estimate(
+            cached, calls, prompt_tokens, completion_tokens, usd=usd, worst_case_usd=calls * max_usd_per_call
+        )

@@ -17,7 +17,7 @@ _event_loop_lock = threading.Lock()
 
 
 @contextmanager
-def local_chat(llm: Llm, folder: Path, account: str) -> Iterator[Chat]:
+def open_local_chat(llm: Llm, folder: Path, account: str) -> Iterator[Chat]:
     """Open a chat through a `Gateway` in this process.
 
     The chat may be called from several threads, and from a notebook, whose own event loop is already running.
@@ -40,7 +40,7 @@ def local_chat(llm: Llm, folder: Path, account: str) -> Iterator[Chat]:
         asyncio.run_coroutine_threadsafe(gateway.close(), loop).result()
 
 
-def chat_here(llm: Llm, folder: Path, offline: bool) -> AbstractContextManager[Chat]:
+def open_workspace_chat(llm: Llm, folder: Path, offline: bool) -> AbstractContextManager[Chat]:
     """Open a chat outside a sweep. Its caps apply to all that the model has been asked in this way in the workspace.
 
     Args:
@@ -50,7 +50,7 @@ def chat_here(llm: Llm, folder: Path, offline: bool) -> AbstractContextManager[C
     """
     if offline:
         return nullcontext(partial(replay, llm, folder))
-    return local_chat(llm, folder, account=f"/{llm.model}")
+    return open_local_chat(llm, folder, account=f"/{llm.model}")
 
 
 def replay(model: Model, folder: Path, requests: Sequence[Request]) -> list[Reply]:
@@ -58,11 +58,11 @@ def replay(model: Model, folder: Path, requests: Sequence[Request]) -> list[Repl
     with ReplyCache(folder) as reply_cache:
         replies = [reply_cache.find(describe_request(model, request)) for request in requests]
     if None in replies:
-        raise offline_miss(model)
+        raise build_offline_error(model)
     return [reply for reply in replies if reply is not None]
 
 
-def offline_miss(model: Model) -> Blocked:
+def build_offline_error(model: Model) -> Blocked:
     """Return the error for an offline run that needs a reply which the cache lacks."""
     return Blocked(f"The cache lacks replies of {model.model}. Import a cache that has them, or run without --offline.")
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from causal_tasks.llm.prompts.reply_json import Unusable
+from causal_tasks.llm.prompts.reply_json import UnusableReply
 
-TEXT = {"type": "string"}
+TEXT_SCHEMA = {"type": "string"}
 # The first group is an arrow to the right, and the second an arrow to the left.
 _ARROW = re.compile(r"\s*(-+>|=>|→)\s*|\s*(<-+|←)\s*")
 _CAUSES = re.compile(r"\s+(?:directly )?causes\s+")
@@ -15,12 +15,12 @@ _WORDS_FOR_EMPTY_LIST = ("", "none", "null", "[]")
 _KEYS_FOR_EDGE_ENDS = (("cause", "effect"), ("source", "target"), ("from", "to"), ("parent", "child"))
 
 
-def written(value: Any) -> str:
+def format_as_json(value: Any) -> str:
     """Return a value as JSON. Names go into prompts in this form, so that none can pass for part of the question."""
     return json.dumps(value, ensure_ascii=False)
 
 
-def short_text(value: Any, max_length: int = 600) -> str:
+def shorten_text(value: Any, max_length: int = 600) -> str:
     """Return a model's free text on one line and within `max_length`, or an empty string if it is not text."""
     if not isinstance(value, str):
         return ""
@@ -30,27 +30,27 @@ def short_text(value: Any, max_length: int = 600) -> str:
     return f"{text[: max_length - 1]}…"
 
 
-def object_of(**properties: Mapping[str, Any]) -> dict[str, Any]:
+def build_object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
     """Return the schema of an object that has all of these properties and no others."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def list_of(item_schema: Mapping[str, Any]) -> dict[str, Any]:
+def build_list_schema(item_schema: Mapping[str, Any]) -> dict[str, Any]:
     """Return the schema of a list whose items follow `item_schema`."""
     return {"type": "array", "items": item_schema}
 
 
-def one_of(options: Iterable[str]) -> dict[str, Any]:
+def build_enum_schema(options: Iterable[str]) -> dict[str, Any]:
     """Return the schema of a string that is one of the options."""
     return {"type": "string", "enum": list(options)}
 
 
-def edges_of(name_schema: Mapping[str, Any]) -> dict[str, Any]:
+def build_edges_schema(name_schema: Mapping[str, Any]) -> dict[str, Any]:
     """Return the schema of a list of edges, each with a `cause` and an `effect` that follow `name_schema`."""
-    return list_of(object_of(cause=name_schema, effect=name_schema))
+    return build_list_schema(build_object_schema(cause=name_schema, effect=name_schema))
 
 
-def names_in(value: Any) -> list[str]:
+def parse_name_list(value: Any) -> list[str]:
     """Return the names in a list of strings, or of objects with a `name`. Blank names are dropped.
 
     Raises:
@@ -60,13 +60,13 @@ def names_in(value: Any) -> list[str]:
     for item in _parse_list(value):
         name = item.get("name") if isinstance(item, dict) else item
         if not isinstance(name, str):
-            raise Unusable("a list held something other than names")
+            raise UnusableReply("a list held something other than names")
         if name.strip():
             names.append(name)
     return names
 
 
-def edges_in(value: Any) -> list[tuple[str, str]]:
+def parse_edge_list(value: Any) -> list[tuple[str, str]]:
     """Return the cause and the effect of each edge in a list.
 
     Raises:
@@ -74,14 +74,14 @@ def edges_in(value: Any) -> list[tuple[str, str]]:
     """
     edges = []
     for item in _parse_list(value):
-        edge = edge_in(item)
+        edge = parse_edge(item)
         if edge is None:
-            raise Unusable("an edge was not a cause with an effect")
+            raise UnusableReply("an edge was not a cause with an effect")
         edges.append(edge)
     return edges
 
 
-def edge_in(item: Any) -> tuple[str, str] | None:
+def parse_edge(item: Any) -> tuple[str, str] | None:
     """Return the cause and the effect of one edge, or None if the item is no edge.
 
     The forms read are `{"cause": a, "effect": b}`, `[a, b]`, `a -> b`, `b <- a` and `a causes b`.
@@ -120,4 +120,4 @@ def _parse_list(value: Any) -> list[Any]:
         return value
     if value is None or (isinstance(value, str) and value.strip(" .").lower() in _WORDS_FOR_EMPTY_LIST):
         return []
-    raise Unusable("it had no list where one was asked for")
+    raise UnusableReply("it had no list where one was asked for")

@@ -7,8 +7,8 @@ from itertools import count, product
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from causal_tasks.llm.chat import CUT_OFF, FILTERED, NOT_ASKED, Blocked, Chat, Reply, Request
-from causal_tasks.llm.prompts.answers import short_text
-from causal_tasks.llm.prompts.reply_json import Unusable, extract_answer
+from causal_tasks.llm.prompts.answers import shorten_text
+from causal_tasks.llm.prompts.reply_json import UnusableReply, extract_answer
 
 T = TypeVar("T")
 # A schema asks for these keys, but an answer is usable without them.
@@ -33,7 +33,7 @@ class Question(Generic[T]):
     Attributes:
         prompt: The text to send.
         schema: The JSON schema of the wanted object.
-        read: A function that turns the reply's object into an answer, or raises `Unusable`. The object has all of
+        read: A function that turns the reply's object into an answer, or raises `UnusableReply`. The object has all of
             the schema's keys, except perhaps `reason` and `confounders`.
         room: The number of tokens in which the answer fits.
         repeat: The number of the repeat. The same prompt under another number gets a fresh reply.
@@ -98,9 +98,9 @@ class Questioner:
 
     def ask(self, questions: Sequence[Question[T]]) -> list[T | None]:
         """Return the answer to each question, or None where the replies stayed unusable."""
-        return [answer for answer, _ in self.explained(questions)]
+        return [answer for answer, _ in self.ask_with_explanations(questions)]
 
-    def explained(self, questions: Sequence[Question[T]]) -> list[tuple[T | None, Explanation]]:
+    def ask_with_explanations(self, questions: Sequence[Question[T]]) -> list[tuple[T | None, Explanation]]:
         """Return the answer to each question, as `ask` does, together with the model's explanation."""
         answers: dict[int, tuple[T, Explanation]] = {}
         # This maps the index of each question that is still to be asked to the problem with its last reply.
@@ -120,7 +120,7 @@ class Questioner:
                     continue
                 try:
                     answers[index] = _read_reply(questions[index], reply)
-                except Unusable as error:
+                except UnusableReply as error:
                     pending[index] = str(error)
                 self._record(request, reply, problem=pending.get(index), subject=questions[index].subject)
         self.counts.update(llm_questions=len(questions), llm_unanswered=len(questions) - len(answers))
@@ -163,11 +163,11 @@ class Questioner:
 
 
 def _read_reply(question: Question[T], reply: Reply) -> tuple[T, Explanation]:
-    """Return the answer in a reply and its explanation, or raise `Unusable`."""
+    """Return the answer in a reply and its explanation, or raise `UnusableReply`."""
     required_keys = [key for key in question.schema["required"] if key not in _OPTIONAL_KEYS]
     fields = extract_answer(reply, required_keys)
-    reason = short_text(fields.get("reason"))
-    reasoning = short_text(reply.reasoning, _MAX_REASONING_LENGTH)
+    reason = shorten_text(fields.get("reason"))
+    reasoning = shorten_text(reply.reasoning, _MAX_REASONING_LENGTH)
     return question.read(fields), Explanation(reason, reasoning)
 
 
@@ -176,7 +176,7 @@ def is_mostly_unanswered(metrics: Mapping[str, float]) -> bool:
     return 2 * metrics.get("llm_unanswered", 0) > metrics.get("llm_questions", 0)
 
 
-def answered(work: Callable[[int], tuple[T, Questioner]], may_decline: bool = False) -> T:
+def run_until_answered(work: Callable[[int], tuple[T, Questioner]], may_decline: bool = False) -> T:
     """Run work that asks questions, and return its value if at least half of them got an answer.
 
     The cache keeps unusable replies, so that all work can be replayed. Work that fails on cached replies alone is

@@ -21,7 +21,7 @@ _MAX_NESTING = 9
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
-class Unusable(Exception):
+class UnusableReply(Exception):
     """The reply holds no answer.
 
     The message says why, in words that the model can act on. It is sent in the next prompt, and so is part of that
@@ -52,15 +52,15 @@ def extract_answer(reply: Reply, keys: Sequence[str]) -> dict[str, Any]:
                 return answer
 
     if is_cut_off:
-        raise Unusable("it was cut off")
+        raise UnusableReply("it was cut off")
     if not text:
-        raise Unusable("it was empty")
+        raise UnusableReply("it was empty")
     if len(keys) == 1:
         bare_value = _find_bare_value(text)
         if bare_value is not None:
             return {keys[0]: bare_value}
     wanted_keys = " and ".join(map(json.dumps, keys))
-    raise Unusable(f"it had no JSON object with {wanted_keys}")
+    raise UnusableReply(f"it had no JSON object with {wanted_keys}")
 
 
 def _find_bare_value(text: str) -> list[Any] | str | None:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 
-from causal_tasks.names import folded
+from causal_tasks.names import fold_name
 
 _WORD = re.compile(r"[^\W_]+")
 _TRAILING_EXPLANATION = re.compile(r"\s*(\(.*\)|: .*| - .*)$")
@@ -27,12 +27,12 @@ _SPELLING_VARIANTS = (
 )
 
 
-def squashed(name: str) -> str:
+def squash_name(name: str) -> str:
     """Return a name without letter case, spaces or punctuation. A name of punctuation alone keeps it."""
-    return "".join(_split_words(name)) or folded(name)
+    return "".join(_split_words(name)) or fold_name(name)
 
 
-class Speller:
+class FuzzyNameMatcher:
     """This matcher finds the one known name that a text means. Where two could be meant, it finds neither.
 
     Args:
@@ -45,21 +45,21 @@ class Speller:
         self._name_set = set(self._names)
         self._descriptions = descriptions or {}
 
-    def same(self, text: str) -> str | None:
+    def find_exact(self, text: str) -> str | None:
         """Return the name that differs from a text at most in letter case, spaces and punctuation."""
         if text in self._name_set:
             return text
         return self._find_unique(text, _differs_only_in_case) or self._find_unique(text, _differs_only_in_punctuation)
 
-    def near(self, text: str) -> str | None:
+    def find_approximate(self, text: str) -> str | None:
         """Return the name that a text means, allowing for the ways in which models alter names.
 
         Apart from letter case, spaces and punctuation, the text may add an explanation, be the name's description,
         have its words in another order, or have one word spelt differently.
         """
         return (
-            self.same(text)
-            or self.same(_TRAILING_EXPLANATION.sub("", text))
+            self.find_exact(text)
+            or self.find_exact(_TRAILING_EXPLANATION.sub("", text))
             or self._find_unique(text, self._is_description)
             or self._find_unique(text, _is_reordered)
             or self._find_unique(text, _is_misspelt)
@@ -88,11 +88,11 @@ def _has_same_signs_and_numbers(name: str, text: str) -> bool:
 
 
 def _differs_only_in_case(name: str, text: str) -> bool:
-    return folded(name) == folded(text)
+    return fold_name(name) == fold_name(text)
 
 
 def _differs_only_in_punctuation(name: str, text: str) -> bool:
-    return squashed(name) == squashed(text) and _has_same_signs_and_numbers(name, text)
+    return squash_name(name) == squash_name(text) and _has_same_signs_and_numbers(name, text)
 
 
 def _is_reordered(name: str, text: str) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.errors import InputError, quote_names, suggest_name
 from causal_tasks.io.text import read_text
 from causal_tasks.io.yaml_files import locate, read_yaml
 
@@ -46,7 +46,7 @@ _SHARE_POINTS = (
     "more, or always less, of the other.\n$reply"
 )
 # Replies are cached under their prompts, so changing one of these makes users pay again.
-WORDINGS = {
+DEFAULT_TEMPLATES = {
     "pairwise": PromptTemplate(
         "$about\n\nDoes one of these two directly cause the other? The possible answers:\n$options\n\n$reply",
         fields=_PAIR_FIELDS,
@@ -94,19 +94,19 @@ WORDINGS = {
     ),
 }
 # These name the prompts that each elicitation strategy sends, and those that the causal modelling agent sends.
-OF_STRATEGY = {
+STRATEGY_PROMPTS = {
     "pairwise": ("pairwise",),
     "bfs": ("roots", "effects"),
     "triplet": ("triplet",),
     "probabilities": ("assess", "adjust"),
 }
-OF_AGENT = ("draft", "revise", "memory")
+AGENT_PROMPTS = ("draft", "revise", "memory")
 
 
 def fill_template(name: str, user_templates: Mapping[str, str] | None, values: Mapping[str, object]) -> str:
     """Return the prompt of that name, from the user's template if there is one. Values are never read as templates."""
     if not user_templates or name not in user_templates:
-        return Template(WORDINGS[name].text).substitute(values)
+        return Template(DEFAULT_TEMPLATES[name].text).substitute(values)
     template = Template(user_templates[name])
     paragraphs = [template.substitute(values)]
     for field in _APPENDED_FIELDS:
@@ -115,7 +115,7 @@ def fill_template(name: str, user_templates: Mapping[str, str] | None, values: M
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 
-def templates_in(
+def read_templates(
     prompt: str | os.PathLike[str] | None, used: Iterable[str], find: Callable[[str], Path] = Path
 ) -> dict[str, str]:
     """Return the templates in a user's file that will be used and that differ from the defaults.
@@ -139,17 +139,17 @@ def templates_in(
     for name, text in texts.items():
         _check_template(name, Template(text), location=locate(texts, name) or f"{path}: ")
     if texts.keys().isdisjoint(used):
-        used_names = quoted(used)
+        used_names = quote_names(used)
         raise InputError(f"{path} has none of the prompts that are sent here: {used_names}.")
     used_texts = {name: text.strip() for name, text in texts.items() if name in used}
-    return {name: text for name, text in used_texts.items() if text != WORDINGS[name].text}
+    return {name: text for name, text in used_texts.items() if text != DEFAULT_TEMPLATES[name].text}
 
 
-def templates_yaml(names: Iterable[str]) -> str:
+def format_default_templates(names: Iterable[str]) -> str:
     """Return the default templates of those names as a YAML file for a user to edit."""
     sections = []
     for name in names:
-        default = WORDINGS[name]
+        default = DEFAULT_TEMPLATES[name]
         fields = " ".join(f"${field}" for field in (*default.fields, *_STUDY_FIELDS))
         block = yaml.safe_dump(default.text, default_style="|")
         sections.append(f"# Fields: {fields}\n{name}: {block}")
@@ -163,7 +163,7 @@ def _read_template_file(path: Path, used: list[str]) -> Mapping[str, str]:
     elif len(used) == 1:
         texts = {used[0]: read_text(path)}
     else:
-        used_names = quoted(used)
+        used_names = quote_names(used)
         raise InputError(f"{path} is one text, but the prompts are {used_names}. Name them in a YAML file.")
     if not isinstance(texts, Mapping) or not all(isinstance(text, str) and text.strip() for text in texts.values()):
         raise InputError(f"{path} must give a text for each prompt that it replaces. See `causal-sweeps prompts`.")
@@ -172,17 +172,17 @@ def _read_template_file(path: Path, used: list[str]) -> Mapping[str, str]:
 
 def _check_template(name: str, template: Template, location: str) -> None:
     """Raise an `InputError` that starts with `location` if a user's template cannot replace the prompt `name`."""
-    if name not in WORDINGS:
-        hint = suggestion(str(name), WORDINGS)
+    if name not in DEFAULT_TEMPLATES:
+        hint = suggest_name(str(name), DEFAULT_TEMPLATES)
         raise InputError(f"{location}unknown prompt {name!r}. {hint}")
     if not template.is_valid():
         raise InputError(f"{location}a `$` in {name!r} starts no field. Write `$$` for the sign itself.")
-    default = WORDINGS[name]
+    default = DEFAULT_TEMPLATES[name]
     allowed_fields = (*default.fields, *_STUDY_FIELDS)
     used_fields = template.get_identifiers()
     for field in used_fields:
         if field not in allowed_fields:
-            hint = suggestion(field, allowed_fields)
+            hint = suggest_name(field, allowed_fields)
             raise InputError(f"{location}the prompt {name!r} has no field ${field}. {hint}")
     if default.identifying_fields and set(used_fields).isdisjoint(default.identifying_fields):
         wanted = " or ".join(f"${field}" for field in default.identifying_fields)

@@ -6,16 +6,16 @@ from itertools import permutations, product
 from pydantic import Field
 
 from causal_tasks.data.loading.variables import Variables
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.graphs.reference import ReferenceGraph
-from causal_tasks.llm.prompts.answers import written
-from causal_tasks.llm.prompts.spelling import Speller
+from causal_tasks.llm.prompts.answers import format_as_json
+from causal_tasks.llm.prompts.spelling import FuzzyNameMatcher
 from causal_tasks.llm.prompts.templates import fill_template
 from causal_tasks.llm.settings import Model
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.names import NameMatcher, fold_name
 from causal_tasks.parameters import Parameters
-from causal_tasks.randomness import shuffled
+from causal_tasks.randomness import shuffle_by_seed
 
 # There are no vowels, so that no code is a word.
 _CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"
@@ -38,7 +38,7 @@ class Topic(Parameters):
     is_series: bool = Field(default=False, exclude_if=lambda is_series: not is_series)
     templates: dict[str, str] | None = Field(default=None, exclude_if=lambda templates: not templates)
 
-    def worded(self, templates: Mapping[str, str], used: Collection[str]) -> "Topic":
+    def select_templates(self, templates: Mapping[str, str], used: Collection[str]) -> "Topic":
         """Return a copy that has only the templates named in `used`, so that no other becomes part of a key."""
         used_templates = {name: text for name, text in templates.items() if name in used}
         return self.model_copy(update={"templates": used_templates or None})
@@ -51,7 +51,7 @@ class Consultation(Parameters):
     topic: Topic
 
 
-def topic_of(
+def build_topic(
     names: Sequence[str],
     variables: Variables,
     reference: ReferenceGraph | None = None,
@@ -71,7 +71,7 @@ def topic_of(
         InputError: If there are fewer than two names, a name is repeated, or the user describes an unknown one.
     """
     if len(names) < 2 or len(set(names)) < len(names):
-        received = quoted(names) or "none"
+        received = quote_names(names) or "none"
         raise InputError(f"An LLM is asked about two or more distinct names, got {received}.")
     matcher = NameMatcher(names)
     descriptions = dict.fromkeys(names, "")
@@ -81,21 +81,21 @@ def topic_of(
         for name, text in reference.descriptions.items():
             if column := matcher.find(name):
                 descriptions[column] = text
-    excluded_names = {folded(name) for name in excluded}
+    excluded_names = {fold_name(name) for name in excluded}
     for name, text in variables.descriptions.items():
-        if folded(name) not in excluded_names:
+        if fold_name(name) not in excluded_names:
             descriptions[matcher.require(name, "`descriptions`", "the data")] = text
     return Topic(variables=descriptions, domain=variables.domain or domain, is_series=is_series)
 
 
-def code_names(names: Iterable[str], seed: int) -> dict[str, str]:
+def draw_code_names(names: Iterable[str], seed: int) -> dict[str, str]:
     """Return a meaningless code for each name.
 
     Unlike V1, V2, ... the codes suggest no order, and none can be guessed from the others.
     """
     all_codes = map("".join, product(_CODE_LETTERS, repeat=_CODE_LENGTH))
-    codes = shuffled(all_codes, seed, "code names")
-    return dict(zip(shuffled(names, seed, "names to code"), codes, strict=False))
+    codes = shuffle_by_seed(all_codes, seed, "code names")
+    return dict(zip(shuffle_by_seed(names, seed, "names to code"), codes, strict=False))
 
 
 class Briefing:
@@ -115,21 +115,23 @@ class Briefing:
     def __init__(self, topic: Topic, repeat: int, anonymise: bool, settled: Collection[Pair] = ()) -> None:
         self.repeat = repeat
         self.is_series = topic.is_series
-        shown_names = code_names(topic.variables, repeat) if anonymise else {name: name for name in topic.variables}
-        self.true_names = {shown_names[name]: name for name in shuffled(topic.variables, repeat, "prompt order")}
+        shown_names = (
+            draw_code_names(topic.variables, repeat) if anonymise else {name: name for name in topic.variables}
+        )
+        self.true_names = {shown_names[name]: name for name in shuffle_by_seed(topic.variables, repeat, "prompt order")}
         self.names = list(self.true_names)
         self._settled = set(settled)
         self._descriptions = {name: topic.variables[true_name] for name, true_name in self.true_names.items()}
-        self._matcher = Speller(self.names, self._descriptions)
+        self._matcher = FuzzyNameMatcher(self.names, self._descriptions)
         self._templates = topic.templates
         self._study_fields = {
             "opening": _format_opening(topic),
-            "domain": written(topic.domain),
-            "names": written(self.names),
+            "domain": format_as_json(topic.domain),
+            "names": format_as_json(self.names),
             "variables": self._format_variables(self.names),
         }
 
-    def prompt(self, name: str, variables: Sequence[str] = (), **fields: object) -> str:
+    def format_prompt(self, name: str, variables: Sequence[str] = (), **fields: object) -> str:
         """Fill in the template of that name.
 
         Args:
@@ -145,7 +147,7 @@ class Briefing:
             f"{values['opening']}\n\nThe study's variables: {values['names']}\n\nThis question is about:\n{listing}"
         )
         for field, variable in zip(("first", "second"), variables, strict=False):
-            values[field] = written(variable)
+            values[field] = format_as_json(variable)
         return fill_template(name, self._templates, values | fields)
 
     def is_undecided(self, cause: str, effect: str) -> bool:
@@ -158,13 +160,13 @@ class Briefing:
 
     def find(self, text: str) -> str | None:
         """Return the variable that a text from the model means, or None if it means no single one."""
-        return self._matcher.near(text)
+        return self._matcher.find_approximate(text)
 
     def _format_variables(self, names: Sequence[str]) -> str:
         """Return a bulleted list of variables with their descriptions."""
         lines = []
         for name in names:
-            line = "- " + written(name)
+            line = "- " + format_as_json(name)
             if description := " ".join(self._descriptions[name].split()):
                 line += f": {description}"
             lines.append(line)
@@ -175,7 +177,7 @@ def _format_opening(topic: Topic) -> str:
     """Return the first paragraph of every default prompt, which defines a direct cause."""
     opening = "We are drawing the causal graph of a study."
     if topic.domain:
-        domain = written(topic.domain)
+        domain = format_as_json(topic.domain)
         opening += f" Its subject: {domain}."
     opening += (
         "\nOne variable directly causes another if intervening on the first would change the second "

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from causal_tasks.errors import InputError
-from causal_tasks.llm.chat import CUT_OFF, Reply, Request, likely_tokens
-from causal_tasks.llm.credentials import SHORTEST_SECRET, read_credentials
+from causal_tasks.llm.chat import CUT_OFF, Reply, Request, estimate_tokens
+from causal_tasks.llm.credentials import MIN_SECRET_LENGTH, read_credentials
 from causal_tasks.llm.embeddings import LOCAL_PREFIX, encode_vectors, is_embedding, load_local_model
 from causal_tasks.llm.providers.costs import CostModel
 from causal_tasks.llm.providers.faults import Fault, check_finished, convert_to_fault
@@ -67,11 +67,11 @@ class Provider:
         if key:
             secrets.add(key)
         llm_as_sent = llm.model_copy(update={"extra_body": read_credentials(llm.extra_body, secrets)})
-        long_secrets = [secret for secret in secrets if len(secret) >= SHORTEST_SECRET]
+        long_secrets = [secret for secret in secrets if len(secret) >= MIN_SECRET_LENGTH]
         # The longest is replaced first, since one secret may contain another.
         self._secrets = sorted(long_secrets, key=len, reverse=True)
         # A short key could be an ordinary word, so it is replaced in errors but not in replies.
-        self._short_key = key if key and len(key) < SHORTEST_SECRET else None
+        self._short_key = key if key and len(key) < MIN_SECRET_LENGTH else None
 
         self._ollama = OllamaContext(llm_as_sent) if self._name.startswith("ollama") else None
         self._arguments = _build_arguments(llm_as_sent, self._name, key)
@@ -150,7 +150,7 @@ class Provider:
             completion_tokens = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - prompt_tokens)
         else:
             prompt_tokens = request.estimate_prompt_tokens()
-            completion_tokens = likely_tokens(reply.text) if has_text else 0
+            completion_tokens = estimate_tokens(reply.text) if has_text else 0
         usd = self.cost_model.compute_cost(prompt_tokens, completion_tokens, response)
         reply = replace(reply, prompt_tokens=prompt_tokens, completion_tokens=completion_tokens, usd=usd)
         return Completion(reply, has_reported_tokens)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import andrey
 import numpy as np
 
-from causal_tasks.graphs.algorithms.fci_rules import from_endpoints
+from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.constraints import Constraints
 
@@ -21,13 +21,13 @@ def fix_andrey_settings() -> Iterator[None]:
         yield
 
 
-def knowledge_of(constraints: Constraints) -> "andrey.Knowledge | None":
+def make_andrey_knowledge(constraints: Constraints) -> "andrey.Knowledge | None":
     """Return the constraints as Andrey's background knowledge over column numbers, or None if there are none."""
     if not constraints:
         return None
     return andrey.Knowledge(required=constraints.required_arrows, forbidden=constraints.forbidden_arrows)
 
 
-def graph_of(names: Sequence[str], structure: "andrey.GraphStructure") -> Graph:
+def convert_andrey_graph(names: Sequence[str], structure: "andrey.GraphStructure") -> Graph:
     """Return Andrey's graph as one of ours, with these names for its columns."""
-    return from_endpoints(names, _ENDPOINTS[structure.to_numpy()])
+    return convert_endpoint_matrix(names, _ENDPOINTS[structure.to_numpy()])

@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def silence_output() -> Iterator[None]:
     """Discard the warnings and the standard output of the code in this context."""
     with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
         yield

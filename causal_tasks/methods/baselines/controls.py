@@ -9,9 +9,9 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import ANY_DESIGN, AnyData, Blind
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.algorithms.equivalence import cpdag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.graphs.random_dag import random_arrows
+from causal_tasks.graphs.random_dag import draw_random_arrows
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
@@ -37,14 +37,14 @@ def random(dataset: Dataset, prior: Prior | None, parameters: RandomParameters, 
     rng = context.stream("random control")
     constraints = Constraints(prior, dataset.names)
     if not constraints:
-        return Result(Graph(dataset.names, random_arrows(dataset.names, edge_count, rng)))
+        return Result(Graph(dataset.names, draw_random_arrows(dataset.names, edge_count, rng)))
     edges = constraints.required.copy()
-    order = constraints.ordered(rng.permutation(len(edges)).tolist())
+    order = constraints.sort_columns(rng.permutation(len(edges)).tolist())
     ranks = np.argsort(order)
     candidates = np.flatnonzero(np.less.outer(ranks, ranks) & constraints.allowed & ~edges)
     extra_count = max(edge_count - edges.sum(), 0)
     edges.flat[rng.permutation(candidates)[:extra_count]] = True
-    return Result(Graph(dataset.names, constraints.pairs(edges)))
+    return Result(Graph(dataset.names, constraints.name_edges(edges)))
 
 
 def true_cpdag(dataset: Dataset, prior: Prior | None, parameters: Blind, context: Context) -> Result:
@@ -56,14 +56,14 @@ def true_cpdag(dataset: Dataset, prior: Prior | None, parameters: Blind, context
         raise ValueError("An oracle needs the true graph.")
     constraints = Constraints(prior, dataset.names)
     if not constraints:
-        return Result(cpdag(context.truth))
-    if violations := constraints.broken_by(context.truth):
+        return Result(compute_cpdag(context.truth))
+    if violations := constraints.find_violations(context.truth):
         cause, effect = violations[0]
         raise InputError(
             f"The true graph breaks the constraint on {cause!r} --> {effect!r}, so no equivalence class fits both. "
             "Remove that constraint, or leave this method out."
         )
-    return Result(constraints.class_of(context.truth))
+    return Result(constraints.find_equivalence_class(context.truth))
 
 
 EMPTY = Method(empty, Blind, role="control", handles=(*ANY_DESIGN, "constraints", "cycles", "determined"))

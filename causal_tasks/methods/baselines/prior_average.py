@@ -82,7 +82,7 @@ def prior_average(dataset: Dataset, prior: Prior, parameters: PriorAverageParame
     """
     names = dataset.names
     constraints = Constraints(prior, names)
-    work_name = _label_shared_work(parameters) + constraints.label()
+    work_name = _label_shared_work(parameters) + constraints.compute_label()
     frequencies = context.shared(work_name, partial(_bootstrap_pc, parameters, prior.constraints(), context))
 
     beliefs = {(belief.cause, belief.effect): belief.probability for belief in prior.beliefs}

@@ -10,7 +10,7 @@ from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import Deterministic
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.methods.adapters.third_party import quietly
+from causal_tasks.methods.adapters.third_party import silence_output
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
@@ -29,9 +29,9 @@ def var_sort(dataset: Dataset, prior: Prior | None, parameters: Deterministic, c
     order = np.argsort(np.round(log_variances, _LOG_VARIANCE_DECIMALS), kind="stable")
     constraints = Constraints(prior, dataset.names)
     if constraints:
-        order = np.array(constraints.ordered(order.tolist()))
+        order = np.array(constraints.sort_columns(order.tolist()))
 
-    arrows = constraints.pairs(constraints.required)
+    arrows = constraints.name_edges(constraints.required)
     for position, effect in enumerate(order):
         earlier = order[:position]
         candidates = earlier[constraints.allowed[earlier, effect]]
@@ -44,7 +44,7 @@ def var_sort(dataset: Dataset, prior: Prior | None, parameters: Deterministic, c
 def _select_regressors(regressors: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Return the positions of the regressors that an adaptive lasso keeps, with its penalty chosen by BIC."""
     importance = np.abs(np.linalg.lstsq(regressors, target)[0])
-    with quietly():
+    with silence_output():
         lasso = LassoLarsIC(criterion="bic").fit(regressors * importance, target)
     return np.flatnonzero(lasso.coef_)
 

@@ -28,8 +28,8 @@ from causal_tasks.methods.calibrated.questions.questioning import with_questions
 from causal_tasks.methods.calibrated.series.fitting import in_series
 from causal_tasks.methods.calibrated.tables.fitting import in_table, restarted
 from causal_tasks.priors.prior import Disagreement, Prior
-from causal_tasks.scores.marginal_likelihood import FamilyScores
-from causal_tasks.search.exact_averaging import AllGraphs
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
+from causal_tasks.search.exact_averaging import ExactSampler
 
 _STATED = 0.5
 _MOSTLY = 0.5
@@ -80,7 +80,7 @@ def compile_kernels() -> None:
     """This takes some seconds the first time after installation. Later it only loads them."""
     rng = np.random.default_rng(0)
     dataset = Dataset(("a", "b"), rng.normal(size=(9, 2)))
-    AllGraphs(FamilyScores(dataset)).step(np.zeros((2, 2)), rng)
+    ExactSampler(MarginalLikelihoodScore(dataset)).step(np.zeros((2, 2)), rng)
     series = Dataset(("a", "b"), rng.normal(size=(20, 2)), design=Design(np.arange(20)))
     for each in (dataset, series):
         calibrated(each, None, CalibratedParameters(samples=1), Context(each, 0))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from causal_tasks.data.preprocessing.ranks import distances_from_normal, numeric_columns
+from causal_tasks.data.preprocessing.ranks import find_numeric_columns, measure_non_normality
 from causal_tasks.data.preprocessing.row_dependence import RowStructure
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Edge, Graph, Pair
 from causal_tasks.graphs.verdicts import Evidence, count_verdicts
@@ -32,7 +32,7 @@ def data_metrics(posteriors: Posteriors) -> dict[str, float]:
 def data_notes(posteriors: Posteriors) -> list[str]:
     """A sentence for each assumption that the table was seen to break, with what was done about it."""
     dataset, notes = posteriors.dataset, list(_row_notes(posteriors.rows, posteriors.dataset.rows))
-    distances = distances_from_normal(dataset)[numeric := numeric_columns(dataset)]
+    distances = measure_non_normality(dataset)[numeric := find_numeric_columns(dataset)]
     if odd := sorted(
         dataset.names[at] for at in np.array(numeric, int)[distances > _FAR_FROM_NORMAL + 3 / dataset.rows]
     ):

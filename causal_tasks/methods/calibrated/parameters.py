@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.ranks import discrete_columns
+from causal_tasks.data.preprocessing.ranks import find_discrete_columns
 from causal_tasks.discovery.expert_settings import Ask
 from causal_tasks.discovery.shared_parameters import OnSeries
 from causal_tasks.errors import InputError
@@ -68,8 +68,12 @@ class CalibratedParameters(OnSeries):
                     f"In a series this method takes numbers and two-valued columns, which {name!r} is not. "
                     "Use 'pc' or 'pc_prior' with `test: mixed`."
                 )
-        elif design.groups is not None and discrete_columns(dataset) and len(np.unique(design.groups)) > _MOST_LEVELS:
-            name = dataset.names[discrete_columns(dataset)[0]]
+        elif (
+            design.groups is not None
+            and find_discrete_columns(dataset)
+            and len(np.unique(design.groups)) > _MOST_LEVELS
+        ):
+            name = dataset.names[find_discrete_columns(dataset)[0]]
             raise InputError(
                 f"With categories such as {name!r}, this method takes up to {_MOST_LEVELS} groups. Merge some, or use "
                 "'pc' or 'pc_prior' with `test: mixed`."

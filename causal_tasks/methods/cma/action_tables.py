@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.names import folded
+from causal_tasks.names import fold_name
 from causal_tasks.priors.prior import Prior
 
 ACTIONS = ("add", "keep", "flip", "remove")
@@ -84,8 +84,8 @@ class Tables:
         spellings: dict[str, list[str]] = defaultdict(list)
         for opinion in self._opinions.values():
             for name in opinion.confounders:
-                counts[*sorted(opinion[:2]), folded(name)] += 1
-                spellings[folded(name)].append(name)
+                counts[*sorted(opinion[:2]), fold_name(name)] += 1
+                spellings[fold_name(name)].append(name)
         return [(a, b, spellings[name][0], count) for (a, b, name), count in counts.most_common()]
 
     def rows(self, nodes: Iterable[str]) -> Iterator[tuple[str, str, dict[str, float]]]:

@@ -4,9 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from causal_tasks.graphs.graph import DIRECTED, Graph, Pair
-from causal_tasks.llm.prompts.answers import TEXT, edge_in, list_of, object_of, one_of, short_text, written
+from causal_tasks.llm.prompts.answers import (
+    TEXT_SCHEMA,
+    build_enum_schema,
+    build_list_schema,
+    build_object_schema,
+    format_as_json,
+    parse_edge,
+    shorten_text,
+)
 from causal_tasks.llm.prompts.questions import Question, Questioner
-from causal_tasks.llm.prompts.reply_json import Unusable
+from causal_tasks.llm.prompts.reply_json import UnusableReply
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.methods.cma.draft import Change, Draft, Move
 
@@ -47,7 +55,7 @@ class GlobalPhase:
         Of the pairs `in_doubt` it is asked whether they are causal or associative.
         """
         foci: Sequence[str | None] = self._briefing.names if self._per_node else [None]
-        answers = self._questioner.explained(
+        answers = self._questioner.ask_with_explanations(
             [self._question(draft, iteration, memory, in_doubt, each) for each in foci]
         )
         wishes = (wish._replace(reasoning=why.reasoning) for answer, why in answers for wish in answer or ())
@@ -59,7 +67,7 @@ class GlobalPhase:
             self._listed(Graph(a.nodes, set(a.edges) - set(b.edges))) for a, b in ((before, after), (after, before))
         )
         has_chains = any(edge.mark != DIRECTED for edge in set(before.edges) ^ set(after.edges))
-        prompt = self._briefing.prompt(
+        prompt = self._briefing.format_prompt(
             "memory",
             edges=self._listed(after),
             removed=gone,
@@ -70,11 +78,13 @@ class GlobalPhase:
         )
 
         def read(reply: Mapping[str, Any]) -> str:
-            if not (note := short_text(reply["note"], _LONGEST_MEMORY)):
-                raise Unusable("its note was not text")
+            if not (note := shorten_text(reply["note"], _LONGEST_MEMORY)):
+                raise UnusableReply("its note was not text")
             return note
 
-        question = Question(prompt, object_of(note=TEXT), read, 768, self._briefing.repeat, "a note on the last change")
+        question = Question(
+            prompt, build_object_schema(note=TEXT_SCHEMA), read, 768, self._briefing.repeat, "a note on the last change"
+        )
         return self._questioner.ask([question])[0] or ""
 
     def _listed(self, graph: Graph) -> str:
@@ -82,14 +92,17 @@ class GlobalPhase:
         place = self._briefing.names.index
         edges = sorted(graph.edges, key=lambda edge: (place(edge.source), place(edge.target)))
         drawn = {True: "{} -> {}", False: "{} and {} are associated, with neither causing the other"}
-        return "\n".join(drawn[mark == DIRECTED].format(written(a), written(b)) for a, b, mark in edges) or "(none)"
+        return (
+            "\n".join(drawn[mark == DIRECTED].format(format_as_json(a), format_as_json(b)) for a, b, mark in edges)
+            or "(none)"
+        )
 
     def _question(
         self, draft: Draft, iteration: int, memory: str, in_doubt: Sequence[Pair], focus: str | None
     ) -> Question[list[Wish]]:
         names, actions = self._briefing.names, list(dict.fromkeys(self._actions.values()))
-        limits = f" Consider only the direct causes of {written(focus)}." if focus else ""
-        limits += f" The images {written(sorted(draft.sinks))} cause nothing." if draft.sinks else ""
+        limits = f" Consider only the direct causes of {format_as_json(focus)}." if focus else ""
+        limits += f" The images {format_as_json(sorted(draft.sinks))} cause nothing." if draft.sinks else ""
         limits += f" Use only these variables{'' if draft.allows_feedback else ', and make no cycle'}."
         reply = (
             'Reply with a JSON object that has "changes": a list of objects, each with "cause", "effect", "reason" '
@@ -100,28 +113,37 @@ class GlobalPhase:
             reply += ' A fourth action, "associate", says that the two share a cause outside the study, and that'
             reply += " neither causes the other."
         if asked := [pair for pair in in_doubt if focus is None or focus in pair][:_MOST_IN_DOUBT]:
-            limits += f' Say of each of these pairs whether it is causal ("add") or associative: {written(asked)}.'
-        note = f"A note on the last revision:\n{written(memory)}\n\n" if memory else ""
+            limits += (
+                f' Say of each of these pairs whether it is causal ("add") or associative: {format_as_json(asked)}.'
+            )
+        note = f"A note on the last revision:\n{format_as_json(memory)}\n\n" if memory else ""
         fields = {"number": iteration, "edges": self._listed(draft.graph()), "note": note}
-        prompt = self._briefing.prompt("revise" if iteration else "draft", (), limits=limits, reply=reply, **fields)
-        change = object_of(cause=one_of(names), effect=one_of(names), reason=TEXT, action=one_of(actions))
+        prompt = self._briefing.format_prompt(
+            "revise" if iteration else "draft", (), limits=limits, reply=reply, **fields
+        )
+        change = build_object_schema(
+            cause=build_enum_schema(names),
+            effect=build_enum_schema(names),
+            reason=TEXT_SCHEMA,
+            action=build_enum_schema(actions),
+        )
         room, subject = 512 + _TOKENS_PER_NODE * (1 if focus else len(names)), f"iteration {iteration} {focus or ''}"
-        schema = object_of(changes=list_of(change))
+        schema = build_object_schema(changes=build_list_schema(change))
         return Question(prompt, schema, self._read, room, self._briefing.repeat, subject.strip())
 
     def _read(self, reply: Mapping[str, Any]) -> list[Wish]:
         if not isinstance(changes := reply["changes"] or [], list):
-            raise Unusable("its changes were not a list")
+            raise UnusableReply("its changes were not a list")
         wishes, invented = [], 0
         for change in changes:
             details = change if isinstance(change, dict) else {}
-            edge, action = edge_in(change), self._actions.get(str(details.get("action", "add")).strip().lower())
+            edge, action = parse_edge(change), self._actions.get(str(details.get("action", "add")).strip().lower())
             if edge is None or action is None:
-                raise Unusable("a change lacked its cause, its effect or one of the three actions")
+                raise UnusableReply("a change lacked its cause, its effect or one of the three actions")
             cause, effect = map(self._briefing.find, edge)
             invented += [cause, effect].count(None)
             if cause and effect and cause != effect:
-                pair, reason = (cause, effect), short_text(details.get("reason"))
+                pair, reason = (cause, effect), shorten_text(details.get("reason"))
                 wanted = {"add": pair, "reverse": (effect, cause)}.get(action)
                 wishes.append(
                     Wish(pair, wanted, reason, None if action in ("add", "associate") else pair, action == "associate")

@@ -6,7 +6,7 @@ from causal_tasks.graphs.graph import Pair
 from causal_tasks.methods.cma.action_tables import Shares, Tables
 from causal_tasks.methods.cma.draft import Change, Draft, Move
 from causal_tasks.methods.cma.parameters import CmaParameters
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 
 class LocalPhase:
@@ -16,11 +16,11 @@ class LocalPhase:
     def amend(self, draft: Draft, iteration: int, pairs: Iterable[Pair] | None = None) -> Iterator[Change]:
         """Visit each pair once. One whose probabilities are unknown stays as it is."""
         pairs = draft.pairs() if pairs is None else pairs
-        for pair in shuffled(pairs, self._seed, f"pairs of pass {iteration}"):
+        for pair in shuffle_by_seed(pairs, self._seed, f"pairs of pass {iteration}"):
             (a, b), shares = self._lookup(draft, *pair)
             if shares is None:
                 continue
-            chance = stream(self._seed, f"decisions of pass {iteration}", *pair).random()
+            chance = derive_rng(self._seed, f"decisions of pass {iteration}", *pair).random()
             if self._parameters.decide == "sample":
                 wanted = (a, b) if chance < shares.forwards else (b, a) if chance < sum(shares[:2]) else None
             else:

@@ -13,9 +13,9 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.dscm.family import DSCM_VERSION
 from causal_tasks.dscm.fitting import Diverged
-from causal_tasks.dscm.storage.serialisation import MODEL_FILE, model_bytes
+from causal_tasks.dscm.storage.serialisation import MODEL_FILE, serialise_model
 from causal_tasks.graphs.graph import DIRECTED, Graph, Pair
-from causal_tasks.llm.prompts.questions import Questioner, answered
+from causal_tasks.llm.prompts.questions import Questioner, run_until_answered
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.methods.cma.action_tables import Tables
 from causal_tasks.methods.cma.associations import SUPPORTED, Associations, Verdict
@@ -134,7 +134,7 @@ class _Agent:
 def cma(dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context) -> Result:
     """The Causal Modelling Agent: an LLM, or a prior, amends a graph, and deep SCMs judge its fit."""
     run = partial(_run, dataset, prior, parameters, context)
-    return answered(run) if parameters.global_phase else run(1)[0]
+    return run_until_answered(run) if parameters.global_phase else run(1)[0]
 
 
 def _run(
@@ -174,7 +174,7 @@ def _result(agent: _Agent, history: list[_Iteration], dataset: Dataset, paramete
     if agent.judge:
         if best.score is None:
             raise Diverged("The fit diverged in every iteration. Lower `training.learning_rate`, or look for outliers.")
-        files[MODEL_FILE] = model_bytes(agent.judge.model(best.graph))
+        files[MODEL_FILE] = serialise_model(agent.judge.model(best.graph))
     pairs, confounders = tables.bidirectional(dataset.variables), tables.confounders()
     metrics = {**best.likelihoods, "iterations": len(history), "best_iteration": best.number, **agent.costs()}
     metrics |= {"bidirectional_pairs": len(pairs), "suggested_confounders": len(confounders)}

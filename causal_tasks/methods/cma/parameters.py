@@ -16,8 +16,8 @@ from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.variables import list_node_versions
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.io.yaml_files import with_items
-from causal_tasks.llm.prompts.templates import OF_AGENT
+from causal_tasks.io.yaml_files import replace_items
+from causal_tasks.llm.prompts.templates import AGENT_PROMPTS
 from causal_tasks.methods.calibrated.classifier.network import hash_weights
 from causal_tasks.methods.calibrated.method import CALIBRATED
 from causal_tasks.names import NameMatcher
@@ -66,7 +66,7 @@ class CmaParameters(OnSeries):
             filled.setdefault("decide", "sample")
         if filled.get("decide", "weigh") != "weigh" and filled.get("chains") is None:
             filled["chains"] = "none"
-        return with_items(given, filled)
+        return replace_items(given, filled)
 
     @field_validator("training")
     @classmethod
@@ -74,7 +74,7 @@ class CmaParameters(OnSeries):
         if "form" in given:
             raise ValueError("`fit` sets the form")
         try:
-            checked = Training.of(given)
+            checked = Training.from_mapping(given)
         except InputError as error:
             raise ValueError(str(error).rstrip(".")) from None
         return {name: getattr(checked, name) for name in sorted(given)}
@@ -92,13 +92,13 @@ class CmaParameters(OnSeries):
         return self
 
     def dscm_settings(self) -> Training:
-        return replace(Training.of(self.training), form="linear" if self.fit == "linear" else "flow")
+        return replace(Training.from_mapping(self.training), form="linear" if self.fit == "linear" else "flow")
 
     def check_data(self, dataset: Dataset) -> None:
         if self.fit != "none":
             shares = self.dscm_settings().held_out, 1 / self.folds
             for share in shares if self.verify or self.decide == "weigh" or self.chains == "auto" else shares[:1]:
-                check_fit(dataset, Description.of_graph(Graph(dataset.variables)), Training(held_out=share))
+                check_fit(dataset, Description.from_graph(Graph(dataset.variables)), Training(held_out=share))
         self.watched(dataset)
         self.check_series(dataset)
         if dataset.design.steps is not None and (self.chains == "auto" or dataset.images):
@@ -127,7 +127,7 @@ def describe_llm_use(parameters: CmaParameters) -> LlmUse:
     own_prior = {"strategy": "probabilities", "repeats": parameters.repeats} if parameters.local_phase else None
     if not parameters.global_phase:
         return LlmUse(own_prior=own_prior)
-    return LlmUse(max_calls=partial(_count_max_calls, parameters), prompts=OF_AGENT, own_prior=own_prior)
+    return LlmUse(max_calls=partial(_count_max_calls, parameters), prompts=AGENT_PROMPTS, own_prior=own_prior)
 
 
 def _count_max_calls(parameters: CmaParameters, variables: int) -> int:

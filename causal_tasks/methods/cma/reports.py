@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
+from causal_tasks.graphs.formats.spreadsheet import format_edge_list_csv
 from causal_tasks.graphs.graph import DIRECTED, Graph, Pair
-from causal_tasks.io.cells import as_text_cell, csv_text
+from causal_tasks.io.cells import escape_formula, format_csv_rows
 from causal_tasks.methods.cma.action_tables import ACTIONS, Tables
 from causal_tasks.methods.cma.associations import UNTESTED, Verdict
 from causal_tasks.methods.cma.draft import Change
@@ -15,7 +15,7 @@ def iteration_files(graph: Graph, changes: Iterable[Change], memory: str) -> dic
         (phase, *move, f"refused: {obstacle}" if obstacle else "made", reason)
         for phase, move, reason, obstacle in changes
     ]
-    files = {"edges.csv": edge_list_csv(graph).encode()}
+    files = {"edges.csv": format_edge_list_csv(graph).encode()}
     files["changes.csv"] = _csv(("phase", "action", "cause", "effect", "outcome", "reason"), rows)
     return files | ({"memory.txt": f"{memory}\n".encode(errors="replace")} if memory else {})
 
@@ -38,5 +38,5 @@ def table_files(
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    guarded = ([as_text_cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    return csv_text([header, *guarded]).encode(errors="replace")
+    guarded = ([escape_formula(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    return format_csv_rows([header, *guarded]).encode(errors="replace")

@@ -45,7 +45,7 @@ def direct_edges(
     else:
         orienter.apply_colliders(separations)
         orienter.apply_arrows(stated)
-    unseparated = [(a, b) for a, _, b in orientation.unshielded_triples() if (a, b) not in separations]
+    unseparated = [(a, b) for a, _, b in orientation.find_unshielded_triples() if (a, b) not in separations]
     orientation.propagate(unseparated)
     return {"conflicts": orienter.conflicts, "cycle_repairs": len(orienter.cycle_closers)}
 
@@ -89,7 +89,7 @@ class EdgeOrienter:
         """
         colliders = [
             (-round(separations[a, b].log_p, RANKING_DECIMALS), a, middle, b)
-            for a, middle, b in self._orientation.unshielded_triples()
+            for a, middle, b in self._orientation.find_unshielded_triples()
             if (a, b) in separations and middle not in separations[a, b].given
         ]
         for _, a, middle, b in sorted(colliders):
@@ -102,7 +102,7 @@ class EdgeOrienter:
         if effect in self._orientation.parents[cause]:
             self.conflicts += 1
             return False
-        if self._orientation.leads_to(effect, cause):
+        if self._orientation.has_directed_path(effect, cause):
             self.cycle_closers.add((cause, effect))
             return False
         return True

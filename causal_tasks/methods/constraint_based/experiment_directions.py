@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.groups import centred_in_groups
+from causal_tasks.data.preprocessing.groups import centre_within_groups
 from causal_tasks.data.preprocessing.ranks import rank_to_normal
 from causal_tasks.independence.base import Link
 from causal_tasks.priors.constraints import Arrow
@@ -40,7 +40,7 @@ class _Experiments:
     """`_Experiments` holds each column's features, and which variables were set in each row."""
 
     def __init__(self, dataset: Dataset, intervened: np.ndarray) -> None:
-        self._dataset = replace(dataset, values=centred_in_groups(dataset))
+        self._dataset = replace(dataset, values=centre_within_groups(dataset))
         self._intervened = intervened
         self._features = [
             _make_features(column, is_categorical=name in dataset.levels)
@@ -52,7 +52,7 @@ class _Experiments:
 
     def weigh(self, x: int, y: int) -> float:
         """Return the log Bayes factor for x causing y against the reverse, from the rows in which x was set."""
-        is_usable = self._dataset.design.usable(self._dataset.rows, (x, y), [y])
+        is_usable = self._dataset.design.find_usable_rows(self._dataset.rows, (x, y), [y])
         is_observed = is_usable & ~self._intervened[:, x]
         is_set = is_usable & self._intervened[:, x]
         is_nothing_set = is_observed & (self._set_counts == 0)

@@ -8,14 +8,14 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import TestBased, WithReference, tag_test_based
-from causal_tasks.graphs.algorithms.fci_rules import ARROW, TAIL, PagOrientation, from_endpoints
+from causal_tasks.graphs.algorithms.fci_rules import ARROW, TAIL, PagOrientation, convert_endpoint_matrix
 from causal_tasks.graphs.graph import PAG
 from causal_tasks.independence.base import Link, Separation
-from causal_tasks.independence.counted import CountedTest
+from causal_tasks.independence.counting import CountedTest
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 from causal_tasks.search.possible_d_sep import separate_by_possible_d_sep
-from causal_tasks.search.skeleton import find_skeleton, link
+from causal_tasks.search.skeleton import find_skeleton, make_link
 
 
 class FciParameters(TestBased, WithReference):
@@ -56,7 +56,7 @@ def fci(dataset: Dataset, prior: Prior | None, parameters: FciParameters, contex
     notes = []
     if unfinished:
         notes.append(f"For {len(unfinished):,} edges Possible-D-Sep has too many subsets, so only some were tried.")
-    graph = from_endpoints(dataset.names, orientation.matrix(), PAG)
+    graph = convert_endpoint_matrix(dataset.names, orientation.to_endpoint_matrix(), PAG)
     return Result(graph, metrics=test.get_metrics(), notes=notes)
 
 
@@ -67,7 +67,7 @@ def _mark_colliders(
 
     @cache
     def get_separating_set(a: int, b: int) -> tuple[int, ...] | None:
-        separation = separations.get(link(a, b))
+        separation = separations.get(make_link(a, b))
         return None if separation is None else separation.given
 
     orientation = PagOrientation(len(constraints.names), links, get_separating_set)

@@ -11,11 +11,11 @@ from itertools import combinations
 
 from causal_tasks.discovery.results.lagged_edges import LaggedArrow
 from causal_tasks.graphs.algorithms.orientation import Orientation
-from causal_tasks.independence.base import IndependenceTest, Link, Query, Separation, query
+from causal_tasks.independence.base import IndependenceTest, Link, Query, Separation, make_query
 from causal_tasks.methods.constraint_based.directions import RANKING_DECIMALS
 from causal_tasks.methods.constraint_based.soft_prior import SoftPriorEdges
 from causal_tasks.priors.constraints import Arrow, Constraints
-from causal_tasks.search.skeleton import link, separate
+from causal_tasks.search.skeleton import make_link, separate_by_neighbours
 
 # Sets of up to this many neighbours are compared to find the one that separates a lagged pair best.
 _MAX_COMPARED_SET_SIZE = 2
@@ -47,7 +47,7 @@ class _PastConditionedTest(IndependenceTest):
         for end in (x, y):
             if end < len(self._lagged_parents):
                 columns.update(self._lagged_parents[end])
-        return query(x, y, columns - {x, y})
+        return make_query(x, y, columns - {x, y})
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
         """Return the exact log p-value of each query given the past. The sets may differ in size."""
@@ -170,7 +170,7 @@ class LaggedSkeleton:
             queries = []
             for candidate in candidates:
                 others = [column for column in candidates if column != candidate]
-                queries.append(query(effect, candidate, others[:depth]))
+                queries.append(make_query(effect, candidate, others[:depth]))
             for candidate, log_p in zip(candidates, test.log_p_values(queries), strict=True):
                 max_log_ps[effect, candidate] = max(log_p, max_log_ps.get((effect, candidate), -math.inf))
             candidates = [column for column in candidates if max_log_ps[effect, column] <= math.log(self._alpha)]
@@ -183,7 +183,7 @@ class LaggedSkeleton:
             neighbours = self._find_present_neighbours()
             if all(len(adjacent) < depth for adjacent in neighbours):
                 break
-            self._remove(separate(self._test, self._alpha, self.links, neighbours, depth))
+            self._remove(separate_by_neighbours(self._test, self._alpha, self.links, neighbours, depth))
 
     def _restore_protected_edges(self) -> None:
         """Give its strongest link back to each required or protected edge that has lost them all."""
@@ -217,7 +217,7 @@ class LaggedSkeleton:
             self.separations[x, y] = Separation(given, separation.log_p)
 
     def _is_allowed(self, cause: int, effect: int) -> bool:
-        return not self._constraints.forbidden[cause, effect] and link(cause, effect) not in self._removed
+        return not self._constraints.forbidden[cause, effect] and make_link(cause, effect) not in self._removed
 
     def _list_lagged_links(self) -> list[Link]:
         return [(now, other) for now, other in self.links if other >= self._size]
@@ -225,7 +225,7 @@ class LaggedSkeleton:
     def _list_possible_links(self, cause: int, effect: int, *, min_lag: int) -> list[Link]:
         """Return the links that could carry an edge of the summary graph, one for each lag from `min_lag` on."""
         columns = range(min_lag * self._size + cause, self._columns, self._size)
-        return [link(effect, column) for column in columns]
+        return [make_link(effect, column) for column in columns]
 
     def _choose_strongest(self, links: Iterable[Link]) -> Link:
         """Return the link that the tests came least near to removing."""

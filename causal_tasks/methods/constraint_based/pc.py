@@ -14,8 +14,8 @@ from causal_tasks.discovery.shared_parameters import ANY_DESIGN, OnSeries, TestB
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import DIRECTED, Graph
-from causal_tasks.independence.counted import CountedTest
-from causal_tasks.independence.usable_rows import independence_test
+from causal_tasks.independence.counting import CountedTest
+from causal_tasks.independence.usable_rows import make_dataset_test
 from causal_tasks.methods.constraint_based.directions import direct_edges
 from causal_tasks.methods.constraint_based.experiment_directions import find_experimental_directions
 from causal_tasks.methods.constraint_based.lagged_skeleton import LaggedSkeleton
@@ -23,8 +23,8 @@ from causal_tasks.methods.constraint_based.soft_prior import SoftPriorEdges, sel
 from causal_tasks.parameters import Share
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior, PriorThreshold
-from causal_tasks.search.pruning import links_to_prune
-from causal_tasks.search.skeleton import find_skeleton, link, separate_removed
+from causal_tasks.search.pruning import choose_links_to_prune
+from causal_tasks.search.skeleton import find_skeleton, make_link, separate_removed
 
 
 class PcParameters(TestBased, OnSeries):
@@ -112,7 +112,7 @@ def _search_table(
 ) -> Result:
     names = context.dataset.names
     test = CountedTest(context.test(parameters.test), context.services.workers)
-    protected = constraints.required_links | {link(*arrow) for arrow in soft_edges.protected}
+    protected = constraints.required_links | {make_link(*arrow) for arrow in soft_edges.protected}
     removed = constraints.forbidden_links | soft_edges.removed
     skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, protected, removed)
 
@@ -129,8 +129,10 @@ def _search_table(
     )
 
     prunes_strongest = parameters.prune == "lowest_p"
-    pruned = links_to_prune(orientation, test, parameters.prune_fraction, prunes_strongest, constraints.required_links)
-    edges = [(names[a], names[b], mark) for a, b, mark in orientation.edges() if link(a, b) not in pruned]
+    pruned = choose_links_to_prune(
+        orientation, test, parameters.prune_fraction, prunes_strongest, constraints.required_links
+    )
+    edges = [(names[a], names[b], mark) for a, b, mark in orientation.edges() if make_link(a, b) not in pruned]
     return Result(Graph(names, edges), metrics={**refusals, "pruned_edges": len(pruned), **test.get_metrics()})
 
 
@@ -141,7 +143,7 @@ def _search_series(
     size = len(context.dataset.names)
     shared_test = context.shared(
         f"{parameters.test} on {parameters.series_label}",
-        lambda: independence_test(parameters.test, series.windows(), context.seed),
+        lambda: make_dataset_test(parameters.test, series.windows(), context.seed),
     )
     test = CountedTest(shared_test, context.services.workers)
     skeleton = LaggedSkeleton(test, constraints, soft_edges, alpha=parameters.alpha, max_depth=parameters.max_depth)
@@ -163,9 +165,9 @@ def _search_series(
     exempt = self_links | {pair for pair in skeleton.links if skeleton.is_required(pair)}
     fraction = parameters.prune_fraction * (1 - len(self_links) / max(len(skeleton.links), 1))
     prunes_strongest = parameters.prune == "lowest_p"
-    pruned = links_to_prune(orientation, test, fraction, prunes_strongest, exempt)
+    pruned = choose_links_to_prune(orientation, test, fraction, prunes_strongest, exempt)
 
-    edges = [(a, b, mark) for a, b, mark in orientation.edges() if link(a, b) not in pruned]
+    edges = [(a, b, mark) for a, b, mark in orientation.edges() if make_link(a, b) not in pruned]
     arrows = [(column % size, effect, column // size) for column, effect, mark in edges if mark == DIRECTED]
     arrows += skeleton.find_lost_required_edges(arrows)
     undirected = [(a, b) for a, b, mark in edges if mark != DIRECTED]

@@ -13,11 +13,11 @@ from causallearn.utils.cit import CIT_Base, register_ci_test
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.shared_parameters import TestBased
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.algorithms.fci_rules import from_endpoints
+from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
 from causal_tasks.graphs.graph import PAG, Graph
-from causal_tasks.independence.base import Query, query
-from causal_tasks.independence.counted import CountedTest
-from causal_tasks.methods.adapters.third_party import quietly
+from causal_tasks.independence.base import Query, make_query
+from causal_tasks.independence.counting import CountedTest
+from causal_tasks.methods.adapters.third_party import silence_output
 from causal_tasks.priors.constraints import Constraints
 
 _TEST_NAME = "causal_sweeps"
@@ -37,7 +37,7 @@ class _Adapter(CIT_Base):
         # causal-learn applies its depth to the first stage only.
         if self._parameters.max_depth is not None and len(given) > self._parameters.max_depth:
             return 0.0
-        key = query(int(x), int(y), given)
+        key = make_query(int(x), int(y), given)
         if key not in self._p_values:
             (log_p,) = self._test.log_p_values([key], floor=math.log(self._parameters.alpha))
             self._p_values[key] = math.exp(log_p)
@@ -60,8 +60,8 @@ class _NodeName(str):
 def run_reference_fci(dataset: Dataset, constraints: Constraints, parameters: TestBased, test: CountedTest) -> Graph:
     """Return the PAG that the published implementation finds with this test."""
     if constraints:
-        return _under_constraints(dataset, _Adapter(dataset.values, test, parameters), parameters, constraints)
-    with quietly():
+        return _run_andrey_fci(dataset, _Adapter(dataset.values, test, parameters), parameters, constraints)
+    with silence_output():
         general_graph, _ = causal_learn_fci(
             np.asarray(dataset.values),
             _TEST_NAME,
@@ -72,13 +72,13 @@ def run_reference_fci(dataset: Dataset, constraints: Constraints, parameters: Te
             test=test,
             parameters=parameters,
         )
-    return from_endpoints(dataset.names, general_graph.graph, PAG)
+    return convert_endpoint_matrix(dataset.names, general_graph.graph, PAG)
 
 
-def _under_constraints(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
+def _run_andrey_fci(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
     """Return the PAG that Andrey's FCI finds, or raise `InputError` if the constraints contradict the tests."""
     # This import loads Andrey, which only a run with constraints needs.
-    from causal_tasks.methods.adapters.andrey_private import run_fci
+    from causal_tasks.methods.adapters.andrey_internals import run_fci
 
     try:
         graph = run_fci(dataset.values, adapter, constraints, alpha=parameters.alpha, max_depth=parameters.max_depth)

@@ -7,8 +7,8 @@ from itertools import combinations
 from causal_tasks.independence.base import Link
 from causal_tasks.priors.constraints import Arrow
 from causal_tasks.priors.prior import Prior
-from causal_tasks.randomness import shuffled
-from causal_tasks.search.skeleton import link
+from causal_tasks.randomness import shuffle_by_seed
+from causal_tasks.search.skeleton import make_link
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def select_soft_edges(
 
     removed: frozenset[Link] = frozenset()
     if negative_fraction:
-        mentioned = {link(*arrow) for arrow in probabilities}
-        mentioned |= {link(positions[cause], positions[effect]) for cause, effect in prior.unknown()}
+        mentioned = {make_link(*arrow) for arrow in probabilities}
+        mentioned |= {make_link(positions[cause], positions[effect]) for cause, effect in prior.unknown()}
         unmentioned = [pair for pair in combinations(range(len(names)), 2) if pair not in mentioned]
         count = round(negative_fraction * len(unmentioned))
-        removed = frozenset(shuffled(unmentioned, seed, "negative prior")[:count])
+        removed = frozenset(shuffle_by_seed(unmentioned, seed, "negative prior")[:count])
     return SoftPriorEdges(stated, protected=soft_arrows if protect else frozenset(), removed=removed)

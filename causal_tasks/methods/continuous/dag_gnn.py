@@ -18,7 +18,7 @@ from causal_tasks.discovery.results.weight_matrices import allowed_weights, thre
 from causal_tasks.discovery.shared_parameters import Lagged, tag_lagged
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
-from causal_tasks.runtime.torch_runs import one_thread, trainable
+from causal_tasks.runtime.torch_runs import make_trainable, use_one_thread
 
 _HIDDEN_UNITS = 64
 _BATCH_ROWS = 100
@@ -55,7 +55,7 @@ def dag_gnn(dataset: Dataset, prior: Prior | None, parameters: DagGnnParameters,
     (Yu et al., 2019). It leans on the columns' variances, and does poorly on standardised data.
     """
     constraints = Constraints(prior, dataset.names)
-    with one_thread():
+    with use_one_thread():
         inputs = torch.tensor(parameters.windows(dataset), dtype=torch.float32)
         model = _Autoencoder(allowed_weights(constraints, parameters.lags), context.stream("dag_gnn"))
         weights = _Trainer(model, inputs, parameters, context).fit()
@@ -79,7 +79,12 @@ def _draw_mlp(rng: np.random.Generator) -> _Mlp:
     """Return an MLP with Glorot's normal weights and uniform hidden biases."""
     input_weights, output_weights = rng.normal(0, math.sqrt(2 / (1 + _HIDDEN_UNITS)), (2, _HIDDEN_UNITS))
     hidden_biases = rng.uniform(-1, 1, _HIDDEN_UNITS)
-    return _Mlp(trainable(input_weights), trainable(hidden_biases), trainable(output_weights), trainable(np.zeros(1)))
+    return _Mlp(
+        make_trainable(input_weights),
+        make_trainable(hidden_biases),
+        make_trainable(output_weights),
+        make_trainable(np.zeros(1)),
+    )
 
 
 class _Autoencoder:
@@ -91,9 +96,9 @@ class _Autoencoder:
 
     def __init__(self, allowed: np.ndarray, rng: np.random.Generator) -> None:
         self._encoder = _draw_mlp(rng)
-        self._decoder = _draw_mlp(rng)._replace(hidden_biases=trainable(np.zeros(_HIDDEN_UNITS)))
-        self._raw_weights = trainable(np.zeros(allowed.shape))
-        self._shift = trainable(np.zeros(1))
+        self._decoder = _draw_mlp(rng)._replace(hidden_biases=make_trainable(np.zeros(_HIDDEN_UNITS)))
+        self._raw_weights = make_trainable(np.zeros(allowed.shape))
+        self._shift = make_trainable(np.zeros(1))
         self._allowed = torch.tensor(allowed, dtype=torch.float32)
         self.parameters = [*self._encoder, *self._decoder, self._raw_weights, self._shift]
 

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import Alpha, Deterministic, MaxDepth, load_kernel_code
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.algorithms.orientation import Orientation
-from causal_tasks.independence.counted import CountedTest
+from causal_tasks.independence.counting import CountedTest
 from causal_tasks.independence.kernels.kci import Kci
-from causal_tasks.independence.kernels.low_rank import gaussian_factor
+from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 from causal_tasks.methods.constraint_based.directions import EdgeOrienter
 from causal_tasks.priors.constraints import Arrow, Constraints
 from causal_tasks.priors.prior import Prior
@@ -50,7 +50,7 @@ def anm(dataset: Dataset, prior: Prior | None, parameters: AnmParameters, contex
     orientation = Orientation(len(dataset.names), skeleton.links)
     EdgeOrienter(orientation).apply_constraints(constraints)
 
-    log_ps = _test_both_directions(standardised(dataset.values), orientation)
+    log_ps = _test_both_directions(standardise(dataset.values), orientation)
     clarity = {(a, b): abs(log_ps[a, b] - log_ps[b, a]) for a, b in log_ps if a < b}
     cycle_repairs = 0
     for a, b in sorted(clarity, key=lambda pair: (-clarity[pair], pair)):
@@ -66,12 +66,12 @@ def _test_both_directions(values: np.ndarray, orientation: Orientation) -> dict[
     log_ps = {}
     for cause, adjacent in enumerate(orientation.undirected):
         effects = sorted(adjacent)
-        for effect, log_p in zip(effects, residual_log_p(values, cause, effects), strict=True):
+        for effect, log_p in zip(effects, compute_residual_log_ps(values, cause, effects), strict=True):
             log_ps[cause, effect] = log_p
     return log_ps
 
 
-def residual_log_p(values: np.ndarray, cause: int, effects: Sequence[int]) -> list[float]:
+def compute_residual_log_ps(values: np.ndarray, cause: int, effects: Sequence[int]) -> list[float]:
     """Return, for each effect, the log p-value of independence between the cause and the residual of regression on it.
 
     Args:
@@ -97,7 +97,7 @@ def _compute_gaussian_process_residuals(inputs: np.ndarray, targets: np.ndarray)
     residuals = targets.copy()
     best_deviances = np.full(targets.shape[1], np.inf)
     for length_scale in _LENGTH_SCALES:
-        factor = gaussian_factor(inputs[:, None] / length_scale, _KERNEL_ERROR * rows)
+        factor = factorise_gaussian_kernel(inputs[:, None] / length_scale, _KERNEL_ERROR * rows)
         basis, singular_values, _ = np.linalg.svd(factor.rows.T, full_matrices=False)
         projections = basis.T @ targets
         # The next four arrays have a row for each signal-to-noise ratio.

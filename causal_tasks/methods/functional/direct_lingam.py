@@ -7,7 +7,7 @@ from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import Deterministic, ScaleSensitive, WithReference
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.methods.adapters.andrey_private import fit_direct_lingam
+from causal_tasks.methods.adapters.andrey_internals import fit_direct_lingam
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
@@ -35,7 +35,7 @@ def direct_lingam(
         edges = run_reference_direct_lingam(values, constraints)
     else:
         edges = fit_direct_lingam(values, constraints) != 0
-    graph = Graph(dataset.names, constraints.pairs(edges | constraints.required))
+    graph = Graph(dataset.names, constraints.name_edges(edges | constraints.required))
     return with_coefficients(Result(graph), dataset)
 
 

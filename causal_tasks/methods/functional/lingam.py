@@ -14,10 +14,10 @@ from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import ScaleSensitive
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.methods.adapters.third_party import quietly
+from causal_tasks.methods.adapters.third_party import silence_output
 from causal_tasks.priors.constraints import Constraints, find_reachable
 
-with quietly():
+with silence_output():
     import lingam
 
 # These are the library's codes for its prior knowledge, which is about directed paths.
@@ -55,7 +55,7 @@ def find_forward_edges(values: np.ndarray, constraints: Constraints) -> np.ndarr
         paths[constraints.required & constraints.allowed] = _PATH
         # The library has effects in rows.
         prior_knowledge = paths.T
-    with quietly():
+    with silence_output():
         model = lingam.DirectLiNGAM(prior_knowledge=prior_knowledge).fit(values)
     ranks = np.argsort(model.causal_order_)
     return np.asarray(np.less.outer(ranks, ranks) & constraints.allowed)
@@ -66,14 +66,14 @@ def select_edges(values: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     is_selected = np.zeros_like(candidates)
     for effect, is_candidate in enumerate(candidates.T):
         if causes := np.flatnonzero(is_candidate).tolist():
-            with quietly():
+            with silence_output():
                 is_selected[causes, effect] = lingam.utils.predict_adaptive_lasso(values, causes, effect) != 0
     return is_selected
 
 
 def _fit_edges(model: Any, values: np.ndarray) -> np.ndarray:
     """Fit one of the library's models, and return its edges."""
-    with quietly():
+    with silence_output():
         model.fit(values)
     # The library has effects in rows.
     return np.asarray(model.adjacency_matrix_.T != 0)

@@ -15,7 +15,7 @@ from causal_tasks.methods.score_based.parameters import BossParameters, tag_scor
 from causal_tasks.methods.score_based.shared_scores import get_shared_table
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
-from causal_tasks.runtime.compilation import compiled_in_place, index
+from causal_tasks.runtime.compilation import compile_in_place_kernel, to_index
 from causal_tasks.search.family_arrays import (
     STRONG,
     FamilyArrays,
@@ -60,8 +60,8 @@ def run_boss(dataset: Dataset, prior: Prior | None, parameters: BossParameters, 
         climb = partial(_climb_from_random_order, get_shared_table(parameters, context), constraints)
         optima = context.services.workers.map(climb, streams)
     _, adjacency = max(optima, key=lambda optimum: round(optimum[0], _SCORE_DECIMALS))
-    dag = Graph(dataset.names, constraints.pairs(adjacency))
-    return Result(constraints.class_of(dag))
+    dag = Graph(dataset.names, constraints.name_edges(adjacency))
+    return Result(constraints.find_equivalence_class(dag))
 
 
 def _climb_from_random_order(
@@ -70,7 +70,7 @@ def _climb_from_random_order(
     """Return the score of a local optimum, and its adjacency matrix with causes in rows."""
     order = rng.permutation(len(constraints.names))
     if constraints:
-        order = np.array(constraints.ordered(order.tolist()))
+        order = np.array(constraints.sort_columns(order.tolist()))
     # The third row only makes room for the families, which each pass computes afresh.
     state = np.array([order, np.argsort(order), order])
     required_families = table.find_families(constraints.required)
@@ -82,7 +82,7 @@ def _climb_from_random_order(
     return float(table.arrays.scores[families].sum()), table.build_graph(families)
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _grow_and_shrink(table: FamilyArrays, places: np.ndarray, rules: np.ndarray, family: int, prefix: Prefix) -> int:
     """Add the best parent in the prefix while one gains, then drop the worst while that gains, and return the family.
 
@@ -93,24 +93,24 @@ def _grow_and_shrink(table: FamilyArrays, places: np.ndarray, rules: np.ndarray,
         family: The node's family with just its required parents.
         prefix: The nodes that may be parents.
     """
-    previous = index(-1)
+    previous = to_index(-1)
     while family != previous:
         previous = family
         for column in get_candidates(table, family, STRONG):
             if is_in_prefix(places, column, prefix) and rules[column] == _FREE:
-                family = toggle_parent(table, family, index(column))
+                family = toggle_parent(table, family, to_index(column))
                 break
-    previous = index(-1)
+    previous = to_index(-1)
     while family != previous:
         previous = family
         for parent in get_parents(table, previous):
-            smaller = toggle_parent(table, previous, index(parent))
+            smaller = toggle_parent(table, previous, to_index(parent))
             if rules[parent] == _FREE and get_score(table, smaller) > get_score(table, family):
                 family = smaller
     return family
 
 
-@compiled_in_place
+@compile_in_place_kernel
 def _reinsert_nodes(
     table: FamilyArrays, state: np.ndarray, rules: np.ndarray, required_families: np.ndarray, nodes: np.ndarray
 ) -> bool:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
@@ -35,7 +35,7 @@ def run_flop(dataset: Dataset, prior: Prior | None, parameters: FlopParameters, 
     weights = _CONSTRAINT_WEIGHT * dataset.rows * (constraints.required.astype(float) - constraints.forbidden)
     order = _choose_first_order(dataset.values)
     if constraints:
-        order = constraints.ordered(order)
+        order = constraints.sort_columns(order)
     search = OrderSearch(get_shared_table(parameters, context), weights, np.array(order), constraints.required)
 
     best_state = search.state
@@ -51,8 +51,8 @@ def run_flop(dataset: Dataset, prior: Prior | None, parameters: FlopParameters, 
             best_state = search.state
             best_score = search.total_score
     search.state = best_state
-    dag = Graph(dataset.names, constraints.pairs(search.graph))
-    return Result(constraints.class_of(dag))
+    dag = Graph(dataset.names, constraints.name_edges(search.graph))
+    return Result(constraints.find_equivalence_class(dag))
 
 
 def _swap_random_nodes(search: OrderSearch, rng: np.random.Generator) -> None:
@@ -67,7 +67,7 @@ def _swap_random_nodes(search: OrderSearch, rng: np.random.Generator) -> None:
 
 def _choose_first_order(values: np.ndarray) -> list[int]:
     """Start with the most correlated pair, and then take each time the column that those before it explain best."""
-    unit_columns = standardised(values) / math.sqrt(len(values) - 1)
+    unit_columns = standardise(values) / math.sqrt(len(values) - 1)
     correlations = unit_columns.T @ unit_columns
     # Only the upper triangle is read, so that rounding cannot choose between the two ends of the pair.
     order = [int(np.abs(np.triu(correlations, 1)).max(axis=1).argmax())]

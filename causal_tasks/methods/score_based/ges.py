@@ -1,25 +1,25 @@
-"""This module runs the GES of the andrey package, on that package's linear Gaussian BIC or on a `LocalScores`."""
+"""This module runs the GES of the andrey package, on that package's linear Gaussian BIC or on a `LocalScore`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.methods.adapters.andrey import fix_andrey_settings, graph_of, knowledge_of
+from causal_tasks.methods.adapters.andrey import convert_andrey_graph, fix_andrey_settings, make_andrey_knowledge
 from causal_tasks.methods.adapters.andrey_internals import AndreyScore, make_andrey_bic, run_andrey_ges
 from causal_tasks.methods.score_based.parameters import GesParameters, tag_score_based
 from causal_tasks.methods.score_based.shared_scores import get_shared_score
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
-from causal_tasks.scores.local_score import LocalScores
+from causal_tasks.scores.local_score import LocalScore
 
 
 class _Deviance:
-    """A `_Deviance` presents a `LocalScores` as an `AndreyScore`, for which lower is better."""
+    """A `_Deviance` presents a `LocalScore` as an `AndreyScore`, for which lower is better."""
 
-    def __init__(self, local_score: LocalScores) -> None:
+    def __init__(self, local_score: LocalScore) -> None:
         self._local_score = local_score
 
     def score(self, node: int, parents: Sequence[int]) -> float:
@@ -44,16 +44,16 @@ def run_ges(dataset: Dataset, prior: Prior | None, parameters: GesParameters, co
 
         return Result(run_reference_ges(dataset, parameters))
     score = _choose_score(dataset, parameters, context)
-    structure = run_andrey_ges(score, len(dataset.names), knowledge_of(constraints))
-    return Result(graph_of(dataset.names, structure))
+    structure = run_andrey_ges(score, len(dataset.names), make_andrey_knowledge(constraints))
+    return Result(convert_andrey_graph(dataset.names, structure))
 
 
 def _choose_score(dataset: Dataset, parameters: GesParameters, context: Context) -> AndreyScore:
-    """Return andrey's own BIC where it applies, and otherwise the shared `LocalScores`."""
+    """Return andrey's own BIC where it applies, and otherwise the shared `LocalScore`."""
     if parameters.score == "bic":
         # andrey's BIC refuses dependent columns, which a resample can have.
         with suppress(ValueError):
-            return make_andrey_bic(standardised(dataset.values), parameters.penalty)
+            return make_andrey_bic(standardise(dataset.values), parameters.penalty)
     return _Deviance(get_shared_score(parameters, context))
 
 

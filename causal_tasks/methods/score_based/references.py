@@ -10,13 +10,13 @@ from causallearn.search.PermutationBased.BOSS import better_mutation
 from causallearn.search.PermutationBased.gst import GST
 from causallearn.search.ScoreBased.GES import ges as causal_learn_ges
 
-from causal_tasks.data.dataset import Dataset, standardised
-from causal_tasks.graphs.algorithms.fci_rules import from_endpoints
+from causal_tasks.data.dataset import Dataset, standardise
+from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
 from causal_tasks.graphs.graph import UNDIRECTED, Graph
-from causal_tasks.methods.adapters.third_party import quietly
+from causal_tasks.methods.adapters.third_party import silence_output
 from causal_tasks.methods.score_based.parameters import ScoreParameters
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.scores.bdeu import Bdeu
+from causal_tasks.scores.bdeu import BdeuScore
 from causal_tasks.scores.bic import BicScore
 
 # A constraint has this log weight for each row, which is more than any edge can gain or lose.
@@ -30,16 +30,16 @@ def run_reference_ges(dataset: Dataset, parameters: ScoreParameters) -> Graph:
     """Return the equivalence class that causal-learn's GES finds. That search takes no constraints."""
     if parameters.score == "bdeu" and len(dataset.names) == 2:
         # With two columns causal-learn's score takes the log of 0, and there are only two classes to compare.
-        score = Bdeu(dataset.values)
+        score = BdeuScore(dataset.values)
         edges = [(*dataset.names, UNDIRECTED)] if score(0, [1]) > score(0, []) else []
         return Graph(dataset.names, edges)
-    with quietly():
+    with silence_output():
         if parameters.score == "bdeu":
             output = causal_learn_ges(np.array(dataset.values), "local_score_BDeu")
         else:
-            values = standardised(dataset.values)
+            values = standardise(dataset.values)
             output = causal_learn_ges(values, "local_score_BIC_from_cov", parameters=_make_bic_settings(parameters))
-    return from_endpoints(dataset.names, output["G"].graph)
+    return convert_endpoint_matrix(dataset.names, output["G"].graph)
 
 
 def run_reference_boss(
@@ -65,7 +65,7 @@ def _make_bic_settings(parameters: ScoreParameters) -> dict[str, float]:
 
 def _make_score_function(dataset: Dataset, parameters: ScoreParameters) -> _ScoreFunction:
     if parameters.score == "bdeu":
-        bdeu = Bdeu(dataset.values)
+        bdeu = BdeuScore(dataset.values)
         return lambda node, parents: bdeu.fit_family(node, parents).log_likelihood
     statistics = (BicScore(dataset).covariance, dataset.rows)
     settings = _make_bic_settings(parameters)
@@ -87,7 +87,7 @@ def _climb_from_random_order(
     """Return the score of a local optimum, and its adjacency matrix with causes in rows."""
     order = rng.permutation(len(trees)).tolist()
     if constraints:
-        order = constraints.ordered(order)
+        order = constraints.sort_columns(order)
     previous_score = -np.inf
     while True:
         score, adjacency = _score_order(trees, order)

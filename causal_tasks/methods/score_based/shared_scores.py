@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.methods.score_based.parameters import ScoreParameters
-from causal_tasks.scores.bdeu import Bdeu
+from causal_tasks.scores.bdeu import BdeuScore
 from causal_tasks.scores.bic import BicScore, DegenerateGaussianScore
 from causal_tasks.scores.kernel_score import KernelScore
-from causal_tasks.scores.local_score import LocalScores
+from causal_tasks.scores.local_score import LocalScore
 from causal_tasks.scores.penalised_score import PenalisedScore
 
 if TYPE_CHECKING:
     from causal_tasks.search.family_table import FamilyTable
 
 
-def get_shared_score(parameters: ScoreParameters, context: Context) -> LocalScores:
+def get_shared_score(parameters: ScoreParameters, context: Context) -> LocalScore:
     """Return the score at the parameters' penalty. Its fits are shared among methods, penalties and constraints."""
     score = context.shared(f"score {parameters.score}", lambda: _make_score(parameters.score, context.dataset))
     return score.copy_with_penalty(parameters.penalty)
@@ -42,7 +42,7 @@ def _make_score(name: str, dataset: Dataset) -> PenalisedScore:
     if name == "bic":
         return BicScore(dataset)
     if name == "bdeu":
-        return Bdeu(dataset.values)
+        return BdeuScore(dataset.values)
     if name == "kernel":
         return KernelScore(dataset)
     return DegenerateGaussianScore(dataset)

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import fdtrc
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.coefficients import with_coefficients
@@ -62,7 +62,7 @@ def compute_p_values(windows: np.ndarray, size: int, effect: int, causes: np.nda
     Returns:
         The p-value of all of each cause's lags together, and a matrix of causes by lags with that of each lag alone.
     """
-    values = standardised(windows)
+    values = standardise(windows)
     columns = causes[:, None] + np.arange(size, windows.shape[1], size)
     inputs = values[:, columns.ravel()]
     target = values[:, effect]

@@ -9,7 +9,7 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.lagged_edges import summarised
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.errors import InputError
-from causal_tasks.methods.adapters.andrey_private import run_pcmci_plus
+from causal_tasks.methods.adapters.andrey_internals import run_pcmci_plus
 from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters
 
 _MIN_SPARE_ROWS = 4
@@ -33,7 +33,7 @@ def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, c
     size = len(dataset.names)
     # A lagged cause is conditioned on its own lagged parents, so the windows reach twice as far back.
     reach = 2 * series.max_lag
-    rows = int((series.follows >= reach).sum())
+    rows = int((series.preceding_rows >= reach).sum())
     if rows < size + reach + _MIN_SPARE_ROWS:
         raise InputError(
             f"Only {rows} rows have the {reach} before them that PCMCI+ needs. Lower `max_lag`, or use 'pc'."

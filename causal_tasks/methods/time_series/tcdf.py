@@ -6,7 +6,7 @@ from pydantic import Field
 from torch.nn import functional
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.design.series import rows_before
+from causal_tasks.data.design.series import count_preceding_rows
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
@@ -14,7 +14,7 @@ from causal_tasks.discovery.shared_parameters import ScaleSensitive
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.runtime.torch_runs import one_thread, trainable
+from causal_tasks.runtime.torch_runs import make_trainable, use_one_thread
 
 _LEARNING_RATE = 0.01
 _INITIAL_FILTER_SPREAD = 0.1
@@ -37,11 +37,11 @@ class TcdfParameters(ScaleSensitive):
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` unless the data are numbers that form one unbroken series."""
         super().check_data(dataset)
-        if dataset.design.steps is not None and not rows_before(dataset.design)[1:].all():
+        if dataset.design.steps is not None and not count_preceding_rows(dataset.design)[1:].all():
             raise InputError("This method needs one series without gaps in time. Use 'calibrated' or 'pcmci_plus'.")
 
 
-@one_thread()
+@use_one_thread()
 def tcdf(dataset: Dataset, prior: None, parameters: TcdfParameters, context: Context) -> Result:
     """Run TCDF, which predicts each time series from all and keeps the inputs that it attends to and needs.
 
@@ -74,16 +74,16 @@ class _Networks:
 
     def __init__(self, targets: int, series: int, parameters: TcdfParameters, rng: np.random.Generator) -> None:
         def draw_uniform(shape: tuple[int, ...], fan_in: int) -> torch.Tensor:
-            return trainable(rng.uniform(-1, 1, shape) / np.sqrt(fan_in))
+            return make_trainable(rng.uniform(-1, 1, shape) / np.sqrt(fan_in))
 
         layers = parameters.hidden_layers + 1
         channels = targets * series
         self._kernel_size = parameters.kernel_size
-        self.attention = trainable(np.ones((targets, series, 1)))
-        self._filters = trainable(rng.normal(0, _INITIAL_FILTER_SPREAD, (layers, channels, 1, self._kernel_size)))
+        self.attention = make_trainable(np.ones((targets, series, 1)))
+        self._filters = make_trainable(rng.normal(0, _INITIAL_FILTER_SPREAD, (layers, channels, 1, self._kernel_size)))
         self._biases = draw_uniform((layers, channels), fan_in=self._kernel_size)
-        self._slopes = trainable(np.full((layers, channels), _INITIAL_PRELU_SLOPE))
-        self._mixing_weights = trainable(rng.normal(0, _INITIAL_MIXING_SPREAD, (targets, series, series)))
+        self._slopes = make_trainable(np.full((layers, channels), _INITIAL_PRELU_SLOPE))
+        self._mixing_weights = make_trainable(rng.normal(0, _INITIAL_MIXING_SPREAD, (targets, series, series)))
         self._mixing_biases = draw_uniform((targets, series, 1), fan_in=series)
         self._output_weights = draw_uniform((targets, 1, series), fan_in=series)
         self._output_biases = draw_uniform((targets, 1, 1), fan_in=series)

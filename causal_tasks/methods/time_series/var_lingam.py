@@ -5,7 +5,7 @@ The package's own class takes only one unbroken series, and no constraints.
 
 import numpy as np
 
-from causal_tasks.data.dataset import Dataset, standardised
+from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.coefficients import with_coefficients
@@ -31,7 +31,7 @@ def var_lingam(dataset: Dataset, prior: Prior | None, parameters: SeriesOnlyPara
     check_enough_rows(windows)
     constraints = Constraints(prior, dataset.names)
     size = len(dataset.names)
-    values = standardised(windows.values)
+    values = standardise(windows.values)
     present = values[:, :size]
     past = values[:, size:]
     residuals = present - past @ np.linalg.lstsq(past, present)[0]

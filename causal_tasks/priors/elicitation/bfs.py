@@ -6,10 +6,17 @@ from typing import Any
 
 import networkx as nx
 
-from causal_tasks.llm.chat import likely_tokens
-from causal_tasks.llm.prompts.answers import TEXT, list_of, names_in, object_of, one_of, written
+from causal_tasks.llm.chat import estimate_tokens
+from causal_tasks.llm.prompts.answers import (
+    TEXT_SCHEMA,
+    build_enum_schema,
+    build_list_schema,
+    build_object_schema,
+    format_as_json,
+    parse_name_list,
+)
 from causal_tasks.llm.prompts.questions import Explanation, Question, Questioner
-from causal_tasks.llm.prompts.reply_json import Unusable
+from causal_tasks.llm.prompts.reply_json import UnusableReply
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.priors.votes import Vote
 
@@ -59,13 +66,15 @@ def _ask_for_effects(
     """Ask which candidates `cause` directly affects, and show the model the edges that it has given so far."""
     edges = ""
     if graph.edges:
-        edge_list = written(list(graph.edges))
+        edge_list = format_as_json(list(graph.edges))
         edges = f"Edges so far, as [cause, effect]: {edge_list}\n\n"
     limits = ""
     if len(candidates) < len(briefing.names) - 1:
-        candidate_list = written(candidates)
+        candidate_list = format_as_json(candidates)
         limits = f" Consider only {candidate_list}."
-    return _ask_for_names(questioner, briefing, "effects", candidates, cause=written(cause), edges=edges, limits=limits)
+    return _ask_for_names(
+        questioner, briefing, "effects", candidates, cause=format_as_json(cause), edges=edges, limits=limits
+    )
 
 
 def _ask_for_names(
@@ -74,10 +83,10 @@ def _ask_for_names(
     """Ask for a list of variables. `key` names both the template, which `fields` fill, and the list in the reply."""
 
     def read(reply: Mapping[str, Any]) -> list[str]:
-        matches = [briefing.find(name) for name in names_in(reply[key])]
+        matches = [briefing.find(name) for name in parse_name_list(reply[key])]
         questioner.counts["llm_invented_names"] += matches.count(None)
         if matches and not any(matches):
-            raise Unusable("it named none of the study's variables")
+            raise UnusableReply("it named none of the study's variables")
         return [name for name in briefing.names if name in matches]
 
     reply_format = (
@@ -85,11 +94,11 @@ def _ask_for_names(
         "(a list of variable names, spelt as above, which may be empty)."
     )
     question = Question(
-        prompt=briefing.prompt(key, (), reply=reply_format, **fields),
-        schema=object_of(reason=TEXT, **{key: list_of(one_of(options))}),
+        prompt=briefing.format_prompt(key, (), reply=reply_format, **fields),
+        schema=build_object_schema(reason=TEXT_SCHEMA, **{key: build_list_schema(build_enum_schema(options))}),
         read=read,
-        room=_BASE_ROOM + 2 * likely_tokens(written(options)),
+        room=_BASE_ROOM + 2 * estimate_tokens(format_as_json(options)),
         repeat=briefing.repeat,
         subject=f"{key} of {fields.get('cause', 'the graph')}",
     )
-    return questioner.explained([question])[0]
+    return questioner.ask_with_explanations([question])[0]

@@ -6,9 +6,15 @@ from itertools import permutations
 from typing import Any
 
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.llm.prompts.answers import TEXT, edge_in, object_of, one_of, written
+from causal_tasks.llm.prompts.answers import (
+    TEXT_SCHEMA,
+    build_enum_schema,
+    build_object_schema,
+    format_as_json,
+    parse_edge,
+)
 from causal_tasks.llm.prompts.questions import Question, Questioner
-from causal_tasks.llm.prompts.reply_json import Unusable
+from causal_tasks.llm.prompts.reply_json import UnusableReply
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.priors.votes import Vote
 
@@ -16,7 +22,7 @@ _WORDS_FOR_NO_EDGE = ("none", "neither", "no edge", "no relation", "no direct ef
 _ANSWER_LABEL = re.compile(r"^\W*(final )?answer\W*:\W*", re.IGNORECASE)
 
 
-def pairwise(questioner: Questioner, briefing: Briefing, pairs: Iterable[Pair] | None = None) -> Iterator[Vote]:
+def ask_pairwise(questioner: Questioner, briefing: Briefing, pairs: Iterable[Pair] | None = None) -> Iterator[Vote]:
     """Ask whether one variable of a pair directly causes the other.
 
     Args:
@@ -30,7 +36,7 @@ def pairwise(questioner: Questioner, briefing: Briefing, pairs: Iterable[Pair] |
     if pairs is None:
         pairs = permutations(briefing.names, 2)
     pairs = [pair for pair in pairs if briefing.is_worth_asking(pair)]
-    answers = questioner.explained([_build_question(briefing, a, b) for a, b in pairs])
+    answers = questioner.ask_with_explanations([_build_question(briefing, a, b) for a, b in pairs])
     for (a, b), (edges, explanation) in zip(pairs, answers, strict=True):
         if edges is not None:
             yield Vote((a, b), (a, b) in edges, explanation)
@@ -43,8 +49,8 @@ def _build_question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
     backwards = f"{b} -> {a}"
     edges_by_option = {forwards: [(a, b)], backwards: [(b, a)], "none": []}
     option_lines = [
-        written(forwards) + " if the first directly causes the second",
-        written(backwards) + " if the second directly causes the first",
+        format_as_json(forwards) + " if the first directly causes the second",
+        format_as_json(backwards) + " if the second directly causes the first",
     ]
     if briefing.is_series:
         edges_by_option["both"] = [(a, b), (b, a)]
@@ -62,17 +68,17 @@ def _build_question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
                 return []
             if bare_words == "both" and briefing.is_series:
                 return edges_by_option["both"]
-        ends = [briefing.find(end) for end in edge_in(answer) or ()]
+        ends = [briefing.find(end) for end in parse_edge(answer) or ()]
         if set(ends) != {a, b}:
             option_count = "four" if briefing.is_series else "three"
-            raise Unusable(f"its answer was not one of the {option_count} possible ones")
+            raise UnusableReply(f"its answer was not one of the {option_count} possible ones")
         return [(a, b) if ends[0] == a else (b, a)]
 
-    prompt = briefing.prompt(
+    prompt = briefing.format_prompt(
         "pairwise",
         [a, b],
         options="\n".join(option_lines),
         reply='Reply with a JSON object that has "reason" (one or two sentences) and then "answer".',
     )
-    schema = object_of(reason=TEXT, answer=one_of(edges_by_option))
+    schema = build_object_schema(reason=TEXT_SCHEMA, answer=build_enum_schema(edges_by_option))
     return Question(prompt, schema, read, repeat=briefing.repeat, subject=f"{a} and {b}")

@@ -15,14 +15,20 @@ import numpy as np
 
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.io.documents import Passage
-from causal_tasks.llm.prompts.answers import TEXT, list_of, object_of, short_text, written
+from causal_tasks.llm.prompts.answers import (
+    TEXT_SCHEMA,
+    build_list_schema,
+    build_object_schema,
+    format_as_json,
+    shorten_text,
+)
 from causal_tasks.llm.prompts.questions import Explanation, Question, Questioner
-from causal_tasks.llm.prompts.reply_json import Unusable
+from causal_tasks.llm.prompts.reply_json import UnusableReply
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.llm.retrieval import PassagesByPair
-from causal_tasks.names import folded
+from causal_tasks.names import fold_name
 from causal_tasks.priors.prior import Opinion, Prior
-from causal_tasks.priors.votes import Vote, prior_from_votes
+from causal_tasks.priors.votes import Vote, aggregate_votes
 
 _MAX_CONFOUNDERS = 3
 _MAX_CONFOUNDER_LENGTH = 80
@@ -63,7 +69,7 @@ def ask_probabilities(
         if briefing.is_worth_asking(pair):
             questions.append(_build_question(briefing, passages, pair, has_edge=False))
             questions.append(_build_question(briefing, passages, pair, has_edge=True))
-    for answer, explanation in questioner.explained(questions):
+    for answer, explanation in questioner.ask_with_explanations(questions):
         if answer is not None:
             yield answer._replace(explanation=explanation)
 
@@ -71,7 +77,7 @@ def ask_probabilities(
 def _build_question(
     briefing: Briefing, passages: PassagesByPair, pair: Pair, has_edge: bool
 ) -> Question[ProbabilityAnswer]:
-    a, b = map(written, pair)
+    a, b = map(format_as_json, pair)
     true_pair = (briefing.true_names[pair[0]], briefing.true_names[pair[1]])
     options = _describe_options(a, b, has_edge=has_edge, is_series=briefing.is_series)
 
@@ -79,7 +85,7 @@ def _build_question(
         points = [_parse_points(reply[key]) for key in options]
         total = sum(points)
         if not total:
-            raise Unusable("it gave no points to any option")
+            raise UnusableReply("it gave no points to any option")
         feedback_points = points[-1] if briefing.is_series else 0
         return ProbabilityAnswer(
             true_pair,
@@ -91,7 +97,7 @@ def _build_question(
 
     template_name = "adjust" if has_edge else "assess"
     option_count = "four" if briefing.is_series else "three"
-    prompt = briefing.prompt(
+    prompt = briefing.format_prompt(
         template_name,
         pair,
         passages=_format_passages(passages.get(frozenset(true_pair), ())),
@@ -100,7 +106,7 @@ def _build_question(
         'then "confounders": a list, which may be empty, of likely common causes that the study lacks.',
     )
     point_schemas = {key: {"type": "number"} for key in options}
-    schema = object_of(reason=TEXT, **point_schemas, confounders=list_of(TEXT))
+    schema = build_object_schema(reason=TEXT_SCHEMA, **point_schemas, confounders=build_list_schema(TEXT_SCHEMA))
     return Question(prompt, schema, read, repeat=briefing.repeat, subject=f"{template_name} {a} and {b}")
 
 
@@ -126,8 +132,8 @@ def _format_passages(passages: Sequence[Passage]) -> str:
         return ""
     lines = ["Passages from the literature, which may or may not be relevant:"]
     for passage in passages:
-        source = written(f"{passage.file}, {passage.place}")
-        text = written(passage.text)
+        source = format_as_json(f"{passage.file}, {passage.place}")
+        text = format_as_json(passage.text)
         lines.append(f"[{source}] {text}")
     return "\n".join(lines) + "\n\n"
 
@@ -138,15 +144,15 @@ def _parse_points(value: Any) -> float:
     except ValueError:
         points = math.nan
     if not 0 <= points <= _MAX_POINTS:
-        raise Unusable("its points were not all numbers from 0 to 100")
+        raise UnusableReply("its points were not all numbers from 0 to 100")
     return points
 
 
 def _parse_confounders(value: Any, briefing: Briefing) -> list[str]:
     """Return the first few confounders in a reply that are not among the study's own variables."""
     items = value if isinstance(value, list) else [value]
-    names = [short_text(item, _MAX_CONFOUNDER_LENGTH) for item in items]
-    unmeasured = [name for name in names if folded(name) not in _WORDS_FOR_NO_CONFOUNDER and not briefing.find(name)]
+    names = [shorten_text(item, _MAX_CONFOUNDER_LENGTH) for item in items]
+    unmeasured = [name for name in names if fold_name(name) not in _WORDS_FOR_NO_CONFOUNDER and not briefing.find(name)]
     return unmeasured[:_MAX_CONFOUNDERS]
 
 
@@ -159,7 +165,7 @@ def aggregate_answers(answers: Sequence[ProbabilityAnswer], names: Iterable[str]
     for answer in answers:
         answers_by_pair[answer.pair].append(answer)
     opinions = tuple(_build_opinion(pair, answers_by_pair[pair]) for pair in sorted(answers_by_pair))
-    return replace(prior_from_votes(votes, names, origin), opinions=opinions)
+    return replace(aggregate_votes(votes, names, origin), opinions=opinions)
 
 
 def _build_opinion(pair: Pair, answers: Sequence[ProbabilityAnswer]) -> Opinion:

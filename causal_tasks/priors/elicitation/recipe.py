@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.llm.chat import Chat
-from causal_tasks.llm.prompts.questions import Questioner, answered
+from causal_tasks.llm.prompts.questions import Questioner, run_until_answered
 from causal_tasks.llm.prompts.topic import Briefing, Topic
 from causal_tasks.llm.retrieval import PassagesByPair, Retrieval
 from causal_tasks.llm.settings import Model
 from causal_tasks.parameters import Parameters
 from causal_tasks.priors.elicitation.bfs import ask_breadth_first
-from causal_tasks.priors.elicitation.pairwise import pairwise
+from causal_tasks.priors.elicitation.pairwise import ask_pairwise
 from causal_tasks.priors.elicitation.probabilities import aggregate_answers, ask_probabilities
 from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.elicitation.triplet import ask_triplets
 from causal_tasks.priors.prior import Prior
-from causal_tasks.priors.votes import Vote, prior_from_votes
+from causal_tasks.priors.votes import Vote, aggregate_votes
 
 T = TypeVar("T")
 # This is part of every elicited prior's key. Raise it whenever prompts change, or the same replies give another prior.
@@ -28,7 +28,7 @@ ELICITATION_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Elicited:
+class ElicitedPrior:
     """This record holds a prior from an LLM, with the metrics and the transcript of the questions behind it."""
 
     prior: Prior
@@ -55,7 +55,7 @@ class Elicitation(Parameters):
     settled: tuple[Pair, ...] | None = None
     version: int = ELICITATION_VERSION
 
-    def run(self, chat: Chat, embedder: Chat | None = None, threads: int = 1) -> Elicited:
+    def run(self, chat: Chat, embedder: Chat | None = None, threads: int = 1) -> ElicitedPrior:
         """Ask the questions, and return the prior that the answers give.
 
         Args:
@@ -66,11 +66,11 @@ class Elicitation(Parameters):
         Raises:
             Blocked: If most questions get no usable answer.
         """
-        return answered(partial(self._run_with_attempts, chat, embedder or chat, threads))
+        return run_until_answered(partial(self._run_with_attempts, chat, embedder or chat, threads))
 
     def _run_with_attempts(
         self, chat: Chat, embedder: Chat, threads: int, attempts: int
-    ) -> tuple[Elicited, Questioner]:
+    ) -> tuple[ElicitedPrior, Questioner]:
         """Return the prior, and a questioner that holds the records of all repeats."""
         embedding_record = Questioner(embedder)
         passages: PassagesByPair = {}
@@ -86,13 +86,13 @@ class Elicitation(Parameters):
             prior = aggregate_answers(answers, self.topic.variables, origin)
         else:
             votes = self._run_repeats(self._ask_for_votes, questioners, threads)
-            prior = prior_from_votes(votes, self.topic.variables, origin)
+            prior = aggregate_votes(votes, self.topic.variables, origin)
 
         merged = Questioner.merge(chat, questioners.values())
         metrics = {"llm_invented_names": 0, **merged.metrics(), "prior_unknown_pairs": len(prior.unknown())}
         if self.retrieval:
             metrics["embedding_tokens"] = embedding_record.counts["llm_prompt_tokens"]
-        return Elicited(prior, metrics, [*embedding_record.transcript, *merged.transcript]), merged
+        return ElicitedPrior(prior, metrics, [*embedding_record.transcript, *merged.transcript]), merged
 
     def _run_repeats(
         self, ask: Callable[[Questioner, Briefing], Iterator[T]], questioners: Mapping[int, Questioner], threads: int
@@ -117,6 +117,6 @@ class Elicitation(Parameters):
         elif self.strategy.strategy == "bfs":
             votes = ask_breadth_first(questioner, briefing)
         else:
-            votes = pairwise(questioner, briefing)
+            votes = ask_pairwise(questioner, briefing)
         for (cause, effect), share, explanation in votes:
             yield Vote((briefing.true_names[cause], briefing.true_names[effect]), share, explanation)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.llm.prompts.templates import OF_STRATEGY
+from causal_tasks.llm.prompts.templates import STRATEGY_PROMPTS
 from causal_tasks.parameters import Parameters
 from causal_tasks.priors.prior import Prior
 
@@ -40,14 +40,14 @@ class Strategy(Parameters):
     @property
     def prompts(self) -> tuple[str, ...]:
         """These are the names of the templates that the strategy uses."""
-        return OF_STRATEGY[self.strategy]
+        return STRATEGY_PROMPTS[self.strategy]
 
     def check_retrieval(self) -> None:
         """Raise `InputError` unless this strategy can quote retrieved passages."""
         if self.strategy != "probabilities" or self.anonymise:
             raise InputError("`retrieval` is for the strategy 'probabilities', with the variables' own names.")
 
-    def settled(self, known: Prior | None, is_series: bool) -> tuple[Pair, ...] | None:
+    def find_settled_edges(self, known: Prior | None, is_series: bool) -> tuple[Pair, ...] | None:
         """Return the edges that the constraints of `known` decide, as far as that spares this strategy a question.
 
         A required edge also rules out its reverse, unless the variables are time series. The result is None if no

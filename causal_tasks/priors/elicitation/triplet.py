@@ -6,12 +6,18 @@ from itertools import combinations, permutations
 from typing import Any
 
 from causal_tasks.graphs.graph import Pair
-from causal_tasks.llm.prompts.answers import TEXT, edges_in, edges_of, object_of, one_of
+from causal_tasks.llm.prompts.answers import (
+    TEXT_SCHEMA,
+    build_edges_schema,
+    build_enum_schema,
+    build_object_schema,
+    parse_edge_list,
+)
 from causal_tasks.llm.prompts.questions import Question, Questioner
-from causal_tasks.llm.prompts.reply_json import Unusable
+from causal_tasks.llm.prompts.reply_json import UnusableReply
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.priors.votes import Vote
-from causal_tasks.randomness import shuffled, stream
+from causal_tasks.randomness import derive_rng, shuffle_by_seed
 
 
 def ask_triplets(questioner: Questioner, briefing: Briefing, votes_per_pair: int | None) -> Iterator[Vote]:
@@ -26,11 +32,11 @@ def ask_triplets(questioner: Questioner, briefing: Briefing, votes_per_pair: int
         A vote of 0 or 1 on each ordered pair of each answered triple, in the names that the model sees.
     """
     triples = [
-        shuffled(triple, briefing.repeat, f"order within {triple}")
+        shuffle_by_seed(triple, briefing.repeat, f"order within {triple}")
         for triple in _choose_triples(briefing, votes_per_pair)
         if briefing.is_worth_asking(triple)
     ]
-    answers = questioner.explained([_build_question(questioner, briefing, triple) for triple in triples])
+    answers = questioner.ask_with_explanations([_build_question(questioner, briefing, triple) for triple in triples])
     for triple, (edges, explanation) in zip(triples, answers, strict=True):
         if edges is not None:
             for a, b in permutations(triple, 2):
@@ -48,7 +54,7 @@ def _choose_triples(briefing: Briefing, votes_per_pair: int | None) -> list[tupl
         return list(combinations(names, min(3, len(names))))
     triples: dict[frozenset[str], tuple[str, ...]] = {}
     vote_counts: Counter[frozenset[str]] = Counter()
-    rng = stream(briefing.repeat, "triplets")
+    rng = derive_rng(briefing.repeat, "triplets")
     for a, b in combinations(names, 2):
         while vote_counts[frozenset((a, b))] < votes_per_pair:
             # The random order breaks ties.
@@ -65,18 +71,18 @@ def _build_question(questioner: Questioner, briefing: Briefing, triple: Sequence
     """Return the question about one triple. Its answer is the set of edges that the model states within the triple."""
 
     def read(reply: Mapping[str, Any]) -> set[Pair]:
-        stated = [(briefing.find(cause), briefing.find(effect)) for cause, effect in edges_in(reply["edges"])]
+        stated = [(briefing.find(cause), briefing.find(effect)) for cause, effect in parse_edge_list(reply["edges"])]
         questioner.counts["llm_invented_names"] += sum(ends.count(None) for ends in stated)
         edges = {(a, b) for a, b in permutations(triple, 2) if (a, b) in stated}
         if stated and not edges:
-            raise Unusable("none of its edges joined two of the variables in question")
+            raise UnusableReply("none of its edges joined two of the variables in question")
         return edges
 
-    prompt = briefing.prompt(
+    prompt = briefing.format_prompt(
         "triplet",
         triple,
         reply='Reply with a JSON object that has "reason" (one or two sentences) and then "edges" '
         '(a list, which may be empty, of objects with a "cause" and an "effect").',
     )
-    schema = object_of(reason=TEXT, edges=edges_of(one_of(triple)))
+    schema = build_object_schema(reason=TEXT_SCHEMA, edges=build_edges_schema(build_enum_schema(triple)))
     return Question(prompt, schema, read, repeat=briefing.repeat, subject=", ".join(triple))

@@ -6,8 +6,8 @@ from typing import Any
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED
-from causal_tasks.io.cells import Cells, as_text_cell, csv_text, is_workbook, read_cells
-from causal_tasks.io.edge_rows import edge_rows
+from causal_tasks.io.cells import Cells, escape_formula, format_csv_rows, is_workbook, read_cells
+from causal_tasks.io.edge_rows import read_edge_rows
 from causal_tasks.io.numbers import is_missing, parse_number
 from causal_tasks.io.text import decode, read_content
 from causal_tasks.priors.files.tetrad_knowledge import is_knowledge, parse_knowledge
@@ -37,7 +37,7 @@ def read_prior(path: Path, origin: str = "file") -> Prior:
 
 def parse_prior_cells(cells: Cells, origin: str = "file") -> Prior:
     """Return the prior in the cells of a table of edges, or raise an `InputError` that says where the fault is."""
-    rows = edge_rows(cells, ["probability", "constraint", "mark"])
+    rows = read_edge_rows(cells, ["probability", "constraint", "mark"])
     has_probabilities = any(row["probability"] for _, row in rows)
     if not has_probabilities:
         nodes = {row[end] for _, row in rows for end in ("cause", "effect")}
@@ -97,29 +97,29 @@ def _parse_probability(text: str) -> float | None:
     return probability
 
 
-def prior_csv(prior: Prior) -> str:
+def format_prior_csv(prior: Prior) -> str:
     """Return a prior's beliefs as the text of a CSV file that `read_prior` can read."""
     rows = [
-        (as_text_cell(cause), as_text_cell(effect), "unknown" if probability is None else probability, constraint)
+        (escape_formula(cause), escape_formula(effect), "unknown" if probability is None else probability, constraint)
         for cause, effect, probability, constraint in prior.beliefs
     ]
-    return csv_text([Belief._fields, *rows])
+    return format_csv_rows([Belief._fields, *rows])
 
 
-def disagreements_csv(disagreements: Iterable[Sequence[Any]]) -> str:
+def format_disagreements_csv(disagreements: Iterable[Sequence[Any]]) -> str:
     """Return rows that have the fields of a `Disagreement` as the text of a CSV file."""
-    rows = [(as_text_cell(cause), as_text_cell(effect), *rest) for cause, effect, *rest in disagreements]
-    return csv_text([Disagreement._fields, *rows])
+    rows = [(escape_formula(cause), escape_formula(effect), *rest) for cause, effect, *rest in disagreements]
+    return format_csv_rows([Disagreement._fields, *rows])
 
 
-def bundled_names() -> list[str]:
+def list_bundled_priors() -> list[str]:
     """Return the names of the built-in graphs and tables that have a model-labelled prior."""
     return sorted(path.stem for path in _BUNDLED_FOLDER.glob("*.csv"))
 
 
-def bundled_path(graph_name: str) -> Path:
+def find_bundled_prior_file(graph_name: str) -> Path:
     """Return the file of that graph's or table's model-labelled prior, or raise `InputError` if it has none."""
-    if graph_name not in bundled_names():
+    if graph_name not in list_bundled_priors():
         raise InputError(
             "Only some built-in graphs and tables have a bundled prior. "
             "`causal-sweeps list graphs` and `causal-sweeps list datasets` show which."
@@ -127,6 +127,6 @@ def bundled_path(graph_name: str) -> Path:
     return _BUNDLED_FOLDER / f"{graph_name}.csv"
 
 
-def bundled_prior(graph_name: str) -> Prior:
+def read_bundled_prior(graph_name: str) -> Prior:
     """Read that graph's or table's model-labelled prior, or raise `InputError` if it has none."""
-    return read_prior(bundled_path(graph_name), origin="bundled, model-labelled")
+    return read_prior(find_bundled_prior_file(graph_name), origin="bundled, model-labelled")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaln
 
-from causal_tasks.scores.column_sets import make_mask, members
+from causal_tasks.scores.column_sets import iterate_columns, make_mask
 from causal_tasks.scores.regression.features import Features
 
 # Predictions smooth the whole table with this many rows.
@@ -41,7 +41,7 @@ class CategoricalFamily:
         self._features = features
         self._codes = features.codes[node]
         self._levels = features.count_levels(node)
-        categorical_parents = [parent for parent in members(parents) if parent in features.codes]
+        categorical_parents = [parent for parent in iterate_columns(parents) if parent in features.codes]
         categorical_mask = make_mask(categorical_parents)
         numeric_mask = parents ^ categorical_mask
         self._indicators = features.list_linear(categorical_mask)

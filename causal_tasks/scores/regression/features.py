@@ -3,7 +3,7 @@
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.scores.column_sets import members
+from causal_tasks.scores.column_sets import iterate_columns
 
 _KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 # A knot needs this many rows on each side.
@@ -61,11 +61,11 @@ class Features:
 
     def list_linear(self, columns: int) -> list[int]:
         """Return the linear features of a bit mask of columns."""
-        return [feature for column in members(columns) for feature in self.linear[column]]
+        return [feature for column in iterate_columns(columns) for feature in self.linear[column]]
 
     def list_hinges(self, columns: int) -> list[int]:
         """Return the hinges of a bit mask of columns."""
-        return [feature for column in members(columns) for feature in self.hinges[column]]
+        return [feature for column in iterate_columns(columns) for feature in self.hinges[column]]
 
     def count_levels(self, column: int) -> int:
         """Return the number of levels of a categorical column, which is taken to be at least 2."""

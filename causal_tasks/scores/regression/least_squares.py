@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled
+from causal_tasks.runtime.compilation import compile_kernel
 
 # A smaller variance of a standardised feature is only rounding error.
 MIN_VARIANCE = 1e-13
@@ -25,8 +25,8 @@ _BIN_WIDTH = 0.35
 _SHAPE_PARAMETERS = 4
 
 
-@compiled
-def evidence(variance: float, parameters: float, rows: int, price: float) -> float:
+@compile_kernel
+def compute_evidence(variance: float, parameters: float, rows: int, price: float) -> float:
     """Return the BIC, in nats, of a fit with this residual variance.
 
     Each parameter costs `price`, times AICc's factor so that few rows cannot be fitted exactly.
@@ -35,7 +35,7 @@ def evidence(variance: float, parameters: float, rows: int, price: float) -> flo
     return -0.5 * rows * math.log(max(variance, MIN_VARIANCE)) - price * parameters * aicc_factor
 
 
-@compiled
+@compile_kernel
 def _sweep(matrix: np.ndarray, pivot: int) -> None:
     """Regress everything else in a covariance matrix on one more feature, in place, unless that adds nothing.
 
@@ -52,7 +52,7 @@ def _sweep(matrix: np.ndarray, pivot: int) -> None:
         matrix[pivot, column] = matrix[pivot, column] / variance if variance > MIN_VARIANCE else 0.0
 
 
-@compiled
+@compile_kernel
 def select_features(
     matrix: np.ndarray, forced: int, parameters: float, rows: int, price: float
 ) -> tuple[np.ndarray, float]:
@@ -87,8 +87,8 @@ def select_features(
         if best_feature < 0:
             break
         variance = matrix[target, target]
-        evidence_with = evidence(variance - best_explained, parameters + parameters_per_choice, rows, price)
-        if evidence_with <= evidence(variance, parameters, rows, price):
+        evidence_with = compute_evidence(variance - best_explained, parameters + parameters_per_choice, rows, price)
+        if evidence_with <= compute_evidence(variance, parameters, rows, price):
             break
         _sweep(matrix, best_feature)
         is_chosen[best_feature] = True
@@ -100,7 +100,7 @@ def select_features(
     return coefficients, parameters
 
 
-@compiled
+@compile_kernel
 def compute_mean_product(first: np.ndarray, second: np.ndarray) -> float:
     """Return the mean of the elementwise product of two vectors."""
     total = 0.0
@@ -109,14 +109,14 @@ def compute_mean_product(first: np.ndarray, second: np.ndarray) -> float:
     return total / len(first)
 
 
-@compiled
+@compile_kernel
 def add_multiple(total: np.ndarray, factor: float, feature: np.ndarray) -> None:
     """Add `factor * feature` to `total`, in place."""
     for i in range(len(total)):
         total[i] += factor * feature[i]
 
 
-@compiled
+@compile_kernel
 def compute_weighted_sum(features: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the weighted sum of the features that `used` numbers. Those beyond the last weight are left out."""
     total = np.zeros(features.shape[1])
@@ -126,7 +126,7 @@ def compute_weighted_sum(features: np.ndarray, used: np.ndarray, weights: np.nda
     return total
 
 
-@compiled
+@compile_kernel
 def compute_shape_evidence(residual: np.ndarray, price: float) -> float:
     """Return what a free noise density gains over a normal one after paying its price, or 0 if it loses.
 

@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled
+from causal_tasks.runtime.compilation import compile_kernel
 from causal_tasks.scores.regression.least_squares import (
+    compute_evidence,
     compute_mean_product,
     compute_shape_evidence,
     compute_weighted_sum,
-    evidence,
     select_features,
 )
 from causal_tasks.scores.regression.single_index import (
@@ -25,7 +25,7 @@ from causal_tasks.scores.regression.single_index import (
 _LINEAR, _ADDITIVE, _SINGLE_INDEX = range(3)
 
 
-@compiled
+@compile_kernel
 def fit_best_mean(
     features: np.ndarray,
     covariance: np.ndarray,
@@ -68,7 +68,7 @@ def fit_best_mean(
         # A form that found no bend is the linear one again.
         if form == _LINEAR or parameters > linear_count:
             residual = compute_residual_and_slope(compute_weighted_sum(features, used, weights), target, curve)[0]
-            log_evidence = evidence(compute_mean_product(residual, residual), parameters, rows, price)
+            log_evidence = compute_evidence(compute_mean_product(residual, residual), parameters, rows, price)
             if fits_density:
                 log_evidence += compute_shape_evidence(residual, price)
             if log_evidence > best_fit[0]:

@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled
+from causal_tasks.runtime.compilation import compile_kernel
 from causal_tasks.scores.regression.features import MIN_ROWS_BEYOND_KNOT
 from causal_tasks.scores.regression.least_squares import (
     MIN_VARIANCE,
     add_multiple,
+    compute_evidence,
     compute_mean_product,
     compute_weighted_sum,
-    evidence,
     select_features,
 )
 
@@ -33,7 +33,7 @@ _SUM_COUNT = 5
 _ROWS, _INDEX, _INDEX_SQUARED, _TARGET, _PRODUCT = range(_SUM_COUNT)
 
 
-@compiled
+@compile_kernel
 def make_straight_line() -> np.ndarray:
     """Return the curve that equals the index."""
     curve = np.zeros(_KNOT_COUNT + 2)
@@ -41,7 +41,7 @@ def make_straight_line() -> np.ndarray:
     return curve
 
 
-@compiled
+@compile_kernel
 def fit_single_index(
     features: np.ndarray, inputs: np.ndarray, target: np.ndarray, first_weights: np.ndarray, price: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
@@ -70,7 +70,7 @@ def fit_single_index(
         if parameters == len(inputs):
             break
         residual, slope = compute_residual_and_slope(index, target, curve)
-        log_evidence = evidence(compute_mean_product(residual, residual), parameters, rows, price)
+        log_evidence = compute_evidence(compute_mean_product(residual, residual), parameters, rows, price)
         gain = log_evidence - best_evidence
         if gain > 0:
             best_evidence = log_evidence
@@ -81,7 +81,7 @@ def fit_single_index(
     return best_fit
 
 
-@compiled
+@compile_kernel
 def compute_residual_and_slope(
     index: np.ndarray, target: np.ndarray, curve: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -104,18 +104,18 @@ def compute_residual_and_slope(
     return residual, slope
 
 
-@compiled
+@compile_kernel
 def _locate_knot(knot: int) -> float:
     """Return the position of a knot. Number 0, the index itself, acts as a hinge at 0 that every row has passed."""
     return _FIRST_KNOT + (knot - 1) * _KNOT_SPACING if knot else 0.0
 
 
-@compiled
+@compile_kernel
 def _count_knots_below(value: float) -> int:
     return int(min(max((value - _FIRST_KNOT) / _KNOT_SPACING + 1, 0.0), _KNOT_COUNT))
 
 
-@compiled
+@compile_kernel
 def _fit_curve(index: np.ndarray, target: np.ndarray, parameters: float, price: float) -> tuple[np.ndarray, float]:
     """Choose knots by forward selection. Return the curve, and `parameters` plus those of its knots.
 
@@ -152,7 +152,7 @@ def _fit_curve(index: np.ndarray, target: np.ndarray, parameters: float, price: 
     return curve, total_parameters
 
 
-@compiled
+@compile_kernel
 def _sum_beyond_knots(index: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Return the five sums over the data rows beyond each knot, with a row for each knot."""
     sums = np.zeros((_KNOT_COUNT + 1, _SUM_COUNT))
@@ -170,7 +170,7 @@ def _sum_beyond_knots(index: np.ndarray, target: np.ndarray) -> np.ndarray:
     return sums
 
 
-@compiled
+@compile_kernel
 def _update_weights(
     weights: np.ndarray,
     features: np.ndarray,

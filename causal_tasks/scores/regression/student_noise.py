@@ -30,7 +30,7 @@ class _StudentT(NamedTuple):
         return log_peak - (degrees + 1) / 2 * float(np.mean(np.log1p(squared_distances)))
 
 
-def mean_log_density(residuals: np.ndarray, errors: np.ndarray) -> float:
+def compute_mean_log_density(residuals: np.ndarray, errors: np.ndarray) -> float:
     """Return the mean log density of `errors` under the Student's t that fits `residuals` best."""
     fits = [_fit_student_t(residuals, degrees) for degrees in _DEGREES_OF_FREEDOM]
     best_fit = max(fits, key=lambda fit: fit.average_log_density(residuals))

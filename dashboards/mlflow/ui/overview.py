@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from causal_tasks.evaluation.metric_ranges import limits
-from causal_tasks.records import LABEL, TrialRecord
-from dashboards.mlflow.summary_runs import CHART_TAG, INTERVAL_TAG, format_mean_name, headline_metric
+from causal_tasks.evaluation.metric_ranges import get_metric_range
+from causal_tasks.records import METHOD_LABEL_COLUMN, TrialRecord
+from dashboards.mlflow.summary_runs import CHART_TAG, INTERVAL_TAG, choose_headline_metric, format_mean_name
 from dashboards.mlflow.ui.pages import DESCRIPTION_TAG, SUMMARY_PART, TRIALS_PART, PageLocation, escape_markdown
 from dashboards.mlflow.ui.views import build_configuration_tag, build_ranking_tag, build_table_view
 from dashboards.report.findings import answers, contests, distrust
@@ -18,7 +18,7 @@ _RUNS_LOADED_AT_ONCE = 100
 _LEADING_COLUMNS = ("method", "dataset", "prior")
 
 
-def summary_tags(
+def build_summary_tags(
     records: Sequence[TrialRecord], columns: Sequence[str], has_trials: bool, place: PageLocation
 ) -> dict[str, str]:
     """Return the summary experiment's tags: a description of what ran and what won, and a ranked view.
@@ -35,15 +35,15 @@ def summary_tags(
     links = f"See the [charts and graphs]({place.format_ranking_url(SUMMARY_PART, compareRunsMode='CHART')})"
     if has_trials:
         links += f" or [all trials]({place.format_ranking_url(TRIALS_PART)})"
-    metric = headline_metric(records)
+    metric = choose_headline_metric(records)
     tag_columns = [INTERVAL_TAG]
-    if limits(metric) == (0, 1):
+    if get_metric_range(metric) == (0, 1):
         tag_columns.append(CHART_TAG)
     view = build_table_view(_order_columns(columns), format_mean_name(metric), ranked_by=metric, tags=tag_columns)
     return {DESCRIPTION_TAG: _join_within_limit(paragraphs, ending=f"{links}."), **build_ranking_tag(view)}
 
 
-def trial_tags(
+def build_trial_tags(
     records: Sequence[TrialRecord], columns: Sequence[str], configurations: Sequence[str], place: PageLocation
 ) -> dict[str, str]:
     """Return the trials experiment's tags: a description, a ranking of all trials, and views of configurations.
@@ -61,7 +61,7 @@ def trial_tags(
             f" MLflow loads {_RUNS_LOADED_AT_ONCE} runs at a time, "
             "so its own charts and group means here cover only those."
         )
-    metric = headline_metric(records)
+    metric = choose_headline_metric(records)
     view = build_table_view(["seed", *_order_columns(columns)], metric, ranked_by=metric)
     tags = {DESCRIPTION_TAG: description, **build_ranking_tag(view)}
     for configuration in configurations:
@@ -76,7 +76,7 @@ def _order_columns(columns: Sequence[str]) -> list[str]:
 def _describe_trials(records: Sequence[TrialRecord]) -> str:
     """Return a sentence that counts the trials and the seeds, and names the methods and the data sets."""
     trial_labels = [record.labels for record in records]
-    methods = listed(labels.parameters.get(LABEL, labels.method) for labels in trial_labels)
+    methods = listed(labels.parameters.get(METHOD_LABEL_COLUMN, labels.method) for labels in trial_labels)
     datasets = listed(labels.dataset for labels in trial_labels)
     names = escape_markdown(f"{methods}, on {datasets}"[:_MAX_NAMES_LENGTH])
     seed_count = len({labels.seed for labels in trial_labels})

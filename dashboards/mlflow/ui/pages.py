@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dashboards.mlflow.store import RANKING, runs_page
+from dashboards.mlflow.store import RANKING_VIEW, format_runs_url
 
 DESCRIPTION_TAG = "mlflow.note.content"
 CONFIGURATION_TAG = "configuration"
@@ -34,9 +34,9 @@ class PageLocation(NamedTuple):
 
     def format_ranking_url(self, part: str, **query: str) -> str:
         """Return the relative address of the saved ranking of a part of the sweep."""
-        return runs_page("", self.find_experiment_id(part), viewStateShareKey=RANKING, **query)
+        return format_runs_url("", self.find_experiment_id(part), viewStateShareKey=RANKING_VIEW, **query)
 
-    def artifact(self, path: str) -> str:
+    def format_artifact_url(self, path: str) -> str:
         """Return the relative address of one of the run's files."""
         return f"#/experiments/{self.experiment_id}/runs/{self.run_id}/artifacts/{path}?workflowType=machine_learning"
 

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dashboards.mlflow.store import RANKING, VIEW_TAG_PREFIX
+from dashboards.mlflow.store import RANKING_VIEW, VIEW_TAG_PREFIX
 from dashboards.mlflow.ui.pages import GRAPH_IMAGE_KEY, format_configuration_filter
 from dashboards.statistics.sweep_view import sign_of
 
@@ -64,7 +64,9 @@ def build_table_view(
 
 def build_ranking_tag(view: Mapping[str, Any]) -> dict[str, str]:
     """Return the tag that saves a view as the one that the experiment opens on, and that its menu lists."""
-    return {VIEW_TAG_PREFIX + RANKING: json.dumps({"name": "Ranking", "createdAt": 0, "state": _compress_view(view)})}
+    return {
+        VIEW_TAG_PREFIX + RANKING_VIEW: json.dumps({"name": "Ranking", "createdAt": 0, "state": _compress_view(view)})
+    }
 
 
 def build_configuration_tag(view: Mapping[str, Any], configuration: str) -> dict[str, str]:

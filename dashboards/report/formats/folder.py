@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from causal_tasks.errors import InputError
-from causal_tasks.io.cells import frame_csv
+from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.io.text import write_bytes
 from dashboards.blocks import Figure, Report, Table
 from dashboards.report.formats.latex import latex, latex_table
@@ -52,6 +52,6 @@ def write_folder(files: Mapping[str, bytes], folder: Path) -> None:
 
 def _csv(table: Table) -> str:
     if table.records:
-        return frame_csv(pd.DataFrame(table.records))
+        return format_frame_csv(pd.DataFrame(table.records))
     rows = [map(str, row) for rows in table.parts.values() for row in rows]
-    return frame_csv(pd.DataFrame(map(list, rows), columns=table.flat_header()))
+    return format_frame_csv(pd.DataFrame(map(list, rows), columns=table.flat_header()))

@@ -5,7 +5,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from dashboards.addresses import without_credentials
+from dashboards.addresses import remove_credentials
 from dashboards.blocks import Block, Listing, Table, Text
 from dashboards.statistics.sweep_view import Sweep
 
@@ -49,8 +49,8 @@ def account(sweep: Sweep) -> Iterator[Block]:
 
 
 def spec_text(sweep: Sweep) -> str:
-    return without_credentials(sweep.spec_text)
+    return remove_credentials(sweep.spec_text)
 
 
 def llms_text(sweep: Sweep) -> str:
-    return without_credentials(json.dumps({"llms": sweep.details["llms"]}, indent=2, ensure_ascii=False))
+    return remove_credentials(json.dumps({"llms": sweep.details["llms"]}, indent=2, ensure_ascii=False))

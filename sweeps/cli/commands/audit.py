@@ -6,7 +6,7 @@ from causal_tasks.dates import is_date, is_later
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.reference import ReferenceGraph
-from causal_tasks.graphs.statistics import graph_statistics
+from causal_tasks.graphs.statistics import compute_graph_statistics
 from causal_tasks.llm.settings import Llm
 from sweeps.cli.commands.running import run_and_tell
 from sweeps.cli.printing.output import say, write, write_table
@@ -35,7 +35,7 @@ def audit(arguments: Namespace) -> int:
     name = "".join(c if c.isprintable() and c != "/" else "_" for c in f"audit-{reference.name}")[:100].strip()
     document = {"name": name, "seeds": arguments.seeds, "llms": llms, "memorisation": [tests]}
     planned = make_plan(load_spec(document)) if llms else None
-    figures = graph_statistics(reference.graph)
+    figures = compute_graph_statistics(reference.graph)
     shown = ["cyclic" if value is None else f"{value:g}" for value in figures.values()]
     write_table(["graph", "published", *figures], [[reference.name, published or "unknown", *shown]])
     if line := agreement_line(reference):

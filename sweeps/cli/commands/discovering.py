@@ -8,36 +8,37 @@ from typing import Any
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.images import with_images
-from causal_tasks.data.loading.user_table import GivenTable
+from causal_tasks.data.loading.user_table import UserTable
 from causal_tasks.discovery.expert_settings import LLM, Ask
 from causal_tasks.discovery.llm_options import Consulting
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.errors import InputError, quoted
-from causal_tasks.graphs.files import graph_text
-from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, edge_list_csv, evidence_csv
+from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.files import format_graph_file
+from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, format_edge_list_csv, format_evidence_csv
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.graphs.verdicts import CONTRADICTED, find_verdict, summarise_verdicts
 from causal_tasks.io.text import check_writable, write_bytes
-from causal_tasks.llm.prompts.templates import templates_in
-from causal_tasks.llm.prompts.topic import Topic, topic_of
+from causal_tasks.llm.prompts.templates import read_templates
+from causal_tasks.llm.prompts.topic import Topic, build_topic
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.default_method import choose_method
 from causal_tasks.methods.discover import discover_in, prepare_chosen_run
 from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import validate
 from causal_tasks.priors.background import find_caused_background
-from causal_tasks.priors.combination import TIERS, combined, prior_of_tiers
-from causal_tasks.priors.conversion import sources_over
-from causal_tasks.priors.elicitation.eliciting import Strategy, elicit_here
+from causal_tasks.priors.combination import TIERS_LABEL, build_tier_prior, combine_priors
+from causal_tasks.priors.conversion import resolve_prior_sources
+from causal_tasks.priors.elicitation.local import elicit_locally
+from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.prior import Prior
-from dashboards.mlflow.transcript_text import transcript_text
+from dashboards.mlflow.transcripts import format_transcript
 from sweeps.cli.options import advising_options, with_options
 from sweeps.cli.printing.llm_tables import unusable_warning
 from sweeps.cli.printing.output import say, write
 from sweeps.cli.settings import image_paths, settings_of
 from sweeps.cli.table_arguments import offer_tiers, read_given_table
-from sweeps.execution.llm_usage import dollars
+from sweeps.execution.llm_usage import format_dollars
 from sweeps.spec.llms import checked_llm, llms_from_arguments
 
 _DISAGREEMENTS_SHOWN = 40
@@ -55,8 +56,8 @@ def discover(arguments: Namespace) -> int:
     variables = table.variables
     left_out = table.left_out
     is_series = dataset.design.steps is not None
-    sources = sources_over(arguments.prior or None, dataset.variables, left_out)
-    tiers = prior_of_tiers(variables.tiers, dataset.variables, left_out)
+    sources = resolve_prior_sources(arguments.prior or None, dataset.variables, left_out)
+    tiers = build_tier_prior(variables.tiers, dataset.variables, left_out)
     has_beliefs = bool(arguments.llm) or any(not source.is_only_constraints for source in sources.values())
     chosen = arguments.method or choose_method(dataset, parameters, has_beliefs)
     method = find_method(chosen, str(Path.cwd()))
@@ -70,11 +71,11 @@ def discover(arguments: Namespace) -> int:
         parameters["ask"]["expert"] = LLM
     consults = method.waits or (is_active and parameters["ask"].get("expert") == LLM)
     if arguments.llm or asking or is_active:
-        topic = topic_of(dataset.variables, variables, None, left_out, is_series)
+        topic = build_topic(dataset.variables, variables, None, left_out, is_series)
         if consults and list(asking) == ["prompt"]:
             parameters["prompt"] = asking.pop("prompt")
         if asking or (arguments.llm and not consults):
-            known, own = combined({**sources, TIERS: tiers}), parameters.keys() - Consulting.model_fields
+            known, own = combine_priors({**sources, TIERS_LABEL: tiers}), parameters.keys() - Consulting.model_fields
             # Before anything is paid for.
             prepare_chosen_run(dataset, chosen, known, {key: parameters[key] for key in own}, expects_beliefs=True)
             asking |= {"prompt": parameters.pop("prompt")} if "prompt" in parameters and not consults else {}
@@ -86,8 +87,8 @@ def discover(arguments: Namespace) -> int:
     if options.missing == "drop":
         say(f"Using the {dataset.rows} complete rows.")
     result = discover_in(dataset, chosen, sources, arguments.seed, parameters, tiers, arguments.cpus)
-    edges = edge_list_csv(result.graph, result.probabilities, result.lags, result.evidence)
-    write(edges if arguments.format == "csv" else graph_text(ReferenceGraph(result.graph), arguments.format))
+    edges = format_edge_list_csv(result.graph, result.probabilities, result.lags, result.evidence)
+    write(edges if arguments.format == "csv" else format_graph_file(ReferenceGraph(result.graph), arguments.format))
     for note in result.notes:
         say(with_options(note))
     _suggest_tiers(result)
@@ -102,17 +103,17 @@ def discover(arguments: Namespace) -> int:
         texts = {
             "edges.csv": edges,
             "graph.svg": result._repr_svg_(),
-            "transcript.txt": transcript_text(result.transcript),
+            "transcript.txt": format_transcript(result.transcript),
         }
         if result.evidence:
-            texts[EVIDENCE_FILE] = evidence_csv(result.graph, result.evidence)
+            texts[EVIDENCE_FILE] = format_evidence_csv(result.graph, result.evidence)
         files = {name: text.encode(errors="replace") for name, text in texts.items() if text}
         for name, content in {**files, **result.files}.items():
             write_bytes(arguments.out / name, content)
     return 0
 
 
-def _load_table(arguments: Namespace) -> tuple[GivenTable, Dataset]:
+def _load_table(arguments: Namespace) -> tuple[UserTable, Dataset]:
     images = image_paths(arguments.images)
     table = read_given_table(arguments, images)
     try:
@@ -123,7 +124,7 @@ def _load_table(arguments: Namespace) -> tuple[GivenTable, Dataset]:
 
 def _suggest_tiers(result: Result) -> None:
     if caused := find_caused_background(result.graph):
-        say(f"The graph allows causes of {quoted(caused)}. {offer_tiers(result.graph.nodes)}")
+        say(f"The graph allows causes of {quote_names(caused)}. {offer_tiers(result.graph.nodes)}")
 
 
 def _tell_of_prior(result: Result) -> None:
@@ -144,7 +145,7 @@ def _tell_of_evidence(result: Result) -> None:
         say(summary)
     contradicted = [edge for edge in result.graph.edges if find_verdict(edge, result.evidence) == CONTRADICTED]
     if contradicted:
-        drawn = quoted(f"{a} {mark} {b}" for a, b, mark in contradicted)
+        drawn = quote_names(f"{a} {mark} {b}" for a, b, mark in contradicted)
         say(f"In the graph, although the data contradict them: {drawn}.")
 
 
@@ -167,7 +168,9 @@ def _tell_of_agent(result: Result) -> None:
 
 def _tell_of_experiments(result: Result, dataset: Dataset) -> None:
     """Variables that were never set come first."""
-    untried = [name for at, name in enumerate(dataset.names) if dataset.design.usable(dataset.rows, (), [at]).all()]
+    untried = [
+        name for at, name in enumerate(dataset.names) if dataset.design.find_usable_rows(dataset.rows, (), [at]).all()
+    ]
     best = (result.next_experiments(untried) or result.next_experiments())[:_EXPERIMENTS_SHOWN]
     ranked = ", ".join(f"{name!r} ({edges:.1f})" for name, edges in best)
     say(
@@ -185,14 +188,16 @@ def _one_llm(arguments: Namespace) -> Llm:
 
 def _asked_prior(arguments: Namespace, asking: Mapping[str, Any], topic: Topic, known: Prior | None) -> Prior:
     llm, strategy = _one_llm(arguments), validate(Strategy, {k: v for k, v in asking.items() if k != "prompt"}, "--ask")
-    topic = topic.worded(templates_in(asking.get("prompt"), strategy.prompts), strategy.prompts)
-    asked = elicit_here(llm, topic, strategy, arguments.workspace, arguments.offline, known=known)
+    topic = topic.select_templates(read_templates(asking.get("prompt"), strategy.prompts), strategy.prompts)
+    asked = elicit_locally(llm, topic, strategy, arguments.workspace, arguments.offline, known=known)
     _tell_of_replies("The prior", llm.model, asked.metrics)
     return asked.prior
 
 
 def _tell_of_replies(subject: str, model: str, metrics: Mapping[str, Any]) -> None:
     calls, cached, usd = (metrics.get(name) for name in ("llm_calls", "llm_cache_hits", "llm_usd"))
-    say(f"{subject} rests on {calls} replies, {cached} of them cached{f', worth {dollars(usd)}' if usd else ''}.")
+    say(
+        f"{subject} rests on {calls} replies, {cached} of them cached{f', worth {format_dollars(usd)}' if usd else ''}."
+    )
     if warning := unusable_warning(model, [metrics]):
         say(warning)

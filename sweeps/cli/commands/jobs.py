@@ -7,14 +7,14 @@ from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
-from causal_tasks.errors import InputError, suggestion
-from cluster.jobs import MOST_BYTES, Job, Jobs
-from dashboards.addresses import without_credentials
+from causal_tasks.errors import InputError, suggest_name
+from cluster.jobs import MAX_PACKAGE_BYTES, Job, JobsClient
+from dashboards.addresses import remove_credentials
 from sweeps.cli.printing.output import command_line, say, write, write_table
 from sweeps.cli.spec_arguments import spec_from
 from sweeps.execution.options import RunOptions
 from sweeps.jobs import snapshot
-from sweeps.jobs.package import COMMAND, Order, pack
+from sweeps.jobs.package import START_COMMAND, JobRequest, pack_job
 from sweeps.spec.document import Spec
 from sweeps.storage.workspace import Workspace, folder_name
 
@@ -34,16 +34,16 @@ def resume(arguments: Namespace) -> int:
     return _start(jobs, arguments, arguments.name, _workspace_on_head(jobs, arguments), None)
 
 
-def _start(jobs: Jobs, arguments: Namespace, name: str, workspace: str, spec: Spec | None) -> int:
+def _start(jobs: JobsClient, arguments: Namespace, name: str, workspace: str, spec: Spec | None) -> int:
     options = {key: value for key in ("cpus", "retry_failed", "offline") if (value := getattr(arguments, key))}
     RunOptions(cpus=arguments.cpus)
     mlflow = arguments.mlflow or ""
-    if mlflow and (not mlflow.startswith(("http://", "https://")) or without_credentials(mlflow) != mlflow):
+    if mlflow and (not mlflow.startswith(("http://", "https://")) or remove_credentials(mlflow) != mlflow):
         raise InputError("--mlflow takes a server's URL without a password. Put credentials in the head's environment.")
     if any(not job.is_over for job in _sweeps(jobs) if job.metadata[_NAME] == name):
         raise InputError(f"{name!r} is still running. Follow it, or first stop it: {_command('stop', name, arguments)}")
     write(
-        f"{_send(jobs, Order('run', name, workspace, options, mlflow), spec, {_NAME: name, _WORKSPACE: workspace})}\n"
+        f"{_send(jobs, JobRequest('run', name, workspace, options, mlflow), spec, {_NAME: name, _WORKSPACE: workspace})}\n"
     )
     say(f"Submitted {name!r}. It goes on without this terminal.")
     say(f"Follow it:       {_command('follow', name, arguments)}")
@@ -51,21 +51,21 @@ def _start(jobs: Jobs, arguments: Namespace, name: str, workspace: str, spec: Sp
     return 0
 
 
-def _send(jobs: Jobs, order: Order, spec: Spec | None, metadata: dict[str, str]) -> str:
+def _send(jobs: JobsClient, order: JobRequest, spec: Spec | None, metadata: dict[str, str]) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        pack(path := Path(folder, "package.zip"), order, spec)
-        if (size := path.stat().st_size) >= MOST_BYTES:
+        pack_job(path := Path(folder, "package.zip"), order, spec)
+        if (size := path.stat().st_size) >= MAX_PACKAGE_BYTES:
             raise InputError(
-                f"The spec's files take {size / 2**20:.0f} MB packed, and Ray Jobs takes {MOST_BYTES >> 20}. "
+                f"The spec's files take {size / 2**20:.0f} MB packed, and Ray Jobs takes {MAX_PACKAGE_BYTES >> 20}. "
                 "Copy them to the head, and use `run --address auto` there."
             )
-        return jobs.submit(COMMAND, path, metadata)
+        return jobs.submit(START_COMMAND, path, metadata)
 
 
 def list_jobs(arguments: Namespace) -> int:
     jobs, rows = _jobs(arguments), []
     for name, job in {job.metadata[_NAME]: job for job in _sweeps(jobs)}.items():
-        lines = jobs.output(job.id).splitlines()
+        lines = jobs.read_output(job.id).splitlines()
         news = [line for line in lines if "trials: " in line or line.startswith("error: ")]
         rows.append(
             [name, _state(job), f"{datetime.fromtimestamp(job.started):%Y-%m-%d %H:%M}", job.id, *news[-1:], ""]
@@ -80,7 +80,7 @@ def follow(arguments: Namespace) -> int:
     try:
         while True:
             job = jobs.get(job.id)
-            lines = jobs.output(job.id).split("\n")[:-1]
+            lines = jobs.read_output(job.id).split("\n")[:-1]
             write("".join(f"{line}\n" for line in lines[shown:] if not any(own in line for own in _RAYS_OWN_LINES)))
             shown = max(shown, len(lines))
             if job.is_over:
@@ -111,7 +111,7 @@ def fetch(arguments: Namespace) -> int:
     folder = arguments.out or f"fetched/{folder_name(arguments.name)}"
     snapshot.check_replaceable(copy := Workspace.at(folder))
     jobs = _jobs(arguments)
-    job = _send(jobs, Order("send", arguments.name, _workspace_on_head(jobs, arguments)), None, {})
+    job = _send(jobs, JobRequest("send", arguments.name, _workspace_on_head(jobs, arguments)), None, {})
     with tempfile.TemporaryFile() as file:
         jobs.download(job, file)
         snapshot.unpack(file, copy)
@@ -121,27 +121,29 @@ def fetch(arguments: Namespace) -> int:
     return 0
 
 
-def _jobs(arguments: Namespace) -> Jobs:
+def _jobs(arguments: Namespace) -> JobsClient:
     if not (address := arguments.address or os.environ.get("RAY_API_SERVER_ADDRESS")):
         raise InputError("Name Ray's dashboard with --address, or in RAY_API_SERVER_ADDRESS: http://HOST:8265.")
-    return Jobs(address)
+    return JobsClient(address)
 
 
-def _sweeps(jobs: Jobs) -> list[Job]:
-    return [job for job in jobs.all() if _NAME in job.metadata]
+def _sweeps(jobs: JobsClient) -> list[Job]:
+    return [job for job in jobs.list_all() if _NAME in job.metadata]
 
 
-def _latest(jobs: Jobs, name: str) -> Job:
+def _latest(jobs: JobsClient, name: str) -> Job:
     found = {job.metadata[_NAME]: job for job in _sweeps(jobs)}
     if name not in found:
         hint = (
-            suggestion(name, found) if found else "If its head was restarted, `job resume` and `job fetch` still work."
+            suggest_name(name, found)
+            if found
+            else "If its head was restarted, `job resume` and `job fetch` still work."
         )
         raise InputError(f"Ray knows of no job for {name!r}. {hint}")
     return found[name]
 
 
-def _workspace_on_head(jobs: Jobs, arguments: Namespace) -> str:
+def _workspace_on_head(jobs: JobsClient, arguments: Namespace) -> str:
     used = {job.metadata[_NAME]: job.metadata[_WORKSPACE] for job in _sweeps(jobs)}
     return str(arguments.workspace or used.get(arguments.name, ""))
 

@@ -3,13 +3,18 @@
 from argparse import Namespace
 from typing import Literal, get_args, get_origin
 
-from causal_tasks.data.catalogue.cache import HAS_ANSWERS, is_cached
+from causal_tasks.data.catalogue.cache import TABLE_WITH_ANSWERS, is_cached
 from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.data.simulation.builtin_scms import SCMS
-from causal_tasks.graphs.builtin_graphs import builtin_names, load_graph
-from causal_tasks.llm.prompts.templates import OF_AGENT, OF_STRATEGY, WORDINGS, templates_yaml
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs, load_graph
+from causal_tasks.llm.prompts.templates import (
+    AGENT_PROMPTS,
+    DEFAULT_TEMPLATES,
+    STRATEGY_PROMPTS,
+    format_default_templates,
+)
 from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
-from causal_tasks.priors.files.prior_files import bundled_names
+from causal_tasks.priors.files.prior_files import list_bundled_priors
 from sweeps.cli.printing.output import write, write_table
 from sweeps.spec.document import PRESETS, preset_names
 
@@ -21,8 +26,8 @@ def list_builtins(arguments: Namespace) -> int:
 
 
 def prompts(arguments: Namespace) -> int:
-    by_strategy = {**OF_STRATEGY, "cma": (*OF_AGENT, *OF_STRATEGY["probabilities"])}
-    write(templates_yaml(by_strategy.get(arguments.strategy, WORDINGS)))
+    by_strategy = {**STRATEGY_PROMPTS, "cma": (*AGENT_PROMPTS, *STRATEGY_PROMPTS["probabilities"])}
+    write(format_default_templates(by_strategy.get(arguments.strategy, DEFAULT_TEMPLATES)))
     return 0
 
 
@@ -33,8 +38,8 @@ def _list_datasets() -> None:
         size = f"{len(graph.nodes)} / {len(graph.edges)}" if graph else "unknown"
         if graph and graph.is_partial:
             size += ", partial"
-        prior = "model-labelled" if name in bundled_names() else "-"
-        if name == HAS_ANSWERS:
+        prior = "model-labelled" if name in list_bundled_priors() else "-"
+        if name == TABLE_WITH_ANSWERS:
             prior = "recorded"
         kind = "series" if entry.options.time else entry.kind
         cached = "yes" if is_cached(name) or not entry.files else "no"
@@ -44,11 +49,11 @@ def _list_datasets() -> None:
 
 def _graphs() -> None:
     rows = []
-    for name in builtin_names():
+    for name in list_builtin_graphs():
         reference = load_graph(name)
         graph = reference.graph
         kind = "cyclic" if graph.has_cycle else "partial" if graph.is_partial else "DAG"
-        prior = "model-labelled" if name in bundled_names() else "-"
+        prior = "model-labelled" if name in list_bundled_priors() else "-"
         rows.append([name, len(graph.nodes), len(graph.edges), kind, reference.published, prior, reference.citation])
     write_table(["graph", "nodes", "edges", "kind", "published", "bundled prior", "source"], rows)
 

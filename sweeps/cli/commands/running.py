@@ -4,17 +4,17 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from dashboards.addresses import without_credentials
-from dashboards.mlflow.store import RANKING, Tracking, runs_page
+from dashboards.addresses import remove_credentials
+from dashboards.mlflow.store import RANKING_VIEW, Tracking, format_runs_url
 from dashboards.statistics.contamination import contamination_warnings
 from sweeps.cli.printing.llm_tables import unusable_warning, write_agent_calls, write_estimates
 from sweeps.cli.printing.output import command_line, exit_status, say, write, write_failures, write_table
 from sweeps.cli.printing.score_table import write_scores
 from sweeps.cli.spec_arguments import spec_from
-from sweeps.execution.llm_usage import Meter, estimates
+from sweeps.execution.llm_usage import SpendingMeter, estimate_llm_usage
+from sweeps.execution.mlflow_sync import sync_mlflow
 from sweeps.execution.options import RunOptions
 from sweeps.execution.runner import FinishedSweep, run_plan
-from sweeps.execution.syncing import catch_up
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan, make_plan
@@ -50,9 +50,9 @@ def plan(arguments: Namespace) -> int:
 
 
 def _write_llm_estimates(planned: Plan, trials: Sequence[Trial], workspace: Workspace) -> None:
-    if spent := Meter(planned, workspace).before:
+    if spent := SpendingMeter(planned, workspace).spent_before:
         write("\n")
-        write_estimates(estimates(planned, trials, workspace), planned.llms, spent)
+        write_estimates(estimate_llm_usage(planned, trials, workspace), planned.llms, spent)
         write_agent_calls(trials)
     for warning in contamination_warnings(trial.labels for trial in planned.trials):
         write(f"warning: {warning}\n")
@@ -67,7 +67,7 @@ def run(arguments: Namespace) -> int:
 
 def sync(arguments: Namespace) -> int:
     is_behind = False
-    for name, warning in catch_up(arguments.name, Workspace.at(arguments.workspace), arguments.tracking):
+    for name, warning in sync_mlflow(arguments.name, Workspace.at(arguments.workspace), arguments.tracking):
         say(f"{name}: {warning or 'MLflow is up to date.'}")
         is_behind |= bool(warning)
     return int(is_behind)
@@ -91,7 +91,7 @@ def run_and_tell(planned: Plan, options: RunOptions, named_workspace: str | None
     if any(record.outcome.status in ("failed", "timeout") for record in finished.records):
         say(f"See a failure in full: {command('show', 'EXAMPLE')}")
     say(f"Write a report: {command('report', planned.name)}")
-    tracking = Tracking.of(workspace.folder)
+    tracking = Tracking.from_folder(workspace.folder)
     summary = f"{planned.name}/summary"
     if finished.mlflow_warning:
         say(f"warning: {finished.mlflow_warning}")
@@ -99,7 +99,7 @@ def run_and_tell(planned: Plan, options: RunOptions, named_workspace: str | None
         say(f"Compare the runs in MLflow, in the experiment with the id {finished.experiment_ids[summary]}.")
     elif tracking.is_server:
         shown = finished.experiment_ids[summary]
-        page = runs_page(without_credentials(tracking.uri), shown, viewStateShareKey=RANKING)
+        page = format_runs_url(remove_credentials(tracking.uri), shown, viewStateShareKey=RANKING_VIEW)
         say(f"Compare the runs in MLflow: {page}")
     else:
         say(f"Compare the runs in MLflow: {command('ui')}")

@@ -4,13 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 
 from causal_tasks.data.images import write_pictures
-from causal_tasks.data.simulation.standalone import simulated
+from causal_tasks.data.simulation.standalone import simulate_dataset
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation import metrics
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.graphs.files import graph_text
-from causal_tasks.graphs.reference import on_common_nodes
-from causal_tasks.io.cells import frame_csv
+from causal_tasks.graphs.files import format_graph_file
+from causal_tasks.graphs.reference import align_graphs
+from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.plug_ins.loading import import_function
 from sweeps.cli.printing.output import say, write, write_json
 from sweeps.cli.settings import settings_of
@@ -19,7 +19,7 @@ _ROWS_PER_WRITE = 10_000
 
 
 def score(arguments: Namespace) -> int:
-    predicted, truth = on_common_nodes(load_graph(arguments.graph), load_graph(arguments.truth))
+    predicted, truth = align_graphs(load_graph(arguments.graph), load_graph(arguments.truth))
     if truth.is_partial and not arguments.complete:
         say("The truth is partial, so only its required and forbidden edges count. For simulated data add --complete.")
     scores = metrics.score(predicted, truth.as_complete() if arguments.complete else truth)
@@ -31,7 +31,7 @@ def simulate(arguments: Namespace) -> int:
     given = settings_of(arguments.set)
     if ":" in str(given.get("mechanism")):
         import_function(given["mechanism"], "mechanism", str(Path.cwd()))
-    dataset = simulated(arguments.graph, arguments.seed, given, "--set")
+    dataset = simulate_dataset(arguments.graph, arguments.seed, given, "--set")
     if bool(dataset.images) != bool(arguments.images):
         raise InputError(
             "It has images: name a folder in --images." if dataset.images else "It has no images to write."
@@ -40,13 +40,13 @@ def simulate(arguments: Namespace) -> int:
     for name, pixels in dataset.images.items():
         frame[name] = write_pictures(pixels, arguments.images, "synthetic")
     for start in range(0, dataset.rows, _ROWS_PER_WRITE):
-        write(frame_csv(frame[start : start + _ROWS_PER_WRITE], header=not start))
+        write(format_frame_csv(frame[start : start + _ROWS_PER_WRITE], header=not start))
     return 0
 
 
 def convert(arguments: Namespace) -> int:
     reference = load_graph(arguments.graph)
-    write(graph_text(reference, arguments.to))
+    write(format_graph_file(reference, arguments.to))
     if reference.graph.is_partial and arguments.to != "json":
         say("warning: only JSON keeps a partial truth's forbidden edges.")
     if arguments.to == "csv" and set(reference.graph.nodes) - {

@@ -11,9 +11,9 @@ import yaml
 from causal_tasks.data.loading.table_files import read_frame
 from causal_tasks.data.loading.variables import Variables
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.builtin_graphs import builtin_names
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.io.text import write_bytes
-from causal_tasks.names import name_of_file
+from causal_tasks.names import derive_name_from_path
 from sweeps.cli.catalogue_arguments import find_catalogue_table, means_bundled
 from sweeps.cli.options import advising_options
 from sweeps.cli.printing.output import command_line, say, write
@@ -28,7 +28,7 @@ from sweeps.tasks.plan import make_plan
 @advising_options(reword=str)
 def init(arguments: Namespace) -> int:
     table: Path = arguments.table
-    path: Path = arguments.out or Path(f"{name_of_file(table.absolute())}.yaml")
+    path: Path = arguments.out or Path(f"{derive_name_from_path(table.absolute())}.yaml")
     if path.exists():
         raise InputError(f"{path} exists already. Name another file with --out.")
 
@@ -37,7 +37,9 @@ def init(arguments: Namespace) -> int:
         return str(found) if found.is_absolute() else os.path.relpath(found.absolute(), folder)
 
     published = find_catalogue_table(table)
-    graph = arguments.graph and (arguments.graph if arguments.graph in builtin_names() else from_spec(arguments.graph))
+    graph = arguments.graph and (
+        arguments.graph if arguments.graph in list_builtin_graphs() else from_spec(arguments.graph)
+    )
     if published:
         found = Survey(published.dataset, {}, "error", 0)
         given = {"table": published.name, "graph": graph or (published.reference and published.reference.name)}

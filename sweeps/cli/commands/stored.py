@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from causal_tasks.errors import InputError
-from causal_tasks.io.cells import frame_csv
+from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.llm.gateway.local import replay
 from causal_tasks.priors.prior import Disagreement
 from causal_tasks.records import PENDING, TrialRecord
@@ -60,7 +60,7 @@ def rerun(arguments: Namespace) -> int:
     with Ledger(workspace) as ledger:
         planned, stored = ledger.find(arguments.trial)
         trial = ledger.answered(planned)
-    if trial is None or (trial.only_asks and stored.outcome.status != "ok"):
+    if trial is None or (trial.is_llm_only and stored.outcome.status != "ok"):
         raise InputError("The LLM has not yet answered for this trial. Run its sweep first.")
     chats = [partial(replay, trial.model, workspace.folder)] if trial.model else []
     outcome = trial.run(Services(workspace.table, chats))
@@ -111,7 +111,7 @@ def results(arguments: Namespace) -> int:
         mixed = [name for name in texts if frame[name].dropna().map(type).nunique() > 1]
         write_data(frame.astype(dict.fromkeys(mixed, "string")).to_parquet(index=False))
     else:
-        write(frame_csv(frame))
+        write(format_frame_csv(frame))
     if pending := len(records) - len(frame):
         say(f"{pending} of the sweep's {len(records)} trials have not run yet, and are left out.")
     return 0

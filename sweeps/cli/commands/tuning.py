@@ -107,7 +107,7 @@ def _by_seed(records: Sequence[TrialRecord], metric: str) -> Mapping[int, float]
     """A trial that no seed can change ran under the first only, and counts under every seed."""
     by_case: dict[str, dict[int, float | None]] = defaultdict(dict)
     for record in records:
-        by_case[record.labels.configuration_key()][record.labels.seed] = record.outcome.metrics.get(metric)
+        by_case[record.labels.make_configuration_key()][record.labels.seed] = record.outcome.metrics.get(metric)
     seeds = dict.fromkeys(record.labels.seed for record in records)
     values = {seed: [case.get(seed, next(iter(case.values()))) for case in by_case.values()] for seed in seeds}
     return {seed: fmean(each or 0 for each in found) for seed, found in values.items() if None not in found}

@@ -12,7 +12,7 @@ from dashboards.statistics import memorisation_verdict
 from dashboards.statistics.memorisation_table import NOTE, memorisation_table
 from dashboards.statistics.summary import short_name, summarise, telling_columns
 from sweeps.cli.printing.output import say, write, write_table
-from sweeps.execution.llm_usage import amount, dollars
+from sweeps.execution.llm_usage import format_dollars, format_spending
 from sweeps.tasks.discovery import DiscoveryTrial
 from sweeps.tasks.trial import Trial
 
@@ -23,7 +23,16 @@ def write_estimates(
     rows = []
     for name, each in estimates.items():
         counts = (f"{count:,}" for count in (each.cached, each.calls, each.prompt_tokens, each.completion_tokens))
-        rows.append([name, llms[name].model, *counts, dollars(each.usd), dollars(each.most_usd), amount(*spent[name])])
+        rows.append(
+            [
+                name,
+                llms[name].model,
+                *counts,
+                format_dollars(each.usd),
+                format_dollars(each.worst_case_usd),
+                format_spending(*spent[name]),
+            ]
+        )
     header = ["llm", "model", "cached", "calls", "tokens in", "tokens out", "likely cost", "full-length", "spent"]
     write_table(header, rows)
     write("Calls and tokens are estimates, without retries or second tries at unusable replies.\n")

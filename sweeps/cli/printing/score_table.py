@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from causal_tasks.errors import quoted
-from causal_tasks.evaluation.metrics import PARTIAL
+from causal_tasks.errors import quote_names
+from causal_tasks.evaluation.metrics import PARTIAL_TRUTH_REASON
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.contamination import contamination_warnings
 from dashboards.statistics.summary import Summary, asked_for, summarise, telling_columns
@@ -73,9 +73,13 @@ def _write_means(summaries: Sequence[Summary], most_rows: int | None) -> int:
     write_table([*header, *titles, "edges", *more, "ok"], rows)
     if any(summary.statuses["ok"] < summary.statuses.total() for summary in shown):
         write("Means cover the trials that are ok.\n")
-    partial = (each.configuration["dataset"] for each in shown if PARTIAL in each.trials[0].outcome.undefined.values())
+    partial = (
+        each.configuration["dataset"]
+        for each in shown
+        if PARTIAL_TRUTH_REASON in each.trials[0].outcome.undefined.values()
+    )
     if names := dict.fromkeys(partial):
-        write(f"The truth of {quoted(names)} is partial: only the pairs that it names are scored.\n")
+        write(f"The truth of {quote_names(names)} is partial: only the pairs that it names are scored.\n")
     return len(summaries) - len(shown)
 
 

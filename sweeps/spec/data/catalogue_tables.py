@@ -11,7 +11,7 @@ from causal_tasks.evaluation.catalogue_tables import (
     list_real_tables,
     open_table,
 )
-from causal_tasks.io.yaml_files import with_items
+from causal_tasks.io.yaml_files import replace_items
 from causal_tasks.names import NameMatcher
 from sweeps.spec.data.table_folders import has_tables
 from sweeps.spec.document import Spec
@@ -54,9 +54,9 @@ def add_own_keys(entry: Mapping[str, Any], given: TableOptions, table: Catalogue
     own = table.entry.options
     excluded = NameMatcher(given.exclude)
     keys: dict[str, Any] = {"graph": table.reference.name if table.reference else None, "missing": own.missing}
-    keys |= {key: column for key, column in own.described_by().named().items() if not excluded.find(column)}
+    keys |= {key: column for key, column in own.get_design_columns().to_dict().items() if not excluded.find(column)}
     keys |= entry
     in_use = [str(keys[key]) for key in ("time", "group", "intervened") if keys.get(key)]
     named = NameMatcher([*in_use, *given.exclude])
-    keys["exclude"] = [*given.exclude, *(column for column in own.not_variables() if not named.find(column))]
-    return with_items(entry, keys)
+    keys["exclude"] = [*given.exclude, *(column for column in own.list_non_variables() if not named.find(column))]
+    return replace_items(entry, keys)

@@ -11,26 +11,26 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from causal_tasks.data.catalogue.installed_tables import BUILTIN_TABLES, builtin_table
+from causal_tasks.data.catalogue.installed_tables import BUILTIN_TABLES, load_builtin_table
 from causal_tasks.data.catalogue.networks import add_published_network
 from causal_tasks.data.checks import check_shape
-from causal_tasks.data.design.checks import autocorrelation_warning
+from causal_tasks.data.design.checks import describe_autocorrelation
 from causal_tasks.data.images import with_images
-from causal_tasks.data.loading.tables import TableOptions, read_column_names, read_table
-from causal_tasks.data.loading.user_table import GivenTable, given_table
+from causal_tasks.data.loading.tables import TableOptions, read_column_names, read_dataset
+from causal_tasks.data.loading.user_table import UserTable, make_user_table
 from causal_tasks.data.loading.variables import Variables, read_variables
 from causal_tasks.data.simulation.builtin_scms import find_scm
 from causal_tasks.data.simulation.from_graph import simulate
-from causal_tasks.data.simulation.settings import ScmSimulation, simulation_for
+from causal_tasks.data.simulation.settings import ScmSimulation, resolve_simulation
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.controls.columns import ControlCounts
-from causal_tasks.graphs.builtin_graphs import builtin_names, load_graph
-from causal_tasks.graphs.conversion import reference_of
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs, load_graph
+from causal_tasks.graphs.conversion import read_reference_graph
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.io.text import use_encoding
-from causal_tasks.io.yaml_files import as_written, locate, with_items
-from causal_tasks.names import NameMatcher, name_of_file
+from causal_tasks.io.yaml_files import locate, replace_items, restore_written_text
+from causal_tasks.names import NameMatcher, derive_name_from_path
 from causal_tasks.parameters import Parameters, Text, validate
 from causal_tasks.plug_ins.loading import hash_source, import_function
 from sweeps.spec.data.catalogue_tables import add_own_keys, find_catalogue_table, find_folder, list_collection
@@ -84,9 +84,9 @@ class TablesEntry(TableOptions):
 
 def graph_of(spec: Spec, name: str) -> ReferenceGraph:
     if name in spec.objects:
-        return replace(reference_of(spec.objects[name]), name=name.strip("<>"))
+        return replace(read_reference_graph(spec.objects[name]), name=name.strip("<>"))
     return load_graph(
-        name if name in builtin_names() or not spec.path(name).exists() else str(spec.path(name)), spec.folder
+        name if name in list_builtin_graphs() or not spec.path(name).exists() else str(spec.path(name)), spec.folder
     )
 
 
@@ -106,7 +106,7 @@ class _Reader:
         folder = validate(TablesEntry, entry, "a folder of tables").tables
         if names := list_collection(self._spec, folder):
             shared = {key: value for key, value in entry.items() if key != "tables"}
-            return [with_items(entry, {"table": name, **shared}) for name in names]
+            return [replace_items(entry, {"table": name, **shared}) for name in names]
         with blame(entry, "tables"):
             return [self._member(entry, files) for files in tables_in(self._spec, find_folder(self._spec, folder))]
 
@@ -122,7 +122,7 @@ class _Reader:
         nodes, unwanted = NameMatcher(reference.graph.nodes), NameMatcher(options.exclude)
         exclude = [name for name in columns if unwanted.find(name) or (reference.lists_nodes and not nodes.find(name))]
         shared = {key: value for key, value in entry.items() if key != "tables"}
-        return with_items(entry, {**reference.design_columns, **shared, **vars(files), "exclude": exclude})
+        return replace_items(entry, {**reference.design_columns, **shared, **vars(files), "exclude": exclude})
 
     def source(self, entry: Mapping[str, Any]) -> DataSource:
         if "table" in entry and "simulate" in entry:
@@ -160,13 +160,13 @@ class _Reader:
             parameters = dotted("graph.random", random.model_dump() | ({} if degree is None else {"degree": degree}))
         else:
             with blame(entry, "graph"):
-                written = str(as_written(checked.graph))
+                written = str(restore_written_text(checked.graph))
                 find_file = self._spec.find_catalogue_file
                 reference = add_published_network(self._graph(written), written, checked.simulate, find_file)
-        simulation, graph = simulation_for(reference, entry["simulate"]), reference.graph
+        simulation, graph = resolve_simulation(reference, entry["simulate"]), reference.graph
         parameters |= dotted("simulate", simulation.model_dump(mode="json"))
         own = {}
-        if simulation.is_own:
+        if simulation.has_custom_mechanism:
             with blame(entry, "simulate", "mechanism"):
                 import_function(simulation.mechanism, "mechanism", str(self._spec.folder))
             own = {"source": hash_source(simulation.mechanism), "folder": str(self._spec.folder)}
@@ -183,7 +183,7 @@ class _Reader:
             sample = simulate(graph, simulation, 0, recipe.network, _SAMPLE_ROWS)
         name = checked.name or reference.name
         variables = self._variables(checked.variables)
-        hidden = simulation.hidden_in(graph, 0)
+        hidden = simulation.find_hidden_nodes(graph, 0)
         found = DataSource(
             name, parameters, recipe, sample, reference.name, hidden, graph.forbidden, reference, variables
         )
@@ -200,7 +200,7 @@ class _Reader:
                 f"{locate(entry, 'graph')}{len(tables)} tables need one graph or as many, got {len(graphs)}."
             )
         files = ({"table": table, **({"graph": graphs[at]} if graphs else {})} for at, table in enumerate(tables))
-        first, *others = parts = [self._one_table(with_items(entry, {**entry, **each})) for each in files]
+        first, *others = parts = [self._one_table(replace_items(entry, {**entry, **each})) for each in files]
         for part in (part for part in others if set(part.sample.variables) != set(first.sample.variables)):
             raise InputError(
                 f"{locate(entry, 'table')}{part.path} has other columns than {first.path}, so it is no seed of it."
@@ -216,7 +216,7 @@ class _Reader:
 
     def _several(self, entry: Mapping[str, Any], key: str) -> list[str] | None:
         if isinstance(written := entry.get(key), list | tuple) and written:
-            return [str(as_written(each)) for each in written]
+            return [str(restore_written_text(each)) for each in written]
         if not isinstance(written, str) or "*" not in written:
             return None
         if not (found := self._spec.glob(PurePath(glob.escape(written).replace("[*]", "*")))):
@@ -237,16 +237,16 @@ class _Reader:
             own_name = checked.table.strip("<>")
             written = None
             if is_builtin or checked.table in self._spec.objects:
-                given = builtin_table(checked.table) if is_builtin else self._spec.objects[checked.table]
-                frame = given_table(given, None).frame
-                table = GivenTable(with_images(frame, images), checked, variables).dataset()
+                given = load_builtin_table(checked.table) if is_builtin else self._spec.objects[checked.table]
+                frame = make_user_table(given, None).frame
+                table = UserTable(with_images(frame, images), checked, variables).dataset()
             elif published:
-                table = read_table(published.path, checked, published.variables.types | variables.types, images)
+                table = read_dataset(published.path, checked, published.variables.types | variables.types, images)
             else:
-                table = read_table(path := self._spec.path(checked.table), checked, variables.types, images)
-                own_name = name_of_file(path)
+                table = read_dataset(path := self._spec.path(checked.table), checked, variables.types, images)
+                own_name = derive_name_from_path(path)
                 written = checked.table
-        if checked.table not in self._warned and (warning := autocorrelation_warning(table)):
+        if checked.table not in self._warned and (warning := describe_autocorrelation(table)):
             self._warned.add(checked.table)
             _logger.warning("%s: %s", checked.table, warning)
         truth = reference = None
@@ -255,7 +255,7 @@ class _Reader:
             with blame(entry, "graph"):
                 own = published.reference if published else None
                 reference = own if own and own.name == checked.graph else self._graph(checked.graph)
-                truth = reference.truth_for(table.variables, "the table", checked.not_variables())
+                truth = reference.align_to_variables(table.variables, "the table", checked.list_non_variables())
         options = checked.model_dump(mode="json", include={"graph", *TableOptions.model_fields}, exclude_defaults=True)
         found = DataSource(
             name=checked.name or own_name,
@@ -263,7 +263,7 @@ class _Reader:
             recipe=DataRecipe(graph=truth, table=table.content_hash(), version=0),
             sample=table,
             graph_name=reference.name if reference else catalogue_name,
-            excluded=checked.not_variables(),
+            excluded=checked.list_non_variables(),
             forbidden=truth.forbidden if truth else None,
             reference=reference,
             variables=variables,
@@ -302,7 +302,7 @@ def data_sources(spec: Spec, entries: list[Any]) -> list[DataSource]:
 
 def _files(entry: Mapping[str, Any]) -> dict[str, Any]:
     """Those that it names, as result columns."""
-    written = {key: as_written(entry.get(key)) for key in ("table", "graph", "variables")}
+    written = {key: restore_written_text(entry.get(key)) for key in ("table", "graph", "variables")}
     written = {key: " ".join(map(str, each)) if isinstance(each, list) else each for key, each in written.items()}
     if "table" not in entry:
         return {"graph.path": written["graph"], "simulate.variables": written["variables"]}

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.data.checks import check_shape
-from causal_tasks.data.dataset import Dataset, rows_held_out
+from causal_tasks.data.dataset import Dataset, count_held_out_rows
 from causal_tasks.data.loading.variables import Variables
-from causal_tasks.errors import InputError, suggestion
+from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.controls.columns import ControlCounts, add_controls
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.io.yaml_files import locate
-from causal_tasks.llm.prompts.topic import Topic, topic_of
-from causal_tasks.priors.combination import prior_of_tiers
+from causal_tasks.llm.prompts.topic import Topic, build_topic
+from causal_tasks.priors.combination import build_tier_prior
 from causal_tasks.priors.prior import Prior
 from sweeps.spec.recipes import ControlsRecipe, DataRecipe
 
@@ -78,19 +78,19 @@ class DataSource:
         if self.recipe.random is not None:
             raise InputError("The nodes of a random graph mean nothing, so an LLM has nothing to go on.")
         is_series = self.sample.design.steps is not None
-        return topic_of(self.sample.variables, self.variables, self.reference, self.excluded, is_series)
+        return build_topic(self.sample.variables, self.variables, self.reference, self.excluded, is_series)
 
     @cached_property
     def tiers(self) -> Prior | None:
         """What the tiers of its variables file forbid."""
-        return prior_of_tiers(self.variables.tiers, self.sample.variables, self.excluded)
+        return build_tier_prior(self.variables.tiers, self.sample.variables, self.excluded)
 
     def holding_out(self, share: float | None) -> "DataSource":
         if share is None:
             return self
         for key in self.sample.design.keys:
             raise InputError(f"Held-out rows are scored as complete and independent, which with `{key}` they are not.")
-        rows_held_out(self.rows, len(self.sample.names), share)
+        count_held_out_rows(self.rows, len(self.sample.names), share)
         column = f"{'simulate' if self.table is None else 'table'}.held_out"
         return replace(self, recipe=self._recipe_with(held_out=share), parameters={**self.parameters, column: share})
 
@@ -98,7 +98,9 @@ class DataSource:
         """Return this table with those control columns. Raises `InputError` if it is too small for them."""
         if counts is None:
             return self
-        held_out = rows_held_out(self.rows, len(self.sample.names), share) if (share := self.recipe.held_out) else 0
+        held_out = (
+            count_held_out_rows(self.rows, len(self.sample.names), share) if (share := self.recipe.held_out) else 0
+        )
         check_shape(self.rows - held_out, len(self.sample.variables) + counts.decoys + counts.planted)
         columns = {"table.controls.decoys": counts.decoys, "table.controls.planted": counts.planted}
         recipe = self._recipe_with(controls=ControlsRecipe(decoys=counts.decoys, planted=counts.planted))
@@ -130,5 +132,5 @@ def check_only(entry: Mapping[str, Any], only: Iterable[str] | None, sources: It
     """Raise `InputError` if an entry's `only` names a data set that the spec lacks."""
     names = sorted({name for source in sources for name in source.names})
     for wanted in (name for name in only or () if name not in names):
-        hint = suggestion(wanted, names)
+        hint = suggest_name(wanted, names)
         raise InputError(f"{locate(entry, 'only')}{wanted!r} is not one of the spec's data sets. {hint}")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from causal_tasks.errors import InputError, quoted
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.graphs.files import GRAPH_SUFFIXES
 from causal_tasks.io.text import find_format_suffix
 from sweeps.spec.document import Spec
@@ -39,7 +39,7 @@ def tables_in(spec: Spec, folder: str) -> Iterator[TableFiles]:
         )
     for table, found in graphs.items():
         if len(found) > 1:
-            raise InputError(f"{table} has several reference graphs: {quoted(found)}. Keep one.")
+            raise InputError(f"{table} has several reference graphs: {quote_names(found)}. Keep one.")
         if found:
             path, variables = spec.path(table), _beside(spec, table, "variables.*", (".yaml", ".yml"))
             name = path.parent.resolve().name + ("" if path.stem == "data" else f"/{path.stem}")

@@ -9,7 +9,7 @@ from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.llm.gateway.dry_run import DryRunChat
 from causal_tasks.llm.prompts.questions import is_mostly_unanswered
 from causal_tasks.llm.settings import Llm
-from causal_tasks.priors.elicitation.eliciting import Elicitation
+from causal_tasks.priors.elicitation.recipe import Elicitation
 from causal_tasks.priors.prior import Prior
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.storage.workspace import Workspace

@@ -8,7 +8,7 @@ from typing import Any
 
 from causal_tasks.errors import InputError
 from causal_tasks.io.yaml_files import parse_yaml
-from causal_tasks.llm.credentials import SHORTEST_SECRET, find_written_credentials
+from causal_tasks.llm.credentials import MIN_SECRET_LENGTH, find_written_credentials
 from sweeps.spec.recipes import PriorRecipe
 
 _PLACEHOLDER = "os.environ/REMOVED_CREDENTIAL"
@@ -36,7 +36,7 @@ def remove_stored_credentials(database: sqlite3.Connection) -> bool:
 def _find_in(document: Any) -> Iterator[str]:
     if isinstance(document, Mapping):
         found = find_written_credentials(document.get("extra_body"))
-        yield from (value for _, value in found if len(value) >= SHORTEST_SECRET)
+        yield from (value for _, value in found if len(value) >= MIN_SECRET_LENGTH)
         document = list(document.values())
     if isinstance(document, list):
         for part in document:

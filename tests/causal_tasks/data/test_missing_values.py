@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from causal_tasks import InputError, check, discover
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.data.loading.missing_codes import find_missing_codes
 from causal_tasks.data.preprocessing.gaps import find_informative_gaps
 from tests.examples import graph
@@ -60,9 +60,9 @@ def test_a_code_is_a_gap_unless_the_column_is_declared():
     frame = pd.DataFrame({"a": NORMAL, "b": RNG.normal(NORMAL)})
     coded = frame.mask(np.eye(1000, 2, dtype=bool), -999)
     with pytest.raises(InputError, match=r"lacks 1 of its 1000 values.*-999"):
-        dataset_from_frame(coded)
-    assert dataset_from_frame(coded, missing="drop").content_hash() == dataset_from_frame(frame[2:]).content_hash()
-    assert dataset_from_frame(coded, types=dict.fromkeys("ab", "continuous")).values.min() == -999
+        build_dataset(coded)
+    assert build_dataset(coded, missing="drop").content_hash() == build_dataset(frame[2:]).content_hash()
+    assert build_dataset(coded, types=dict.fromkeys("ab", "continuous")).values.min() == -999
 
 
 def make_collider(seed=0):
@@ -76,17 +76,17 @@ def make_collider(seed=0):
 def test_imputation_keeps_the_distribution_and_ignores_the_order_of_columns():
     frame = make_collider().assign(kind=lambda each: np.where(each.b > 0, "high", "low"))
     frame.loc[::5, "kind"] = None
-    filled = dataset_from_frame(frame, missing="impute").to_frame()
+    filled = build_dataset(frame, missing="impute").to_frame()
     assert (filled.a.mean(), filled.a.var(), filled.a.cov(filled.b)) == pytest.approx((0, 1, 0), abs=0.1)
     assert frame.a.mean() < -0.3
     assert ((filled.kind == "high") == (filled.b > 0))[::5].mean() > 0.9
-    assert dataset_from_frame(frame.iloc[:, ::-1], missing="impute").to_frame()[list(frame)].equals(filled)
+    assert build_dataset(frame.iloc[:, ::-1], missing="impute").to_frame()[list(frame)].equals(filled)
 
 
 def test_only_gaps_that_depend_on_a_column_are_informative():
     frame = make_collider()
     frame.loc[RNG.random(2000) < 0.2, "b"] = np.nan
-    assert find_informative_gaps(dataset_from_frame(frame, missing="testwise")).tolist() == [True, False, False]
+    assert find_informative_gaps(build_dataset(frame, missing="testwise")).tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize(

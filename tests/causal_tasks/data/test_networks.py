@@ -6,9 +6,9 @@ import pytest
 
 from causal_tasks import InputError, discover, score
 from causal_tasks.data.simulation.from_graph import simulate
-from causal_tasks.data.simulation.settings import simulation_for
+from causal_tasks.data.simulation.settings import resolve_simulation
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.graphs.files import graph_text, read_graph
+from causal_tasks.graphs.files import format_graph_file, read_graph_file
 
 BIF = """
 network "lawn" { property author = nobody; }
@@ -29,11 +29,13 @@ probability ( wet | rain, tap ) {
 
 def reference(tmp_path, text, name="lawn.bif"):
     (tmp_path / name).write_text(text)
-    return read_graph(tmp_path / name)
+    return read_graph_file(tmp_path / name)
 
 
 def sample(source, rows, seed=0, **settings):
-    return simulate(source.graph, simulation_for(source, {"rows": rows, **settings}), seed, source.network).to_frame()
+    return simulate(
+        source.graph, resolve_simulation(source, {"rows": rows, **settings}), seed, source.network
+    ).to_frame()
 
 
 def test_samples_follow_the_tables(tmp_path):
@@ -48,7 +50,7 @@ def test_a_flat_table_and_a_written_file_mean_the_same(tmp_path):
     original = reference(tmp_path, BIF)
     flat = BIF[: BIF.index("(>=5, off)")] + "table .1 .4 1 .7 1 1  .9 .6 0 .3 0 0; }"
     assert reference(tmp_path, flat).network == original.network
-    assert reference(tmp_path, graph_text(original, "bif")).network == original.network
+    assert reference(tmp_path, format_graph_file(original, "bif")).network == original.network
 
 
 def test_a_networks_structure_can_take_another_mechanism_but_a_bare_graph_has_no_network(tmp_path):
@@ -96,24 +98,24 @@ def test_a_conditional_gaussian_network(tmp_path):
 
 @pytest.mark.parametrize("name", ["asia", "cancer", "earthquake", "child", "insurance", "alarm", "sachs"])
 def test_published_networks_have_the_builtin_structure(shared_data, name):
-    loaded = read_graph(shared_data / name / "network.bif")
+    loaded = read_graph_file(shared_data / name / "network.bif")
     assert (loaded.name, loaded.graph) == (name, load_graph(name).graph)
 
 
 def test_asia_has_its_textbook_marginals(shared_data):
-    shares = (sample(read_graph(shared_data / "asia" / "network.bif"), 200_000) == "yes").mean()
+    shares = (sample(read_graph_file(shared_data / "asia" / "network.bif"), 200_000) == "yes").mean()
     assert shares[["lung", "either", "xray", "dysp"]].tolist() == pytest.approx(
         [0.055, 0.0648, 0.1103, 0.436], abs=0.003
     )
 
 
 def test_pc_recovers_most_of_alarm(shared_data):
-    alarm = read_graph(shared_data / "alarm" / "network.bif")
+    alarm = read_graph_file(shared_data / "alarm" / "network.bif")
     assert score(discover(sample(alarm, 5000), test="chisq").graph, alarm.graph).values["skeleton_f1"] > 0.9
 
 
 def test_sangiovese_samples_resemble_the_rows_it_was_fitted_to(shared_data):
-    network = read_graph(shared_data / "sangiovese" / "parameters.json")
+    network = read_graph_file(shared_data / "sangiovese" / "parameters.json")
     real = pd.read_csv(shared_data / "sangiovese" / "data.csv").drop(columns="Treatment")
     drawn = sample(network, 20_000)[list(real)]
     assert network.graph == load_graph("sangiovese").graph

@@ -8,11 +8,11 @@ from scipy.signal import lfilter
 from benchmarks.worlds.designs import IN_TIME, PATTERNS
 from causal_tasks import Graph, check, discover, effect
 from causal_tasks.data.design.series import Series
-from causal_tasks.data.loading.user_table import given_table
+from causal_tasks.data.loading.user_table import make_user_table
 
 
 def load(frame, **keys):
-    return given_table(frame, None, **keys).dataset()
+    return make_user_table(frame, None, **keys).dataset()
 
 
 @pytest.mark.parametrize("name", PATTERNS)

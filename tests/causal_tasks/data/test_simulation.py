@@ -7,7 +7,7 @@ from causal_tasks.data.diagnostics import diagnose
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.parameters import validate
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 from tests.examples import frame_of, graph, random_dag
 
 FORK = graph("a-->c b-->c")
@@ -41,7 +41,7 @@ def test_an_mlp_of_ones_is_a_scaled_relu(layers, gain):
     [({"kind": "uniform"}, 0.5, 12**-0.5), ({"kind": "laplace", "sd": 2}, 0, 2), ({"kind": "xavier"}, 0, 0.5)],
 )
 def test_distributions_have_their_moments(settings, mean, sd):
-    draws = Simulation(weights=settings).weights.draw(stream(0, "test"), 100_000, fans=8)
+    draws = Simulation(weights=settings).weights.draw(derive_rng(0, "test"), 100_000, fans=8)
     assert (draws.mean(), draws.std()) == pytest.approx((mean, sd), abs=0.02)
 
 

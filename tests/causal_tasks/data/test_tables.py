@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from causal_tasks import InputError, discover
-from causal_tasks.data.loading.frames import dataset_from_frame
-from causal_tasks.data.loading.tables import TableOptions, read_table
+from causal_tasks.data.loading.frames import build_dataset
+from causal_tasks.data.loading.tables import TableOptions, read_dataset
 
 CLEAN = pd.DataFrame(np.random.default_rng(0).normal(0, 2000, (30, 3)).round(2), columns=["âge", "no", "x y"])
 CSV = CLEAN.to_csv(index=False)
@@ -15,7 +15,7 @@ HEADER, *ROWS = CSV.splitlines()
 def read(tmp_path, content, types=None, **options):
     path = tmp_path / "table.csv"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_table(path, TableOptions(**options), types or {})
+    return read_dataset(path, TableOptions(**options), types or {})
 
 
 def grouped(thousands, decimal):
@@ -55,13 +55,13 @@ def test_workbooks_and_parquet(tmp_path):
     CLEAN.to_parquet(tmp_path / "t.parquet")
     CLEAN.to_excel(tmp_path / "t.xlsx", startrow=2, sheet_name="Data")
     for name in ("t.parquet", "t.xlsx"):
-        pd.testing.assert_frame_equal(read_table(tmp_path / name, TableOptions(), {}).to_frame(), CLEAN)
+        pd.testing.assert_frame_equal(read_dataset(tmp_path / name, TableOptions(), {}).to_frame(), CLEAN)
     book = openpyxl.load_workbook(tmp_path / "t.xlsx")
     book.create_sheet("More").append(["a", "b"])
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(InputError, match="sheets 'Data', 'More'"):
-        read_table(tmp_path / "t.xlsx", TableOptions(), {})
-    assert read_table(tmp_path / "t.xlsx", TableOptions(sheet="Data"), {}).rows == 30
+        read_dataset(tmp_path / "t.xlsx", TableOptions(), {})
+    assert read_dataset(tmp_path / "t.xlsx", TableOptions(sheet="Data"), {}).rows == 30
 
 
 @pytest.mark.parametrize(("mark", "other"), [",.", ".,"])
@@ -156,22 +156,22 @@ def grouped_rows():
 def test_a_full_set_of_dummies_is_found_whatever_their_type(kind):
     group, frame = grouped_rows()
     dummies = pd.get_dummies(group).astype(kind)
-    assert dataset_from_frame(frame.join(dummies)).determined == (("r", ["p", "q"], True),)
-    assert dataset_from_frame(frame.join(dummies), exclude=["r"]).determined == ()
+    assert build_dataset(frame.join(dummies)).determined == (("r", ["p", "q"], True),)
+    assert build_dataset(frame.join(dummies), exclude=["r"]).determined == ()
 
 
 @pytest.mark.parametrize("recoded", [("z", "y", "x"), ("in", "in", "out"), (0.5, 7.0, 2.0)])
 def test_a_column_that_a_categorical_one_determines_is_found(recoded):
     group, frame = grouped_rows()
     frame = frame.assign(g=group, h=group.map(dict(zip("pqr", recoded, strict=True))))
-    assert dataset_from_frame(frame).determined == (("h", ["g"], True),)
+    assert build_dataset(frame).determined == (("h", ["g"], True),)
 
 
 def test_bands_of_a_number_and_either_of_two_rare_events_are_told_of(caplog):
     _, frame = grouped_rows()
-    dataset_from_frame(frame.assign(a=frame.index < 6, b=frame.index > 290, c=frame.index % 2 == 0))
+    build_dataset(frame.assign(a=frame.index < 6, b=frame.index > 290, c=frame.index % 2 == 0))
     assert not caplog.text
-    dataset_from_frame(frame.assign(high=frame.y > 1))
-    dataset_from_frame(frame.assign(a=frame.index < 6, b=frame.index > 290).eval("either = a | b"))
+    build_dataset(frame.assign(high=frame.y > 1))
+    build_dataset(frame.assign(a=frame.index < 6, b=frame.index > 290).eval("either = a | b"))
     assert "'high' is determined by 'y'" in caplog.text
     assert "'either' is determined by 'a', 'b'" in caplog.text

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from causal_tasks import Graph, Method, MethodParameters, Result
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.running import run_method
 from cluster.task import Failure
 from tests.examples import frame_of, graph
 
-DATA = dataset_from_frame(frame_of(graph("a-->b"), rows=20))
+DATA = build_dataset(frame_of(graph("a-->b"), rows=20))
 
 
 def returning(**fields):
@@ -56,6 +56,6 @@ def test_what_is_plainly_meant_is_made_plain():
 
 
 def test_a_huge_error_keeps_its_start_and_its_end():
-    failure = Failure.of(ValueError(f"start {'x' * 5_000_000} end"))
+    failure = Failure.from_error(ValueError(f"start {'x' * 5_000_000} end"))
     assert (failure.cause[:17], failure.cause[-3:]) == ("ValueError: start", "end")
     assert len(failure.cause) + len(failure.traceback) < 25_000

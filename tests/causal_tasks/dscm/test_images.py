@@ -6,13 +6,13 @@ from PIL import Image
 from pyro import poutine
 
 from causal_tasks import InputError, discover, dscm
-from causal_tasks.data.simulation.brain_images import measured_volumes
+from causal_tasks.data.simulation.brain_images import measure_volumes
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.family import Family
-from causal_tasks.dscm.images.training import Team, train_image
+from causal_tasks.dscm.images.training import WorkerGroup, train_image
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Node
-from causal_tasks.dscm.structure.variables import Column, Variable, column_of
+from causal_tasks.dscm.structure.variables import Column, Variable, build_column
 
 BRAINS = SCMS["synthetic_brains"]
 IMAGE = "synthetic_image"
@@ -33,7 +33,7 @@ def new():
 
 
 def test_the_synthetic_images_show_their_volumes(new):
-    brain, ventricles = measured_volumes(pixels(new))
+    brain, ventricles = measure_volumes(pixels(new))
     assert np.allclose(brain, new.brain_volume, rtol=0.02)
     assert np.allclose(ventricles, new.ventricle_volume, atol=3.5)
 
@@ -42,7 +42,7 @@ def test_the_synthetic_images_show_their_volumes(new):
 def test_setting_a_volume_changes_its_area_accordingly(model, new, node, factor, which):
     do = {node: new[node].to_numpy() * factor}
     before, found, true = map(pixels, (new, model.counterfactual(new, do), BRAINS.sample(40, 1, do).to_frame()))
-    change = np.array(measured_volumes(found)) - measured_volumes(before)
+    change = np.array(measure_volumes(found)) - measure_volumes(before)
     assert change[which].mean() == pytest.approx((factor - 1) * new[node].mean(), rel=0.3)
     assert (np.sign(change[which]) == np.sign(factor - 1)).all()
     assert np.square(found - true).mean() < 0.5 * np.square(before - true).mean()
@@ -59,7 +59,7 @@ def test_an_image_model_samples_saves_and_runs_in_pyro(model, new, tmp_path):
     model.save(tmp_path / "m.dscm")
     drawn = dscm.load(tmp_path / "m.dscm").sample(30)
     assert (pixels(drawn) == pixels(model.sample(30))).all()
-    assert np.corrcoef(measured_volumes(pixels(drawn))[0], drawn.brain_volume)[0, 1] > 0.8
+    assert np.corrcoef(measure_volumes(pixels(drawn))[0], drawn.brain_volume)[0, 1] > 0.8
     assert poutine.trace(model.pyro_model).get_trace(3).nodes[IMAGE]["value"].shape == (3, 32, 32)
     shuffled = new.assign(brain_volume=new.brain_volume.to_numpy()[::-1])
     assert model.log_likelihood(new)[IMAGE].mean() > model.log_likelihood(shuffled)[IMAGE].mean()
@@ -68,14 +68,14 @@ def test_an_image_model_samples_saves_and_runs_in_pyro(model, new, tmp_path):
 def small_family(**settings):
     data = BRAINS.sample(40, 0)
     odd = Column(Variable(IMAGE, shape=(9, 14)), data.images[IMAGE][:, 5:14, :14])
-    return Family(odd, (column_of(data, Node("age")),), Training(image_epochs=3, image_batch_size=4, **settings), 0)
+    return Family(odd, (build_column(data, Node("age")),), Training(image_epochs=3, image_batch_size=4, **settings), 0)
 
 
 @pytest.mark.slow
 def test_training_resumed_from_a_checkpoint_ends_the_same():
     kept, resumed = [], []
-    whole = train_image(small_family(), "cpu", Team(keep=kept.append))
-    again = train_image(small_family(), "cpu", Team(checkpoint=kept[0], keep=resumed.append))
+    whole = train_image(small_family(), "cpu", WorkerGroup(keep=kept.append))
+    again = train_image(small_family(), "cpu", WorkerGroup(checkpoint=kept[0], keep=resumed.append))
     assert resumed == kept[1:]
     assert (again.held_out == whole.held_out).all()
 

@@ -17,7 +17,7 @@ from pyro import poutine
 from causal_tasks import Graph, InputError, discover, dscm
 from causal_tasks.dscm.storage.family_store import FamilyStore
 from causal_tasks.dscm.structure.description import Description
-from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.dscm.structure.description_files import read_description
 from causal_tasks.io.arrays import pack, unpack
 
 STORED = Path(__file__).with_name("model_format_1.dscm")
@@ -59,7 +59,7 @@ def model():
 )
 def test_a_description_may_be_written_in_several_ways(tmp_path, name, text):
     (tmp_path / name).write_text(text, encoding="utf-8")
-    assert description_of(tmp_path / name) == description_of({"nodes": NODES})
+    assert read_description(tmp_path / name) == read_description({"nodes": NODES})
 
 
 @pytest.mark.parametrize(
@@ -99,10 +99,12 @@ def test_bad_settings_are_named(settings, message):
 
 def test_marks_become_arrows_or_chains():
     graph = Graph("abcde", [("a", "b", "o->"), ("b", "c", "---"), ("d", "e", "<->")])
-    assert Description.of_graph(graph, "chain").graph() == Graph(
+    assert Description.from_graph(graph, "chain").graph() == Graph(
         "abcde", [("a", "b"), ("b", "c", "---"), ("d", "e", "---")]
     )
-    assert Description.of_graph(graph, "orient").graph() == Graph("abcde", [("a", "b"), ("b", "c"), ("d", "e", "---")])
+    assert Description.from_graph(graph, "orient").graph() == Graph(
+        "abcde", [("a", "b"), ("b", "c"), ("d", "e", "---")]
+    )
 
 
 def test_a_discovered_graph_can_be_fitted_whatever_the_order_of_columns():

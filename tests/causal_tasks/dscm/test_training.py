@@ -7,14 +7,14 @@ from pyro.distributions.transforms import Spline
 
 from benchmarks.plain_pyro import held_out_likelihood
 from causal_tasks import Dataset, InputError
-from causal_tasks.dscm.family import Family, stacks
+from causal_tasks.dscm.family import Family, group_into_stacks
 from causal_tasks.dscm.fitting import Diverged, Fitter
 from causal_tasks.dscm.mechanisms import network, spline
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.structure.description_files import description_of
+from causal_tasks.dscm.structure.description_files import read_description
 from causal_tasks.dscm.structure.variables import Column, Variable
 from causal_tasks.dscm.training.devices import choose_device
-from causal_tasks.dscm.training.families import train
+from causal_tasks.dscm.training.families import train_families
 
 QUICK = Training(epochs=12, patience=4)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -71,17 +71,17 @@ def test_the_written_gradients_are_autograds(kind, has_hidden):
 @pytest.mark.slow
 def test_training_reaches_what_plain_pyro_does():
     family = families(0, Training(epochs=120, patience=0, batch_size=512), rows=1500)[0]
-    (fitted,) = train([family])
+    (fitted,) = train_families([family])
     assert fitted.losses[:, 1].min() < fitted.losses[0, 1] - 0.5
     assert fitted.held_out.mean() == pytest.approx(held_out_likelihood(family, 120), abs=0.05)
 
 
 def test_no_digit_of_a_family_depends_on_its_batch_mates():
     everyone = [family for seed in range(5) for family in families(seed)]
-    together = train(everyone)
+    together = train_families(everyone)
     assert len({len(fitted.losses) for fitted in together}) > 1
     for chosen in ([0], [3], [17, 2, 1], [4, 8, 7, 11, 12, 13, 19]):
-        for number, fitted in zip(chosen, train([everyone[number] for number in chosen]), strict=True):
+        for number, fitted in zip(chosen, train_families([everyone[number] for number in chosen]), strict=True):
             assert are_same(fitted, together[number])
 
 
@@ -90,27 +90,27 @@ def test_a_diverging_family_is_reported_and_spoils_no_other():
     values = sound.child.values.copy()
     values[sound.split().training[0]] = np.nan
     broken = replace(sound, child=Column(sound.child.variable, values), parents=())
-    assert len(stacks([sound, broken])) == 1
-    bad, good = train([broken, sound])
+    assert len(group_into_stacks([sound, broken])) == 1
+    bad, good = train_families([broken, sound])
     assert "not finite" in bad.diverged
     assert not good.diverged
-    assert are_same(good, train([sound])[0])
+    assert are_same(good, train_families([sound])[0])
 
 
 def fitter(training=QUICK):
     data = Dataset(tuple("abcd"), np.random.default_rng(0).normal(size=(200, 4)).cumsum(axis=1))
-    return Fitter(data, training, 0, lambda asked: [(fitted, True) for fitted in train(asked)])
+    return Fitter(data, training, 0, lambda asked: [(fitted, True) for fitted in train_families(asked)])
 
 
 def test_a_loss_that_blows_up_is_no_fit():
     with pytest.raises(Diverged, match=r"diverged: its loss .* Lower `learning_rate`"):
-        fitter(Training(learning_rate=50, epochs=10)).fit(description_of(["a -> b"])[0])
+        fitter(Training(learning_rate=50, epochs=10)).fit(read_description(["a -> b"])[0])
 
 
 def test_a_graph_that_differs_in_one_edge_trains_one_family():
     own = fitter()
-    own.fit(description_of(["a -> b", "b -> c", "c -> d"])[0])
-    own.fit(description_of(["a -> b", "b -> c", "c -> d", "a -> d"])[0])
+    own.fit(read_description(["a -> b", "b -> c", "c -> d"])[0])
+    own.fit(read_description(["a -> b", "b -> c", "c -> d", "a -> d"])[0])
     assert own.metrics() == {"families_trained": 5, "families_reused": 3}
 
 
@@ -125,7 +125,7 @@ def test_a_key_follows_all_that_shapes_the_mechanism():
 def test_training_leaves_torchs_global_state_alone():
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     with torch.no_grad():
-        train(families(0)[:1])
+        train_families(families(0)[:1])
     assert torch.equal(state, torch.get_rng_state())
     assert threads == torch.get_num_threads()
 
@@ -139,6 +139,6 @@ def test_an_impossible_device_is_refused(device, message):
 @needs_gpu
 def test_a_gpu_agrees_with_the_cpu():
     asked = families(0, Training(epochs=20, patience=0))
-    for on_gpu, on_cpu in zip(train(asked, choose_device()), train(asked), strict=True):
+    for on_gpu, on_cpu in zip(train_families(asked, choose_device()), train_families(asked), strict=True):
         assert on_gpu.device == "cuda"
         assert on_gpu.held_out.mean() == pytest.approx(on_cpu.held_out.mean(), abs=0.01)

@@ -7,8 +7,8 @@ from scipy import stats
 
 from causal_tasks import Dataset, Graph, InputError, check, simulate
 from causal_tasks.effects.checks.residual_test import ResidualTest
-from causal_tasks.graphs.algorithms.dag_to_pag import pag
-from causal_tasks.graphs.algorithms.equivalence import cpdag
+from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from tests.examples import graph, random_dag
 
 STRONG = {"weights": {"kind": "uniform", "low": 0.6, "high": 1.2}}
@@ -54,8 +54,8 @@ def test_a_complete_graph_says_that_it_cannot_be_tested():
 def test_classes_pags_and_hidden_nodes():
     dag = graph("a-->b h-->b h-->c d-->c c-->e e-->f")
     frame = simulate(dag, hidden=["h"], **STRONG)
-    assert check(simulate(DAG, **STRONG), cpdag(DAG)).consistent
-    assert check(frame, pag(dag, ("h",))).consistent
+    assert check(simulate(DAG, **STRONG), compute_cpdag(DAG)).consistent
+    assert check(frame, compute_pag(dag, ("h",))).consistent
     assert (check(frame, dag).consistent, "'h', taken as hidden" in check(frame, dag).notes[0]) == (True, True)
     assert not check(frame, graph("a-->b b-->c d-->c c-->e e-->f")).consistent
     with pytest.raises(InputError, match="names 'wieght', which the table lacks. Did you mean 'weight'"):  # noqa: RUF043

@@ -9,11 +9,11 @@ import pytest
 import statsmodels.api as sm
 
 from causal_tasks import Graph, InputError, discover, effect, simulate
-from causal_tasks.data.simulation.from_graph import total_effects
+from causal_tasks.data.simulation.from_graph import compute_total_effects
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.effects.identification.adjustment import identify
-from causal_tasks.graphs.algorithms.dag_to_pag import pag
-from causal_tasks.graphs.algorithms.equivalence import cpdag
+from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from tests.examples import graph, random_dag
 
 CONFOUNDED = graph("z-->x z-->y x-->m m-->y w-->y i-->x")
@@ -51,7 +51,7 @@ def test_every_adjustment_gives_the_true_effect_in_the_population(seed):
     for a, b in dag.arrows:
         weights[at(a), at(b)] = rng.uniform(0.5, 1.5)
     total = np.linalg.inv(np.eye(7) - weights)
-    covariance, hidden = total.T @ total, Simulation(hidden=1).hidden_in(dag, seed)
+    covariance, hidden = total.T @ total, Simulation(hidden=1).find_hidden_nodes(dag, seed)
     visible = [node for node in dag.nodes if node not in hidden]
 
     def values(form, x, y, observed):
@@ -66,9 +66,9 @@ def test_every_adjustment_gives_the_true_effect_in_the_population(seed):
     for x, y in permutations(visible, 2):
         true = pytest.approx(total[at(x), at(y)], abs=1e-9)
         assert list(values(dag, x, y, dag.nodes)) == [true]
-        assert true in list(values(cpdag(dag), x, y, dag.nodes))
+        assert true in list(values(compute_cpdag(dag), x, y, dag.nodes))
         assert list(values(dag, x, y, visible)) in ([], [true])
-        assert list(values(pag(dag, hidden), x, y, visible)) in ([], [true])
+        assert list(values(compute_pag(dag, hidden), x, y, visible)) in ([], [true])
 
 
 @pytest.mark.parametrize("text", ["x<->y", "xo-oy", "xo->y", "u-->x u-->y x-->y", "x-->m m-->y x<->y", "x-->y y-->x"])
@@ -97,7 +97,7 @@ def test_intervals_cover_the_simulators_true_effects(scale):
     covered = []
     for seed in range(100):
         dag, settings = random_dag(seed, 5, 6), {"rows": 200, "scale": scale}
-        true = total_effects(dag, Simulation(**settings), seed)
+        true = compute_total_effects(dag, Simulation(**settings), seed)
         x, y = [pair for pair in true if true[pair]][seed % 6]
         found = effect(simulate(dag, seed, **settings), x, y, dag)
         covered.append(found.low <= true[x, y] <= found.high)
@@ -145,7 +145,7 @@ def test_groups_gaps_and_experiments():
     found = effect(shifted, "x", "y", CONFOUNDED, group="site", missing="testwise")
     assert (found.low < 1.5 < found.high, found.rows) == (True, 996)
     dag, settings = graph("u-->x u-->y x-->m m-->y"), {"intervened": 0.6, "hidden": ["u"], "rows": 2000}
-    true = total_effects(dag, Simulation(**settings), 0)["x", "y"]
+    true = compute_total_effects(dag, Simulation(**settings), 0)["x", "y"]
     found = effect(simulate(dag, **settings), "x", "y", dag, intervened="intervened")
     assert (found.low < true < found.high, found.rows) == (True, 400)
     # Rows in which x was set come first, even where the graph identifies the effect.

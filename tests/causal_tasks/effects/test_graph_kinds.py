@@ -8,8 +8,8 @@ import pytest
 from causal_tasks import Dataset, Graph, InputError, check, discover, effect, read_graph, simulate
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.running import run_method
-from causal_tasks.graphs.algorithms.dag_to_pag import pag
-from causal_tasks.graphs.files import graph_text
+from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
+from causal_tasks.graphs.files import format_graph_file
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.methods.registry import find_method
 from tests.examples import Oracle, graph
@@ -47,7 +47,7 @@ def test_the_marks_show_most_kinds(text, kind):
 def test_every_format_keeps_the_kind(tmp_path, kind, form, suffix):
     original = Graph("abc", [("a", "b"), ("b", "c", "<->")], kind=kind)
     path = tmp_path / f"graph.{suffix}"
-    path.write_text(graph_text(ReferenceGraph(original), form))
+    path.write_text(format_graph_file(ReferenceGraph(original), form))
     for copy in map(read_graph, (path, original.to_frame(), original.to_networkx())):
         assert (copy, copy.kind) == (original, kind)
 
@@ -87,7 +87,7 @@ def test_fci_separates_a_pair_beyond_two_colliders():
     names = tuple(node for node in dag.nodes if node not in "tuvw")
     method = find_method("fci")
     context = Context(Dataset(names, np.zeros((2, len(names)))), 0, {"fisherz": Oracle(dag, names)})
-    assert run_method(method, None, method.parameters(), context).graph == pag(dag, tuple("tuvw"))
+    assert run_method(method, None, method.parameters(), context).graph == compute_pag(dag, tuple("tuvw"))
 
 
 def test_fci_gives_ancestral_graphs():

@@ -6,9 +6,9 @@ import pytest
 
 from causal_tasks import InputError, Method, Result, check, dscm, effect
 from causal_tasks.data.dataset import split_rows
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.effects.identification.adjustment import identify
-from causal_tasks.evaluation.held_out import HeldOut
+from causal_tasks.evaluation.held_out import HeldOutScorer
 from tests.examples import graph
 
 # Meek's rules would direct b --> c. In the rows it is c that causes b.
@@ -76,7 +76,7 @@ def test_a_fit_is_refused_with_the_way_to_settle_the_direction(frame):
 
 
 def test_held_out_scores_count_the_edge_and_experiments_aim_at_it(frame):
-    held_out = HeldOut(*split_rows(dataset_from_frame(frame), 0.2, 0))
-    without = held_out.scores(graph("a-->b b-->y c-->y"))["held_out_likelihood"]
-    assert held_out.scores(OPEN)["held_out_likelihood"] > without + 0.05
+    held_out = HeldOutScorer(*split_rows(build_dataset(frame), 0.2, 0))
+    without = held_out.score_graph(graph("a-->b b-->y c-->y"))["held_out_likelihood"]
+    assert held_out.score_graph(OPEN)["held_out_likelihood"] > without + 0.05
     assert {name for name, _ in Result(OPEN, CHANCES).next_experiments()} == {"b", "c"}

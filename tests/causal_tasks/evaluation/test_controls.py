@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from scipy.stats import spearmanr
 
 from causal_tasks import Graph, InputError, Prior
-from causal_tasks.data.loading.user_table import given_table
+from causal_tasks.data.loading.user_table import make_user_table
 from causal_tasks.evaluation.controls.columns import add_controls
 from causal_tasks.evaluation.controls.scores import format_controls, score_controls
 
@@ -15,7 +15,7 @@ ROWS = 3000
 
 
 def make_dataset(columns, **keys):
-    return given_table(pd.DataFrame(columns), None, **keys).dataset()
+    return make_user_table(pd.DataFrame(columns), None, **keys).dataset()
 
 
 def draw_normal(rows=ROWS, names="abc"):

@@ -7,14 +7,14 @@ from scipy.stats import t
 
 from causal_tasks import Dataset, Graph
 from causal_tasks.data.dataset import split_rows
-from causal_tasks.evaluation.held_out import HeldOut
-from causal_tasks.graphs.algorithms.equivalence import cpdag, some_dag
-from causal_tasks.scores.regression.student_noise import mean_log_density
+from causal_tasks.evaluation.held_out import HeldOutScorer
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag, extend_to_dag
+from causal_tasks.scores.regression.student_noise import compute_mean_log_density
 from tests.examples import graph, random_dag
 
 
 def as_dag(found):
-    parents = some_dag(found, found.nodes)
+    parents = extend_to_dag(found, found.nodes)
     return Graph(found.nodes, [(parent, child) for child in parents for parent in parents[child]])
 
 
@@ -22,7 +22,7 @@ def as_dag(found):
 def test_a_dag_is_kept_and_a_class_gives_one_of_its_members(seed):
     dag = random_dag(seed)
     assert as_dag(dag) == dag
-    assert cpdag(as_dag(cpdag(dag))) == cpdag(dag)
+    assert compute_cpdag(as_dag(compute_cpdag(dag))) == compute_cpdag(dag)
 
 
 def test_cycles_and_other_marks_keep_their_skeleton():
@@ -36,7 +36,7 @@ def collider(rows):
 
 
 def test_the_scores_are_the_known_information():
-    scores = HeldOut(*split_rows(collider(20_000), 0.5, 0)).scores
+    scores = HeldOutScorer(*split_rows(collider(20_000), 0.5, 0)).score_graph
     assert scores(graph("a-->c b-->c")) == pytest.approx(
         {"held_out_likelihood": math.log(3) / 2, "oct": (math.log(3) + 2 * math.log(2)) / 6}, abs=0.015
     )
@@ -46,12 +46,12 @@ def test_the_scores_are_the_known_information():
 def test_what_holds_only_in_the_fitted_rows_scores_below_nothing():
     fitted, later = split_rows(collider(1000), 0.2, 0)
     assert (fitted.rows, later.rows, set(fitted.values[:, 0]) & set(later.values[:, 0])) == (800, 200, set())
-    scores = HeldOut(fitted, replace(later, values=later.values * [1, 1, -1])).scores(graph("a-->c b-->c"))
+    scores = HeldOutScorer(fitted, replace(later, values=later.values * [1, 1, -1])).score_graph(graph("a-->c b-->c"))
     assert max(scores.values()) < 0
 
 
 def test_heavy_tailed_noise_nears_its_true_density_and_one_outlier_decides_nothing():
     fitted, later = 3 + 2 * np.random.default_rng(0).standard_t(4, (2, 5000))
     expected = t.logpdf(later, 4, 3, 2).mean()
-    assert mean_log_density(fitted, later) == pytest.approx(expected, abs=0.003)
-    assert mean_log_density(fitted, np.append(later, 1e6)) == pytest.approx(expected, abs=0.02)
+    assert compute_mean_log_density(fitted, later) == pytest.approx(expected, abs=0.003)
+    assert compute_mean_log_density(fitted, np.append(later, 1e6)) == pytest.approx(expected, abs=0.02)

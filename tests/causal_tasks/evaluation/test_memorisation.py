@@ -6,7 +6,7 @@ import pytest
 from causal_tasks.dates import is_later
 from causal_tasks.evaluation.memorisation import Memorisation
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.graphs.statistics import graph_statistics
+from causal_tasks.graphs.statistics import compute_graph_statistics
 from causal_tasks.llm.settings import Model
 from tests.scripted_llm import ScriptedChat, knowing
 
@@ -82,7 +82,7 @@ def test_an_unusable_reply_has_no_score():
     ],
 )
 def test_graph_statistics(name, figures):
-    assert list(graph_statistics(load_graph(name).graph).values()) == figures
+    assert list(compute_graph_statistics(load_graph(name).graph).values()) == figures
 
 
 def test_dates_are_compared_only_as_far_as_both_are_known():

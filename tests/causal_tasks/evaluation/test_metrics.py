@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 from causal_tasks import Graph, score
-from causal_tasks.graphs.algorithms.equivalence import cpdag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.graphs.builtin_graphs import load_graph
 from tests.examples import as_networkx, graph, random_dag
 
@@ -56,7 +56,7 @@ def test_an_empty_prediction_has_f1_zero_and_no_precision():
 
 def test_equivalent_graphs_are_perfect_at_the_cpdag_level():
     truth = graph("a-->b b-->c")
-    for predicted in (graph("c-->b b-->a"), cpdag(truth), graph("b-->a b---c")):
+    for predicted in (graph("c-->b b-->a"), compute_cpdag(truth), graph("b-->a b---c")):
         assert some(score(predicted, truth), "cpdag_f1", "cpdag_shd") == (1, 0)
     assert some(score(graph("a-->b c-->b"), truth), "cpdag_f1", "cpdag_shd") == (0.5, 2)
 
@@ -72,7 +72,7 @@ def test_sid_has_the_right_arguments_and_direction():
 
 def test_adjustment_distances_need_a_dag_or_a_valid_cpdag():
     truth = graph("a-->b b-->c")
-    valid, invalid = score(cpdag(truth), truth), score(graph("a-->b b---c"), truth)
+    valid, invalid = score(compute_cpdag(truth), truth), score(graph("a-->b b---c"), truth)
     assert valid.values["parent_aid"] == 6
     assert "sid" in valid.undefined
     assert "valid CPDAG" in invalid.undefined["parent_aid"]

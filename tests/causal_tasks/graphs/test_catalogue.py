@@ -10,7 +10,7 @@ from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.data.catalogue.networks import add_published_network
 from causal_tasks.evaluation.catalogue_tables import list_pairs, list_real_tables
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.priors.files.recorded import read_recording, run_names
+from causal_tasks.priors.files.recordings import read_recording, read_run_ids
 
 NETWORKS = [name for name, entry in list_entries().items() if entry.kind == "network"]
 SECOND_STOP = "sweden_transport_real5_stop10261"
@@ -36,7 +36,7 @@ def test_a_table_equals_its_independent_conversion(name, catalogue, shared_data)
     pd.testing.assert_frame_equal(pd.read_csv(table.path), expected, check_dtype=False, rtol=1e-7, atol=0)
     reference = load_graph(str(folder / "graph.json"))
     assert table.graph == reference.graph
-    assert table.entry.options.described_by().named() == reference.design_columns
+    assert table.entry.options.get_design_columns().to_dict() == reference.design_columns
     assert table.variables.descriptions == reference.descriptions
     assert set(table.dataset.names) == set(reference.graph.nodes)
     assert ("model-labelled" in table.priors) == (folder / "model_prior.csv").exists()
@@ -45,7 +45,9 @@ def test_a_table_equals_its_independent_conversion(name, catalogue, shared_data)
 def test_the_recorded_answers_equal_their_independent_conversion(catalogue, shared_data):
     table = load_table("arctic_sea_ice")
     path = shared_data / "arctic_sea_ice" / "llm_answers.json"
-    assert table.priors == {run: read_recording(path, [run]).prior_for(table.dataset.names) for run in run_names(path)}
+    assert table.priors == {
+        run: read_recording(path, [run]).build_prior(table.dataset.names) for run in read_run_ids(path)
+    }
 
 
 @pytest.mark.slow

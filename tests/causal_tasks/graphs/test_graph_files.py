@@ -1,20 +1,20 @@
 import pytest
 
 from causal_tasks import Graph, InputError
-from causal_tasks.graphs.files import read_graph
-from causal_tasks.graphs.formats.spreadsheet import edge_list_csv
+from causal_tasks.graphs.files import read_graph_file
+from causal_tasks.graphs.formats.spreadsheet import format_edge_list_csv
 from tests.examples import graph
 
 
 def read(tmp_path, name, text, encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return read_graph(tmp_path / name)
+    return read_graph_file(tmp_path / name)
 
 
 def test_an_edge_list_keeps_awkward_names_and_every_mark(tmp_path):
     names = ["=1+1", "'@x", "no", "1", "NA", 'a,"b"', "β-amyloid", "<b>"]
     original = Graph(names, zip(names, names[1:], ["-->", "---", "<->", "o->", "o-o", "-->", "-->"], strict=False))
-    text = edge_list_csv(original)
+    text = format_edge_list_csv(original)
     assert "\n=" not in text
     assert ",=" not in text
     assert read(tmp_path, "edges.csv", text).graph == original
@@ -59,10 +59,10 @@ def test_a_bad_graph_file_names_its_fault(tmp_path, name, text, message):
 
 def test_truth_takes_the_tables_spelling_and_refuses_strangers(tmp_path):
     listed = read(tmp_path, "g.json", '{"nodes": ["a", "b", "c"], "edges": [["a", "b"], ["b", "c"]]}')
-    assert listed.truth_for(["A", "B"], "the table", excluded=["C"]) == graph("A-->B")
+    assert listed.align_to_variables(["A", "B"], "the table", excluded=["C"]) == graph("A-->B")
     with pytest.raises(InputError, match="names 'c', which the table lacks"):
-        listed.truth_for(["a", "b"], "the table")
+        listed.align_to_variables(["a", "b"], "the table")
     with pytest.raises(InputError, match="lacks 'd' of the table"):
-        listed.truth_for(["a", "b", "c", "d"], "the table")
+        listed.align_to_variables(["a", "b", "c", "d"], "the table")
     bare = read(tmp_path, "g.csv", "cause,effect\na,b\n")
-    assert bare.truth_for(["a", "b", "d"], "the table") == graph("a-->b", isolated="d")
+    assert bare.align_to_variables(["a", "b", "d"], "the table") == graph("a-->b", isolated="d")

@@ -5,7 +5,7 @@ import pytest
 
 from causal_tasks import Graph, InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.graphs.files import graph_text, read_graph
+from causal_tasks.graphs.files import format_graph_file, read_graph_file
 from causal_tasks.graphs.reference import ReferenceGraph
 from tests.examples import graph
 
@@ -15,11 +15,11 @@ AWKWARD = ["=1+1", "no", "1", "node", "a_b & 5%", "β-amyloid", "<b>", "x:y", "b
 
 def read(tmp_path, name, text, encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    return read_graph(tmp_path / name)
+    return read_graph_file(tmp_path / name)
 
 
 def through(tmp_path, form, original, encoding="utf-8"):
-    text = graph_text(ReferenceGraph(original), form).replace("\n", "\r\n")
+    text = format_graph_file(ReferenceGraph(original), form).replace("\n", "\r\n")
     return read(tmp_path, f"g.{SUFFIXES[form]}", text, encoding)
 
 
@@ -39,7 +39,7 @@ def test_every_mark_and_feedback_loops_survive(tmp_path, form):
 
 def test_json_keeps_a_partial_truth_and_its_descriptions(tmp_path):
     original = load_graph("sweden_transport")
-    loaded = read(tmp_path, "g.json", graph_text(original, "json"))
+    loaded = read(tmp_path, "g.json", format_graph_file(original, "json"))
     assert (loaded.graph, loaded.descriptions, loaded.citation) == (
         original.graph,
         original.descriptions,
@@ -116,22 +116,22 @@ def test_a_bad_file_is_named_with_its_fault_and_nothing_is_printed(tmp_path, mes
 
 def test_a_format_that_cannot_hold_a_graph_says_so():
     with pytest.raises(InputError, match="DAGs only"):
-        graph_text(ReferenceGraph(graph("a---b")), "bif")
+        format_graph_file(ReferenceGraph(graph("a---b")), "bif")
     with pytest.raises(InputError, match="cannot hold the name"):
-        graph_text(ReferenceGraph(Graph(["a;b"])), "tetrad")
+        format_graph_file(ReferenceGraph(Graph(["a;b"])), "tetrad")
 
 
 def written(tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    return read_graph(tmp_path / name)
+    return read_graph_file(tmp_path / name)
 
 
 def test_tetrads_latent_nodes_are_read_and_left_out_where_the_data_lack_them(tmp_path):
     edges = "1. A --> M\n2. L --> B\n3. L --> C\n4. M --> B\n"
     found = written(tmp_path, "g.txt", text := f"Graph Nodes:\nA;B;C;(L);(M)\n\nGraph Edges:\n{edges}")
-    assert (found.graph, graph_text(found, "tetrad")) == (graph("A-->M L-->B L-->C M-->B"), text)
-    assert found.truth_for(["A", "B", "C"], "the table") == graph("A-->B B<->C")
-    assert found.truth_for(["A", "B", "C", "L"], "the table") == graph("A-->B L-->B L-->C")
+    assert (found.graph, format_graph_file(found, "tetrad")) == (graph("A-->M L-->B L-->C M-->B"), text)
+    assert found.align_to_variables(["A", "B", "C"], "the table") == graph("A-->B B<->C")
+    assert found.align_to_variables(["A", "B", "C", "L"], "the table") == graph("A-->B L-->B L-->C")
 
 
 def test_html_labels_give_their_text(tmp_path):
@@ -164,4 +164,4 @@ def test_zeros_that_may_be_weights_are_told_of(tmp_path, caplog):
 
 def test_graphml_edges_without_weight_are_none(tmp_path):
     nx.write_graphml(nx.DiGraph([("a", "b", {"weight": 2.0}), ("a", "c", {"weight": 0.0})]), tmp_path / "g.graphml")
-    assert read_graph(tmp_path / "g.graphml").graph == graph("a-->b", isolated="c")
+    assert read_graph_file(tmp_path / "g.graphml").graph == graph("a-->b", isolated="c")

@@ -4,9 +4,9 @@ from itertools import permutations
 import pytest
 
 from causal_tasks import Graph, InputError
-from causal_tasks.graphs.algorithms.equivalence import cpdag, is_cpdag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag, is_cpdag
 from causal_tasks.graphs.algorithms.orientation import Orientation
-from causal_tasks.graphs.builtin_graphs import builtin_names, load_graph
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs, load_graph
 from causal_tasks.graphs.random_dag import RandomDag
 from tests.examples import graph, random_dag
 
@@ -66,8 +66,8 @@ def shared_directions(dags):
 @pytest.mark.parametrize("seed", range(25))
 def test_cpdag_directs_exactly_what_all_equivalent_dags_share(seed):
     dag = random_dag(seed, nodes=5, edges=3 + seed % 6)
-    assert cpdag(dag) == shared_directions(equivalent_dags(dag))
-    assert is_cpdag(cpdag(dag))
+    assert compute_cpdag(dag) == shared_directions(equivalent_dags(dag))
+    assert is_cpdag(compute_cpdag(dag))
 
 
 def test_meek_rules_are_complete_under_background_knowledge():
@@ -76,7 +76,7 @@ def test_meek_rules_are_complete_under_background_knowledge():
         known = dag.arrows[seed % 3 :: 3]
         at = dag.nodes.index
         orientation = Orientation(5, [(at(a), at(b)) for a, b in dag.arrows])
-        for a, b in cpdag(dag).arrows + known:
+        for a, b in compute_cpdag(dag).arrows + known:
             orientation.direct(at(a), at(b))
         orientation.propagate()
         agreeing = [other for other in equivalent_dags(dag) if set(known) <= set(other.arrows)]
@@ -97,11 +97,11 @@ def test_random_dags_have_the_size_asked_for_and_hide_their_order():
 
 
 # The others come from BIF files, which give neither a date nor descriptions.
-DESCRIBED = sorted(set(builtin_names()) - {"andes", "hailfinder", "hepar2", "survey", "win95pts"})
+DESCRIBED = sorted(set(list_builtin_graphs()) - {"andes", "hailfinder", "hepar2", "survey", "win95pts"})
 
 
 def test_builtin_graphs_have_their_published_sizes_and_credits():
-    loaded = {name: load_graph(name) for name in builtin_names()}
+    loaded = {name: load_graph(name) for name in list_builtin_graphs()}
     sizes = {name: (len(each.graph.nodes), len(each.graph.edges)) for name, each in loaded.items()}
     published = {
         **{"alzheimers": (11, 19), "covid_respiratory": (11, 20), "sweden_transport": (11, 10)},

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from scipy.stats import chi2_contingency
 
 from causal_tasks import Dataset, Method, Result, discover
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.independence.pair_evidence.bases import make_column_basis
 from causal_tasks.independence.pair_evidence.conditional import Side, compute_dependence
@@ -126,20 +126,20 @@ def test_a_method_may_give_its_own_evidence():
 @pytest.mark.parametrize("keys", [["c"], ["band", "a"]], ids=str)
 def test_sorted_and_shuffled_rows_settle_into_one_order(keys):
     frame = chain().assign(band=lambda rows: np.sign(rows.c))
-    settled = settle_row_order(dataset_from_frame(frame.sort_values(keys)))
+    settled = settle_row_order(build_dataset(frame.sort_values(keys)))
     assert (settled.is_serial, settled.sorted_by[0] in {*keys, "c"}) == (False, True)
-    assert np.array_equal(settled.dataset.values, settle_row_order(dataset_from_frame(frame)).dataset.values)
+    assert np.array_equal(settled.dataset.values, settle_row_order(build_dataset(frame)).dataset.values)
 
 
 def test_an_expanded_table_of_counts_is_no_series():
     codes = np.random.default_rng(0).integers(3, size=(900, 5)).cumsum(axis=1) % 4
     frame = pd.DataFrame(codes, columns=[*"abcde"])
-    assert not settle_row_order(dataset_from_frame(frame.sort_values([*"abcde"]))).is_serial
+    assert not settle_row_order(build_dataset(frame.sort_values([*"abcde"]))).is_serial
 
 
 def test_rows_in_time_keep_their_order_even_beside_a_sorted_column():
     values = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=(500, 3)), axis=0)
-    table = dataset_from_frame(pd.DataFrame(values, columns=[*"abc"]).assign(age=np.arange(500) ** 1.5))
+    table = build_dataset(pd.DataFrame(values, columns=[*"abc"]).assign(age=np.arange(500) ** 1.5))
     settled = settle_row_order(table)
     assert settled.is_serial
     assert np.array_equal(settled.dataset.values, table.values)

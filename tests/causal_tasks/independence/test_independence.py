@@ -8,7 +8,7 @@ from scipy import special
 
 from causal_tasks import InputError
 from causal_tasks.independence import make_test
-from causal_tasks.independence.gamma_tail import log_gamma_tail
+from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
 from causal_tasks.independence.kernels import low_rank
 from causal_tasks.independence.kernels.byte_cache import ByteCache
 from tests.examples import frame_of, random_dag
@@ -118,7 +118,9 @@ def test_log_p_values_rank_edges_whose_p_values_underflow(name):
 @pytest.mark.parametrize(("shape", "x"), [(1, 800), (3, 5000), (40, 900), (2000, 4400), (2000, 2100)])
 def test_log_gamma_tail_equals_the_poisson_sum(shape, x):
     k = np.arange(shape)
-    assert log_gamma_tail(shape, x) == pytest.approx(special.logsumexp(k * np.log(x) - x - special.gammaln(k + 1)))
+    assert compute_log_gamma_tail(shape, x) == pytest.approx(
+        special.logsumexp(k * np.log(x) - x - special.gammaln(k + 1))
+    )
 
 
 @pytest.mark.parametrize("allowed", [1.0, 1e-7])
@@ -126,7 +128,7 @@ def test_a_factor_reproduces_the_centred_kernel_within_its_error(allowed):
     points = np.random.default_rng(0).normal(size=(300, 2))
     centring = np.eye(300) - 1 / 300
     kernel = centring @ np.exp(-0.5 * ((points[:, None] - points) ** 2).sum(axis=2)) @ centring
-    factor = low_rank.gaussian_factor(points, allowed)
+    factor = low_rank.factorise_gaussian_kernel(points, allowed)
     remainder = np.linalg.eigvalsh(kernel - factor.rows.T @ factor.rows)
     assert remainder.min() > -1e-10
     assert remainder.sum() <= factor.error <= allowed

@@ -10,7 +10,7 @@ import pytest
 import causal_tasks
 from causal_tasks import InputError, read_graph, read_table
 from causal_tasks.graphs import files
-from causal_tasks.priors.conversion import prior_of
+from causal_tasks.priors.conversion import convert_to_prior
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
 from tests.examples import graph
@@ -40,8 +40,8 @@ def test_compressed_files_read_as_plain_ones():
     graph("a-->b").save("net.bif")
     FRAME.to_csv("t.csv.gz", index=False)
     Path("net.bif.gz").write_bytes(gzip.compress(Path("net.bif").read_bytes()))
-    assert files.read_graph(Path("net.bif.gz")) == files.read_graph(Path("net.bif"))
-    assert prior_of("net.bif.gz") == prior_of("net.bif")
+    assert files.read_graph_file(Path("net.bif.gz")) == files.read_graph_file(Path("net.bif"))
+    assert convert_to_prior("net.bif.gz") == convert_to_prior("net.bif")
     pd.testing.assert_frame_equal(read_table("t.csv.gz"), FRAME)
     Path("net.bif.gz").write_bytes(Path("net.bif.gz").read_bytes()[:-20])
     with pytest.raises(InputError, match="Cannot unpack"):
@@ -79,7 +79,7 @@ def test_tetrads_comma_form_keeps_names_with_spaces_whole():
         "tierstructure by visit\n\n0  heart rate\n1  other\n\n"
         "forbiddirect\nother, age\n\nrequiredirect\nblood pressure, heart rate\n"
     )
-    found = {(belief.cause, belief.effect): belief.constraint for belief in prior_of("k.txt").beliefs}
+    found = {(belief.cause, belief.effect): belief.constraint for belief in convert_to_prior("k.txt").beliefs}
     late, early = ("heart rate", "dose, daily"), ("blood pressure", "age")
     forbidden = [*((a, b) for a in late for b in early), early, early[::-1], ("other", "age"), ("other", "heart rate")]
     assert found == dict.fromkeys(forbidden, "forbidden") | {("blood pressure", "heart rate"): "required"}
@@ -98,5 +98,5 @@ def test_tetrads_comma_form_keeps_names_with_spaces_whole():
 @pytest.mark.parametrize("name", ["g.dagitty", "g.txt"])
 def test_dagittys_labels_names_and_nested_groups(name, text, edges, latent):
     Path(name).write_text(text)
-    found = files.read_graph(Path(name))
+    found = files.read_graph_file(Path(name))
     assert (found.graph, found.latent) == (graph(edges), latent)

@@ -16,7 +16,7 @@ from causal_tasks.llm.chat import Blocked, Request
 from causal_tasks.llm.gateway import local, service
 from causal_tasks.llm.gateway.account import Account
 from causal_tasks.llm.gateway.cache import ReplyCache
-from causal_tasks.llm.gateway.local import chat_here, local_chat
+from causal_tasks.llm.gateway.local import open_local_chat, open_workspace_chat
 from causal_tasks.llm.settings import Llm
 from tests.llm_server import PRICE, LlmServer, Response
 
@@ -38,7 +38,7 @@ def ask(server, tmp_path):
     """Each call is a new process, as far as the gateway knows."""
 
     def call(requests, **settings):
-        with local_chat(Llm(**server.llm(**settings)), tmp_path, "account") as chat:
+        with open_local_chat(Llm(**server.llm(**settings)), tmp_path, "account") as chat:
             return chat([each if isinstance(each, Request) else request(each) for each in requests])
 
     return call
@@ -51,7 +51,10 @@ def test_threads_that_begin_together_share_one_event_loop(server, tmp_path, monk
 
     monkeypatch.setattr(local, "_get_event_loop", cache(local._get_event_loop.__wrapped__))
     monkeypatch.setattr(asyncio, "new_event_loop", slowly)
-    with local_chat(Llm(**server.llm(max_concurrency=1)), tmp_path, "account") as chat, ThreadPoolExecutor(2) as pool:
+    with (
+        open_local_chat(Llm(**server.llm(max_concurrency=1)), tmp_path, "account") as chat,
+        ThreadPoolExecutor(2) as pool,
+    ):
         asked = [pool.submit(chat, [request(f"{thread} {number}") for number in range(3)]) for thread in range(2)]
         assert [len(each.result(60)) for each in asked] == [3, 3]
     assert local._get_event_loop.cache_info().misses == 1
@@ -59,7 +62,7 @@ def test_threads_that_begin_together_share_one_event_loop(server, tmp_path, monk
 
 def spent(folder):
     with ReplyCache(folder) as cache:
-        return Account(cache, "account", Llm(model="any")).spent()
+        return Account(cache, "account", Llm(model="any")).read_spending()
 
 
 def test_replies_come_in_order_with_tokens_and_cost_and_are_bought_once(server, ask, tmp_path):
@@ -85,7 +88,10 @@ def test_the_cache_tells_apart_what_shapes_a_reply_and_nothing_else(server, ask)
 
 def test_identical_requests_in_flight_merge_and_concurrency_holds_across_callers(server, tmp_path):
     server.delay = 0.1
-    with local_chat(Llm(**server.llm(max_concurrency=3)), tmp_path, "account") as chat, ThreadPoolExecutor(8) as pool:
+    with (
+        open_local_chat(Llm(**server.llm(max_concurrency=3)), tmp_path, "account") as chat,
+        ThreadPoolExecutor(8) as pool,
+    ):
         replies = list(pool.map(lambda n: chat([request("same"), request(n), request(-n - 1)]), range(8)))
     assert (len(server.seen), server.most_at_once) == (17, 3)
     assert sum(not found[0].cached for found in replies) == 1
@@ -272,7 +278,7 @@ def test_a_key_in_the_settings_is_refused_and_not_repeated(cli, tmp_path, settin
 
 def test_offline_replays_and_blocks_on_a_miss(server, ask, tmp_path):
     ask("a")
-    with chat_here(Llm(**server.llm()), tmp_path, offline=True) as chat:
+    with open_workspace_chat(Llm(**server.llm()), tmp_path, offline=True) as chat:
         assert chat([request("a")])[0].text == "echo: a"
         with pytest.raises(Blocked, match="--offline"):
             chat([request("b")])

@@ -9,7 +9,7 @@ import pytest
 from causal_tasks import InputError, elicit
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.llm.gateway import cache, service
-from causal_tasks.llm.gateway.local import local_chat
+from causal_tasks.llm.gateway.local import open_local_chat
 from causal_tasks.llm.providers.library import load_litellm
 from causal_tasks.llm.providers.prices import find_price
 from causal_tasks.llm.providers.reply_limits import ReplyLimits
@@ -27,7 +27,7 @@ def ask(server, tmp_path, monkeypatch):
 
     def call(texts, model="openai/scripted", **settings):
         llm = Llm(**{"model": model, "api_base": server.url, "api_key_env": "MY_KEY", **settings})
-        with local_chat(llm, tmp_path, "account") as chat:
+        with open_local_chat(llm, tmp_path, "account") as chat:
             return chat(list(map(request, texts)))
 
     return call

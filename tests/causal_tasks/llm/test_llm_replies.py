@@ -3,9 +3,9 @@
 import pytest
 
 from causal_tasks.llm.chat import Reply
-from causal_tasks.llm.prompts.answers import edge_in
-from causal_tasks.llm.prompts.reply_json import Unusable, extract_answer
-from causal_tasks.llm.prompts.spelling import Speller
+from causal_tasks.llm.prompts.answers import parse_edge
+from causal_tasks.llm.prompts.reply_json import UnusableReply, extract_answer
+from causal_tasks.llm.prompts.spelling import FuzzyNameMatcher
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_the_answer_is_found(text):
     ids=range(6),
 )
 def test_a_reply_without_an_answer_says_why(reply, reason):
-    with pytest.raises(Unusable, match=reason):
+    with pytest.raises(UnusableReply, match=reason):
         extract_answer(reply, ["effects"])
 
 
@@ -53,12 +53,12 @@ def test_a_reply_is_never_run(tmp_path):
     "item", [{"Cause": "a", "effect": "b"}, {"to": "b", "from": "a"}, ["a", "b"], "a -> b", "b ← a", "a causes b"]
 )
 def test_edges_keep_their_direction(item):
-    assert edge_in(item) == ("a", "b")
+    assert parse_edge(item) == ("a", "b")
 
 
 @pytest.mark.parametrize("item", ["a <-> b", "a -> b -> c", ["a"], {"cause": "a"}, 3])
 def test_what_is_no_single_edge_is_not_guessed(item):
-    assert edge_in(item) is None
+    assert parse_edge(item) is None
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_what_is_no_single_edge_is_not_guessed(item):
 )
 def test_near_misses_match_but_other_things_do_not(text, meant):
     names = ["brain volume", "ventricle volume", "hypertension", "IL-6", "CD4+", "CD4-"]
-    assert Speller(names, {"hypertension": "High blood pressure."}).near(text) == meant
+    assert FuzzyNameMatcher(names, {"hypertension": "High blood pressure."}).find_approximate(text) == meant
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,14 @@ def test_near_misses_match_but_other_things_do_not(text, meant):
     ],
 )
 def test_another_thing_with_a_close_name_is_not_taken_for_it(name, other):
-    assert (Speller([name]).near(other), Speller([other]).near(name)) == (None, None)
+    assert (FuzzyNameMatcher([name]).find_approximate(other), FuzzyNameMatcher([other]).find_approximate(name)) == (
+        None,
+        None,
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "text"), [("haemoglobin", "hemoglobin"), ("tumour", "tumor"), ("pressure", "presure")]
 )
 def test_another_spelling_of_one_word_is_taken_for_it(name, text):
-    assert Speller([name]).near(text) == name
+    assert FuzzyNameMatcher([name]).find_approximate(text) == name

@@ -40,7 +40,7 @@ def test_a_written_credential_is_refused_before_anything_is_stored(tmp_path, cli
 
 def test_settings_that_only_sound_like_credentials_are_kept():
     extra_body = {"max_tokens": 5, "prompt_cache_key": "a", "eos_token": "</s>", "pad_token": "x", "thinking": {}}
-    assert Llm(model="openai/m", extra_body=extra_body).identity().extra_body == extra_body
+    assert Llm(model="openai/m", extra_body=extra_body).to_model().extra_body == extra_body
 
 
 def test_a_named_credential_is_sent_and_stored_nowhere(server, tmp_path, monkeypatch, cli):

@@ -6,7 +6,7 @@ import pytest
 
 from causal_tasks import Graph, InputError, Method, Result, check, discover, dscm, effect
 from causal_tasks.data import checks
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.dscm.fitting import check_fit
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Description
@@ -67,8 +67,8 @@ def test_methods_that_ignore_the_values_or_handle_such_columns_get_them(numbers)
 
 def test_a_plan_searches_a_table_once_and_refuses_before_anything_runs(numbers, tmp_path, monkeypatch):
     searched = []
-    search = checks.determined_columns
-    monkeypatch.setattr(checks, "determined_columns", lambda dataset: searched.append(1) or search(dataset))
+    search = checks.find_determined_columns
+    monkeypatch.setattr(checks, "find_determined_columns", lambda dataset: searched.append(1) or search(dataset))
     numbers.to_csv(tmp_path / "t.csv", index=False)
     text = "{datasets: [{table: t.csv}], methods: [{method: pc, test: TEST, alpha: [0.01, 0.05, 0.1]}]}"
     assert len(make_plan(load_spec(write_spec(tmp_path, text.replace("TEST", "mixed")))).trials) == 3
@@ -102,10 +102,10 @@ def test_an_effect_under_discovery_says_that_edges_may_be_hidden(categories):
 def test_a_deep_scm_refuses_numbers_without_noise_but_not_categories(numbers, categories):
     with pytest.raises(InputError, match="which a deep SCM cannot allow for"):
         dscm.fit(numbers, EDGES)
-    table = dataset_from_frame(numbers)
+    table = build_dataset(numbers)
     with pytest.raises(InputError, match="which a deep SCM cannot allow for"):
-        check_fit(table, Description.of_graph(Graph(table.names, EDGES)), Training())
-    check_fit(table, Description.of_graph(Graph(["total", "y"], [("total", "y")])), Training())
+        check_fit(table, Description.from_graph(Graph(table.names, EDGES)), Training())
+    check_fit(table, Description.from_graph(Graph(["total", "y"], [("total", "y")])), Training())
     model = dscm.fit(categories, [("city", "country")], form="linear")
     assert -0.4 < model.summary().log_likelihood["country"] <= 0
 

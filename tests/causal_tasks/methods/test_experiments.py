@@ -6,7 +6,7 @@ import pytest
 
 from causal_tasks import Graph, InputError, Result, discover, score
 from causal_tasks.data.design.columns import DesignColumns
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.graphs.network import Network
@@ -84,7 +84,7 @@ def test_calibrated_withstands_side_effects_and_drugs_that_block_without_changin
 def test_the_column_names_one_variable_or_several():
     frame = frame_of(graph("a-->b b-->c"), rows=12).rename(columns={"c": "Na+"})[["a", "b", "Na+"]].assign(gone=1)
     cells = [None, "", "none", "A", " a + b", "Na+", "gone", *[None] * 5]
-    data = dataset_from_frame(frame.assign(do=cells), ["gone"], described_by=DesignColumns(intervened="do"))
+    data = build_dataset(frame.assign(do=cells), ["gone"], design_columns=DesignColumns(intervened="do"))
     assert np.argwhere(data.design.intervened).tolist() == [[3, 0], [4, 0], [4, 1], [5, 2]]
     with pytest.raises(InputError, match="Column 'do', in row 1, names 'bb', which the table lacks"):
         discover(frame.assign(do=["", "a+bb"] * 6), exclude="gone", intervened="do")

@@ -7,10 +7,10 @@ import statsmodels.api as sm
 
 from causal_tasks import InputError, discover, score
 from causal_tasks.data.design.columns import DesignColumns
-from causal_tasks.data.loading.frames import dataset_from_frame
-from causal_tasks.data.preprocessing.gaps import normal_fit
+from causal_tasks.data.loading.frames import build_dataset
+from causal_tasks.data.preprocessing.gaps import fit_normal_with_gaps
 from causal_tasks.independence import make_test
-from causal_tasks.independence.usable_rows import independence_test
+from causal_tasks.independence.usable_rows import make_dataset_test
 from tests.examples import frame_of, graph, random_dag
 
 DAG = graph("a-->c b-->c", isolated="de")
@@ -59,9 +59,9 @@ def test_many_small_groups_use_up_their_degrees_of_freedom(name):
     rng, site = np.random.default_rng(1), np.arange(240) // 3
     frame = pd.DataFrame(rng.normal(size=(240, 2)) + 3 * rng.normal(size=(80, 1))[site], columns=["x", "y"])
     frame["y"] += 0.15 * frame.x
-    data = dataset_from_frame(frame.assign(site=site), described_by=DesignColumns(group="site"))
+    data = build_dataset(frame.assign(site=site), design_columns=DesignColumns(group="site"))
     expected = sm.OLS(frame.y, np.column_stack([frame.x, np.eye(80)[site]])).fit().pvalues.iloc[0]
-    assert independence_test(name, data, 0).p_value(0, 1) == pytest.approx(expected, rel=0.05)
+    assert make_dataset_test(name, data, 0).p_value(0, 1) == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_groups_that_cannot_be_used(change, message):
 @pytest.mark.parametrize("name", ["fisherz", "kci", "mixed"])
 def test_each_test_uses_the_rows_that_are_complete_for_it(name):
     frame = frame_of(DAG, rows=200, missing=0.2)
-    test = independence_test(name, dataset_from_frame(frame, missing="testwise"), 0)
+    test = make_dataset_test(name, build_dataset(frame, missing="testwise"), 0)
     for columns in ([0, 1], [1, 4, 2], [0, 3, 1, 4]):
         ordered = sorted(columns)
         x, y, *given = map(ordered.index, columns)
@@ -94,7 +94,7 @@ def test_em_gives_andersons_estimate_where_one_column_has_gaps():
     values, is_lost = np.column_stack([x, 0.8 * x + 0.6 * noise]), x > 0.5
     slope, intercept = np.polyfit(*values[~is_lost].T, 1)
     variance = np.var(values[~is_lost, 1] - slope * x[~is_lost] - intercept) + slope**2 * x.var()
-    covariance, drawn = normal_fit(values, np.column_stack([0 * is_lost, is_lost]) > 0, rng)
+    covariance, drawn = fit_normal_with_gaps(values, np.column_stack([0 * is_lost, is_lost]) > 0, rng)
     assert covariance.ravel() == pytest.approx([x.var(), slope * x.var(), slope * x.var(), variance], abs=0.005)
     assert np.cov(drawn.T).ravel() == pytest.approx(covariance.ravel(), abs=0.1)
 

@@ -8,8 +8,9 @@ from causal_tasks import InputError, Prior, discover, elicit
 from causal_tasks.llm.prompts.topic import Topic
 from causal_tasks.llm.settings import Model
 from causal_tasks.methods.calibrated.expert_noise import Witness
-from causal_tasks.priors.combination import combined, prior_of_tiers
-from causal_tasks.priors.elicitation.eliciting import Elicitation, Strategy
+from causal_tasks.priors.combination import build_tier_prior, combine_priors
+from causal_tasks.priors.elicitation.recipe import Elicitation
+from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.files.prior_files import read_prior
 from tests.examples import frame_of, graph
 from tests.scripted_llm import ScriptedChat, agent_script, knowing
@@ -23,12 +24,15 @@ def forbidden(prior):
 
 
 def test_tiers_forbid_edges_into_earlier_ones_and_leave_other_columns_free():
-    assert forbidden(prior_of_tiers([["AGE", "gone"], [], ["bp_*"]], NAMES, ["gone"])) == {"bp_high>age", "bp_low>age"}
-    assert prior_of_tiers([NAMES], NAMES) is None
+    assert forbidden(build_tier_prior([["AGE", "gone"], [], ["bp_*"]], NAMES, ["gone"])) == {
+        "bp_high>age",
+        "bp_low>age",
+    }
+    assert build_tier_prior([NAMES], NAMES) is None
     with pytest.raises(InputError, match="'bp_low' is in tiers 1 and 2"):
-        prior_of_tiers([["bp_low"], ["bp_*"]], NAMES)
+        build_tier_prior([["bp_low"], ["bp_*"]], NAMES)
     with pytest.raises(InputError, match=r"`tiers` names 'agee'.*Did you mean 'age'"):
-        prior_of_tiers([["agee"], ["bp_low"]], NAMES)
+        build_tier_prior([["agee"], ["bp_low"]], NAMES)
 
 
 def test_wildcards_stand_for_columns_unless_a_column_has_that_name(tmp_path):
@@ -93,7 +97,7 @@ def test_a_faulty_knowledge_file_names_the_fault(tmp_path, text, message):
 def test_constraints_win_and_probabilities_are_averaged_over_the_sources_that_list_them():
     first = Prior({("a", "b"): 0.9, ("b", "c"): 0.8, ("c", "a"): 1, ("a", "c"): None, ("b", "a"): None})
     second = Prior({("a", "b"): 0.5, ("c", "a"): "forbidden", ("a", "c"): 0.3})
-    both = combined({"one": first, "two": second})
+    both = combine_priors({"one": first, "two": second})
     assert both.stated(0) == {("a", "b"): 0.7, ("b", "c"): 0.8, ("a", "c"): 0.3}
     assert (both.unknown(), forbidden(both)) == ([("b", "a")], {"c>a"})
 
@@ -124,9 +128,9 @@ def test_a_pair_that_is_forbidden_both_ways_makes_no_collider():
 
 
 def test_tiers_neither_testify_nor_silence_a_prior():
-    tiers = prior_of_tiers([["a"], ["b", "c"]], "abc")
+    tiers = build_tier_prior([["a"], ["b", "c"]], "abc")
     assert not Witness(tiers, "abc", 1, trust_directions=True).heard.any()
-    with_beliefs = combined({"tiers": tiers, "mine": Prior([("a", "b")])})
+    with_beliefs = combine_priors({"tiers": tiers, "mine": Prior([("a", "b")])})
     assert Witness(with_beliefs, "abc", 1, trust_directions=True).heard.sum() == 6
 
 
@@ -134,7 +138,7 @@ def asked(answer, known=None, is_series=False, **settings):
     chat, strategy = ScriptedChat(answer), Strategy(**settings)
     topic = Topic(variables=dict.fromkeys("abcd", ""), is_series=is_series)
     asking = Elicitation(
-        model=Model(model="m"), topic=topic, strategy=strategy, settled=strategy.settled(known, is_series)
+        model=Model(model="m"), topic=topic, strategy=strategy, settled=strategy.find_settled_edges(known, is_series)
     )
     return asking.run(chat).prior, chat.prompts
 
@@ -150,7 +154,7 @@ def test_settled_pairs_are_not_asked_about(strategy, usual, fewer):
     prior, prompts = asked(answer, known := known.for_columns("abcd"), strategy=strategy)
     every = asked(answer, strategy=strategy)[1]
     assert (len(every), len(prompts)) == (usual, fewer)
-    assert set(combined({"asked": prior, "known": known}).stated(0.5)) == set(dag.arrows)
+    assert set(combine_priors({"asked": prior, "known": known}).stated(0.5)) == set(dag.arrows)
     # So replies that were paid for before there were constraints are found again.
     assert strategy == "bfs" or set(prompts) < set(every)
 

@@ -10,7 +10,7 @@ from scipy import stats
 
 from causal_tasks import Graph, discover
 from causal_tasks.independence import make_test
-from causal_tasks.scores.bdeu import Bdeu
+from causal_tasks.scores.bdeu import BdeuScore
 from tests.examples import graph
 
 
@@ -44,7 +44,7 @@ def test_a_sparse_two_by_two_table_has_the_hypergeometric_mid_p():
 @pytest.mark.parametrize("parents", [[], [1], [3, 1, 2]])
 def test_bdeu_equals_causal_learns(parents):
     values = np.random.default_rng(0).integers([2, 3, 4, 2], size=(200, 4))
-    assert Bdeu(values)(0, parents) == pytest.approx(local_score_BDeu(values, 0, parents))
+    assert BdeuScore(values)(0, parents) == pytest.approx(local_score_BDeu(values, 0, parents))
 
 
 @pytest.mark.parametrize("method", ["ges", "boss"])

@@ -7,15 +7,15 @@ from causallearn.search.ScoreBased.GES import ges as peer_ges
 from scipy.optimize import approx_fprime
 
 from causal_tasks import discover, score
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.discovery.bootstrap import consensus, edge_frequencies, resampled_rows
 from causal_tasks.discovery.results.weight_matrices import thresholded
-from causal_tasks.graphs.algorithms.equivalence import cpdag
-from causal_tasks.graphs.algorithms.fci_rules import from_endpoints
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
+from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
 from causal_tasks.methods.continuous import notears
-from causal_tasks.methods.functional.anm import residual_log_p
+from causal_tasks.methods.functional.anm import compute_residual_log_ps
 from causal_tasks.methods.time_series import tcdf
-from causal_tasks.names import canonical_order
+from causal_tasks.names import compute_canonical_order
 from causal_tasks.priors.constraints import Constraints
 from tests.examples import frame_of, graph, random_dag, with_oracle
 
@@ -30,12 +30,12 @@ def test_fci_marks_a_hidden_confounder():
 @pytest.mark.parametrize("seed", range(3))
 def test_fci_and_ges_equal_the_library_called_directly(seed):
     frame = frame_of(random_dag(seed), seed, rows=300)
-    names = list(frame.columns[canonical_order(frame.columns)])
+    names = list(frame.columns[compute_canonical_order(frame.columns)])
     values = frame[names].to_numpy()
-    assert discover(frame, "fci", reference=True).graph == from_endpoints(
+    assert discover(frame, "fci", reference=True).graph == convert_endpoint_matrix(
         names, peer_fci(values, show_progress=False)[0].graph
     )
-    theirs = from_endpoints(names, peer_ges(values)["G"].graph)
+    theirs = convert_endpoint_matrix(names, peer_ges(values)["G"].graph)
     assert discover(frame, "ges").graph == discover(frame, "ges", reference=True).graph == theirs
 
 
@@ -48,12 +48,12 @@ def test_fci_honours_max_depth():
 def test_score_searches_find_the_equivalence_class_in_numbers_and_in_categories(name):
     dag = graph("a-->c b-->c a-->d")
     frame = frame_of(dag, rows=2000, weights=STRONG)
-    assert discover(frame, name).graph == cpdag(dag)
+    assert discover(frame, name).graph == compute_cpdag(dag)
     rng = np.random.default_rng(0)
     a, b = rng.random((2, 1500)) < 0.5
     c = rng.random(1500) < 0.1 + 0.4 * a + 0.4 * b
     categories = pd.DataFrame({"a": a, "b": b, "c": c, "d": np.where(rng.random(1500) < 0.2 + 0.6 * a, "hi", "lo")})
-    assert discover(categories, name, score="bdeu").graph == cpdag(dag)
+    assert discover(categories, name, score="bdeu").graph == compute_cpdag(dag)
 
 
 @pytest.mark.parametrize("name", ["ica_lingam", "direct_lingam"])
@@ -67,8 +67,8 @@ def test_lingam_directs_a_chain_that_independence_cannot(name):
 @pytest.mark.parametrize("seed", range(3))
 def test_anm_agrees_with_causal_learns(seed):
     x, noise = np.random.default_rng(seed).normal(size=(2, 200))
-    values = standardised(np.column_stack([x, x + np.sin(2 * x) + 0.4 * noise]))
-    ours = np.exp([residual_log_p(values, 0, [1])[0], residual_log_p(values, 1, [0])[0]])
+    values = standardise(np.column_stack([x, x + np.sin(2 * x) + 0.4 * noise]))
+    ours = np.exp([compute_residual_log_ps(values, 0, [1])[0], compute_residual_log_ps(values, 1, [0])[0]])
     assert ours == pytest.approx(ANM().cause_or_effect(values[:, :1], values[:, 1:]), abs=0.05)
 
 

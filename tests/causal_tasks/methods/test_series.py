@@ -12,10 +12,10 @@ from statsmodels.tsa.api import VAR
 from causal_tasks import Graph, InputError, discover, score
 from causal_tasks.data.design.columns import DesignColumns
 from causal_tasks.data.design.series import Series
-from causal_tasks.data.loading.frames import dataset_from_frame
+from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
-from causal_tasks.data.simulation.time_series import lagged_edges
+from causal_tasks.data.simulation.time_series import draw_lagged_edges
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.calibrated.series.stepwise import stepwise
 from causal_tasks.methods.time_series.granger import compute_p_values
@@ -43,7 +43,7 @@ def between(result):
 
 def steps(times, **columns):
     frame = series(len(times)).assign(t=times)
-    return dataset_from_frame(frame, described_by=DesignColumns(time="t", **columns)).design.steps.tolist()
+    return build_dataset(frame, design_columns=DesignColumns(time="t", **columns)).design.steps.tolist()
 
 
 @pytest.mark.parametrize("method", [*METHODS, "cma"])
@@ -88,7 +88,7 @@ def test_a_series_own_dynamics_are_taken_for_no_trend_or_season(past):
             lfilter([1], [1, *-np.array(past)], np.random.default_rng(seed).normal(size=(400, 3)), axis=0)
         )
         return Series(
-            dataset_from_frame(frame.add_prefix("x"), described_by=DesignColumns(time="rows"))
+            build_dataset(frame.add_prefix("x"), design_columns=DesignColumns(time="rows"))
         ).patterns.describe()
 
     assert sum(bool(notes(seed)) for seed in range(20)) <= 1
@@ -213,7 +213,7 @@ def test_a_bootstrap_keeps_runs_of_rows_and_the_lags():
 
 def test_grangers_p_values_equal_statsmodels():
     frame = series(120)
-    windows = Series(dataset_from_frame(frame, described_by=DesignColumns(time="rows")), 2).windows()
+    windows = Series(build_dataset(frame, design_columns=DesignColumns(time="rows")), 2).windows()
     fitted = VAR(frame.to_numpy()).fit(2)
     # Its test has the whole system's degrees of freedom, so the statistics are compared.
     statistics = [fitted.test_causality(0, cause).test_statistic for cause in range(4)]
@@ -262,7 +262,7 @@ def test_the_simulator_has_the_lags_that_it_says_and_stays_bounded():
     truth = RandomDag(nodes=5, edges=6, feedback=0.5).draw(3)
     data = simulate(truth, Simulation(max_lag=2, rows=20_000), 3)
     windows = Series(data, 2, detrend=False).windows().to_frame()
-    edges = {*lagged_edges(truth, 2, 3), *((node, node, 1) for node in truth.nodes)}
+    edges = {*draw_lagged_edges(truth, 2, 3), *((node, node, 1) for node in truth.nodes)}
     assert (truth.has_cycle, len(truth.edges), {edge[2] for edge in edges}) == (True, 9, {0, 1, 2})
     for node in truth.nodes:
         parents = [f"{a}[t-{lag}]" if lag else a for a, b, lag in edges if b == node]

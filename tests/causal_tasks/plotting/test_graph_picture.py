@@ -4,14 +4,14 @@ from xml.etree import ElementTree
 import pytest
 
 from causal_tasks import Graph, score
-from causal_tasks.graphs.builtin_graphs import builtin_names, load_graph
+from causal_tasks.graphs.builtin_graphs import list_builtin_graphs, load_graph
 from causal_tasks.plotting.bitmap import paint_bitmap
 from causal_tasks.plotting.comparison import compare_edges
 from causal_tasks.plotting.figure import paint_figure
 from causal_tasks.plotting.layout import Layout
 from causal_tasks.plotting.scene import build_scene
 from causal_tasks.plotting.shapes import Text
-from causal_tasks.plotting.svg import graph_svg, paint_svg
+from causal_tasks.plotting.svg import draw_svg, paint_svg
 from tests.examples import graph, random_dag
 
 
@@ -44,29 +44,31 @@ def test_verdicts_with_feedback_loops_and_partial_truth():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_picture_counts_as_the_metrics_do(seed):
     predicted, truth = random_dag(seed, 8, 14), random_dag(seed + 9, 8, 14)
-    svg, metrics = graph_svg(predicted, truth, ""), score(predicted, truth).values
+    svg, metrics = draw_svg(predicted, truth, ""), score(predicted, truth).values
     drawn = [svg.count(f'class="{verdict}"') for verdict in ("right", "reversed", "extra", "missing")]
     assert drawn == [metrics[name] for name in ("true_positives", "reversed_edges", "extra_edges", "missing_edges")]
 
 
 def test_without_a_truth_edges_with_no_direction_are_laid_out_in_layers_too():
-    places = nodes_of(graph_svg(graph("a-->b b---c c-->d"), None, ""))
+    places = nodes_of(draw_svg(graph("a-->b b---c c-->d"), None, ""))
     assert float(places["a"]["y"]) < float(places["b"]["y"]) != float(places["c"]["y"]) < float(places["d"]["y"])
 
 
 def test_nodes_stay_put_whatever_was_predicted():
     truth = random_dag(0)
-    assert nodes_of(graph_svg(random_dag(1), truth, "one")) == nodes_of(graph_svg(random_dag(2), truth, "another"))
+    assert nodes_of(draw_svg(random_dag(1), truth, "one")) == nodes_of(draw_svg(random_dag(2), truth, "another"))
 
 
 def test_names_stay_text():
     names = ["<script>alert(1)</script>", 'a & "b"', "β-amyloid", "]]>"]
-    svg = graph_svg(Graph(names, [(*names[:2], "o->"), (*names[2:], "<->")]), None, "<b>\x07")
+    svg = draw_svg(Graph(names, [(*names[:2], "o->"), (*names[2:], "<->")]), None, "<b>\x07")
     assert set(nodes_of(svg)) == set(names)
     assert "<script" not in svg
 
 
-@pytest.mark.parametrize("reference", [*(load_graph(name).graph for name in builtin_names()), random_dag(0, 63, 138)])
+@pytest.mark.parametrize(
+    "reference", [*(load_graph(name).graph for name in list_builtin_graphs()), random_dag(0, 63, 138)]
+)
 def test_no_two_boxes_overlap(reference):
     for a, b in combinations(Layout(reference).boxes.values(), 2):
         assert abs(a.x - b.x) > a.half_width + b.half_width or abs(a.y - b.y) > a.half_height + b.half_height

@@ -7,9 +7,10 @@ import pytest
 from causal_tasks import Graph, InputError, elicit
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.llm.chat import Blocked, Reply
-from causal_tasks.llm.prompts.topic import Topic, code_names
+from causal_tasks.llm.prompts.topic import Topic, draw_code_names
 from causal_tasks.llm.settings import Model
-from causal_tasks.priors.elicitation.eliciting import Elicitation, Strategy
+from causal_tasks.priors.elicitation.recipe import Elicitation
+from causal_tasks.priors.elicitation.strategy import Strategy
 from tests.examples import graph, random_dag
 from tests.scripted_llm import ScriptedChat, knowing
 
@@ -65,7 +66,7 @@ def test_neither_column_order_nor_threads_change_what_is_asked(strategy):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_anonymised_names_are_hidden_and_mapped_back(strategy):
     dag = Graph(["smoking", "tar", "cancer"], [("smoking", "tar"), ("tar", "cancer")])
-    codes = code_names(dag.nodes, 0)
+    codes = draw_code_names(dag.nodes, 0)
     coded = Graph(codes.values(), [(codes[a], codes[b]) for a, b in dag.arrows])
     described = {"smoking": "packs a day", "tar": "", "cancer": ""}
     asked, chat = ask(knowing(coded), described, "lungs", strategy=strategy, anonymise=True)

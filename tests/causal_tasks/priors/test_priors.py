@@ -3,7 +3,7 @@ import pytest
 
 from causal_tasks import Graph, InputError, Prior, discover, score
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.priors.files.prior_files import bundled_prior, read_prior
+from causal_tasks.priors.files.prior_files import read_bundled_prior, read_prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from tests.examples import frame_of, graph
 
@@ -19,7 +19,7 @@ def read(tmp_path, text, encoding="utf-8"):
 )
 def test_bundled_priors_have_their_known_f1(name, f1):
     truth = load_graph(name).graph.as_complete()
-    assert score(Graph(truth.nodes, bundled_prior(name).stated(0.5)), truth).values["f1"] == pytest.approx(
+    assert score(Graph(truth.nodes, read_bundled_prior(name).stated(0.5)), truth).values["f1"] == pytest.approx(
         f1, abs=0.005
     )
 

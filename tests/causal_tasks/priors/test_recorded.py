@@ -4,7 +4,7 @@ import pytest
 
 from causal_tasks import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.priors.files.recorded import read_recording
+from causal_tasks.priors.files.recordings import read_recording
 
 RUNS = [
     {
@@ -33,12 +33,12 @@ def beliefs(prior):
 
 def test_a_pair_without_a_clear_answer_is_unknown(path):
     recording = read_recording(path, ["chosen"])
-    assert beliefs(recording.prior_for("xyz")) == {"yx": 1, "xz": 1, "zx": 1, "yz": None, "zy": None}
-    assert beliefs(recording.prior_for("xy", excluded="z")) == {"yx": 1}
+    assert beliefs(recording.build_prior("xyz")) == {"yx": 1, "xz": 1, "zx": 1, "yz": None, "zy": None}
+    assert beliefs(recording.build_prior("xy", excluded="z")) == {"yx": 1}
 
 
 def test_runs_of_any_kind_are_averaged(path):
-    prior = read_recording(path, ["chosen", "voted", "scored"]).prior_for("xyz")
+    prior = read_recording(path, ["chosen", "voted", "scored"]).build_prior("xyz")
     assert beliefs(prior) == {"xy": 0.125, "yx": 0.75, "xz": 1, "zx": 1, "yz": None, "zy": 0.7}
 
 
@@ -48,7 +48,7 @@ def test_runs_of_any_kind_are_averaged(path):
 )
 def test_a_wrong_run_or_name_is_named(path, runs, names, message):
     with pytest.raises(InputError, match=message):
-        read_recording(path, runs).prior_for(names)
+        read_recording(path, runs).build_prior(names)
 
 
 def test_every_published_run_fits_its_graph(shared_data):
@@ -56,6 +56,6 @@ def test_every_published_run_fits_its_graph(shared_data):
     assert len(paths) >= 9
     for path in paths:
         for run in json.loads(path.read_text())["runs"]:
-            prior = read_recording(path, [run["id"]]).prior_for(load_graph(path.parent.name).graph.nodes)
+            prior = read_recording(path, [run["id"]]).build_prior(load_graph(path.parent.name).graph.nodes)
             said = {(each["a"], each["b"]) for each in run["answers"] if each.get("answer") == "a->b"}
             assert said <= prior.stated(0).keys() != set()

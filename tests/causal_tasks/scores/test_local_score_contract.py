@@ -1,4 +1,4 @@
-"""Every `LocalScores` must pass these tests. A new score needs one line in `CASES`."""
+"""Every `LocalScore` must pass these tests. A new score needs one line in `CASES`."""
 
 import importlib
 import inspect
@@ -17,16 +17,16 @@ import pytest
 import causal_tasks.scores
 from causal_tasks import Dataset
 from causal_tasks.data.design.rows import Design
-from causal_tasks.scores.bdeu import Bdeu
+from causal_tasks.scores.bdeu import BdeuScore
 from causal_tasks.scores.bic import BicScore, DegenerateGaussianScore
-from causal_tasks.scores.column_sets import make_mask, members
+from causal_tasks.scores.column_sets import iterate_columns, make_mask
 from causal_tasks.scores.kernel_score import KernelScore
 from causal_tasks.scores.linear_gaussian import score_linear_family, write_linear_candidates
-from causal_tasks.scores.linear_scores import LinearScores
-from causal_tasks.scores.local_score import LocalScores
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.linear_score import LinearScore
+from causal_tasks.scores.local_score import LocalScore
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.penalised_score import PenalisedScore
-from causal_tasks.scores.usable_rows import scores_on_usable_rows
+from causal_tasks.scores.usable_rows import make_score_on_usable_rows
 
 ROWS = 300
 NAMES = "abcde"
@@ -53,17 +53,17 @@ def make_score_with_experiments(dataset):
     intervened[:60, D] = True
     values = np.where(intervened, np.random.default_rng(0).normal(size=intervened.shape), dataset.values)
     dataset = replace(dataset, values=values, design=Design(intervened=intervened))
-    return scores_on_usable_rows(dataset, True, 1, 1, np.random.default_rng(0))
+    return make_score_on_usable_rows(dataset, True, 1, 1, np.random.default_rng(0))
 
 
 def make_score_with_gaps(dataset):
     gaps = np.random.default_rng(0).random(dataset.values.shape) < 0.05
     dataset = replace(dataset, values=np.where(gaps, 0, dataset.values), design=Design(gaps=gaps))
-    return scores_on_usable_rows(dataset, True, 1, 1, np.random.default_rng(0))
+    return make_score_on_usable_rows(dataset, True, 1, 1, np.random.default_rng(0))
 
 
 class Case(NamedTuple):
-    make_score: Callable[[Dataset], LocalScores]
+    make_score: Callable[[Dataset], LocalScore]
     categorical: str = ""
     is_score_equivalent: bool = False
     is_linear_gaussian: bool = False
@@ -78,15 +78,15 @@ CASES = {
         lambda data: BicScore(data).copy_with_penalty(3), is_score_equivalent=True, is_linear_gaussian=True
     ),
     "degenerate Gaussian": Case(DegenerateGaussianScore, "ac", is_score_equivalent=True),
-    "bdeu": Case(lambda data: Bdeu(data.values), NAMES, is_score_equivalent=True),
+    "bdeu": Case(lambda data: BdeuScore(data.values), NAMES, is_score_equivalent=True),
     "kernel": Case(KernelScore),
-    "marginal likelihood": Case(FamilyScores),
-    "marginal likelihood with categories": Case(FamilyScores, "ac"),
-    "linear": Case(LinearScores, is_score_equivalent=True, is_linear_gaussian=True),
+    "marginal likelihood": Case(MarginalLikelihoodScore),
+    "marginal likelihood with categories": Case(MarginalLikelihoodScore, "ac"),
+    "linear": Case(LinearScore, is_score_equivalent=True, is_linear_gaussian=True),
     "tempered linear": Case(
-        lambda data: LinearScores(data, penalty=1.5, weight=0.5), is_score_equivalent=True, is_linear_gaussian=True
+        lambda data: LinearScore(data, penalty=1.5, weight=0.5), is_score_equivalent=True, is_linear_gaussian=True
     ),
-    "linear with categories": Case(LinearScores, "ac"),
+    "linear with categories": Case(LinearScore, "ac"),
     "experiments": Case(make_score_with_experiments),
     "gaps": Case(make_score_with_gaps),
     "gaps with categories": Case(make_score_with_gaps, "ac"),
@@ -102,7 +102,7 @@ def test_every_score_in_the_package_has_a_case():
     implementations = set()
     for module in pkgutil.walk_packages(causal_tasks.scores.__path__, "causal_tasks.scores."):
         for _, member in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
-            if issubclass(member, LocalScores) and not inspect.isabstract(member):
+            if issubclass(member, LocalScore) and not inspect.isabstract(member):
                 implementations.add(member)
     assert implementations == {type(case.build()) for case in CASES.values()}
 
@@ -110,21 +110,21 @@ def test_every_score_in_the_package_has_a_case():
 @for_cases()
 def test_answers_are_finite_and_do_not_depend_on_the_order_of_calls(case):
     forwards = case.build()
-    scores = {family: forwards.of(*family) for family in FAMILIES}
-    candidates = {family: list(forwards.promising(*family)) for family in FAMILIES}
+    scores = {family: forwards.score_family(*family) for family in FAMILIES}
+    candidates = {family: list(forwards.find_candidates(*family)) for family in FAMILIES}
     assert forwards.columns == len(NAMES)
     assert np.isfinite(list(scores.values())).all()
     backwards = case.build()
     for score in (backwards, forwards):
-        assert {family: score.promising(*family) for family in reversed(FAMILIES)} == candidates
-        assert {family: score.of(*family) for family in reversed(FAMILIES)} == scores
+        assert {family: score.find_candidates(*family) for family in reversed(FAMILIES)} == candidates
+        assert {family: score.score_family(*family) for family in reversed(FAMILIES)} == scores
 
 
 @for_cases()
 def test_parents_may_be_listed_in_any_order_and_a_score_can_be_pickled(case):
     score = case.build()
     copied = pickle.loads(pickle.dumps(score))
-    assert copied(C, [B, A]) == score(C, np.array([A, B])) == score.of(C, 0b11)
+    assert copied(C, [B, A]) == score(C, np.array([A, B])) == score.score_family(C, 0b11)
 
 
 @for_cases()
@@ -141,13 +141,13 @@ def test_the_true_parents_score_best_on_average(case):
 def test_candidates_are_other_columns_with_the_strong_ones_first(case):
     score = case.build()
     for node, parents in FAMILIES:
-        strong = score.promising(node, parents)
-        candidates = score.promising(node, parents, faintly=True)
+        strong = score.find_candidates(node, parents)
+        candidates = score.find_candidates(node, parents, include_weak=True)
         assert candidates[: len(strong)] == strong
         assert len(set(candidates)) == len(candidates)
-        assert set(candidates) <= set(range(score.columns)) - {node, *members(parents)}
-    assert B in score.promising(C, make_mask([A]))
-    assert score.promising(D, 0)[0] == C
+        assert set(candidates) <= set(range(score.columns)) - {node, *iterate_columns(parents)}
+    assert B in score.find_candidates(C, make_mask([A]))
+    assert score.find_candidates(D, 0)[0] == C
 
 
 @for_cases()
@@ -162,13 +162,13 @@ def test_the_linear_gaussian_form_agrees_with_the_score(case):
     scratch = np.zeros((score.columns + 3, score.columns + 1))
     candidates = np.zeros(score.columns, np.int32)
     for node, mask in FAMILIES:
-        parents = np.array(list(members(mask)), np.int32)
-        constant = score_linear_family(linear, scratch, node, parents[:0]) - score.of(node, 0)
+        parents = np.array(list(iterate_columns(mask)), np.int32)
+        constant = score_linear_family(linear, scratch, node, parents[:0]) - score.score_family(node, 0)
         compiled = score_linear_family(linear, scratch, node, parents)
-        assert compiled - constant == pytest.approx(score.of(node, mask), abs=1e-8)
+        assert compiled - constant == pytest.approx(score.score_family(node, mask), abs=1e-8)
         strong_count, count = write_linear_candidates(linear, scratch, node, parents, candidates)
-        assert candidates[:strong_count].tolist() == score.promising(node, mask)
-        assert candidates[:count].tolist() == score.promising(node, mask, faintly=True)
+        assert candidates[:strong_count].tolist() == score.find_candidates(node, mask)
+        assert candidates[:count].tolist() == score.find_candidates(node, mask, include_weak=True)
 
 
 @for_cases(lambda case: case.is_score_equivalent)
@@ -195,14 +195,14 @@ def test_bic_agrees_with_least_squares(score_class, categorical, penalty):
         return (values == [0, 1]).astype(float) if NAMES[column] in categorical else values
 
     def compute_bic(node, parents):
-        inputs = np.hstack([np.ones((ROWS, 1)), *map(embed, members(parents))])
+        inputs = np.hstack([np.ones((ROWS, 1)), *map(embed, iterate_columns(parents))])
         weights = np.linalg.lstsq(inputs, embed(node))[0]
         residuals = embed(node) - inputs @ weights
         log_determinant = np.linalg.slogdet(residuals.T @ residuals / ROWS)[1]
         return -ROWS / 2 * log_determinant - penalty * weights.size * math.log(ROWS) / 2
 
     for node, parents in FAMILIES:
-        gain = score.of(node, parents) - score.of(node, 0)
+        gain = score.score_family(node, parents) - score.score_family(node, 0)
         assert gain == pytest.approx(compute_bic(node, parents) - compute_bic(node, 0), abs=1e-8)
 
 
@@ -219,7 +219,7 @@ def test_bdeu_agrees_with_predicting_each_row_from_those_before_it(parents):
         expected += math.log((cells[stratum, row[C]] + stratum_prior / 3) / (strata[stratum] + stratum_prior))
         strata[stratum] += 1
         cells[stratum, row[C]] += 1
-    assert Bdeu(values)(C, parents) == pytest.approx(expected)
+    assert BdeuScore(values)(C, parents) == pytest.approx(expected)
 
 
 @for_cases(lambda case: isinstance(case.build(), PenalisedScore))

@@ -11,8 +11,8 @@ from mlflow import MlflowClient
 from causal_tasks import InputError
 from causal_tasks.records import Labels, Outcome, TrialRecord
 from dashboards.mlflow.mirror import Mirror
-from dashboards.mlflow.runs import trial_run
-from dashboards.mlflow.server import host_names
+from dashboards.mlflow.runs import build_trial_run
+from dashboards.mlflow.server import list_host_names
 from dashboards.mlflow.store import Tracking
 from tests.examples import graph
 from tests.processes import PROGRAM, Started, free_port, wait_until
@@ -21,11 +21,11 @@ from tests.specs import mlflow_runs
 
 def run_of(key, dataset="d", **outcome):
     finished = Outcome("ok", 1.0, 2.0, {"f1": 0.5}, graph=graph("a-->b"), **outcome)
-    return trial_run(TrialRecord(key, Labels(dataset, 0, "pc", "", {}), finished), lambda: None, ["dataset"])
+    return build_trial_run(TrialRecord(key, Labels(dataset, 0, "pc", "", {}), finished), lambda: None, ["dataset"])
 
 
 def copy(folder, *runs):
-    mirror = Mirror(Tracking.of(folder), "test")
+    mirror = Mirror(Tracking.from_folder(folder), "test")
     mirror.add_trials(partial(replace, run) for run in runs)
     mirror.close()
     mirror.start()
@@ -53,7 +53,7 @@ def workspace(mirrored, tmp_path):
 
 
 def test_runs_that_cannot_be_copied_hold_up_no_others(workspace):
-    mirror = Mirror(Tracking.of(workspace), "test")
+    mirror = Mirror(Tracking.from_folder(workspace), "test")
     mirror.add("summary", [lambda: 1 / 0])
     bad = [replace(run_of(f"bad{n}"), files=lambda: {"a": "", "a/b": ""}) for n in range(4)]
     mirror.add_trials(partial(replace, run) for run in (*bad, run_of("good")))
@@ -73,7 +73,7 @@ def test_a_run_cut_short_at_any_step_is_completed_in_place(workspace, monkeypatc
         assert "ZeroDivisionError" in copy(workspace, stepped)
     started = {run.info.run_id for run in mlflow_runs(workspace)}
     assert copy(workspace, run_of("first"), stepped) is None
-    runs, client = mlflow_runs(workspace), Tracking.of(workspace).client()
+    runs, client = mlflow_runs(workspace), Tracking.from_folder(workspace).open_client()
     assert {run.info.run_id for run in runs} == started
     assert [(run.info.status, len(client.list_artifacts(run.info.run_id))) for run in runs] == [("FINISHED", 2)] * 2
     assert sorted(len(client.get_metric_history(run.info.run_id, "loss")) for run in runs) == [0, 2]
@@ -106,10 +106,10 @@ def searching(port, host, origin):
 def test_a_ui_on_every_address_answers_to_this_machines_names_and_takes_no_pattern(monkeypatch):
     monkeypatch.setattr("socket.gethostname", lambda: "Node7")
     monkeypatch.setattr("socket.getfqdn", lambda: "node7.lab")
-    assert host_names("0.0.0.0", [])[:2] == ["node7", "node7.lab"]
-    assert host_names("127.0.0.1", []) == ["127.0.0.1", "localhost"]
+    assert list_host_names("0.0.0.0", [])[:2] == ["node7", "node7.lab"]
+    assert list_host_names("127.0.0.1", []) == ["127.0.0.1", "localhost"]
     with pytest.raises(InputError, match="one name or address"):
-        host_names("0.0.0.0", ["*"])
+        list_host_names("0.0.0.0", ["*"])
 
 
 @pytest.mark.slow
@@ -141,7 +141,7 @@ def test_an_outage_is_reported_without_credentials_and_caught_up_over_http(works
 
 
 def test_summaries_go_ahead_of_a_backlog_and_a_refused_run_holds_up_no_other(workspace):
-    mirror, order = Mirror(Tracking.of(workspace), "test"), []
+    mirror, order = Mirror(Tracking.from_folder(workspace), "test"), []
 
     def making(key, **changes):
         return lambda: order.append(key) or replace(run_of(key), **changes)

@@ -15,7 +15,7 @@ from PIL.ImageColor import getrgb
 from causal_tasks.plotting.bitmap import draw_bitmap
 from causal_tasks.plotting.scene import EDGE_STYLES
 from causal_tasks.records import Labels, Outcome, TrialRecord
-from dashboards.mlflow.runs import trial_run
+from dashboards.mlflow.runs import build_trial_run
 from dashboards.mlflow.store import VIEW_TAG_PREFIX, Tracking
 from dashboards.mlflow.ui.pages import DESCRIPTION_TAG
 from sweeps import run_sweep
@@ -46,7 +46,7 @@ def results(ray_cluster, workspace):
 
 
 def tags_of(workspace, name):
-    return Tracking.of(workspace).client().get_experiment_by_name(name).tags
+    return Tracking.from_folder(workspace).open_client().get_experiment_by_name(name).tags
 
 
 def unpacked(view):
@@ -74,7 +74,7 @@ def test_the_ranking_shows_only_columns_that_the_summaries_have(workspace, resul
 
 
 def test_a_summary_links_to_exactly_its_own_trials(workspace):
-    client, views = Tracking.of(workspace).client(), tags_of(workspace, "test")
+    client, views = Tracking.from_folder(workspace).open_client(), tags_of(workspace, "test")
     for summary in mlflow_runs(workspace, "test/summary"):
         link = re.search(r"experiments/(\d+)/runs\S+ShareKey=(\w+)", summary.data.tags[DESCRIPTION_TAG])
         own = client.search_runs([link[1]], unpacked(views[VIEW_TAG_PREFIX + link[2]])["searchFilter"])
@@ -83,7 +83,7 @@ def test_a_summary_links_to_exactly_its_own_trials(workspace):
 
 
 def test_a_description_that_the_user_wrote_stays(workspace):
-    client = Tracking.of(workspace).client()
+    client = Tracking.from_folder(workspace).open_client()
     client.set_experiment_tag(client.get_experiment_by_name("test").experiment_id, DESCRIPTION_TAG, "mine")
     run_sweep(SPEC, workspace, progress=False)
     assert tags_of(workspace, "test")[DESCRIPTION_TAG] == "mine"
@@ -110,7 +110,7 @@ def test_a_label_names_its_method_all_through_a_report_by_another_measure(worksp
 def test_a_trials_edges_have_their_verdicts_and_the_missing_ones():
     found, truth = graph("a-->b c-->b a-->d"), graph("a-->b b-->c c-->d")
     record = TrialRecord("key", Labels("d", 0, "pc", "", {}), Outcome("ok", graph=found))
-    edges = pd.read_csv(io.StringIO(trial_run(record, lambda: truth, []).files()["edges.csv"]))
+    edges = pd.read_csv(io.StringIO(build_trial_run(record, lambda: truth, []).files()["edges.csv"]))
     verdicts = dict(zip(edges.source + edges.target, edges.verdict, strict=True))
     assert verdicts == {"ab": "right", "cb": "reversed", "ad": "extra", "cd": "missing"}
 

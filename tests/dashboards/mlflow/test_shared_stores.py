@@ -29,7 +29,7 @@ def copy(folder, *runs, part="", predates_marks=False):
     """Return the mirror once it has finished."""
     folder.mkdir(exist_ok=True)
     (folder / "ledger.db").touch()
-    mirror = Mirror(Tracking.of(folder), "test", predates_marks)
+    mirror = Mirror(Tracking.from_folder(folder), "test", predates_marks)
     mirror.add(part, [partial(replace, run) for run in runs])
     mirror.close()
     mirror.start()
@@ -41,7 +41,7 @@ def copy(folder, *runs, part="", predates_marks=False):
 @pytest.fixture(scope="module")
 def server_port(tmp_path_factory, _mlflow_schema_built_once):
     folder = tmp_path_factory.mktemp("server")
-    Tracking.of(folder).client()
+    Tracking.from_folder(folder).open_client()
     port = free_port()
     with Started(*PROGRAM, "ui", "--workspace", folder, "--port", port, cwd=folder) as ui:
         wait_until(lambda: "Ctrl-C" in ui.stderr or ui.process.poll() is not None)
@@ -51,8 +51,8 @@ def server_port(tmp_path_factory, _mlflow_schema_built_once):
 @pytest.fixture
 def database(tmp_path, monkeypatch):
     (folder := tmp_path / "store").mkdir()
-    Tracking.of(folder).client()
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", Tracking.of(folder).uri)
+    Tracking.from_folder(folder).open_client()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Tracking.from_folder(folder).uri)
     return folder / "mlflow.db"
 
 
@@ -62,7 +62,7 @@ def client(request, tmp_path, monkeypatch):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{request.getfixturevalue('server_port')}")
     else:
         request.getfixturevalue("database")
-    return Tracking.of(tmp_path).client()
+    return Tracking.from_folder(tmp_path).open_client()
 
 
 def test_two_people_with_one_name_keep_their_own_runs_notes_and_files(client, tmp_path):
@@ -77,7 +77,7 @@ def test_two_people_with_one_name_keep_their_own_runs_notes_and_files(client, tm
     (kept,) = mlflow_runs(first)
     assert (kept.info.run_id, kept.data.tags[DESCRIPTION_TAG]) == (original.info.run_id, "my note")
     assert [len(mlflow_runs(second, name)) for name in ("test (2)", "test (2)/summary")] == [1, 1]
-    if not Tracking.of(first).is_server:
+    if not Tracking.from_folder(first).is_server:
         assert [len(list(folder.rglob("graph.svg"))) for folder in (first, second)] == [1, 2]
 
     twin = shutil.copytree(first, tmp_path / "twin")
@@ -123,7 +123,7 @@ def test_a_write_that_is_tried_again_doubles_no_table_or_picture(tmp_path, monke
     monkeypatch.setattr(MlflowClient, "set_terminated", fail_once)
     copy(tmp_path, replace(run_of("summary"), page=lambda place: page))
     (run,) = mlflow_runs(tmp_path)
-    table = Tracking.of(tmp_path).client().load_table(run.info.experiment_id, "trials.json")
+    table = Tracking.from_folder(tmp_path).open_client().load_table(run.info.experiment_id, "trials.json")
     assert (len(attempts), list(table.seed)) == (2, [0, 1])
     assert sorted(path.suffix for path in tmp_path.glob("mlartifacts/*/artifacts/images/*")) == [".png", ".webp"]
 
@@ -203,4 +203,4 @@ def test_experiments_on_databricks_lie_in_the_users_folder(server_port, tmp_path
         copy(tmp_path, run_of("summary"), part="summary")
         assert MlflowClient(address).get_experiment_by_name("/Users/me@lab.example/test - summary")
         monkeypatch.setenv("CAUSAL_SWEEPS_MLFLOW_FOLDER", "/Shared/lab/")
-        assert Tracking.of(tmp_path).name_experiment("test") == "/Shared/lab/test"
+        assert Tracking.from_folder(tmp_path).name_experiment("test") == "/Shared/lab/test"

@@ -10,13 +10,13 @@ import pytest
 
 from causal_tasks import Graph, Method, Result, read_graph
 from causal_tasks.plotting.badges import RADIUS, place_badges
-from causal_tasks.priors.conversion import prior_of
+from causal_tasks.priors.conversion import convert_to_prior
 from causal_tasks.priors.prior import Belief, Prior
 from dashboards.blocks import Figure, Table
-from dashboards.mlflow.runs import trial_run
+from dashboards.mlflow.runs import build_trial_run
 from dashboards.mlflow.ui.pages import PageLocation
-from dashboards.plots.figures import house_style
-from dashboards.plots.graph_figures import frequency_figure, graph_figure
+from dashboards.plots.figures import use_report_style
+from dashboards.plots.graph_figures import draw_frequency_matrices, draw_graph_figure
 from dashboards.report.parts.structure.graphs import graphs
 from sweeps.cli.commands.stored import _in_full
 from tests.examples import frame_of, graph, random_dag
@@ -38,7 +38,7 @@ def make_records(method="pc_prior", evidence=EVIDENCE, found=GRAPH, seeds=2, pro
 
 
 def report_blocks(records, prior=PRIOR, truth=None):
-    with house_style():
+    with use_report_style():
         (fold,) = graphs(sweep_of(records, truth=truth, prior=lambda key: prior))
     return {block.name: block for block in fold.blocks if isinstance(block, Figure | Table)}
 
@@ -46,7 +46,7 @@ def report_blocks(records, prior=PRIOR, truth=None):
 @pytest.fixture
 def without_figures(monkeypatch):
     """Figures would take most of the time of a test that reads only tables."""
-    for draw in (graph_figure, frequency_figure):
+    for draw in (draw_graph_figure, draw_frequency_matrices):
         monkeypatch.setattr(f"dashboards.report.parts.structure.graphs.{draw.__name__}", lambda *_, **__: None)
 
 
@@ -57,7 +57,7 @@ def test_a_result_has_the_column_and_its_file_reads_back(tmp_path):
     assert path.read_text().splitlines()[:2] == ["source,target,mark,probability,evidence", "a,b,-->,0.9,supported"]
     for saved in (path, RESULT.to_frame()):
         assert read_graph(saved) == GRAPH
-        assert prior_of(saved).stated(0.5) == RESULT.probabilities
+        assert convert_to_prior(saved).stated(0.5) == RESULT.probabilities
 
 
 def test_an_undirected_edge_has_its_verdict_whichever_way_it_is_listed():
@@ -94,7 +94,7 @@ def test_discover_prints_the_evidence_and_warns_of_contradicted_edges(cli, tmp_p
 @pytest.mark.parametrize("truth", [None, graph("a-->b a-->d c-->d")], ids=["alone", "against a truth"])
 def test_mlflow_and_show_have_it_unless_the_trial_was_stored_without(truth, tmp_path):
     (record,) = make_records(seeds=1)
-    run = trial_run(record, lambda: truth, ["method"])
+    run = build_trial_run(record, lambda: truth, ["method"])
     files = run.files()
     (tmp_path / "edges.csv").write_text(files["edges.csv"])
     assert read_graph(tmp_path / "edges.csv") == GRAPH
@@ -104,7 +104,9 @@ def test_mlflow_and_show_have_it_unless_the_trial_was_stored_without(truth, tmp_
     assert "1 contradicted" in run.page(PageLocation(str, "1", "2")).description
     assert {"source": "b", "target": "c", "evidence": "contradicted"} in _in_full(record)["evidence"]
     (earlier,) = make_records(evidence={}, seeds=1)
-    assert "evidence" not in json.dumps([trial_run(earlier, lambda: truth, ["method"]).files(), _in_full(earlier)])
+    assert "evidence" not in json.dumps(
+        [build_trial_run(earlier, lambda: truth, ["method"]).files(), _in_full(earlier)]
+    )
 
 
 def test_the_report_parts_what_the_graph_did_from_what_the_data_said():

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from causal_tasks.priors.prior import Belief, Prior, Reason
-from causal_tasks.priors.reasons import REASONS_FILE, reasons_csv
-from dashboards.plots.figures import house_style
+from causal_tasks.priors.reasons import REASONS_FILE, format_reasons_csv
+from dashboards.plots.figures import use_report_style
 from dashboards.report.findings import answers, contests, distrust
 from dashboards.report.parts.performance import axes, comparisons
 from dashboards.report.parts.performance.headline import headline_figure
@@ -24,7 +24,7 @@ REAL = {"simulate.rows": None}
 
 @pytest.fixture(autouse=True)
 def _styled():
-    with house_style():
+    with use_report_style():
         yield
 
 
@@ -86,7 +86,7 @@ def test_edges_come_with_their_probability_reason_and_any_dispute_with_the_prior
     chances = [("a", "b", 0.9), ("c", "b", 0.7), ("c", "d", 0.6), ("a", "d", 0.1)]
     record = replace(record, outcome=replace(record.outcome, probabilities=chances))
     prior = Prior([Belief("a", "b", 0.8), Belief("b", "c", 0.9), Belief("a", "d", 0.7)])
-    files = {REASONS_FILE: reasons_csv([Reason("b", "c", "=b comes first")])}
+    files = {REASONS_FILE: format_reasons_csv([Reason("b", "c", "=b comes first")])}
     sweep = sweep_of([record], truth=None, prior=lambda key: prior, file=lambda key, name: files.get(name))
     (table,) = edge_table(sweep, sweep.cells[0], record, "edges")
     assert [tuple(row.values()) for row in table.records] == [

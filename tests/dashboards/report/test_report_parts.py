@@ -2,11 +2,11 @@ import pytest
 from scipy import stats
 
 from causal_tasks import Graph
-from causal_tasks.graphs.random_dag import random_arrows
-from causal_tasks.randomness import stream
+from causal_tasks.graphs.random_dag import draw_random_arrows
+from causal_tasks.randomness import derive_rng
 from dashboards.blocks import Strong
-from dashboards.plots.figures import house_style
-from dashboards.plots.graph_figures import graph_figure
+from dashboards.plots.figures import use_report_style
+from dashboards.plots.graph_figures import draw_graph_figure
 from dashboards.report.parts import caveats
 from dashboards.report.parts.performance import axes, comparisons, scores, trade_offs
 from dashboards.report.parts.structure import graphs
@@ -21,7 +21,7 @@ NEAR_MIDDLE = [0.52, 0.5, 0.5, 0.53, 0.52]
 
 @pytest.fixture(autouse=True)
 def _styled():
-    with house_style():
+    with use_report_style():
         yield
 
 
@@ -116,10 +116,10 @@ def test_in_the_consensus_each_method_counts_once_whatever_its_seeds():
 
 
 def test_graphs_are_judged_against_the_truth_and_large_ones_name_every_node():
-    small = graph_figure(Graph("abc", [("b", "a"), ("a", "c")]), TRUTH, "small", "")
+    small = draw_graph_figure(Graph("abc", [("b", "a"), ("a", "c")]), TRUTH, "small", "")
     assert {"reversed (1)", "extra (1)", "missing (1)"} <= set(words_in(small.svg))
     names = [f"v{number}" for number in range(63)]
-    truth = Graph(names, random_arrows(names, 138, stream(0, "graph")))
-    words = words_in(graph_figure(Graph(truth.nodes, truth.edges[8:]), truth, "large", "").svg)
+    truth = Graph(names, draw_random_arrows(names, 138, derive_rng(0, "graph")))
+    words = words_in(draw_graph_figure(Graph(truth.nodes, truth.edges[8:]), truth, "large", "").svg)
     assert {"right (130)", "missing (8)"} <= set(words)
     assert all(words.count(node) == 2 for node in truth.nodes)

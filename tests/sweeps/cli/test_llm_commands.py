@@ -11,7 +11,7 @@ from causal_tasks import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.llm.chat import Request
 from causal_tasks.llm.gateway.cache import ReplyCache
-from causal_tasks.llm.gateway.local import chat_here
+from causal_tasks.llm.gateway.local import open_workspace_chat
 from causal_tasks.llm.settings import Model
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
@@ -103,7 +103,7 @@ def test_an_audit_without_a_model_gives_statistics_and_one_with_a_model_needs_a_
 
 
 def stored_reply(folder):
-    with chat_here(Model(**LLM, temperature=0.5), Path(folder).absolute(), offline=True) as chat:
+    with open_workspace_chat(Model(**LLM, temperature=0.5), Path(folder).absolute(), offline=True) as chat:
         (reply,) = chat([Request(({"role": "user", "content": "Does β cause γ?"},), {"type": "object"}, 64, 1)])
     return reply.text, reply.usd
 
@@ -130,7 +130,7 @@ def test_a_spoilt_export_adds_nothing(cli, tmp_path, spoil, message):
     status, _, err = cli("cache", "import", "spoilt.jsonl", "--workspace", ".")
     assert (status, message in err) == (2, True)
     with ReplyCache(tmp_path) as cache:
-        assert not list(cache.entries())
+        assert not list(cache.read_entries())
 
 
 def test_neither_import_nor_export_overwrites(cli):

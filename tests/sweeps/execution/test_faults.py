@@ -69,7 +69,7 @@ def test_killed_workers_cost_nothing(tmp_path, monkeypatch, undisturbed):
 def test_a_full_disk_stops_the_sweep_clearly_and_it_resumes(tmp_path, monkeypatch, undisturbed, cli):
     path = write_spec(tmp_path, GRID)
     with monkeypatch.context() as patch:
-        after_commits(patch, 3, lambda: patch.setattr(disk_space, "_LEAST_FREE_BYTES", 2**70))
+        after_commits(patch, 3, lambda: patch.setattr(disk_space, "_MIN_FREE_BYTES", 2**70))
         status, _, message = cli("run", path, "--workspace", tmp_path)
         assert (status, "The disk is full under the workspace" in message.splitlines()[-1]) == (2, True)
         assert 3 <= len(load_results("test", tmp_path)) < len(undisturbed)

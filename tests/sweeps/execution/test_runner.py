@@ -11,7 +11,7 @@ import pytest
 
 from causal_tasks import discover, score
 from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.graphs.files import read_graph
+from causal_tasks.graphs.files import read_graph_file
 from sweeps import load_results, run_sweep
 from sweeps.cli import main
 from tests.causal_tasks.data.test_networks import BIF
@@ -77,7 +77,7 @@ def test_mlflow_holds_every_parameter_and_metric_with_the_graph(workspace, cli):
         assert run.data.params == {name: str(row[name]) for name in run.data.params}
         assert run.data.metrics == {name: row[name] for name in run.data.metrics}
         shown = json.loads(cli("show", row.trial[:10], "--workspace", workspace)[1])
-        assert [list(edge) for edge in read_graph(artifacts(run) / "edges.csv").graph.edges] == shown["edges"]
+        assert [list(edge) for edge in read_graph_file(artifacts(run) / "edges.csv").graph.edges] == shown["edges"]
         assert workspace in artifacts(run).parents
         assert (artifacts(run) / "graph.svg").read_text().count('class="node"') == 11
 

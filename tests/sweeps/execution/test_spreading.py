@@ -9,7 +9,7 @@ import pytest
 
 from causal_tasks import InputError, Method, discover
 from causal_tasks.runtime import progress
-from causal_tasks.runtime.workers import Processes
+from causal_tasks.runtime.workers import ProcessPool
 from cluster.resources import Resources
 from sweeps import run_sweep
 from tests.examples import frame_of, random_dag
@@ -32,7 +32,7 @@ def slow_when_even(offset, number):
 
 def test_processes_give_values_in_order_and_draw_items_late():
     drawn = []
-    values = Processes(2).map(partial(slow_when_even, 100), (drawn.append(each) or each for each in range(14)))
+    values = ProcessPool(2).map(partial(slow_when_even, 100), (drawn.append(each) or each for each in range(14)))
     first = next(values)
     assert len(drawn) <= 8
     numbers, processes = zip(first, *values, strict=True)
@@ -67,7 +67,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     monkeypatch.setattr("sys.stderr", screen := io.StringIO())
     for name, value in {"TTY_COMPATIBLE": "1", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
-    with progress.shown_progress() as report:
+    with progress.display_progress() as report:
         report("Training", 0.4)
     assert "Training" in screen.getvalue()
     assert "40%" in screen.getvalue()
@@ -90,5 +90,5 @@ def test_a_trial_spreads_over_more_cpus_than_a_node_has(ray_cluster, tmp_path):
 
 def test_room_for_trials_that_spread_counts_all_nodes():
     nodes = [{"CPU": 4}] * 3
-    assert [Resources(cpus, spreads=True).count_slots(nodes) for cpus in (6, 100)] == [2, 1]
+    assert [Resources(cpus, is_parallel=True).count_slots(nodes) for cpus in (6, 100)] == [2, 1]
     assert Resources(6).count_slots(nodes) == 0

@@ -15,7 +15,7 @@ from causal_tasks import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
 from sweeps import load_results
 from sweeps.jobs import snapshot
-from sweeps.jobs.package import INPUTS, Order, pack, read_request, unpacked_spec
+from sweeps.jobs.package import INPUTS_FOLDER, JobRequest, load_packed_spec, pack_job, read_request
 from sweeps.spec.document import load_spec
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import make_plan
@@ -53,17 +53,17 @@ def test_a_packed_plans_the_same_trials_anywhere_and_holds_nothing_else(tmp_path
     del document["name"]
     monkeypatch.setattr(sys, "path", list(sys.path))
     loaded = load_spec(write_spec(project, document).rename(project / "named.yaml"), data)
-    pack(tmp_path / "package.zip", order := Order("run", "named", options={"cpus": 2}), loaded)
+    pack_job(tmp_path / "package.zip", order := JobRequest("run", "named", options={"cpus": 2}), loaded)
     expected = [(trial.key, trial.labels) for trial in make_plan(loaded).trials]
     shutil.rmtree(own)
     del sys.modules["packed_method"]
     with zipfile.ZipFile(tmp_path / "package.zip") as package:
         package.extractall(tmp_path / "head")
         assert not [name for name in package.namelist() if "secret" in name or "gitignore" in name]
-    plan = make_plan(unpacked_spec(tmp_path / "head" / INPUTS))
+    plan = make_plan(load_packed_spec(tmp_path / "head" / INPUTS_FOLDER))
     assert (plan.name, [(trial.key, trial.labels) for trial in plan.trials]) == ("named", expected)
     assert plan.trials[0].labels.dataset == "β study"
-    assert (tmp_path / "head" / INPUTS / "packed_helpers" / "edges.py").exists()
+    assert (tmp_path / "head" / INPUTS_FOLDER / "packed_helpers" / "edges.py").exists()
     assert read_request(tmp_path / "head") == order
 
 

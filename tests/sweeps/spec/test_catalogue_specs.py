@@ -8,7 +8,7 @@ import pytest
 
 from causal_tasks import InputError
 from causal_tasks.evaluation.catalogue_tables import list_real_tables
-from sweeps.jobs.package import INPUTS, Order, pack, unpacked_spec
+from sweeps.jobs.package import INPUTS_FOLDER, JobRequest, load_packed_spec, pack_job
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
 from tests.examples import frame_of, graph
@@ -73,11 +73,11 @@ def test_a_job_carries_what_it_needs_of_the_catalogue(catalogue, tmp_path, monke
     loaded = load_spec(write_spec(tmp_path, document))
     trials = make_plan(loaded).trials
     assert [trial.labels.dataset for trial in trials if trial.prior] == [*["arctic_sea_ice"] * 3, "auto_mpg"]
-    pack(tmp_path / "job.zip", Order("run", "test"), loaded)
+    pack_job(tmp_path / "job.zip", JobRequest("run", "test"), loaded)
     with zipfile.ZipFile(tmp_path / "job.zip") as packed:
         packed.extractall(tmp_path / "head")
     monkeypatch.setenv("CAUSAL_SWEEPS_CACHE", str(tmp_path / "empty"))
-    on_head = make_plan(unpacked_spec(tmp_path / "head" / INPUTS)).trials
+    on_head = make_plan(load_packed_spec(tmp_path / "head" / INPUTS_FOLDER)).trials
     assert [trial.key for trial in on_head] == [trial.key for trial in trials]
     assert not (tmp_path / "empty").exists()
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from causal_tasks.methods.registry import method_version
+from causal_tasks.methods.registry import compute_method_version
 from causal_tasks.plug_ins.loading import forget_sources
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
@@ -45,15 +45,15 @@ def test_editing_what_a_method_imports_changes_its_version(tmp_path, monkeypatch
         (tmp_path / f"{name}.py").write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     forget_sources()
-    before = method_version("mine.method:IT")
+    before = compute_method_version("mine.method:IT")
     for name in ("unused.py", "mine/unused.py"):
         (tmp_path / name).write_text("X = 2\n")
     # As each loading of a spec does.
     forget_sources()
-    unchanged = method_version("mine.method:IT")
+    unchanged = compute_method_version("mine.method:IT")
     (tmp_path / edited).write_text("X = 22\n")
     forget_sources()
-    changed = method_version("mine.method:IT")
+    changed = compute_method_version("mine.method:IT")
     for name in [name for name in sys.modules if name.partition(".")[0] in ("mine", "near", "far")]:
         del sys.modules[name]
     assert before == unchanged != changed

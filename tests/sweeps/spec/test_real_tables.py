@@ -8,7 +8,7 @@ import pytest
 
 from causal_tasks import InputError
 from sweeps import load_results
-from sweeps.jobs.package import INPUTS, Order, pack, unpacked_spec
+from sweeps.jobs.package import INPUTS_FOLDER, JobRequest, load_packed_spec, pack_job
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
 from tests.examples import frame_of, graph
@@ -43,11 +43,13 @@ def test_each_table_with_a_graph_meets_the_priors_beside_it_here_and_in_a_job(fo
         ("β plots", "prior.csv"),
         ("β plots", "model_prior.csv"),
     }
-    pack(tmp_path / "job.zip", Order("run", "real"), loaded)
+    pack_job(tmp_path / "job.zip", JobRequest("run", "real"), loaded)
     shutil.rmtree(folder)
     with zipfile.ZipFile(tmp_path / "job.zip") as packed:
         packed.extractall(tmp_path / "head")
-    assert [each.key for each in make_plan(unpacked_spec(tmp_path / "head" / INPUTS)).trials] == [t.key for t in trials]
+    assert [each.key for each in make_plan(load_packed_spec(tmp_path / "head" / INPUTS_FOLDER)).trials] == [
+        t.key for t in trials
+    ]
 
 
 def test_other_files_beside_the_spec_do_not_hide_the_data_folder(folder, tmp_path):

@@ -79,7 +79,7 @@ def test_a_workspace_that_is_renamed_stops_the_run_and_loses_nothing(tmp_path, m
     with monkeypatch.context() as patch:
         patch.setattr(Ledger, "commit", rename_once_mirrored)
         # The mirror must have started before the trials end.
-        Tracking.of(tmp_path).client()
+        Tracking.from_folder(tmp_path).open_client()
         with pytest.raises(InputError, match="was moved or deleted"):
             run_sweep(document, old, cpus=1, progress=False)
     assert_mirrored_once(new, run_sweep(document, new, cpus=1, progress=False))

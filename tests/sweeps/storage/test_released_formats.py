@@ -70,7 +70,7 @@ def test_every_reading_command_works_and_changes_no_store(number, tmp_path, monk
     assert [path.read_bytes() for path in stores] == before
     runs = mlflow_runs(workspace, "stored")
     assert sorted(run.data.tags["trial"] for run in runs) == sorted(expected.trial)
-    client = Tracking.of(workspace).client()
+    client = Tracking.from_folder(workspace).open_client()
     assert all(client.list_artifacts(run.info.run_id) for run in runs)
     written = [*Path("report").rglob("*.*"), Path("all.jsonl"), Path("own.jsonl")]
     assert [path for path in written if CREDENTIAL in path.read_bytes()] == []

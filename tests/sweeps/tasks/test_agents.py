@@ -74,7 +74,7 @@ def test_iterations_show_in_mlflow_while_the_trial_runs(ray_cluster, server, tmp
     reported(cli, "test", tmp_path / "report", "--workspace", tmp_path)
     assert {"agent-graph.svg", "agent-fit.svg"} <= {path.name for path in tmp_path.glob("report/figures/*")}
 
-    (run,), client = mlflow_runs(tmp_path), Tracking.of(tmp_path).client()
+    (run,), client = mlflow_runs(tmp_path), Tracking.from_folder(tmp_path).open_client()
     assert (run.info.status, run.data.tags["status"], run.data.metrics["f1"]) == ("FINISHED", "ok", 1)
     history = {
         name: sorted(client.get_metric_history(run.info.run_id, name), key=lambda m: m.step)

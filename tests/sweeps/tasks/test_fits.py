@@ -48,7 +48,7 @@ def test_a_sweep_of_fits(ray_cluster, tmp_path, cli):
     assert alone.summary().log_likelihood["tau"] == row["log_likelihood.tau"]
     assert "equals the stored one" in cli("rerun", row.trial, "--workspace", tmp_path)[2]
 
-    client = Tracking.of(tmp_path).client()
+    client = Tracking.from_folder(tmp_path).open_client()
     (run,) = (run for run in mlflow_runs(tmp_path) if run.data.tags["trial"] == row.trial)
     assert len(client.get_metric_history(run.info.run_id, "validation_loss.tau")) == 9
     logged = dscm.load(client.download_artifacts(run.info.run_id, "model.dscm", str(tmp_path)))

@@ -67,7 +67,7 @@ def test_prompts_are_an_axis_and_reasons_reach_files_report_and_traces(server, c
     assert "=It &lt;b&gt;is&lt;/b&gt; so." in Path("page/report.html").read_text()
     assert "'=It" in Path("page/tables/reasons-1.csv").read_text()
 
-    client, run = Tracking.of(WORKSPACE).client(), mlflow_runs(WORKSPACE, "test/priors")[0]
+    client, run = Tracking.from_folder(WORKSPACE).open_client(), mlflow_runs(WORKSPACE, "test/priors")[0]
     (trace,) = client.search_traces(locations=[run.info.experiment_id], run_id=run.info.run_id)
     assert len(trace.data.spans) == 7
     assert {span.outputs["choices"][0]["message"]["reasoning"] for span in trace.data.spans if span.parent_id} == {
@@ -140,7 +140,7 @@ def test_experts_of_each_kind_answer_in_a_sweep(ray_cluster, server, cli):
     results = run_sweep(spec(server, method, priors=priors), progress=False)
     assert (list(results.questions), list(results.f1), len(server.seen)) == ([2] * 3, [1] * 3, 8), results.error
     assert (results["method.ask.accuracy"][0], results["method.prompt"][2]) == (1, "terse.txt")
-    client = Tracking.of(WORKSPACE).client()
+    client = Tracking.from_folder(WORKSPACE).open_client()
     for run in mlflow_runs(WORKSPACE):
         assert [len(client.get_metric_history(run.info.run_id, name)) for name in ("f1", "questions")] == [3, 3]
     assert all("equals the stored one" in cli("rerun", key)[2] for key in results.trial)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from causal_tasks import InputError
-from causal_tasks.io.yaml_files import as_written, parse_yaml, yaml_text
+from causal_tasks.io.yaml_files import format_yaml, parse_yaml, restore_written_text
 from sweeps.spec.document import load_spec
 from sweeps.tuning.choice import sparsest_within_a_standard_error
 from sweeps.tuning.design import Design
@@ -79,5 +79,8 @@ def test_a_written_spec_reads_back_the_same():
         "n": [1e-7, 3, True, None],
         "m": {"k": []},
     }
-    assert parse_yaml(yaml_text(value), "") == value
-    assert list(map(as_written, parse_yaml(yaml_text(parse_yaml("[007, 1.10]", "")), ""))) == ["007", "1.10"]
+    assert parse_yaml(format_yaml(value), "") == value
+    assert list(map(restore_written_text, parse_yaml(format_yaml(parse_yaml("[007, 1.10]", "")), ""))) == [
+        "007",
+        "1.10",
+    ]

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from causal_tasks.data.preprocessing.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser
 
 # The noise in the top third of a column's levels must be this many times that in the bottom third.
 _MIN_NOISE_RATIO = 2.0
 _MIN_ROWS = 30
 
 
-def is_multiplicative(column: np.ndarray, levels: Terms, ends: np.ndarray) -> bool:
+def is_multiplicative(column: np.ndarray, levels: Residualiser, ends: np.ndarray) -> bool:
     """Return whether a column's noise rises with its level, and is much more even in its logarithm.
 
     Args:

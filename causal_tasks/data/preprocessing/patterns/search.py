@@ -9,12 +9,12 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 from scipy.special import fdtri
 
-from causal_tasks.data.dataset import standardised
-from causal_tasks.data.preprocessing.patterns.evidence import OWN_LAGS, Autoregressions, Block
+from causal_tasks.data.dataset import standardise
+from causal_tasks.data.preprocessing.patterns.autoregressions import OWN_LAGS, Autoregressions, Block
 from causal_tasks.data.preprocessing.patterns.logarithms import is_multiplicative
 from causal_tasks.data.preprocessing.patterns.seasons import find_frequency, make_season
 from causal_tasks.data.preprocessing.patterns.shifts import propose_own_shifts, propose_shared_shifts
-from causal_tasks.data.preprocessing.patterns.terms import Terms, indicate
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser, make_indicators
 
 # These phrases are both the keys of the blocks and the words that a note uses for them.
 LEVELS = "each series' own level"
@@ -99,7 +99,7 @@ def find_patterns(
     """
     search = _Search(values, steps - steps.min(), units, preceding_rows)
     if search.is_panel and search.has_own_levels():
-        search.patterns.blocks[LEVELS] = indicate(units)
+        search.patterns.blocks[LEVELS] = make_indicators(units)
     if detrend and len(search.ends) >= _MIN_ROWS and values.size:
         search.find_all()
     return search.patterns
@@ -133,7 +133,7 @@ class _Search:
         self.is_panel = len(self._lengths) > 1
         self._time = steps / max(steps.max(), 1)
         self._time_count = len(np.unique(steps))
-        self._values = standardised(values)
+        self._values = standardise(values)
         self._inputs: list[Block] = []
         self._shifts: list[np.ndarray] = []
 
@@ -148,14 +148,14 @@ class _Search:
         ends = np.flatnonzero(self._preceding_rows > lags)
         if len(ends) < _MIN_ROWS:
             return False
-        values = Terms(len(self._steps), [indicate(self._steps)]).remove(self._values)
+        values = Residualiser(len(self._steps), [make_indicators(self._steps)]).remove(self._values)
         totals = np.vstack([np.zeros(values.shape[1]), values.cumsum(axis=0)])
         history = self._preceding_rows[ends]
         distant_means = (totals[ends - lags] - totals[ends - history]) / (history - lags)[:, None]
         for column, distant_mean in zip(values.T, distant_means.T, strict=True):
             recent = np.column_stack([column[ends - lag] for lag in range(1, lags + 1)])
-            residuals = Terms(len(ends), [recent]).remove(np.column_stack([column[ends], distant_mean]))
-            present, distant = standardised(residuals).T
+            residuals = Residualiser(len(ends), [recent]).remove(np.column_stack([column[ends], distant_mean]))
+            present, distant = standardise(residuals).T
             if np.mean(present * distant) * np.sqrt(len(ends)) > _LEVELS_T_THRESHOLD:
                 return True
         return False
@@ -182,13 +182,13 @@ class _Search:
         return Autoregressions(self._values, self.ends, [*self._list_blocks(), *extra_blocks])
 
     def _find_logs(self) -> None:
-        levels = Terms(len(self._steps), [indicate(self._units), self._make_curve(3)])
+        levels = Residualiser(len(self._steps), [make_indicators(self._units), self._make_curve(3)])
         self.patterns.logged = [
             position
             for position, column in enumerate(self._raw_values.T)
             if is_multiplicative(column, levels, self.ends)
         ]
-        self._values = standardised(self.patterns.take_logs(self._raw_values))
+        self._values = standardise(self.patterns.take_logs(self._raw_values))
 
     def _separate_inputs(self) -> None:
         """Turn switches, and columns that all series share, into regressors.
@@ -223,7 +223,7 @@ class _Search:
         if name == _CURVE:
             blocks.pop(_LINE, None)
         if name == _OWN_TRENDS:
-            blocks.setdefault(LEVELS, indicate(self._units))
+            blocks.setdefault(LEVELS, make_indicators(self._units))
         blocks[name] = block
 
     def _add_shifts(self, shifts: Block) -> None:
@@ -269,8 +269,8 @@ class _Search:
         if len(self.ends) > _MAX_SHORT_ROWS:
             return False
         rows = len(self._time)
-        before = Terms(rows, self._list_blocks()).remove(self._values)
-        after = Terms(rows, [*self._list_blocks(), self._time[:, None]]).remove(self._values)
+        before = Residualiser(rows, self._list_blocks()).remove(self._values)
+        after = Residualiser(rows, [*self._list_blocks(), self._time[:, None]]).remove(self._values)
         return np.count_nonzero(after.var(axis=0) < _MAX_SHARE_LEFT_BY_LINE * before.var(axis=0)) > 1
 
     def _try_own_trends(self, model: Autoregressions) -> Iterator[_Candidate]:
@@ -283,7 +283,7 @@ class _Search:
         for terms in _OWN_TREND_TERMS:
             if present_terms < terms <= max_terms:
                 shapes = self._time[:, None] if terms == 1 else self._make_curve(terms)
-                block = sparse.hstack([indicate(self._units, shape) for shape in shapes.T], format="csr")
+                block = sparse.hstack([make_indicators(self._units, shape) for shape in shapes.T], format="csr")
                 added_terms = (terms - present_terms) * series_count
                 excess = model.measure_excess(self._fit_autoregressions(block).fit, added_terms)
                 yield _Candidate(excess, _OWN_TRENDS, block)
@@ -296,7 +296,7 @@ class _Search:
         max_shifts = _MAX_SHIFTS + series_count if has_own_shifts else _MAX_SHIFTS
         if len(self._shifts) >= max_shifts:
             return
-        residuals = Terms(len(self._steps), self._list_blocks()).remove(self._values)
+        residuals = Residualiser(len(self._steps), self._list_blocks()).remove(self._values)
         for column, values in enumerate(residuals.T):
             proposals = []
             if SHOCKS not in blocks:
@@ -330,7 +330,7 @@ class _Search:
         if SHOCKS in self.patterns.blocks or self._time_count > len(self._steps) / 2 + 1:
             return False
         before = self._fit_autoregressions()
-        after = self._fit_autoregressions(indicate(self._steps))
+        after = self._fit_autoregressions(make_indicators(self._steps))
         added = after.terms.count - before.terms.count
         degrees_of_freedom = len(self.ends) - after.terms.count - OWN_LAGS
         if degrees_of_freedom < _MIN_ROWS:
@@ -343,5 +343,5 @@ class _Search:
         self.patterns.blocks.pop(_LINE, None)
         self.patterns.blocks.pop(_CURVE, None)
         self.patterns.seasons.clear()
-        self.patterns.blocks[SHOCKS] = indicate(self._steps)
+        self.patterns.blocks[SHOCKS] = make_indicators(self._steps)
         return True

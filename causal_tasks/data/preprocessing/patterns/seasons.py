@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import fft
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 
 _SIGNIFICANCE_LEVEL = 1e-3
 _MIN_CYCLES = 3
@@ -38,7 +38,7 @@ def find_frequency(residuals: np.ndarray, steps: np.ndarray) -> float | None:
     # This is the tail of an exponential over the mean of 2 x width others, with room for peaks between frequencies.
     tests = 2 * span * residuals.shape[1]
     threshold = 2 * width * ((tests / _SIGNIFICANCE_LEVEL) ** (1 / (2 * width)) - 1)
-    scaled = standardised(residuals)
+    scaled = standardise(residuals)
     best_frequency = None
     best_height = 0.0
     for column in scaled.clip(-_MAX_RESIDUAL, _MAX_RESIDUAL).T:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
-from causal_tasks.data.preprocessing.patterns.evidence import OWN_LAGS
+from causal_tasks.data.dataset import standardise
+from causal_tasks.data.preprocessing.patterns.autoregressions import OWN_LAGS
 
 _MIN_ROWS_BESIDE_SHIFT = 5
 
@@ -87,7 +87,7 @@ def _fit_shift(values: np.ndarray, steps: np.ndarray, beside_line: bool) -> tupl
     starts = starts[(starts >= _MIN_ROWS_BESIDE_SHIFT) & (starts <= rows - _MIN_ROWS_BESIDE_SHIFT)]
     if len(starts) < 2:
         return 0.0, 0
-    line = standardised(steps.astype(float)) / np.sqrt(rows - 1) if beside_line else np.zeros(rows)
+    line = standardise(steps.astype(float)) / np.sqrt(rows - 1) if beside_line else np.zeros(rows)
     residuals = values[order] - values.mean()
     residuals -= line * (line @ residuals)
     # These are the squared norms of the step functions, once the constant and the line are regressed out of them.

@@ -12,14 +12,14 @@ _RIDGE = 1e-9
 _REFINEMENTS = 3
 
 
-def indicate(labels: np.ndarray, values: np.ndarray | None = None) -> sparse.csr_array:
+def make_indicators(labels: np.ndarray, values: np.ndarray | None = None) -> sparse.csr_array:
     """Return a term for each label, which is 1, or the row's value, in the rows that have that label."""
     codes = np.unique(labels, return_inverse=True)[1]
     entries = np.ones(len(labels)) if values is None else values
     return sparse.csr_array((entries, (np.arange(len(labels)), codes)))
 
 
-class Terms:
+class Residualiser:
     """This least-squares regression on a constant and some blocks of terms is factorised once, for any columns.
 
     Args:

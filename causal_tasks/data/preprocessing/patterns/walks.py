@@ -5,7 +5,7 @@ Only the changes of such columns tell anything, since their levels correlate by 
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 
 _MIN_ROWS = 100
 _ROWS_PER_TERM = 5
@@ -28,7 +28,7 @@ def find_walks(values: np.ndarray, preceding_rows: np.ndarray) -> list[int]:
     ends = np.flatnonzero(preceding_rows >= 2)
     if len(ends) < max(_MIN_ROWS, 2 * _ROWS_PER_TERM * values.shape[1]):
         return []
-    values = standardised(values)
+    values = standardise(values)
     levels = values[ends - 1] - values[ends - 1].mean(axis=0)
     changes = values[ends] - values[ends - 1]
     reversion = -(levels * changes).sum(axis=0) / np.maximum((levels**2).sum(axis=0), 1e-12)

@@ -8,7 +8,7 @@ import numpy as np
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
 from causal_tasks.methods.calibrated.expert_noise import Witness
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 
 # A prior favours a direction if it gives it this much more probability than the other.
 _LEAST_PREFERENCE = 0.05
@@ -24,18 +24,18 @@ def find_preferences(witness: Witness) -> np.ndarray:
     return np.asarray((np.abs(witness.said - witness.said.T) >= _LEAST_PREFERENCE) | is_fixed | is_fixed.T)
 
 
-def measure_asymmetry(scores: FamilyScores, graph: nx.DiGraph, a: int, b: int) -> float:
+def measure_asymmetry(scores: MarginalLikelihoodScore, graph: nx.DiGraph, a: int, b: int) -> float:
     """Return by how many nats a --> b fits better than b --> a, given the other parents of both.
 
     No conditional independence tells those two apart. So only curves, the noise's shape and experiments count.
     """
     given = sum(1 << parent for parent in {*graph.predecessors(a), *graph.predecessors(b)} - {a, b})
-    forwards = scores.of(a, given) + scores.of(b, given | 1 << a)
-    backwards = scores.of(b, given) + scores.of(a, given | 1 << b)
+    forwards = scores.score_family(a, given) + scores.score_family(b, given | 1 << a)
+    backwards = scores.score_family(b, given) + scores.score_family(a, given | 1 << b)
     return forwards - backwards
 
 
-def find_asymmetric_arrows(scores: FamilyScores, graph: nx.DiGraph, has_experiments: bool) -> np.ndarray:
+def find_asymmetric_arrows(scores: MarginalLikelihoodScore, graph: nx.DiGraph, has_experiments: bool) -> np.ndarray:
     """Return a matrix of the arrows that fit clearly better than their reversals, with causes in rows."""
     is_asymmetric = np.zeros((len(graph), len(graph)), bool)
     for a, b in graph.edges:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.ranks import distances_from_normal, normal_scores
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores, measure_non_normality
 from causal_tasks.independence.pair_evidence.conditional import Dependence
 from causal_tasks.independence.pair_evidence.pairs import PairEvidence, PairTests
 from causal_tasks.methods.calibrated.expert_noise import Witness
@@ -56,11 +56,13 @@ def read_effects(figures: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def describe_margins(dataset: Dataset, is_serial: bool) -> dict[str, np.ndarray]:
     """Return figures on each column's own distribution. `is_serial` says whether the order of the rows counts."""
-    present = [column[dataset.design.usable(dataset.rows, [at], ())] for at, column in enumerate(dataset.values.T)]
-    ranked = normal_scores(dataset.values)
+    present = [
+        column[dataset.design.find_usable_rows(dataset.rows, [at], ())] for at, column in enumerate(dataset.values.T)
+    ]
+    ranked = compute_normal_scores(dataset.values)
     return {
         "ties": np.array([np.linalg.norm(np.unique(each, return_counts=True)[1]) / len(each) for each in present]),
-        "non-normal margin": np.sqrt(distances_from_normal(dataset)),
+        "non-normal margin": np.sqrt(measure_non_normality(dataset)),
         "autocorrelation": (ranked[1:] * ranked[:-1]).mean(axis=0) * is_serial,
         "log rows": np.log([len(each) for each in present]),
     }

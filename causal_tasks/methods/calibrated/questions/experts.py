@@ -12,10 +12,10 @@ from causal_tasks.llm.prompts.questions import Questioner
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.methods.calibrated.questions.evidence import Answer
 from causal_tasks.names import WILDCARD
-from causal_tasks.priors.elicitation.pairwise import pairwise
-from causal_tasks.priors.files.prior_files import prior_csv, read_prior
+from causal_tasks.priors.elicitation.pairwise import ask_pairwise
+from causal_tasks.priors.files.prior_files import format_prior_csv, read_prior
 from causal_tasks.priors.prior import Belief, Prior, Reason
-from causal_tasks.priors.votes import prior_from_votes
+from causal_tasks.priors.votes import aggregate_votes
 
 
 class Expert(ABC):
@@ -53,8 +53,8 @@ class LlmExpert(Expert):
         self._questioner, self._briefing = questioner, briefing
 
     def ask(self, pairs: Sequence[Pair]) -> dict[Pair, Answer]:
-        votes = pairwise(self._questioner, self._briefing, [*pairs, *(pair[::-1] for pair in pairs)])
-        prior = prior_from_votes(votes, {name for pair in pairs for name in pair}, "")
+        votes = ask_pairwise(self._questioner, self._briefing, [*pairs, *(pair[::-1] for pair in pairs)])
+        prior = aggregate_votes(votes, {name for pair in pairs for name in pair}, "")
         self.reasons += prior.reasons or ()
         return PriorExpert(prior).ask(pairs)
 
@@ -96,7 +96,7 @@ class TerminalExpert(Expert):
             answers[a, b] = answer = choices[key][1]
             forwards, backwards = map(float, answer) if answer else (None, None)
             self._prior = Prior((*self._prior.beliefs, Belief(a, b, forwards), Belief(b, a, backwards)))
-            write_bytes(self._path, prior_csv(Prior((_UNASKED, *self._prior.beliefs))).encode())
+            write_bytes(self._path, format_prior_csv(Prior((_UNASKED, *self._prior.beliefs))).encode())
         return answers
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.expert_settings import ME, Ask
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.io.cells import as_text_cell, csv_text
-from causal_tasks.llm.prompts.questions import Questioner, answered
+from causal_tasks.io.cells import escape_formula, format_csv_rows
+from causal_tasks.llm.prompts.questions import Questioner, run_until_answered
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.methods.calibrated.decision import Found, Revision
 from causal_tasks.methods.calibrated.expert_noise import Witness
@@ -54,7 +54,7 @@ def with_questions(
         metrics = {**result.metrics, **questioner.metrics()}
         return (found, replace(result, metrics=metrics, transcript=questioner.transcript)), questioner
 
-    return answered(attempt)
+    return run_until_answered(attempt)
 
 
 def _questioned(
@@ -98,8 +98,10 @@ def _questioned(
 
 def _questions_csv(answers: dict[tuple[int, int], Answer], names: Sequence[str], *chances: np.ndarray) -> bytes:
     rows = [
-        [number, *(as_text_cell(names[end]) for end in edge), share, *(round(each[edge], 4) for each in chances)]
+        [number, *(escape_formula(names[end]) for end in edge), share, *(round(each[edge], 4) for each in chances)]
         for number, (pair, answer) in enumerate(answers.items(), 1)
         for edge, share in zip((pair, pair[::-1]), answer or ("unknown", "unknown"), strict=True)
     ]
-    return csv_text([["question", "cause", "effect", "answer", "before", "after"], *rows]).encode(errors="replace")
+    return format_csv_rows([["question", "cause", "effect", "answer", "before", "after"], *rows]).encode(
+        errors="replace"
+    )

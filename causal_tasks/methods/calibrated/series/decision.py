@@ -31,7 +31,7 @@ def lags_of(reader: SeriesReader, edges: np.ndarray, chances: np.ndarray) -> lis
     arrows = [(node, node, lag) for node, lag in np.argwhere(shares.diagonal(axis1=1, axis2=2).T >= 0.5).tolist()]
     within = Orientation(len(edges), np.argwhere(edges).tolist())
     for a, b in sorted(np.argwhere(edges).tolist(), key=lambda at: (-shares[0][*at], -chances[*at])):
-        first = int(within.leads_to(b, a))
+        first = int(within.has_directed_path(b, a))
         lags = np.flatnonzero(shares[first:, a, b] >= 0.5).tolist() or [int(strengths[first:, a, b].argmax())]
         arrows += [(a, b, first + lag) for lag in lags]
         if first + lags[0] == 0:

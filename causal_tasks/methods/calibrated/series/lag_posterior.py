@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from causal_tasks.methods.calibrated.expert_noise import Witness
 from causal_tasks.methods.calibrated.series.lag_scores import LagScores
-from causal_tasks.search.order_sampling import LikelyGraphs
+from causal_tasks.search.order_sampling import OrderSampler
 
 _SEARCHES, _STEPS_AFTER_A_SEARCH = 2, 3
 _MOST_LOG_ODDS = 200
@@ -45,7 +45,7 @@ def _drawn_families(
     scores: LagScores, forbidden: np.ndarray, steps: int, rng: np.random.Generator
 ) -> Counter[tuple[int, int]]:
     silent, ruled_out = Witness(None, list(map(str, range(scores.columns))), 0), 1e3 * max(scores.rows) * forbidden
-    graphs, weights = LikelyGraphs(scores, rng.permutation(scores.columns).tolist()), silent.sceptical_weights()
+    graphs, weights = OrderSampler(scores, rng.permutation(scores.columns).tolist()), silent.sceptical_weights()
     families: Counter[tuple[int, int]] = Counter()
     for step in range(-_SEARCHES * _STEPS_AFTER_A_SEARCH, steps):
         if step < 0 and step % _STEPS_AFTER_A_SEARCH == 0:

@@ -8,8 +8,9 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.methods.calibrated.series.stepwise import stepwise
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.scores.marginal_likelihood import LocalScores, ranked_candidates
-from causal_tasks.scores.regression.features import Features, members
+from causal_tasks.scores.column_sets import iterate_columns
+from causal_tasks.scores.local_score import LocalScore, rank_candidates
+from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.usable_rows import fill_gaps
 
 # In nats, since a hinge is one of several.
@@ -27,7 +28,7 @@ class Lags(NamedTuple):
     log_odds: np.ndarray
 
 
-class LagScores(LocalScores):
+class LagScores(LocalScore):
     """BIC of an additive model. Parents within the step are given, and features of the past are chosen stepwise.
 
     Args:
@@ -62,7 +63,7 @@ class LagScores(LocalScores):
         self._is_hinge = np.arange(len(self._owners)) != self._straight[self._owners]
         values = features.values - (slopes * self._is_hinge)[:, None] * features.values[self._straight[self._owners]]
         whole = _correlations(values) if self._is_hinge.any() else features.covariance
-        unset = [design.usable(windows.rows, (), [node]) for node in range(size)]
+        unset = [design.find_usable_rows(windows.rows, (), [node]) for node in range(size)]
         self._covariances = [whole if rows.all() else _correlations(values[:, rows]) for rows in unset]
         self.rows = [max(int(min(share * rows.sum(), most_rows)), 3) for rows in unset]
         self._prices = [penalty * math.log(rows) / 2 for rows in self.rows]
@@ -76,13 +77,13 @@ class LagScores(LocalScores):
         self._entries[:, :size] = 0
         self._fits: dict[tuple[int, int], tuple[float, list[list[int]]]] = {}
 
-    def of(self, node: int, parents: int) -> float:
+    def score_family(self, node: int, parents: int) -> float:
         """The family's evidence."""
         return self._fit(node, parents)[0]
 
-    def promising(self, node: int, parents: int, faintly: bool = False) -> list[int]:
+    def find_candidates(self, node: int, parents: int, include_weak: bool = False) -> list[int]:
         """The other variables whose present seems to explain what the family leaves, best first."""
-        return self._fit(node, parents)[1][faintly]
+        return self._fit(node, parents)[1][include_weak]
 
     def lags(self, node: int, parents: int) -> Lags:
         """A chosen cause is weighed against the best fit without it, in which another may stand in."""
@@ -101,11 +102,11 @@ class LagScores(LocalScores):
             strengths = (
                 2 * np.maximum.reduceat(gains - _HINGE_HANDICAP * self._is_hinge, self._straight)[: self.columns]
             )
-            self._fits[node, parents] = found, ranked_candidates(strengths, node, parents)
+            self._fits[node, parents] = found, rank_candidates(strengths, node, parents)
         return self._fits[node, parents]
 
     def _selected(self, node: int, parents: int, without: int = -1) -> tuple[float, np.ndarray, np.ndarray]:
-        given, is_parent = list(members(parents)), np.zeros(self.columns, bool)
+        given, is_parent = list(iterate_columns(parents)), np.zeros(self.columns, bool)
         is_parent[given] = True
         of_past = ~self._forbidden[self._causes, node] & (self._causes != without)
         handicaps = np.where(

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
+from causal_tasks.data.dataset import standardise
 from causal_tasks.data.design.series import Series
-from causal_tasks.data.preprocessing.ranks import normal_scores, ranked_dataset
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores, rank_dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.shared_parameters import OnSeries
 from causal_tasks.independence.pair_evidence.pairs import PairTests
@@ -23,7 +23,7 @@ from causal_tasks.methods.calibrated.expert_noise import Witness
 from causal_tasks.methods.calibrated.series.lag_posterior import LagPosterior
 from causal_tasks.methods.calibrated.series.lag_scores import LagScores
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.randomness import stream
+from causal_tasks.randomness import derive_rng
 
 # Counting no more rows than these asks for partial correlations of about 0.15 and 0.07, however long the series is.
 _MOST_ROWS = {"ranks": 500, "values": 2500}
@@ -51,16 +51,16 @@ class SeriesReader:
         self, series: Series, constraints: Constraints, flexible: bool, penalty: float, steps: int, seed: int
     ) -> None:
         self.series, self.seed, self._size = series, seed, len(series.names)
-        rng, data = stream(seed, "calibrated, series alone"), series.dataset
-        later = np.flatnonzero(series.follows)
+        rng, data = derive_rng(seed, "calibrated, series alone"), series.dataset
+        later = np.flatnonzero(series.preceding_rows)
         autocorrelations = _correlation(data.values[later], data.values[later - 1])
         is_integrated = (autocorrelations > _INTEGRATED) & (data.design.gaps is None)
-        changes = np.diff(data.values, axis=0, prepend=data.values[:1]) * (series.follows > 0)[:, None]
-        ranked = ranked_dataset(replace(data, values=np.where(is_integrated, changes, data.values), levels={}))
+        changes = np.diff(data.values, axis=0, prepend=data.values[:1]) * (series.preceding_rows > 0)[:, None]
+        ranked = rank_dataset(replace(data, values=np.where(is_integrated, changes, data.values), levels={}))
         self.posteriors = {}
         for name, view in (("ranks", ranked), ("values", replace(data, levels={}))):
             curved = flexible and name == "values"
-            scores = LagScores(series.windows(of=view), constraints, curved, penalty, _MOST_ROWS[name], rng)
+            scores = LagScores(series.windows(source=view), constraints, curved, penalty, _MOST_ROWS[name], rng)
             self.posteriors[name] = LagPosterior(scores, constraints.forbidden, steps, rng)
         self._matrices = self._describe_posteriors()
         self._matrices["steady"] = self._measure_steadiness(self._read_windows("ranks"))
@@ -97,7 +97,7 @@ class SeriesReader:
         """Return the residuals of a VAR, with a ridge that matters only in short series."""
         now, past = windows[:, : self._size], windows[:, self._size :]
         ridge = np.eye(past.shape[1]) * past.shape[1] ** 2 / len(past)
-        return standardised(now - past @ np.linalg.solve(past.T @ past + ridge, past.T @ now))
+        return standardise(now - past @ np.linalg.solve(past.T @ past + ridge, past.T @ now))
 
     def _measure_steadiness(self, windows: np.ndarray) -> np.ndarray:
         """Return how well a cause's best lag predicts the effect beyond its own past, in both halves of the series."""
@@ -131,8 +131,8 @@ def _measure_noise_directions(residuals: np.ndarray) -> dict[str, np.ndarray]:
 
 def _describe_noise(residuals: np.ndarray, max_lag: int) -> dict[str, np.ndarray]:
     """Return how far each column's residuals are from independent draws of one normal distribution."""
-    ranked = normal_scores(residuals)
-    sizes = normal_scores(np.abs(ranked))
+    ranked = compute_normal_scores(residuals)
+    sizes = compute_normal_scores(np.abs(ranked))
     lags = range(1, min(max_lag + _LONGER_LAGS, len(ranked) // 2))
     memory = np.mean([_correlation(ranked[lag:], ranked[:-lag]) ** 2 for lag in lags], axis=0)
     log_spreads = np.log([part.std(axis=0) + 0.05 for part in np.array_split(residuals, 4)])
@@ -153,10 +153,10 @@ def series_reader(
     steps: int = 50,
 ) -> SeriesReader:
     """The reader of the context's series, which runs with these settings and constraints share."""
-    label = f"evidence of {settings.series_label} {flexible} {penalty} {steps} {constraints.label()}"
+    label = f"evidence of {settings.series_label} {flexible} {penalty} {steps} {constraints.compute_label()}"
     series = settings.series(context)
     return context.shared(label, lambda: SeriesReader(series, constraints, flexible, penalty, steps, context.seed))
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.asarray((standardised(first) * standardised(second)).mean(axis=0))
+    return np.asarray((standardise(first) * standardise(second)).mean(axis=0))

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compiled
-from causal_tasks.scores.regression.least_squares import evidence
+from causal_tasks.runtime.compilation import compile_kernel
+from causal_tasks.scores.regression.least_squares import compute_evidence
 
 # The search looks this many nats past a loss for a gain.
 _LENIENCE = 1.5
@@ -13,7 +13,7 @@ _MOST_FEATURES = 40
 _LEAST_VARIANCE = 1e-9
 
 
-@compiled
+@compile_kernel
 def stepwise(
     covariance: np.ndarray,
     target: int,
@@ -50,10 +50,14 @@ def stepwise(
         gains[feature] = _gain(crossed[feature], left[feature], left[target], rows)
     gains[chosen[:count]] = held
     costs = handicaps[chosen[:count]].sum() + entries[uses > 0].sum()
-    return evidence(max(left[target], _LEAST_VARIANCE), float(count), rows, price) - costs, chosen[:count], gains
+    return (
+        compute_evidence(max(left[target], _LEAST_VARIANCE), float(count), rows, price) - costs,
+        chosen[:count],
+        gains,
+    )
 
 
-@compiled
+@compile_kernel
 def _forwards(
     covariance: np.ndarray,
     target: int,
@@ -85,7 +89,7 @@ def _forwards(
     return chosen, uses
 
 
-@compiled
+@compile_kernel
 def _held(covariance: np.ndarray, chosen: np.ndarray, target: int, rows: int) -> np.ndarray:
     """What each chosen feature gains, given the others."""
     used, held = np.append(chosen, target), np.empty(len(chosen))
@@ -95,7 +99,7 @@ def _held(covariance: np.ndarray, chosen: np.ndarray, target: int, rows: int) ->
     return held
 
 
-@compiled
+@compile_kernel
 def _gain(crossed: float, first: float, second: float, rows: int) -> float:
     """The log-likelihood that a correlation is worth."""
     if min(first, second) < 10 * _LEAST_VARIANCE:
@@ -103,7 +107,7 @@ def _gain(crossed: float, first: float, second: float, rows: int) -> float:
     return -0.5 * rows * math.log(max(1 - crossed**2 / (first * second), _LEAST_VARIANCE))
 
 
-@compiled
+@compile_kernel
 def _project_out(
     covariance: np.ndarray, basis: np.ndarray, at: int, feature: int, target: int, left: np.ndarray, crossed: np.ndarray
 ) -> None:

@@ -1,12 +1,12 @@
 """All that the data say before a prior is heard, computed once for a table and a seed."""
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.row_dependence import row_structure
+from causal_tasks.data.preprocessing.row_dependence import find_row_structure
 from causal_tasks.methods.calibrated.expert_noise import Witness
 from causal_tasks.methods.calibrated.tables.fit_checks import check_fit
 from causal_tasks.methods.calibrated.tables.score_posterior import Posterior
-from causal_tasks.randomness import stream
-from causal_tasks.scores.usable_rows import scores_on_usable_rows
+from causal_tasks.randomness import derive_rng
+from causal_tasks.scores.usable_rows import make_score_on_usable_rows
 
 # Counting no more rows than this asks for a partial correlation of about 0.14, however long the table is.
 MOST_RANK_ROWS = 300
@@ -30,12 +30,14 @@ class Posteriors:
 
     def __init__(self, dataset: Dataset, flexible: bool, penalty: float, steps: int, seed: int) -> None:
         self.dataset, self.flexible, self.seed = dataset, flexible, seed
-        self.rows = rows = row_structure(dataset, seed)
-        rng, silent = stream(seed, "calibrated, data alone"), Witness(None, dataset.names, 0)
-        linear = scores_on_usable_rows(rows.adjusted, False, penalty, min(MOST_RANK_ROWS / rows.adjusted.rows, 1), rng)
+        self.rows = rows = find_row_structure(dataset, seed)
+        rng, silent = derive_rng(seed, "calibrated, data alone"), Witness(None, dataset.names, 0)
+        linear = make_score_on_usable_rows(
+            rows.adjusted, False, penalty, min(MOST_RANK_ROWS / rows.adjusted.rows, 1), rng
+        )
         self.ranks = Posterior(linear, silent, steps, rng)
         weight = min(max(rows.effective_rows, _LEAST_ROWS) / dataset.rows, 1)
-        sharp = scores_on_usable_rows(dataset, flexible, penalty, weight, rng)
+        sharp = make_score_on_usable_rows(dataset, flexible, penalty, weight, rng)
         self.values = Posterior(sharp, silent, steps, rng, self.ranks)
         self.rank_checks = check_fit(self.ranks.scores, self.ranks.alone)
         self.value_checks = check_fit(self.values.scores, self.values.alone)

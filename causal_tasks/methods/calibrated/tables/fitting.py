@@ -9,13 +9,18 @@ import networkx as nx
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.groups import GROUP_COLUMN, centred_in_groups, with_group_column, within_groups
-from causal_tasks.data.preprocessing.ranks import discrete_columns
+from causal_tasks.data.preprocessing.groups import (
+    GROUP_COLUMN,
+    add_group_column,
+    centre_within_groups,
+    remove_group_effects,
+)
+from causal_tasks.data.preprocessing.ranks import find_discrete_columns
 from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.edge_evidence import share_tests
 from causal_tasks.discovery.results.edge_probabilities import choose_arrows
-from causal_tasks.independence.imputed import draw_informative_gaps
+from causal_tasks.independence.imputation import draw_informative_gaps
 from causal_tasks.methods.calibrated.classifier.directions import (
     draw_favoured_arrows,
     find_asymmetric_arrows,
@@ -43,9 +48,9 @@ from causal_tasks.methods.calibrated.tables.side_effects import (
 )
 from causal_tasks.methods.calibrated.tables.single_score import edge_probabilities
 from causal_tasks.priors.prior import Belief, Prior
-from causal_tasks.randomness import stream
-from causal_tasks.scores.marginal_likelihood import FamilyScores
-from causal_tasks.scores.usable_rows import scores_on_usable_rows
+from causal_tasks.randomness import derive_rng
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
+from causal_tasks.scores.usable_rows import make_score_on_usable_rows
 
 # In autocorrelated rows the row before tells directions too. It counts from this share of a pair's probability.
 _SHARE_BY_ROW_BEFORE = 0.8
@@ -155,8 +160,8 @@ def _search(dataset: Dataset, parameters: CalibratedParameters, seed: int) -> _S
     return _Searched(posteriors, batches, seed)
 
 
-def _score_plainly(dataset: Dataset, parameters: CalibratedParameters) -> FamilyScores:
-    return scores_on_usable_rows(dataset, parameters.score == "auto", parameters.penalty, 1, stream(0, "gaps"))
+def _score_plainly(dataset: Dataset, parameters: CalibratedParameters) -> MarginalLikelihoodScore:
+    return make_score_on_usable_rows(dataset, parameters.score == "auto", parameters.penalty, 1, derive_rng(0, "gaps"))
 
 
 def _under_seed(
@@ -167,13 +172,13 @@ def _under_seed(
 
 def _without_groups(dataset: Dataset, prior: Prior | None, witness: Witness, robust: bool) -> tuple[Dataset, Witness]:
     """Numbers are centred. If there are categories too, the group becomes a last variable, which nothing causes."""
-    if not (kept := discrete_columns(dataset)):
-        return within_groups(dataset), witness
+    if not (kept := find_discrete_columns(dataset)):
+        return remove_group_effects(dataset), witness
     beliefs = [Belief(name, GROUP_COLUMN, constraint="forbidden") for name in dataset.names]
     beliefs += (
         [Belief(GROUP_COLUMN, name, None) for name in dataset.names] if prior and not prior.is_only_constraints else []
     )
     unknown = [Belief(*pair, None) for pair in permutations(dataset.names, 2)] if prior is None and not robust else []
-    dataset = with_group_column(replace(dataset, values=centred_in_groups(dataset, kept)))
+    dataset = add_group_column(replace(dataset, values=centre_within_groups(dataset, kept)))
     widened = Prior((*(prior.beliefs if prior else unknown), *beliefs))
     return dataset, Witness(widened, dataset.names, 1e3 * dataset.rows, robust)

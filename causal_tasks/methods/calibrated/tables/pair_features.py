@@ -3,8 +3,8 @@
 import networkx as nx
 import numpy as np
 
-from causal_tasks.data.dataset import standardised
-from causal_tasks.data.preprocessing.ranks import discrete_columns, normal_scores
+from causal_tasks.data.dataset import standardise
+from causal_tasks.data.preprocessing.ranks import compute_normal_scores, find_discrete_columns
 from causal_tasks.discovery.results.edge_probabilities import choose_arrows
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from causal_tasks.methods.calibrated.classifier.directions import measure_asymmetry
@@ -18,8 +18,8 @@ from causal_tasks.methods.calibrated.classifier.measures import (
 )
 from causal_tasks.methods.calibrated.expert_noise import Witness
 from causal_tasks.methods.calibrated.tables.data_posteriors import Posteriors
-from causal_tasks.scores.linear_scores import squared_partial_correlations
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.linear_score import compute_squared_partial_correlations
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 
 _LIKELY = 0.5
 
@@ -58,7 +58,7 @@ def measure_table(posteriors: Posteriors, tests: PairTests, witness: Witness, rn
     return Measures(tests.columns, pairs, values)
 
 
-def _measure_asymmetries(scores: FamilyScores, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
+def _measure_asymmetries(scores: MarginalLikelihoodScore, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
     """Return by how many nats each direction fits better than the other, for the pairs that the graph joins."""
     forwards = [
         measure_asymmetry(scores, graph, a, b) if graph.has_edge(a, b) or graph.has_edge(b, a) else 0.0
@@ -67,13 +67,15 @@ def _measure_asymmetries(scores: FamilyScores, graph: nx.DiGraph, pairs: np.ndar
     return np.outer(forwards, [1, -1])
 
 
-def _measure_gains(scores: FamilyScores, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
+def _measure_gains(scores: MarginalLikelihoodScore, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
     """Return the nats that each cause adds to its effect's other parents in the graph."""
     gains = np.zeros(pairs.shape)
     for position, pair in enumerate(pairs.tolist()):
         for way, (cause, effect) in enumerate((pair, pair[::-1])):
             others = _mask_parents(graph, effect, cause)
-            gains[position, way] = scores.of(effect, others | 1 << cause) - scores.of(effect, others)
+            gains[position, way] = scores.score_family(effect, others | 1 << cause) - scores.score_family(
+                effect, others
+            )
     return gains
 
 
@@ -96,10 +98,10 @@ def _measure_foretelling(posteriors: Posteriors) -> np.ndarray:
     columns = len(posteriors.dataset.names)
     if not posteriors.rows.is_autocorrelated:
         return np.zeros((columns, columns))
-    ranked = normal_scores(posteriors.dataset.values)
-    covariance = np.cov(np.hstack([standardised(ranked[:-1]), standardised(ranked[1:])]).T)
+    ranked = compute_normal_scores(posteriors.dataset.values)
+    covariance = np.cov(np.hstack([standardise(ranked[:-1]), standardise(ranked[1:])]).T)
     squares = [
-        squared_partial_correlations(covariance, np.array([effect]), columns + effect)[:columns]
+        compute_squared_partial_correlations(covariance, np.array([effect]), columns + effect)[:columns]
         for effect in range(columns)
     ]
     return np.sqrt(np.maximum(np.array(squares).T - 1 / len(ranked), 0))
@@ -110,7 +112,7 @@ def _describe_columns(posteriors: Posteriors) -> dict[str, np.ndarray]:
     columns = np.arange(len(dataset.names))
     intervened = dataset.design.intervened
     figures = {
-        "categorical": np.isin(columns, discrete_columns(dataset)) * 1.0,
+        "categorical": np.isin(columns, find_discrete_columns(dataset)) * 1.0,
         "intervened": np.zeros(len(columns)) if intervened is None else intervened.any(axis=0) * 1.0,
         "serial": np.full(len(columns), posteriors.rows.effective_rows < dataset.rows) * 1.0,
     }

@@ -3,8 +3,8 @@
 import numpy as np
 
 from causal_tasks.methods.calibrated.expert_noise import Witness
-from causal_tasks.scores.marginal_likelihood import FamilyScores
-from causal_tasks.search.order_sampling import LikelyGraphs
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
+from causal_tasks.search.order_sampling import OrderSampler
 
 _STEPS_AFTER_A_SEARCH = 3
 # Of the data alone. On small graphs they cost little, and each changes more.
@@ -24,7 +24,7 @@ class Posterior:
 
     def __init__(
         self,
-        scores: FamilyScores,
+        scores: MarginalLikelihoodScore,
         silent: Witness,
         steps: int,
         rng: np.random.Generator,
@@ -33,9 +33,9 @@ class Posterior:
         self.scores, self._steps = scores, steps
         searches = _SEARCHES_IF_SMALL if scores.columns <= _SMALL else _SEARCHES
         if start is None:
-            self._graphs = LikelyGraphs(scores, rng.permutation(scores.columns).tolist())
+            self._graphs = OrderSampler(scores, rng.permutation(scores.columns).tolist())
         else:
-            self._graphs = start._graphs.continued(scores=scores)
+            self._graphs = start._graphs.fork(scores=scores)
         self.alone, drawn = self._average(self._graphs, silent, silent.sceptical_weights(), searches, rng)
         self._drawn = drawn[-1]
 
@@ -45,11 +45,11 @@ class Posterior:
 
     def sampled(self, witness: Witness, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
         """As `given`, with the graphs that were drawn."""
-        graphs = self._graphs.continued(witness.constraints.required)
+        graphs = self._graphs.fork(witness.constraints.required)
         return self._average(graphs, witness, witness.draw_weights(self._drawn, rng), 1, rng)
 
     def _average(
-        self, graphs: LikelyGraphs, witness: Witness, weights: np.ndarray, searches: int, rng: np.random.Generator
+        self, graphs: OrderSampler, witness: Witness, weights: np.ndarray, searches: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         for _ in range(searches):
             graphs.explore(weights, rng)

@@ -12,8 +12,13 @@ from scipy.special import chdtrc
 from scipy.stats import norm
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.data.preprocessing.groups import centred_in_groups
-from causal_tasks.data.preprocessing.ranks import discrete_columns, normal_scores, numeric_columns, ranked_dataset
+from causal_tasks.data.preprocessing.groups import centre_within_groups
+from causal_tasks.data.preprocessing.ranks import (
+    compute_normal_scores,
+    find_discrete_columns,
+    find_numeric_columns,
+    rank_dataset,
+)
 from causal_tasks.methods.calibrated.tables.data_posteriors import Posteriors
 
 SIDE_EFFECTS = (
@@ -30,15 +35,15 @@ _LARGE_SHIFT, _LEAST_USUAL_SHIFT, _MOVED = 1.0, 0.1, 0.5
 def batches_with_side_effects(posteriors: Posteriors) -> np.ndarray | None:
     """Each row's batch, one for each set of targets, if they shift a third of the columns without a cause."""
     dataset, chances = posteriors.dataset, posteriors.values.alone
-    if dataset.design.intervened is None or not (numeric := numeric_columns(dataset)):
+    if dataset.design.intervened is None or not (numeric := find_numeric_columns(dataset)):
         return None
     batches = np.unique(dataset.design.intervened, axis=0, return_inverse=True)[1].ravel()
     likely, shifted = (chances + chances.T >= 0.5) & (chances > chances.T), 0
     for node in numeric:
-        rows, residual = posteriors.values.scores.fitted(
+        rows, residual = posteriors.values.scores.compute_residuals(
             node, sum(1 << at for at in np.flatnonzero(likely[:, node]).tolist())
         )
-        sizes, sums = np.bincount(batches[rows]), np.bincount(batches[rows], normal_scores(residual))
+        sizes, sums = np.bincount(batches[rows]), np.bincount(batches[rows], compute_normal_scores(residual))
         statistic, freedom = (sums**2 / np.maximum(sizes, 1)).sum(), np.count_nonzero(sizes) - 1
         shifted += chdtrc(max(freedom, 1), statistic) < _FALSE_ALARMS and statistic - freedom > _LEAST_SHARE * len(rows)
     return batches if 3 * shifted >= max(len(numeric), 4) and np.median(np.bincount(batches)) >= _LEAST_BATCH else None
@@ -50,11 +55,11 @@ def within_batches(dataset: Dataset, batches: np.ndarray) -> Dataset:
     Where an experiment leaves its target's level as it was, that level may not be what the target's effects feel,
     and so it counts as missing.
     """
-    design, numeric = dataset.design, numeric_columns(dataset)
-    kept = discrete_columns(dataset)
-    values = centred_in_groups(replace(dataset, design=replace(design, groups=batches)), kept)
+    design, numeric = dataset.design, find_numeric_columns(dataset)
+    kept = find_discrete_columns(dataset)
+    values = centre_within_groups(replace(dataset, design=replace(design, groups=batches)), kept)
     if design.intervened is not None:
-        is_unmoved = np.abs(_shifts(ranked_dataset(dataset).values, design.intervened, batches)[0]) < _MOVED
+        is_unmoved = np.abs(_shifts(rank_dataset(dataset).values, design.intervened, batches)[0]) < _MOVED
         hidden = design.intervened & is_unmoved[batches] & np.isin(np.arange(len(dataset.names)), numeric)
         hidden &= (~design.intervened).sum(axis=0) >= _LEAST_BATCH
         if hidden.any():
@@ -77,7 +82,7 @@ def with_shifts(chances: np.ndarray, dataset: Dataset, batches: np.ndarray) -> n
     if (intervened := dataset.design.intervened) is None:
         return chances
     sizes, targets = np.bincount(batches), intervened[np.unique(batches, return_index=True)[1]]
-    (means, centred), is_plain = _shifts(ranked_dataset(dataset).values, intervened, batches), ~targets.any(axis=1)
+    (means, centred), is_plain = _shifts(rank_dataset(dataset).values, intervened, batches), ~targets.any(axis=1)
     likely = (chances + chances.T >= 0.5) & (chances > chances.T)
 
     def unexplained(node: int, is_parent: np.ndarray) -> np.ndarray:
@@ -86,7 +91,7 @@ def with_shifts(chances: np.ndarray, dataset: Dataset, batches: np.ndarray) -> n
             means[:, node] - means[:, is_parent] @ np.linalg.lstsq(centred[rows][:, is_parent], centred[rows, node])[0]
         )
 
-    numeric, factors = numeric_columns(dataset), np.ones_like(chances)
+    numeric, factors = find_numeric_columns(dataset), np.ones_like(chances)
     left = np.concatenate([unexplained(node, likely[:, node])[~targets[:, node] & ~is_plain] for node in numeric])
     usual = np.sqrt(max(np.median(np.abs(left)) / norm.ppf(0.75), _LEAST_USUAL_SHIFT) ** 2 + 2 / sizes)
     for cause in np.flatnonzero(targets.any(axis=0)):

@@ -9,7 +9,7 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.dscm.family import Trainer
 from causal_tasks.dscm.fitting import Diverged, Fit
-from causal_tasks.dscm.images.components import principal_axes
+from causal_tasks.dscm.images.components import compute_principal_axes
 from causal_tasks.dscm.settings import Training
 from causal_tasks.graphs.graph import DIRECTED, Graph
 from causal_tasks.methods.cma.scorers.table import Judge, NodeAndParents
@@ -25,7 +25,7 @@ class ImageJudge(Judge):
     def __init__(self, dataset: Dataset, training: Training, folds: int, seed: int, trainer: Trainer) -> None:
         self._parts, columns = {name: [name] for name in dataset.names}, [dataset.values]
         for name, pixels in dataset.images.items():
-            axes = principal_axes(pixels).astype(np.float64)
+            axes = compute_principal_axes(pixels).astype(np.float64)
             scores = pixels.reshape(len(pixels), -1) @ axes[axes.any(axis=1)].T
             self._parts[name] = [f"{name} (component {number})" for number in range(1, len(scores.T) + 1)]
             columns.append(scores - scores.mean(axis=0))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from causal_tasks.data.design.series import lagged_name
+from causal_tasks.data.design.series import format_lagged_name
 from causal_tasks.discovery.context import Context
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.graphs.graph import Graph, LaggedEdge
@@ -24,7 +24,7 @@ class SeriesLags:
         arrows = lags_of(reader, ~constraints.forbidden & ~np.eye(len(names), dtype=bool), chances)
         self._edges = [LaggedEdge(names[a], names[b], lag) for a, b, lag in arrows]
         windows = reader.series.windows()
-        used = {*names, *(lagged_name(edge.source, edge.lag) for edge in self._edges)}
+        used = {*names, *(format_lagged_name(edge.source, edge.lag) for edge in self._edges)}
         self.windows = windows.select([at for at, name in enumerate(windows.names) if name in used])
 
     def of(self, graph: Graph) -> list[LaggedEdge]:
@@ -35,7 +35,7 @@ class SeriesLags:
     def parents(self, node: str, causes: frozenset[str]) -> frozenset[str]:
         """In the windows."""
         edges = (edge for edge in self._edges if edge.target == node and edge.source in {node, *causes})
-        return frozenset(lagged_name(edge.source, edge.lag) for edge in edges)
+        return frozenset(format_lagged_name(edge.source, edge.lag) for edge in edges)
 
 
 class SeriesJudge(Judge):
@@ -48,7 +48,7 @@ class SeriesJudge(Judge):
         self._lags, self._columns = lags, context.dataset.names
 
     def model(self, graph: Graph) -> Fit:
-        edges = [(lagged_name(source, lag), target) for source, target, lag in self._lags.of(graph)]
+        edges = [(format_lagged_name(source, lag), target) for source, target, lag in self._lags.of(graph)]
         return super().model(Graph(self._lags.windows.names, edges))
 
     def row_scores(self, families: Iterable[NodeAndParents]) -> Mapping[NodeAndParents, np.ndarray | None]:

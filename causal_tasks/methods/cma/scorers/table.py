@@ -9,7 +9,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.dscm.family import Trainer
 from causal_tasks.dscm.fitting import Diverged, Fit, Fitter
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.structure.description import NUMBERS, Description, Node
+from causal_tasks.dscm.structure.description import NUMERIC_TYPES, Description, Node
 from causal_tasks.graphs.graph import Graph, Pair
 
 NodeAndParents = tuple[str, frozenset[str]]
@@ -33,19 +33,21 @@ class Judge:
     def model(self, graph: Graph) -> Fit:
         """With the graph's images, if it has any. From one training to the next an image's bound varies by more
         than most edges are worth, so it would drown the other nodes' say."""
-        return self._fitter.fit(Description.of_graph(graph, "chain"))
+        return self._fitter.fit(Description.from_graph(graph, "chain"))
 
     def can_chain(self, *nodes: str) -> bool:
-        return all(self._fitter.type_of(node) in NUMBERS for node in nodes)
+        return all(self._fitter.infer_type(node) in NUMERIC_TYPES for node in nodes)
 
     def coupling_scores(self, chains: Sequence[Sequence[NodeAndParents]]) -> list[np.ndarray | None]:
         """For each two families, what being a chain adds to their `row_scores`; None where a fit diverged."""
-        return self._fitter.couplings_in_folds([list(map(self._nodes, chain)) for chain in chains], self._folds)
+        return self._fitter.cross_validate_couplings([list(map(self._nodes, chain)) for chain in chains], self._folds)
 
     def row_scores(self, families: Iterable[NodeAndParents]) -> Mapping[NodeAndParents, np.ndarray | None]:
         """Each row's log-likelihood under the fit that held it out; None for a family that diverged."""
         new = [family for family in dict.fromkeys(families) if family not in self._scores]
-        for family, parts in zip(new, self._fitter.in_folds(list(map(self._nodes, new)), self._folds), strict=True):
+        for family, parts in zip(
+            new, self._fitter.cross_validate(list(map(self._nodes, new)), self._folds), strict=True
+        ):
             has_diverged = any(part.diverged for part in parts)
             self._scores[family] = None if has_diverged else np.concatenate([part.held_out for part in parts])
         return self._scores

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block
-from dashboards.plots.figures import MOST_PANELS, MOST_SERIES, Plot
+from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import estimate
 from dashboards.statistics.sweep_view import Cell, Sweep, grouped
@@ -18,10 +18,10 @@ def agents(sweep: Sweep) -> Iterator[Block]:
         cell for cell in sweep.cells if cell.labels.role == "agent" and any(each.outcome.steps for each in cell.trials)
     ]
     names = list(dict.fromkeys(cell.name for cell in cells))
-    drawn = [cell for cell in cells if cell.name in names[:MOST_SERIES]]
+    drawn = [cell for cell in cells if cell.name in names[:MAX_SERIES]]
     for metrics, what in ((("f1", "predicted_edges"), "graph"), (("log_likelihood",), "fit")):
         panels = {}
-        for data, members in list(grouped(drawn, lambda cell: cell.data).items())[:MOST_PANELS]:
+        for data, members in list(grouped(drawn, lambda cell: cell.data).items())[:MAX_PANELS]:
             if metric := next((name for name in metrics if any(_histories(cell, name) for cell in members)), None):
                 panels[data] = metric, members
         if not panels:
@@ -29,7 +29,7 @@ def agents(sweep: Sweep) -> Iterator[Block]:
         plot = Plot(list(panels))
         for panel, (metric, members) in zip(plot.panels, panels.values(), strict=True):
             for cell in (cell for cell in members if _histories(cell, metric)):
-                histories, style = _histories(cell, metric), plot.style(cell.name)
+                histories, style = _histories(cell, metric), plot.add_series(cell.name)
                 for history in histories[:_MOST_SEEDS]:
                     panel.plot(history, color=style["color"], linewidth=0.5, alpha=0.25)
                 steps = range(max(map(len, histories)))
@@ -42,8 +42,8 @@ def agents(sweep: Sweep) -> Iterator[Block]:
             f"The {what} of each iteration. Thin lines are seeds; in their mean, an agent that has stopped "
             "keeps its last value. One that weighs returns its last iteration, and any other its best fit."
         )
-        more = f" Only {MOST_SERIES} of {len(names)} settings are drawn." if len(names) > MOST_SERIES else ""
-        yield plot.finished(f"agent-{what}", caption + more)
+        more = f" Only {MAX_SERIES} of {len(names)} settings are drawn." if len(names) > MAX_SERIES else ""
+        yield plot.finish(f"agent-{what}", caption + more)
 
 
 def _histories(cell: Cell, metric: str) -> list[list[float]]:

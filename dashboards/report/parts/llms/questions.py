@@ -6,27 +6,29 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block
-from dashboards.plots.figures import MOST_PANELS, MOST_SERIES, Plot
+from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
 from dashboards.statistics.sweep_view import Cell, Sweep, grouped
 
 
 def questions(sweep: Sweep) -> Iterator[Block]:
     cells = [cell for cell in sweep.cells if _curves(cell)]
     names = list(dict.fromkeys(cell.name for cell in cells))
-    drawn = grouped((cell for cell in cells if cell.name in names[:MOST_SERIES]), lambda cell: cell.data)
+    drawn = grouped((cell for cell in cells if cell.name in names[:MAX_SERIES]), lambda cell: cell.data)
     if not drawn:
         return
-    plot = Plot(list(drawn)[:MOST_PANELS])
+    plot = Plot(list(drawn)[:MAX_PANELS])
     for panel, members in zip(plot.panels, drawn.values(), strict=False):
         for cell in members:
             curves = _curves(cell)
             asked = np.unique(np.concatenate([each[0] for each in curves]))
-            panel.plot(asked, np.mean([np.interp(asked, *each) for each in curves], axis=0), **plot.style(cell.name))
+            panel.plot(
+                asked, np.mean([np.interp(asked, *each) for each in curves], axis=0), **plot.add_series(cell.name)
+            )
         panel.set(xlabel="questions", ylabel="F1")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     caption = "Mean F1 by the pairs asked about. A trial that had nothing left to ask keeps its last value."
-    more = f" Only {MOST_SERIES} of {len(names)} settings are drawn." if len(names) > MOST_SERIES else ""
-    yield plot.finished("questions", caption + more)
+    more = f" Only {MAX_SERIES} of {len(names)} settings are drawn." if len(names) > MAX_SERIES else ""
+    yield plot.finish("questions", caption + more)
 
 
 def _curves(cell: Cell) -> list[np.ndarray]:

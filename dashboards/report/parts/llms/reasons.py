@@ -4,8 +4,8 @@ import csv
 import io
 from collections.abc import Iterator
 
-from causal_tasks.errors import shortened
-from causal_tasks.io.cells import name_in_cell
+from causal_tasks.errors import shorten_text
+from causal_tasks.io.cells import parse_name_cell
 from causal_tasks.priors.reasons import REASONS_FILE
 from dashboards.blocks import Block, Fold, Table, Text
 from dashboards.statistics.sweep_view import Sweep
@@ -24,7 +24,7 @@ def reasons(sweep: Sweep) -> Iterator[Block]:
         yield Text("These are the model's own words. They need not be true, nor be why it answered so.")
     for number, (cell, trial, text) in enumerate(found[:_MOST_TABLES], 1):
         records = [
-            {key: name_in_cell(value) for key, value in row.items()}
+            {key: parse_name_cell(value) for key, value in row.items()}
             for row in csv.DictReader(io.StringIO(text.decode()))
         ]
         records.sort(key=lambda row: row["in_graph"] != "True")
@@ -34,7 +34,7 @@ def reasons(sweep: Sweep) -> Iterator[Block]:
                 row["cause"],
                 row["effect"],
                 "yes" if row["in_graph"] == "True" else "no",
-                *(shortened(row[name], _LONGEST) for name in words),
+                *(shorten_text(row[name], _LONGEST) for name in words),
             ]
             for row in records[:_MOST_ROWS]
         ]

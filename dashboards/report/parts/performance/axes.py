@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from causal_tasks.records import LABEL
+from causal_tasks.records import METHOD_LABEL_COLUMN
 from dashboards.blocks import Block, Figure
 from dashboards.plots.figures import (
-    MOST_PANELS,
-    MOST_SERIES,
+    MAX_PANELS,
+    MAX_SERIES,
     Plot,
-    colour_bar,
+    add_colour_bar,
     draw_estimates,
-    file_name,
-    label,
-    log_axis,
+    format_file_name,
+    set_log_axis,
+    wrap_label,
 )
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import Estimate, estimate, is_about_data, short_name, telling_columns
 from dashboards.statistics.sweep_view import Cell, Sweep, grouped, main_metric
 
-_NO_AXES = ("dataset", "method", "prior", "tune.settings", "tune.study", LABEL)
+_NO_AXES = ("dataset", "method", "prior", "tune.settings", "tune.study", METHOD_LABEL_COLUMN)
 _RANDOM = "graph.random."
 _MOST_MAPS, _MOST_LABELLED = 6, 100
 
@@ -92,12 +92,12 @@ def _curves(cells: Sequence[Cell], columns: Sequence[str], axis: str, methods: S
         return None
     panels, own = _panels(groups, rest), [name for name in rest if not is_about_data(name)]
     caption = f"By {axis}: means over the seeds, with 95% intervals."
-    if len({short_name(group[0].configuration, own) for group in groups}) > MOST_SERIES:
+    if len({short_name(group[0].configuration, own) for group in groups}) > MAX_SERIES:
         own = ["method", "prior"]
         caption += " Each series is averaged over its method's other swept settings."
-    caption += f" Only {MOST_PANELS} of {len(panels)} data sets are drawn." if len(panels) > MOST_PANELS else ""
+    caption += f" Only {MAX_PANELS} of {len(panels)} data sets are drawn." if len(panels) > MAX_PANELS else ""
     is_whole = {short_name(group[0].configuration, own) for group in groups} <= set(methods)
-    plot = Plot(list(panels)[:MOST_PANELS], order=methods if is_whole else ())
+    plot = Plot(list(panels)[:MAX_PANELS], order=methods if is_whole else ())
     values = _values([cell for group in groups for cell in group], axis)
     # Only sets with the same values are averaged, lest a curve bend where one of them ends.
     spans = {id(cell): repr(_values(group, axis)) for group in groups for cell in group}
@@ -109,14 +109,14 @@ def _curves(cells: Sequence[Cell], columns: Sequence[str], axis: str, methods: S
             points = {value: point for value in values if (point := _pooled(at.get(value, ()), metric))}
             shift = 0.5 * ((position + 0.5) / len(series) - 0.5)
             places = list(points) if _are_numbers(values) else [values.index(value) + shift for value in points]
-            draw_estimates(panel, places, list(points.values()), metric, plot.style(name))
-        panel.set(xlabel=label(axis), ylabel=metric_name(metric))
+            draw_estimates(panel, places, list(points.values()), metric, plot.add_series(name))
+        panel.set(xlabel=wrap_label(axis), ylabel=metric_name(metric))
         if not _are_numbers(values):
             panel.set_xticks(range(len(values)), map(_shown, values), rotation=30 * (len(values) > 4))
             panel.set_xlim(-0.5, len(values) - 0.5)
         elif values[0] > 0 and values[-1] >= 10 * values[0]:
-            log_axis(panel, values)
-    return plot.finished(file_name("by", axis), caption)
+            set_log_axis(panel, values)
+    return plot.finish(format_file_name("by", axis), caption)
 
 
 def _maps(cells: Sequence[Cell], columns: Sequence[str], axes: Sequence[str]) -> Iterator[Figure]:
@@ -129,12 +129,12 @@ def _maps(cells: Sequence[Cell], columns: Sequence[str], axes: Sequence[str]) ->
             groups = [group for group in _along(members, columns, across, down) if len(group) >= 4]
             if groups and any(_are_numbers(_values(groups[0], axis)) for axis in (across, down)):
                 panels, number = _panels(groups, rest), number + 1
-                plot = Plot(list(panels)[:MOST_PANELS], (3.3, 2.7))
+                plot = Plot(list(panels)[:MAX_PANELS], (3.3, 2.7))
                 for panel, found in zip(plot.panels, panels.values(), strict=False):
                     _draw_map(panel, found, across, down)
                 caption = f"{' '.join(filter(None, family))}: means by {across} and {down}"
                 caption += ", averaged over its other swept settings." if len(groups) > len(panels) else "."
-                yield plot.finished(f"map-{number}", f"{caption} Each panel has a scale of its own.")
+                yield plot.finish(f"map-{number}", f"{caption} Each panel has a scale of its own.")
 
 
 def _draw_map(panel: Axes, cells: Sequence[Cell], across: str, down: str) -> None:
@@ -152,9 +152,9 @@ def _draw_map(panel: Axes, cells: Sequence[Cell], across: str, down: str) -> Non
     for axis, values in ((panel.xaxis, columns), (panel.yaxis, rows)):
         step = 1 + len(values) // 11
         axis.set_ticks(np.arange(0, len(values), step) + 0.5, map(_shown, values[::step]), fontsize=7.5)
-    panel.set(xlabel=label(across), ylabel=label(down))
-    colour_bar(mesh, [panel], label=metric_name(metric))
+    panel.set(xlabel=wrap_label(across), ylabel=wrap_label(down))
+    add_colour_bar(mesh, [panel], label=metric_name(metric))
 
 
 def _shown(value: Any) -> str:
-    return "none" if value is None else label(f"{value:g}" if isinstance(value, float) else value, 16)
+    return "none" if value is None else wrap_label(f"{value:g}" if isinstance(value, float) else value, 16)

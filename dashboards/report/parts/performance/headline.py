@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dashboards.blocks import Figure
-from dashboards.plots.figures import Plot, label
+from dashboards.plots.figures import Plot, wrap_label
 from dashboards.report.findings import Contest
 from dashboards.statistics.metric_names import metric_name
 
@@ -23,11 +23,11 @@ def headline_figure(found: Sequence[Contest]) -> Figure:
             (low, high), colour = score.ends(contest.metric), _OTHERS if at else _LEADER
             panel.plot([low, high], [at, at], color=colour, linewidth=1.4)
             panel.plot(score.mean, at, "o" if at else "D", color=colour, markersize=5)
-        panel.set_yticks(range(len(shown)), [label(name, 36) for name, _ in shown])
+        panel.set_yticks(range(len(shown)), [wrap_label(name, 36) for name, _ in shown])
         panel.set(ylim=(len(shown) - 0.4, -0.6), xlabel=metric_name(contest.metric))
         panel.locator_params(axis="x", nbins=5)
         panel.grid(axis="x", color="#E4E4E4")
     over = " or the ".join(dict.fromkeys(each.over for each in found))
     caption = f"Means, best first, with 95% intervals over the {over}. Paired leads can be surer."
     is_cut = any(len(each.scores) > rows for each in found)
-    return plot.finished("headline", caption + f" Only the best {rows} are drawn." * is_cut)
+    return plot.finish("headline", caption + f" Only the best {rows} are drawn." * is_cut)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from causal_tasks.evaluation.probabilities import BIN_EDGES, CONFIDENT
+from causal_tasks.evaluation.probabilities import BIN_EDGES, MIN_CONFIDENT_PROBABILITY
 from dashboards.blocks import Block, Figure, Table, Text
-from dashboards.plots.figures import MOST_PANELS, MOST_SERIES, Plot
+from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
 from dashboards.report.wording import ABSENT, listed
 from dashboards.statistics.ranking import method_names
 from dashboards.statistics.sweep_view import Cell, Sweep, grouped
@@ -37,7 +37,7 @@ def probabilities(sweep: Sweep) -> Iterator[Block]:
         )
     caption = (
         "Over ordered pairs, by prior: means over the data sets, each counting once. A lower Brier score is better. "
-        f"The last two columns pool the edges with probability {CONFIDENT} or more from all trials."
+        f"The last two columns pool the edges with probability {MIN_CONFIDENT_PROBABILITY} or more from all trials."
     )
     header = ["method", *_METRICS.values(), "confident edges", "of them true"]
     yield Table("probabilities", caption, header, parts, 1, (), records)
@@ -65,18 +65,18 @@ def _record(prior: str, method: str, cells: Sequence[Cell]) -> dict[str, Any]:
 
 
 def _reliability(series: Mapping[str, Mapping[str, Sequence[Cell]]], methods: Sequence[str]) -> Figure:
-    plot = Plot(list(series)[:MOST_PANELS], (3.2, 2.9), order=methods)
+    plot = Plot(list(series)[:MAX_PANELS], (3.2, 2.9), order=methods)
     for panel, found in zip(plot.panels, series.values(), strict=False):
-        for method in (method for method in methods[:MOST_SERIES] if method in found):
+        for method in (method for method in methods[:MAX_SERIES] if method in found):
             pairs, summed, true = (bins := _bins(found[method]))[bins[:, 0] >= min(_LEAST_PAIRS, bins[:, 0].max())].T
-            panel.plot(summed / pairs, true / pairs, **plot.style(method))
-        panel.plot([0, 1], [0, 1], zorder=0, **plot.style("as often as stated", color="#999999", linestyle=":"))
+            panel.plot(summed / pairs, true / pairs, **plot.add_series(method))
+        panel.plot([0, 1], [0, 1], zorder=0, **plot.add_series("as often as stated", color="#999999", linestyle=":"))
         panel.set(xlabel="probability given", ylabel="share that are true", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     spans = ", ".join(f"{low:g} to {high:g}" for low, high in pairwise((0, *BIN_EDGES, 1)))
     caption = (
         f"Reliability, by prior: ordered pairs from all trials, in bins of probability ({spans}). Below the diagonal "
         f"a method is too sure of its edges. Bins of fewer than {_LEAST_PAIRS} pairs are left out."
     )
-    if len(methods) > MOST_SERIES or len(series) > MOST_PANELS:
-        caption += f" Only the first {MOST_SERIES} methods and {MOST_PANELS} priors are drawn."
-    return plot.finished("reliability", caption)
+    if len(methods) > MAX_SERIES or len(series) > MAX_PANELS:
+        caption += f" Only the first {MAX_SERIES} methods and {MAX_PANELS} priors are drawn."
+    return plot.finish("reliability", caption)

@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from dashboards.blocks import Block, Figure
-from dashboards.plots.figures import MOST_PANELS, MOST_SERIES, Plot, draw_estimates, file_name, log_axis
+from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot, draw_estimates, format_file_name, set_log_axis
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import short_name, telling_columns
 from dashboards.statistics.sweep_view import COMPETITOR, Cell, Sweep, best, grouped
@@ -21,7 +21,7 @@ def trade_offs(sweep: Sweep) -> Iterator[Block]:
     scored = grouped(
         (cell for cell in sweep.cells if cell.role == COMPETITOR and cell.of(sweep.metric)), lambda cell: cell.data
     )
-    scored = dict(list(scored.items())[:MOST_PANELS])
+    scored = dict(list(scored.items())[:MAX_PANELS])
     measure = metric_name(sweep.metric)
     yield from _prior_quality(scored) if sweep.metric == "f1" else ()
     if any(len(cells) > 1 for cells in scored.values()):
@@ -60,19 +60,19 @@ def _against(
     found = {data: {cell: cost for cell in cells if (cost := cost_of(cell))[0] > 0} for data, cells in scored.items()}
     if not (panels := {data: costs for data, costs in found.items() if costs}):
         return
-    is_few = len(sweep.methods) <= MOST_SERIES
+    is_few = len(sweep.methods) <= MAX_SERIES
     plot = Plot(list(panels), order=sweep.methods)
     for panel, costs in zip(plot.panels, panels.values(), strict=True):
         groups = grouped(
             costs, lambda cell: (cell.name if is_few else short_name(cell.configuration, ["method"]), cost_of(cell)[1])
         )
         for (series, was_helped), cells in groups.items():
-            style = plot.style(series, linestyle="none") | ({"markerfacecolor": "white"} if was_helped else {})
+            style = plot.add_series(series, linestyle="none") | ({"markerfacecolor": "white"} if was_helped else {})
             _draw(panel, [costs[cell][0] for cell in cells], cells, style)
         if max(amounts := [amount for amount, _ in costs.values()]) > 10 * min(amounts):
-            log_axis(panel, amounts)
+            set_log_axis(panel, amounts)
         panel.set(xlabel=unit, ylabel=metric_name(sweep.metric))
-    yield plot.finished(file_name(sweep.metric, "by", name), caption)
+    yield plot.finish(format_file_name(sweep.metric, "by", name), caption)
 
 
 def _prior_quality(scored: Mapping[str, Sequence[Cell]]) -> Iterator[Figure]:
@@ -82,23 +82,25 @@ def _prior_quality(scored: Mapping[str, Sequence[Cell]]) -> Iterator[Figure]:
         return
     columns = telling_columns([cell.configuration for cells in panels.values() for cell in cells])
     own = [name for name in columns if name.partition(".")[0] == "method"]
-    is_few = len({short_name(cell.configuration, own) for cells in panels.values() for cell in cells}) <= MOST_SERIES
+    is_few = len({short_name(cell.configuration, own) for cells in panels.values() for cell in cells}) <= MAX_SERIES
     plot = Plot(list(panels))
     for panel, (data, hybrids) in zip(plot.panels, panels.items(), strict=True):
         for name, cells in grouped(
             hybrids, lambda cell: short_name(cell.configuration, own if is_few else ["method"])
         ).items():
             cells.sort(key=lambda cell: cell.mean("prior_f1"))
-            style = plot.style(name) if is_few else plot.style(name, linestyle="none")
+            style = plot.add_series(name) if is_few else plot.add_series(name, linestyle="none")
             _draw(panel, [cell.mean("prior_f1") for cell in cells], cells, style)
-        panel.plot([0, 1], [0, 1], **plot.style("the prior alone", color=_GREY, linestyle=":"))
+        panel.plot([0, 1], [0, 1], **plot.add_series("the prior alone", color=_GREY, linestyle=":"))
         if alone := best(cell for cell in scored[data] if not cell.has_prior):
-            panel.axhline(alone.mean("f1"), **plot.style("the best method without one", color=_GREY, linestyle="--"))
+            panel.axhline(
+                alone.mean("f1"), **plot.add_series("the best method without one", color=_GREY, linestyle="--")
+            )
         panel.set(xlabel="the prior's own F1", ylabel="F1", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
     caption = (
         "F1 against the quality of the prior. Above both grey lines, a hybrid does better than either of its parts."
     )
-    yield plot.finished("f1-by-prior", caption)
+    yield plot.finish("f1-by-prior", caption)
 
 
 def _draw(panel: Axes, places: Sequence[float], cells: Sequence[Cell], style: Mapping[str, Any]) -> None:

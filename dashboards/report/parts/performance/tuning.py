@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block, Table, Text
-from dashboards.plots.figures import MOST_PANELS, Plot
+from dashboards.plots.figures import MAX_PANELS, Plot
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.sweep_view import SearchStep, Sweep
 
@@ -22,22 +22,24 @@ def tuning(sweep: Sweep) -> Iterator[Block]:
         yield Text("No Optuna trial is on record yet. If the search has ended, tuning again records them.")
         return
     objectives: Mapping[str, int] = sweep.details["objectives"]
-    pairs = [(study, objective) for study in studies for objective in objectives][:MOST_PANELS]
+    pairs = [(study, objective) for study in studies for objective in objectives][:MAX_PANELS]
     plot = Plot([study for study, _ in pairs], (4.2, 2.7))
     for panel, (study, objective) in zip(plot.panels, pairs, strict=True):
         runs, sign = sorted(studies[study], key=lambda run: run.parameters["tune.trial"]), objectives[objective]
         numbers, values = _points(runs, "complete", objective)
-        panel.plot(numbers, values, **plot.style("complete", linestyle="none"))
+        panel.plot(numbers, values, **plot.add_series("complete", linestyle="none"))
         pruned = _points(runs, "pruned", f"running_{objective}")
         if pruned[0]:
-            panel.plot(*pruned, **plot.style("pruned, on fewer seeds", color="#999999", marker="x", linestyle="none"))
+            panel.plot(
+                *pruned, **plot.add_series("pruned, on fewer seeds", color="#999999", marker="x", linestyle="none")
+            )
         leading = sign * np.maximum.accumulate(sign * np.array(values))
-        panel.step(numbers, leading, where="post", **plot.style("the best so far", color="black"))
+        panel.step(numbers, leading, where="post", **plot.add_series("the best so far", color="black"))
         panel.set(xlabel="Optuna trial", ylabel=metric_name(objective))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     states = Counter(run.tags["state"] for runs in studies.values() for run in runs)
     counts = f"{states['complete']} complete, {states['pruned']} pruned and {states['fail']} failed"
-    yield plot.finished(
+    yield plot.finish(
         "tuning-history", f"The search: {counts}. The best of many values is too high; see the final test."
     )
     if rows := list(_settings(sweep)):

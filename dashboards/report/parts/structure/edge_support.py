@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from causal_tasks.graphs.algorithms.arrow_weights import arrow_weights
+from causal_tasks.graphs.algorithms.arrow_weights import compute_arrow_weights
+from causal_tasks.graphs.edge_probabilities import compute_edge_probability
 from causal_tasks.graphs.graph import Edge, Pair
-from causal_tasks.plotting.svg import chance_of
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.sweep_view import Cell, Sweep
@@ -27,7 +27,7 @@ class Support:
 
     def of(self, edge: Edge) -> float | None:
         """Return the edge's figure, or None if it has none."""
-        return None if self.is_fixed(edge) else chance_of(edge, self.chances)
+        return None if self.is_fixed(edge) else compute_edge_probability(edge, self.chances)
 
     def is_fixed(self, edge: Edge) -> bool:
         """Return whether the edge would have come whatever the data were."""
@@ -38,7 +38,7 @@ def edge_shares(cell: Cell, forbidden: Collection[Pair] = ()) -> dict[Pair, floa
     """An edge without a direction counts half each way, as in the scores, or whole in the only one allowed."""
     found, totals = [trial.outcome.graph for trial in cell.trials if trial.outcome.graph], dict[Pair, float]()
     for graph in found:
-        for (a, b), weight in arrow_weights(graph).items():
+        for (a, b), weight in compute_arrow_weights(graph).items():
             if (a, b) not in forbidden:
                 totals[a, b] = totals.get((a, b), 0) + (1 if (b, a) in forbidden else weight)
     return {pair: total / len(found) for pair, total in totals.items()}

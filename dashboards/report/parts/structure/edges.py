@@ -5,10 +5,10 @@ import io
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from causal_tasks.errors import shortened
+from causal_tasks.errors import shorten_text
 from causal_tasks.graphs.graph import DIRECTED, SYMMETRIC_MARKS, Edge, Pair
-from causal_tasks.graphs.verdicts import CONTRADICTED, MEANINGS, find_verdict, read_evidence
-from causal_tasks.io.cells import name_in_cell
+from causal_tasks.graphs.verdicts import CONTRADICTED, VERDICT_MEANINGS, find_verdict, read_evidence
+from causal_tasks.io.cells import parse_name_cell
 from causal_tasks.priors.reasons import REASONS_FILE
 from causal_tasks.records import TrialRecord
 from dashboards.blocks import Block, Strong, Table
@@ -67,7 +67,7 @@ def edge_table(sweep: Sweep, cell: Cell, trial: TrialRecord, name: str) -> Itera
 def _read_reasons(sweep: Sweep, trial: TrialRecord) -> dict[Pair, str]:
     text = (sweep.file(trial.key, REASONS_FILE) or b"").decode()
     return {
-        (name_in_cell(row["cause"]), name_in_cell(row["effect"])): name_in_cell(row["reason"])
+        (parse_name_cell(row["cause"]), parse_name_cell(row["effect"])): parse_name_cell(row["reason"])
         for row in csv.DictReader(io.StringIO(text))
     }
 
@@ -91,10 +91,12 @@ def _write_caption(
     yield f"The edges of {cell.name} on {cell.data}, seed {trial.labels.seed}."
     if _CHANGE in records[0]:
         yield "A dropped edge is not in the graph. That an edge was kept does not show that the data support it."
-    if verdicts := {record.get("evidence") for record in records}.intersection(MEANINGS):
+    if verdicts := {record.get("evidence") for record in records}.intersection(VERDICT_MEANINGS):
         yield "The evidence is what the data say about the pair without the prior's claim, and not about its direction."
         yield from (
-            f"{verdict.capitalize()}: {meaning}." for verdict, meaning in MEANINGS.items() if verdict in verdicts
+            f"{verdict.capitalize()}: {meaning}."
+            for verdict, meaning in VERDICT_MEANINGS.items()
+            if verdict in verdicts
         )
     if support.chances is None:
         yield "The method gives no probabilities; `bootstrap` would give the stability of the edges that it may remove."
@@ -109,4 +111,4 @@ def _write_caption(
 def _format_cell(column: str, value: Any) -> str:
     if not isinstance(value, str):
         return ABSENT if value is None else f"{value:.2f}"
-    return Strong(value) if value in _IN_BOLD.get(column, ()) else shortened(value, _LONGEST_REASON)
+    return Strong(value) if value in _IN_BOLD.get(column, ()) else shorten_text(value, _LONGEST_REASON)

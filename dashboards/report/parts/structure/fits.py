@@ -7,10 +7,10 @@ from statistics import fmean
 
 import pandas as pd
 
-from causal_tasks.io.cells import name_in_cell
+from causal_tasks.io.cells import parse_name_cell
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, Table, Text
-from dashboards.plots.figures import MOST_PANELS, Plot, label
+from dashboards.plots.figures import MAX_PANELS, Plot, wrap_label
 from dashboards.report.wording import fields, interval, p_value, three_figures
 from dashboards.statistics.anova import fits_anova, fits_by_data
 from dashboards.statistics.summary import Estimate, Summary, estimate
@@ -63,7 +63,7 @@ def _likelihoods(by_data: Mapping[str, Mapping[str, Summary]]) -> Iterator[Table
 
 def _effects(sweep: Sweep, fit: Summary) -> Effects:
     files = (sweep.file(trial.key, "effects.csv") for trial in fit.trials if trial.outcome.status == "ok")
-    tables = [pd.read_csv(io.BytesIO(each), converters={"node": name_in_cell}) for each in files if each]
+    tables = [pd.read_csv(io.BytesIO(each), converters={"node": parse_name_cell}) for each in files if each]
     groups = pd.concat(tables).groupby(["node", "measure"], sort=False) if tables else ()
     # On a real table the seeds only split the same rows anew, so their spread is not the effect's error.
     has_intervals = "simulate.rows" in fit.configuration
@@ -78,21 +78,17 @@ def _effects(sweep: Sweep, fit: Summary) -> Effects:
 
 
 def _counterfactuals(effects: Mapping[str, Effects]) -> Iterator[Block]:
-    shown = {
-        title: dict(islice(found.items(), _MOST_MEASURES)) for title, found in islice(effects.items(), MOST_PANELS)
-    }
+    shown = {title: dict(islice(found.items(), _MOST_MEASURES)) for title, found in islice(effects.items(), MAX_PANELS)}
     plot = Plot(list(shown), (4.4, 1.2 + 0.25 * max(map(len, shown.values()))), across=min(len(shown), 2))
     for panel, found in zip(plot.panels, shown.values(), strict=True):
         sizes = {name: each["cohens_d"] for name, each in found.items() if "cohens_d" in each}
         errors = [size.half_width or 0 for size in sizes.values()]
         panel.barh(range(len(sizes)), [size.mean for size in sizes.values()], 0.6, xerr=errors, color="#56B4E9")
-        panel.set_yticks(range(len(sizes)), [label(name, 30) for name in sizes], fontsize=8)
+        panel.set_yticks(range(len(sizes)), [wrap_label(name, 30) for name in sizes], fontsize=8)
         panel.axvline(0, color="black", linewidth=0.8)
         panel.set(xlabel="Cohen's d", ylim=(len(sizes) - 0.4, -0.6))
     caveat = "Intervals are over seeds, and for simulated data only. Each answer is only as right as its graph."
-    yield plot.finished(
-        "counterfactuals", f"How far each intervention moves each node, in standard deviations. {caveat}"
-    )
+    yield plot.finish("counterfactuals", f"How far each intervention moves each node, in standard deviations. {caveat}")
     parts = {
         title: [[name, *(three_figures(each.get(figure)) for figure in _FIGURES)] for name, each in found.items()]
         for title, found in effects.items()

@@ -8,15 +8,15 @@ from causal_tasks.graphs.verdicts import read_evidence, summarise_verdicts
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import TrialRecord
 from dashboards.blocks import Block, Fold, Table, Text
-from dashboards.plots.figures import MOST_PANELS
+from dashboards.plots.figures import MAX_PANELS
 from dashboards.plots.graph_figures import (
-    MOST_NODES,
-    evidence_matrix,
-    frequency_figure,
-    graph_figure,
+    MAX_FIGURE_NODES,
+    count_panels_per_figure,
+    draw_evidence_matrix,
+    draw_frequency_matrices,
+    draw_graph_figure,
     is_drawn_as_matrix,
-    node_order,
-    panels_per_figure,
+    order_nodes,
 )
 from dashboards.report.parts.structure.edge_support import edge_shares, edge_support, find_fixed_pairs
 from dashboards.report.parts.structure.edges import edge_table
@@ -29,10 +29,10 @@ _CLEAR_DIRECTION = 2 / 3
 
 def graphs(sweep: Sweep) -> Iterator[Block]:
     found = grouped((cell for cell in sweep.cells if cell.role == COMPETITOR and _graphs(cell)), lambda cell: cell.data)
-    for number, (data, cells) in enumerate(list(found.items())[:MOST_PANELS], 1):
+    for number, (data, cells) in enumerate(list(found.items())[:MAX_PANELS], 1):
         yield Fold(data, list(_of_data(sweep, data, cells, f"data-{number}")), is_open=number == 1)
-    if len(found) > MOST_PANELS:
-        yield Text(f"Only {MOST_PANELS} of {len(found)} data sets are drawn. MLflow has every trial's graph.")
+    if len(found) > MAX_PANELS:
+        yield Text(f"Only {MAX_PANELS} of {len(found)} data sets are drawn. MLflow has every trial's graph.")
 
 
 def consensus(
@@ -57,8 +57,8 @@ def _graphs(cell: Cell) -> list[Graph]:
 
 
 def _of_data(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:
-    if len(nodes := _graphs(cells[0])[0].nodes) > MOST_NODES:
-        yield Text(f"Graphs of more than {MOST_NODES} nodes are not drawn. MLflow has their edges.")
+    if len(nodes := _graphs(cells[0])[0].nodes) > MAX_FIGURE_NODES:
+        yield Text(f"Graphs of more than {MAX_FIGURE_NODES} nodes are not drawn. MLflow has their edges.")
         return
     truth, shown = sweep.truth(cells[0].trials[0].key), _chosen(cells)
     if truth is None or truth.is_partial:
@@ -69,13 +69,13 @@ def _of_data(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Itera
     if repeated and "graph.random.nodes" in cells[0].configuration:
         yield Text("Each seed has a random graph of its own, so edges have no frequencies.")
     elif repeated:
-        order, step = node_order(truth) if truth else nodes, panels_per_figure(len(nodes))
+        order, step = order_nodes(truth) if truth else nodes, count_panels_per_figure(len(nodes))
         caption = f"{data}: the share of seeds with each edge. One without a direction counts half each way."
         if any(_has_fixed_edges(sweep, cell) for cell in shown if cell.name in repeated):
             caption += " A required or protected edge comes whatever the data say, so its share is no evidence."
         for at in range(0, len(repeated), step):
             panels = dict(list(repeated.items())[at : at + step])
-            yield frequency_figure(panels, order, truth, f"{name}-frequencies-{at // step + 1}", caption)
+            yield draw_frequency_matrices(panels, order, truth, f"{name}-frequencies-{at // step + 1}", caption)
     for number, cell in enumerate(shown, 1):
         metric = main_metric([cell])
         trials = sorted(
@@ -111,10 +111,10 @@ def _draw_trial(sweep: Sweep, cell: Cell, trial: TrialRecord, name: str, opening
             sentences.append("One that the method could not remove has none, and is drawn thin.")
     if summary := summarise_verdicts(graph.edges, evidence):
         sentences.append(summary)
-    yield graph_figure(graph, truth, name, " ".join([*sentences, *trial.outcome.notes]), chances, evidence)
+    yield draw_graph_figure(graph, truth, name, " ".join([*sentences, *trial.outcome.notes]), chances, evidence)
     if summary and is_matrix and truth is not None:
         caption = f"{cell.name} on {cell.data}: the same graph, with what the data alone say about each edge."
-        yield evidence_matrix(graph, evidence, node_order(truth), f"{name}-evidence", caption)
+        yield draw_evidence_matrix(graph, evidence, order_nodes(truth), f"{name}-evidence", caption)
 
 
 def _chosen(cells: Sequence[Cell]) -> Sequence[Cell]:
@@ -138,7 +138,7 @@ def _agreed(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Iterat
     )
     if required or forbidden:
         caption += f" It obeys the {len(required) + len(forbidden):,} constraints that all the priors share."
-    yield graph_figure(graph, None, f"{name}-consensus", caption)
+    yield draw_graph_figure(graph, None, f"{name}-consensus", caption)
     records = [_edge_record(edge, shares) for edge in graph.edges]
     records.sort(key=lambda record: -record["forwards"] - record["backwards"])
     rows = [[f"{value:.2f}" if isinstance(value, float) else value for value in each.values()] for each in records]

@@ -12,11 +12,11 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from causal_tasks import Dataset, Prior
 from causal_tasks.methods.calibrated.expert_noise import Witness, kinds_of_witness
 from causal_tasks.methods.calibrated.tables.single_score import edge_probabilities
-from causal_tasks.scores.column_sets import members
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.column_sets import iterate_columns
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.regression.least_squares import compute_shape_evidence
-from causal_tasks.search.exact_averaging import AllGraphs
-from causal_tasks.search.order_sampling import LikelyGraphs
+from causal_tasks.search.exact_averaging import ExactSampler
+from causal_tasks.search.order_sampling import OrderSampler
 from tests.examples import frame_of, random_dag
 
 
@@ -39,7 +39,9 @@ def ordered_dags(size):
 
 
 def evidence_of(scores, graph):
-    return sum(scores.of(node, int(column @ (1 << np.arange(len(graph))))) for node, column in enumerate(graph.T))
+    return sum(
+        scores.score_family(node, int(column @ (1 << np.arange(len(graph))))) for node, column in enumerate(graph.T)
+    )
 
 
 def averaged(graphs, logs):
@@ -47,8 +49,8 @@ def averaged(graphs, logs):
 
 
 def test_dynamic_programming_equals_brute_force_and_its_draws_follow_it():
-    scores, rng = FamilyScores(simulated(4, 3, 25)), np.random.default_rng(0)
-    weights, graphs, exact = rng.normal(size=(4, 4)), list(ordered_dags(4)), AllGraphs(scores)
+    scores, rng = MarginalLikelihoodScore(simulated(4, 3, 25)), np.random.default_rng(0)
+    weights, graphs, exact = rng.normal(size=(4, 4)), list(ordered_dags(4)), ExactSampler(scores)
     expected = averaged(graphs, [evidence_of(scores, graph) + weights[graph].sum() for graph in graphs])
     assert exact.step(weights, rng)[1] == pytest.approx(expected, abs=1e-9)
     assert np.mean([exact.step(weights, rng)[0] for _ in range(2000)], axis=0) == pytest.approx(expected, abs=0.04)
@@ -58,7 +60,11 @@ def test_the_reliability_is_integrated_out_as_brute_force_does():
     def log_beta(*counts):
         return sum(map(math.lgamma, counts)) - math.lgamma(sum(counts))
 
-    stated, scores, graphs = [(0, 1), (2, 1), (3, 0)], FamilyScores(simulated(4, 3, 25)), list(ordered_dags(4))
+    stated, scores, graphs = (
+        [(0, 1), (2, 1), (3, 0)],
+        MarginalLikelihoodScore(simulated(4, 3, 25)),
+        list(ordered_dags(4)),
+    )
     logs, (log_prior, chances) = [], kinds_of_witness()
     assert pytest.approx(1) == np.exp(chances).T @ [[1, 0], [1, 0], [1, 0], [0, 2], [0, 1]]
     for graph in graphs:
@@ -75,23 +81,27 @@ def test_the_reliability_is_integrated_out_as_brute_force_does():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_search_and_sampling_come_near_the_exact_average(seed):
-    scores, rng = FamilyScores(simulated(9, 11, 400, seed)), np.random.default_rng(0)
-    weights, likely = np.full((9, 9), -1.0), LikelyGraphs(scores, range(9))
+    scores, rng = MarginalLikelihoodScore(simulated(9, 11, 400, seed)), np.random.default_rng(0)
+    weights, likely = np.full((9, 9), -1.0), OrderSampler(scores, range(9))
     for _ in range(6):
         likely.explore(weights, rng)
         likely.step(weights, rng)
     found = np.mean([likely.step(weights, rng)[1] for _ in range(600)], axis=0)
-    errors = abs(found - AllGraphs(scores).step(weights, rng)[1])
+    errors = abs(found - ExactSampler(scores).step(weights, rng)[1])
     assert errors.mean() < 0.015
     assert errors.max() < 0.15
 
 
 def test_the_linear_score_is_bic_and_the_same_for_equivalent_graphs():
     data = simulated(4, 5, 2000)
-    scores, values = FamilyScores(data, flexible=False), data.values
+    scores, values = MarginalLikelihoodScore(data, flexible=False), data.values
     explained = LinearRegression().fit(values[:, 1:], values[:, 0]).score(values[:, 1:], values[:, 0])
-    assert scores.of(0, 0b1110) == pytest.approx(-1000 * math.log(1 - explained) - 1.5 * math.log(2000), abs=0.05)
-    assert scores.of(0, 0b10) + scores.of(1, 0) == pytest.approx(scores.of(1, 0b01) + scores.of(0, 0))
+    assert scores.score_family(0, 0b1110) == pytest.approx(
+        -1000 * math.log(1 - explained) - 1.5 * math.log(2000), abs=0.05
+    )
+    assert scores.score_family(0, 0b10) + scores.score_family(1, 0) == pytest.approx(
+        scores.score_family(1, 0b01) + scores.score_family(0, 0)
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,7 +117,7 @@ def test_the_linear_score_is_bic_and_the_same_for_equivalent_graphs():
 def test_each_form_of_mean_nears_the_true_likelihood_on_held_out_rows(mean):
     a, b, noise = np.random.default_rng(0).normal(size=(3, 4000))
     effect = mean(a, b) + noise
-    found = FamilyScores(dataset(a, b, effect), rows=2000).held_out_log_likelihood(2, 0b11)
+    found = MarginalLikelihoodScore(dataset(a, b, effect), rows=2000).compute_held_out_log_likelihood(2, 0b11)
     assert found - math.log(effect[:2000].std()) == pytest.approx(norm.logpdf(noise[2000:]).mean(), abs=0.025)
 
 
@@ -129,7 +139,9 @@ def test_a_table_scores_what_predicting_each_row_from_those_before_it_does():
             total += math.log(counts[row] / counts[row[0]].sum())
             counts[row] += 1
         totals.append(total)
-    assert FamilyScores(dataset(cause, effect, levels={"a": "xyz", "b": "xy"})).of(1, 1) == pytest.approx(max(totals))
+    assert MarginalLikelihoodScore(dataset(cause, effect, levels={"a": "xyz", "b": "xy"})).score_family(
+        1, 1
+    ) == pytest.approx(max(totals))
 
 
 def test_continuous_parents_of_a_category_agree_with_logistic_regression():
@@ -137,9 +149,11 @@ def test_continuous_parents_of_a_category_agree_with_logistic_regression():
     numbers = rng.normal(size=(3000, 2))
     level = (numbers @ rng.normal(size=(2, 3)) + rng.gumbel(size=(3000, 3))).argmax(axis=1)
     peer = LogisticRegression(C=100).fit(numbers[:2000], level[:2000]).predict_log_proba(numbers[2000:])
-    scores = FamilyScores(dataset(*numbers.T, level, levels={"c": "xyz"}), rows=2000)
-    assert scores.held_out_log_likelihood(2, 0b11) == pytest.approx(peer[range(1000), level[2000:]].mean(), abs=1e-3)
+    scores = MarginalLikelihoodScore(dataset(*numbers.T, level, levels={"c": "xyz"}), rows=2000)
+    assert scores.compute_held_out_log_likelihood(2, 0b11) == pytest.approx(
+        peer[range(1000), level[2000:]].mean(), abs=1e-3
+    )
 
 
 def test_members_are_the_set_bits():
-    assert list(members(1 << 200 | 0b101)) == [0, 2, 200]
+    assert list(iterate_columns(1 << 200 | 0b101)) == [0, 2, 200]

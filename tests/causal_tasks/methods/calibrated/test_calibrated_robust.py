@@ -8,15 +8,15 @@ import pytest
 from scipy.signal import lfilter
 
 from causal_tasks import discover, score
-from causal_tasks.data.loading.frames import dataset_from_frame
-from causal_tasks.data.preprocessing.row_dependence import effective_rows, row_structure
+from causal_tasks.data.loading.frames import build_dataset
+from causal_tasks.data.preprocessing.row_dependence import count_effective_rows, find_row_structure
 from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.methods.calibrated.decision import f1_threshold
 from causal_tasks.methods.calibrated.notes import note_changes
 from causal_tasks.priors.prior import Disagreement
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from causal_tasks.scores.linear_scores import LinearScores, squared_partial_correlations
-from causal_tasks.scores.marginal_likelihood import FamilyScores
+from causal_tasks.scores.linear_score import LinearScore, compute_squared_partial_correlations
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from tests.examples import frame_of, graph, random_dag
 
 DAG = random_dag(7, 8, 11)
@@ -28,13 +28,13 @@ def table(dag=DAG, seed=0, **strengths):
 
 
 def rows_of(frame):
-    return row_structure(settle_row_order(dataset_from_frame(frame)).dataset, 0)
+    return find_row_structure(settle_row_order(build_dataset(frame)).dataset, 0)
 
 
 @pytest.mark.parametrize("carried", [0, 0.5, 0.9])
 def test_effective_rows_are_bartletts_for_autoregressive_columns(carried):
     values = lfilter([1], [1, -carried], np.random.default_rng(0).normal(size=(20_000, 6)), axis=0)
-    assert effective_rows(values) == pytest.approx(20_000 * (1 - carried**2) / (1 + carried**2), rel=0.08)
+    assert count_effective_rows(values) == pytest.approx(20_000 * (1 - carried**2) / (1 + carried**2), rel=0.08)
 
 
 @pytest.mark.parametrize("settings", [{}, {"skew": 1}, {"mechanism": "mlp"}, {"varying_noise": 1}], ids=str)
@@ -52,14 +52,14 @@ def test_batches_are_found_in_any_order_and_a_sorted_table_is_no_series():
 
 
 def test_scores_from_the_covariance_equal_those_from_the_rows():
-    dataset = dataset_from_frame(table(rows=200))
-    quick, plain = LinearScores(dataset), FamilyScores(dataset, flexible=False)
+    dataset = build_dataset(table(rows=200))
+    quick, plain = LinearScore(dataset), MarginalLikelihoodScore(dataset, flexible=False)
     for parents in (0, 0b10, 0b10110):
         assert quick._numeric_evidence(0, parents) == pytest.approx(plain._numeric_evidence(0, parents), abs=1e-6)
     covariance = np.cov(dataset.values.T)
     precision = np.linalg.inv(covariance[:4, :4])
     expected = precision[0, 1] ** 2 / (precision[0, 0] * precision[1, 1])
-    assert squared_partial_correlations(covariance, np.array([2, 3]), 0)[1] == pytest.approx(expected)
+    assert compute_squared_partial_correlations(covariance, np.array([2, 3]), 0)[1] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

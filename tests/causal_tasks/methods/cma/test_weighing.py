@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from causal_tasks import Graph, InputError, Prior, discover, dscm, score, simulate
-from causal_tasks.data.images import image_column
-from causal_tasks.dscm.images.components import principal_axes
+from causal_tasks.data.images import make_image_column
+from causal_tasks.dscm.images.components import compute_principal_axes
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.cma.draft import Draft, Move
@@ -116,7 +116,7 @@ def test_a_draft_allows_exactly_the_moves_that_keep_it_a_chain_graph():
 
     def is_sound(edges):
         try:
-            return bool(Description.of_graph(Graph("abcdef", edges)))
+            return bool(Description.from_graph(Graph("abcdef", edges)))
         except InputError:
             return False
 
@@ -157,14 +157,14 @@ def pictured(rows=400):
     size, pattern = age + own, rng.normal(size=(8, 8))
     pixels = (size[:, None, None] * pattern + 0.1 * rng.normal(size=(rows, 8, 8))).astype(np.float32)
     data = pd.DataFrame({"age": age, "other": other, "score": 2 * size + 0.3 * noise})
-    return data.assign(scan=image_column(pixels, data.index))
+    return data.assign(scan=make_image_column(pixels, data.index))
 
 
 def test_principal_axes_are_those_of_a_singular_value_decomposition():
     pixels = np.stack(pictured().scan)
     expected = np.linalg.svd((pixels - pixels.mean(axis=0)).reshape(400, -1), full_matrices=False)[2][:8]
-    assert np.abs((principal_axes(pixels) * expected).sum(axis=1)) == pytest.approx(np.ones(8), abs=1e-3)
-    assert not principal_axes(np.ones((20, 8, 8))).any()
+    assert np.abs((compute_principal_axes(pixels) * expected).sum(axis=1)) == pytest.approx(np.ones(8), abs=1e-3)
+    assert not compute_principal_axes(np.ones((20, 8, 8))).any()
 
 
 def test_an_image_can_be_a_parent_and_the_data_choose_its_edges(tmp_path):

@@ -7,7 +7,7 @@ from causallearn.search.ConstraintBased.PC import pc as peer_pc
 from causallearn.utils.DAG2CPDAG import dag2cpdag
 
 from causal_tasks import Graph, InputError, discover
-from causal_tasks.names import canonical_order
+from causal_tasks.names import compute_canonical_order
 from tests.examples import frame_of, graph, random_dag, with_oracle
 
 
@@ -41,7 +41,7 @@ def test_with_an_oracle_pc_returns_the_exact_cpdag(seed):
 def test_the_skeleton_equals_causal_learns_stable_pc(test, nodes, rows, seed, max_depth):
     dag = random_dag(seed, nodes, 3 * nodes // 2)
     frame = frame_of(dag, seed, rows=rows, mechanism=["linear", "mlp"][seed % 2], scale="per_node")
-    names = frame.columns[canonical_order(frame.columns)]
+    names = frame.columns[compute_canonical_order(frame.columns)]
     peer = peer_pc(frame[names].to_numpy(), 0.05, test, stable=True, show_progress=False, max_k=max_depth)
     expected = {frozenset(names[list(pair)]) for pair in zip(*peer.G.graph.nonzero(), strict=True)}
     assert adjacent(discover(frame, test=test, max_depth=max_depth).graph) == expected

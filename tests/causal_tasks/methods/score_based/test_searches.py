@@ -10,17 +10,17 @@ import pytest
 from scipy import stats
 
 from causal_tasks import Dataset, Graph, InputError, discover
-from causal_tasks.data.dataset import mean_ranks, standardised
+from causal_tasks.data.dataset import compute_mean_ranks, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.running import run_method
 from causal_tasks.discovery.services import Services
-from causal_tasks.graphs.algorithms.equivalence import cpdag, some_dag
+from causal_tasks.graphs.algorithms.equivalence import compute_cpdag, extend_to_dag
 from causal_tasks.independence import fisher_z, make_test
-from causal_tasks.methods.adapters.andrey import graph_of
+from causal_tasks.methods.adapters.andrey import convert_andrey_graph
 from causal_tasks.methods.continuous.dag_gnn import DagGnnParameters
 from causal_tasks.methods.registry import find_method
 from causal_tasks.scores import kernel_score
-from causal_tasks.scores.linear_scores import LinearScores
+from causal_tasks.scores.linear_score import LinearScore
 from causal_tasks.search import family_table
 from causal_tasks.search.family_table import FamilyTable
 from causal_tasks.search.order_search import OrderSearch
@@ -41,7 +41,7 @@ def dataset(frame):
 def bic(frame, found, penalty):
     """By least squares, in a member of the class."""
     total = 0
-    for node, parents in some_dag(found, list(frame)).items():
+    for node, parents in extend_to_dag(found, list(frame)).items():
         inputs = np.c_[np.ones(len(frame)), frame[list(parents)]]
         variance = (frame[node] - inputs @ np.linalg.lstsq(inputs, frame[node])[0]).var()
         total += len(frame) * np.log(variance) + penalty * len(parents) * np.log(len(frame))
@@ -55,7 +55,7 @@ def test_the_compiled_search_finds_the_separating_sets_that_queries_do(seed, uni
     # Given the first two columns, the last is left to rounding in the correlation matrix.
     values = np.c_[values, values[:, 0] + values[:, 1] + 1e-6 * np.random.default_rng(0).normal(size=len(values))]
     compiled = find_skeleton(make_test("fisherz", values), 0.05, union=union)
-    monkeypatch.setattr(fisher_z, "LEAST_COLUMNS_COMPILED", 100)
+    monkeypatch.setattr(fisher_z, "MIN_COLUMNS_COMPILED", 100)
     monkeypatch.setattr(fisher_z.FisherZ, "marginal_log_p_values", lambda self, asked: None)
     plain = find_skeleton(make_test("fisherz", values), 0.05, union=union)
     assert compiled.links == plain.links
@@ -68,7 +68,7 @@ def test_the_compiled_search_finds_the_separating_sets_that_queries_do(seed, uni
 def test_fci_marks_nearly_every_edge_as_andrey_does():
     same = edges = 0
     for frame in (table(seed).iloc[:, 2:] for seed in range(10)):
-        peer = graph_of(list(frame), andrey.fci(frame.to_numpy()).structure)
+        peer = convert_andrey_graph(list(frame), andrey.fci(frame.to_numpy()).structure)
         # Where tests contradict each other it can keep a cycle, which ours reopens.
         if peer.has_cycle:
             continue
@@ -101,7 +101,7 @@ def test_score_searches_do_as_well_as_causal_learns(name, penalty, seed):
 
 def test_flop_scores_as_well_as_its_authors_package():
     for frame in (table(seed) for seed in range(3)):
-        names, marks = list(frame), flopsearch.flop(standardised(frame.to_numpy()), 2.0, restarts=0)
+        names, marks = list(frame), flopsearch.flop(standardise(frame.to_numpy()), 2.0, restarts=0)
         theirs = Graph(
             names, [(names[a], names[b], ["", "-->", "---"][int(marks[a, b])]) for a, b in np.argwhere(marks)]
         )
@@ -129,7 +129,7 @@ def test_scores_for_mixed_columns_and_for_interactions(name):
 def test_the_kernel_score_is_a_gaussian_processs_likelihood(monkeypatch):
     monkeypatch.setattr(kernel_score, "_VARIANCE_RATIOS", np.array([[3.0]]))
     monkeypatch.setattr(kernel_score, "_TRACE_ERROR", 1e-10)
-    values = standardised(table(0, 3, 3, rows=80, mechanism="mlp").to_numpy())
+    values = standardise(table(0, 3, 3, rows=80, mechanism="mlp").to_numpy())
     points, target, centre = values[:, 1:] / np.sqrt(2), values[:, 0], np.eye(80) - 1 / 80
     gaussian = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 2 / 1.5**2)
     shape = np.eye(80) + 3 * (centre @ gaussian @ centre + points @ points.T)
@@ -149,7 +149,7 @@ def test_searches_share_fits_and_find_what_they_would_alone():
 
 
 def test_the_family_table_scores_as_python_does_however_often_it_grows(monkeypatch):
-    scores, found = LinearScores(dataset(table(1)), 1.5, 0.4), []
+    scores, found = LinearScore(dataset(table(1)), 1.5, 0.4), []
     for is_compiled in (True, False):
         if not is_compiled:
             monkeypatch.setattr(scores, "get_linear_gaussian", lambda: None)
@@ -161,20 +161,20 @@ def test_the_family_table_scores_as_python_does_however_often_it_grows(monkeypat
         found.append((search.graph.tolist(), len(search.list_visited_families()), round(search.total_score, 6)))
     assert found[0] == found[1]
     masks = [sum(1 << parent for parent in np.flatnonzero(column).tolist()) for column in search.graph.T]
-    assert search.total_score == pytest.approx(sum(map(scores.of, range(18), masks)) - 2 * search.graph.sum())
+    assert search.total_score == pytest.approx(sum(map(scores.score_family, range(18), masks)) - 2 * search.graph.sum())
 
 
 def test_calibrated_recovers_a_wide_graph():
     dag = random_dag(0, 60, 70)
     found = discover(frame_of(dag, scale="per_node", weights=STRONG), "calibrated", score="linear").graph
-    assert len(set(cpdag(found).edges) ^ set(cpdag(dag).edges)) <= 14
+    assert len(set(compute_cpdag(found).edges) ^ set(compute_cpdag(dag).edges)) <= 14
 
 
 def test_mean_ranks_equal_scipys():
     values = np.random.default_rng(0).normal(size=(50, 3)).round(2)
     values[:, 1], values[:, 2] = values[:, 1].round(), np.arange(50) * 7 % 50
-    assert (mean_ranks(values) == stats.rankdata(values, axis=0)).all()
-    assert (mean_ranks(values[:, 1]) == stats.rankdata(values[:, 1])).all()
+    assert (compute_mean_ranks(values) == stats.rankdata(values, axis=0)).all()
+    assert (compute_mean_ranks(values[:, 1]) == stats.rankdata(values[:, 1])).all()
 
 
 def test_dag_gnn_stops_rounds_early_and_tells_its_progress():

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtri
 
-from causal_tasks.data.preprocessing.patterns.terms import Terms
+from causal_tasks.data.preprocessing.patterns.terms import Residualiser
 
 OWN_LAGS = 2
 _SIGNIFICANCE_LEVEL = 1e-4
@@ -43,7 +43,7 @@ class Autoregressions:
 
     def __init__(self, values: np.ndarray, ends: np.ndarray, blocks: Sequence[Block]) -> None:
         self._ends = ends
-        self.terms = Terms(len(ends), [block[ends] for block in blocks])
+        self.terms = Residualiser(len(ends), [block[ends] for block in blocks])
         lagged = np.stack([values[ends - lag] for lag in range(OWN_LAGS + 1)], axis=2)
         self._lagged = self.terms.remove(lagged.reshape(len(ends), -1)).reshape(lagged.shape)
         self.fit = _fit_own_past(self._lagged)

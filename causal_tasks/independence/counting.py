@@ -77,7 +77,7 @@ class CountedTest(IndependenceTest):
             self._test_count += outcome.tests
         return outcome
 
-    def prepared(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
+    def prefetch(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
         """Have the workers answer the queries ahead, unless there is only one worker or the test is vectorised."""
         if self._workers.count == 1 or self.batch_size > 1:
             return groups

@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
-from causal_tasks.errors import InputError, quoted, suggestion
+from causal_tasks.errors import InputError, quote_names, suggest_name
 from causal_tasks.io.text import read_text
-from causal_tasks.names import NameMatcher, folded
+from causal_tasks.names import NameMatcher, fold_name
 from causal_tasks.parameters import Parameters, Share, Text, validate
 from causal_tasks.priors.prior import Prior
-from causal_tasks.priors.votes import Vote, prior_from_votes
+from causal_tasks.priors.votes import Vote, aggregate_votes
 
 
 class _Record(Parameters):
@@ -92,24 +92,24 @@ class Recording:
     model: str
     votes: Sequence[Vote]
 
-    def prior_for(self, names: Sequence[str], excluded: Collection[str] = ()) -> Prior:
+    def build_prior(self, names: Sequence[str], excluded: Collection[str] = ()) -> Prior:
         """Return the prior over the columns `names`. A pair that was not asked, or got no clear answer, is unknown.
 
         Raises:
             InputError: If the recording names a variable that is neither a column nor `excluded`.
         """
         matcher = NameMatcher(names)
-        excluded_names = {folded(name) for name in excluded}
+        excluded_names = {fold_name(name) for name in excluded}
         votes = []
         for vote in self.votes:
-            if any(folded(name) in excluded_names for name in vote.pair):
+            if any(fold_name(name) in excluded_names for name in vote.pair):
                 continue
             cause, effect = (matcher.require(name, "The recording", "the data") for name in vote.pair)
             votes.append(Vote((cause, effect), vote.share))
-        return prior_from_votes(votes, names, origin=f"recorded, {self.model}")
+        return aggregate_votes(votes, names, origin=f"recorded, {self.model}")
 
 
-def run_names(path: Path) -> list[str]:
+def read_run_ids(path: Path) -> list[str]:
     """Return the ids of the runs in a file."""
     return list(_read_runs(path))
 
@@ -123,12 +123,12 @@ def read_recording(path: Path, run_ids: Sequence[str] | None) -> Recording:
     runs = _read_runs(path)
     if not run_ids:
         if len(runs) > 1:
-            choices = quoted(runs)
+            choices = quote_names(runs)
             raise InputError(f"{path} has several runs. Choose with `run` from {choices}.")
         run_ids = list(runs)
     for run_id in run_ids:
         if run_id not in runs:
-            hint = suggestion(run_id, runs)
+            hint = suggest_name(run_id, runs)
             raise InputError(f"{path} has no run {run_id!r}. {hint}")
     chosen_runs = [runs[run_id] for run_id in dict.fromkeys(run_ids)]
     votes = []

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.data.loading.variables import Variables
-from causal_tasks.io.workspace_folder import WorkspaceLike, workspace_folder
-from causal_tasks.llm.gateway.local import chat_here
-from causal_tasks.llm.prompts.templates import templates_in
-from causal_tasks.llm.prompts.topic import Topic, topic_of
+from causal_tasks.io.workspace_folder import WorkspaceLike, resolve_workspace_folder
+from causal_tasks.llm.gateway.local import open_workspace_chat
+from causal_tasks.llm.prompts.templates import read_templates
+from causal_tasks.llm.prompts.topic import Topic, build_topic
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.names import tidy
 from causal_tasks.parameters import validate
-from causal_tasks.priors.combination import combined
-from causal_tasks.priors.conversion import PriorLike, prior_over
-from causal_tasks.priors.elicitation.recipe import Elicitation, Elicited
+from causal_tasks.priors.combination import combine_priors
+from causal_tasks.priors.conversion import PriorLike, resolve_prior
+from causal_tasks.priors.elicitation.recipe import Elicitation, ElicitedPrior
 from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.prior import Prior
 
@@ -62,16 +62,16 @@ def elicit(
     llm_settings = validate(Llm, {"model": llm} if isinstance(llm, str) else llm, "the LLM")
     descriptions = {str(name): text for name, text in (descriptions or {}).items()}
     variables = validate(Variables, {"domain": domain, "descriptions": descriptions}, "the variables")
-    topic = topic_of([tidy(name) for name in names], variables, is_series=series)
-    known_prior = prior_over(known, list(topic.variables))
+    topic = build_topic([tidy(name) for name in names], variables, is_series=series)
+    known_prior = resolve_prior(known, list(topic.variables))
     strategy_settings = validate(Strategy, strategy, "the prior")
-    templates = templates_in(prompt, strategy_settings.prompts)
-    topic = topic.worded(templates, strategy_settings.prompts)
-    elicited = elicit_here(llm_settings, topic, strategy_settings, workspace, offline, known=known_prior)
-    return combined({"the LLM": elicited.prior, "`known`": known_prior}) or elicited.prior
+    templates = read_templates(prompt, strategy_settings.prompts)
+    topic = topic.select_templates(templates, strategy_settings.prompts)
+    elicited = elicit_locally(llm_settings, topic, strategy_settings, workspace, offline, known=known_prior)
+    return combine_priors({"the LLM": elicited.prior, "`known`": known_prior}) or elicited.prior
 
 
-def elicit_here(
+def elicit_locally(
     llm: Llm,
     topic: Topic,
     strategy: Strategy,
@@ -79,7 +79,7 @@ def elicit_here(
     offline: bool,
     retrieval: RetrievalSettings | None = None,
     known: Prior | None = None,
-) -> Elicited:
+) -> ElicitedPrior:
     """Ask an LLM for a prior from validated settings, and return it with its metrics and transcript.
 
     Args:
@@ -92,21 +92,21 @@ def elicit_here(
         known: A prior whose required and forbidden edges need no asking. It is not merged into the result.
     """
     strategy.check_size(len(topic.variables))
-    folder = workspace_folder(workspace)
+    folder = resolve_workspace_folder(workspace)
     documents = None
     if retrieval:
         strategy.check_retrieval()
         documents = retrieval.read(Path(retrieval.folder).expanduser())
     with ExitStack() as stack:
-        chat = stack.enter_context(chat_here(llm, folder, offline))
+        chat = stack.enter_context(open_workspace_chat(llm, folder, offline))
         embedder = None
         if retrieval:
-            embedder = stack.enter_context(chat_here(retrieval.embedder, folder, offline))
+            embedder = stack.enter_context(open_workspace_chat(retrieval.embedder, folder, offline))
         elicitation = Elicitation(
-            model=llm.identity(),
+            model=llm.to_model(),
             topic=topic,
             strategy=strategy,
             retrieval=documents,
-            settled=strategy.settled(known, topic.is_series),
+            settled=strategy.find_settled_edges(known, topic.is_series),
         )
         return elicitation.run(chat, embedder)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from causal_tasks.graphs.graph import SYMMETRIC_MARKS, Edge, Pair
 
 
-def chance_of(edge: Edge, probabilities: Mapping[Pair, float] | None) -> float | None:
+def compute_edge_probability(edge: Edge, probabilities: Mapping[Pair, float] | None) -> float | None:
     """Return the probability of an edge, or None if there are no probabilities.
 
     An edge without a direction has the sum of the probabilities of both directions. A pair that is not listed has

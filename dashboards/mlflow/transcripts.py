@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 
-def transcript_text(entries: Sequence[Mapping[str, Any]]) -> str:
+def format_transcript(entries: Sequence[Mapping[str, Any]]) -> str:
     """Return each exchange's prompt, any reasoning and its reply, under numbered headings."""
     return "\n".join(_format_exchange(number, entry) for number, entry in enumerate(entries, start=1))
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.runtime.compilation import compiled
+from causal_tasks.runtime.compilation import compile_kernel
 from causal_tasks.scores.local_score import STRONG_CHI_SQUARED, WEAK_CHI_SQUARED, LinearGaussian
-from causal_tasks.scores.marginal_likelihood import FamilyScores
-from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE, evidence
+from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
+from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE, compute_evidence
 
 
-class LinearScores(FamilyScores):
-    """A `LinearScores` is a faster `FamilyScores` with straight lines and normal noise only.
+class LinearScore(MarginalLikelihoodScore):
+    """A `LinearScore` is a faster `MarginalLikelihoodScore` with straight lines and normal noise only.
 
     Categorical nodes are scored as in the base class, which also explains the arguments.
     """
@@ -45,12 +45,12 @@ class LinearScores(FamilyScores):
         if node in features.codes:
             return super()._compute_strengths(node, parents)
         inputs = np.array(features.list_linear(parents), np.intp)
-        squares = squared_partial_correlations(features.covariance, inputs, self._first_features[node])
+        squares = compute_squared_partial_correlations(features.covariance, inputs, self._first_features[node])
         return np.asarray(self._weight * features.rows * np.maximum.reduceat(squares, self._first_features))
 
 
-@compiled
-def squared_partial_correlations(covariance: np.ndarray, given: np.ndarray, target: int) -> np.ndarray:
+@compile_kernel
+def compute_squared_partial_correlations(covariance: np.ndarray, given: np.ndarray, target: int) -> np.ndarray:
     """Return the squared partial correlation of the feature `target` with every feature.
 
     Args:
@@ -72,15 +72,15 @@ def squared_partial_correlations(covariance: np.ndarray, given: np.ndarray, targ
     return squares
 
 
-@compiled
+@compile_kernel
 def _compute_linear_evidence(covariance: np.ndarray, inputs: np.ndarray, target: int, rows: int, price: float) -> float:
     """Return the evidence for a linear regression of the feature `target` on the features `inputs`."""
     loadings = _project(covariance, inputs, np.append(inputs, target), np.arange(len(inputs)))[:, -1]
     residual_variance = covariance[target, target] - (loadings**2).sum()
-    return float(evidence(residual_variance, float(len(inputs)), rows, price))
+    return float(compute_evidence(residual_variance, float(len(inputs)), rows, price))
 
 
-@compiled
+@compile_kernel
 def _project(covariance: np.ndarray, basis: np.ndarray, projected: np.ndarray, pivots: np.ndarray) -> np.ndarray:
     """Return the coordinates of some features in an orthonormal basis of others, with a column for each.
 

@@ -12,7 +12,7 @@ from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 
 
-def catch_up(name: str | None, workspace: Workspace, tracking: str | None) -> Iterator[tuple[str, str | None]]:
+def sync_mlflow(name: str | None, workspace: Workspace, tracking: str | None) -> Iterator[tuple[str, str | None]]:
     """Copy sweeps to MLflow, and yield the name of each with a warning if MLflow is still behind.
 
     Args:
@@ -45,10 +45,10 @@ def _copy_sweep(name: str, workspace: Workspace, ledger: Ledger, tracking: str |
         Tracker(name, tracking, ledger.trials(name), workspace, ledger) as tracker,
         Progress(total=len(finished_keys), reused=len(finished_keys), failed=0) as progress,
     ):
-        tracker.stored(finished_keys)
-        tracker.stored_priors()
+        tracker.add_stored_trials(finished_keys)
+        tracker.add_stored_priors()
         tracker.mirror.add("tuning", (partial(replace, run) for run in ledger.tuning_runs(name)))
         is_tuning_search = any("tune.trial" in record.labels.parameters for record in records)
         if not is_tuning_search:
-            tracker.summaries(records)
+            tracker.add_summaries(records)
         return tracker.finish(progress)

@@ -1,10 +1,12 @@
 import gc
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from causal_tasks.errors import InputError
 from cluster.connection import connect
 from dashboards.mlflow.store import Tracking
 from sweeps.cli import main
@@ -101,3 +103,14 @@ def cli(capsys):
         return status, *capsys.readouterr()
 
     return call
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test whose method is refused only because lingam cannot be installed on this Python."""
+    try:
+        return (yield)
+    except InputError as error:
+        if sys.version_info >= (3, 13) and "needs the lingam package" in str(error):
+            pytest.skip("lingam cannot be installed on Python 3.13")
+        raise

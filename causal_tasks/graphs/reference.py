@@ -80,7 +80,8 @@ class ReferenceGraph:
         missing = sorted(set(names) - set(spelling.values()))
         if missing and self.lists_nodes and not self.graph.is_partial:
             raise InputError(
-                f"The graph {self.name!r} lacks {quote_names(missing)} of {holder}. Add to its nodes, or leave those out."
+                f"The graph {self.name!r} lacks {quote_names(missing)} of {holder}. "
+                "Add to its nodes, or leave those out."
             )
         return graph.on_nodes(names, spelling)
 

@@ -8,12 +8,19 @@ from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import Deterministic, ScaleSensitive, WithReference
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.andrey_internals import fit_direct_lingam
+from causal_tasks.methods.adapters.third_party import check_has_lingam
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
 class DirectLingamParameters(ScaleSensitive, WithReference, Deterministic):
     """DirectLiNGAM takes `standardise`, and `reference` to run the lingam package's implementation."""
+
+    def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` for data that the method cannot take, or if it needs a package that is missing."""
+        super().check_data(dataset)
+        if self.reference:
+            check_has_lingam()
 
 
 def direct_lingam(

@@ -14,11 +14,12 @@ from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import ScaleSensitive
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.methods.adapters.third_party import silence_output
+from causal_tasks.methods.adapters.third_party import HAS_LINGAM, check_has_lingam, silence_output
 from causal_tasks.priors.constraints import Constraints, find_reachable
 
-with silence_output():
-    import lingam
+if HAS_LINGAM:
+    with silence_output():
+        import lingam
 
 # These are the library's codes for its prior knowledge, which is about directed paths.
 _PATH = 1
@@ -26,7 +27,16 @@ _NO_PATH = 0
 _UNKNOWN = -1
 
 
-def ica_lingam(dataset: Dataset, prior: None, parameters: ScaleSensitive, context: Context) -> Result:
+class IcaLingamParameters(ScaleSensitive):
+    """ICA-LiNGAM takes only `standardise`."""
+
+    def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` for data that the method cannot take, or if it needs a package that is missing."""
+        super().check_data(dataset)
+        check_has_lingam()
+
+
+def ica_lingam(dataset: Dataset, prior: None, parameters: IcaLingamParameters, context: Context) -> Result:
     """Run ICA-LiNGAM, which finds a linear non-Gaussian DAG by independent component analysis.
 
     The noise terms are the independent components of the data. So the unmixing matrix, once it is permuted and scaled,
@@ -79,4 +89,4 @@ def _fit_edges(model: Any, values: np.ndarray) -> np.ndarray:
     return np.asarray(model.adjacency_matrix_.T != 0)
 
 
-ICA_LINGAM = Method(ica_lingam, ScaleSensitive)
+ICA_LINGAM = Method(ica_lingam, IcaLingamParameters)

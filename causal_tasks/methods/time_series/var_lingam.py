@@ -11,13 +11,23 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.coefficients import with_coefficients
 from causal_tasks.discovery.results.lagged_edges import summarised
 from causal_tasks.discovery.results.result import Result
+from causal_tasks.methods.adapters.third_party import check_has_lingam
 from causal_tasks.methods.functional.lingam import find_forward_edges, select_edges
 from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters, check_enough_rows
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-def var_lingam(dataset: Dataset, prior: Prior | None, parameters: SeriesOnlyParameters, context: Context) -> Result:
+class VarLingamParameters(SeriesOnlyParameters):
+    """VAR-LiNGAM takes only the parameters that all methods for series share."""
+
+    def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` for data that the method cannot take, or if it needs a package that is missing."""
+        super().check_data(dataset)
+        check_has_lingam()
+
+
+def var_lingam(dataset: Dataset, prior: Prior | None, parameters: VarLingamParameters, context: Context) -> Result:
     """Run VAR-LiNGAM, which finds lagged and same-step edges in a linear series with non-Gaussian noise.
 
     DirectLiNGAM orders the residuals of a vector autoregression. An adaptive lasso then selects each variable's causes
@@ -53,4 +63,4 @@ def var_lingam(dataset: Dataset, prior: Prior | None, parameters: SeriesOnlyPara
     return with_coefficients(Result(graph, lags=lags), windows)
 
 
-VAR_LINGAM = Method(var_lingam, SeriesOnlyParameters, handles=("time", "constraints"))
+VAR_LINGAM = Method(var_lingam, VarLingamParameters, handles=("time", "constraints"))

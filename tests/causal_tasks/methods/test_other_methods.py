@@ -12,6 +12,7 @@ from causal_tasks.discovery.bootstrap import consensus, edge_frequencies, resamp
 from causal_tasks.discovery.results.weight_matrices import thresholded
 from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
+from causal_tasks.methods.adapters import third_party
 from causal_tasks.methods.continuous import notears
 from causal_tasks.methods.functional.anm import compute_residual_log_ps
 from causal_tasks.methods.time_series import tcdf
@@ -174,3 +175,14 @@ def test_resampling_suits_the_method():
     assert (len(rows), len(half), len(set(half)), len(blocks)) == (400, 200, 200, 400)
     assert 230 < len(set(rows)) < 275
     assert (np.diff(blocks) == 1).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("ica_lingam", {}), ("direct_lingam", {"reference": True}), ("var_lingam", {"time": "rows"})]
+)
+def test_a_method_that_needs_lingam_is_refused_without_it(name, settings, monkeypatch):
+    monkeypatch.setattr(third_party, "HAS_LINGAM", False)
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(size=(100, 2)), columns=["a", "b"])
+    with pytest.raises(InputError, match=r"needs the lingam package.*3\.11 or 3\.12"):
+        discover(frame, name, **settings)
+    assert discover(frame, "direct_lingam").graph.nodes == ("a", "b")

@@ -1,7 +1,6 @@
 """Time series: reading them, simulating them, and the methods that take them."""
 
 import andrey
-import lingam
 import numpy as np
 import pandas as pd
 import pytest
@@ -223,6 +222,7 @@ def test_grangers_p_values_equal_statsmodels():
 
 
 def test_var_lingam_and_pcmci_plus_equal_their_libraries_on_an_unbroken_series():
+    lingam = pytest.importorskip("lingam")
     frame = frame_of(RandomDag(nodes=6, edges=8, feedback=0.2).draw(1), max_lag=2, noise={"kind": "laplace"}).drop(
         columns="time"
     )

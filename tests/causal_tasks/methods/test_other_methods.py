@@ -6,7 +6,7 @@ from causallearn.search.FCMBased.ANM.ANM import ANM
 from causallearn.search.ScoreBased.GES import ges as peer_ges
 from scipy.optimize import approx_fprime
 
-from causal_tasks import discover, score
+from causal_tasks import InputError, discover, score
 from causal_tasks.data.dataset import standardise
 from causal_tasks.discovery.bootstrap import consensus, edge_frequencies, resampled_rows
 from causal_tasks.discovery.results.weight_matrices import thresholded

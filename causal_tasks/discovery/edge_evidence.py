@@ -1,4 +1,4 @@
-"""The verdicts of the data on a hybrid's edges, and on those that its prior states."""
+"""This module finds what the data alone say about a hybrid's edges, and about those that its prior states."""
 
 from dataclasses import replace
 
@@ -15,14 +15,15 @@ from causal_tasks.independence.imputation import draw_informative_gaps
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from causal_tasks.priors.prior import Prior
 
-_STATED = 0.5
+# A prior states an edge if it gives it at least this probability.
+_MIN_STATED_PROBABILITY = 0.5
 
 
 def share_tests(parameters: MethodParameters, context: Context) -> PairTests:
-    """Return the tests of the context's data, which all runs on them share.
+    """Return the tests of pairs of columns, which all runs on the context's data share. Images are left out.
 
     Raises:
-        InputError: For a series that is too short for its lags.
+        InputError: If the data are a series that is too short for its lags.
     """
     dataset = context.dataset
     if dataset.design.steps is None:
@@ -35,18 +36,22 @@ def share_tests(parameters: MethodParameters, context: Context) -> PairTests:
 
 def judge_edges(graph: Graph, prior: Prior | None, parameters: MethodParameters, context: Context) -> dict[Pair, str]:
     """Return the verdict on each edge of the graph, and on each edge that the prior states."""
-    pairs = sorted({*(edge[:2] for edge in graph.edges), *(prior.stated(_STATED) if prior else ())})
+    pairs = {edge[:2] for edge in graph.edges}
+    if prior:
+        pairs.update(prior.stated(_MIN_STATED_PROBABILITY))
     positions = {name: position for position, name in enumerate(context.dataset.names)}
-    verdicts = dict.fromkeys(pairs, UNTESTED)
+    verdicts = dict.fromkeys(sorted(pairs), UNTESTED)
     # An image has no position among the columns.
-    testable = [pair for pair in pairs if positions.keys() >= set(pair)]
+    testable = [(source, target) for source, target in verdicts if source in positions and target in positions]
     if not testable:
         return verdicts
     try:
         tests = share_tests(parameters, context)
     except InputError:
         return verdicts
-    return verdicts | {(a, b): tests.test(positions[a], positions[b]).verdict for a, b in testable}
+    for source, target in testable:
+        verdicts[source, target] = tests.test(positions[source], positions[target]).verdict
+    return verdicts
 
 
 def add_evidence(
@@ -57,11 +62,11 @@ def add_evidence(
     Any method counts as a hybrid if it takes a prior, or if it was made to keep required edges.
 
     Args:
-        result: What the method found.
-        method: The method.
-        prior: The prior that it was given.
-        parameters: Its settings, which say how a series is read.
-        context: It must hold the data as they were given, with their groups.
+        result: The result that the method returned.
+        method: The method, which says whether it takes a prior.
+        prior: The prior that the method was given.
+        parameters: The method's parameters, which say how a series is read.
+        context: A context that holds the data as they were given, before any centring within groups.
     """
     is_hybrid = method.prior != "none" or bool(prior and prior.constrained("required"))
     if result.evidence or not is_hybrid:

@@ -1,4 +1,4 @@
-"""The `ask` of `calibrated`."""
+"""This module defines the parameter `ask`, with which a method such as `calibrated` questions an expert."""
 
 from typing import Literal, Self
 
@@ -6,11 +6,15 @@ from pydantic import Field, model_validator
 
 from causal_tasks.parameters import Parameters, Text
 
-ME, LLM = "me", "llm"
-_BATCHES = 8
+# Outside a sweep, these two names of experts stand for the user at the terminal and for the LLM.
+ME = "me"
+LLM = "llm"
+_DEFAULT_BATCHES = 8
 
 
 class Ask(Parameters):
+    """These settings say which expert a method questions, how often, and how it chooses the pairs to ask about."""
+
     expert: Text = Field(description="a key of `priors` or `llms`; outside a sweep `me`, `llm` or a prior file")
     questions: int | None = Field(default=None, ge=0, description="the most pairs to ask about; default: one a column")
     batch: int | None = Field(default=None, ge=1, description="questions between two updates; default: an eighth")
@@ -18,14 +22,22 @@ class Ask(Parameters):
     answers: Text | None = Field(default=None, description="where `me` keeps its answers; default: answers.csv")
 
     @model_validator(mode="after")
-    def _only_a_person_has_a_file(self) -> Self:
+    def _check_answers_file(self) -> Self:
         if self.answers is not None and self.expert != ME:
             raise ValueError("`answers` is for the expert 'me'")
         return self
 
     def budget(self, variables: int) -> int:
-        return min(variables if self.questions is None else self.questions, variables * (variables - 1) // 2)
+        """Return the largest number of pairs to ask about, in a table with this many variables."""
+        questions = variables if self.questions is None else self.questions
+        pairs = variables * (variables - 1) // 2
+        return min(questions, pairs)
 
     def batch_size(self, variables: int) -> int:
-        """A person's time is dearer than an update."""
-        return self.batch or (1 if self.expert == ME else max(round(self.budget(variables) / _BATCHES), 1))
+        """Return the number of questions between two updates of the graph."""
+        if self.batch:
+            return self.batch
+        if self.expert == ME:
+            # A person's time costs more than an update does.
+            return 1
+        return max(round(self.budget(variables) / _DEFAULT_BATCHES), 1)

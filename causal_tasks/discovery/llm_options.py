@@ -1,4 +1,4 @@
-"""Giving a method its LLM outside a sweep."""
+"""This module gives a method its LLM or its expert outside a sweep."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,17 @@ RETRIEVAL_AND_PRIOR = "`retrieval` informs the LLM's own tables, so it cannot go
 
 
 class Consulting(Parameters):
-    """The keywords that `discover` takes for a method that may ask an LLM."""
+    """These are the keywords that `discover` takes for a method that may ask an LLM.
+
+    Attributes:
+        llm: The model's settings, or only its name.
+        retrieval: The documents whose passages inform the prior that the method asks for.
+        prompt: A file of templates that replace the built-in prompts.
+        domain: The field of study, as the prompts name it.
+        descriptions: The meaning of each variable, by name.
+        workspace: The folder in which replies are cached.
+        offline: Whether to use cached replies only.
+    """
 
     llm: Llm | None = None
     retrieval: RetrievalSettings | None = None
@@ -42,30 +52,49 @@ class Consulting(Parameters):
 
     @field_validator("llm", mode="before")
     @classmethod
-    def _name_alone(cls, given: Any) -> Any:
-        return {"model": given} if isinstance(given, str) else given
+    def _expand_model_name(cls, llm: Any) -> Any:
+        return {"model": llm} if isinstance(llm, str) else llm
 
-    def prior_for(
-        self, name: str, use: LlmUse, has_prior: bool, topic: Topic, known: Prior | None
+    def elicit_own_prior(
+        self, name: str, llm_use: LlmUse, has_prior: bool, topic: Topic, constraints: Prior | None
     ) -> tuple[ElicitedPrior | None, Topic]:
-        """The prior that the method asks for by itself, if it does, and the topic of its other questions."""
-        strategy = None if has_prior else use.own_prior
+        """Ask the LLM for a prior, if the method wants one and was given none.
+
+        Args:
+            name: The method's name, for messages.
+            llm_use: What the method asks of an LLM.
+            has_prior: Whether the user gave a prior. Tiers do not count as one.
+            topic: The study and its variables.
+            constraints: The edges that are already known to be present or absent.
+
+        Returns:
+            The elicited prior or None, and the topic with the templates of the method's other questions.
+
+        Raises:
+            InputError: If the method needs an LLM and has none, or if `retrieval` comes with a prior.
+        """
+        own_prior = None if has_prior else llm_use.own_prior
         if has_prior and self.retrieval:
             raise InputError(RETRIEVAL_AND_PRIOR)
-        if self.llm is None and use.expert == LLM:
+        if self.llm is None and llm_use.expert == LLM:
             raise InputError("The expert 'llm' needs a model. Give `llm` its name.")
-        if self.llm is None and not use.expert and (strategy or use.max_calls(len(topic.variables))):
+        if self.llm is None and not llm_use.expert and (own_prior or llm_use.max_calls(len(topic.variables))):
             raise InputError(f"The method {name!r} needs an LLM with these settings. {NEEDS_LLM}")
-        asking = None if strategy is None else validate(Strategy, strategy, "the prior")
-        templates = read_templates(self.prompt, [*use.prompts, *(asking.prompts if asking else ())])
-        asked = None
-        if self.llm and asking:
-            worded = topic.select_templates(templates, asking.prompts)
-            asked = elicit_locally(self.llm, worded, asking, self.workspace, self.offline, self.retrieval, known)
-        return asked, topic.select_templates(templates, use.prompts)
+
+        strategy = None if own_prior is None else validate(Strategy, own_prior, "the prior")
+        strategy_prompts = strategy.prompts if strategy else ()
+        templates = read_templates(self.prompt, [*llm_use.prompts, *strategy_prompts])
+        elicited = None
+        if self.llm and strategy:
+            prior_topic = topic.select_templates(templates, strategy_prompts)
+            elicited = elicit_locally(
+                self.llm, prior_topic, strategy, self.workspace, self.offline, self.retrieval, constraints
+            )
+        return elicited, topic.select_templates(templates, llm_use.prompts)
 
     @contextmanager
-    def services(self, topic: Topic, expert: Prior | None) -> Iterator[Services]:
+    def open_services(self, topic: Topic, expert: Prior | None) -> Iterator[Services]:
+        """Yield the services of a run. They include a chat with the LLM, unless a prior stands in as the expert."""
         if self.llm is None or expert is not None:
             yield Services(topic=topic, expert=expert)
         else:
@@ -73,24 +102,39 @@ class Consulting(Parameters):
                 yield Services(chat, topic)
 
 
-def expert_among(parameters: Mapping[str, Any], names: Sequence[str]) -> tuple[dict[str, Any], Prior | None]:
-    """The parameters with a name in place of an `ask`'s expert that is a prior, and that prior."""
+def extract_expert_prior(parameters: Mapping[str, Any], names: Sequence[str]) -> tuple[dict[str, Any], Prior | None]:
+    """Take a prior that stands in as the expert out of the parameter `ask`, whose `expert` must be text.
+
+    Returns:
+        The parameters, with a label in place of that prior, and the prior over these names. The prior is None if
+        there is no expert, or if the expert is the user or the LLM.
+
+    Raises:
+        InputError: If the expert is the path of a file that does not exist.
+    """
     ask = parameters.get("ask")
-    if (
-        not isinstance(ask, Mapping)
-        or (expert := ask.get("expert")) is None
-        or (isinstance(expert, str) and expert in (ME, LLM))
-    ):
+    if not isinstance(ask, Mapping):
+        return dict(parameters), None
+    expert = ask.get("expert")
+    if expert is None or (isinstance(expert, str) and expert in (ME, LLM)):
         return dict(parameters), None
     if isinstance(expert, str) and not Path(expert).expanduser().exists():
         raise InputError(f"The `expert` must be 'me', 'llm' or a prior file, and there is no file {expert!r}.")
-    return {**parameters, "ask": replace_items(ask, {**ask, "expert": "a prior"})}, resolve_prior(expert, list(names))
+    labelled_ask = replace_items(ask, {**ask, "expert": "a prior"})
+    return {**parameters, "ask": labelled_ask}, resolve_prior(expert, list(names))
 
 
-def with_asked(own: Mapping[str, float], asked: Mapping[str, float]) -> dict[str, float]:
-    """A method's metrics with its prior's. What both spent on LLMs is summed, and a cost only if both know it."""
-    if "llm_calls" not in own or not asked:
-        return {**own, **asked}
-    both = {name: own.get(name, 0) + value if name.startswith("llm_") else value for name, value in asked.items()}
-    unknown = set() if "llm_usd" in own and "llm_usd" in asked else {"llm_usd"}
-    return {name: value for name, value in {**own, **both}.items() if name not in unknown}
+def with_asked(method_metrics: Mapping[str, float], prior_metrics: Mapping[str, float]) -> dict[str, float]:
+    """Return a method's metrics together with those of eliciting its prior.
+
+    If both called an LLM, their `llm_` metrics are summed. The cost is then left out unless both know theirs.
+    """
+    merged = {**method_metrics, **prior_metrics}
+    if "llm_calls" not in method_metrics or not prior_metrics:
+        return merged
+    for name, value in prior_metrics.items():
+        if name.startswith("llm_"):
+            merged[name] = method_metrics.get(name, 0) + value
+    if "llm_usd" not in method_metrics or "llm_usd" not in prior_metrics:
+        merged.pop("llm_usd", None)
+    return merged

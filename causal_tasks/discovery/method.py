@@ -16,7 +16,8 @@ from causal_tasks.parameters import Parameters
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Role
 
-# A parameter class that defined one of these would be ignored in silence, and its trials could get wrong results.
+# Nothing calls a function of one of these names on a parameter class. A class that defined one would be ignored in
+# silence, and its trials could get wrong results, so it is refused. Each value is the declaration to use instead.
 _DECLARED_ON_THE_METHOD = {
     "expert": "LlmUse(expert=...)",
     "most_llm_calls": "LlmUse(max_calls=...)",
@@ -31,7 +32,8 @@ class MethodParameters(Parameters):
     """This is the base of a method's parameters. A subclass adds its own as pydantic fields.
 
     Args:
-        bootstrap: The method runs on this many resamples of the rows, which gives edge frequencies.
+        bootstrap: The number of resamples of the rows to run the method on. The result is then their consensus graph,
+            with each edge's frequency as its probability.
 
     Example:
         >>> class Settings(causal_tasks.MethodParameters):
@@ -69,30 +71,30 @@ class Method:
     """A discovery method is a function, the model of its parameters, and tags that say what it takes and gives.
 
     Args:
-        run: It is called as `run(dataset, prior, parameters, context)`, and returns a `Result`. The prior is None if
-            there is none.
-        parameters: This is a subclass of `MethodParameters`.
-        prior: This says whether the method takes a prior: `none`, `optional` or `required`.
-        version: It is part of every trial's key. Raise it whenever the same input gives another result.
-        oracle: An oracle is shown the true DAG, and so does not compete with other methods.
-        warm_up: This function runs once on each worker, before any trial is timed.
-        takes_images: Only if this is true is the method given data that have images.
-        waits: The method is I/O-bound: it waits for an LLM or for trainers. It then runs beside many others and
-            holds no worker, so it must compute little.
-        handles: These are the features of the input that the method allows for. With `time`, `intervened` or
-            `missing` it reads them from `dataset.design`, and without them such data are refused. Without `group`
-            it gets numbers that are centred within groups. With `constraints` it gets required and forbidden edges
-            even if it takes no prior, and with `cycles` the required ones may form a cycle. With `determined` it
-            gets tables in which a column duplicates others or is linear in them.
-        role: This is its place in a comparison. A `competitor` is ranked, and so is an `agent`, whose iterations
+        run: The function that finds the graph. It is called as `run(dataset, prior, parameters, context)`, and returns
+            a `Result`. The prior is None if there is none.
+        parameters: The subclass of `MethodParameters` that declares and validates the method's parameters.
+        prior: Whether the method takes a prior: `none`, `optional` or `required`.
+        version: A number that is part of every trial's key. Raise it whenever the same input gives another result.
+        oracle: Whether the method is shown the true DAG, as `context.truth`. An oracle does not compete with others.
+        warm_up: A function that runs once on each worker, before any trial is timed, for example to compile code.
+        takes_images: Whether the method can use images. If not, data that have any are refused.
+        waits: Whether the method is I/O-bound, because it waits for an LLM or for trainers. It then runs beside many
+            others and holds no worker, so it must compute little.
+        handles: The features of the input that the method allows for. With `time`, `intervened` or `missing` it reads
+            them from `dataset.design`, and without them such data are refused. Without `group` it gets numbers that
+            are centred within groups. With `constraints` it gets required and forbidden edges even if it takes no
+            prior, and with `cycles` the required ones may form a cycle. With `determined` it gets tables in which a
+            column duplicates others or is linear in them.
+        role: The method's place in a comparison. A `competitor` is ranked, and so is an `agent`, whose iterations
             are shown too. A `prior_alone` ignores the data, and so does a `control`. A `variance_control` reads
             only the order of the columns' variances.
-        baseline: Reports measure what a prior adds against the method of this name. By default it is the method
+        baseline: The name of the method against which reports measure what a prior adds. By default it is the method
             itself, run without a prior.
-        takes_expert: Its parameter `ask` names an expert whom it questions.
-        tags: It is called as `tags(parameters, dataset)`, and returns the `Tags` of that run.
-        llm_use: It is called as `llm_use(parameters)`, and returns an `LlmUse`. A method that calls an LLM also
-            sets `waits`.
+        takes_expert: Whether the method has a parameter `ask`, which names an expert for it to question.
+        tags: A function that is called as `tags(parameters, dataset)`, and returns the `Tags` of that run.
+        llm_use: A function that is called as `llm_use(parameters)`, and returns an `LlmUse`. A method that calls an
+            LLM also sets `waits`.
 
     Raises:
         InputError: If the parameter class has a function that belongs in `tags` or `llm_use`.
@@ -128,12 +130,12 @@ class Method:
 
     @property
     def reads_data(self) -> bool:
-        """This says whether the values in the table can change its graph."""
+        """This says whether the values in the table can change the method's graph."""
         return not self.oracle and self.role not in ("control", "prior_alone")
 
     @property
     def takes_prompt(self) -> bool:
-        """This says whether the key `prompt` names a file of templates for its LLM calls."""
+        """This says whether the key `prompt` names a file of templates for the method's LLM calls."""
         return self.llm_use is not None and "prompt" not in self.parameters.model_fields
 
     def get_tags(self, parameters: MethodParameters, dataset: Dataset) -> Tags:

@@ -1,7 +1,7 @@
-"""Running any method on any data, with the checks and guarantees that they all share."""
+"""This module runs any method on any data, with the checks and guarantees that they all share."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
@@ -16,8 +16,8 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.edge_evidence import add_evidence
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.preparation import PreparedRun
-from causal_tasks.discovery.results.checks import checked_files, checked_result
-from causal_tasks.discovery.results.lagged_edges import LAGS_FILE, lags_csv
+from causal_tasks.discovery.results.checks import validate_files, validate_result
+from causal_tasks.discovery.results.lagged_edges import LAGS_FILE, format_lags_csv
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import OnSeries
 from causal_tasks.errors import InputError
@@ -29,7 +29,7 @@ from causal_tasks.runtime.global_generators import seed_global_generators
 
 
 class TimedResult(NamedTuple):
-    """This is a run's result, with the seconds that the method itself took."""
+    """A `TimedResult` holds a run's result, and the seconds that the method itself took."""
 
     result: Result
     seconds: float
@@ -44,10 +44,11 @@ def execute_run(
     """Warm the run up, run its method, and add what the data say about each edge of a hybrid.
 
     Args:
-        run: This comes from `prepare_run`.
-        prior: This is the whole prior.
-        context: It holds the data and the seed.
-        untimed: The warm-up runs in this context manager, so that a caller can keep it out of a time limit.
+        run: The method with its parameters and tags, as `prepare_run` returns them.
+        prior: The whole prior, including any beliefs that were elicited after the run was prepared.
+        context: The data, the seed and the services of the run.
+        untimed: A function that returns the context manager in which the warm-up runs, so that a caller can keep the
+            warm-up out of a time limit.
     """
     if run.tags.warm_up:
         with untimed():
@@ -57,47 +58,69 @@ def execute_run(
     start = time.perf_counter()
     result = run_method(run.method, prior, run.parameters, context)
     seconds = time.perf_counter() - start
-    with _thread_pools(run.method).limit(limits=1):
-        return TimedResult(add_evidence(result, run.method, prior, run.parameters, evidence_context), seconds)
+    with _find_thread_pools(run.method).limit(limits=1):
+        result = add_evidence(result, run.method, prior, run.parameters, evidence_context)
+    return TimedResult(result, seconds)
 
 
 def in_canonical_order(dataset: Dataset) -> Dataset:
-    """The data as every method sees it, so that none can depend on the order of the columns."""
+    """Return the data with the columns in the order that every method sees, so that none depends on the user's."""
     return dataset.select(compute_canonical_order(dataset.names))
 
 
 def run_method(method: Method, prior: Prior | None, parameters: MethodParameters, context: Context) -> Result:
-    """Run on one thread: threads reorder sums, and a result must not depend on the number of cores."""
+    """Run a method on the context's data, once or on resamples, and return its validated result.
+
+    The method runs on one thread, because threads reorder sums and a result must not depend on the number of cores.
+    If it does not handle `group`, the context's table is replaced by one that is centred within groups.
+    """
     is_series = context.dataset.design.steps is not None
     if not is_series and "group" not in method.handles:
         context.dataset = remove_group_effects(context.dataset)
     constraints = Constraints(prior, context.dataset.variables)
-    with _thread_pools(method).limit(limits=1):
+    notes: list[str] = []
+    with _find_thread_pools(method).limit(limits=1):
         if parameters.bootstrap:
-            once = partial(_run_once, method, prior, parameters)
-            resampling = method.get_tags(parameters, context.dataset).resampling
-            result = bootstrap(once, context, parameters.bootstrap, "blocks" if is_series else resampling, constraints)
+            run_once = partial(_run_once, method, prior, parameters)
+            tags = method.get_tags(parameters, context.dataset)
+            resampling = "blocks" if is_series else tags.resampling
+            result = bootstrap(run_once, context, parameters.bootstrap, resampling, constraints)
         else:
             result = _run_once(method, prior, parameters, context)
-        notes = parameters.series(context).notes if is_series and isinstance(parameters, OnSeries) else []
-    notes = [*notes, *result.notes, *_caveats(result, constraints)]
-    files = {**result.files, LAGS_FILE: lags_csv(result.lags).encode()} if result.lags else result.files
-    if reasons := select_first_reasons(
-        Reason(*map(str, each)) for each in (*result.reasons, *((prior and prior.reasons) or ()))
-    ):
-        files = {**files, REASONS_FILE: format_reasons_csv(reasons, result.graph)}
+        if is_series and isinstance(parameters, OnSeries):
+            notes += parameters.series(context).notes
+    notes += result.notes
+    notes += _describe_caveats(result, constraints)
+
+    reasons = _collect_reasons(result, prior)
+    files = dict(result.files)
+    if result.lags:
+        files[LAGS_FILE] = format_lags_csv(result.lags).encode()
+    if reasons:
+        files[REASONS_FILE] = format_reasons_csv(reasons, result.graph)
     return replace(result, notes=notes or (), files=files, reasons=reasons)
 
 
-def _caveats(result: Result, constraints: Constraints) -> Iterator[str]:
+def _collect_reasons(result: Result, prior: Prior | None) -> Sequence[Reason]:
+    """Return one reason for each edge. The method's own reason comes before that of its prior."""
+    reasons = list(result.reasons)
+    if prior and prior.reasons:
+        reasons += prior.reasons
+    return select_first_reasons(Reason(*map(str, reason)) for reason in reasons)
+
+
+def _describe_caveats(result: Result, constraints: Constraints) -> Iterator[str]:
+    """Yield a note on tests that could not be made, and one on constraints that the graph breaks."""
     if untested := result.metrics.get("untested"):
         yield f"{untested:,.0f} tests had too few complete rows and were not made, so some edges may stand untested."
-    if constraints and (broken := constraints.find_violations(result.graph)):
-        cause, effect = broken[0]
-        yield f"The graph breaks {len(broken)} of the prior's constraints, first on {cause!r} --> {effect!r}."
+    violations = constraints.find_violations(result.graph) if constraints else []
+    if violations:
+        cause, effect = violations[0]
+        yield f"The graph breaks {len(violations)} of the prior's constraints, first on {cause!r} --> {effect!r}."
 
 
 def _run_once(method: Method, prior: Prior | None, parameters: MethodParameters, context: Context) -> Result:
+    """Call the method with the global generators seeded, and add the steps and files that it reported."""
     try:
         with seed_global_generators(context.seed, "method"):
             result = method.run(context.dataset, prior, parameters, context)
@@ -105,11 +128,14 @@ def _run_once(method: Method, prior: Prior | None, parameters: MethodParameters,
         raise InputError(f"The method called sys.exit({error.code!r}), and gave no result.") from error
     if not isinstance(result, Result):
         raise TypeError(f"A method must return a causal_tasks.Result, got {type(result).__name__}.")
-    result = checked_result(result, context.dataset.variables)
-    return replace(result, steps=tuple(context.steps), files=checked_files({**context.files, **result.files}))
+    result = validate_result(result, context.dataset.variables)
+    return replace(result, steps=tuple(context.steps), files=validate_files({**context.files, **result.files}))
 
 
 @cache
-def _thread_pools(method: Method) -> ThreadpoolController:
-    """Finding the loaded libraries takes longer than a small trial, and only a new method loads more."""
+def _find_thread_pools(method: Method) -> ThreadpoolController:
+    """Return a controller of the loaded libraries' thread pools.
+
+    Finding the libraries takes longer than a small trial. Only a new method loads more, so it is done once for each.
+    """
     return ThreadpoolController()

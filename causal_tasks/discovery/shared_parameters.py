@@ -1,4 +1,4 @@
-"""Parameters that several methods share."""
+"""This module defines the parameter classes that several methods inherit from, and the tags that go with them."""
 
 from dataclasses import replace
 from typing import Annotated, Self
@@ -22,35 +22,41 @@ from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
 MaxDepth = Annotated[int | None, Field(ge=0, description="the largest conditioning set")]
+# A method that handles all of these takes a table with any keys.
 ANY_DESIGN: tuple[Handled, ...] = ("time", "group", "intervened", "missing")
 # Raise a number when that test's results change. A test that is not listed has version 1.
 _TEST_VERSIONS = {"chisq": 2, "gsq": 2, "rcot": 2}
 
 
 class Deterministic(MethodParameters):
+    """These are the parameters of a method whose result does not depend on the seed."""
+
     def is_random(self) -> bool:
+        """Return False, since the method draws nothing at random."""
         return False
 
 
 class AnyData(MethodParameters):
+    """These are the parameters of a method that takes columns of every type."""
+
     def check_data(self, dataset: Dataset) -> None:
-        pass
+        """Accept any data."""
 
 
 class Blind(AnyData, Deterministic):
-    """For a method that never looks at the values."""
+    """These are the parameters of a method that never looks at the values."""
 
 
 class WithReference(MethodParameters):
-    """For a method that a paper ran from causal-learn or lingam."""
+    """These are the parameters of a method that a paper ran from causal-learn or lingam."""
 
     reference: bool = Field(default=False, description="run causal-learn's or lingam's own code, which is slower")
 
 
 class OnSeries(MethodParameters):
-    """For a method that takes a time series. On any other table these settings do nothing."""
+    """These are the parameters of a method that takes a time series. On any other table they do nothing."""
 
-    max_lag: int | None = Field(default=None, ge=1, le=100, description="of a series; null: 3, or less if it is short")
+    max_lag: int | None = Field(default=None, ge=1, le=100, description="the largest lag in a series; null: 3, or less if the series is short")
     detrend: bool = Field(
         default=True, description="false leaves a series' trends and seasons in", exclude_if=lambda detrend: detrend
     )
@@ -62,28 +68,33 @@ class OnSeries(MethodParameters):
 
     @property
     def series_label(self) -> str:
-        """Names the work that runs with these settings can share."""
+        """This label names the work on a series that runs with these settings can share."""
         return f"series {self.max_lag} {self.detrend}"
 
     def series(self, context: Context) -> Series:
-        """The context's data as a series."""
+        """Return the context's data as a `Series`, which all runs with these settings share."""
         return context.shared(self.series_label, lambda: Series(context.dataset, self.max_lag, self.detrend))
 
 
 class TestBased(MethodParameters):
+    """These are the parameters of a method that removes edges by conditional independence tests."""
+
     test: TestName = Field(default="fisherz", description="on a table with categories the default is mixed")
     alpha: Alpha = 0.05
     max_depth: MaxDepth = None
 
     def adapt_to(self, dataset: Dataset) -> Self:
+        """Return the parameters with the test `mixed`, if the data have categories and no test was chosen."""
         if dataset.levels and "test" not in self.model_fields_set and self.test == "fisherz":
             return self.model_copy(update={"test": "mixed"})
         return self
 
     def is_random(self) -> bool:
+        """Return whether the test draws random features, which only RCoT does."""
         return self.test == "rcot"
 
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` for columns that the test cannot handle."""
         if self.test in ("chisq", "gsq"):
             check_is_discrete(dataset, MAX_LEVELS, f"the test {self.test!r}", "Use `test: mixed`.")
         elif self.test != "mixed":
@@ -117,39 +128,48 @@ def load_kernel_code() -> None:
 
 
 def _load_fisher_z_code() -> None:
+    """Load the compiled code of the Fisher z test, by running one search on a tiny table."""
     FisherZ(np.eye(2 * MIN_COLUMNS_COMPILED)).search([Candidates([2], [(0, 1)])], 1, -1, False)
 
 
 class ScaleSensitive(MethodParameters):
+    """These are the parameters of a method whose result depends on the scales of the columns."""
+
     standardise: bool = Field(default=True, description="false lets the method exploit the columns' variances")
 
     def values(self, dataset: Dataset) -> np.ndarray:
-        """A centred copy that the method may change."""
-        return standardise(dataset.values) if self.standardise else dataset.values - dataset.values.mean(axis=0)
+        """Return a centred copy of the values, which the method may change. `standardise` also scales it."""
+        if self.standardise:
+            return standardise(dataset.values)
+        return dataset.values - dataset.values.mean(axis=0)
 
 
 class Lagged(ScaleSensitive):
+    """These are the parameters of a method that fits a matrix of edge weights, with a block for each lag."""
+
     lags: int = Field(default=0, ge=0, le=100, description="earlier rows to use; the result is then a summary graph")
     threshold: float = Field(default=0.3, gt=0, description="the smallest weight that makes an edge")
 
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` for categories, for a series without `lags`, or for too few rows."""
         super().check_data(dataset)
         if dataset.design.steps is not None:
             if not self.lags:
                 raise InputError("On a table with `time`, this method needs `lags` of 1 or more.")
             resolve_max_lag(dataset, self.lags)
         if dataset.rows < 2 * self.lags + 2:
-            raise InputError(f"{dataset.rows} rows are too few for {self.lags} lags. Use fewer.")
+            raise InputError(f"{dataset.rows} rows are too few for {self.lags} lags. Use fewer lags.")
 
     def lagged(self, dataset: Dataset) -> Dataset:
-        """The windows in the data's units. Without `time` the rows are taken as they stand."""
+        """Return the windows of `lags` steps in the data's units. Without `time`, each row counts as one step."""
         if not self.lags:
             return dataset
         design = dataset.design if dataset.design.steps is not None else Design(np.arange(dataset.rows))
-        return Series(replace(dataset, design=design), 1, detrend=False).windows(self.lags)
+        series = Series(replace(dataset, design=design), max_lag=1, detrend=False)
+        return series.windows(self.lags)
 
     def windows(self, dataset: Dataset) -> np.ndarray:
-        """Each row followed by the `lags` rows before it, the nearest first."""
+        """Return a matrix in which each centred row is followed by the `lags` rows before it, the nearest first."""
         if dataset.design.steps is not None:
             return self.values(self.lagged(dataset))
         values = self.values(dataset)

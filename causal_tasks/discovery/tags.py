@@ -7,8 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-# `bootstrap` draws rows with replacement (`rows`), or half of them without, where repeated rows would pass for
-# dependence (`half`). It can also keep such a half in the table's order, or draw runs of consecutive rows (`blocks`).
+# `bootstrap` can draw the rows of a resample in four ways:
+# - `rows` draws as many as the table has, with replacement.
+# - `half` draws half of them without replacement, for tests to which repeated rows would look like dependence.
+# - `ordered half` keeps such a half in the table's order.
+# - `blocks` draws runs of consecutive rows, for a time series.
 Resampling = Literal["rows", "half", "ordered half", "blocks"]
 
 # A method can take into account the table's keys, hard constraints, a cycle among required edges, and columns that
@@ -21,15 +24,16 @@ class Tags:
     """These are the facts about a run that depend on the method's parameters. The defaults are the safe answers.
 
     Args:
-        shared_work: Trials on one data set that have the same label here run on one worker, where they can reuse
-            each other's `context.shared` values.
-        is_parallel: This says whether the method gives work to `context.services.workers`.
-        resampling: This says how `bootstrap` draws rows: `rows`, `half`, `ordered half` or `blocks`.
-        versions: These are the versions of the parts that this run uses, by name. They join `Method.version` in a
-            trial's key, so that a change to one part reruns only the trials that use it.
-        warm_up: This function loads what the run needs. It is called before the run is timed.
-        keeps_prior_from: The method keeps every edge that its prior states with at least this probability, whatever
-            the data say. Reports do not count such edges as findings.
+        shared_work: A label for the work that trials can share. Trials on one data set that have the same label run
+            on one worker, where they can reuse each other's `context.shared` values.
+        is_parallel: Whether the method gives work to `context.services.workers`.
+        resampling: The way in which `bootstrap` draws rows: with replacement (`rows`), half of them without
+            replacement (`half`), such a half in the table's order (`ordered half`), or in consecutive runs (`blocks`).
+        versions: The versions of the parts that this run uses, by name. They join `Method.version` in a trial's key,
+            so that a change to one part reruns only the trials that use it.
+        warm_up: A function that loads what the run needs. It is called before the run is timed.
+        keeps_prior_from: The probability from which the method keeps an edge of its prior, whatever the data say.
+            Reports do not count such edges as findings.
 
     Example:
         >>> def tag(parameters, dataset):
@@ -52,14 +56,15 @@ def _count_no_calls(variables: int) -> int:
 
 @dataclass(frozen=True)
 class LlmUse:
-    """This says what a method asks of an LLM or an expert while it runs. By default it asks nothing.
+    """An `LlmUse` says what a method asks of an LLM or an expert while it runs. By default it asks nothing.
 
     Args:
-        max_calls: This function takes the number of variables, and returns the most calls that the method makes
+        max_calls: A function that takes the number of variables, and returns the most calls that the method makes
             through `context.services.llm()`. Second attempts are not counted.
-        prompts: These are the names of the templates of those calls, which a `prompt` file may replace.
-        expert: This is the key of the prior or the LLM that answers the method's questions.
-        own_prior: If the method is given no prior, it asks its LLM for one with these keys of an `llm` prior.
+        prompts: The names of the templates of those calls, which a `prompt` file may replace.
+        expert: The key of the prior or the LLM that answers the method's questions.
+        own_prior: The settings of an `llm` prior, such as its `strategy`. If the method is given no prior, its LLM is
+            asked for one with these settings.
 
     Example:
         >>> causal_tasks.LlmUse(max_calls=lambda variables: 2 * variables).max_calls(5)

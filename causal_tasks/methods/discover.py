@@ -13,10 +13,7 @@ from causal_tasks.data.loading.user_table import make_user_table
 from causal_tasks.data.loading.variables import Variables
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.preparation import (
-    PreparedRun,
-    prepare_run,
-)
+from causal_tasks.discovery.preparation import PreparedRun, prepare_run
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.running import execute_run, in_canonical_order
 from causal_tasks.discovery.services import Services
@@ -49,33 +46,40 @@ def discover(
     intervened: str | None = None,
     **parameters: Any,
 ) -> Result:
-    """Find a causal graph among the columns of `frame`.
+    """Find a causal graph among the columns of a table.
+
+    The table is the only argument that is needed. Give `prior` or `tiers` for what you already know about the graph,
+    and `time`, `group` or `intervened` if the rows are not independent observations of one system.
 
     Args:
-        frame: One row for each observation.
-        method: A built-in method's name, a `Method`, or `module:name` for your own. By default it is `calibrated`,
-            or PC if only PC takes the settings or the table.
-        prior: A `Prior`, the path of a prior file, rows of `(cause, effect[, probability[, constraint]])`, or a
-            mapping of `(cause, effect)` to probability; or any form of a graph. A list of several is combined.
-            A method that takes no prior takes one that has only required and forbidden edges.
-        seed: For all that is random.
-        exclude: Columns to leave out. IDs and constant columns are left out too, with a warning.
-        missing: `error`, `drop`, `impute` or `testwise`.
-        types: `continuous` or `categorical`, by column.
-        tiers: Lists of columns. Nothing causes a column of an earlier tier. `*` stands for all other columns.
-        time: The column that orders a time series, or `rows`. The graph is then its summary graph.
+        frame: The data, with a row for each observation and a column for each variable.
+        method: The name of a built-in method, a `Method`, or `module:name` for a method of your own. The default is
+            `calibrated`, or PC if only PC takes the given parameters or the table.
+        prior: What you believe about the edges. This can be a `Prior`, the path of a prior file, rows of
+            `(cause, effect[, probability[, constraint]])`, a mapping from `(cause, effect)` to a probability, or a
+            graph in any form. A list of several priors is combined. A method that takes no prior still takes one
+            that has only required and forbidden edges.
+        seed: The seed from which every random choice derives.
+        exclude: The columns to leave out. Columns of IDs and constant columns are left out too, with a warning.
+        missing: What to do about missing values: refuse the table (`error`), `drop` the incomplete rows, `impute` the
+            values, or let each test use the rows that are complete for it (`testwise`).
+        types: The type of each column whose type should not be inferred: `continuous` or `categorical`.
+        tiers: Lists of columns in causal order, so that nothing causes a column of an earlier tier. `*` stands for
+            all columns that are not listed.
+        time: The column that orders a time series, or `rows` if the rows are in order already. The result is then
+            the summary graph, in which an edge stands for an effect at any lag.
         group: The column that separates series, sites or batches.
-        intervened: The column that names the variable set in each row; several are joined by `+`.
-        **parameters: The method's own, and `cpus`: processes for a run's tests, resamples or restarts, which never
-            change its result. `cma` also takes `llm`, `domain`, `descriptions`, `prompt`, `workspace` and `offline`, as
-            `elicit` does, and `retrieval`. So does `calibrated` with `ask`, whose `expert` is `me`, `llm` or any form
-            of a prior.
+        intervened: The column that names the variable that was set in each row. Several names are joined by `+`.
+        **parameters: The method's own parameters, such as `alpha` for PC. Every method also takes `cpus`, the number
+            of processes for its tests, resamples or restarts, which never changes the result. `cma` takes `llm`,
+            `domain`, `descriptions`, `prompt`, `workspace` and `offline`, as `elicit` does, and `retrieval`. So does
+            `calibrated` with `ask`, whose `expert` is `me`, `llm` or a prior in any form.
 
     Returns:
-        The graph, with whatever else the method gives.
+        A `Result`, which holds the graph and whatever else the method gives, such as edge probabilities.
 
     Raises:
-        InputError: For a table or prior that cannot be used, or an unknown method or parameter.
+        InputError: If the table or the prior cannot be used, or if the method or a parameter is unknown.
 
     Example:
         >>> causal_tasks.discover(frame, "pc_prior", prior=[("x", "y")]).graph.arrows
@@ -87,14 +91,9 @@ def discover(
     table, dataset = table.load_variables()
     sources = resolve_prior_sources(prior, dataset.variables, table.left_out)
     has_beliefs = any(not source.is_only_constraints for source in sources.values())
-    return discover_in(
-        dataset,
-        method or choose_method(dataset, parameters, has_beliefs),
-        sources,
-        seed,
-        parameters,
-        build_tier_prior(table.variables.tiers, dataset.variables, table.left_out),
-    )
+    chosen = method or choose_method(dataset, parameters, has_beliefs)
+    tier_prior = build_tier_prior(table.variables.tiers, dataset.variables, table.left_out)
+    return discover_in(dataset, chosen, sources, seed, parameters, tier_prior)
 
 
 def discover_in(
@@ -109,13 +108,14 @@ def discover_in(
     """Do what `discover` does, for a table that is already loaded.
 
     Args:
-        dataset: This is the table.
-        chosen: This is the method or its name.
-        prior: This is one prior, or several by the names that messages call them.
-        seed: Everything random derives from it.
-        parameters: These are the method's parameters, and any LLM options.
-        tiers: These constraints join the prior. They do not keep a method from asking an LLM for its own prior.
-        cpus: The run may use this many processes.
+        dataset: The loaded table, with its columns in any order.
+        chosen: A `Method`, the name of a built-in method, or `module:name`.
+        prior: One prior, or several by the names that messages call them.
+        seed: The seed from which every random choice derives.
+        parameters: The method's parameters, not yet validated, with any options for its LLM.
+        tiers: The constraints of the tiers, which join the prior. Unlike `prior`, they do not keep a method from
+            asking an LLM for a prior of its own.
+        cpus: The number of processes that the run may use, unless `parameters` gives another.
     """
     method = find_method(chosen)
     context = Context(in_canonical_order(dataset), check_seed(seed))
@@ -124,14 +124,14 @@ def discover_in(
         cpus = parameters.pop("cpus", cpus)
     workers = make_local_workers(cpus)
     sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
-    known = combine_priors({**sources, TIERS_LABEL: tiers})
+    combined_prior = combine_priors({**sources, TIERS_LABEL: tiers})
     if method.waits or (method.takes_expert and parameters.get("ask")):
-        return _discover_with_questions(dataset, chosen, known, bool(sources), parameters, context)
-    run = prepare_chosen_run(dataset, chosen, known, parameters)
-    _warn_of_time(run, dataset)
+        return _discover_with_questions(dataset, chosen, combined_prior, parameters, context, has_prior=bool(sources))
+    run = prepare_chosen_run(dataset, chosen, combined_prior, parameters)
+    _warn_about_time(run, dataset)
     with display_progress() as progress:
         context.services = Services(workers=workers, progress=progress)
-        return execute_run(run, known, context).result
+        return execute_run(run, combined_prior, context).result
 
 
 def prepare_chosen_run(
@@ -151,42 +151,43 @@ def prepare_chosen_run(
 def _discover_with_questions(
     dataset: Dataset,
     chosen: str | Method,
-    known: Prior | None,
-    has_prior: bool,
+    prior: Prior | None,
     parameters: Mapping[str, Any],
     context: Context,
+    has_prior: bool,
 ) -> Result:
-    """Run a method that may ask an LLM or an expert."""
+    """Run a method that may ask an LLM or an expert. `has_prior` says whether `prior` holds more than the tiers."""
     # Most runs ask nothing, and these modules take time to import.
-    from causal_tasks.discovery.llm_options import Consulting, expert_among, with_asked
+    from causal_tasks.discovery.llm_options import Consulting, extract_expert_prior, with_asked
     from causal_tasks.llm.prompts.topic import build_topic
 
     method = find_method(chosen)
     option_names = set(Consulting.model_fields)
     if not method.takes_prompt:
         option_names.remove("prompt")
-    given_options = {key: value for key, value in parameters.items() if key in option_names}
-    own = {key: value for key, value in parameters.items() if key not in option_names}
+    option_values = {key: value for key, value in parameters.items() if key in option_names}
+    method_parameters = {key: value for key, value in parameters.items() if key not in option_names}
     expert = None
     if method.takes_expert:
-        own, expert = expert_among(own, dataset.variables)
-    run = prepare_chosen_run(dataset, chosen, known, own)
-    _warn_of_time(run, dataset)
+        method_parameters, expert = extract_expert_prior(method_parameters, dataset.variables)
+    run = prepare_chosen_run(dataset, chosen, prior, method_parameters)
+    _warn_about_time(run, dataset)
 
-    options = validate(Consulting, given_options, f"method {run.name!r}")
-    described = Variables(domain=options.domain, descriptions=options.descriptions or {})
-    topic = build_topic(dataset.variables, described, is_series=dataset.design.steps is not None)
-    asked, topic = options.prior_for(run.name, method.get_llm_use(run.parameters), has_prior, topic, known)
-    prior = combine_priors({"the LLM": asked.prior if asked else None, TIERS_LABEL: known})
-    with options.services(topic, expert) as context.services:
-        result = execute_run(run, prior, context).result
-    if asked is None:
+    options = validate(Consulting, option_values, f"method {run.name!r}")
+    variables = Variables(domain=options.domain, descriptions=options.descriptions or {})
+    topic = build_topic(dataset.variables, variables, is_series=dataset.design.steps is not None)
+    elicited, topic = options.elicit_own_prior(run.name, method.get_llm_use(run.parameters), has_prior, topic, prior)
+    whole_prior = combine_priors({"the LLM": elicited.prior if elicited else None, TIERS_LABEL: prior})
+    with options.open_services(topic, expert) as services:
+        context.services = services
+        result = execute_run(run, whole_prior, context).result
+    if elicited is None:
         return result
-    transcript = [*asked.transcript, *result.transcript]
-    return replace(result, metrics=with_asked(result.metrics, asked.metrics), transcript=transcript)
+    transcript = [*elicited.transcript, *result.transcript]
+    return replace(result, metrics=with_asked(result.metrics, elicited.metrics), transcript=transcript)
 
 
-def _warn_of_time(run: PreparedRun, dataset: Dataset) -> None:
+def _warn_about_time(run: PreparedRun, dataset: Dataset) -> None:
     """Warn of a table that looks like a time series, or is meant as one, but was not given as one."""
     if dataset.design.steps is None and isinstance(run.parameters, OnSeries) and run.parameters.max_lag:
         _logger.warning("`max_lag` has no effect on a table without `time`. Give `time` its column, or `time: rows`.")

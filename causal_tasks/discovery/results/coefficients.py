@@ -1,5 +1,6 @@
-"""The coefficients of a linear method's graph."""
+"""This module estimates the coefficients of a linear method's graph."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,21 +14,37 @@ from causal_tasks.io.cells import escape_formula, format_csv_rows
 
 
 def with_coefficients(result: Result, dataset: Dataset) -> Result:
-    """Those of least squares on each node's parents, so that no penalty shrinks them. For lags, give the windows."""
-    columns = dict(zip(dataset.names, (dataset.values - dataset.values.mean(axis=0)).T, strict=True))
-    edges, found = result.lags or [LaggedEdge(*pair, 0) for pair in result.graph.arrows], dict[Any, float]()
+    """Return the result with the coefficient of each edge, which it also lists in the file `coefficients.csv`.
+
+    Each node is regressed on its parents by ordinary least squares, so that no penalty shrinks the coefficients.
+
+    Args:
+        result: The method's result.
+        dataset: The data, in their own units. If the result has `lags`, these must be the windows of the series.
+    """
+    centred = dataset.values - dataset.values.mean(axis=0)
+    columns = dict(zip(dataset.names, centred.T, strict=True))
+    edges = result.lags or [LaggedEdge(source, target, 0) for source, target in result.graph.arrows]
+    coefficients: dict[Any, float] = {}
     for target in result.graph.nodes:
-        if into := [edge for edge in edges if edge.target == target]:
-            inputs = np.column_stack([columns[format_lagged_name(edge.source, edge.lag)] for edge in into])
-            spreads = np.maximum(inputs.std(axis=0), np.finfo(float).tiny)
-            weights = np.linalg.lstsq(inputs / spreads, columns[target])[0] / spreads
-            found |= {
-                edge if result.lags else edge[:2]: float(weight) for edge, weight in zip(into, weights, strict=True)
-            }
-    header = [*LaggedEdge._fields[: 2 + bool(result.lags)], "coefficient"]
-    rows = ([*map(escape_formula, edge[:2]), *edge[2:], weight] for edge, weight in sorted(found.items()))
-    return replace(
-        result,
-        coefficients=found,
-        files={**result.files, "coefficients.csv": format_csv_rows([header, *rows]).encode()},
-    )
+        incoming = [edge for edge in edges if edge.target == target]
+        if not incoming:
+            continue
+        inputs = np.column_stack([columns[format_lagged_name(edge.source, edge.lag)] for edge in incoming])
+        # Scaling keeps the regression well conditioned when the parents have very different units.
+        scales = np.maximum(inputs.std(axis=0), np.finfo(float).tiny)
+        weights = np.linalg.lstsq(inputs / scales, columns[target])[0] / scales
+        for edge, weight in zip(incoming, weights, strict=True):
+            key = edge if result.lags else edge[:2]
+            coefficients[key] = float(weight)
+    csv_text = _format_coefficients_csv(coefficients, has_lags=bool(result.lags))
+    return replace(result, coefficients=coefficients, files={**result.files, "coefficients.csv": csv_text.encode()})
+
+
+def _format_coefficients_csv(coefficients: Mapping[Any, float], has_lags: bool) -> str:
+    header = ["source", "target", "lag", "coefficient"] if has_lags else ["source", "target", "coefficient"]
+    rows = [
+        [escape_formula(source), escape_formula(target), *lag, coefficient]
+        for (source, target, *lag), coefficient in sorted(coefficients.items())
+    ]
+    return format_csv_rows([header, *rows])

@@ -56,7 +56,9 @@ class WithReference(MethodParameters):
 class OnSeries(MethodParameters):
     """These are the parameters of a method that takes a time series. On any other table they do nothing."""
 
-    max_lag: int | None = Field(default=None, ge=1, le=100, description="the largest lag in a series; null: 3, or less if the series is short")
+    max_lag: int | None = Field(
+        default=None, ge=1, le=100, description="the largest lag in a series; null: 3, or less if the series is short"
+    )
     detrend: bool = Field(
         default=True, description="false leaves a series' trends and seasons in", exclude_if=lambda detrend: detrend
     )

@@ -1,110 +1,179 @@
-"""Testing whether a pair is associated through a hidden cause, and keeping it as a chain if so."""
+"""This module tests whether a pair is associated through a hidden cause, and if so joins it as a chain.
 
-from collections.abc import Callable, Iterable, Iterator
+A chain is a component of a chain graph: its members have dependent noise, and neither causes the other. It is compared
+on held-out rows with no link between the two, with a direct edge in each direction, and with the draft as it stands.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from causal_tasks.graphs.graph import BIDIRECTED, UNDIRECTED, Pair
-from causal_tasks.methods.cma.action_tables import Tables
+from causal_tasks.methods.cma.action_tables import ActionTables
 from causal_tasks.methods.cma.draft import Change, Draft, Move
-from causal_tasks.methods.cma.global_phase import Wish
-from causal_tasks.methods.cma.scorers.table import Judge, NodeAndParents
+from causal_tasks.methods.cma.global_phase import Proposal
+from causal_tasks.methods.cma.scorers.table import GraphScorer, NodeAndParents, sum_row_scores
 
-SUPPORTED, OPEN, UNTESTED = "supported", "cannot tell", "not tested"
-INDEPENDENT, DIRECT = "no dependence is left", "a direct edge fits better"
-# In standard errors. There is a test for each suggestion, so dependence needs more than a comparison does.
-_DEPENDENT, _CLEAR = 3, 2
+SUPPORTED = "supported"
+UNDECIDED = "cannot tell"
+UNTESTED = "not tested"
+INDEPENDENT = "no dependence is left"
+DIRECT_EDGE = "a direct edge fits better"
+
+# These are in standard errors. There is a test for each suggestion, so dependence needs more than a comparison does.
+_MIN_Z_FOR_DEPENDENCE = 3
+_MIN_Z_FOR_PREFERENCE = 2
+# Two models that are the same but for rounding differ by a tiny amount with a tinier error, so the error has a floor.
+_MIN_ERROR_NATS = 2
+
+# A model of a pair is the family of each of its two nodes.
+_PairModel = tuple[NodeAndParents, NodeAndParents]
 
 
-class Verdict(NamedTuple):
-    """What a chain gains on held-out rows, in standard errors: over no link, and over the better direct edge."""
+class ChainTest(NamedTuple):
+    """A `ChainTest` holds the outcome of testing one pair as a chain. Its fields name columns of `confounders.csv`.
+
+    Attributes:
+        verdict: One of the five verdicts above.
+        over_none: The chain's gain on held-out rows over no link, in standard errors.
+        over_edge: The chain's gain over the better of the two direct edges, in standard errors.
+    """
 
     verdict: str
     over_none: float | None = None
     over_edge: float | None = None
 
 
-class Associations:
-    """The pairs in question are those with a suggested confounder, flagged both ways, or called associative.
+class ChainSelector:
+    """A `ChainSelector` decides which pairs of the draft are chains.
+
+    The candidates are the pairs that have a suggested confounder, those that the tables flag as bidirectional, and
+    those that the global phase calls associative.
 
     Args:
-        tables: They have the first two kinds.
-        judge: Fits the chains.
-        is_stated: Whether the tables or the global phase state an edge.
+        tables: The prior's tables, which give the first two kinds of candidate.
+        scorer: The scorer that fits the chains and their rivals.
+        is_stated: A function that says whether the tables or the global phase state an edge.
+
+    Attributes:
+        tests: The outcome for each candidate in the latest call of `amend`.
     """
 
-    def __init__(self, tables: Tables, judge: Judge, is_stated: Callable[[Pair], bool]) -> None:
-        self._tables, self._judge, self._is_stated = tables, judge, is_stated
-        self._called: dict[Pair, str] = {}
-        self._confounded = {(a, b) for a, b, _, _ in tables.confounders()}
-        self.verdicts: dict[Pair, Verdict] = {}
+    def __init__(self, tables: ActionTables, scorer: GraphScorer, is_stated: Callable[[Pair], bool]) -> None:
+        self._tables = tables
+        self._scorer = scorer
+        self._is_stated = is_stated
+        self._confounded_pairs = {(confounder.a, confounder.b) for confounder in tables.list_confounders()}
+        self._proposed_reasons: dict[Pair, str] = {}
+        self.tests: dict[Pair, ChainTest] = {}
 
-    def hear(self, wishes: Iterable[Wish]) -> None:
-        """Any other wish for a pair takes back that it is associative."""
-        for wish in wishes:
-            self._called.pop(pair := (min(wish.pair), max(wish.pair)), None)
-            self._called |= {pair: wish.reason} if wish.is_association else {}
+    def record_proposals(self, proposals: Iterable[Proposal]) -> None:
+        """Note the pairs that the LLM calls associative. Any other proposal for such a pair takes that back."""
+        for proposal in proposals:
+            pair = (min(proposal.pair), max(proposal.pair))
+            self._proposed_reasons.pop(pair, None)
+            if proposal.is_association:
+                self._proposed_reasons[pair] = proposal.reason
 
-    def in_doubt(self, draft: Draft) -> list[Pair]:
-        """The linked pairs for which the rows leave both readings open, or that the tables flag."""
-        pairs = {pair for pair, found in self.verdicts.items() if found.verdict == OPEN}
-        pairs |= set(self._tables.bidirectional(draft.parents))
-        return sorted(pair for pair in pairs if draft.edge(*pair) or pair in draft.chains)
+    def find_doubtful_pairs(self, draft: Draft) -> list[Pair]:
+        """Return the linked pairs that the rows cannot tell from a chain, or that the tables flag as bidirectional."""
+        pairs = {pair for pair, test in self.tests.items() if test.verdict == UNDECIDED}
+        pairs.update(self._tables.find_bidirectional_pairs(draft.parents))
+        return sorted(pair for pair in pairs if draft.find_edge(*pair) or pair in draft.chains)
 
     def amend(self, draft: Draft) -> Iterator[Change]:
-        """Test them all against this draft. Where the rows cannot tell, a chain needs the LLM's word."""
-        every = sorted({*self._confounded, *self._called, *self._tables.bidirectional(draft.parents), *draft.chains})
-        apart = {pair: self._apart(draft, *pair) for pair in every if self._judge.can_chain(*pair)}
-        self.verdicts = dict.fromkeys(every, Verdict(UNTESTED)) | self._tested(draft, apart)
-        touched: set[str] = set()
-        for pair in sorted(apart, key=lambda pair: -(self.verdicts[pair].over_none or 0)):
-            verdict, over_none, over_edge = self.verdicts[pair]
-            is_wanted = verdict == SUPPORTED or (verdict == OPEN and pair in self._called)
-            reason = f"As a chain: {verdict}. {self._called.get(pair, '')}".rstrip()
-            if over_edge is not None:
-                reason += f" It gains {over_none:.1f} standard errors over no link, and {over_edge:.1f} over an edge."
+        """Test all candidates against this draft, and then make and dissolve chains, the most dependent pair first.
+
+        Where the rows cannot tell, a pair becomes a chain only if the LLM calls it associative.
+        """
+        bidirectional_pairs = self._tables.find_bidirectional_pairs(draft.parents)
+        candidates = sorted({*self._confounded_pairs, *self._proposed_reasons, *bidirectional_pairs, *draft.chains})
+        unlinked_models = {
+            (a, b): (self._unlink(draft, a, b), self._unlink(draft, b, a))
+            for a, b in candidates
+            if self._scorer.can_chain(a, b)
+        }
+        self.tests = dict.fromkeys(candidates, ChainTest(UNTESTED)) | self._test_chains(draft, unlinked_models)
+
+        # A new chain changes its members' families, which puts the other tests of those nodes out of date.
+        changed_nodes: set[str] = set()
+        for pair in sorted(unlinked_models, key=lambda pair: -(self.tests[pair].over_none or 0)):
+            verdict = self.tests[pair].verdict
+            is_proposed = pair in self._proposed_reasons
+            is_wanted = verdict == SUPPORTED or (verdict == UNDECIDED and is_proposed)
             if pair in draft.chains and not is_wanted:
-                yield draft.dissociate(pair, reason)
-            elif is_wanted and pair not in draft.chains and touched.isdisjoint(pair):
-                mark = BIDIRECTED if pair in self._confounded or pair in self._called else UNDIRECTED
-                yield (change := draft.associate(pair, mark, dict(apart[pair]), reason))
-                touched.update(() if change.obstacle else pair)
-            elif pair in self._called and not is_wanted:
-                yield Change("chain", Move("associate", *pair), self._called[pair], verdict)
+                yield draft.dissociate(pair, self._format_reason(pair))
+            elif is_wanted and pair not in draft.chains and changed_nodes.isdisjoint(pair):
+                mark = BIDIRECTED if is_proposed or pair in self._confounded_pairs else UNDIRECTED
+                change = draft.associate(pair, mark, dict(unlinked_models[pair]), self._format_reason(pair))
+                yield change
+                if not change.obstacle:
+                    changed_nodes.update(pair)
+            elif is_proposed and not is_wanted:
+                yield Change("chain", Move("associate", *pair), self._proposed_reasons[pair], obstacle=verdict)
 
-    def _apart(self, draft: Draft, a: str, b: str) -> tuple[NodeAndParents, NodeAndParents]:
-        """Their families without the link, and without the unstated parents that a false link would bring along."""
+    def _format_reason(self, pair: Pair) -> str:
+        verdict, over_none, over_edge = self.tests[pair]
+        reason = f"As a chain: {verdict}. {self._proposed_reasons.get(pair, '')}".rstrip()
+        if over_edge is not None:
+            reason += f" It gains {over_none:.1f} standard errors over no link, and {over_edge:.1f} over an edge."
+        return reason
 
-        def family(node: str, other: str) -> NodeAndParents:
-            shared = draft.parents[other] if other in draft.parents[node] else ()
-            dropped = [cause for cause in shared if not self._is_stated((cause, node))]
-            return node, draft.parents[node].difference([other], dropped)
+    def _unlink(self, draft: Draft, node: str, partner: str) -> NodeAndParents:
+        """Return the node's family without its partner, and without the unstated parents that the two share.
 
-        return family(a, b), family(b, a)
+        A false edge from the partner would bring the partner's parents along.
+        """
+        parents = draft.parents[node]
+        if partner not in parents:
+            return node, parents
+        unstated_parents = [cause for cause in draft.parents[partner] if not self._is_stated((cause, node))]
+        return node, parents.difference([partner], unstated_parents)
 
-    def _tested(self, draft: Draft, apart: dict[Pair, tuple[NodeAndParents, NodeAndParents]]) -> dict[Pair, Verdict]:
-        couplings = dict(zip(apart, self._judge.coupling_scores(list(apart.values())), strict=True))
-        dependence = {pair: _in_errors(gain) for pair, gain in couplings.items() if gain is not None}
-        verdicts = {pair: Verdict(INDEPENDENT, errors) for pair, errors in dependence.items()}
-        rivals = {}
-        for a, b in (pair for pair, errors in dependence.items() if errors > _DEPENDENT):
-            first, second = apart[a, b]
-            directed = [(first, (b, second[1] | {a})), ((a, first[1] | {b}), second)]
-            rivals[a, b] = [*directed, ((a, draft.parents[a]), (b, draft.parents[b])), (first, second)]
-        scores = self._judge.row_scores(family for found in rivals.values() for rival in found for family in rival)
-        for pair, found in rivals.items():
-            if any(scores[family] is None for rival in found for family in rival):
-                verdicts[pair] = Verdict(UNTESTED)
+    def _test_chains(self, draft: Draft, unlinked_models: Mapping[Pair, _PairModel]) -> dict[Pair, ChainTest]:
+        """Test each pair for dependence, and compare a chain with its rivals where there is some."""
+        coupling_gains = self._scorer.compute_coupling_gains(list(unlinked_models.values()))
+        gains = {pair: gain for pair, gain in zip(unlinked_models, coupling_gains, strict=True) if gain is not None}
+        dependence = {pair: _compute_z_score(gain) for pair, gain in gains.items()}
+        tests = {pair: ChainTest(INDEPENDENT, z_score) for pair, z_score in dependence.items()}
+
+        rivals = {
+            pair: _list_rivals(draft, unlinked_models[pair])
+            for pair, z_score in dependence.items()
+            if z_score > _MIN_Z_FOR_DEPENDENCE
+        }
+        families = [family for models in rivals.values() for model in models for family in model]
+        row_scores = self._scorer.compute_row_scores(families)
+        for pair, models in rivals.items():
+            model_scores = [sum_row_scores([row_scores[family] for family in model]) for model in models]
+            forwards, backwards, current, unlinked = model_scores
+            if forwards is None or backwards is None or current is None or unlinked is None:
+                tests[pair] = ChainTest(UNTESTED)
                 continue
-            *others, alone = (np.sum([scores[family] for family in rival], axis=0) for rival in found)  # type: ignore[arg-type]
-            *over_edges, over_draft = (_in_errors(alone + couplings[pair] - other) for other in others)
-            over_edge = min(over_edges)
-            verdict = DIRECT if min(over_edge, over_draft) < -_CLEAR else SUPPORTED if over_edge > _CLEAR else OPEN
-            verdicts[pair] = Verdict(verdict, dependence[pair], over_edge)
-        return verdicts
+            chain = unlinked + gains[pair]
+            over_edge = min(_compute_z_score(chain - forwards), _compute_z_score(chain - backwards))
+            over_draft = _compute_z_score(chain - current)
+            tests[pair] = ChainTest(_choose_verdict(over_edge, over_draft), dependence[pair], over_edge)
+        return tests
 
 
-def _in_errors(gains: np.ndarray) -> float:
-    """Models that are the same but for rounding differ by a sure nothing, so the error has a floor of two nats."""
-    return float(gains.sum() / max(gains.std(ddof=1) * np.sqrt(len(gains)), 2))
+def _list_rivals(draft: Draft, unlinked: _PairModel) -> list[_PairModel]:
+    """Return the models of a pair with a --> b, with b --> a, as the draft has it, and without a link."""
+    (a, parents_of_a), (b, parents_of_b) = unlinked
+    forwards = ((a, parents_of_a), (b, parents_of_b | {a}))
+    backwards = ((a, parents_of_a | {b}), (b, parents_of_b))
+    current = ((a, draft.parents[a]), (b, draft.parents[b]))
+    return [forwards, backwards, current, unlinked]
+
+
+def _choose_verdict(over_edge: float, over_draft: float) -> str:
+    if min(over_edge, over_draft) < -_MIN_Z_FOR_PREFERENCE:
+        return DIRECT_EDGE
+    return SUPPORTED if over_edge > _MIN_Z_FOR_PREFERENCE else UNDECIDED
+
+
+def _compute_z_score(row_gains: np.ndarray) -> float:
+    """Return the total gain in log-likelihood over the rows, divided by its standard error."""
+    standard_error = row_gains.std(ddof=1) * np.sqrt(len(row_gains))
+    return float(row_gains.sum() / max(standard_error, _MIN_ERROR_NATS))

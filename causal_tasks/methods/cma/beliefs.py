@@ -1,8 +1,7 @@
-"""What the agent believes of each edge before any deep SCM is heard."""
+"""This module holds what the agent believes about each edge before it looks at the fit of any deep SCM."""
 
 import math
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import permutations
 from statistics import fmean
@@ -12,97 +11,162 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.results.edge_probabilities import find_directions
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.errors import InputError
-from causal_tasks.graphs.graph import Pair
+from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.methods.calibrated.method import calibrated
 from causal_tasks.methods.calibrated.parameters import CalibratedParameters
-from causal_tasks.methods.cma.action_tables import Tables
+from causal_tasks.methods.cma.action_tables import ActionTables
 from causal_tasks.methods.cma.draft import Draft, Move
-from causal_tasks.methods.cma.global_phase import Wish
+from causal_tasks.methods.cma.global_phase import Proposal
 from causal_tasks.methods.cma.parameters import CmaParameters
 from causal_tasks.priors.prior import Belief, Prior
 
-# The probability of an edge that the global phase wants.
-_WISHED = 0.85
-# No source is surer than this, or the fit could never count against it.
-_LEAST = 0.02
+# The global phase gives no probabilities, so an edge that it proposes gets this one.
+_PROPOSED_PROBABILITY = 0.85
+# No probability comes nearer to 0 or 1 than this, or the fit could never count against it.
+_MIN_PROBABILITY = 0.02
+_MIN_STATED_PROBABILITY = 0.5
+# An edge whose probability is exactly the threshold is favoured over no edge, by this much in log odds.
+_THRESHOLD_BONUS = 1e-9
+# The state that `calibrated` chose leads the others by this much, so it wins where nothing else tells them apart.
+_CALIBRATED_LEAD = 1e-6
 
 
-class Beliefs:
-    """The tables and the global phase's wishes, which `calibrated` checks against the rows where it can.
+class EdgeBeliefs:
+    """`EdgeBeliefs` combine the tables with the global phase's proposals, and check them against the rows.
 
-    Held-out likelihood cannot do that alone: on real rows nearly every edge raises it.
+    The method `calibrated` makes that check, where it can take the data. Held-out likelihood could not make it alone,
+    because on real rows nearly every edge raises it.
+
+    Attributes:
+        calibration: The result of `calibrated` on the beliefs as of the last `calibrate`, or None if it has not run.
     """
 
-    def __init__(self, tables: Tables, prior: Prior | None, parameters: CmaParameters, context: Context) -> None:
-        dataset, self._tables, self._threshold = context.dataset, tables, parameters.prior_threshold
-        self._names, self._images = dataset.variables, set(dataset.images)
-        self._constraints = {belief[:2]: belief for belief in (prior.constraints().beliefs if prior else ())}
-        self._is_series, self._wished = dataset.design.steps is not None, dict[Pair, float]()
-        self._settings: CalibratedParameters | None = None
+    def __init__(self, tables: ActionTables, prior: Prior | None, parameters: CmaParameters, context: Context) -> None:
+        dataset = context.dataset
+        self._tables = tables
+        self._threshold = parameters.prior_threshold
+        self._images = set(dataset.images)
+        self._is_series = dataset.design.steps is not None
+        self._constraints = {belief[:2]: belief for belief in prior.constraints().beliefs} if prior else {}
+        self._proposed_probabilities: dict[Pair, float] = {}
+
         table = Dataset(dataset.names, dataset.values, dataset.levels, design=dataset.design)
-        self._context = Context(table, context.seed, context.work)
-        if parameters.fit != "none" and parameters.robust and len(table.names) > 1:
-            with suppress(InputError):
-                (settings := CalibratedParameters(max_lag=parameters.max_lag, detrend=parameters.detrend)).check_data(
-                    table
-                )
-                self._settings = settings
-        self._check = lru_cache(1)(self._checked)
-        self.checked: Result | None = None
+        self._table_context = Context(table, context.seed, context.work)
+        self._calibrated_parameters = _choose_calibrated_parameters(parameters, table)
+        # The beliefs often stay the same from one iteration to the next.
+        self._run_calibrated_cached = lru_cache(1)(self._run_calibrated)
+        self.calibration: Result | None = None
 
-    def hear(self, wishes: Iterable[Wish], draft: Draft) -> None:
-        """A pair's latest wish stands."""
-        for wish in (wish for wish in wishes if wish.is_association or wish.only_if in (None, draft.edge(*wish.pair))):
-            is_one_way = self._is_series and wish.wanted in (None, wish.pair)
-            for pair in (wish.pair, wish.pair[::-1])[: 2 - is_one_way]:
-                self._wished[pair] = _WISHED * (pair == wish.wanted)
+    def record_proposals(self, proposals: Iterable[Proposal], draft: Draft) -> None:
+        """Take the global phase's proposals into the beliefs. The latest proposal for a pair replaces earlier ones."""
+        for proposal in proposals:
+            if not proposal.is_association and not proposal.is_applicable(draft):
+                continue
+            edges = [proposal.pair]
+            # In a series, only a reversal says anything about the opposite edge.
+            if not self._is_series or proposal.wanted not in (None, proposal.pair):
+                edges.append(proposal.pair[::-1])
+            for edge in edges:
+                self._proposed_probabilities[edge] = _PROPOSED_PROBABILITY if edge == proposal.wanted else 0.0
 
-    def check(self) -> None:
-        """Bring `checked` up to date."""
-        if self._settings:
-            pairs = permutations(self._context.dataset.names, 2)
-            beliefs = (self._constraints.get(pair) or Belief(*pair, self.stated(pair)) for pair in pairs)
-            self.checked = self._check(
-                self._settings,
-                Prior(tuple(belief for belief in beliefs if belief.probability != 0 or belief.constraint)),
-            )
+    def calibrate(self) -> None:
+        """Update `calibration`, by running `calibrated` with the stated probabilities as its prior."""
+        if self._calibrated_parameters is None:
+            return
+        beliefs = []
+        for edge in permutations(self._table_context.dataset.names, 2):
+            belief = self._constraints.get(edge) or Belief(*edge, self._compute_stated_probability(edge))
+            if belief.probability != 0 or belief.constraint:
+                beliefs.append(belief)
+        self.calibration = self._run_calibrated_cached(self._calibrated_parameters, Prior(tuple(beliefs)))
 
-    def stated(self, pair: Pair) -> float | None:
-        """The edge's probability by the tables and wishes alone; None if it is unknown."""
-        found = [each for each in (self._tables.belief(*pair), self._wished.get(pair)) if each is not None]
-        return fmean(found) if found else 0 if self._wished and not self._tables.has_prior else None
+    def is_stated(self, edge: Pair) -> bool:
+        """Return whether the tables and the proposals make the edge at least as likely as not."""
+        return (self._compute_stated_probability(edge) or 0) >= _MIN_STATED_PROBABILITY
 
-    def is_checked(self, pair: Collection[str], draft: Draft) -> bool:
-        """Not where an image is involved, since `calibrated` sees none, and would take it for a hidden cause."""
-        return self.checked is not None and all(
-            node not in self._images and self._images.isdisjoint(draft.parents[node]) for node in pair
-        )
+    def is_calibrated(self, pair: Collection[str], draft: Draft) -> bool:
+        """Return whether the check against the rows covers this pair.
 
-    def log_odds(self, move: Move, draft: Draft) -> float:
-        """Of the pair after the move against before it, with 0 at the threshold for an edge."""
-        a, b = move.cause, move.effect
-        states: list[Pair | None] = [(a, b), None] if self._is_series else [(a, b), (b, a), None]
-        checked = self.checked if self.is_checked((a, b), draft) else None
-        shares = [
-            (checked.probabilities or {}).get(pair, 0) if checked else self.stated(pair) for pair in states if pair
-        ]
-        threshold = min(max(checked.metrics["chosen_threshold"] if checked else self._threshold, _LEAST), 1 - _LEAST)
-        if all(share is None for share in shares):
-            shares = [threshold / 2 / len(shares)] * len(shares)
-        known = [max(share or 0, _LEAST / len(shares)) for share in shares]
-        linked = min(sum(share or 0 for share in shares), 1 - _LEAST) or _LEAST
-        odds = max(linked, _LEAST) / (1 - linked) * (1 - threshold) / threshold
-        values = [*(math.log(odds * share / max(known)) + 1e-9 for share in known), 0]
-        if checked:
-            # Its own graph has settled cycles and feedback, so it wins where nothing else speaks.
-            directions = find_directions(checked.graph)
-            drawn = [at for at, state in enumerate(states) if state in directions] or [-1]
-            # Where it has `---`, the pair is joined and the two directions keep their odds.
-            lift = max(values) + 1e-6 - max(values[at] for at in drawn)
-            for at in drawn:
-                values[at] += lift
-        before = None if move.action == "add" else (a, b)
-        return values[states.index(move.new_edge)] - values[states.index(before)]
+        It does not cover an image or a child of one, since `calibrated` sees no image and would take it for a hidden
+        cause.
+        """
+        if self.calibration is None:
+            return False
+        return all(node not in self._images and self._images.isdisjoint(draft.parents[node]) for node in pair)
 
-    def _checked(self, settings: CalibratedParameters, prior: Prior) -> Result:
-        return calibrated(self._context.dataset, prior, settings, self._context)
+    def compute_log_odds(self, move: Move, draft: Draft) -> float:
+        """Return the log odds of the pair's state after the move against its state before.
+
+        A state is an edge in either direction, or no edge. The odds are shifted so that an edge whose probability is
+        at the threshold is as good as none.
+        """
+        edge = (move.cause, move.effect)
+        directions = [edge] if self._is_series else [edge, (move.effect, move.cause)]
+        states: list[Pair | None] = [*directions, None]
+        if self.calibration is not None and self.is_calibrated(edge, draft):
+            calibrated_probabilities = self.calibration.probabilities or {}
+            probabilities = [calibrated_probabilities.get(direction, 0) for direction in directions]
+            scores = _score_states(probabilities, self.calibration.metrics["chosen_threshold"])
+            scores = _favour_graph(scores, states, self.calibration.graph)
+        else:
+            stated_probabilities = [self._compute_stated_probability(direction) for direction in directions]
+            scores = _score_states(stated_probabilities, self._threshold)
+        state_before = None if move.action == "add" else edge
+        return scores[states.index(move.new_edge)] - scores[states.index(state_before)]
+
+    def _compute_stated_probability(self, edge: Pair) -> float | None:
+        """Return the edge's probability by the tables and the proposals alone, or None if it is unknown."""
+        sources = [self._tables.compute_mean_probability(*edge), self._proposed_probabilities.get(edge)]
+        probabilities = [probability for probability in sources if probability is not None]
+        if probabilities:
+            return fmean(probabilities)
+        # Where the global phase is the only source, an edge that it has not proposed counts as denied.
+        if self._proposed_probabilities and not self._tables.has_prior:
+            return 0
+        return None
+
+    def _run_calibrated(self, parameters: CalibratedParameters, prior: Prior) -> Result:
+        return calibrated(self._table_context.dataset, prior, parameters, self._table_context)
+
+
+def _choose_calibrated_parameters(parameters: CmaParameters, table: Dataset) -> CalibratedParameters | None:
+    """Return the parameters of the check against the rows, or None if it is switched off or cannot take the table."""
+    if parameters.fit == "none" or not parameters.robust or len(table.names) <= 1:
+        return None
+    try:
+        calibrated_parameters = CalibratedParameters(max_lag=parameters.max_lag, detrend=parameters.detrend)
+        calibrated_parameters.check_data(table)
+    except InputError:
+        return None
+    return calibrated_parameters
+
+
+def _score_states(probabilities: Sequence[float | None], threshold: float) -> list[float]:
+    """Return the log odds of each direction of a pair against no edge, followed by 0 for no edge itself.
+
+    The likelier direction gets the odds that the pair is joined at all, divided by the odds at the threshold. The
+    other direction gets less, in proportion to its probability.
+    """
+    threshold = min(max(threshold, _MIN_PROBABILITY), 1 - _MIN_PROBABILITY)
+    if all(probability is None for probability in probabilities):
+        # A pair about which nothing is known is joined with half of the threshold's probability.
+        probabilities = [threshold / 2 / len(probabilities)] * len(probabilities)
+    numbers = [probability or 0 for probability in probabilities]
+    joined = min(sum(numbers), 1 - _MIN_PROBABILITY) or _MIN_PROBABILITY
+    odds = max(joined, _MIN_PROBABILITY) / (1 - joined) * (1 - threshold) / threshold
+    weights = [max(probability, _MIN_PROBABILITY / len(numbers)) for probability in numbers]
+    direction_scores = [math.log(odds * weight / max(weights)) + _THRESHOLD_BONUS for weight in weights]
+    return [*direction_scores, 0]
+
+
+def _favour_graph(scores: list[float], states: list[Pair | None], graph: Graph) -> list[float]:
+    """Raise the score of the state that the graph has until it just leads.
+
+    The graph of `calibrated` has already settled cycles and feedback. Where it has an undirected edge, both directions
+    are raised alike, so the pair is joined and the two keep their odds.
+    """
+    directions = find_directions(graph)
+    chosen_states = [state for state in states if state in directions] or [None]
+    best_chosen_score = max(scores[states.index(state)] for state in chosen_states)
+    lift = max(scores) + _CALIBRATED_LEAD - best_chosen_score
+    return [score + lift if state in chosen_states else score for state, score in zip(states, scores, strict=True)]

@@ -1,4 +1,4 @@
-"""The agent's parameters."""
+"""This module defines the agent's parameters, and the tags and the use of an LLM that follow from them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,12 +29,18 @@ _CHAINS_VERSION = 2
 
 
 class CmaParameters(OnSeries):
+    """These are the parameters of the agent, most of which switch a step of its loop on or off."""
+
     global_phase: bool = Field(default=True, description="the LLM drafts and amends the whole graph")
     per_node: bool = Field(default=False, description="the global phase takes one call for each node")
     local_phase: bool = Field(default=True, description="each pair is amended from the tables")
     memory: bool = Field(default=True, description="the global phase reads the LLM's note on the last change")
-    fit: Literal["dscm", "linear", "none"] = "dscm"
-    decide: Literal["weigh", "sample", "threshold"] = "weigh"
+    fit: Literal["dscm", "linear", "none"] = Field(
+        default="dscm", description="the model that scores each graph: a deep SCM, a linear one, or none"
+    )
+    decide: Literal["weigh", "sample", "threshold"] = Field(
+        default="weigh", description="weigh the tables against the rows, sample from them, or take their likeliest edge"
+    )
     robust: bool = Field(
         default=True,
         description="false weighs the tables without `calibrated`'s check; it needs `decide: weigh`",
@@ -42,7 +48,7 @@ class CmaParameters(OnSeries):
     )
     prior_threshold: PriorThreshold = 0.5
     repeats: int = Field(default=1, ge=1, le=1000, description="times that the LLM is asked for the tables")
-    max_iterations: int = Field(default=10, ge=1, le=1000, description="the first hypothesis included")
+    max_iterations: int = Field(default=10, ge=1, le=1000, description="the most iterations, with the first hypothesis")
     patience: int = Field(default=3, ge=1, description="iterations without gain before it stops")
     chains: Literal["none", "auto"] | None = Field(default=None, description="null: auto, if it weighs a table's fits")
     verify: bool = Field(default=False, description="accept a change only if held-out rows bear it out")
@@ -53,11 +59,11 @@ class CmaParameters(OnSeries):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_dependent_defaults(cls, given: Any) -> Any:
+    def _fill_dependent_defaults(cls, values: Any) -> Any:
         """Fill in the defaults that depend on other parameters. A value that is given is never changed."""
-        if not isinstance(given, Mapping):
-            return given
-        filled = dict(given)
+        if not isinstance(values, Mapping):
+            return values
+        filled = dict(values)
         if filled.get("global_phase") is False:
             # Only the global phase reads the memory.
             filled.setdefault("memory", False)
@@ -66,21 +72,22 @@ class CmaParameters(OnSeries):
             filled.setdefault("decide", "sample")
         if filled.get("decide", "weigh") != "weigh" and filled.get("chains") is None:
             filled["chains"] = "none"
-        return replace_items(given, filled)
+        return replace_items(values, filled)
 
     @field_validator("training")
     @classmethod
-    def _check_training(cls, given: dict[str, Any]) -> dict[str, Any]:
-        if "form" in given:
-            raise ValueError("`fit` sets the form")
+    def _validate_training(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Return the given training settings as `Training` reads them, sorted by name."""
+        if "form" in values:
+            raise ValueError("`form` cannot be given here, because `fit` sets the form")
         try:
-            checked = Training.from_mapping(given)
+            training = Training.from_mapping(values)
         except InputError as error:
             raise ValueError(str(error).rstrip(".")) from None
-        return {name: getattr(checked, name) for name in sorted(given)}
+        return {name: getattr(training, name) for name in sorted(values)}
 
     @model_validator(mode="after")
-    def _parts_fit_together(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.fit == "none" and (self.verify or self.chains == "auto"):
             raise ValueError("`verify` and `chains` judge by the fit, so `fit` cannot be 'none'")
         if self.verify and self.decide == "weigh":
@@ -92,19 +99,27 @@ class CmaParameters(OnSeries):
         return self
 
     def dscm_settings(self) -> Training:
-        return replace(Training.from_mapping(self.training), form="linear" if self.fit == "linear" else "flow")
+        """Return the settings with which each mechanism is trained, in the form that `fit` chooses."""
+        form = "linear" if self.fit == "linear" else "flow"
+        return replace(Training.from_mapping(self.training), form=form)
 
     def check_data(self, dataset: Dataset) -> None:
+        """Raise `InputError` for data that cannot be fitted, or that these parameters do not suit."""
         if self.fit != "none":
-            shares = self.dscm_settings().held_out, 1 / self.folds
-            for share in shares if self.verify or self.decide == "weigh" or self.chains == "auto" else shares[:1]:
-                check_fit(dataset, Description.from_graph(Graph(dataset.variables)), Training(held_out=share))
-        self.watched(dataset)
+            held_out_shares = [self.dscm_settings().held_out]
+            if self.verify or self.decide == "weigh" or self.chains == "auto":
+                # These cross-validate, and so also hold out one fold at a time.
+                held_out_shares.append(1 / self.folds)
+            empty_model = Description.from_graph(Graph(dataset.variables))
+            for share in held_out_shares:
+                check_fit(dataset, empty_model, Training(held_out=share))
+        self.find_watched_nodes(dataset)
         self.check_series(dataset)
         if dataset.design.steps is not None and (self.chains == "auto" or dataset.images):
             raise InputError("On a series this method takes neither images nor `chains`: feedback has edges both ways.")
 
-    def watched(self, dataset: Dataset) -> list[str]:
+    def find_watched_nodes(self, dataset: Dataset) -> list[str]:
+        """Return the variables that `watch` names, or raise `InputError` for a name that the data lack."""
         matcher = NameMatcher(dataset.variables)
         return [matcher.require(name, "`watch`", "the data") for name in self.watch]
 
@@ -131,6 +146,7 @@ def describe_llm_use(parameters: CmaParameters) -> LlmUse:
 
 
 def _count_max_calls(parameters: CmaParameters, variables: int) -> int:
+    """Count the calls of the global phase, and of the notes that follow every iteration but the first."""
     calls = parameters.max_iterations
     if parameters.per_node:
         calls *= variables

@@ -1,88 +1,129 @@
-"""Amending a graph where beliefs and held-out rows together favour the change."""
+"""This module amends a graph where beliefs and held-out rows together favour the change, for `decide: weigh`.
+
+A move's log odds are those of the beliefs, plus a bounded term for its gain in held-out likelihood. The move is
+favoured if the sum is positive.
+"""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.methods.cma.beliefs import Beliefs
+from causal_tasks.methods.cma.beliefs import EdgeBeliefs
 from causal_tasks.methods.cma.draft import Change, Draft, Move
 from causal_tasks.methods.cma.local_phase import LocalPhase
-from causal_tasks.methods.cma.scorers.table import Judge
-from causal_tasks.methods.cma.verification import Gain, gains
+from causal_tasks.methods.cma.scorers.table import GraphScorer
+from causal_tasks.methods.cma.verification import MIN_SHARE_OF_BEST, Gain, compute_gains, refuse_remaining
 
-# Standard errors at which a gain counts neither for nor against an edge.
-_EVEN = 1.5
-_NEARLY_BEST = 0.5
+# A gain of this many standard errors counts neither for nor against an edge.
+_NEUTRAL_Z_SCORE = 1.5
+_MIN_STANDARD_ERROR = 1e-6
 
 
-class _Bounds(NamedTuple):
-    """The most that a fit adds to the log odds of an edge, takes from them, and says of its direction."""
+class _EvidenceBounds(NamedTuple):
+    """These are the most that a fit can count, in log odds, for an edge, against an edge, and for a direction."""
 
     edge: float
     no_edge: float
     direction: float
 
-    def most(self, move: Move) -> float:
+    def get_bound(self, move: Move) -> float:
+        """Return the most that a fit can count in favour of this move."""
         return {"add": self.edge, "remove": self.no_edge}.get(move.action, self.direction)
 
 
-# A weak edge looks like none, so a fit says little against an edge. Beside a belief that the rows have checked already
-# it says little at all: on real rows a wrong model gains from false edges, and from wrong directions.
-_IF_CHECKED, _OTHERWISE = _Bounds(0.3, 0.5, 0.5), _Bounds(6, 2, 6)
+# A weak edge looks like none, so a fit says little against an edge.
+_UNCALIBRATED_BOUNDS = _EvidenceBounds(edge=6, no_edge=2, direction=6)
+# Beside a belief that has already been checked against the rows, a fit says little at all. On real rows a wrong model
+# gains from false edges, and from wrong directions.
+_CALIBRATED_BOUNDS = _EvidenceBounds(edge=0.3, no_edge=0.5, direction=0.5)
 
 
-class _Weighed(NamedTuple):
+class _FavouredMove(NamedTuple):
+    """This is a move with positive log odds, and its mean gain, or 0 for a loss. Moves rank by these fields."""
+
     log_odds: float
-    size: float
+    gain: float
     move: Move
-    words: str
+    explanation: str
 
 
-def weighed_pass(
-    draft: Draft, beliefs: Beliefs, judge: Judge | None, local: LocalPhase, wished: Mapping[Move, str]
+def amend_by_weighing(
+    draft: Draft,
+    beliefs: EdgeBeliefs,
+    scorer: GraphScorer | None,
+    local_phase: LocalPhase,
+    proposed_moves: Mapping[Move, str],
 ) -> Iterator[Change]:
-    """Make the best move, or several that share no node, until none is favoured. Each pair changes at most once."""
-    beliefs.check()
-    settled: set[Hashable] = set()
-    while passed := sorted(_favoured(draft, beliefs, judge, settled), reverse=True):
-        touched: set[str] = set()
-        for log_odds, size, move, words in passed:
-            is_near = log_odds >= _NEARLY_BEST * passed[0].log_odds and size >= _NEARLY_BEST * passed[0].size
-            if is_near and touched.isdisjoint(move.pair) and not draft.obstacle(move):
-                reason = f"{words} {wished.get(move) or local.reason(draft, move)}"
-                yield draft.attempt("global" if move in wished else "local", move, reason.strip())
-                touched |= move.pair
-                settled.add(draft.subject(move))
-    for move, reason in wished.items():
-        if draft.subject(move) not in settled:
-            yield Change("global", move, reason, draft.obstacle(move) or "the tables and the rows outweigh it")
+    """Make the best move, or several that share no node, until none is favoured. Each pair changes at most once.
+
+    Args:
+        draft: The graph to amend.
+        beliefs: The beliefs about the edges, which are first checked against the rows.
+        scorer: The scorer that gives each move's gain, or None to go by the beliefs alone.
+        local_phase: The source of the tables' reasons.
+        proposed_moves: The global phase's moves, with its reason for each.
+
+    Yields:
+        Each change as it is made, and then each proposed move that was refused.
+    """
+    beliefs.calibrate()
+    decided_pairs: set[Hashable] = set()
+    while favoured := sorted(_find_favoured_moves(draft, beliefs, scorer, decided_pairs), reverse=True):
+        best = favoured[0]
+        changed_nodes: set[str] = set()
+        for log_odds, gain, move, explanation in favoured:
+            is_near_best = log_odds >= MIN_SHARE_OF_BEST * best.log_odds and gain >= MIN_SHARE_OF_BEST * best.gain
+            if is_near_best and changed_nodes.isdisjoint(move.pair) and not draft.find_obstacle(move):
+                phase = "global" if move in proposed_moves else "local"
+                llm_reason = proposed_moves.get(move) or local_phase.format_reason(draft, move)
+                yield draft.attempt(phase, move, f"{explanation} {llm_reason}".strip())
+                changed_nodes |= move.pair
+                decided_pairs.add(draft.get_pair_key(move))
+    yield from refuse_remaining(draft, proposed_moves, decided_pairs, "the tables and the rows outweigh it")
 
 
-def _favoured(draft: Draft, beliefs: Beliefs, judge: Judge | None, settled: set[Hashable]) -> Iterator[_Weighed]:
-    believed, bounds = {}, {}
-    for move in (move for move in draft.moves() if draft.subject(move) not in settled):
-        edge = move.new_edge
-        # What comes of a chain's shared noise would otherwise come back as edges into it.
-        if edge and draft.mates(edge[1]) and (beliefs.stated(edge) or 0) < 0.5:
+def _find_favoured_moves(
+    draft: Draft, beliefs: EdgeBeliefs, scorer: GraphScorer | None, decided_pairs: set[Hashable]
+) -> Iterator[_FavouredMove]:
+    """Yield the moves on undecided pairs whose log odds are positive. A move that no fit could save is not fitted."""
+    prior_log_odds: dict[Move, float] = {}
+    bounds: dict[Move, _EvidenceBounds] = {}
+    for move in draft.moves():
+        if draft.get_pair_key(move) in decided_pairs:
             continue
-        bound = _IF_CHECKED if beliefs.is_checked(move.pair, draft) else _OTHERWISE
-        if (log_odds := beliefs.log_odds(move, draft)) + bound.most(move) * bool(judge) > 0:
-            believed[move], bounds[move] = log_odds, bound
-    found = {gain.move: gain for gain in gains(draft, judge, list(believed))} if judge else {}
-    for move, log_odds in believed.items():
-        gain, words = found.get(move), f"Log odds {log_odds:+.1f} before the fit."
-        if gain:
-            log_odds += _evidence(gain, bounds[move])
-            words += f" Held-out gain {gain.mean:.4f} ± {gain.error:.4f} nats a row."
+        # The dependence that comes from a chain's shared noise would otherwise come back as edges into the chain.
+        edge = move.new_edge
+        if edge and draft.find_chain_neighbours(edge[1]) and not beliefs.is_stated(edge):
+            continue
+        bounds[move] = _CALIBRATED_BOUNDS if beliefs.is_calibrated(move.pair, draft) else _UNCALIBRATED_BOUNDS
+        log_odds = beliefs.compute_log_odds(move, draft)
+        max_evidence = bounds[move].get_bound(move) if scorer else 0
+        if log_odds + max_evidence > 0:
+            prior_log_odds[move] = log_odds
+
+    gains = {gain.move: gain for gain in compute_gains(draft, scorer, list(prior_log_odds))} if scorer else {}
+    for move, log_odds in prior_log_odds.items():
+        explanation = f"Log odds {log_odds:+.1f} before the fit."
+        mean_gain = 0.0
+        if gain := gains.get(move):
+            log_odds += _compute_evidence(gain, bounds[move])
+            explanation += f" {gain.describe()}"
+            mean_gain = max(gain.mean, 0)
         if log_odds > 0:
-            yield _Weighed(log_odds, max(gain.mean, 0) if gain else 0, move, words)
+            yield _FavouredMove(log_odds, mean_gain, move, explanation)
 
 
-def _evidence(gain: Gain, bounds: _Bounds) -> float:
-    """It goes by standard errors and is bounded, since a wrong model's likelihood ratio grows with the rows."""
-    errors = gain.mean / max(gain.error, 1e-6)
+def _compute_evidence(gain: Gain, bounds: _EvidenceBounds) -> float:
+    """Return what a gain adds to the log odds of its move.
+
+    The gain counts in standard errors and is bounded, because a wrong model's likelihood ratio grows with the rows.
+    """
+    z_score = gain.mean / max(gain.standard_error, _MIN_STANDARD_ERROR)
     if gain.move.action == "reverse":
-        return float(np.clip(errors - np.clip(errors, -_EVEN, _EVEN), -bounds.direction, bounds.direction))
+        excess = z_score - np.clip(z_score, -_NEUTRAL_Z_SCORE, _NEUTRAL_Z_SCORE)
+        return float(np.clip(excess, -bounds.direction, bounds.direction))
+    # The evidence for a removal is the opposite of the evidence for its edge.
     sign = 1 if gain.move.action == "add" else -1
-    return sign * float(np.clip(sign * errors - _EVEN, -bounds.no_edge, bounds.edge))
+    evidence_for_edge = float(np.clip(sign * z_score - _NEUTRAL_Z_SCORE, -bounds.no_edge, bounds.edge))
+    return sign * evidence_for_edge

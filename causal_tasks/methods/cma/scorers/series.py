@@ -1,4 +1,4 @@
-"""How well a summary graph fits a series."""
+"""This module scores how well a summary graph fits a time series."""
 
 from collections.abc import Iterable, Mapping
 
@@ -11,47 +11,63 @@ from causal_tasks.graphs.graph import Graph, LaggedEdge
 from causal_tasks.methods.calibrated.series.decision import lags_of
 from causal_tasks.methods.calibrated.series.pair_features import series_reader
 from causal_tasks.methods.cma.parameters import CmaParameters
-from causal_tasks.methods.cma.scorers.table import Judge, NodeAndParents
+from causal_tasks.methods.cma.scorers.table import GraphScorer, NodeAndParents
 from causal_tasks.priors.constraints import Constraints
 
 
 class SeriesLags:
-    """The lags that each edge would have, chosen once from the data. Those of 0 form no cycle, whatever the graph."""
+    """`SeriesLags` hold the lags that each edge would have, which are chosen once from the data.
+
+    The edges with lag 0 form no cycle, whichever of them a summary graph selects.
+
+    Attributes:
+        windows: The table of windows of the series, with only the lagged columns that some edge would use.
+    """
 
     def __init__(self, parameters: CmaParameters, constraints: Constraints, context: Context) -> None:
-        reader, names = series_reader(parameters, constraints, context), constraints.names
-        chances = np.mean([each.summary for each in reader.posteriors.values()], axis=0)
-        arrows = lags_of(reader, ~constraints.forbidden & ~np.eye(len(names), dtype=bool), chances)
-        self._edges = [LaggedEdge(names[a], names[b], lag) for a, b, lag in arrows]
-        windows = reader.series.windows()
-        used = {*names, *(format_lagged_name(edge.source, edge.lag) for edge in self._edges)}
-        self.windows = windows.select([at for at, name in enumerate(windows.names) if name in used])
+        names = constraints.names
+        reader = series_reader(parameters, constraints, context)
+        mean_probabilities = np.mean([posterior.summary for posterior in reader.posteriors.values()], axis=0)
+        is_possible = ~constraints.forbidden & ~np.eye(len(names), dtype=bool)
+        arrows = lags_of(reader, is_possible, mean_probabilities)
+        self._edges = [LaggedEdge(names[cause], names[effect], lag) for cause, effect, lag in arrows]
 
-    def of(self, graph: Graph) -> list[LaggedEdge]:
-        """The graph's edges with their lags, and each variable's own."""
+        windows = reader.series.windows()
+        used_columns = {*names, *(format_lagged_name(edge.source, edge.lag) for edge in self._edges)}
+        self.windows = windows.select([position for position, name in enumerate(windows.names) if name in used_columns])
+
+    def list_lagged_edges(self, graph: Graph) -> list[LaggedEdge]:
+        """Return the summary graph's edges with their lags, and the edges from each variable's own past."""
         arrows = set(graph.arrows)
         return [edge for edge in self._edges if edge.source == edge.target or edge[:2] in arrows]
 
-    def parents(self, node: str, causes: frozenset[str]) -> frozenset[str]:
-        """In the windows."""
-        edges = (edge for edge in self._edges if edge.target == node and edge.source in {node, *causes})
+    def find_lagged_parents(self, node: str, causes: frozenset[str]) -> frozenset[str]:
+        """Return the columns of `windows` through which these causes, and the node's own past, act on the node."""
+        sources = {node, *causes}
+        edges = [edge for edge in self._edges if edge.target == node and edge.source in sources]
         return frozenset(format_lagged_name(edge.source, edge.lag) for edge in edges)
 
 
-class SeriesJudge(Judge):
-    """It fits the graph over a window, in which earlier steps are roots named like `x[t-1]`."""
+class SeriesGraphScorer(GraphScorer):
+    """A `SeriesGraphScorer` fits a summary graph over windows, in which earlier steps are roots named like `x[t-1]`."""
 
     def __init__(self, lags: SeriesLags, parameters: CmaParameters, context: Context) -> None:
-        super().__init__(
-            lags.windows, parameters.dscm_settings(), parameters.folds, context.seed, context.services.trainer
-        )
-        self._lags, self._columns = lags, context.dataset.names
+        training = parameters.dscm_settings()
+        super().__init__(lags.windows, training, parameters.folds, context.seed, context.services.trainer)
+        self._lags = lags
+        self._scored_nodes = context.dataset.names
 
-    def model(self, graph: Graph) -> Fit:
-        edges = [(format_lagged_name(source, lag), target) for source, target, lag in self._lags.of(graph)]
-        return super().model(Graph(self._lags.windows.names, edges))
+    def fit_model(self, graph: Graph) -> Fit:
+        """Fit the deep SCM over one window that the summary graph stands for, or raise `Diverged`."""
+        edges = [
+            (format_lagged_name(source, lag), target) for source, target, lag in self._lags.list_lagged_edges(graph)
+        ]
+        return super().fit_model(Graph(self._lags.windows.names, edges))
 
-    def row_scores(self, families: Iterable[NodeAndParents]) -> Mapping[NodeAndParents, np.ndarray | None]:
-        in_windows = {(node, causes): (node, self._lags.parents(node, causes)) for node, causes in families}
-        scores = super().row_scores(in_windows.values())
-        return {family: scores[found] for family, found in in_windows.items()}
+    def compute_row_scores(self, families: Iterable[NodeAndParents]) -> Mapping[NodeAndParents, np.ndarray | None]:
+        """Return the score of each window for each family of the summary graph."""
+        lagged_families = {
+            (node, causes): (node, self._lags.find_lagged_parents(node, causes)) for node, causes in families
+        }
+        row_scores = super().compute_row_scores(lagged_families.values())
+        return {family: row_scores[lagged_family] for family, lagged_family in lagged_families.items()}

@@ -11,7 +11,7 @@ import pytest
 
 from causal_tasks import Graph, InputError, discover
 from causal_tasks.data.simulation.builtin_scms import SCMS
-from causal_tasks.methods.cma.action_tables import Tables
+from causal_tasks.methods.cma.action_tables import ActionTables
 from causal_tasks.methods.cma.draft import Draft, Move
 from causal_tasks.priors.prior import Belief, Prior
 from tests.scripted_llm import agent_script, changes
@@ -146,17 +146,17 @@ def test_sampling_follows_the_probabilities():
 )
 def test_a_pair_is_bidirectional_within_five_points_and_above_none(forwards, backwards, flagged):
     prior = Prior((Belief("a", "b", forwards), Belief("b", "a", backwards)))
-    assert bool(Tables(prior).bidirectional("ab")) == flagged
+    assert bool(ActionTables(prior).find_bidirectional_pairs("ab")) == flagged
 
 
 def test_a_draft_allows_exactly_the_moves_that_keep_it_a_dag():
     rng, draft = np.random.default_rng(0), Draft("abcdef", [], [], ())
     for _ in range(60):
-        arrows, legal = set(draft.graph().arrows), set(draft.moves())
+        arrows, legal = set(draft.to_graph().arrows), set(draft.moves())
         for a, b in arrows:
             assert Move("remove", a, b) in legal
             assert (Move("reverse", a, b) in legal) == Graph("abcdef", arrows - {(a, b)} | {(b, a)}).is_dag
-        for a, b in ((a, b) for a in "abcdef" for b in "abcdef" if a != b and not draft.edge(a, b)):
+        for a, b in ((a, b) for a in "abcdef" for b in "abcdef" if a != b and not draft.find_edge(a, b)):
             assert (Move("add", a, b) in legal) == Graph("abcdef", {*arrows, (a, b)}).is_dag
         assert not draft.attempt("", sorted(legal)[rng.integers(len(legal))], "").obstacle
 

@@ -125,12 +125,12 @@ def test_a_draft_allows_exactly_the_moves_that_keep_it_a_chain_graph():
         if (pair := (min(a, b), max(a, b))) in draft.chains:
             draft.dissociate(pair, "")
             continue
-        rest = [edge for edge in draft.graph().edges if {a, b} != set(edge[:2])]
+        rest = [edge for edge in draft.to_graph().edges if {a, b} != set(edge[:2])]
         if rng.random() < 0.2:
             change = draft.associate(pair, "<->", {node: draft.parents[node] - {a, b} for node in pair}, "")
             assert is_sound([*rest, (*pair, "<->")]) == (not change.obstacle)
         else:
-            change = draft.attempt("", draft.move_to(a, b, (a, b)) or Move("remove", a, b), "")
+            change = draft.attempt("", draft.find_move_to(a, b, (a, b)) or Move("remove", a, b), "")
             assert change.move.action == "remove" or is_sound([*rest, (a, b)]) == (not change.obstacle)
         tried.add((change.move.action, bool(change.obstacle)))
     assert {("associate", True), ("associate", False), ("add", True)} <= tried

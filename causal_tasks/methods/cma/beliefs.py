@@ -166,7 +166,9 @@ def _favour_graph(scores: list[float], states: list[Pair | None], graph: Graph) 
     are raised alike, so the pair is joined and the two keep their odds.
     """
     directions = find_directions(graph)
-    chosen_states = [state for state in states if state in directions] or [None]
+    chosen_states: list[Pair | None] = [state for state in states if state in directions]
+    if not chosen_states:
+        chosen_states = [None]
     best_chosen_score = max(scores[states.index(state)] for state in chosen_states)
     lift = max(scores) + _CALIBRATED_LEAD - best_chosen_score
     return [score + lift if state in chosen_states else score for state, score in zip(states, scores, strict=True)]

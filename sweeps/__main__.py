@@ -1,3 +1,5 @@
+"""This module lets `python -m sweeps` stand for the `causal-sweeps` program."""
+
 import sys
 
 from sweeps.cli import main

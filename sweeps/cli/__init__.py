@@ -1,58 +1,62 @@
-"""The `causal-sweeps` command. A command's module is imported only when it runs, so that `--help` is quick."""
+"""This package is the `causal-sweeps` program.
+
+Each command has a file of its name under `commands/`. All those files are imported to build the parser, so they import
+heavy libraries only inside their functions. That keeps `--help` quick.
+"""
 
 import sqlite3
-import sys
+from argparse import Namespace
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from functools import partial
 
 from causal_tasks.errors import InputError
 from causal_tasks.io.disk_space import is_write_failure
+from sweeps.cli.command import Command, ExitStatus
 from sweeps.cli.parser.commands import build_parser
+from sweeps.cli.printing.output import say
 from sweeps.cli.printing.streams import reserve_stdout
-
-_BAD_INPUT = 2
-_INTERRUPTED = 130
-_READER_LEFT = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv` names, and return its exit status. By default, `argv` is the process's own."""
     arguments = build_parser().parse_args(argv)
-    module, function = arguments.handler
-    resumes = function in ("run", "tune", "audit", "sync")
+    command: Command = arguments.handler
+    return guarded(partial(_run_command, command, arguments), resumes=command.resumes, owns_process=argv is None)
 
-    def run_command() -> int:
-        # `init` writes a catalogue table's name into its spec, so it looks the name up by itself.
-        if hasattr(arguments, "table") and function != "init":
-            from sweeps.cli.catalogue_arguments import fill_in_catalogue_table
 
-            fill_in_catalogue_table(arguments)
-        from causal_tasks.io.text import use_encoding
+def _run_command(command: Command, arguments: Namespace) -> int:
+    from causal_tasks.io.text import use_encoding
 
-        with use_encoding(getattr(arguments, "encoding", None)):
-            status: int = getattr(import_module(f"{__name__}.commands.{module}"), function)(arguments)
-        return status
+    if command.resolves_catalogue_table:
+        from sweeps.cli.arguments.catalogue import fill_in_catalogue_table
 
-    return guarded(run_command, resumes, owns_process=argv is None)
+        fill_in_catalogue_table(arguments)
+    with use_encoding(getattr(arguments, "encoding", None)):
+        return int(command.run(arguments))
 
 
 def guarded(command: Callable[[], int], resumes: bool = False, owns_process: bool = False) -> int:
-    """Its exit status, with bad input and Ctrl-C told in a line."""
+    """Call `command` and return its exit status. Report bad input, a full disk or Ctrl-C without a traceback.
+
+    Args:
+        command: The function to call, which returns an exit status.
+        resumes: Whether to say, after Ctrl-C, that the same command resumes the work.
+        owns_process: Whether the process ends with the command. See `reserve_stdout`.
+    """
     try:
         with reserve_stdout(owns_process):
-            status = command()
+            return command()
     except InputError as error:
-        sys.stderr.write(f"error: {error}\n")
-        return _BAD_INPUT
+        say(f"error: {error}")
+        return ExitStatus.BAD_INPUT
     except KeyboardInterrupt:
-        resume = " Finished trials are kept; run the same command to resume." if resumes else ""
-        sys.stderr.write(f"Stopped.{resume}\n")
-        return _INTERRUPTED
+        say("Stopped. Finished trials are kept; run the same command to resume." if resumes else "Stopped.")
+        return ExitStatus.INTERRUPTED
     except BrokenPipeError:
-        return _READER_LEFT
+        return ExitStatus.BROKEN_PIPE
     except (OSError, sqlite3.Error) as error:
         if not is_write_failure(error):
             raise
         reason = getattr(error, "strerror", error)
-        sys.stderr.write(f"error: Cannot write: {reason}. If the disk or your quota is full, free some space.\n")
-        return _BAD_INPUT
-    return status
+        say(f"error: Cannot write: {reason}. If the disk or your quota is full, free some space.")
+        return ExitStatus.BAD_INPUT

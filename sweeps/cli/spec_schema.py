@@ -1,6 +1,10 @@
-"""The JSON Schema of specs, for editors. It is made from the models that check them, and knows less than `plan`."""
+"""This module builds the JSON Schema of specs, for editors.
+
+The schema is derived from the pydantic models that validate a spec. It catches fewer mistakes than `plan` does.
+"""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -22,155 +26,215 @@ from sweeps.tasks.resources import ResourcesEntry
 from sweeps.tuning.design import Tune
 
 Schema = dict[str, Any]
-# YAML reads a name such as 2024 or `no` as something else, and a spec takes it as it was written.
+
+# YAML reads a name such as 2024 or `no` as a number or a boolean, but a spec takes it as it was written.
 _TEXT = {"type": ["string", "number", "boolean"]}
-_PRIOR_KEY = {"type": [*_TEXT["type"], "null"], "description": "a key of `priors`"}
-_PROMPT = {"type": ["string", "null"], "description": "a file of templates, or `default`"}
-_MECHANISM = {"anyOf": [{"enum": ["linear", "mlp", "network"]}, {"type": "string", "pattern": ":"}]}
+_PLUG_IN_NAME = {"type": "string", "pattern": ":"}
+_PRIOR_KEY = {"type": [*_TEXT["type"], "null"], "description": "Give a key of `priors`."}
+_PROMPT = {"type": ["string", "null"], "description": "Give a file of templates, or `default`."}
+_MECHANISM = {"anyOf": [{"enum": ["linear", "mlp", "network"]}, _PLUG_IN_NAME]}
 _SEEDS = {"type": ["integer", "array"], "minimum": 1, "items": {"type": "integer", "minimum": 0}}
-_RANGE = {"low": {"type": "number"}, "high": {"type": "number"}, "log": {"type": "boolean"}, "step": {"type": "number"}}
-_LITERAL = {"type": "object", "properties": {"value": {}}, "required": ["value"], "additionalProperties": False}
-_LIST = {"$ref": "#/definitions/literal"}
+_METRICS = {"type": ["string", "array"], "description": "Give `check`, `effects`, or `module:name` for your own."}
+_RANGE = {
+    "type": "object",
+    "properties": {
+        "low": {"type": "number"},
+        "high": {"type": "number"},
+        "log": {"type": "boolean"},
+        "step": {"type": "number"},
+    },
+    "additionalProperties": False,
+}
+_LITERAL = {
+    "type": "object",
+    "properties": {"value": {}},
+    "required": ["value"],
+    "additionalProperties": False,
+    "description": "This list is taken as one value, and not as an axis of the grid.",
+}
 
 
-def schema_text() -> str:
-    definitions: Schema = {"literal": {**_LITERAL, "description": "one list, which is no axis of the grid"}}
-    sections = {
-        "datasets": _dataset(),
-        "methods": _method(definitions),
-        "fits": _fit(),
-        "memorisation": _grid(_of(MemorisationEntry)),
+def format_spec_schema() -> str:
+    """Return the schema as JSON. Each definition takes one line, which keeps the file short and its diffs readable."""
+    list_sections = {
+        "datasets": _build_dataset_schema(),
+        "methods": _build_method_choice(),
+        "fits": _build_fit_schema(),
+        "memorisation": _allow_grid(_build_model_schema(MemorisationEntry)),
     }
-    named = {"priors": _prior(), "llms": _of(Llm)}
-    definitions |= sections | named
-    search = {"anyOf": [{"type": "array"}, {"type": "object", "properties": _RANGE, "additionalProperties": False}]}
-    tune = _of(Tune, test_seeds=_SEEDS, test_datasets=_entries("datasets"), search={"additionalProperties": search})
-    spec = _of(
+    named_sections = {"priors": _build_prior_schema(), "llms": _build_model_schema(Llm)}
+    definitions = {
+        "literal": _LITERAL,
+        "resources": _allow_axis(_build_model_schema(ResourcesEntry)),
+        **{f"method.{name}": _build_method_schema(name) for name in BUILTIN_METHODS},
+        **list_sections,
+        **named_sections,
+    }
+    root = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A causal-sweeps spec",
+        **_build_root_schema(list_sections, named_sections),
+        "required": [],
+    }
+    opening = json.dumps(root).removesuffix("}")
+    lines = [f" {json.dumps(name)}: {json.dumps(definition)}" for name, definition in definitions.items()]
+    return opening + ', "definitions": {\n' + ",\n".join(lines) + "\n}}\n"
+
+
+def _build_root_schema(list_sections: Iterable[str], named_sections: Iterable[str]) -> Schema:
+    """Return the schema of a spec's top level, whose sections hold a list of entries or entries by name."""
+    tune = _build_model_schema(
+        Tune,
+        test_seeds=_SEEDS,
+        test_datasets=_build_entry_list("datasets"),
+        search={"additionalProperties": {"anyOf": [{"type": "array"}, _RANGE]}},
+    )
+    return _build_model_schema(
         Settings,
-        seeds={**_SEEDS, "description": "a count, or a list"},
+        seeds={**_SEEDS, "description": "Give the number of seeds, or a list of them."},
         tune=tune,
-        metrics={"type": ["string", "array"], "description": "check, effects, or `module:name` for your own"},
-        **{name: _entries(name) for name in sections},
-        **{name: {"type": "object", "additionalProperties": _one_or_more(name)} for name in named},
+        metrics=_METRICS,
+        **{name: _build_entry_list(name) for name in list_sections},
+        **{name: {"type": "object", "additionalProperties": _allow_one_or_more(name)} for name in named_sections},
     )
-    head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A causal-sweeps spec"}
-    lines = (f" {json.dumps(name)}: {json.dumps(each)}" for name, each in definitions.items())
-    # A line for each definition keeps the file short, and its changes readable.
-    return json.dumps(head | spec | {"required": []})[:-1] + ', "definitions": {\n' + ",\n".join(lines) + "\n}}\n"
 
 
-def _entries(name: str) -> Schema:
-    return {"type": "array", "minItems": 1, "items": _one_or_more(name)}
-
-
-def _one_or_more(name: str) -> Schema:
-    one = {"$ref": f"#/definitions/{name}"}
-    return {"if": {"type": "array"}, "then": {"items": one}, "else": one}
-
-
-def _of(model: Any, **replaced: Schema) -> Schema:
-    found = TypeAdapter(model).json_schema()
-    plain: Schema = _plain(found, found.get("$defs", {}))
-    return plain | {"properties": plain["properties"] | replaced, "additionalProperties": False}
-
-
-def _plain(schema: Any, definitions: Schema) -> Any:
-    """Without references, titles, or the docstrings of models."""
-    if not isinstance(schema, dict):
-        return [_plain(each, definitions) for each in schema] if isinstance(schema, list) else schema
-    if "$ref" in schema:
-        return _plain(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    if "properties" in schema:
-        properties = {name: _plain(each, definitions) for name, each in schema["properties"].items()}
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": schema.get("required", []),
-            "additionalProperties": False,
-        }
-    found = {key: _plain(value, definitions) for key, value in schema.items() if key not in ("title", "format")}
-    return found | _TEXT if found.get("type") == "string" and "enum" not in found else found
-
-
-def _grid(entry: Schema) -> Schema:
-    return entry | {"properties": {name: _axis(each) for name, each in entry["properties"].items()}}
-
-
-def _axis(schema: Schema) -> Schema:
-    """A value, a list of them, or one literal list."""
-    notes = {key: schema[key] for key in ("description", "default") if schema.get(key) is not None}
-    choices = [
-        {key: value for key, value in each.items() if key not in notes} for each in schema.get("anyOf", [schema])
-    ]
-    choices = [_grid(each) if "properties" in each else each.get("items", each) for each in choices]
-    one = choices[0] if len(choices) == 1 else {"anyOf": choices}
-    return notes | {"anyOf": [*choices, {"type": "array", "items": one}, _LIST]}
-
-
-def _suggesting(names: Any, *others: Schema) -> Schema:
-    return {"anyOf": [{"enum": list(names)}, _TEXT, *others]}
-
-
-def _when(key: str, value: Schema, then: Schema) -> Schema:
-    return {"if": {"properties": {key: value}, "required": [key]}, "then": then}
-
-
-def _dataset() -> Schema:
-    tables = [name for name, entry in list_entries().items() if entry.kind == "table"]
-    table = _grid(
-        _of(TableEntry, table=_suggesting(tables), graph=_suggesting(list_builtin_graphs(), {"type": "null"}))
+def _build_dataset_schema() -> Schema:
+    """Return the schema of a data set, whose kind depends on which of `tables`, `table` and `scm` it has."""
+    table_names = [name for name, entry in list_entries().items() if entry.kind == "table"]
+    graph_names = list_builtin_graphs()
+    table = _build_model_schema(
+        TableEntry, table=_suggest_names(table_names), graph=_suggest_names(graph_names, {"type": "null"})
     )
-    scm = _grid(_of(ScmEntry, scm={"enum": list(SCMS)}))
-    simulated = _grid(
-        _of(
-            SimulatedEntry,
-            graph=_suggesting(list_builtin_graphs(), _of(RandomGraph)),
-            simulate=_of(Simulation, mechanism=_MECHANISM, options={"type": "object"}),
-        )
+    scm = _build_model_schema(ScmEntry, scm={"enum": list(SCMS)})
+    simulated = _build_model_schema(
+        SimulatedEntry,
+        graph=_suggest_names(graph_names, _build_model_schema(RandomGraph)),
+        simulate=_build_model_schema(Simulation, mechanism=_MECHANISM, options={"type": "object"}),
     )
-    kinds = simulated
-    for key, kind in (("scm", scm), ("table", table), ("tables", _grid(_of(TablesEntry)))):
-        kinds = _when(key, {}, kind) | {"else": kinds}
-    return {"type": "object", "properties": {"table": {}, "tables": {}, "scm": {}}} | kinds
+    # The chain of conditions is built from its last `else` outwards.
+    choice = _allow_grid(simulated)
+    for key, schema in (("scm", scm), ("table", table), ("tables", _build_model_schema(TablesEntry))):
+        choice = _build_condition(key, {}, then=_allow_grid(schema)) | {"else": choice}
+    return {"type": "object", "properties": {"table": {}, "tables": {}, "scm": {}}} | choice
 
 
-def _prior() -> Schema:
-    retrieval = {"anyOf": [_retrieval(), {"type": "null"}]}
-    cases = [
-        _when("source", {"const": name}, _grid(_of(model, **({"retrieval": retrieval} if name == "llm" else {}))))
-        for name, model in SOURCES.items()
-    ]
-    rates = {"anyOf": [{"required": ["precision", "recall"]}, {"required": ["accuracy"]}]}
-    cases.append(_when("source", {"const": "simulated_expert"}, rates))
-    return {
-        "type": "object",
-        "properties": {"source": _axis({"enum": list(SOURCES)})},
-        "required": ["source"],
-        "allOf": cases,
-    }
+def _build_prior_schema() -> Schema:
+    cases = []
+    for source, model in SOURCES.items():
+        overrides = {"retrieval": _build_retrieval_schema()} if source == "llm" else {}
+        schema = _allow_grid(_build_model_schema(model, **overrides))
+        cases.append(_build_condition("source", {"const": source}, then=schema))
+    error_rates = {"anyOf": [{"required": ["precision", "recall"]}, {"required": ["accuracy"]}]}
+    cases.append(_build_condition("source", {"const": "simulated_expert"}, then=error_rates))
+    sources = _allow_axis({"enum": list(SOURCES)})
+    return {"type": "object", "properties": {"source": sources}, "required": ["source"], "allOf": cases}
 
 
-def _retrieval() -> Schema:
-    return _of(RetrievalSettings, embedder={"type": ["string", "object"]})
+def _build_retrieval_schema() -> Schema:
+    retrieval = _build_model_schema(RetrievalSettings, embedder={"type": ["string", "object"]})
+    return {"anyOf": [retrieval, {"type": "null"}]}
 
 
-def _method(definitions: Schema) -> Schema:
-    definitions["resources"], cases = _axis(_of(ResourcesEntry)), []
-    for name in BUILTIN_METHODS:
-        method = find_method(name)
-        own: Schema = {"prior": _PRIOR_KEY} if method.prior != "none" or "constraints" in method.handles else {}
-        if method.waits:
-            own |= {"llm": _TEXT, "retrieval": {"anyOf": [_retrieval(), {"type": "null"}]}, "training": _of(Training)}
-        own |= {"prompt": _PROMPT} if method.takes_prompt else {}
-        entry = _grid(_of(method.parameters, label=_TEXT, **own))
-        entry["properties"] |= {"method": {"description": (method.run.__doc__ or "").splitlines()[0]}}
-        entry["properties"] |= {"resources": {"$ref": "#/definitions/resources"}}
-        definitions[f"method.{name}"] = entry
-        cases.append(_when("method", {"const": name}, {"$ref": f"#/definitions/method.{name}"}))
-    names = _axis({"anyOf": [{"enum": list(BUILTIN_METHODS)}, {"type": "string", "pattern": ":"}]})
+def _build_method_choice() -> Schema:
+    """Return the schema of an entry of `methods`, which refers to the definition of the method that it names."""
+    names = _allow_axis({"anyOf": [{"enum": list(BUILTIN_METHODS)}, _PLUG_IN_NAME]})
+    cases = [_build_condition("method", {"const": name}, then=_refer_to(f"method.{name}")) for name in BUILTIN_METHODS]
     return {"type": "object", "properties": {"method": names}, "required": ["method"], "allOf": cases}
 
 
-def _fit() -> Schema:
-    entry = _grid(_of(FitEntry, **_of(Training)["properties"]))
-    return entry | {"properties": entry["properties"] | {"edges": {}, "nodes": {}}}
+def _build_method_schema(name: str) -> Schema:
+    """Return the schema of a built-in method's parameters, with the keys that a spec adds to them."""
+    method = find_method(name)
+    spec_keys: dict[str, Schema] = {"label": _TEXT}
+    if method.prior != "none" or "constraints" in method.handles:
+        spec_keys["prior"] = _PRIOR_KEY
+    if method.waits:
+        spec_keys["llm"] = _TEXT
+        spec_keys["retrieval"] = _build_retrieval_schema()
+        spec_keys["training"] = _build_model_schema(Training)
+    if method.takes_prompt:
+        spec_keys["prompt"] = _PROMPT
+    schema = _allow_grid(_build_model_schema(method.parameters, **spec_keys))
+    schema["properties"]["method"] = {"description": (method.run.__doc__ or "").splitlines()[0]}
+    schema["properties"]["resources"] = _refer_to("resources")
+    return schema
+
+
+def _build_fit_schema() -> Schema:
+    training_keys = _build_model_schema(Training)["properties"]
+    schema = _allow_grid(_build_model_schema(FitEntry, **training_keys))
+    # These two keys are never axes of the grid, and are left unchecked.
+    schema["properties"].update(edges={}, nodes={})
+    return schema
+
+
+def _build_model_schema(model: Any, **overrides: Schema) -> Schema:
+    """Return the schema of a pydantic model or a dataclass, with `overrides` replacing or adding properties."""
+    generated = TypeAdapter(model).json_schema()
+    schema: Schema = _simplify(generated, generated.get("$defs", {}))
+    return schema | {"properties": schema["properties"] | overrides, "additionalProperties": False}
+
+
+def _simplify(schema: Any, definitions: Schema) -> Any:
+    """Return part of a generated schema with its references resolved, and without titles or models' docstrings."""
+    if isinstance(schema, list):
+        return [_simplify(item, definitions) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        return _simplify(definitions[name], definitions)
+    if "properties" in schema:
+        return {
+            "type": "object",
+            "properties": {name: _simplify(value, definitions) for name, value in schema["properties"].items()},
+            "required": schema.get("required", []),
+            "additionalProperties": False,
+        }
+    simplified = {key: _simplify(value, definitions) for key, value in schema.items() if key not in ("title", "format")}
+    if simplified.get("type") == "string" and "enum" not in simplified:
+        return simplified | _TEXT
+    return simplified
+
+
+def _allow_grid(schema: Schema) -> Schema:
+    """Return an object's schema in which every property may be an axis of the grid."""
+    return schema | {"properties": {name: _allow_axis(value) for name, value in schema["properties"].items()}}
+
+
+def _allow_axis(schema: Schema) -> Schema:
+    """Return a schema that takes one value, a list of values as an axis of the grid, or one literal list."""
+    annotations = {key: schema[key] for key in ("description", "default") if schema.get(key) is not None}
+    choices = []
+    for alternative in schema.get("anyOf", [schema]):
+        choice = {key: value for key, value in alternative.items() if key not in annotations}
+        if "properties" in choice:
+            choices.append(_allow_grid(choice))
+        else:
+            choices.append(choice.get("items", choice))
+    one_value = choices[0] if len(choices) == 1 else {"anyOf": choices}
+    return annotations | {"anyOf": [*choices, {"type": "array", "items": one_value}, _refer_to("literal")]}
+
+
+def _build_entry_list(definition: str) -> Schema:
+    return {"type": "array", "minItems": 1, "items": _allow_one_or_more(definition)}
+
+
+def _allow_one_or_more(definition: str) -> Schema:
+    entry = _refer_to(definition)
+    return {"if": {"type": "array"}, "then": {"items": entry}, "else": entry}
+
+
+def _suggest_names(names: Iterable[str], *alternatives: Schema) -> Schema:
+    """Return a schema for which an editor offers `names`, but which also takes any text or one of `alternatives`."""
+    return {"anyOf": [{"enum": list(names)}, _TEXT, *alternatives]}
+
+
+def _build_condition(key: str, value: Schema, then: Schema) -> Schema:
+    """Return a schema that applies `then` to an object whose `key` is present and matches `value`."""
+    return {"if": {"properties": {key: value}, "required": [key]}, "then": then}
+
+
+def _refer_to(definition: str) -> Schema:
+    return {"$ref": f"#/definitions/{definition}"}

@@ -1,7 +1,6 @@
-"""`tune`, and what `plan` says of a tuning spec."""
+"""This module runs a parameter search and prints its outcome, for `tune` and the jobs on a cluster."""
 
 import shlex
-from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -9,8 +8,9 @@ from statistics import fmean
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.summary import estimate
-from sweeps.cli.printing.output import command_line, exit_status, say, write, write_failures, write_table
-from sweeps.cli.spec_arguments import spec_from
+from sweeps.cli.command import ExitStatus
+from sweeps.cli.printing.failures import MAX_CAUSE_LENGTH, has_failures, write_failures
+from sweeps.cli.printing.output import format_command, say, write, write_table
 from sweeps.execution.options import RunOptions
 from sweeps.spec.document import Spec
 from sweeps.storage.workspace import Workspace
@@ -19,102 +19,134 @@ from sweeps.tuning.journal import journal_path
 from sweeps.tuning.study import Tuned, run_study
 from sweeps.tuning.subject import labelled
 
-_STATES = ("complete", "pruned", "fail")
-
-
-def tune(arguments: Namespace) -> int:
-    options = RunOptions(arguments.address, arguments.cpus, offline=arguments.offline)
-    return tune_and_tell(spec_from(arguments), options, arguments.workspace)
+_OPTUNA_STATES = ("complete", "pruned", "fail")
+_MAX_CAUSES_SHOWN = 5
 
 
 def tune_and_tell(spec: Spec, options: RunOptions, named_workspace: str | None) -> int:
-    design, workspace = Design(spec), Workspace.at(named_workspace)
+    """Run a search, print the best settings and the commands to try next, and return the exit status.
+
+    Args:
+        spec: A spec with a `tune` section.
+        options: Where the search runs, and what it may use.
+        named_workspace: The workspace as the user wrote it, which the printed commands repeat, or None for the default.
+    """
+    design = Design(spec)
+    workspace = Workspace.at(named_workspace)
     try:
         tuned, notes = run_study(design, workspace, options)
     except Blocked as reason:
         say(f"The search is blocked: {reason}")
-        return 1
-    _write_searches(design, tuned)
+        return ExitStatus.FAILED
+    _write_trial_counts(tuned)
+    _write_best_settings(design, tuned)
+    test_records: Sequence[TrialRecord] = ()
     if notes.test:
-        where = "data sets" if design.tune.test_datasets else "seeds"
-        write(f"\nOn the test {where}: means, with 95% intervals over {len(design.test_seeds)} seeds.\n")
-        _write_test(design, notes.test.records)
-        write_failures(notes.test.records)
-    for line in ("", *notes.spending, *(f"warning: {warning}" for warning in notes.warnings)):
+        test_records = notes.test.records
+        _write_test_scores(design, test_records)
+        write_failures(test_records)
+    say("")
+    for line in notes.spending:
         say(line)
+    for warning in notes.warnings:
+        say(f"warning: {warning}")
     if tuned.spec_path:
-        say(f"Run the tuned spec: {command_line('run', str(tuned.spec_path), workspace=named_workspace)}")
-    say(f"Write a report: {command_line('report', design.plan.name, workspace=named_workspace)}")
-    say(f"See the search: {command_line('ui', workspace=named_workspace)}")
+        say(f"Run the tuned spec: {format_command('run', str(tuned.spec_path), workspace=named_workspace)}")
+    say(f"Write a report: {format_command('report', design.plan.name, workspace=named_workspace)}")
+    say(f"See the search: {format_command('ui', workspace=named_workspace)}")
     say(f"            or: {shlex.join(['optuna-dashboard', str(journal_path(workspace.folder))])}")
-    return int("fail" in set(tuned.trials.state) or exit_status(notes.test.records if notes.test else ()))
+    if "fail" in set(tuned.trials.state) or has_failures(test_records):
+        return ExitStatus.FAILED
+    return ExitStatus.OK
 
 
-def write_design(design: Design) -> None:
-    rows = []
-    for subject in design.subjects:
-        each = len({trial.key for trial in design.trials(subject, subject.defaults(), 0, design.seeds)})
-        rows.append([subject.name, ", ".join(subject.space), design.tune.trials, each, design.tune.trials * each])
-    write_table(["study", "searches", "Optuna trials", "trials each", "at most"], rows)
-
-
-def _write_searches(design: Design, tuned: Tuned) -> None:
+def _write_trial_counts(tuned: Tuned) -> None:
+    """Write how many Optuna trials of each study ended in each state, and the commonest errors."""
     counts = tuned.trials.groupby(["study", "state"]).size()
-    rows = [[name, *(counts.get((name, state), 0) for state in _STATES)] for name in tuned.winners]
+    rows = [[study, *(counts.get((study, state), 0) for state in _OPTUNA_STATES)] for study in tuned.winners]
     write_table(["study", "complete", "pruned", "failed"], rows)
-    causes = tuned.trials.error[tuned.trials.error != ""].str[:160].value_counts()
-    for cause, count in causes.head(5).items():
+    errors = tuned.trials.error[tuned.trials.error != ""]
+    cause_counts = errors.str[:MAX_CAUSE_LENGTH].value_counts()
+    for cause, count in cause_counts.head(_MAX_CAUSES_SHOWN).items():
         write(f"{count} failed: {' '.join(str(cause).split())}\n")
+
+
+def _write_best_settings(design: Design, tuned: Tuned) -> None:
+    """Write a table for each study, with each parameter's default, best values and importance."""
     for subject in design.subjects:
-        if chosen := tuned.winners[subject.name]:
-            shares = tuned.importances[subject.name]
-            rows = [
-                [name, *(_shown(each[name]) for each in (subject.defaults(), *chosen))]
-                + [f"{found.get(name, 0):.0%}" for found in shares.values()]
-                for name in subject.space
-            ]
-            write("\n")
-            write_table(
-                [subject.name, "default", *labelled(chosen), *(f"importance for {name}" for name in shares)], rows
-            )
+        best_settings = tuned.winners[subject.name]
+        if not best_settings:
+            continue
+        importances = tuned.importances[subject.name]
+        rows = []
+        for parameter in subject.space:
+            values = [_format_value(settings[parameter]) for settings in (subject.defaults(), *best_settings)]
+            shares = [f"{by_parameter.get(parameter, 0):.0%}" for by_parameter in importances.values()]
+            rows.append([parameter, *values, *shares])
+        importance_titles = [f"importance for {objective}" for objective in importances]
+        write("\n")
+        write_table([subject.name, "default", *labelled(best_settings), *importance_titles], rows)
 
 
-def _shown(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else "null" if value is None else str(value)
+def _format_value(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return "null" if value is None else str(value)
 
 
-def _write_test(design: Design, records: Sequence[TrialRecord]) -> None:
-    """A row for each setting, over all data sets. Its difference from the defaults is paired by seed."""
+def _write_test_scores(design: Design, records: Sequence[TrialRecord]) -> None:
+    """Write a row for each setting, over all data sets. Its difference from the defaults is paired by seed."""
+    held_out = "data sets" if design.tune.test_datasets else "seeds"
+    write(f"\nOn the test {held_out}: means, with 95% intervals over {len(design.test_seeds)} seeds.\n")
     groups: dict[tuple[str, str], list[TrialRecord]] = defaultdict(list)
     for record in records:
-        columns = record.labels.parameters
-        groups[columns["tune.study"], columns["tune.settings"]].append(record)
+        parameters = record.labels.parameters
+        groups[parameters["tune.study"], parameters["tune.settings"]].append(record)
+    header = ["method", "settings"]
+    for objective in design.objectives:
+        header += [objective, "change"]
     rows = []
     for (study, label), members in groups.items():
+        baseline = () if label == "default" else groups.get((study, "default"), ())
         row = [study, label]
-        for name in design.objectives:
-            own, usual = (_by_seed(found, name) for found in (members, groups.get((study, "default"), ())))
-            gains = [own[seed] - usual[seed] for seed in own if seed in usual and label != "default"]
-            row += [_interval(list(own.values()), ""), _interval(gains, "+")]
-        scored = sum(all(name in each.outcome.metrics for name in design.objectives) for each in members)
+        for objective in design.objectives:
+            row += _format_score_and_change(members, baseline, objective)
+        scored = sum(all(name in record.outcome.metrics for name in design.objectives) for record in members)
         rows.append([*row, f"{scored}/{len(members)}"])
-    write_table(
-        ["method", "settings", *(text for name in design.objectives for text in (name, "change")), "scored"], rows
-    )
+    write_table([*header, "scored"], rows)
 
 
-def _by_seed(records: Sequence[TrialRecord], metric: str) -> Mapping[int, float]:
-    """A trial that no seed can change ran under the first only, and counts under every seed."""
-    by_case: dict[str, dict[int, float | None]] = defaultdict(dict)
+def _format_score_and_change(records: Sequence[TrialRecord], baseline: Sequence[TrialRecord], metric: str) -> list[str]:
+    scores = _average_by_seed(records, metric)
+    baseline_scores = _average_by_seed(baseline, metric)
+    changes = [scores[seed] - baseline_scores[seed] for seed in scores if seed in baseline_scores]
+    return [
+        _format_interval(list(scores.values()), ".3f") if scores else "-",
+        _format_interval(changes, "+.3f") if changes else "",
+    ]
+
+
+def _average_by_seed(records: Sequence[TrialRecord], metric: str) -> Mapping[int, float]:
+    """Return each seed's mean over the configurations, leaving out the seeds under which one lacks the metric.
+
+    A trial that no seed can change has run under the first seed only, and counts under every seed.
+    """
+    by_configuration: dict[str, dict[int, float | None]] = defaultdict(dict)
     for record in records:
-        by_case[record.labels.make_configuration_key()][record.labels.seed] = record.outcome.metrics.get(metric)
-    seeds = dict.fromkeys(record.labels.seed for record in records)
-    values = {seed: [case.get(seed, next(iter(case.values()))) for case in by_case.values()] for seed in seeds}
-    return {seed: fmean(each or 0 for each in found) for seed, found in values.items() if None not in found}
+        configuration = record.labels.make_configuration_key()
+        by_configuration[configuration][record.labels.seed] = record.outcome.metrics.get(metric)
+    means = {}
+    for seed in dict.fromkeys(record.labels.seed for record in records):
+        values = []
+        for by_seed in by_configuration.values():
+            first_value = next(iter(by_seed.values()))
+            values.append(by_seed.get(seed, first_value))
+        if None not in values:
+            means[seed] = fmean(value for value in values if value is not None)
+    return means
 
 
-def _interval(values: Sequence[float], sign: str) -> str:
-    if not values:
-        return "" if sign else "-"
-    found = estimate(values)
-    return f"{found.mean:{sign}.3f}" + ("" if found.half_width is None else f" ± {found.half_width:.3f}")
+def _format_interval(values: Sequence[float], mean_format: str) -> str:
+    interval = estimate(values)
+    mean = format(interval.mean, mean_format)
+    return mean if interval.half_width is None else f"{mean} ± {interval.half_width:.3f}"

@@ -1,40 +1,51 @@
-"""What commands print about fit trials."""
+"""This module prints the tables that compare fits of deep SCMs."""
 
 from collections.abc import Sequence
 
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.anova import Anova, fits_anova, fits_by_data
 from dashboards.statistics.summary import Summary
-from sweeps.cli.printing.output import mean_and_interval, write, write_table
+from sweeps.cli.printing.output import write, write_table
+from sweeps.cli.printing.summary_cells import format_half_width, format_mean, format_ok_count
+
+_MIN_P_SHOWN = 0.001
 
 
 def write_fits(records: Sequence[TrialRecord]) -> None:
-    """For each data set, its fits' mean likelihoods and whether they differ."""
-    for position, (data, fits) in enumerate(fits_by_data(records).items()):
-        write("\n" if position else "")
-        rows = [[name, *_figures(summary)] for name, summary in fits.items()]
-        write_table([f"fits to {data}", "held-out log-likelihood", "95% interval", "in sample", "ok"], rows)
-        if found := fits_anova(fits):
-            _write_tests(found)
+    """Write, for each data set, the mean likelihoods of its fits and the tests of whether they differ."""
+    for position, (dataset, fits) in enumerate(fits_by_data(records).items()):
+        if position > 0:
+            write("\n")
+        rows = [[name, *_format_likelihoods(summary)] for name, summary in fits.items()]
+        write_table([f"fits to {dataset}", "held-out log-likelihood", "95% interval", "in sample", "ok"], rows)
+        if anova := fits_anova(fits):
+            _write_anova(anova)
 
 
-def _figures(summary: Summary) -> list[str]:
-    held_out, in_sample = (summary.of(name) for name in ("log_likelihood", "training_log_likelihood"))
+def _format_likelihoods(summary: Summary) -> list[str]:
+    held_out = summary.of("log_likelihood")
+    in_sample = summary.of("training_log_likelihood")
     return [
-        *mean_and_interval(held_out, 4),
-        f"{in_sample.mean:.4f}" if in_sample else "-",
-        f"{summary.statuses['ok']}/{summary.statuses.total()}",
+        format_mean(held_out, digits=4),
+        format_half_width(held_out, digits=4),
+        format_mean(in_sample, digits=4),
+        format_ok_count(summary),
     ]
 
 
-def _write_tests(found: Anova) -> None:
-    write(f"ANOVA: F{found.degrees} = {found.f:.4g}, p {_p(found.p)}\n")
+def _write_anova(anova: Anova) -> None:
+    write(f"ANOVA: F{anova.degrees} = {anova.f:.4g}, p {_format_p_value(anova.p)}\n")
     rows = [
-        (f"{each.second} - {each.first}", f"{each.difference:+.4f}", f"{each.low:+.4f} to {each.high:+.4f}", _p(each.p))
-        for each in found.contrasts
+        (
+            f"{contrast.second} - {contrast.first}",
+            f"{contrast.difference:+.4f}",
+            f"{contrast.low:+.4f} to {contrast.high:+.4f}",
+            _format_p_value(contrast.p),
+        )
+        for contrast in anova.contrasts
     ]
     write_table(["Tukey's HSD", "difference", "95% interval", "p"], rows)
 
 
-def _p(value: float) -> str:
-    return "< 0.001" if value < 0.001 else f"= {value:.3f}"
+def _format_p_value(p_value: float) -> str:
+    return f"< {_MIN_P_SHOWN}" if p_value < _MIN_P_SHOWN else f"= {p_value:.3f}"

@@ -1,4 +1,4 @@
-"""What commands print about LLMs."""
+"""This module prints what LLMs will cost, and how they answered."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,72 +20,87 @@ from sweeps.tasks.trial import Trial
 def write_estimates(
     estimates: Mapping[str, Estimate], llms: Mapping[str, Llm], spent: Mapping[str, tuple[int, float]]
 ) -> None:
+    """Write each LLM's expected calls, tokens and cost, and warn of the limits that it will reach.
+
+    Args:
+        estimates: The expected usage, by the LLM's name in the spec.
+        llms: The settings of those LLMs.
+        spent: The requests and the dollars that each has used so far.
+    """
     rows = []
-    for name, each in estimates.items():
-        counts = (f"{count:,}" for count in (each.cached, each.calls, each.prompt_tokens, each.completion_tokens))
-        rows.append(
-            [
-                name,
-                llms[name].model,
-                *counts,
-                format_dollars(each.usd),
-                format_dollars(each.worst_case_usd),
-                format_spending(*spent[name]),
-            ]
-        )
+    for name, usage in estimates.items():
+        counts = [f"{count:,}" for count in (usage.cached, usage.calls, usage.prompt_tokens, usage.completion_tokens)]
+        costs = [format_dollars(usage.usd), format_dollars(usage.worst_case_usd), format_spending(*spent[name])]
+        rows.append([name, llms[name].model, *counts, *costs])
     header = ["llm", "model", "cached", "calls", "tokens in", "tokens out", "likely cost", "full-length", "spent"]
     write_table(header, rows)
     write("Calls and tokens are estimates, without retries or second tries at unusable replies.\n")
-    for name, each in estimates.items():
-        llm, (requests, usd) = llms[name], spent[name]
-        if llm.max_requests is not None and requests + each.calls > llm.max_requests:
+    for name, usage in estimates.items():
+        llm = llms[name]
+        spent_requests, spent_usd = spent[name]
+        if llm.max_requests is not None and spent_requests + usage.calls > llm.max_requests:
             say(f"warning: the LLM {name!r} will reach max_requests ({llm.max_requests:,}) before it is done.")
-        if llm.max_usd is not None and usd + (each.usd or 0) > llm.max_usd:
+        if llm.max_usd is not None and spent_usd + (usage.usd or 0) > llm.max_usd:
             say(f"warning: the LLM {name!r} is likely to reach max_usd ({llm.max_usd:g}) before it is done.")
 
 
 def write_agent_calls(trials: Iterable[Trial]) -> None:
-    """Their prompts depend on fits that are yet to be made, so they cannot be tried on the cache."""
-    calls: Counter[str] = Counter()
+    """Write the most calls that methods can make to each LLM while they run.
+
+    The prompts of those calls depend on fits that are yet to be made, so they cannot be looked up in the cache.
+    """
+    max_calls: Counter[str] = Counter()
     for trial in trials:
         if isinstance(trial, DiscoveryTrial) and trial.consultation:
             method = find_method(trial.method, trial.folder)
-            use = method.get_llm_use(method.parameters.model_validate(trial.parameters))
-            calls[trial.llms[0]] += use.max_calls(len(trial.consultation.topic.variables))
-    for name, count in calls.items():
+            llm_use = method.get_llm_use(method.parameters.model_validate(trial.parameters))
+            max_calls[trial.llms[0]] += llm_use.max_calls(len(trial.consultation.topic.variables))
+    for name, count in max_calls.items():
         write(f"Beside those, methods make up to {count:,} calls to {name!r} as they run.\n")
 
 
-def write_watched(records: Sequence[TrialRecord]) -> None:
-    """The tables of the pairs that agents `watch`."""
+def write_watched_edges(records: Sequence[TrialRecord]) -> None:
+    """Write how each agent would act on the edges that its parameter `watch` names, if there are any."""
     summaries = summarise(record for record in records if "method.watch" in record.labels.parameters)
-    columns, rows = telling_columns([summary.configuration for summary in summaries]), []
+    columns = telling_columns([summary.configuration for summary in summaries])
+    rows = []
     for summary in summaries:
-        for edge in (name.removeprefix("keep.") for name in summary.estimates if name.startswith("keep.")):
-            shares = (f"{summary.estimates[f'{action}.{edge}'].mean:.2f}" for action in ACTIONS)
-            rows.append([edge, short_name(summary.configuration, columns), *shares])
+        edges = [metric.removeprefix("keep.") for metric in summary.estimates if metric.startswith("keep.")]
+        for edge in edges:
+            shares = [summary.estimates[f"{action}.{edge}"].mean for action in ACTIONS]
+            rows.append([edge, short_name(summary.configuration, columns), *(f"{share:.2f}" for share in shares)])
     if rows:
         write("\n")
         write_table(["edge", "agent", "add if absent", "keep if there", "flip", "remove"], sorted(rows))
 
 
 def write_memorisation(records: Sequence[TrialRecord]) -> None:
+    """Write the scores of the memorisation tests, and the verdicts that they allow."""
     write_table(*memorisation_table(records))
     write(f"{NOTE}\n")
-    if found := memorisation_verdict.verdicts(records):
+    if verdict_rows := memorisation_verdict.verdicts(records):
         write("\n")
-        write_table(memorisation_verdict.HEADER, found)
-        write(f"{memorisation_verdict.NOTE}\n" * any(each.verdict == memorisation_verdict.NOT_SHOWN for each in found))
+        write_table(memorisation_verdict.HEADER, verdict_rows)
+        if any(row.verdict == memorisation_verdict.NOT_SHOWN for row in verdict_rows):
+            write(f"{memorisation_verdict.NOTE}\n")
 
 
-def unusable_warning(name: str, metrics: Sequence[Mapping[str, float]]) -> str | None:
-    """`metrics` has an entry for each prior or test, however many trials share it."""
-    unanswered, questions, cut_off = (
-        round(sum(each.get(key, 0) for each in metrics))
-        for key in ("llm_unanswered", "llm_questions", "llm_cut_off_replies")
-    )
+def warn_of_unusable_answers(llm_name: str, task_metrics: Sequence[Mapping[str, float]]) -> None:
+    """Warn if an LLM left some questions without a usable answer.
+
+    Args:
+        llm_name: What the warning calls the LLM.
+        task_metrics: The metrics of each prior or test, given once however many trials share it.
+    """
+
+    def sum_metric(name: str) -> int:
+        return round(sum(metrics.get(name, 0) for metrics in task_metrics))
+
+    unanswered = sum_metric("llm_unanswered")
     if not unanswered:
-        return None
-    hint = f" {cut_off:,} replies were cut off; a higher max_tokens may help." if cut_off else ""
-    share = f"{unanswered:,} of {questions:,} questions"
-    return f"warning: {name} gave no usable answer to {share}; they count as unknown.{hint}"
+        return
+    share = f"{unanswered:,} of {sum_metric('llm_questions'):,} questions"
+    warning = f"warning: {llm_name} gave no usable answer to {share}; they count as unknown."
+    if cut_off := sum_metric("llm_cut_off_replies"):
+        warning += f" {cut_off:,} replies were cut off; a higher max_tokens may help."
+    say(warning)

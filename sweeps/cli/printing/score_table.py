@@ -1,4 +1,4 @@
-"""The table of mean scores that ends a run."""
+"""This module prints the tables of mean scores that end a run."""
 
 from collections.abc import Sequence
 
@@ -8,31 +8,113 @@ from causal_tasks.records import TrialRecord
 from dashboards.statistics.contamination import contamination_warnings
 from dashboards.statistics.summary import Summary, asked_for, summarise, telling_columns
 from sweeps.cli.printing.fit_tables import write_fits
-from sweeps.cli.printing.llm_tables import write_memorisation, write_watched
-from sweeps.cli.printing.output import mean_and_interval, write, write_table
+from sweeps.cli.printing.llm_tables import write_memorisation, write_watched_edges
+from sweeps.cli.printing.output import write, write_table
+from sweeps.cli.printing.summary_cells import format_half_width, format_mean, format_ok_count
 
-_SCORES = {"f1": "mean F1", "held_out_likelihood": "held-out likelihood"}
-_ROWS_AT_A_GLANCE, _MOST_RANKINGS, _MOST_RANKED = 60, 5, 12
+# A longer table cannot be read at a glance, so rankings follow it.
+MAX_READABLE_ROWS = 60
+_MAX_RANKINGS = 5
+_MAX_ROWS_PER_RANKING = 12
+_SCORE_TITLES = {"f1": "mean F1", "held_out_likelihood": "held-out likelihood"}
+# The paper on the causal modelling agent reports these metrics.
+_AGENT_METRICS = ("nhd", "bhd", "nhd_ratio")
 
 
-def write_scores(records: Sequence[TrialRecord], most_rows: int | None = None) -> int:
-    """Write a row per configuration, and return how many were left out."""
-    tests, fits = [each for each in records if each.is_memorisation], [each for each in records if each.is_fit]
+def write_scores(records: Sequence[TrialRecord], max_rows: int | None = None) -> int:
+    """Write the tables of memorisation tests, of fits and of discovery trials.
+
+    Args:
+        records: The trials of one sweep.
+        max_rows: The most configurations of discovery trials to show. By default, all are shown.
+
+    Returns:
+        The number of configurations that were left out.
+    """
+    memorisation_tests = [record for record in records if record.is_memorisation]
+    fits = [record for record in records if record.is_fit]
     trials = [record for record in records if not record.is_memorisation and not record.is_fit]
-    if tests:
-        write_memorisation(tests)
-        write("\n" if trials or fits else "")
+    if memorisation_tests:
+        write_memorisation(memorisation_tests)
+        if trials or fits:
+            write("\n")
     if fits:
         write_fits(fits)
-        write("\n" if trials else "")
+        if trials:
+            write("\n")
+    if not trials:
+        return 0
     summaries = summarise(trials)
-    left_out = _write_means(summaries, most_rows) if trials else 0
+    shown = summaries[:max_rows]
+    _write_means(shown, _choose_label_columns(summaries))
+    _write_caveats(shown)
     for warning in contamination_warnings(trial.labels for trial in trials):
         write(f"{warning}\n")
-    write_watched(trials)
-    if len(summaries) > _ROWS_AT_A_GLANCE:
+    write_watched_edges(trials)
+    if len(summaries) > MAX_READABLE_ROWS:
         _write_rankings(trials)
-    return left_out
+    return len(summaries) - len(shown)
+
+
+def _choose_label_columns(summaries: Sequence[Summary]) -> list[str]:
+    """Return the columns that distinguish the configurations, except those that are blank in all of them."""
+    configurations = [summary.configuration for summary in summaries]
+    return [
+        column
+        for column in telling_columns(configurations)
+        if any(configuration.get(column) != "" for configuration in configurations)
+    ]
+
+
+def _write_means(summaries: Sequence[Summary], label_columns: Sequence[str]) -> None:
+    scores = [name for name in _SCORE_TITLES if any(summary.of(name) for summary in summaries)]
+    extra_metrics = list(asked_for(summaries))
+    if any(summary.trials[0].labels.role == "agent" for summary in summaries):
+        extra_metrics = [*_AGENT_METRICS, *extra_metrics]
+    header = _shorten_columns(label_columns)
+    for name in scores:
+        header += [_SCORE_TITLES[name], "95% interval"]
+    rows = []
+    for summary in summaries:
+        labels = [_get_label(summary, column) for column in label_columns]
+        rows.append([*labels, *_format_means(summary, scores, extra_metrics)])
+    write_table([*header, "edges", *extra_metrics, "ok"], rows)
+
+
+def _shorten_columns(columns: Sequence[str]) -> list[str]:
+    """Return the last part of each dotted name, or the whole name where that part is ambiguous."""
+    endings = [column.rpartition(".")[2] for column in columns]
+    return [ending if endings.count(ending) == 1 else column for column, ending in zip(columns, endings, strict=True)]
+
+
+def _get_label(summary: Summary, column: str) -> object:
+    value = summary.configuration.get(column)
+    if column == "method" and summary.configuration.get("method.oracle"):
+        return f"{value} (oracle)"
+    return value
+
+
+def _format_means(summary: Summary, scores: Sequence[str], extra_metrics: Sequence[str]) -> list[str]:
+    cells = []
+    for name in scores:
+        score = summary.of(name)
+        cells += [format_mean(score, digits=3), format_half_width(score, digits=3)]
+    cells.append(format_mean(summary.of("predicted_edges"), digits=1))
+    cells += [format_mean(summary.of(name), digits=3) for name in extra_metrics]
+    cells.append(format_ok_count(summary))
+    return cells
+
+
+def _write_caveats(summaries: Sequence[Summary]) -> None:
+    if any(summary.statuses["ok"] < summary.statuses.total() for summary in summaries):
+        write("Means cover the trials that are ok.\n")
+    with_partial_truth = dict.fromkeys(
+        summary.configuration["dataset"]
+        for summary in summaries
+        if PARTIAL_TRUTH_REASON in summary.trials[0].outcome.undefined.values()
+    )
+    if with_partial_truth:
+        write(f"The truth of {quote_names(with_partial_truth)} is partial: only the pairs that it names are scored.\n")
 
 
 def _write_rankings(trials: Sequence[TrialRecord]) -> None:
@@ -43,56 +125,14 @@ def _write_rankings(trials: Sequence[TrialRecord]) -> None:
     cells = cells_of(trials)
     rows = [
         [ranking.prior, *ranking_row(standing, ranking)]
-        for ranking in rankings(cells)[:_MOST_RANKINGS]
-        for standing in ranking.standings[:_MOST_RANKED]
+        for ranking in rankings(cells)[:_MAX_RANKINGS]
+        for standing in ranking.standings[:_MAX_ROWS_PER_RANKING]
     ]
     if rows:
         write("\nThe best over all data sets, with 95% intervals over them:\n")
         write_table(["prior", *HEADER], rows)
-    on_controls = list(list_control_rows(cells).items())[:_MOST_RANKINGS]
-    if on_controls:
+    control_rankings = list(list_control_rows(cells).items())[:_MAX_RANKINGS]
+    if control_rankings:
         write("\nThe best on the control columns, where fewer decoys kept is better:\n")
-        rows = [[prior, *row] for prior, found in on_controls for row in found[:_MOST_RANKED]]
+        rows = [[prior, *row] for prior, prior_rows in control_rankings for row in prior_rows[:_MAX_ROWS_PER_RANKING]]
         write_table(["prior", *CONTROLS_HEADER], rows)
-
-
-def _write_means(summaries: Sequence[Summary], most_rows: int | None) -> int:
-    configurations = [summary.configuration for summary in summaries]
-    columns = [name for name in telling_columns(configurations) if any(row.get(name) != "" for row in configurations)]
-    endings = [name.rpartition(".")[2] for name in columns]
-    header = [ending if endings.count(ending) == 1 else name for name, ending in zip(columns, endings, strict=True)]
-    shown = summaries[:most_rows]
-    # The agent's paper reports these.
-    more: Sequence[str] = (
-        ("nhd", "bhd", "nhd_ratio") if any(each.trials[0].labels.role == "agent" for each in shown) else ()
-    )
-    more = (*more, *asked_for(shown))
-    scores = [name for name in _SCORES if any(summary.of(name) for summary in shown)]
-    rows = [[*(_label(each, name) for name in columns), *_figures(each, scores, more)] for each in shown]
-    titles = (title for name in scores for title in (_SCORES[name], "95% interval"))
-    write_table([*header, *titles, "edges", *more, "ok"], rows)
-    if any(summary.statuses["ok"] < summary.statuses.total() for summary in shown):
-        write("Means cover the trials that are ok.\n")
-    partial = (
-        each.configuration["dataset"]
-        for each in shown
-        if PARTIAL_TRUTH_REASON in each.trials[0].outcome.undefined.values()
-    )
-    if names := dict.fromkeys(partial):
-        write(f"The truth of {quote_names(names)} is partial: only the pairs that it names are scored.\n")
-    return len(summaries) - len(shown)
-
-
-def _label(summary: Summary, column: str) -> object:
-    value = summary.configuration.get(column)
-    return f"{value} (oracle)" if column == "method" and summary.configuration.get("method.oracle") else value
-
-
-def _figures(summary: Summary, scores: Sequence[str], more: Sequence[str]) -> list[str]:
-    edges = summary.of("predicted_edges")
-    return [
-        *(cell for name in scores for cell in mean_and_interval(summary.of(name), 3)),
-        f"{edges.mean:.1f}" if edges else "-",
-        *(f"{found.mean:.3f}" if found else "-" for found in map(summary.of, more)),
-        f"{summary.statuses['ok']}/{summary.statuses.total()}",
-    ]

@@ -1,4 +1,7 @@
-"""Keeping standard output for a command's data. All else that is printed, as by a plug-in, goes to standard error."""
+"""This module keeps standard output for a command's data.
+
+Anything else that is printed, for example by a plug-in, goes to standard error.
+"""
 
 import os
 import sys
@@ -8,8 +11,8 @@ from typing import TextIO
 
 _STDOUT = 1
 _STDERR = 2
-# The last is where data go.
-_reserved: list[TextIO] = []
+# Each open `reserve_stdout` block adds a stream to this stack, and data go to the last one.
+_data_streams: list[TextIO] = []
 
 
 @contextmanager
@@ -17,25 +20,25 @@ def reserve_stdout(owns_process: bool) -> Iterator[None]:
     """Let only `write_data` reach standard output within this block.
 
     Args:
-        owns_process: Whether the process ends with the block. Its descriptor is then moved for good, which also
-            diverts compiled code, subprocesses and whatever is printed on exit.
+        owns_process: Whether the process ends with the block. If so, the file descriptor is moved for good, which
+            also diverts compiled code, subprocesses and whatever is printed on exit.
     """
     stream: TextIO = sys.stdout
     if owns_process and sys.stdout is sys.__stdout__:
         stream.flush()
         stream = os.fdopen(os.dup(_STDOUT), "w")
         os.dup2(_STDERR, _STDOUT)
-    _reserved.append(stream)
+    _data_streams.append(stream)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        _reserved.pop()
+        _data_streams.pop()
 
 
 def write_data(content: bytes) -> None:
     """Write to the real standard output, at once."""
-    stream = _find_data_stream()
+    stream = _get_data_stream()
     try:
         stream.flush()
         stream.buffer.write(content)
@@ -46,10 +49,10 @@ def write_data(content: bytes) -> None:
         raise
 
 
-def is_data_shown() -> bool:
+def is_data_stream_a_terminal() -> bool:
     """Return whether data go to a terminal."""
-    return _find_data_stream().isatty()
+    return _get_data_stream().isatty()
 
 
-def _find_data_stream() -> TextIO:
-    return _reserved[-1] if _reserved else sys.stdout
+def _get_data_stream() -> TextIO:
+    return _data_streams[-1] if _data_streams else sys.stdout

@@ -1,0 +1,1 @@
+"""This package defines the arguments that several commands share, and reads what those arguments name."""

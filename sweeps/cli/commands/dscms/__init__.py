@@ -1,0 +1,1 @@
+"""These commands fit deep structural causal models, and compute counterfactuals with them."""

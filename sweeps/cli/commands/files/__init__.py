@@ -1,0 +1,1 @@
+"""These commands list, download, make and convert tables, graphs and other files."""

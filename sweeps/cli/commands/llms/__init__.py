@@ -1,0 +1,1 @@
+"""These commands test LLMs for memorisation, and handle their prompts and cached replies."""

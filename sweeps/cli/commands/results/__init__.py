@@ -1,0 +1,1 @@
+"""These commands read, present and check the results that a workspace holds."""

@@ -1,0 +1,42 @@
+"""The command `show` prints one stored trial in full."""
+
+from argparse import ArgumentParser, Namespace
+
+from sweeps.cli.arguments import options
+from sweeps.cli.command import Command, ExitStatus
+from sweeps.cli.printing.output import write_json
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    options.add_trial(parser)
+    parser.add_argument("--transcript", action="store_true", help="Add the LLM's prompts and replies.")
+    options.add_workspace(parser)
+
+
+def _run(arguments: Namespace) -> int:
+    from sweeps.cli.commands.stored import _in_full
+    from sweeps.storage.ledger import Ledger
+    from sweeps.storage.workspace import Workspace
+
+    workspace = Workspace.at(arguments.workspace)
+    with Ledger(workspace) as ledger:
+        trial, record = ledger.find(arguments.trial)
+    description = _in_full(record)
+    folder = workspace.files_folder(trial.key)
+    if folder.exists():
+        description["files"] = str(folder)
+    if arguments.transcript:
+        tasks = [task for task in (trial.asking, trial) if task]
+        description["transcript"] = [entry for task in tasks for entry in workspace.transcript(task.key)]
+    write_json(description)
+    return ExitStatus.OK
+
+
+COMMAND = Command(
+    name="show",
+    summary="Print one trial in full, as JSON.",
+    details="The output holds the trial's parameters, metrics and edges, or its error and traceback. `results` lists "
+    "the keys of a sweep's trials.",
+    add_arguments=_add_arguments,
+    run=_run,
+)

@@ -1,0 +1,1 @@
+"""These commands write, plan, run and watch sweeps."""

@@ -1,1 +1,0 @@
-"""This package defines the commands and their arguments."""

@@ -73,7 +73,9 @@ def test_plan_warns_of_a_cap_that_is_too_low(cli, tmp_path):
     assert not (tmp_path / ".causal-sweeps").exists()
 
 
-def test_a_preset_without_its_files_says_where_they_are_published(cli):
+def test_a_preset_without_its_files_says_where_they_are_published(cli, tmp_path, monkeypatch):
+    # A failed download leaves a folder behind, and other tests need the shared cache to be empty.
+    monkeypatch.setenv("CAUSAL_SWEEPS_CACHE", str(tmp_path / "cache"))
     status, _, err = cli("plan", "arctic-recorded")
     assert (status, "fetch arctic_sea_ice" in err, "big-data-lab-umbc" in err) == (2, True, True)
 

@@ -1,13 +1,13 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-slow test-cluster compiled setup lint benchmarks docs schema constraints
+.PHONY: demo test test-slow test-cluster compiled setup lint site benchmarks docs schema constraints
 
 demo: setup
 	@$(BIN)/causal-sweeps run demo
 	@$(BIN)/causal-sweeps report demo
 
-test: lint compiled
+test: lint site compiled
 	$(PYTEST) -m "not slow"
 
 test-slow: compiled
@@ -26,6 +26,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A broken link or anchor is an error, and so is a page that is missing from the navigation.
+site: setup
+	$(BIN)/mkdocs build --strict
 
 setup: .venv/installed
 

@@ -1,7 +1,7 @@
 site_name: causal-sweeps
 site_description: Repeatable causal discovery experiments on Ray, tracked in MLflow
 
-# Links name their files, so the built pages also work straight from the disk.
+# Links name their files, so the built pages can be read straight from the disk.
 use_directory_urls: false
 
 theme:

@@ -1,21 +1,25 @@
-"""Prints docs/api.md, from the docstrings of the public names."""
+"""This script prints docs/api.md, which it builds from the docstrings of the public names."""
 
 import inspect
 import re
 import sys
+import textwrap
 from collections.abc import Iterator
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import causal_tasks
 import sweeps
 
-# Their examples build on each other in this order.
-_FIRST = ("discover", "run_sweep", "fit")
-_PROPERTIES = property, cached_property
+_MODULES = (causal_tasks, causal_tasks.independence, causal_tasks.dscm, sweeps)
+# These names open their modules' sections, because later examples build on theirs.
+_FIRST_NAMES = ("discover", "run_sweep", "fit")
+_PROPERTY_TYPES = (property, cached_property)
 _OPENING = """# Python API
 
-`make docs` writes this page from the docstrings. Names that it does not list are internal. The examples start from:
+This page lists the public names, and `make docs` writes it from their docstrings. Names that the manual does not show
+are internal. The examples start from this table:
 
 ```pycon
 >>> import numpy as np, pandas as pd, causal_tasks, sweeps
@@ -24,49 +28,71 @@ _OPENING = """# Python API
 
 ```
 
-Messages go to the `logging` loggers `sweeps`, `cluster` and `dashboards`; level `INFO` tells of retries and outages.
+Messages go to the `logging` loggers `sweeps`, `cluster` and `dashboards`. The level `INFO` reports retries and outages.
 """
 
 
-def _signature(value: Any) -> str:
-    if isinstance(value, _PROPERTIES) or (inspect.isclass(value) and issubclass(value, Exception)):
+def _format_signature(value: Any) -> str:
+    """Return the parameters in brackets, without annotations. A property or an exception has none."""
+    is_exception = inspect.isclass(value) and issubclass(value, Exception)
+    if is_exception or isinstance(value, _PROPERTY_TYPES):
         return ""
-    given = inspect.signature(value).parameters.values()
-    plain = inspect.Signature([each.replace(annotation=each.empty) for each in given if each.name != "self"])
-    return re.sub(r"=<[^>]*>", "=...", str(plain))
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(value).parameters.values()
+        if parameter.name != "self"
+    ]
+    # A default such as <factory> has no useful text.
+    return re.sub(r"=<[^>]*>", "=...", str(inspect.Signature(parameters)))
 
 
-def _markdown(docstring: str) -> Iterator[str]:
-    for paragraph in docstring.split("\n\n"):
+def _format_docstring(value: Any) -> Iterator[str]:
+    """Yield the paragraphs of a Google-style docstring as Markdown."""
+    for paragraph in (inspect.getdoc(value) or "").split("\n\n"):
         title, _, body = paragraph.partition(":\n")
         body = inspect.cleandoc(f"\n{body}")
         if title == "Example":
             yield f"```pycon\n{body}\n\n```"
-        elif title in ("Args", "Raises"):
-            yield f"{title}:\n\n" + re.sub(r"(?m)^([*\w]+):", r"- `\1`:", body)
+        elif title in ("Args", "Attributes", "Raises"):
+            entries = re.sub(r"(?m)^([*\w]+):", r"- `\1`:", body)
+            yield f"{title}:\n\n{entries}"
+        elif title == "Returns":
+            yield f"Returns: {body}"
         else:
-            yield f"Returns: {body}" if title == "Returns" else paragraph
+            yield paragraph
 
 
-def _sections(module: Any) -> Iterator[str]:
+def _format_members(public_class: type) -> Iterator[str]:
+    """Yield a list item for each public method and property that the class itself defines."""
+    for name in vars(public_class):
+        # Names that start with `model_` are pydantic's.
+        if name.startswith(("_", "model_")):
+            continue
+        member = getattr(public_class, name)
+        if inspect.isroutine(member) or isinstance(member, _PROPERTY_TYPES):
+            description = textwrap.indent("\n\n".join(_format_docstring(member)), "    ").lstrip()
+            yield f"- `.{name}{_format_signature(member)}`: {description}"
+
+
+def _format_module(module: ModuleType) -> Iterator[str]:
+    """Yield the paragraphs of a module's section, with its functions before its classes."""
     yield f"## `{module.__name__}`"
-    for name in sorted(module.__all__, key=lambda name: (name not in _FIRST, name[0].isupper(), name)):
-        if not inspect.ismodule(value := getattr(module, name)):
-            yield f"### `{name}`\n\n`{name}{_signature(value)}`"
-            yield from _markdown(inspect.getdoc(value) or "")
-            members = {key: getattr(value, key) for key in vars(value) if key[0] != "_" and inspect.isclass(value)}
-            if listed := [
-                f"- `.{key}{_signature(each)}`: {' '.join((inspect.getdoc(each) or '').split())}"
-                for key, each in members.items()
-                if (inspect.isroutine(each) or isinstance(each, _PROPERTIES)) and not key.startswith("model_")
-            ]:
-                yield "\n".join(listed)
+    for name in sorted(module.__all__, key=lambda name: (name not in _FIRST_NAMES, name[0].isupper(), name)):
+        value = getattr(module, name)
+        if inspect.ismodule(value):
+            continue
+        yield f"### `{name}`"
+        yield f"`{name}{_format_signature(value)}`"
+        yield from _format_docstring(value)
+        if inspect.isclass(value):
+            yield from _format_members(value)
 
 
-def page() -> str:
-    modules = causal_tasks, causal_tasks.independence, causal_tasks.dscm, sweeps
-    return "\n".join([_OPENING, *(f"{section}\n" for module in modules for section in _sections(module))])
+def format_page() -> str:
+    """Return the whole page as Markdown."""
+    paragraphs = [f"{paragraph}\n" for module in _MODULES for paragraph in _format_module(module)]
+    return "\n".join([_OPENING, *paragraphs])
 
 
 if __name__ == "__main__":
-    sys.stdout.write(page())
+    sys.stdout.write(format_page())

@@ -13,13 +13,13 @@ import causal_tasks
 from sweeps.cli.parser.commands import build_parser
 from tests.scripted_llm import knowing
 from tests.specs import spec, write_spec
-from tests.test_docs import PAGES, blocks
+from tests.test_docs import PAGES, blocks, save_files
 
 # The tutorial and the API page have tests of their own.
 OWN_PAGES = [page for page in PAGES if page.name not in ("tutorial.md", "api.md")]
 NEEDS_A_CLUSTER = re.compile(r"\b(submit|job)\b|--address|fetched/")
 # `ui` never ends, and these presets take minutes. Other tests run them in part.
-TAKES_TOO_LONG = re.compile(r"\bui\b|\b(run|report) (real|networks)\b")
+TAKES_TOO_LONG = re.compile(r"\bui\b|\b(run|report) (demo|real|networks)\b")
 NEEDS_THE_CATALOGUE = re.compile(r"auto_mpg|load_table\(\"dairy")
 
 
@@ -61,8 +61,8 @@ def study(tmp_path, monkeypatch, server):
         truth.save(f"{name}.csv")
     Path("v.yaml").write_text("domain: medicine")
     Path("models.yaml").write_text("model: openai/scripted")
-    Path("variables.yaml").write_text(blocks("docs/knowledge.md", "yaml")[0])
-    Path("model.yaml").write_text(re.sub(r".*type: image.*\n", "", blocks("docs/dscm.md", "yaml")[0]))
+    Path("variables.yaml").write_text(blocks("docs/reference/priors.md", "yaml")[0])
+    Path("model.yaml").write_text(re.sub(r".*type: image.*\n", "", blocks("docs/reference/deep-scms.md", "yaml")[0]))
     small = spec({"method": ["pc", "boss"]}, seeds=2, tracking="summaries")
     write_spec(tmp_path, small | {"name": "thresholds"}).rename("thresholds.yaml")
     asked = {"llms": {"main": server.llm()}, "priors": {"p": {"source": "llm"}}, "datasets": [{"table": "t.csv"}]}
@@ -71,7 +71,11 @@ def study(tmp_path, monkeypatch, server):
     )
     for name in ("before", "after"):
         write_spec(tmp_path, small | {"name": name}).rename(f"{name}.yaml")
-    return {"llms.md": ["SPEC"], "reports.md": ["thresholds.yaml", "before.yaml", "after.yaml"]}
+    return {
+        "llms.md": ["SPEC"],
+        "mlflow.md": ["thresholds.yaml"],
+        "reports.md": ["thresholds.yaml", "before.yaml", "after.yaml"],
+    }
 
 
 def has_examples(page):
@@ -84,6 +88,7 @@ def has_examples(page):
 def test_the_examples_run(page, study, cli, request, ray_cluster):
     if NEEDS_THE_CATALOGUE.search("".join(blocks(page, "sh") + blocks(page, "python"))):
         request.getfixturevalue("catalogue")
+    save_files(page, Path.cwd())
     for earlier in study.get(page.name, ()):
         assert cli("run", earlier)[0] == 0
     for command in list_commands(page):

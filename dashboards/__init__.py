@@ -1,1 +1,1 @@
-"""How results are seen: summaries, pictures, reports and the MLflow mirror."""
+"""This package shows results: as statistics, plots, reports and runs in MLflow."""

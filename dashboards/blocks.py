@@ -1,63 +1,85 @@
-"""What a report is made of."""
+"""This module defines the blocks of plain text, tables and figures that a report is made of."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 Row = Sequence[str]
 
 
 class Strong(str):
-    """A cell in bold."""
+    """A `Strong` is an entry of a table that is shown in bold."""
 
 
 @dataclass(frozen=True)
 class Text:
+    """A `Text` is a paragraph, which is highlighted if it is a warning."""
+
     text: str
     is_warning: bool = False
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A `Listing` is shown line by line in a monospaced font."""
+
     text: str
+
+
+class ColumnGroup(NamedTuple):
+    """A `ColumnGroup` is a title above `width` adjacent columns of a table."""
+
+    title: str
+    width: int
 
 
 @dataclass(frozen=True)
 class Table:
-    """`parts` are rows under a title, which may be empty. `groups` are titles that span that many columns.
+    """A `Table` holds formatted rows for readers, and exact records for its CSV file.
 
-    The first `labels` columns are words, and the rest figures. `records` are its CSV, with every digit.
+    Attributes:
+        name: The name of the table's files.
+        caption: The sentences that explain the table.
+        header: The name of each column.
+        parts: The rows under each subheading. An empty subheading is not shown.
+        text_columns: The number of leading columns that hold words. The other columns hold numbers.
+        column_groups: The titles above the header, from left to right. If there are any, they cover every column.
+        records: The rows of the CSV file, with every digit. If there are none, the file has the formatted rows.
     """
 
     name: str
     caption: str
     header: Row
     parts: Mapping[str, Sequence[Row]]
-    labels: int = 1
-    groups: Sequence[tuple[str, int]] = ()
+    text_columns: int = 1
+    column_groups: Sequence[ColumnGroup] = ()
     records: Sequence[Mapping[str, Any]] = ()
 
-    def flat_header(self) -> list[str]:
-        above = [title for title, span in self.groups for _ in range(span)] or [""] * len(self.header)
-        return [f"{title}: {name}" if title else name for title, name in zip(above, self.header, strict=True)]
+    def flatten_header(self) -> list[str]:
+        """Return the header as one row, in which each column's name follows the title of its group."""
+        if not self.column_groups:
+            return list(self.header)
+        titles = [group.title for group in self.column_groups for _ in range(group.width)]
+        return [f"{title}: {name}" if title else name for title, name in zip(titles, self.header, strict=True)]
 
 
 @dataclass(frozen=True)
 class Figure:
+    """A `Figure` holds one picture as SVG and as PDF. Two narrow figures fit side by side."""
+
     name: str
     caption: str
     svg: bytes
     pdf: bytes
-    # Two such fit side by side.
     is_narrow: bool = False
 
 
 @dataclass(frozen=True)
 class Fold:
-    """Blocks that a page shows on request."""
+    """A `Fold` is a titled group of blocks that the reader of a web page can open and close."""
 
     title: str
-    blocks: Sequence["Block"]
+    contents: Sequence["Block"]
     is_open: bool = False
 
 
@@ -66,7 +88,14 @@ Block = Text | Listing | Table | Figure | Fold
 
 @dataclass(frozen=True)
 class Report:
-    """`files` are further ones, by name."""
+    """A `Report` is a document that can be written in any format.
+
+    Attributes:
+        title: The title of the document.
+        opening: The blocks before the first section.
+        sections: The blocks under each heading.
+        files: The text of further files to write beside the document, by file name.
+    """
 
     title: str
     opening: Sequence[Block]
@@ -74,10 +103,15 @@ class Report:
     files: Mapping[str, str] = field(default_factory=dict)
 
     def blocks(self) -> Iterator[Block]:
-        for block in (*self.opening, *(block for blocks in self.sections.values() for block in blocks)):
-            yield from block.blocks if isinstance(block, Fold) else [block]
+        """Yield the blocks in reading order, with the contents of each fold in its place."""
+        for section in (self.opening, *self.sections.values()):
+            for block in section:
+                if isinstance(block, Fold):
+                    yield from block.contents
+                else:
+                    yield block
 
 
 def printable(text: object) -> str:
-    """On one line, and without what XML or TeX would refuse."""
-    return "".join(c if c.isprintable() else " " for c in str(text))
+    """Return the text on one line, with a space for each character that XML or TeX would refuse."""
+    return "".join(character if character.isprintable() else " " for character in str(text))

@@ -1,1 +1,1 @@
-"""Reports: `parts` turn a sweep into blocks of plain text, tables and figures, and `formats` write those out."""
+"""This package builds reports: `parts` turn a sweep into text, tables and figures, and `formats` write those out."""

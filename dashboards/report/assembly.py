@@ -1,4 +1,4 @@
-"""The report of one sweep."""
+"""This module assembles the report of one sweep from its parts."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,69 +9,100 @@ from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, Report, Text
 from dashboards.plots.figures import use_report_style
-from dashboards.report.findings import answers, contests, distrust
-from dashboards.report.parts import account, caveats
+from dashboards.report.findings import answers, distrust
+from dashboards.report.leaderboards import contests
+from dashboards.report.parts import caveats, reproduction
 from dashboards.report.parts.llms import agents, memorisation, questions, reasons
-from dashboards.report.parts.performance import axes, comparisons, overall, probabilities, scores, trade_offs, tuning
-from dashboards.report.parts.performance.headline import headline_figure
+from dashboards.report.parts.performance import (
+    comparisons,
+    overall,
+    probabilities,
+    scores,
+    swept_settings,
+    trade_offs,
+    tuning,
+)
+from dashboards.report.parts.performance.headline import draw_headline_figure
 from dashboards.report.parts.structure import fits, graphs
-from dashboards.report.wording import counted
+from dashboards.report.wording import counted, quote
 from dashboards.statistics.contamination import contamination_warnings
 from dashboards.statistics.sweep_view import Sweep
 
+# Each heading has the functions that yield its blocks. A section without blocks is left out.
 _SECTIONS = {
-    "Over all data sets": (overall.overall,),
-    "Scores": (scores.scores, comparisons.against_the_best),
-    "Do the hybrids help?": (comparisons.hybrids,),
-    "Edge probabilities": (probabilities.probabilities,),
-    "Warnings": (caveats.caveats,),
-    "Failures": (scores.failures,),
-    "Tuning": (tuning.tuning,),
-    "Swept settings": (axes.swept_axes,),
-    "Priors, time and cost": (trade_offs.trade_offs,),
-    "Questions to the expert": (questions.questions,),
-    "The agent's progress": (agents.agents,),
-    "Deep SCMs": (fits.fits,),
-    "Memorisation": (memorisation.memorisation,),
-    "Graphs": (graphs.graphs,),
-    "The LLM's reasons": (reasons.reasons,),
-    "How to repeat it": (account.account,),
+    "Ranking over all data sets": (overall.report_rankings, overall.report_control_rankings),
+    "Scores on each data set": (scores.report_scores, comparisons.report_differences_from_best),
+    "Do the hybrids help?": (comparisons.report_hybrids,),
+    "Edge probabilities": (probabilities.report_probabilities,),
+    "Warnings": (caveats.report_caveats,),
+    "Failures": (scores.report_failures,),
+    "Tuning": (tuning.report_tuning,),
+    "Effects of the swept settings": (swept_settings.report_swept_settings,),
+    "Prior quality, time and cost": (trade_offs.report_trade_offs,),
+    "Questions to the expert": (questions.report_questions,),
+    "The agent's progress": (agents.report_agents,),
+    "Deep SCMs": (fits.report_fits,),
+    "Memorisation": (memorisation.report_memorisation,),
+    "Graphs": (graphs.report_graphs,),
+    "The LLM's reasons": (reasons.report_reasons,),
+    "How to repeat this sweep": (reproduction.report_reproduction,),
 }
 
 
 def sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
+    """Return the report of a sweep. The table `results`, with a row for each trial, is written beside it."""
+    sections = {}
     with use_report_style():
-        answer = list(_answer(sweep))
-        sections = {title: [block for part in parts for block in part(sweep)] for title, parts in _SECTIONS.items()}
-    files = {"results.csv": format_frame_csv(results), "spec.yaml": account.spec_text(sweep)}
-    if sweep.cells:
-        files["summary.csv"] = format_frame_csv(pd.DataFrame(map(scores.summary_record, sweep.cells)))
+        opening = [*_report_findings(sweep), *_report_status(sweep), *list_sweep_warnings(sweep)]
+        for heading, parts in _SECTIONS.items():
+            if blocks := [block for report_part in parts for block in report_part(sweep)]:
+                sections[heading] = blocks
+    files = {"results.csv": format_frame_csv(results), "spec.yaml": reproduction.format_spec(sweep)}
+    if sweep.configurations:
+        files["summary.csv"] = format_frame_csv(pd.DataFrame(map(scores.build_summary_record, sweep.configurations)))
     if "llms" in sweep.details:
-        files["llms.json"] = account.llms_text(sweep)
-    return Report(
-        sweep.name, [*answer, *opening(sweep)], {title: found for title, found in sections.items() if found}, files
-    )
+        files["llms.json"] = reproduction.format_llms(sweep)
+    return Report(sweep.name, opening, sections, files)
 
 
-def _answer(sweep: Sweep) -> Iterator[Block]:
-    yield from map(Text, answers(sweep, found := contests(sweep)))
-    if doubts := distrust(sweep):
-        yield Text(doubts, is_warning=True)
-    if found:
-        yield headline_figure(found)
-
-
-def opening(sweep: Sweep) -> Iterator[Block]:
-    statuses = Counter(record.outcome.status for record in sweep.records)
-    if sweep.is_search:
-        tested = "Scores are from its final test, on what the search did not use."
-        yield Text(f"This is a search. {tested if sweep.records else 'Its final test has not run yet.'}")
-    if sweep.records:
-        seeds = len({record.labels.seed for record in sweep.records})
-        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
-        yield Text(f"{sweep.name} has {counted(statuses.total(), 'trial')} under {counted(seeds, 'seed')}: {counts}.")
-    for warning in contamination_warnings(record.labels for record in sweep.records):
-        yield Text(warning, is_warning=True)
-    if statuses[PENDING] or statuses["blocked"]:
+def list_sweep_warnings(sweep: Sweep) -> list[Text]:
+    """Return the warnings that hold for a whole sweep: of contaminated models, and of trials that have yet to run."""
+    warnings = contamination_warnings(record.labels for record in sweep.records)
+    if any(record.outcome.status in (PENDING, "blocked") for record in sweep.records):
         state = "still running" if sweep.is_running else "not finished"
-        yield Text(f"{sweep.name} is {state}. Quick trials end first, so its figures may yet change.", is_warning=True)
+        warnings.append(
+            f"The sweep {quote(sweep.name)} is {state}. Quick trials end first, so its results may yet change."
+        )
+    return [Text(warning, is_warning=True) for warning in warnings]
+
+
+def _report_findings(sweep: Sweep) -> Iterator[Block]:
+    leaderboards = contests(sweep)
+    yield from map(Text, answers(sweep, leaderboards))
+    if main_caveats := distrust(sweep):
+        yield Text(main_caveats, is_warning=True)
+    if leaderboards:
+        yield draw_headline_figure(leaderboards)
+
+
+def _report_status(sweep: Sweep) -> Iterator[Block]:
+    """Yield paragraphs that say what ran, and how to read the names in the report."""
+    if sweep.is_search and sweep.records:
+        yield Text(
+            "This sweep is a search for the best settings. "
+            "The scores in this report are from its final test, which consists of trials that the search did not use."
+        )
+    elif sweep.is_search:
+        yield Text("This sweep is a search for the best settings. Its final test has not run yet.")
+    if sweep.records:
+        statuses = Counter(record.outcome.status for record in sweep.records)
+        trials = counted(statuses.total(), "trial")
+        seeds = counted(len({record.labels.seed for record in sweep.records}), "seed")
+        counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+        yield Text(f"The sweep {quote(sweep.name)} has {trials} over {seeds}: {counts}.")
+    if sweep.configurations:
+        yield Text(
+            "A trial runs one method on one data set with one seed, and a configuration is all the trials that differ "
+            "only in their seed. The name of a method or data set is followed by the settings that distinguish it, "
+            "such as its independence test or the name of its prior."
+        )

@@ -1,154 +1,145 @@
-"""A sweep's answer in a few sentences: what won, by how much, how sure that is, and what to distrust."""
+"""This module states a sweep's findings: what was compared, what won, how sure that is, and what to doubt."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
-from dashboards.report.parts.caveats import doubts
-from dashboards.report.wording import counted
-from dashboards.statistics.comparators import data_only, difference, over_prior
-from dashboards.statistics.differences import Difference, holm, paired
+from dashboards.report.leaderboards import (
+    Leaderboard,
+    contests,  # noqa: F401
+)
+from dashboards.report.parts.caveats import list_brief_caveats
+from dashboards.report.wording import counted, describe_prior, format_estimate, introduce_names, quote
+from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
+from dashboards.statistics.differences import Difference
 from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.ranking import ALL_PRIORS, NO_PRIOR, method_names, rankings
+from dashboards.statistics.ranking import ALL_PRIORS
 from dashboards.statistics.summary import Estimate, estimate
-from dashboards.statistics.sweep_view import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric, sign_of
+from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, is_defined, sign_of
 
-_MOST_CONTESTS, _MOST_DOUBTS = 3, 4
-
-
-class Contest(NamedTuple):
-    """Methods on the same data, best first. Intervals are `over` seeds or data sets; `cells` are the leader's."""
-
-    title: str
-    metric: str
-    over: str
-    scores: dict[str, Estimate]
-    lead: Difference | None
-    cells: Sequence[Cell]
+_MAX_CAVEATS = 4
 
 
-def contests(sweep: Sweep) -> list[Contest]:
-    """One for the simulated data and one for the real, and more where real tables differ in what can be scored."""
-    metrics = {data: main_metric(cells) for data, cells in sweep.by_data.items()}
-    competitors = (cell for cell in sweep.cells if cell.role == COMPETITOR)
-    groups = grouped(competitors, lambda cell: (metrics[cell.data] != sweep.metric, cell.is_real, metrics[cell.data]))
-    found = (
-        _contest(cells, metric, "real" if is_real else "simulated")
-        for (_, is_real, metric), cells in sorted(groups.items())
-        if is_ranked_by(cells, metric)
-    )
-    return [each for each in found if each][:_MOST_CONTESTS]
-
-
-def answers(sweep: Sweep, found: Sequence[Contest]) -> Iterator[str]:
-    """A paragraph for each contest."""
-    for contest in found:
-        yield " ".join(filter(None, (_winner(contest), _worth_of_the_prior(sweep, contest))))
-    if sweep.cells and not found:
-        if any(cell.of("f1") for cell in sweep.cells):
-            yield "No method has a score on all the data sets, so none can be said to lead."
-        elif any(cell.statuses["ok"] for cell in sweep.cells):
-            yield "With no true graph and no held-out rows, no method can be said to win. Their edges are under Graphs."
+def answers(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
+    """Yield a paragraph for each leaderboard, or one that says why the sweep has no winner."""
+    for leaderboard in leaderboards:
+        yield " ".join([*_describe_winner(leaderboard), *_describe_value_of_prior(sweep, leaderboard)])
+    if leaderboards:
+        return
+    if is_defined("f1", sweep.configurations):
+        yield "No method has a score on every data set, so there is no overall winner."
+    elif any(configuration.statuses["ok"] for configuration in sweep.configurations):
+        yield (
+            "The data have no true graph and no held-out rows, so the methods cannot be ranked. "
+            "The report's section Graphs shows the edges that they found."
+        )
 
 
 def distrust(sweep: Sweep) -> str:
-    """One sentence; empty if no check holds."""
-    cells, statuses = sweep.cells, Counter(record.outcome.status for record in sweep.records)
-    lost = statuses["failed"] + statuses["timeout"]
-    clauses = [f"the means leave out {counted(lost, 'trial')} that failed or ran out of time"] * bool(lost)
-    if any(cell.trials[0].labels.contamination in ("possible", "unknown") for cell in cells):
-        clauses.append("a model behind a prior may have seen the true graphs")
-    if any(cell.configuration.get("prior.source") == "simulated_expert" for cell in cells):
-        clauses.append("the simulated expert is drawn from the truth")
-    clauses += ["all the data are simulated"] * bool(cells and not any(cell.is_real for cell in cells))
-    clauses += doubts(sweep)
-    more = f"; and {len(clauses) - _MOST_DOUBTS} more" * (len(clauses) > _MOST_DOUBTS)
-    return f"Reasons for doubt: {'; '.join(clauses[:_MOST_DOUBTS])}{more}." if clauses else ""
-
-
-def _contest(cells: Sequence[Cell], metric: str, kind: str) -> Contest | None:
-    scored = sorted((cell for cell in cells if cell.of(metric)), key=lambda cell: -cell.merit(metric))
-    if not scored:
-        return None
-    if len({cell.data for cell in scored}) == 1:
-        guided = {cell.method for cell in scored if cell.has_prior}
-        scores = {
-            cell.name + ", no prior" * (cell.method in guided and not cell.has_prior): found
-            for cell in scored
-            if (found := cell.of(metric))
-        }
-        lead = difference(scored[0], scored[1], metric) if len(scored) > 1 else None
-        return Contest(f"{scored[0].data} ({kind})", metric, "seeds", scores, _corrected(lead, scores), scored[:1])
-    ranked = rankings(cells, metric)
-    if not (whole := [each for each in ranked[0].standings if each.mean_rank] if ranked else []):
-        return _of_one_method(scored, metric, kind)
-    data, names, prior = ranked[0].data, method_names(cells), ranked[0].prior
-    first, *others = ({at: each.scores[name] for at, name in enumerate(data)} for each in whole)
-    scores = {each.method: each.overall for each in whole}
-    leaders = [cell for cell in scored if names[cell] == whole[0].method and cell.data in data]
-    leaders = [cell for cell in leaders if not cell.has_prior or cell in ranked[0].cells]
-    lead = paired(first, others[0]) if others else None
-    title = f"{len(data)} {kind} data sets" + {NO_PRIOR: "", ALL_PRIORS: " under all priors"}.get(
-        prior, f" under {prior}"
-    )
-    return Contest(title, metric, "data sets", scores, _corrected(lead, scores), leaders)
-
-
-def _of_one_method(scored: Sequence[Cell], metric: str, kind: str) -> Contest | None:
-    if len({cell.name for cell in scored}) > 1:
-        return None
-    scores = {scored[0].name: estimate([cell.mean(metric) for cell in scored])}
-    return Contest(f"{len(scored)} {kind} data sets", metric, "data sets", scores, None, scored)
-
-
-def _corrected(lead: Difference | None, scores: dict[str, Estimate]) -> Difference | None:
-    """For all pairs of methods, since the leader was picked on these same data."""
-    return holm([lead], family=math.comb(len(scores), 2))[0]
-
-
-def _winner(contest: Contest) -> str:
-    (name, score), *others = contest.scores.items()
-    measure, lead = metric_name(contest.metric), contest.lead
-    if not others:
-        return f"On {contest.title}, {name} has a mean {measure} of {score.mean:.2f}, and no rival."
-    extreme = "highest" if sign_of(contest.metric) > 0 else "lowest"
-    said = f"On {contest.title}, {name} has the {extreme} mean {measure}, {score.mean:.2f}."
-    if lead is None:
-        return said
-    said += f" Its lead over {others[0][0]} is {abs(lead.mean):.3f}"
-    if lead.half_width is None:
-        return f"{said}, from one run of each, so it has no interval."
-    sure = "which is more than chance" if lead.sign else "too little to tell the two apart"
-    return f"{said} ± {lead.half_width:.3f} over {lead.count} {contest.over}, {sure}."
-
-
-def _worth_of_the_prior(sweep: Sweep, contest: Contest) -> str:
-    if not (hybrids := [cell for cell in contest.cells if cell.is_hybrid]):
+    """Return a short paragraph with the main reasons to doubt the findings, or "" if there are none."""
+    configurations = sweep.configurations
+    statuses = Counter(record.outcome.status for record in sweep.records)
+    caveats = []
+    if lost_count := statuses["failed"] + statuses["timeout"]:
+        caveats.append(f"The means leave out {counted(lost_count, 'trial')} that failed or ran out of time.")
+    if any(configuration.labels.contamination in ("possible", "unknown") for configuration in configurations):
+        caveats.append("The language model behind a prior may have seen the true graphs.")
+    if any(configuration.settings.get("prior.source") == "simulated_expert" for configuration in configurations):
+        caveats.append("The simulated expert's prior is derived from the true graph.")
+    if configurations and not any(configuration.is_real for configuration in configurations):
+        caveats.append("All the data are simulated.")
+    caveats += list_brief_caveats(sweep)
+    if not caveats:
         return ""
-    metric, parts = contest.metric, []
-    others = ([each for each in sweep.by_data[cell.data] if not each.has_prior and each.of(metric)] for cell in hybrids)
-    rivals = list(map(data_only, hybrids, others))
-    method = hybrids[0].method
-    alone = hybrids[0].baseline
-    pairs = zip(hybrids, rivals, strict=True)
-    over_data = [difference(cell, rival, metric) if rival else None for cell, rival in pairs]
-    gaps = {f"{'itself' if alone == method else alone} without the prior": over_data}
-    gaps["the prior alone"] = [over_prior(sweep, cell, metric) for cell in hybrids]
-    for words, found in gaps.items():
-        if gap := _pooled(hybrids, found):
-            parts.append(
-                f"{gap.mean:+.3f}{'' if gap.half_width is None else f' ± {gap.half_width:.3f}'} against {words}"
-            )
-    said = f"It stands at {', and '.join(parts)}." if parts else ""
-    return said if all(rivals) else f"{said} It was not run without the prior, so what that adds is unknown.".strip()
+    sentences = ["Read these results with care.", *caveats[:_MAX_CAVEATS]]
+    if len(caveats) > _MAX_CAVEATS:
+        sentences.append(f"The report's section Warnings has {len(caveats) - _MAX_CAVEATS} more.")
+    return " ".join(sentences)
 
 
-def _pooled(cells: Sequence[Cell], gaps: Sequence[Difference | None]) -> Estimate | None:
-    """Over the data sets if there are several, each counting once."""
-    known = {cell: gap for cell, gap in zip(cells, gaps, strict=True) if gap}
-    if len(known) < len(cells) or len(cells) == 1:
-        return gaps[0] if len(cells) == 1 else None
-    by_data = grouped(cells, lambda cell: cell.data).values()
-    return estimate([fmean(known[cell].mean for cell in own) for own in by_data])
+def _describe_scope(leaderboard: Leaderboard) -> str:
+    """Return a phrase that names the data sets and the priors."""
+    if len(leaderboard.datasets) == 1:
+        scope = introduce_names(f"{leaderboard.kind} data set", leaderboard.datasets)
+    else:
+        article = "the " if len(leaderboard.scores) == 1 else ""
+        scope = f"{article}{len(leaderboard.datasets)} {leaderboard.kind} data sets"
+    if not leaderboard.priors:
+        return scope
+    if ALL_PRIORS in leaderboard.priors:
+        return f"{scope}, averaging over all priors"
+    if len(leaderboard.priors) == 1:
+        priors = describe_prior(leaderboard.priors[0])
+    else:
+        priors = introduce_names("prior", leaderboard.priors)
+    if len(leaderboard.scores) == 1:
+        return f"{scope}, with {priors}"
+    return f"{scope}, with {priors} for those that take one"
+
+
+def _describe_winner(leaderboard: Leaderboard) -> Iterator[str]:
+    """Yield sentences on what was compared, which method won, and whether its lead is significant."""
+    winner, *others = leaderboard.scores
+    mean = leaderboard.scores[winner].mean
+    metric = metric_name(leaderboard.metric)
+    scope = _describe_scope(leaderboard)
+    if not others:
+        yield f"Only the method {quote(winner)} has a score on {scope}."
+        yield f"It has a mean {metric} of {mean:.2f}."
+        return
+    extreme = "highest" if sign_of(leaderboard.metric) > 0 else "lowest"
+    yield f"This sweep compares {len(leaderboard.scores):,} methods on {scope}."
+    yield f"The method {quote(winner)} has the {extreme} mean {metric}, {mean:.2f}."
+    lead = leaderboard.lead
+    if lead is None:
+        return
+    margin = f"It leads the runner-up, {quote(others[0])}, by {abs(lead.mean):.3f}"
+    if lead.half_width is None:
+        yield f"{margin}. That rests on one trial of each, so it has no interval."
+        return
+    interval = f"± {lead.half_width:.3f} (95% interval over {lead.count} {leaderboard.sampling_unit})"
+    significance = "is statistically significant" if lead.sign else "is not statistically significant"
+    yield f"{margin} {interval}, which {significance}."
+
+
+def _describe_value_of_prior(sweep: Sweep, leaderboard: Leaderboard) -> Iterator[str]:
+    """Yield sentences that compare a winning hybrid with its data-only baseline and with its prior alone."""
+    hybrids = [configuration for configuration in leaderboard.leaders if configuration.is_hybrid]
+    if not hybrids:
+        return
+    metric = leaderboard.metric
+    baselines = [_find_scored_baseline(sweep, hybrid, metric) for hybrid in hybrids]
+    over_baselines = [
+        compare_configurations(hybrid, baseline, metric) if baseline else None
+        for hybrid, baseline in zip(hybrids, baselines, strict=True)
+    ]
+    over_priors = [compare_with_prior(sweep, hybrid, metric) for hybrid in hybrids]
+    clauses = []
+    if gain := _pool_differences(hybrids, over_baselines):
+        is_own_baseline = hybrids[0].baseline == hybrids[0].method
+        baseline_name = "the same method" if is_own_baseline else f"the method {quote(hybrids[0].baseline)}"
+        clauses.append(f"by {format_estimate(gain, '+.3f')} from that of {baseline_name} without the prior")
+    if gain := _pool_differences(hybrids, over_priors):
+        clauses.append(f"by {format_estimate(gain, '+.3f')} from that of the prior alone")
+    if clauses:
+        yield f"The winner's {metric_name(metric)} differs {', and '.join(clauses)}."
+    if not all(baselines):
+        yield "It was not run without the prior, so what the prior adds is unknown."
+
+
+def _find_scored_baseline(sweep: Sweep, hybrid: Configuration, metric: str) -> Configuration | None:
+    candidates = [other for other in sweep.by_data[hybrid.data] if not other.has_prior and other.has_metric(metric)]
+    return find_baseline(hybrid, candidates)
+
+
+def _pool_differences(hybrids: Sequence[Configuration], differences: Sequence[Difference | None]) -> Estimate | None:
+    """Return the mean of the hybrids' differences, in which each data set counts once, or None if any is missing.
+
+    The difference of a single hybrid keeps its interval over the seeds.
+    """
+    if len(hybrids) == 1:
+        return differences[0]
+    means = {hybrid: difference.mean for hybrid, difference in zip(hybrids, differences, strict=True) if difference}
+    if len(means) < len(hybrids):
+        return None
+    return estimate([fmean(means[hybrid] for hybrid in group) for group in group_by_data(hybrids).values()])

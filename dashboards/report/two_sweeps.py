@@ -1,116 +1,201 @@
-"""One sweep against another."""
+"""This module builds the report that compares two sweeps, called A and B, configuration by configuration."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from causal_tasks.errors import InputError, suggest_name
 from dashboards.blocks import Block, Figure, Report, Strong, Table, Text
 from dashboards.plots.figures import Plot, use_report_style, wrap_label
-from dashboards.report.assembly import opening
-from dashboards.report.wording import difference_cells, fields, interval, listed
-from dashboards.statistics.differences import Difference, holm, paired, unpaired
+from dashboards.report.assembly import list_sweep_warnings
+from dashboards.report.wording import build_csv_fields, format_difference, format_estimate, listed, quote
+from dashboards.statistics.differences import (
+    SIGNIFICANCE_LEVEL,
+    Difference,
+    apply_holm_correction,
+    compute_paired_difference,
+    compute_unpaired_difference,
+)
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import is_about_data, telling_columns
-from dashboards.statistics.sweep_view import Cell, Sweep, cells_of, grouped
+from dashboards.statistics.sweep_view import Configuration, Sweep, cells_of, group_by
 
-_MOST_DRAWN = 60
+_MAX_DRAWN_MATCHES = 60
+_LABEL_CHARACTERS = 70
+# These lengths of the forest plot are in inches.
+_PLOT_WIDTH = 8
+_AXIS_HEIGHT = 0.8
+_ROW_HEIGHT = 0.22
+
+
+class _Match(NamedTuple):
+    """A `_Match` joins a configuration of sweep A to its counterpart in sweep B."""
+
+    a: Configuration
+    b: Configuration
+
+    @property
+    def data(self) -> str:
+        """This is the more detailed of the two names of the data set."""
+        return max(self.a.data, self.b.data, key=len)
+
+    @property
+    def name(self) -> str:
+        """This is the more detailed of the two names of the method, or both if the methods differ."""
+        if self.a.method != self.b.method:
+            return f"{self.a.name} → {self.b.name}"
+        return max(self.a.name, self.b.name, key=len)
+
+    def is_paired(self, metric: str) -> bool:
+        """Return whether the two share at least two seeds, or the only seed that one of them has."""
+        a_seeds = self.a.get_scores_by_seed(metric).keys()
+        b_seeds = self.b.get_scores_by_seed(metric).keys()
+        return len(a_seeds & b_seeds) >= min(len(a_seeds), len(b_seeds), 2)
+
+    def compute_difference(self, metric: str) -> Difference | None:
+        """Return B's score minus A's."""
+        if self.is_paired(metric):
+            return compute_paired_difference(self.b.get_scores_by_seed(metric), self.a.get_scores_by_seed(metric))
+        return compute_unpaired_difference(self.b.values(metric), self.a.values(metric))
 
 
 def comparison(first: Sweep, second: Sweep, metric: str, draws: bool) -> Report:
-    """Its first section has the table."""
-    sides = [cells_of(sweep.records) for sweep in (first, second)]
-    for sweep, cells in zip((first, second), sides, strict=True):
-        if not any(cell.of(metric) for cell in cells):
-            known = {name for record in sweep.records for name in record.outcome.metrics}
-            raise InputError(
-                f"No trial of {sweep.name!r} has {metric!r}; name a --metric. {suggest_name(metric, sorted(known))}"
-            )
-    a, b = ([cell for cell in cells if cell.of(metric)] for cells in sides)
-    if not (pairs := matched(a, b)):
+    """Return a report whose one section has a table of the differences between two sweeps.
+
+    Args:
+        first: Sweep A.
+        second: Sweep B. Each difference is B's score minus A's.
+        metric: The metric to compare.
+        draws: Whether to add a figure of the differences.
+
+    Raises:
+        InputError: If a sweep lacks the metric, or if no configuration has a counterpart in the other sweep.
+    """
+    a_configurations = _list_scored_configurations(first, metric)
+    b_configurations = _list_scored_configurations(second, metric)
+    matches = _match_configurations(a_configurations, b_configurations)
+    if not matches:
         raise InputError(
             f"{first.name!r} and {second.name!r} share no method on any data set, so nothing can be compared."
         )
-    gaps = holm([_difference(new, old, metric) for old, new in pairs])
-    parts, records = dict[str, list[list[str]]](), []
-    for (old, new), gap in zip(pairs, gaps, strict=True):
-        name, is_paired = max(old.name, new.name, key=len), _shares_seeds(old, new, metric)
-        name = name if old.method == new.method else f"{old.name} → {new.name}"
-        data, (change, count, p) = max(old.data, new.data, key=len), difference_cells(gap)
-        figures = [interval(cell.of(metric), ".3f") for cell in (old, new)]
-        row = [name, *figures, Strong(change) if gap and gap.sign else change, count + " unpaired" * (not is_paired), p]
-        parts.setdefault(data, []).append(row)
-        names = {"data": data, "method": name, "paired": is_paired}
-        records.append(names | fields("a", old.of(metric)) | fields("b", new.of(metric)) | fields("b_less_a", gap))
-    signs = [gap.sign for gap in gaps if gap]
-    notes: list[Block] = [Text(f"A is {first.name}, and B is {second.name}.")]
-    if changes := [change for old, new in pairs for change in _changes(old, new)]:
-        notes.append(Text(f"From A to B: {listed(changes)}."))
-    notes.append(
-        Text(f"B is higher in {signs.count(1)} and lower in {signs.count(-1)} of {len(pairs)} configurations.")
-    )
-    if len(a) + len(b) > 2 * len(pairs):
-        notes.append(Text(f"{len(a) - len(pairs)} more of A's, and {len(b) - len(pairs)} of B's, have no counterpart."))
-    notes += [
-        block for sweep in (first, second) for block in opening(sweep) if isinstance(block, Text) and block.is_warning
-    ]
-    caption = (
-        f"Mean {metric_name(metric)} ± its 95% interval. Differences are paired over the n shared seeds, or else by "
-        "Welch's test. p is after Holm's correction over the table, and higher or lower means p < 0.05."
-    )
-    blocks: list[Block] = [
-        Table("comparison", caption, ["method", "A", "B", "B less A", "n", "p"], parts, 1, (), records)
-    ]
-    if draws and len(pairs) <= _MOST_DRAWN:
-        blocks.append(_forest([f"{each['data']}: {each['method']}" for each in records], gaps, metric))
-    return Report(f"{first.name} against {second.name}", notes, {"Differences": blocks})
+    differences = apply_holm_correction([match.compute_difference(metric) for match in matches])
+    opening = [Text(f"A is the sweep {quote(first.name)}, and B is the sweep {quote(second.name)}.")]
+    opening += map(Text, _describe_differences(matches, differences, metric))
+    a_unmatched = len(a_configurations) - len(matches)
+    b_unmatched = len(b_configurations) - len(matches)
+    if a_unmatched or b_unmatched:
+        opening.append(
+            Text(f"Configurations without a counterpart are left out: {a_unmatched} of A's and {b_unmatched} of B's.")
+        )
+    opening += list_sweep_warnings(first) + list_sweep_warnings(second)
+    blocks: list[Block] = [_build_table(matches, differences, metric)]
+    if draws and len(matches) <= _MAX_DRAWN_MATCHES:
+        with use_report_style():
+            blocks.append(_draw_forest_plot(matches, differences, metric))
+    return Report(f"{first.name} against {second.name}", opening, {"Differences": blocks})
 
 
-def matched(first: Sequence[Cell], second: Sequence[Cell]) -> list[tuple[Cell, Cell]]:
-    """Alike in all that either sweep varies. What each holds fixed may differ, and is then what is compared."""
-    columns = {name for cells in (first, second) for name in telling_columns([cell.configuration for cell in cells])}
-    # Failing that, two sweeps of one prior each, or of one method each, are set side by side.
-    for names in (columns, columns - {"prior"}, set(filter(is_about_data, columns))):
-        a, b = (grouped(cells, partial(_key, names=names)) for cells in (first, second))
-        if pairs := [(a[key][0], b[key][0]) for key in a if len(a[key]) == len(b.get(key, ())) == 1]:
-            return pairs
+def _list_scored_configurations(sweep: Sweep, metric: str) -> list[Configuration]:
+    scored = [configuration for configuration in cells_of(sweep.records) if configuration.has_metric(metric)]
+    if not scored:
+        available = {name for record in sweep.records for name in record.outcome.metrics}
+        raise InputError(
+            f"No trial of {sweep.name!r} has the metric {metric!r}. Choose another with --metric. "
+            f"{suggest_name(metric, sorted(available))}"
+        )
+    return scored
+
+
+def _match_configurations(first: Sequence[Configuration], second: Sequence[Configuration]) -> list[_Match]:
+    """Match the configurations that agree in every setting that either sweep varies.
+
+    Settings that each sweep holds fixed may differ between the two, and are then what is being compared.
+    """
+    varied: set[str] = set()
+    for configurations in (first, second):
+        varied.update(telling_columns([configuration.settings for configuration in configurations]))
+    # If nothing matches, two sweeps with one prior each are set side by side, and then two with one method each.
+    for columns in (varied, varied - {"prior"}, set(filter(is_about_data, varied))):
+        a_groups = _group_by_columns(first, columns)
+        b_groups = _group_by_columns(second, columns)
+        unique_keys = [key for key in a_groups if len(a_groups[key]) == len(b_groups.get(key, ())) == 1]
+        if unique_keys:
+            return [_Match(a_groups[key][0], b_groups[key][0]) for key in unique_keys]
     return []
 
 
-def _key(cell: Cell, names: set[str]) -> str:
-    return repr([cell.configuration.get(name) for name in sorted(names)])
+def _group_by_columns(
+    configurations: Sequence[Configuration], columns: Collection[str]
+) -> dict[str, list[Configuration]]:
+    ordered = sorted(columns)
+    return group_by(configurations, lambda configuration: repr([configuration.settings.get(name) for name in ordered]))
 
 
-def _shares_seeds(old: Cell, new: Cell, metric: str) -> bool:
-    own, other = old.by_seed(metric), new.by_seed(metric)
-    return len(own.keys() & other.keys()) >= min(len(own), len(other), 2)
+def _describe_differences(
+    matches: Sequence[_Match], differences: Sequence[Difference | None], metric: str
+) -> Iterator[str]:
+    """Yield sentences on the settings that differ between the sweeps, and on how often the scores do."""
+    if changes := [change for match in matches for change in _list_changes(match)]:
+        yield f"These settings change from A to B: {listed(changes)}."
+    signs = [difference.sign for difference in differences if difference]
+    yield (
+        f"B's mean {metric_name(metric)} is significantly higher than A's in {signs.count(1)} of "
+        f"{len(matches)} configurations, and significantly lower in {signs.count(-1)}."
+    )
 
 
-def _difference(new: Cell, old: Cell, metric: str) -> Difference | None:
-    if _shares_seeds(old, new, metric):
-        return paired(new.by_seed(metric), old.by_seed(metric))
-    return unpaired(new.values(metric), old.values(metric))
+def _list_changes(match: _Match) -> list[str]:
+    """Describe each setting that differs. The parameters of two different methods are not compared."""
+    before = match.a.settings
+    after = match.b.settings
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    if match.a.method != match.b.method:
+        changed = [name for name in changed if not name.startswith("method.")]
+    return [f"{name} {before.get(name, 'unset')} → {after.get(name, 'unset')}" for name in changed]
 
 
-def _changes(old: Cell, new: Cell) -> list[str]:
-    before, after = old.configuration, new.configuration
-    names = [name for name in before | after if before.get(name) != after.get(name)]
-    names = [name for name in names if old.method == new.method or not name.startswith("method.")]
-    return [f"{name} {before.get(name, 'unset')} → {after.get(name, 'unset')}" for name in names]
+def _build_table(matches: Sequence[_Match], differences: Sequence[Difference | None], metric: str) -> Table:
+    parts: dict[str, list[list[str]]] = {}
+    records = []
+    for match, difference in zip(matches, differences, strict=True):
+        a_score = match.a.of(metric)
+        b_score = match.b.of(metric)
+        is_paired = match.is_paired(metric)
+        change, count, p = format_difference(difference)
+        if difference and difference.sign:
+            change = Strong(change)
+        if not is_paired:
+            count += " unpaired"
+        row = [match.name, format_estimate(a_score, ".3f"), format_estimate(b_score, ".3f"), change, count, p]
+        parts.setdefault(match.data, []).append(row)
+        records.append(
+            {"data": match.data, "method": match.name, "paired": is_paired}
+            | build_csv_fields("a", a_score)
+            | build_csv_fields("b", b_score)
+            | build_csv_fields("b_less_a", difference)
+        )
+    caption = (
+        f"The table gives each sweep's mean {metric_name(metric)} ± its 95% interval. A difference is paired "
+        "over the n seeds that the sweeps share, and an unpaired one has Welch's test. The p-values have Holm's "
+        f"correction over the whole table, and a difference is significant if p < {SIGNIFICANCE_LEVEL}."
+    )
+    return Table("comparison", caption, ["method", "A", "B", "B minus A", "n", "p"], parts, records=records)
 
 
-def _forest(names: Sequence[str], gaps: Sequence[Difference | None], metric: str) -> Figure:
-    with use_report_style():
-        plot = Plot([""], (8, 0.8 + 0.22 * len(names)))
-        (panel,) = plot.panels
-        for row, gap in ((row, gap) for row, gap in enumerate(gaps) if gap):
-            look = {"color": "#0072B2", "marker": "o", "linestyle": "none"}
-            style = (
-                plot.add_series("p < 0.05", **look)
-                if gap.sign
-                else plot.add_series("others", **look, markerfacecolor="white")
-            )
-            panel.errorbar([gap.mean], [row], xerr=[gap.half_width or 0], **style)
-        panel.axvline(0, color="black", linewidth=0.8)
-        panel.set_yticks(range(len(names)), [wrap_label(name, 70) for name in names], fontsize=8)
-        panel.set(xlabel=f"{metric_name(metric)}: B less A", ylim=(len(names) - 0.4, -0.6))
-        return plot.finish("comparison", "The differences, with 95% intervals that are not corrected.")
+def _draw_forest_plot(matches: Sequence[_Match], differences: Sequence[Difference | None], metric: str) -> Figure:
+    plot = Plot([""], (_PLOT_WIDTH, _AXIS_HEIGHT + _ROW_HEIGHT * len(matches)))
+    (panel,) = plot.panels
+    marker = {"color": "#0072B2", "marker": "o", "linestyle": "none"}
+    for row, difference in enumerate(differences):
+        if difference is None:
+            continue
+        if difference.sign:
+            style = plot.add_series(f"p < {SIGNIFICANCE_LEVEL}", **marker)
+        else:
+            style = plot.add_series("not significant", **marker, markerfacecolor="white")
+        panel.errorbar([difference.mean], [row], xerr=[difference.half_width or 0], **style)
+    panel.axvline(0, color="black", linewidth=0.8)
+    labels = [wrap_label(f"{match.data}: {match.name}", _LABEL_CHARACTERS) for match in matches]
+    panel.set_yticks(range(len(matches)), labels, fontsize=8)
+    panel.set(xlabel=f"{metric_name(metric)}: B minus A", ylim=(len(matches) - 0.4, -0.6))
+    caption = "Each point is B's mean minus A's. The 95% intervals are not corrected for multiple comparisons."
+    return plot.finish("comparison", caption)

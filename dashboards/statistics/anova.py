@@ -1,4 +1,4 @@
-"""Whether the fits to one data set differ: one-way ANOVA, and Tukey's HSD for each pair."""
+"""This module tests whether the deep SCMs fitted to one data set differ, by one-way ANOVA and Tukey's HSD."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,12 +11,16 @@ import numpy as np
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.summary import Summary, short_name, summarise, telling_columns
 
-# Tukey's p-values are slow to compute, and a longer list is not read.
-_MOST_COMPARED = 8
+# Tukey's p-values are slow to compute, and nobody would read the pairs of more fits than this.
+_MAX_COMPARED_FITS = 8
 
 
 class Contrast(NamedTuple):
-    """`difference` is the second's mean less the first's. Its 95% interval and `p` allow for all the pairs."""
+    """A `Contrast` compares two groups by Tukey's HSD.
+
+    `difference` is the second group's mean minus the first's. Its 95% interval, from `low` to `high`, and `p` are
+    corrected for all the pairs of groups.
+    """
 
     first: str
     second: str
@@ -28,6 +32,8 @@ class Contrast(NamedTuple):
 
 @dataclass(frozen=True)
 class Anova:
+    """An `Anova` holds the F statistic, its two degrees of freedom, its p-value, and a contrast for each pair."""
+
     f: float
     degrees: tuple[int, int]
     p: float
@@ -35,36 +41,51 @@ class Anova:
 
 
 def anova(groups: Mapping[str, Sequence[float]]) -> Anova | None:
-    """None unless two groups or more have two values or more, and some vary."""
+    """Return the one-way ANOVA of the groups that have at least two values.
+
+    The result is None if there are fewer than two such groups, or if the values vary in none of them.
+    """
     usable = {name: np.array(values) for name, values in groups.items() if len(values) > 1}
     if len(usable) < 2 or not any(map(np.ptp, usable.values())):
         return None
     from statsmodels.stats.multicomp import pairwise_tukeyhsd
     from statsmodels.stats.oneway import anova_oneway
 
-    values = list(usable.values())
-    test = anova_oneway(values, use_var="equal")
-    tukey = pairwise_tukeyhsd(np.concatenate(values), np.repeat(range(len(values)), [*map(len, values)]))
-    figures = np.column_stack([tukey.meandiffs, tukey.confint, tukey.pvalues]).tolist()
-    contrasts = [Contrast(*pair, *row) for pair, row in zip(combinations(usable, 2), figures, strict=True)]
+    samples = list(usable.values())
+    test = anova_oneway(samples, use_var="equal")
+    group_numbers = np.repeat(range(len(samples)), [len(sample) for sample in samples])
+    tukey = pairwise_tukeyhsd(np.concatenate(samples), group_numbers)
+    rows = np.column_stack([tukey.meandiffs, tukey.confint, tukey.pvalues]).tolist()
+    contrasts = [Contrast(*pair, *row) for pair, row in zip(combinations(usable, 2), rows, strict=True)]
     return Anova(float(test.statistic), (int(test.df_num), int(test.df_denom)), float(test.pvalue), contrasts)
 
 
 def fits_by_data(records: Iterable[TrialRecord]) -> dict[str, dict[str, Summary]]:
+    """Return the summaries of fit trials, by the name of the data set and then by the name of the fit."""
     summaries = summarise(records)
     columns = telling_columns([summary.configuration for summary in summaries])
-    own = list(dict.fromkeys(["fit.graph", *(name for name in columns if name.startswith("fit."))]))
+    fit_columns = ["fit.graph", *(name for name in columns if name.startswith("fit.") and name != "fit.graph")]
+    data_columns = [name for name in columns if name not in fit_columns and name != "method"]
     by_data: dict[str, dict[str, Summary]] = defaultdict(dict)
     for summary in summaries:
-        data = short_name(summary.configuration, [name for name in columns if name not in (*own, "method")])
-        by_data[data][short_name(summary.configuration, own)] = summary
+        data = short_name(summary.configuration, data_columns)
+        by_data[data][short_name(summary.configuration, fit_columns)] = summary
     return by_data
 
 
 def fits_anova(fits: Mapping[str, Summary]) -> Anova | None:
-    """Likelihoods of other nodes cannot be compared, and fits that differ only in `do` are the same fit."""
-    nodes = {frozenset(name for name in fit.estimates if name.startswith("log_likelihood.")) for fit in fits.values()}
-    distinct = {repr(sorted((fit.configuration | {"fit.do": ""}).items())): name for name, fit in fits.items()}
-    if len(distinct) > _MOST_COMPARED or len(nodes - {frozenset()}) != 1:
+    """Return the ANOVA of the held-out likelihoods of the fits to one data set.
+
+    Fits that differ only in their intervention, `do`, are the same fit and count once. The result is None if there
+    are too many fits, or if they model different nodes, since their likelihoods are then not comparable.
+    """
+    node_sets = set()
+    distinct_fits = {}
+    for name, fit in fits.items():
+        if nodes := frozenset(metric for metric in fit.estimates if metric.startswith("log_likelihood.")):
+            node_sets.add(nodes)
+        settings = fit.configuration | {"fit.do": ""}
+        distinct_fits[repr(sorted(settings.items()))] = name
+    if len(distinct_fits) > _MAX_COMPARED_FITS or len(node_sets) != 1:
         return None
-    return anova({name: fits[name].values("log_likelihood") for name in distinct.values()})
+    return anova({name: fits[name].values("log_likelihood") for name in distinct_fits.values()})

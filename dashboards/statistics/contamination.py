@@ -1,4 +1,4 @@
-"""Warnings of models that may have been trained on the graphs that they are scored against."""
+"""This module warns of models that may have been trained on the graphs that they are scored against."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,10 +9,16 @@ from causal_tasks.records import Labels
 
 
 def contamination_warnings(trials: Iterable[Labels]) -> list[str]:
-    """One for each model and kind of doubt."""
-    found: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for labels in (each for each in trials if each.contamination in WARNINGS):
+    """Return a warning for each model and each verdict on contamination, which names the data sets concerned."""
+    # The inner dictionaries serve as ordered sets.
+    datasets: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for labels in trials:
+        if labels.contamination not in WARNINGS:
+            continue
         model = labels.parameters.get("llm.model") or labels.parameters.get("method.llm")
         subject = f"The model {model!r}" if model else "The model that labelled the prior"
-        found[labels.contamination, subject][labels.dataset] = None
-    return [WARNINGS[kind].format(model=model, data=quote_names(data)) for (kind, model), data in found.items()]
+        datasets[labels.contamination, subject][labels.dataset] = None
+    return [
+        WARNINGS[verdict].format(model=subject, data=quote_names(names))
+        for (verdict, subject), names in datasets.items()
+    ]

@@ -1,4 +1,4 @@
-"""Whether two configurations differ, over their seeds."""
+"""This module tests whether two sets of scores differ, and corrects the p-values for multiple comparisons."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,59 +9,89 @@ from statsmodels.stats.multitest import multipletests
 
 from dashboards.statistics.summary import Estimate, estimate
 
-LEVEL = 0.05
-# Scores that differ by less are the same score, rounded differently.
-_ROUNDING = 1e-12
+SIGNIFICANCE_LEVEL = 0.05
+# Scores that differ by less than this are the same score, rounded differently.
+ROUNDING_ERROR = 1e-12
+# In a larger family of tests, Holm's factors are almost the same as Bonferroni's, which is cheaper to apply.
+_MAX_HOLM_FAMILY_SIZE = 100_000
 
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """The first less the second. `p` is None with fewer than two pairs, and `adjusted_p` until `holm` has set it."""
+    """A `Difference` estimates one mean minus another, and tests whether that is zero.
+
+    Attributes:
+        p: The two-sided p-value. It is None if no test is possible, as with a single pair.
+        adjusted_p: The p-value after `apply_holm_correction`. It is None until then.
+    """
 
     p: float | None = None
     adjusted_p: float | None = None
 
     @property
     def sign(self) -> int:
-        """0 unless it is significant after the correction."""
-        return int(np.sign(self.mean)) if self.adjusted_p is not None and self.adjusted_p < LEVEL else 0
+        """This is the sign of a difference that is significant after the correction, and otherwise 0."""
+        if self.adjusted_p is not None and self.adjusted_p < SIGNIFICANCE_LEVEL:
+            return int(np.sign(self.mean))
+        return 0
 
 
-def paired(first: Mapping[int, float], second: Mapping[int, float]) -> Difference | None:
-    """Student's paired t test over the seeds that both have. Equal differences leave it undefined: a sign test then."""
-    gaps = np.array([first[seed] - second[seed] for seed in first if seed in second])
-    if not len(gaps):
+def compute_paired_difference(first: Mapping[int, float], second: Mapping[int, float]) -> Difference | None:
+    """Return the first scores minus the second, over the keys that both have, or None if they share no key.
+
+    The p-value is from Student's paired t test. That is undefined if all the differences are equal, and a sign test
+    then takes its place.
+    """
+    differences = np.array([first[key] - second[key] for key in first if key in second])
+    count = len(differences)
+    if count == 0:
         return None
-    gaps[np.abs(gaps) < _ROUNDING] = 0
-    found = Difference(**vars(estimate(gaps.tolist())))
-    if len(gaps) < 2:
-        return found
-    if np.ptp(gaps) < _ROUNDING:
-        return replace(found, p=float(stats.binomtest(len(gaps), len(gaps)).pvalue) if gaps[0] else 1.0)
-    return replace(found, p=float(stats.ttest_1samp(gaps, 0).pvalue))
+    differences[np.abs(differences) < ROUNDING_ERROR] = 0
+    average = estimate(differences.tolist())
+    if count < 2:
+        p = None
+    elif np.ptp(differences) < ROUNDING_ERROR:
+        p = 1.0 if differences[0] == 0 else float(stats.binomtest(count, count).pvalue)
+    else:
+        p = float(stats.ttest_1samp(differences, 0).pvalue)
+    return Difference(average.mean, count, average.half_width, p)
 
 
-def unpaired(first: Sequence[float], second: Sequence[float]) -> Difference | None:
-    """Welch's test. `count` is the smaller sample's."""
+def compute_unpaired_difference(first: Sequence[float], second: Sequence[float]) -> Difference | None:
+    """Return the first sample's mean minus the second's, with Welch's test, or None if either sample is empty.
+
+    The result's `count` is the size of the smaller sample.
+    """
     if not first or not second:
         return None
-    found = Difference(float(np.mean(first) - np.mean(second)), min(len(first), len(second)), None)
-    if found.count < 2 or max(np.ptp(first), np.ptp(second)) < _ROUNDING:
-        return found
+    mean = float(np.mean(first) - np.mean(second))
+    count = min(len(first), len(second))
+    if count < 2 or max(np.ptp(first), np.ptp(second)) < ROUNDING_ERROR:
+        return Difference(mean, count, half_width=None)
     test = stats.ttest_ind(first, second, equal_var=False)
-    return replace(found, half_width=float(test.confidence_interval().high - found.mean), p=float(test.pvalue))
+    return Difference(mean, count, half_width=float(test.confidence_interval().high - mean), p=float(test.pvalue))
 
 
-def holm(differences: Sequence[Difference | None], family: int = 0) -> list[Difference | None]:
-    """`family` counts the tests that might have been made, where these were picked after seeing the data."""
-    tested = [each.p for each in differences if each and each.p is not None]
-    if not tested:
+def apply_holm_correction(differences: Sequence[Difference | None], family_size: int = 0) -> list[Difference | None]:
+    """Return the differences in the same order, with `adjusted_p` set on those that have a p-value.
+
+    Args:
+        differences: The comparisons to correct together. A None stands for one that could not be made.
+        family_size: The number of tests that might have been made, if these were picked after seeing the data.
+    """
+    p_values = [difference.p for difference in differences if difference and difference.p is not None]
+    if not p_values:
         return list(differences)
-    if family > 100_000:
-        # Holm's steps would change the factor by next to nothing.
-        adjusted = iter(np.minimum(np.array(tested) * family, 1))
+    if family_size > _MAX_HOLM_FAMILY_SIZE:
+        adjusted = np.minimum(np.array(p_values) * family_size, 1)
     else:
-        adjusted = iter(multipletests([*tested, *[1.0] * (family - len(tested))], method="holm")[1])
-    return [
-        replace(each, adjusted_p=float(next(adjusted))) if each and each.p is not None else each for each in differences
-    ]
+        unmade_tests = [1.0] * (family_size - len(p_values))
+        adjusted = multipletests(p_values + unmade_tests, method="holm")[1]
+    remaining = iter(adjusted)
+    corrected: list[Difference | None] = []
+    for difference in differences:
+        if difference and difference.p is not None:
+            corrected.append(replace(difference, adjusted_p=float(next(remaining))))
+        else:
+            corrected.append(difference)
+    return corrected

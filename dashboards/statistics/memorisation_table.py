@@ -1,35 +1,51 @@
-"""Memorisation tests as a table: mean F1 on the hidden part, with a column for each share of context."""
+"""This module tabulates memorisation tests, with a column for each share of the graph that the model was shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.summary import Summary, summarise
 
-NOTE = "Mean F1 on the hidden part. (k/n): only k of n seeds were scored."
-LABELS = "graph", "published", "llm", "control", "test"
-_FIGURES = {"node_f1": "nodes", "edge_f1": "edges"}
+NOTE = "Each entry is the mean F1 on the hidden part of the graph. (k/n) means that only k of n seeds were scored."
+LABEL_COLUMNS = ("graph", "published", "llm", "control", "test")
+# M1 asks the model for the hidden nodes, M2 for the hidden edges, and M3 for both.
+_PARTS_BY_TEST = {"M1": ("nodes",), "M2": ("edges",), "M3": ("nodes", "edges")}
+_METRICS_BY_PART = {"nodes": "node_f1", "edges": "edge_f1"}
 
 
 def memorisation_table(records: Iterable[TrialRecord]) -> tuple[list[str], list[list[str]]]:
-    """Its header and its rows."""
-    cells: dict[tuple[str, ...], dict[float, str]] = defaultdict(dict)
+    """Return the header and the rows of a table of mean F1 on the hidden part of each graph."""
+    entries: dict[tuple[str, ...], dict[float, str]] = defaultdict(dict)
     for summary in summarise(records):
         settings = summary.configuration
         control = settings["memorisation.control"]
-        graph = " as ".join(str(settings[name]) for name in ("dataset", "memorisation.title") if name in settings)
-        labels = graph, settings.get("graph.published", ""), settings["llm.name"], "" if control == "none" else control
-        for test, figure in _figures(summary):
-            cells[*labels, test][settings["memorisation.context"]] = figure
-    shares = sorted({share for row in cells.values() for share in row})
-    rows = [[*labels, *(row.get(share, "") for share in shares)] for labels, row in cells.items()]
-    return [*LABELS, *(f"{100 * share:g}% shown" for share in shares)], rows
+        labels = (
+            format_graph_name(settings),
+            settings.get("graph.published", ""),
+            settings["llm.name"],
+            "" if control == "none" else control,
+        )
+        test = settings["method"]
+        for part in _PARTS_BY_TEST[test]:
+            entry = _format_score(summary, _METRICS_BY_PART[part])
+            entries[*labels, f"{test} {part}"][settings["memorisation.context"]] = entry
+    shares = sorted({share for by_share in entries.values() for share in by_share})
+    header = [*LABEL_COLUMNS, *(f"{100 * share:g}% shown" for share in shares)]
+    rows = [[*labels, *(by_share.get(share, "") for share in shares)] for labels, by_share in entries.items()]
+    return header, rows
 
 
-def _figures(summary: Summary) -> Iterator[tuple[str, str]]:
-    test, total = summary.configuration["method"], summary.statuses.total()
-    for metric, part in _FIGURES.items():
-        if test == "M3" or (test == "M1") == (part == "nodes"):
-            found = summary.of(metric)
-            scored = f" ({found.count}/{total})" if found and found.count < total else ""
-            yield f"{test} {part}", f"{found.mean:.2f}{scored}" if found else "-"
+def format_graph_name(settings: Mapping[str, Any]) -> str:
+    """Return the name of a memorisation test's graph, with any title under which the model was asked about it."""
+    return " as ".join(str(settings[name]) for name in ("dataset", "memorisation.title") if name in settings)
+
+
+def _format_score(summary: Summary, metric: str) -> str:
+    score = summary.of(metric)
+    if score is None:
+        return "-"
+    total = summary.statuses.total()
+    if score.count < total:
+        return f"{score.mean:.2f} ({score.count}/{total})"
+    return f"{score.mean:.2f}"

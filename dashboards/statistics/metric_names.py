@@ -1,9 +1,21 @@
-"""What pages call the metrics."""
+"""This module gives metrics the names under which readers see them."""
 
-_METRICS = {"f1": "F1", "held_out_likelihood": "held-out likelihood", "predicted_edges": "edges", "oct": "OCT"}
-_METRICS |= {name: name.upper() for name in ("shd", "nhd", "sid", "auroc", "auprc")}
-_METRICS |= {"control_f1": "control F1", "decoys_kept": "decoys kept", "planted_found": "planted found"}
+_DISPLAY_NAMES = {
+    "auprc": "AUPRC",
+    "auroc": "AUROC",
+    "control_f1": "control F1",
+    "decoys_kept": "decoys kept",
+    "f1": "F1",
+    "held_out_likelihood": "held-out likelihood",
+    "nhd": "NHD",
+    "oct": "OCT",
+    "planted_found": "planted found",
+    "predicted_edges": "edges",
+    "shd": "SHD",
+    "sid": "SID",
+}
 
 
 def metric_name(metric: str) -> str:
-    return _METRICS.get(metric, metric)
+    """Return a metric's name for readers, which by default is the name of its column."""
+    return _DISPLAY_NAMES.get(metric, metric)

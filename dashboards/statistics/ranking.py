@@ -1,8 +1,8 @@
-"""Methods ranked over all the data sets of a sweep, under each prior."""
+"""This module ranks the methods of a sweep over all its data sets, under each prior."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -10,23 +10,33 @@ import numpy as np
 from scipy.stats import rankdata
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
-from dashboards.statistics.summary import Estimate, estimate, is_about_data
-from dashboards.statistics.sweep_view import COMPETITOR, Cell, alone_by_seed, grouped, sign_of, unique_names
+from dashboards.statistics.comparators import find_prior_scores
+from dashboards.statistics.summary import Estimate, estimate, is_about_data, is_about_prior
+from dashboards.statistics.sweep_view import COMPETITOR, Configuration, group_by, make_unique_names, sign_of
 
-ALL_PRIORS, NO_PRIOR = "all priors", "no prior"
-# These differ from folder to folder, so they name no group of data sets.
-_OF_ONE_TABLE = ("prior.path", "prior.run", "llm.model")
-_OF_CONTROLS = "table.controls."
+ALL_PRIORS = "all priors"
+NO_PRIOR = "no prior"
+OWN_PRIOR = "the method's own prior"
+# These settings of a `folder` prior differ from table to table, so they must not split its data sets into groups.
+_PER_TABLE_SETTINGS = ("prior.path", "prior.run", "llm.model")
+_CONTROLS_PREFIX = "table.controls."
+# Scores are rounded to this many decimals before they are ranked, so that rounding errors do not break ties.
+_RANKED_DECIMALS = 12
 
-# By data set.
+# `Scores` are by data set, and a `ScoreTable` holds them for each method.
 Scores = Mapping[str, float]
+ScoreTable = Mapping[str, Scores]
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One method's mean score on each data set. `mean_rank` is None unless it has a score on all of them.
+    """A `Standing` is one method's row in a ranking.
 
-    `over_prior` has its score less that of the prior alone, on each data set; it is empty without a prior.
+    Attributes:
+        method: The name of the method, with the settings that distinguish it.
+        scores: Its mean score on each data set.
+        over_prior: Its score minus that of the prior alone, on each data set. This is empty if it has no prior.
+        mean_rank: Its mean rank over the data sets, or None if it lacks a score on any of them.
     """
 
     method: str
@@ -36,140 +46,209 @@ class Standing:
 
     @property
     def overall(self) -> Estimate:
-        """With its interval over the data sets."""
+        """This is the mean score, with its interval over the data sets."""
         return estimate(list(self.scores.values()))
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Under one prior, best first. Methods that take no prior stand in every ranking."""
+    """A `Ranking` orders the methods under one prior. Methods that take no prior are in every ranking.
+
+    Attributes:
+        prior: The name of the prior, or `ALL_PRIORS` or `NO_PRIOR`.
+        datasets: The names of the data sets that the ranking covers.
+        standings: The methods, best first. Those without a rank come last.
+        metric: The metric by which the methods are ranked.
+        configurations: The configurations that have this prior. Under `ALL_PRIORS`, these are all that compete.
+    """
 
     prior: str
-    data: Sequence[str]
+    datasets: Sequence[str]
     standings: Sequence[Standing]
     metric: str
-    # Those that have its prior.
-    cells: Collection[Cell] = ()
+    configurations: Collection[Configuration]
 
 
-def rankings(cells: Sequence[Cell], metric: str = "f1") -> list[Ranking]:
-    """One for each prior that has two data sets or more, after one over all priors if there are several.
+def rankings(configurations: Sequence[Configuration], metric: str = "f1") -> list[Ranking]:
+    """Return a ranking for each prior that has at least two data sets and two methods.
 
-    Each data set counts once, whatever its number of seeds and priors. Control methods and oracles are left out.
+    If several priors were run with the same methods, a ranking over all of them comes first. Each data set counts
+    once, whatever its number of seeds and priors. Control methods and oracles are left out.
     """
-    if metric not in CONTROL_SIGNS:
-        cells = _drop_controlled_copies(cells)
-    scored = {cell.data for cell in cells if cell.of(metric)}
-    cells = [cell for cell in cells if cell.role == COMPETITOR and cell.data in scored]
-    by_data = grouped((cell for cell in cells if cell.is_prior_alone), lambda cell: cell.data)
-
-    def own(cell: Cell) -> Mapping[int, float]:
-        return cell.by_seed(metric)
-
-    def of_its_prior(cell: Cell) -> Mapping[int, float]:
-        return alone_by_seed(cell, by_data.get(cell.data, ()), metric)
-
-    methods, priors = method_names(cells), _prior_names(cells)
-    under = grouped((cell for cell in cells if cell.has_prior), priors.__getitem__)
-    alone = _means([cell for cell in cells if not cell.has_prior], methods, own)
-    scores = {prior: _means(found, methods, own) for prior, found in under.items()}
-    of_priors = {prior: _means(found, methods, of_its_prior) for prior, found in under.items()}
-    if len(under) > 1 and len({frozenset(map(methods.__getitem__, found)) for found in under.values()}) == 1:
-        scores, of_priors = ({ALL_PRIORS: _pooled(list(each.values()))} | each for each in (scores, of_priors))
-    found = [
-        replace(_ranking(prior, guided, of_priors[prior], alone, metric), cells=under.get(prior, cells))
-        for prior, guided in scores.items()
-    ]
-    found = found or [_ranking(NO_PRIOR, alone, {}, {}, metric)]
-    return [each for each in found if len(each.data) > 1 and len(each.standings) > 1]
-
-
-def _drop_controlled_copies(cells: Sequence[Cell]) -> Sequence[Cell]:
-    """A table that was run both plain and with control columns counts once, and plain, if others are left to rank."""
-
-    def name_table(cell: Cell) -> str:
-        columns = [name for name in cell.configuration if is_about_data(name) and not name.startswith(_OF_CONTROLS)]
-        return repr([(name, cell.configuration[name]) for name in sorted(columns)])
-
-    def has_controls(cell: Cell) -> bool:
-        return any(name.startswith(_OF_CONTROLS) for name in cell.configuration)
-
-    plain = {name_table(cell) for cell in cells if not has_controls(cell)}
-    kept = [cell for cell in cells if not has_controls(cell) or name_table(cell) not in plain]
-    return kept if len({cell.data for cell in kept}) > 1 else cells
-
-
-def method_names(cells: Sequence[Cell]) -> dict[Cell, str]:
-    """Each cell's method and settings, whichever prior it has."""
-    rows = [
-        {k: v for k, v in cell.configuration.items() if not is_about_data(k) and not _is_of_prior(k)} for cell in cells
-    ]
-    names = dict(zip(cells, unique_names(rows), strict=True))
-    guided = {name for cell, name in names.items() if cell.has_prior}
-    return {
-        cell: f"{name}, {NO_PRIOR}" if name in guided and not cell.has_prior else name for cell, name in names.items()
-    }
-
-
-def _is_of_prior(column: str) -> bool:
-    return column.partition(".")[0] in ("prior", "llm")
-
-
-def _prior_names(cells: Sequence[Cell]) -> dict[Cell, str]:
-    def settings(configuration: Mapping[str, Any]) -> dict[str, Any]:
-        left_out = _OF_ONE_TABLE if configuration.get("prior.source") == "folder" else ()
-        return {name: value for name, value in configuration.items() if _is_of_prior(name) and name not in left_out}
-
-    guided = [cell for cell in cells if cell.has_prior]
-    names = unique_names([settings(cell.configuration) for cell in guided])
-    return {
-        cell: name or cell.configuration.get("method.ask.expert", "the method's own prior")
-        for cell, name in zip(guided, names, strict=True)
-    }
-
-
-def _means(
-    cells: Sequence[Cell], methods: Mapping[Cell, str], by_seed: Callable[[Cell], Mapping[int, float]]
-) -> dict[str, Scores]:
-    """By method. One that has no score under some prior of a data set has none on that data set."""
-    found: dict[str, dict[str, float]] = defaultdict(dict)
-    for (method, data), own in grouped(cells, lambda cell: (methods[cell], cell.data)).items():
-        if all(values := [by_seed(cell).values() for cell in own]):
-            found[method][data] = fmean(map(fmean, values))
-    return dict(found)
-
-
-def _pooled(priors: Sequence[Mapping[str, Scores]]) -> dict[str, Scores]:
-    """Each data set's mean over the priors that it has, for the methods that have a score under all of those."""
-    found: dict[str, dict[str, float]] = defaultdict(dict)
-    for data in dict.fromkeys(data for each in priors for scores in each.values() for data in scores):
-        own = [each for each in priors if any(data in scores for scores in each.values())]
-        for method in own[0]:
-            if all(data in each.get(method, ()) for each in own):
-                found[method][data] = fmean(each[method][data] for each in own)
-    return dict(found)
-
-
-def _ranking(
-    prior: str, guided: Mapping[str, Scores], of_prior: Mapping[str, Scores], alone: Mapping[str, Scores], metric: str
-) -> Ranking:
-    data = list(dict.fromkeys(name for scores in guided.values() for name in scores))
-    every = {method: {name: own[name] for name in data if name in own} for method, own in {**guided, **alone}.items()}
-    whole = [method for method, scores in every.items() if len(scores) == len(data)]
-    table = np.array([[every[method][name] for name in data] for method in whole]).reshape(len(whole), len(data))
-    ranks = (
-        dict(zip(whole, rankdata(-sign_of(metric) * table.round(12), axis=0).mean(axis=1).tolist(), strict=True))
-        if table.size
-        else {}
+    competitors = _select_competitors(configurations, metric)
+    method_names = name_methods(competitors)
+    prior_names = _name_priors(competitors)
+    by_prior = group_by(prior_names, lambda configuration: prior_names[configuration])
+    priors_alone = group_by(
+        (configuration for configuration in competitors if configuration.is_prior_alone),
+        lambda configuration: configuration.data,
     )
+
+    def get_own_scores(configuration: Configuration) -> Mapping[int, float]:
+        return configuration.get_scores_by_seed(metric)
+
+    def get_prior_scores(configuration: Configuration) -> Mapping[int, float]:
+        return find_prior_scores(configuration, priors_alone.get(configuration.data, ()), metric)
+
+    without_prior = [configuration for configuration in competitors if not configuration.has_prior]
+    data_only = _average_scores(without_prior, method_names, get_own_scores)
+    scores = {prior: _average_scores(group, method_names, get_own_scores) for prior, group in by_prior.items()}
+    prior_scores = {prior: _average_scores(group, method_names, get_prior_scores) for prior, group in by_prior.items()}
+    method_sets = {frozenset(method_names[configuration] for configuration in group) for group in by_prior.values()}
+    if len(by_prior) > 1 and len(method_sets) == 1:
+        scores = {ALL_PRIORS: _pool_priors(list(scores.values()))} | scores
+        prior_scores = {ALL_PRIORS: _pool_priors(list(prior_scores.values()))} | prior_scores
+    ranked = [
+        _rank_methods(prior, table, prior_scores[prior], data_only, metric, by_prior.get(prior, competitors))
+        for prior, table in scores.items()
+    ]
+    if not ranked:
+        ranked = [_rank_methods(NO_PRIOR, data_only, prior_scores={}, data_only={}, metric=metric, configurations=())]
+    return [ranking for ranking in ranked if len(ranking.datasets) > 1 and len(ranking.standings) > 1]
+
+
+def name_methods(configurations: Sequence[Configuration]) -> dict[Configuration, str]:
+    """Return a name for each configuration's method and parameters, which is the same under every prior.
+
+    If a method ran both with and without a prior, the name of the latter ends in "no prior".
+    """
+    method_settings = [_get_method_settings(configuration) for configuration in configurations]
+    names = dict(zip(configurations, make_unique_names(method_settings), strict=True))
+    names_with_prior = {name for configuration, name in names.items() if configuration.has_prior}
+    for configuration, name in names.items():
+        if name in names_with_prior and not configuration.has_prior:
+            names[configuration] = f"{name}, {NO_PRIOR}"
+    return names
+
+
+def _get_method_settings(configuration: Configuration) -> dict[str, Any]:
+    settings = configuration.settings
+    return {name: value for name, value in settings.items() if not is_about_data(name) and not is_about_prior(name)}
+
+
+def _name_priors(configurations: Sequence[Configuration]) -> dict[Configuration, str]:
+    """Return the name of the prior, for each configuration that has one."""
+    with_prior = [configuration for configuration in configurations if configuration.has_prior]
+    names = make_unique_names([_get_shared_prior_settings(configuration) for configuration in with_prior])
+    return {
+        configuration: name or configuration.settings.get("method.ask.expert", OWN_PRIOR)
+        for configuration, name in zip(with_prior, names, strict=True)
+    }
+
+
+def _get_shared_prior_settings(configuration: Configuration) -> dict[str, Any]:
+    settings = configuration.settings
+    ignored = _PER_TABLE_SETTINGS if settings.get("prior.source") == "folder" else ()
+    return {name: value for name, value in settings.items() if is_about_prior(name) and name not in ignored}
+
+
+def _select_competitors(configurations: Sequence[Configuration], metric: str) -> list[Configuration]:
+    """Return the configurations that compete on the data sets where anything has a score."""
+    if metric not in CONTROL_SIGNS:
+        configurations = _drop_controlled_copies(configurations)
+    scored_data = {configuration.data for configuration in configurations if configuration.has_metric(metric)}
+    return [
+        configuration
+        for configuration in configurations
+        if configuration.role == COMPETITOR and configuration.data in scored_data
+    ]
+
+
+def _drop_controlled_copies(configurations: Sequence[Configuration]) -> Sequence[Configuration]:
+    """Keep only the plain version of a table that was also run with control columns, so that it counts once.
+
+    Nothing is dropped if that would leave fewer than two data sets to rank.
+    """
+    plain_tables = {
+        _identify_table(configuration) for configuration in configurations if not _has_controls(configuration)
+    }
+    kept = [
+        configuration
+        for configuration in configurations
+        if not _has_controls(configuration) or _identify_table(configuration) not in plain_tables
+    ]
+    return kept if len({configuration.data for configuration in kept}) > 1 else configurations
+
+
+def _identify_table(configuration: Configuration) -> str:
+    """Return a text that is equal for data sets that differ only in their control columns."""
+    settings = configuration.settings
+    names = sorted(name for name in settings if is_about_data(name) and not name.startswith(_CONTROLS_PREFIX))
+    return repr([(name, settings[name]) for name in names])
+
+
+def _has_controls(configuration: Configuration) -> bool:
+    return any(name.startswith(_CONTROLS_PREFIX) for name in configuration.settings)
+
+
+def _average_scores(
+    configurations: Sequence[Configuration],
+    method_names: Mapping[Configuration, str],
+    get_scores: Callable[[Configuration], Mapping[int, float]],
+) -> ScoreTable:
+    """Return each method's mean on each data set, over the seeds and then over its configurations there.
+
+    A method has no mean on a data set if any of its configurations there has no score.
+    """
+    table: dict[str, dict[str, float]] = defaultdict(dict)
+    groups = group_by(configurations, lambda configuration: (method_names[configuration], configuration.data))
+    for (method, data), group in groups.items():
+        samples = [get_scores(configuration).values() for configuration in group]
+        if all(samples):
+            table[method][data] = fmean(map(fmean, samples))
+    return dict(table)
+
+
+def _pool_priors(tables: Sequence[ScoreTable]) -> ScoreTable:
+    """Average each data set's scores over the priors that it has, for the methods with a score under all of those."""
+    pooled: dict[str, dict[str, float]] = defaultdict(dict)
+    datasets_by_table = [_list_datasets(table) for table in tables]
+    for data in dict.fromkeys(data for datasets in datasets_by_table for data in datasets):
+        covering = [table for table, datasets in zip(tables, datasets_by_table, strict=True) if data in datasets]
+        for method in covering[0]:
+            if all(data in table.get(method, ()) for table in covering):
+                pooled[method][data] = fmean(table[method][data] for table in covering)
+    return dict(pooled)
+
+
+def _list_datasets(table: ScoreTable) -> list[str]:
+    return list(dict.fromkeys(data for scores in table.values() for data in scores))
+
+
+def _rank_methods(
+    prior: str,
+    table: ScoreTable,
+    prior_scores: ScoreTable,
+    data_only: ScoreTable,
+    metric: str,
+    configurations: Collection[Configuration],
+) -> Ranking:
+    """Rank the methods of `table`, together with those of `data_only`, on the data sets of `table`."""
+    datasets = _list_datasets(table)
+    entrants = {}
+    for method, scores in {**table, **data_only}.items():
+        entrants[method] = {data: scores[data] for data in datasets if data in scores}
+    sign = sign_of(metric)
+    mean_ranks = _compute_mean_ranks(entrants, datasets, sign)
     standings = [
-        Standing(method, scores, _less(scores, of_prior.get(method, {})), ranks.get(method))
-        for method, scores in every.items()
+        Standing(method, scores, _subtract_scores(scores, prior_scores.get(method, {})), mean_ranks.get(method))
+        for method, scores in entrants.items()
         if scores
     ]
-    standings.sort(key=lambda each: (each.mean_rank is None, -sign_of(metric) * each.overall.mean))
-    return Ranking(prior, data, standings, metric)
+    standings.sort(key=lambda standing: (standing.mean_rank is None, -sign * standing.overall.mean))
+    return Ranking(prior, datasets, standings, metric, configurations)
 
 
-def _less(first: Scores, second: Scores) -> Scores:
-    return {name: value - second[name] for name, value in first.items() if name in second}
+def _compute_mean_ranks(table: ScoreTable, datasets: Sequence[str], sign: int) -> dict[str, float]:
+    """Return the mean rank of each method that has a score on every data set. The best rank is 1."""
+    complete = [method for method, scores in table.items() if len(scores) == len(datasets)]
+    if not complete or not datasets:
+        return {}
+    # Rows are methods, and columns are data sets.
+    matrix = np.array([[table[method][data] for data in datasets] for method in complete])
+    ranks = rankdata(-sign * matrix.round(_RANKED_DECIMALS), axis=0)
+    return dict(zip(complete, ranks.mean(axis=1).tolist(), strict=True))
+
+
+def _subtract_scores(first: Scores, second: Scores) -> Scores:
+    return {data: score - second[data] for data, score in first.items() if data in second}

@@ -1,4 +1,4 @@
-"""Means and intervals over the seeds of each configuration."""
+"""This module computes means and intervals over the seeds of each configuration, and names the configurations."""
 
 import math
 import statistics
@@ -13,63 +13,91 @@ from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
 from causal_tasks.evaluation.metric_ranges import get_metric_range
 from causal_tasks.records import METHOD_LABEL_COLUMN, TrialRecord
 
+# A two-sided 95% interval ends at this quantile.
+_UPPER_QUANTILE = 0.975
 _ALWAYS_SHOWN = ("dataset", "method", "prior")
-# A sweep has at most one of these.
-_TUNING = ("tune.trial", "tune.settings")
-_CHIEF_COLUMNS = {"check": ["check_score"], "effects": ["effect_error", "effect_coverage", "effect_identified"]}
-_ABOUT_METHODS = ("method", "memorisation", "fit", "prior", "llm", "tune")
+# A sweep has at most one of these columns.
+_TUNING_COLUMNS = ("tune.trial", "tune.settings")
+# These are the columns worth showing of the built-in entries of a spec's `metrics`.
+_MAIN_COLUMNS = {"check": ["check_score"], "effects": ["effect_error", "effect_coverage", "effect_identified"]}
+# Columns that start with these words describe the method and not the data. They are shown in this order.
+_METHOD_PREFIXES = ("method", "memorisation", "fit", "prior", "llm", "tune")
+_PRIOR_PREFIXES = ("prior", "llm")
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over `count` trials, with the half-width of its 95% Student's t interval if there are two or more."""
+    """An `Estimate` is a mean of `count` values, with the half-width of its 95% Student's t interval.
+
+    `half_width` is None if there is no interval, as with a single value.
+    """
 
     mean: float
     count: int
     half_width: float | None
 
     def ends(self, metric: str = "") -> tuple[float, float]:
-        """Of the interval, held within what that metric can be."""
-        (least, most), reach = get_metric_range(metric), self.half_width or 0
-        return max(self.mean - reach, min(least, self.mean)), min(self.mean + reach, max(most, self.mean))
+        """Return the low and high ends of the interval, clipped to the values that the metric can take."""
+        minimum, maximum = get_metric_range(metric)
+        half_width = self.half_width or 0
+        low = max(self.mean - half_width, min(minimum, self.mean))
+        high = min(self.mean + half_width, max(maximum, self.mean))
+        return low, high
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """One configuration. Estimates cover the trials that succeeded and define the metric; `statuses` counts all."""
+    """A `Summary` holds the trials of one configuration, which differ only in their seed.
+
+    An estimate covers the trials that succeeded and define its metric, while `statuses` counts all the trials.
+    """
 
     key: str
     trials: Sequence[TrialRecord]
 
     @property
     def configuration(self) -> dict[str, Any]:
+        """This maps the name of each column that the trials share to its value."""
         return self.trials[0].labels.configuration()
 
     @property
     def statuses(self) -> Counter[str]:
+        """This counts the trials that have each status."""
         return Counter(trial.outcome.status for trial in self.trials)
-
-    def values(self, metric: str) -> list[float]:
-        return [trial.outcome.metrics[metric] for trial in self.trials if metric in trial.outcome.metrics]
-
-    def of(self, metric: str) -> Estimate | None:
-        return estimate(values) if (values := self.values(metric)) else None
 
     @property
     def estimates(self) -> dict[str, Estimate]:
-        names = dict.fromkeys(name for trial in self.trials for name in trial.outcome.metrics)
-        return {name: found for name in names if (found := self.of(name))}
+        """This holds the estimate of every metric that any of the trials defines."""
+        metrics = dict.fromkeys(metric for trial in self.trials for metric in trial.outcome.metrics)
+        return {metric: estimate(self.values(metric)) for metric in metrics}
+
+    def has_metric(self, metric: str) -> bool:
+        """Return whether any of the trials defines the metric."""
+        return any(metric in trial.outcome.metrics for trial in self.trials)
+
+    def values(self, metric: str) -> list[float]:
+        """Return the metric's value in each trial that defines it."""
+        return [trial.outcome.metrics[metric] for trial in self.trials if metric in trial.outcome.metrics]
+
+    def of(self, metric: str) -> Estimate | None:
+        """Return the metric's mean and interval over the seeds, or None if no trial defines it."""
+        values = self.values(metric)
+        return estimate(values) if values else None
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    count, mean = len(values), statistics.fmean(values)
+    """Return the mean of one or more values, with its 95% Student's t interval if there are at least two."""
+    count = len(values)
+    mean = statistics.fmean(values)
     if count < 2:
-        return Estimate(mean, count, None)
-    spread = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
-    return Estimate(mean, count, float(stdtrit(count - 1, 0.975)) * spread / math.sqrt(count))
+        return Estimate(mean, count, half_width=None)
+    standard_deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
+    critical_value = float(stdtrit(count - 1, _UPPER_QUANTILE))
+    return Estimate(mean, count, half_width=critical_value * standard_deviation / math.sqrt(count))
 
 
 def summarise(records: Iterable[TrialRecord]) -> list[Summary]:
+    """Group trials by their configuration, in the order in which each first appears."""
     by_configuration: dict[str, list[TrialRecord]] = defaultdict(list)
     for record in records:
         by_configuration[record.labels.make_configuration_key()].append(record)
@@ -77,47 +105,72 @@ def summarise(records: Iterable[TrialRecord]) -> list[Summary]:
 
 
 def asked_for(summaries: Sequence[Summary]) -> list[str]:
-    """Return the scores on the spec's `controls`, and the chief columns of its `metrics`.
+    """Return the metrics of the spec's `controls` and the main columns of its `metrics`, where a trial has them.
 
-    A metric of the user's that gives several columns has no chief one.
+    A user's metric that gives several columns has no main one.
     """
-    entries = (label.partition(" ")[0] for each in summaries for label in each.trials[0].outcome.scored)
-    names = (name for entry in entries for name in _CHIEF_COLUMNS.get(entry, entry.split(":")[1:]))
-    return [name for name in dict.fromkeys([*CONTROL_SIGNS, *names]) if any(each.of(name) for each in summaries)]
+    metrics = list(CONTROL_SIGNS)
+    for summary in summaries:
+        for versioned_entry in summary.trials[0].outcome.scored:
+            entry = versioned_entry.partition(" ")[0]
+            # A user's metric is entered as `module:function`, and its column is named after the function.
+            metrics += _MAIN_COLUMNS.get(entry, entry.split(":")[1:])
+    return [metric for metric in dict.fromkeys(metrics) if any(summary.has_metric(metric) for summary in summaries)]
 
 
 def is_about_data(column: str) -> bool:
-    return column.partition(".")[0] not in _ABOUT_METHODS
+    """Return whether a column describes the data set, and not the method or its prior."""
+    return _get_prefix(column) not in _METHOD_PREFIXES
+
+
+def is_about_prior(column: str) -> bool:
+    """Return whether a column describes the prior or the LLM behind it."""
+    return _get_prefix(column) in _PRIOR_PREFIXES
 
 
 def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The data set, method and prior, and then only the parameters needed to tell configurations apart."""
+    """Return the data set, method and prior, and only those other columns that are needed to tell the rows apart.
 
-    def distinct(names: Sequence[str]) -> int:
+    The columns about the data come first.
+    """
+
+    def count_distinct(names: Sequence[str]) -> int:
         return len({tuple(repr(row.get(name)) for name in names) for row in configurations})
 
-    columns = [*_ALWAYS_SHOWN, *{name for row in configurations for name in row if name in _TUNING}]
-    columns += [METHOD_LABEL_COLUMN] * any(METHOD_LABEL_COLUMN in row for row in configurations)
-    told = distinct(columns)
-    for name in dict.fromkeys(name for row in configurations for name in row):
-        if told < len(configurations) and distinct([name]) > 1 and (more := distinct([*columns, name])) > told:
-            columns, told = [*columns, name], more
-    about_data = list(filter(is_about_data, columns))
-    return about_data + sorted(
-        set(columns) - set(about_data), key=lambda name: (_ABOUT_METHODS.index(name.split(".")[0]), columns.index(name))
-    )
+    available = dict.fromkeys(name for row in configurations for name in row)
+    columns = list(_ALWAYS_SHOWN)
+    columns += [name for name in (*_TUNING_COLUMNS, METHOD_LABEL_COLUMN) if name in available]
+    distinct_count = count_distinct(columns)
+    for name in available:
+        if distinct_count == len(configurations):
+            break
+        if count_distinct([name]) == 1:
+            continue
+        count_with_name = count_distinct([*columns, name])
+        if count_with_name > distinct_count:
+            columns.append(name)
+            distinct_count = count_with_name
+    data_columns = [name for name in columns if is_about_data(name)]
+    method_columns = [name for name in columns if not is_about_data(name)]
+    method_columns.sort(key=lambda name: _METHOD_PREFIXES.index(_get_prefix(name)))
+    return data_columns + method_columns
 
 
 def short_name(configuration: Mapping[str, Any], columns: Sequence[str]) -> str:
-    """A one-line name, such as `alzheimers mlp pc kci alpha=0.05`. A label stands in for its method."""
-    named = (
-        {**configuration, "method": configuration[METHOD_LABEL_COLUMN]}
-        if METHOD_LABEL_COLUMN in configuration
-        else configuration
-    )
-    values = [(name, named.get(name)) for name in columns if name != METHOD_LABEL_COLUMN]
-    return " ".join(
-        value if isinstance(value, str) else f"{name.rpartition('.')[2]}={value}"
-        for name, value in values
-        if value not in (None, "")
-    )
+    """Return the values of some columns as one name, such as `alzheimers mlp pc kci alpha=0.05`.
+
+    A method's label takes the place of its name.
+    """
+    words = []
+    for column in columns:
+        value = configuration.get(column)
+        if column == "method":
+            value = configuration.get(METHOD_LABEL_COLUMN, value)
+        if column == METHOD_LABEL_COLUMN or value in (None, ""):
+            continue
+        words.append(value if isinstance(value, str) else f"{column.rpartition('.')[2]}={value}")
+    return " ".join(words)
+
+
+def _get_prefix(column: str) -> str:
+    return column.partition(".")[0]

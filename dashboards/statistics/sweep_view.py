@@ -1,39 +1,62 @@
-"""A sweep as a report sees it."""
+"""This module presents a sweep's trials as named configurations, from which reports are built."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from causal_tasks.evaluation.metric_ranges import SIGNS
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import METHOD_LABEL_COLUMN, Labels, TrialRecord
-from dashboards.statistics.summary import Summary, is_about_data, short_name, summarise, telling_columns
+from dashboards.statistics.summary import (
+    Summary,
+    is_about_data,
+    short_name,
+    summarise,
+    telling_columns,
+)
 
-COMPETITOR, CONTROL, ORACLE = "", "Controls", "Oracles, which see the truth"
+# These are the values of the column `role` in a report's CSV files. Only competitors are ranked.
+COMPETITOR = "method"
+CONTROL = "control"
+ORACLE = "oracle"
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True, eq=False)
-class Cell(Summary):
-    """One configuration, with names for its data and for its method that are each unique in the sweep."""
+class Configuration(Summary):
+    """A `Configuration` is one method with fixed settings on one data set, together with its trials.
+
+    Attributes:
+        data: A name for the data set, which no other data set of the sweep has.
+        name: A name for the method with its parameters and prior, which is the same on every data set.
+        preferred_metric: The metric that the report uses, if the trials have it.
+    """
 
     data: str
     name: str
-    # What the report goes by, where the trials have it.
-    measure: str = "f1"
+    preferred_metric: str = "f1"
 
     @property
     def labels(self) -> Labels:
-        """These are the labels of its first trial. Those of the others differ only in their seed."""
+        """These are the labels of the first trial. Those of the others differ only in their seed."""
         return self.trials[0].labels
 
     @property
-    def is_prior_alone(self) -> bool:
-        """This says whether the method returns its prior without looking at the data."""
-        return self.labels.role == "prior_alone"
+    def settings(self) -> dict[str, Any]:
+        """These are the data set, method, prior and parameters, by the names of their columns."""
+        return self.labels.configuration()
+
+    @property
+    def method(self) -> str:
+        """This is the name under which the method is registered."""
+        return self.labels.method
 
     @property
     def baseline(self) -> str:
@@ -41,70 +64,109 @@ class Cell(Summary):
         return self.labels.baseline or self.method
 
     @property
-    def method(self) -> str:
-        return self.trials[0].labels.method
-
-    @property
     def role(self) -> str:
-        is_oracle = self.trials[0].labels.parameters.get("method.oracle")
-        return ORACLE if is_oracle else CONTROL if self.labels.role in ("control", "variance_control") else COMPETITOR
+        """This is `ORACLE` if the method sees the truth, and otherwise `CONTROL` or `COMPETITOR`."""
+        if self.labels.parameters.get("method.oracle"):
+            return ORACLE
+        return CONTROL if self.labels.role in ("control", "variance_control") else COMPETITOR
 
     @property
     def has_prior(self) -> bool:
-        labels = self.trials[0].labels
-        return bool(labels.prior) or any(
-            name.startswith(("prior.", "llm.", "method.ask.")) for name in labels.parameters
-        )
+        """This is true if the method is given a prior, or consults an LLM or an expert."""
+        if self.labels.prior:
+            return True
+        return any(name.startswith(("prior.", "llm.", "method.ask.")) for name in self.labels.parameters)
+
+    @property
+    def is_prior_alone(self) -> bool:
+        """This is true if the method returns its prior without looking at the data."""
+        return self.labels.role == "prior_alone"
 
     @property
     def is_hybrid(self) -> bool:
+        """This is true if the method uses both a prior and the data."""
         return self.has_prior and not self.is_prior_alone
 
     @property
     def is_real(self) -> bool:
-        return "simulate.rows" not in self.configuration
+        """This is true if the data are not simulated."""
+        return "simulate.rows" not in self.labels.parameters
+
+    @property
+    def has_random_graph(self) -> bool:
+        """This is true if each seed draws a true graph of its own."""
+        return "graph.random.nodes" in self.labels.parameters
 
     @property
     def is_seed_free(self) -> bool:
-        """A deterministic method on a real table, which runs once and stands for every seed."""
-        return self.is_real and len(self.trials) == 1 and "table.held_out" not in self.configuration
+        """This is true of a deterministic method on a real table, whose one trial stands for every seed."""
+        return self.is_real and len(self.trials) == 1 and "table.held_out" not in self.labels.parameters
 
-    def by_seed(self, metric: str) -> dict[int, float]:
+    @property
+    def trials_with_graphs(self) -> list[TrialRecord]:
+        """These are the trials that found a graph."""
+        return [trial for trial in self.trials if trial.outcome.graph]
+
+    @property
+    def graphs(self) -> list[Graph]:
+        """These are the graphs that the trials found."""
+        return [trial.outcome.graph for trial in self.trials if trial.outcome.graph]
+
+    def get_scores_by_seed(self, metric: str) -> dict[int, float]:
+        """Return the metric's value for the seed of each trial that defines it."""
         return {
-            each.labels.seed: each.outcome.metrics[metric] for each in self.trials if metric in each.outcome.metrics
+            trial.labels.seed: trial.outcome.metrics[metric] for trial in self.trials if metric in trial.outcome.metrics
         }
 
-    def mean(self, metric: str) -> float:
-        """Minus infinity where no trial defines it, so that it ranks last."""
-        return found.mean if (found := self.of(metric)) else -float("inf")
+    def compute_mean(self, metric: str) -> float:
+        """Return the metric's mean, or minus infinity if no trial defines it."""
+        score = self.of(metric)
+        return score.mean if score else -math.inf
 
-    def merit(self, metric: str) -> float:
-        """The mean, negated where lower is better."""
-        return sign_of(metric) * found.mean if (found := self.of(metric)) else -float("inf")
+    def compute_signed_mean(self, metric: str) -> float:
+        """Return the metric's mean, negated if lower is better. Without any value it is minus infinity, the worst."""
+        score = self.of(metric)
+        return sign_of(metric) * score.mean if score else -math.inf
 
 
 class SearchStep(Protocol):
-    """This is what a report reads of one Optuna trial of a search."""
+    """A `SearchStep` is what a report reads of one Optuna trial of a search, or of a whole study."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """This is the study's name, followed by " #" and the trial's number, or by " study"."""
 
     @property
-    def parameters(self) -> Mapping[str, Any]: ...
+    def parameters(self) -> Mapping[str, Any]:
+        """These include the trial's number, as `tune.trial`."""
 
     @property
-    def metrics(self) -> Sequence[tuple[str, float, int]]: ...
+    def metrics(self) -> Sequence[tuple[str, float, int]]:
+        """These are the logged values, as (name, value, step)."""
 
     @property
-    def tags(self) -> Mapping[str, str]: ...
+    def tags(self) -> Mapping[str, str]:
+        """These include the `state` of a trial."""
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """`truth`, `file`, `prior` and `constraints` take a trial's key; the last gives the hard part of its prior.
+    """A `Sweep` holds everything that a report needs to know about one sweep or search.
 
-    `details` are what the sweep was registered with. `tables` has the content hash of each real data set.
-    For a search, `records` are those of its final test.
+    Attributes:
+        name: The name of the sweep.
+        records: Its trials. For a search, these are the trials of the final test.
+        truth: A function from a trial's key to its true graph, if that is known.
+        file: A function from a trial's key and a file's name to that file's content, if the trial wrote it.
+        spec_text: The spec as it was run.
+        details: What the sweep was registered with, such as the versions of software and the hashes of input files.
+        tables: The content hash of each real data set.
+        tuning_runs: The Optuna trials and studies of a search.
+        is_search: Whether the sweep is a search for the best settings.
+        is_running: Whether trials are still being run.
+        constraints: A function from a trial's key to the hard constraints of its prior.
+        prior: A function from a trial's key to its prior.
+        metric: The metric by which the report ranks and compares the methods.
     """
 
     name: str
@@ -122,85 +184,126 @@ class Sweep:
     metric: str = "f1"
 
     @cached_property
-    def cells(self) -> list[Cell]:
-        """Of the discovery trials."""
-        return cells_of((each for each in self.records if not each.is_fit and not each.is_memorisation), self.metric)
+    def configurations(self) -> list[Configuration]:
+        """These are the configurations of the discovery trials, without fits and memorisation tests."""
+        discovery_trials = (record for record in self.records if not record.is_fit and not record.is_memorisation)
+        return cells_of(discovery_trials, self.metric)
+
+    @cached_property
+    def competitors(self) -> list[Configuration]:
+        """These are the configurations that are neither controls nor oracles."""
+        return [configuration for configuration in self.configurations if configuration.role == COMPETITOR]
 
     @cached_property
     def methods(self) -> list[str]:
-        return list(dict.fromkeys(cell.name for cell in self.cells))
+        """These are the distinct names of the configurations."""
+        return list_names(self.configurations)
 
     @cached_property
-    def by_data(self) -> dict[str, list[Cell]]:
-        return grouped(self.cells, lambda cell: cell.data)
+    def by_data(self) -> dict[str, list[Configuration]]:
+        """This holds the configurations on each data set."""
+        return group_by_data(self.configurations)
+
+    def find_truth(self, data: str) -> Graph | None:
+        """Return the true graph of the first trial on a data set, if that is known."""
+        return self.truth(self.by_data[data][0].trials[0].key)
 
 
-def cells_of(records: Iterable[TrialRecord], measure: str = "f1") -> list[Cell]:
+def cells_of(records: Iterable[TrialRecord], preferred_metric: str = "f1") -> list[Configuration]:
+    """Group trials into configurations, and name their data sets and methods."""
     summaries = summarise(records)
-    rows = [summary.configuration for summary in summaries]
-    data = unique_names([{name: value for name, value in row.items() if is_about_data(name)} for row in rows])
-    methods = unique_names([{name: value for name, value in row.items() if not is_about_data(name)} for row in rows])
-    return [Cell(each.key, each.trials, a, b, measure) for each, a, b in zip(summaries, data, methods, strict=True)]
+    data_settings = []
+    method_settings = []
+    for summary in summaries:
+        settings = summary.configuration
+        data_settings.append({name: value for name, value in settings.items() if is_about_data(name)})
+        method_settings.append({name: value for name, value in settings.items() if not is_about_data(name)})
+    data_names = make_unique_names(data_settings)
+    method_names = make_unique_names(method_settings)
+    return [
+        Configuration(summary.key, summary.trials, data, name, preferred_metric)
+        for summary, data, name in zip(summaries, data_names, method_names, strict=True)
+    ]
 
 
-def unique_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """A short name for each row of settings, the same for equal rows and for no others."""
+def make_unique_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return a short name for each row of settings. Two rows have the same name only if they are equal."""
     keys = [json.dumps(row, sort_keys=True) for row in rows]
-    distinct = dict(zip(keys, rows, strict=True))
-    by_label: dict[object, list[Mapping[str, Any]]] = defaultdict(list)
-    for row in distinct.values():
-        by_label[row.get(METHOD_LABEL_COLUMN)].append(row)
-    columns, names, taken = {label: _naming_columns(own) for label, own in by_label.items()}, {}, Counter[str]()
-    for key, row in distinct.items():
-        taken[name := short_name(row, columns[row.get(METHOD_LABEL_COLUMN)])] += 1
-        names[key] = name if taken[name] == 1 else f"{name} #{taken[name]}"
+    distinct_rows = dict(zip(keys, rows, strict=True))
+    by_label = group_by(distinct_rows.values(), lambda row: row.get(METHOD_LABEL_COLUMN))
+    columns_by_label = {label: _find_naming_columns(group) for label, group in by_label.items()}
+    names = {}
+    uses: Counter[str] = Counter()
+    for key, row in distinct_rows.items():
+        name = short_name(row, columns_by_label[row.get(METHOD_LABEL_COLUMN)])
+        uses[name] += 1
+        names[key] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     return [names[key] for key in keys]
 
 
-def _naming_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """A label is followed only by what varies among the settings that have it."""
-    is_prior_told = METHOD_LABEL_COLUMN not in rows[0] or len({row.get("prior") for row in rows}) > 1
-    return [name for name in telling_columns(rows) if is_prior_told or name != "prior"]
+def _find_naming_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return the columns that name rows which share a label, or have none. A label is followed only by what varies."""
+    columns = telling_columns(rows)
+    if METHOD_LABEL_COLUMN in rows[0] and len({row.get("prior") for row in rows}) == 1:
+        columns.remove("prior")
+    return columns
 
 
-def grouped(cells: Iterable[Cell], key: Callable[[Cell], Any]) -> dict[Any, list[Cell]]:
+def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """Return the items that have each key, in the order in which they come."""
     groups = defaultdict(list)
-    for cell in cells:
-        groups[key(cell)].append(cell)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 
-def best(cells: Iterable[Cell], metric: str = "f1") -> Cell | None:
-    """Among the competitors."""
-    scored = (cell for cell in cells if cell.role == COMPETITOR and cell.of(metric))
-    return max(scored, key=lambda cell: cell.merit(metric), default=None)
+def group_by_data(configurations: Iterable[Configuration]) -> dict[str, list[Configuration]]:
+    """Return the configurations on each data set."""
+    return group_by(configurations, lambda configuration: configuration.data)
 
 
-def main_metric(cells: Sequence[Cell]) -> str:
-    wanted = (*(cell.measure for cell in cells[:1]), "f1", "held_out_likelihood")
-    return next((name for name in wanted if any(cell.of(name) for cell in cells)), "predicted_edges")
+def list_names(configurations: Iterable[Configuration]) -> list[str]:
+    """Return the distinct names of the configurations, in the order in which they come."""
+    return list(dict.fromkeys(configuration.name for configuration in configurations))
 
 
-def is_ranked_by(cells: Sequence[Cell], metric: str) -> bool:
-    """The number of edges is shown where there is nothing better, but is no merit unless it was asked for."""
-    return metric != "predicted_edges" or cells[0].measure == metric
+def is_defined(metric: str, configurations: Iterable[Configuration]) -> bool:
+    """Return whether any of the configurations has a value of the metric."""
+    return any(configuration.has_metric(metric) for configuration in configurations)
+
+
+def sort_competitors(configurations: Iterable[Configuration], metric: str) -> list[Configuration]:
+    """Return the competitors that have a value of the metric, best first. Equal ones keep their order."""
+    scored = [
+        configuration
+        for configuration in configurations
+        if configuration.role == COMPETITOR and configuration.has_metric(metric)
+    ]
+    return sorted(scored, key=lambda configuration: -configuration.compute_signed_mean(metric))
+
+
+def find_best(configurations: Iterable[Configuration], metric: str = "f1") -> Configuration | None:
+    """Return the competitor with the best mean of the metric, or None if no competitor has a value of it."""
+    ordered = sort_competitors(configurations, metric)
+    return ordered[0] if ordered else None
+
+
+def choose_main_metric(configurations: Sequence[Configuration]) -> str:
+    """Return the first metric that is defined: the report's own, F1, the held-out likelihood or the number of edges."""
+    candidates = ["f1", "held_out_likelihood"]
+    if configurations:
+        candidates.insert(0, configurations[0].preferred_metric)
+    return next((metric for metric in candidates if is_defined(metric, configurations)), "predicted_edges")
+
+
+def is_ranked_by(configurations: Sequence[Configuration], metric: str) -> bool:
+    """Return whether the metric says which configuration is better.
+
+    The number of edges is shown if there is nothing else, but it ranks methods only if the user asked for it.
+    """
+    return metric != "predicted_edges" or configurations[0].preferred_metric == metric
 
 
 def sign_of(metric: str) -> int:
-    """1 if higher is better, as it is taken to be for a metric of the user's own."""
+    """Return 1 if higher values are better, and -1 if lower ones are. A user's own metric gets 1."""
     return SIGNS.get(metric, 1)
-
-
-def alone_by_seed(hybrid: Cell, others: Iterable[Cell], metric: str) -> dict[int, float]:
-    """The score of its prior alone: from its own trials, or else from `prior_only` among those on the same data."""
-    if own := hybrid.by_seed(f"prior_{metric}"):
-        return own
-    for cell in others:
-        if cell.is_prior_alone and cell.data == hybrid.data and _prior_of(cell) == _prior_of(hybrid):
-            found = cell.by_seed(metric)
-            return dict.fromkeys(hybrid.by_seed(metric), *found.values()) if cell.is_seed_free and found else found
-    return {}
-
-
-def _prior_of(cell: Cell) -> dict[str, Any]:
-    return {name: value for name, value in cell.configuration.items() if name.partition(".")[0] in ("prior", "llm")}

@@ -1,1 +1,1 @@
-"""A report as files. All escaping is done here, so every string in a block is plain text."""
+"""This package writes a report as files. It does all the escaping, so every string in a block is plain text."""

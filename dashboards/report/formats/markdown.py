@@ -1,50 +1,63 @@
-"""Markdown, with GitHub's tables."""
+"""This module writes a report as Markdown, with GitHub's tables."""
 
 import re
 from collections.abc import Iterable
 
 from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
 
-# Marks anywhere; what makes a link of a bare address; and what starts a list at the head of a line.
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|#&$~@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
+_SPECIAL_CHARACTER = re.compile(
+    r"[\\`*_\[\]<>|#&$~@]"  # These characters are markup anywhere.
+    r"|:(?=//)|(?<=www)\."  # These would turn a bare address into a link.
+    r"|^[-+=]|(?<=^\d)[.)](?= )"  # These would start a list at the head of a line.
+)
+_MIN_FENCE_LENGTH = 3
 
 
-def markdown(report: Report) -> str:
-    sections = (f"## {_text(title)}\n\n{_blocks(blocks)}" for title, blocks in report.sections.items())
-    return f"# {_text(report.title)}\n\n{_blocks(report.opening)}{''.join(sections)}".rstrip() + "\n"
+def format_markdown(report: Report) -> str:
+    """Return a whole document, which reads its figures from the folder `figures`."""
+    document = f"# {_escape(report.title)}\n\n{_format_blocks(report.opening)}"
+    for heading, blocks in report.sections.items():
+        document += f"## {_escape(heading)}\n\n{_format_blocks(blocks)}"
+    return document.rstrip() + "\n"
 
 
-def markdown_table(table: Table) -> str:
-    rule = [":--" if at < table.labels else "--:" for at in range(len(table.header))]
-    lines = [_row(table.flat_header()), f"|{'|'.join(rule)}|"]
+def format_markdown_table(table: Table) -> str:
+    """Return a table with its caption below it."""
+    alignments = [":--" if column < table.text_columns else "--:" for column in range(len(table.header))]
+    lines = [_format_row(table.flatten_header()), f"|{'|'.join(alignments)}|"]
     for title, rows in table.parts.items():
-        lines += [f"| *{_text(title)}* |" + " |" * (len(rule) - 1)] if title else []
-        lines += map(_row, rows)
-    return "\n".join([*lines, "", _text(table.caption), ""])
+        if title:
+            lines.append(f"| *{_escape(title)}* |" + " |" * (len(table.header) - 1))
+        lines += map(_format_row, rows)
+    return "\n".join([*lines, "", _escape(table.caption), ""])
 
 
-def _text(text: str) -> str:
-    escaped = _SPECIAL.sub(r"\\\g<0>", printable(text).strip())
+def _escape(text: str) -> str:
+    """Return Markdown that shows the text as it is, in bold if it is a `Strong`."""
+    escaped = _SPECIAL_CHARACTER.sub(r"\\\g<0>", printable(text).strip())
     return f"**{escaped}**" if isinstance(text, Strong) else escaped
 
 
-def _row(cells: Row) -> str:
-    return f"| {' | '.join(map(_text, cells))} |"
+def _format_row(row: Row) -> str:
+    return f"| {' | '.join(map(_escape, row))} |"
 
 
-def _blocks(blocks: Iterable[Block]) -> str:
-    return "".join(f"{_block(block).rstrip()}\n\n" for block in blocks)
+def _format_blocks(blocks: Iterable[Block]) -> str:
+    return "".join(f"{_format_block(block).rstrip()}\n\n" for block in blocks)
 
 
-def _block(block: Block) -> str:
+def _format_block(block: Block) -> str:
     match block:
         case Text(text, is_warning):
-            return "> **Warning.** " * is_warning + _text(text)
+            return f"> **Warning.** {_escape(text)}" if is_warning else _escape(text)
         case Listing(text):
-            fence = "`" * (1 + max(map(len, re.findall("`+", text + " ``"))))
+            # A fence must be longer than any run of backticks that it encloses.
+            longest_run = max(map(len, re.findall("`+", text)), default=0)
+            fence = "`" * max(longest_run + 1, _MIN_FENCE_LENGTH)
             return f"{fence}\n{text.rstrip()}\n{fence}"
-        case Fold(title, blocks):
-            return f"### {_text(title)}\n\n{_blocks(blocks)}"
+        case Fold(title, contents):
+            return f"### {_escape(title)}\n\n{_format_blocks(contents)}"
         case Figure(name, caption):
-            return f"![{name}](figures/{name}.svg)\n\n{_text(caption)}"
-    return markdown_table(block)
+            return f"![{name}](figures/{name}.svg)\n\n{_escape(caption)}"
+        case Table():
+            return format_markdown_table(block)

@@ -1,14 +1,14 @@
-"""One HTML page that needs nothing else: no script, no font, no request."""
+"""This module writes a report as one HTML page, which needs no script, no font and no request."""
 
 import base64
+import html
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from html import escape
-from itertools import accumulate, islice
+from itertools import accumulate
 
 from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
 
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: white; max-width: 84rem; margin: 1rem auto;
   padding: 0 1.2rem; overflow-wrap: anywhere }
@@ -44,81 +44,110 @@ summary { cursor: pointer; font-weight: 600; margin: .6rem 0 }
 """
 
 
-def page(report: Report) -> str:
-    title, sections = _text(report.title), list(enumerate(report.sections.items(), 1))
-    # MLflow shows the page in a frame where links lead nowhere. There a label still moves the focus, and so scrolls.
-    links = "".join(
-        f'<a href="#section-{number}"><label for="top-{number}">{_text(name)}</label></a>'
-        for number, (name, _) in sections
-    )
-    body = "".join(
-        f'<section id="section-{number}"><input type="radio" id="top-{number}" tabindex="-1" aria-hidden="true">'
-        f"<h2>{_text(name)}</h2>\n{_blocks(blocks)}</section>\n"
-        for number, (name, blocks) in sections
-    )
+def format_page(report: Report) -> str:
+    """Return the whole page, with its figures embedded."""
+    title = _escape(report.title)
+    links = ""
+    sections = ""
+    for number, (heading, blocks) in enumerate(report.sections.items(), start=1):
+        # MLflow shows the page in a frame where links lead nowhere. A label still moves the focus, and so scrolls.
+        links += f'<a href="#section-{number}"><label for="top-{number}">{_escape(heading)}</label></a>'
+        sections += (
+            f'<section id="section-{number}"><input type="radio" id="top-{number}" tabindex="-1" aria-hidden="true">'
+            f"<h2>{_escape(heading)}</h2>\n{_format_blocks(blocks)}</section>\n"
+        )
     return (
         f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{title}</title>\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{_CONTENT_SECURITY_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="icon" href="data:,">\n'
         f"<style>{_STYLE}</style></head>\n"
-        f"<body><h1>{title}</h1>\n{_blocks(report.opening)}<nav>{links}</nav>\n{body}</body></html>\n"
+        f"<body><h1>{title}</h1>\n{_format_blocks(report.opening)}<nav>{links}</nav>\n{sections}</body></html>\n"
     )
 
 
-def _text(text: str) -> str:
-    escaped = escape(printable(text))
+def _escape(text: str) -> str:
+    """Return HTML that shows the text as it is, in bold if it is a `Strong`."""
+    escaped = html.escape(printable(text))
     return f"<strong>{escaped}</strong>" if isinstance(text, Strong) else escaped
 
 
-def _blocks(blocks: Iterable[Block]) -> str:
-    return "".join(f"{_block(block)}\n" for block in blocks)
+def _format_blocks(blocks: Iterable[Block]) -> str:
+    return "".join(f"{_format_block(block)}\n" for block in blocks)
 
 
-def _block(block: Block) -> str:
+def _format_block(block: Block) -> str:
     match block:
         case Text(text, is_warning):
-            return f'<p class="warning">{_text(text)}</p>' if is_warning else f"<p>{_text(text)}</p>"
+            return f'<p class="warning">{_escape(text)}</p>' if is_warning else f"<p>{_escape(text)}</p>"
         case Listing(text):
-            return "<pre>" + "\n".join(map(_text, text.splitlines())) + "</pre>"
-        case Fold(title, blocks, is_open):
-            return f"<details{' open' * is_open}><summary>{_text(title)}</summary>\n{_blocks(blocks)}</details>"
-        case Figure(name, caption, svg):
-            # As an image, so that no two figures' ids or styles can meet.
-            source, kind = base64.b64encode(svg).decode(), "narrow" if block.is_narrow else "wide"
-            image = f'<img alt="{_text(caption)}" src="data:image/svg+xml;base64,{source}">'
-            return (
-                f'<figure id="figure-{name}" class="{kind}">{image}<figcaption>{_text(caption)}</figcaption></figure>'
-            )
-    return _table(block)
+            return "<pre>" + "\n".join(map(_escape, text.splitlines())) + "</pre>"
+        case Fold(title, contents, is_open):
+            opening_tag = "<details open>" if is_open else "<details>"
+            return f"{opening_tag}<summary>{_escape(title)}</summary>\n{_format_blocks(contents)}</details>"
+        case Figure():
+            return _format_figure(block)
+        case Table():
+            return _format_table(block)
 
 
-def _table(table: Table) -> str:
-    tiles = "".join(map(_grid, _by_group(table) if table.labels == 1 and len(table.groups) > 2 else [table]))
-    caption = f"<figcaption>{_text(table.caption)}</figcaption>"
+def _format_figure(figure: Figure) -> str:
+    caption = _escape(figure.caption)
+    # The SVG is embedded as an image, so that the ids and styles of two figures cannot clash.
+    image = f'<img alt="{caption}" src="data:image/svg+xml;base64,{base64.b64encode(figure.svg).decode()}">'
+    css_class = "narrow" if figure.is_narrow else "wide"
+    return f'<figure id="figure-{figure.name}" class="{css_class}">{image}<figcaption>{caption}</figcaption></figure>'
+
+
+def _format_table(table: Table) -> str:
+    """Return a table and its caption. Groups of columns become tiles, which a narrow window wraps and does not cut."""
+    is_tiled = table.text_columns == 1 and len(table.column_groups) > 2
+    tiles = "".join(map(_format_tile, _split_by_column_group(table) if is_tiled else [table]))
+    caption = f"<figcaption>{_escape(table.caption)}</figcaption>"
     return f'<figure id="table-{table.name}"><div class="tiles">{tiles}</div>{caption}</figure>'
 
 
-def _by_group(table: Table) -> Iterator[Table]:
-    """A table for each group of columns, so that a narrow window wraps them and cuts none."""
-    for end, group in islice(zip(accumulate(span for _, span in table.groups), table.groups, strict=True), 1, None):
-        own = [table.header[0], *table.header[end - group[1] : end]]
-        parts = {title: [[row[0], *row[end - group[1] : end]] for row in rows] for title, rows in table.parts.items()}
-        yield replace(table, header=own, parts=parts, groups=[table.groups[0], group])
+def _split_by_column_group(table: Table) -> Iterator[Table]:
+    """Yield a table for each group of columns after the first. Each repeats the column that names the rows."""
+    first_group, *other_groups = table.column_groups
+    start = first_group.width
+    for group in other_groups:
+        columns = slice(start, start + group.width)
+        header = [table.header[0], *table.header[columns]]
+        parts = {}
+        for title, rows in table.parts.items():
+            parts[title] = [[row[0], *row[columns]] for row in rows]
+        yield replace(table, header=header, parts=parts, column_groups=[first_group, group])
+        start += group.width
 
 
-def _grid(table: Table) -> str:
-    starts = set(accumulate(span for _, span in table.groups))
-
-    def row(cells: Row, tag: str) -> str:
-        kinds = (" ".join(["words"] * (at < table.labels) + ["starts"] * (at in starts)) for at in range(len(cells)))
-        opened = (f'<{tag} class="{kind}">' if kind else f"<{tag}>" for kind in kinds)
-        return "<tr>" + "".join(f"{a}{_text(cell)}</{tag}>" for a, cell in zip(opened, cells, strict=True)) + "</tr>\n"
-
-    groups = "".join(
-        f'<th colspan="{span}"{" class=starts" * bool(title)}>{_text(title)}</th>' for title, span in table.groups
-    )
-    parts = [f"<thead>{f'<tr>{groups}</tr>' if groups else ''}{row(table.header, 'th')}</thead>"]
+def _format_tile(table: Table) -> str:
+    head = _format_column_groups(table) + _format_row(table, table.header, "th")
+    bodies = ""
     for title, rows in table.parts.items():
-        heading = f'<tr><th colspan="{len(table.header)}">{_text(title)}</th></tr>' if title else ""
-        parts.append(f"<tbody>{heading}{''.join(row(cells, 'td') for cells in rows)}</tbody>")
-    return f'<div class="scrolls"><table>{"".join(parts)}</table></div>'
+        subheading = f'<tr><th colspan="{len(table.header)}">{_escape(title)}</th></tr>' if title else ""
+        body = "".join(_format_row(table, row, "td") for row in rows)
+        bodies += f"<tbody>{subheading}{body}</tbody>"
+    return f'<div class="scrolls"><table><thead>{head}</thead>{bodies}</table></div>'
+
+
+def _format_column_groups(table: Table) -> str:
+    """Return the row of the groups' titles, or "" if the table has no groups."""
+    titles = ""
+    for group in table.column_groups:
+        css_class = " class=starts" if group.title else ""
+        titles += f'<th colspan="{group.width}"{css_class}>{_escape(group.title)}</th>'
+    return f"<tr>{titles}</tr>" if titles else ""
+
+
+def _format_row(table: Table, row: Row, tag: str) -> str:
+    group_starts = set(accumulate(group.width for group in table.column_groups))
+    entries = ""
+    for column, text in enumerate(row):
+        classes = []
+        if column < table.text_columns:
+            classes.append("words")
+        if column in group_starts:
+            classes.append("starts")
+        attribute = f' class="{" ".join(classes)}"' if classes else ""
+        entries += f"<{tag}{attribute}>{_escape(text)}</{tag}>"
+    return f"<tr>{entries}</tr>\n"

@@ -1,1 +1,1 @@
-"""The sections of a report. Each gives no blocks where it does not apply."""
+"""This package builds the sections of a report. A section that does not apply to a sweep yields no blocks."""

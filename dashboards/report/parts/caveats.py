@@ -1,87 +1,155 @@
-"""What a reader should know before trusting the figures."""
+"""This section warns of what a reader should know before trusting a sweep's results."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from dashboards.blocks import Block, Text
-from dashboards.report.wording import listed
-from dashboards.statistics.comparators import difference
-from dashboards.statistics.differences import LEVEL
-from dashboards.statistics.sweep_view import Cell, Sweep, best
+from dashboards.report.wording import introduce_names
+from dashboards.statistics.comparators import compare_configurations
+from dashboards.statistics.differences import SIGNIFICANCE_LEVEL
+from dashboards.statistics.sweep_view import Configuration, Sweep, find_best
 
-_SORTABLE, _ILL_CONDITIONED = 0.9, 1e8
-
-
-def _var_sort_matches(cells: Sequence[Cell]) -> bool:
-    leader, control = best(cells), next((cell for cell in cells if cell.labels.role == "variance_control"), None)
-    gap = difference(control, leader, "f1") if control and leader else None
-    return gap is not None and (gap.mean >= 0 or (gap.mean > -0.05 and (gap.p is None or gap.p >= LEVEL)))
-
-
-def _any(is_so: Callable[[Cell], bool]) -> Callable[[Sequence[Cell]], bool]:
-    return lambda cells: any(map(is_so, cells))
+# Data give their causal order away if a statistic rises along this share of the causal paths.
+_MIN_SORTABILITY = 0.9
+_MIN_COLLINEAR_CONDITION_NUMBER = 1e8
+# A control that trails the best method by less F1 than this, and not significantly, counts as matching it.
+_MAX_MATCHING_GAP = 0.05
+# A linear test detects a partial correlation of about this many standard errors, each of which is 1 / sqrt(rows).
+_DETECTABLE_STANDARD_ERRORS = 2
 
 
-def _has_faint_edge(cell: Cell) -> bool:
-    weakest, rows = cell.of("weakest_edge"), cell.of("rows")
-    return bool(weakest and rows and weakest.mean < 2 / rows.mean**0.5)
+class _Check(NamedTuple):
+    """A `_Check` looks for one problem in the configurations on one data set.
+
+    Attributes:
+        applies: A function that returns whether the problem is present.
+        brief: A short sentence for the report's opening, without its full stop.
+        warning: The full warning. `{data}` stands for a phrase that names the data sets.
+    """
+
+    applies: Callable[[Sequence[Configuration]], bool]
+    brief: str
+    warning: str
 
 
-_CHECKS = {
-    "var_sort, which only sorts the columns by their variance, matches the best method on {}. These data give the "
-    "causal order away, so they say little of real ones.": _var_sort_matches,
-    "Variance rises along nine in ten causal paths of {}. A method that does not standardise can exploit that; "
-    "simulating with scale: per_node removes it.": _any(lambda cell: cell.mean("var_sortability") >= _SORTABLE),
-    "R² rises along nine in ten causal paths of {}, which gives the order away even after standardising.": _any(
-        lambda cell: cell.mean("r2_sortability") >= _SORTABLE
+def _is_matched_by_variance_control(configurations: Sequence[Configuration]) -> bool:
+    best = find_best(configurations)
+    controls = [configuration for configuration in configurations if configuration.labels.role == "variance_control"]
+    if best is None or not controls:
+        return False
+    difference = compare_configurations(controls[0], best, "f1")
+    if difference is None:
+        return False
+    is_significant = difference.p is not None and difference.p < SIGNIFICANCE_LEVEL
+    return difference.mean >= 0 or (difference.mean > -_MAX_MATCHING_GAP and not is_significant)
+
+
+def _has_weak_edge(configurations: Sequence[Configuration]) -> bool:
+    for configuration in configurations:
+        weakest = configuration.of("weakest_edge")
+        rows = configuration.of("rows")
+        if weakest and rows and weakest.mean < _DETECTABLE_STANDARD_ERRORS / rows.mean**0.5:
+            return True
+    return False
+
+
+def _has_seeds_on_one_table(configurations: Sequence[Configuration]) -> bool:
+    return any(configuration.is_real and len(configuration.trials) > 1 for configuration in configurations)
+
+
+def _find_highest_mean(configurations: Sequence[Configuration], metric: str) -> float:
+    return max(configuration.compute_mean(metric) for configuration in configurations)
+
+
+_CHECKS = (
+    _Check(
+        _is_matched_by_variance_control,
+        brief="Sorting by variance does as well as the best method",
+        warning="A control that only sorts the columns by their variance does as well as the best method on {data}. "
+        "Such data give the causal order away, so they say little about real data.",
     ),
-    "The columns of {} are nearly collinear, so tests of independence are unreliable there.": _any(
-        lambda cell: cell.mean("condition_number") >= _ILL_CONDITIONED
+    _Check(
+        lambda configurations: _find_highest_mean(configurations, "var_sortability") >= _MIN_SORTABILITY,
+        brief="Variances give the causal order away",
+        warning="Variance rises along at least nine in ten causal paths in {data}. A method that does not standardise "
+        "the columns can exploit that. To prevent it, simulate with 'scale: per_node'.",
     ),
-    "On {} the weakest edge is too faint for a linear test at this number of rows.": _any(_has_faint_edge),
-    "The seeds of {} all draw on one table. Intervals and p-values there cover what is random in a method, its prior "
-    "or the rows held out, and not how another sample would come out.": _any(
-        lambda cell: cell.is_real and len(cell.trials) > 1
+    _Check(
+        lambda configurations: _find_highest_mean(configurations, "r2_sortability") >= _MIN_SORTABILITY,
+        brief="R² gives the causal order away",
+        warning="R² rises along at least nine in ten causal paths in {data}. That gives the causal order away even "
+        "after the columns are standardised.",
     ),
-    "Some KCI tests on {} were approximated, to bound their memory.": _any(
-        lambda cell: cell.mean("approximate_tests") > 0
+    _Check(
+        lambda configurations: (
+            _find_highest_mean(configurations, "condition_number") >= _MIN_COLLINEAR_CONDITION_NUMBER
+        ),
+        brief="Columns are nearly collinear",
+        warning="The columns of {data} are nearly collinear, so tests of independence are unreliable there.",
     ),
-    "An LLM left questions about {} unanswered. Those pairs count as unknown.": _any(
-        lambda cell: cell.mean("llm_unanswered") > 0
+    _Check(
+        _has_weak_edge,
+        brief="An edge is too weak to detect",
+        warning="In {data}, the weakest true edge is too weak for a linear test to detect with this number of rows.",
     ),
-}
-
-
-# The same in a few words, for the opening.
-_IN_BRIEF = (
-    "sorting by variance does as well as the best method",
-    "variances give the causal order away",
-    "R² gives the causal order away",
-    "columns are nearly collinear",
-    "an edge is too faint to find",
-    "seeds share one real table",
-    "KCI tests were approximated",
-    "an LLM left questions unanswered",
+    _Check(
+        _has_seeds_on_one_table,
+        brief="All seeds use the same real table",
+        warning="For {data}, the seeds all draw on one table. Intervals and p-values there cover only the randomness "
+        "of a method, its prior and the held-out rows. They do not show how another sample would come out.",
+    ),
+    _Check(
+        lambda configurations: _find_highest_mean(configurations, "approximate_tests") > 0,
+        brief="Some KCI tests were approximated",
+        warning="Some KCI tests on {data} were approximated, to limit the memory that they use.",
+    ),
+    _Check(
+        lambda configurations: _find_highest_mean(configurations, "llm_unanswered") > 0,
+        brief="An LLM left questions unanswered",
+        warning="An LLM left questions about {data} unanswered. Those pairs of variables count as unknown.",
+    ),
 )
 
 
-def doubts(sweep: Sweep) -> Iterator[str]:
-    """Each check that holds, as a clause."""
-    if sweep.is_search and sweep.details.get("leakage"):
-        yield "the search saw the rows of its final test"
-    for words, holds in zip(_IN_BRIEF, _CHECKS.values(), strict=True):
-        if count := sum(map(holds, sweep.by_data.values())):
-            yield words + f" ({count} of {len(sweep.by_data)} data sets)" * (len(sweep.by_data) > 1)
+def list_brief_caveats(sweep: Sweep) -> list[str]:
+    """Return a short sentence for each problem that the sweep has."""
+    sentences = []
+    if _get_leakage_warning(sweep):
+        sentences.append("The search saw the rows of its final test.")
+    total = len(sweep.by_data)
+    for check in _CHECKS:
+        if affected := _find_affected_datasets(sweep, check):
+            extent = f" in {len(affected)} of {total} data sets" if total > 1 else ""
+            sentences.append(f"{check.brief}{extent}.")
+    return sentences
 
 
-def caveats(sweep: Sweep) -> Iterator[Block]:
-    for message, holds in _CHECKS.items():
-        if names := [data for data, cells in sweep.by_data.items() if holds(cells)]:
-            where = "all the data sets" if len(names) == len(sweep.by_data) > 1 else listed(names)
-            yield Text(message.format(where), is_warning=True)
-    truths = {data: sweep.truth(cells[0].trials[0].key) for data, cells in sweep.by_data.items()}
-    if partial := [data for data, truth in truths.items() if truth and truth.is_partial]:
+def report_caveats(sweep: Sweep) -> Iterator[Block]:
+    """Yield a warning for each problem that the sweep has, which names the data sets concerned."""
+    for check in _CHECKS:
+        if affected := _find_affected_datasets(sweep, check):
+            is_everywhere = len(affected) == len(sweep.by_data) > 1
+            where = "all the data sets" if is_everywhere else introduce_names("data set", affected)
+            yield Text(check.warning.format(data=where), is_warning=True)
+    if partial := [data for data in sweep.by_data if _has_partial_truth(sweep, data)]:
         yield Text(
-            f"The truth of {listed(partial)} is partial: only the pairs that it names are scored.", is_warning=True
+            f"The true graph of {introduce_names('data set', partial)} is only partly known, "
+            "so only the pairs of variables that it names are scored.",
+            is_warning=True,
         )
-    if sweep.is_search and sweep.details.get("leakage"):
-        yield Text(sweep.details["leakage"], is_warning=True)
+    if leakage_warning := _get_leakage_warning(sweep):
+        yield Text(leakage_warning, is_warning=True)
+
+
+def _find_affected_datasets(sweep: Sweep, check: _Check) -> list[str]:
+    return [data for data, configurations in sweep.by_data.items() if check.applies(configurations)]
+
+
+def _has_partial_truth(sweep: Sweep, data: str) -> bool:
+    truth = sweep.find_truth(data)
+    return truth is not None and truth.is_partial
+
+
+def _get_leakage_warning(sweep: Sweep) -> str | None:
+    """Return the warning that a search stored if its final test reuses the rows that it was tuned on."""
+    return sweep.details.get("leakage") if sweep.is_search else None

@@ -17,7 +17,7 @@ from dashboards.mlflow.runs import build_trial_run
 from dashboards.mlflow.ui.pages import PageLocation
 from dashboards.plots.figures import use_report_style
 from dashboards.plots.graph_figures import draw_frequency_matrices, draw_graph_figure
-from dashboards.report.parts.structure.graphs import graphs
+from dashboards.report.parts.structure.graphs import report_graphs
 from sweeps.cli.commands.stored import _in_full
 from tests.examples import frame_of, graph, random_dag
 from tests.reports import sweep_of, trials, words_in
@@ -39,15 +39,19 @@ def make_records(method="pc_prior", evidence=EVIDENCE, found=GRAPH, seeds=2, pro
 
 def report_blocks(records, prior=PRIOR, truth=None):
     with use_report_style():
-        (fold,) = graphs(sweep_of(records, truth=truth, prior=lambda key: prior))
-    return {block.name: block for block in fold.blocks if isinstance(block, Figure | Table)}
+        (fold,) = report_graphs(sweep_of(records, truth=truth, prior=lambda key: prior))
+    return {block.name: block for block in fold.contents if isinstance(block, Figure | Table)}
 
 
 @pytest.fixture
 def without_figures(monkeypatch):
     """Figures would take most of the time of a test that reads only tables."""
-    for draw in (draw_graph_figure, draw_frequency_matrices):
-        monkeypatch.setattr(f"dashboards.report.parts.structure.graphs.{draw.__name__}", lambda *_, **__: None)
+    for module, draw in (
+        ("graphs", draw_graph_figure),
+        ("graphs", draw_frequency_matrices),
+        ("consensus", draw_graph_figure),
+    ):
+        monkeypatch.setattr(f"dashboards.report.parts.structure.{module}.{draw.__name__}", lambda *_, **__: None)
 
 
 def test_a_result_has_the_column_and_its_file_reads_back(tmp_path):

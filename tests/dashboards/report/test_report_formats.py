@@ -16,7 +16,7 @@ from pypdf import PdfReader
 from causal_tasks import Graph, InputError
 from dashboards.report.assembly import sweep_report
 from dashboards.report.formats.folder import report_files, write_folder
-from dashboards.report.formats.latex import escaped
+from dashboards.report.formats.latex import escape_latex
 from tests.reports import AWKWARD, sweep_of, trials, words_in
 
 
@@ -63,8 +63,8 @@ def test_figures_have_names_as_text_and_no_bitmap(files):
 
 
 def test_latex_escapes():
-    assert escaped("a_b & 5% <β>") == r"a\_b \& 5\% \textless{}\ensuremath{\beta}\textgreater{}"
-    assert escaped("\\input{x}") == r"\textbackslash{}input\{x\}"
+    assert escape_latex("a_b & 5% <β>") == r"a\_b \& 5\% \textless{}\ensuremath{\beta}\textgreater{}"
+    assert escape_latex("\\input{x}") == r"\textbackslash{}input\{x\}"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")

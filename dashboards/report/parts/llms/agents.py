@@ -1,53 +1,86 @@
-"""How agents' graphs changed from one iteration to the next."""
+"""This section plots how the agents' graphs and fits changed from one iteration to the next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from statistics import fmean
+from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
+from dashboards.report.wording import describe_omissions
 from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.summary import estimate
-from dashboards.statistics.sweep_view import Cell, Sweep, grouped
+from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, list_names
 
-_MOST_SEEDS = 20
+_MAX_DRAWN_SEEDS = 20
+_LIKELIHOOD = "log_likelihood"
+# Each subject gets a figure, whose panels show the first of these metrics that they have.
+_METRICS_BY_SUBJECT = {"graph": ("f1", "predicted_edges"), "fit": (_LIKELIHOOD,)}
 
 
-def agents(sweep: Sweep) -> Iterator[Block]:
-    cells = [
-        cell for cell in sweep.cells if cell.labels.role == "agent" and any(each.outcome.steps for each in cell.trials)
+def report_agents(sweep: Sweep) -> Iterator[Block]:
+    """Yield a figure of the agents' graphs and one of their fits, by iteration."""
+    agents = [
+        configuration
+        for configuration in sweep.configurations
+        if configuration.labels.role == "agent" and any(trial.outcome.steps for trial in configuration.trials)
     ]
-    names = list(dict.fromkeys(cell.name for cell in cells))
-    drawn = [cell for cell in cells if cell.name in names[:MAX_SERIES]]
-    for metrics, what in ((("f1", "predicted_edges"), "graph"), (("log_likelihood",), "fit")):
-        panels = {}
-        for data, members in list(grouped(drawn, lambda cell: cell.data).items())[:MAX_PANELS]:
-            if metric := next((name for name in metrics if any(_histories(cell, name) for cell in members)), None):
-                panels[data] = metric, members
-        if not panels:
+    names = list_names(agents)
+    by_data = group_by_data(agent for agent in agents if agent.name in names[:MAX_SERIES])
+    for subject, candidates in _METRICS_BY_SUBJECT.items():
+        metrics = {}
+        for data in islice(by_data, MAX_PANELS):
+            if metric := _choose_metric(by_data[data], candidates):
+                metrics[data] = metric
+        if not metrics:
             continue
-        plot = Plot(list(panels))
-        for panel, (metric, members) in zip(plot.panels, panels.values(), strict=True):
-            for cell in (cell for cell in members if _histories(cell, metric)):
-                histories, style = _histories(cell, metric), plot.add_series(cell.name)
-                for history in histories[:_MOST_SEEDS]:
-                    panel.plot(history, color=style["color"], linewidth=0.5, alpha=0.25)
-                steps = range(max(map(len, histories)))
-                panel.plot(
-                    [estimate([each[min(step, len(each) - 1)] for each in histories]).mean for step in steps], **style
-                )
-            panel.set(xlabel="iteration", ylabel="gain in log-likelihood" if what == "fit" else metric_name(metric))
+        plot = Plot(list(metrics))
+        for panel, (data, metric) in zip(plot.panels, metrics.items(), strict=True):
+            for agent in by_data[data]:
+                if histories := _list_histories(agent, metric):
+                    _draw_histories(panel, histories, plot.add_series(agent.name))
+            label = "gain in log-likelihood" if metric == _LIKELIHOOD else metric_name(metric)
+            panel.set(xlabel="iteration", ylabel=label)
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         caption = (
-            f"The {what} of each iteration. Thin lines are seeds; in their mean, an agent that has stopped "
-            "keeps its last value. One that weighs returns its last iteration, and any other its best fit."
+            f"The figure follows the agent's {subject} from one iteration to the next. Thin lines are single seeds. "
+            "The thick line is their mean, in which an agent that has stopped keeps its last value. An agent with "
+            "'decide: weigh' returns its last iteration, and any other agent returns the one that fits best."
         )
-        more = f" Only {MAX_SERIES} of {len(names)} settings are drawn." if len(names) > MAX_SERIES else ""
-        yield plot.finish(f"agent-{what}", caption + more)
+        yield plot.finish(f"agent-{subject}", caption + describe_omissions(MAX_SERIES, len(names), "agents"))
 
 
-def _histories(cell: Cell, metric: str) -> list[list[float]]:
-    """Of the trials whose every step has it. Likelihoods count from the first, since seeds have other data."""
-    steps = [trial.outcome.steps for trial in cell.trials if trial.outcome.steps]
-    found = [[step[metric] for step in each] for each in steps if all(metric in step for step in each)]
-    return [[value - each[0] for value in each] for each in found] if metric == "log_likelihood" else found
+def _choose_metric(agents: Sequence[Configuration], candidates: Sequence[str]) -> str | None:
+    """Return the first of the candidate metrics of which any of the agents has a history."""
+    for metric in candidates:
+        if any(_list_histories(agent, metric) for agent in agents):
+            return metric
+    return None
+
+
+def _list_histories(agent: Configuration, metric: str) -> list[list[float]]:
+    """Return the metric's value at each iteration, for the trials that have it at every iteration.
+
+    Likelihoods are given relative to the first iteration, since each seed has different data.
+    """
+    histories = []
+    for trial in agent.trials:
+        steps = trial.outcome.steps
+        if not steps or not all(metric in step for step in steps):
+            continue
+        history = [step[metric] for step in steps]
+        if metric == _LIKELIHOOD:
+            history = [value - history[0] for value in history]
+        histories.append(history)
+    return histories
+
+
+def _draw_histories(panel: Axes, histories: Sequence[list[float]], style: Mapping[str, Any]) -> None:
+    """Draw a thin line for each seed, and their mean in the given style."""
+    for history in histories[:_MAX_DRAWN_SEEDS]:
+        panel.plot(history, color=style["color"], linewidth=0.5, alpha=0.25)
+    length = max(map(len, histories))
+    padded = [history + [history[-1]] * (length - len(history)) for history in histories]
+    panel.plot([fmean(values) for values in zip(*padded, strict=True)], **style)

@@ -1,23 +1,28 @@
-"""Whether the LLMs can recite the graphs."""
+"""This section shows whether the LLMs can recite the graphs from memory."""
 
 from collections.abc import Iterator
 
 from dashboards.blocks import Block, Table
-from dashboards.report.wording import fields
+from dashboards.report.wording import build_metric_fields
 from dashboards.statistics import memorisation_verdict
-from dashboards.statistics.memorisation_table import LABELS, NOTE, memorisation_table
-from dashboards.statistics.sweep_view import Sweep, cells_of
+from dashboards.statistics.memorisation_table import LABEL_COLUMNS, NOTE, memorisation_table
+from dashboards.statistics.summary import summarise
+from dashboards.statistics.sweep_view import Sweep
 
 
-def memorisation(sweep: Sweep) -> Iterator[Block]:
-    if tests := [record for record in sweep.records if record.is_memorisation]:
-        if found := [list(each) for each in memorisation_verdict.verdicts(tests)]:
-            header = list(memorisation_verdict.HEADER)
-            yield Table("memorisation-verdicts", memorisation_verdict.NOTE, header, {"": found}, len(header))
-        header, rows = memorisation_table(tests)
-        records = [
-            cell.configuration | fields("node_f1", cell.of("node_f1")) | fields("edge_f1", cell.of("edge_f1"))
-            for cell in cells_of(tests)
-        ]
-        caption = f"{NOTE} A high score can also come from knowing the field; the controls tell the two apart."
-        yield Table("memorisation", caption, header, {"": rows}, len(LABELS), (), records)
+def report_memorisation(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of any verdicts on memorisation, and a table of the scores behind them."""
+    tests = [record for record in sweep.records if record.is_memorisation]
+    if not tests:
+        return
+    if verdict_rows := memorisation_verdict.verdicts(tests):
+        columns = memorisation_verdict.HEADER
+        yield Table(
+            "memorisation-verdicts", memorisation_verdict.NOTE, columns, {"": verdict_rows}, text_columns=len(columns)
+        )
+    header, rows = memorisation_table(tests)
+    records = [
+        summary.configuration | build_metric_fields(summary, ("node_f1", "edge_f1")) for summary in summarise(tests)
+    ]
+    caption = f"{NOTE} A high score can come from memory or from knowledge of the field. The controls tell these apart."
+    yield Table("memorisation", caption, header, {"": rows}, text_columns=len(LABEL_COLUMNS), records=records)

@@ -1,4 +1,4 @@
-"""What each further question to an expert gained."""
+"""This section plots how much each further question to an expert improved the graph."""
 
 from collections.abc import Iterator
 
@@ -7,32 +7,38 @@ from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
-from dashboards.statistics.sweep_view import Cell, Sweep, grouped
+from dashboards.report.wording import describe_omissions
+from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, list_names
 
 
-def questions(sweep: Sweep) -> Iterator[Block]:
-    cells = [cell for cell in sweep.cells if _curves(cell)]
-    names = list(dict.fromkeys(cell.name for cell in cells))
-    drawn = grouped((cell for cell in cells if cell.name in names[:MAX_SERIES]), lambda cell: cell.data)
-    if not drawn:
+def report_questions(sweep: Sweep) -> Iterator[Block]:
+    """Yield a figure of the mean F1 against the number of questions asked."""
+    askers = [configuration for configuration in sweep.configurations if _list_curves(configuration)]
+    if not askers:
         return
-    plot = Plot(list(drawn)[:MAX_PANELS])
-    for panel, members in zip(plot.panels, drawn.values(), strict=False):
-        for cell in members:
-            curves = _curves(cell)
-            asked = np.unique(np.concatenate([each[0] for each in curves]))
-            panel.plot(
-                asked, np.mean([np.interp(asked, *each) for each in curves], axis=0), **plot.add_series(cell.name)
-            )
+    names = list_names(askers)
+    by_data = group_by_data(configuration for configuration in askers if configuration.name in names[:MAX_SERIES])
+    plot = Plot(list(by_data)[:MAX_PANELS])
+    for panel, configurations in zip(plot.panels, by_data.values(), strict=False):
+        for configuration in configurations:
+            curves = _list_curves(configuration)
+            all_counts = np.unique(np.concatenate([counts for counts, _ in curves]))
+            mean_f1 = np.mean([np.interp(all_counts, counts, f1) for counts, f1 in curves], axis=0)
+            panel.plot(all_counts, mean_f1, **plot.add_series(configuration.name))
         panel.set(xlabel="questions", ylabel="F1")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    caption = "Mean F1 by the pairs asked about. A trial that had nothing left to ask keeps its last value."
-    more = f" Only {MAX_SERIES} of {len(names)} settings are drawn." if len(names) > MAX_SERIES else ""
-    yield plot.finish("questions", caption + more)
+    caption = (
+        "The curves show the mean F1 against the number of pairs of variables that the expert was asked about. "
+        "A trial that had nothing left to ask keeps its last value."
+    )
+    yield plot.finish("questions", caption + describe_omissions(MAX_SERIES, len(names), "methods"))
 
 
-def _curves(cell: Cell) -> list[np.ndarray]:
-    """Each trial's questions and F1, as two rows."""
-    steps = (trial.outcome.steps for trial in cell.trials if trial.outcome.steps)
-    whole = (each for each in steps if all({"questions", "f1"} <= step.keys() for step in each))
-    return [np.array([(step["questions"], step["f1"]) for step in each]).T for each in whole]
+def _list_curves(configuration: Configuration) -> list[np.ndarray]:
+    """Return an array for each trial that asked questions. Its rows are the number asked and the F1 at each step."""
+    curves = []
+    for trial in configuration.trials:
+        steps = trial.outcome.steps
+        if steps and all("questions" in step and "f1" in step for step in steps):
+            curves.append(np.array([(step["questions"], step["f1"]) for step in steps]).T)
+    return curves

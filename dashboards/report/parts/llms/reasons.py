@@ -1,46 +1,60 @@
-"""Why the LLM stated each edge."""
+"""This section lists the reasons that an LLM gave for its edges."""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from causal_tasks.errors import shorten_text
 from causal_tasks.io.cells import parse_name_cell
 from causal_tasks.priors.reasons import REASONS_FILE
+from causal_tasks.records import TrialRecord
 from dashboards.blocks import Block, Fold, Table, Text
+from dashboards.report.wording import describe_configuration
 from dashboards.statistics.sweep_view import Sweep
 
-_MOST_TABLES, _MOST_ROWS, _LONGEST = 12, 100, 400
+_MAX_TABLES = 12
+_MAX_ROWS = 100
+_MAX_REASON_LENGTH = 400
 
 
-def reasons(sweep: Sweep) -> Iterator[Block]:
-    trials = (
-        (cell, next((each for each in cell.trials if each.outcome.graph), None))
-        for cell in sweep.cells
-        if cell.has_prior
+def report_reasons(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of reasons for each configuration that has any, from its first trial that found a graph."""
+    explained = []
+    for configuration in sweep.configurations:
+        if configuration.has_prior and configuration.trials_with_graphs:
+            trial = configuration.trials_with_graphs[0]
+            if content := sweep.file(trial.key, REASONS_FILE):
+                explained.append((configuration, trial, content))
+    if explained:
+        yield Text("These are the model's own words. They may be false, and may not be why it gave its answers.")
+    for number, (configuration, trial, content) in enumerate(explained[:_MAX_TABLES], start=1):
+        table = _build_table(f"reasons-{number}", trial, parse_reasons(content))
+        yield Fold(f"Reasons given to {describe_configuration(configuration)}", [table], is_open=number == 1)
+    if len(explained) > _MAX_TABLES:
+        yield Text(
+            f"Only {_MAX_TABLES} of the {len(explained)} configurations are shown. "
+            f"In MLflow, each trial has its reasons in {REASONS_FILE}."
+        )
+
+
+def parse_reasons(content: bytes) -> list[dict[str, str]]:
+    """Return the rows of a trial's file of reasons."""
+    rows = csv.DictReader(io.StringIO(content.decode()))
+    return [{column: parse_name_cell(text) for column, text in row.items()} for row in rows]
+
+
+def _build_table(name: str, trial: TrialRecord, reasons: Sequence[dict[str, str]]) -> Table:
+    """Return a table of the reasons, with the edges that the trial kept first."""
+    records = sorted(reasons, key=lambda record: record["in_graph"] != "True")
+    text_columns = [column for column in ("reason", "reasoning") if any(record[column] for record in records)]
+    rows = []
+    for record in records[:_MAX_ROWS]:
+        kept = "yes" if record["in_graph"] == "True" else "no"
+        texts = [shorten_text(record[column], _MAX_REASON_LENGTH) for column in text_columns]
+        rows.append([record["cause"], record["effect"], kept, *texts])
+    caption = (
+        "The LLM gave a reason for each of these edges. "
+        f"The column 'kept' says whether the edge is in the graph that was found with seed {trial.labels.seed}."
     )
-    found = [(cell, trial, text) for cell, trial in trials if trial and (text := sweep.file(trial.key, REASONS_FILE))]
-    if found:
-        yield Text("These are the model's own words. They need not be true, nor be why it answered so.")
-    for number, (cell, trial, text) in enumerate(found[:_MOST_TABLES], 1):
-        records = [
-            {key: parse_name_cell(value) for key, value in row.items()}
-            for row in csv.DictReader(io.StringIO(text.decode()))
-        ]
-        records.sort(key=lambda row: row["in_graph"] != "True")
-        words = [name for name in ("reason", "reasoning") if any(row[name] for row in records)]
-        rows = [
-            [
-                row["cause"],
-                row["effect"],
-                "yes" if row["in_graph"] == "True" else "no",
-                *(shorten_text(row[name], _LONGEST) for name in words),
-            ]
-            for row in records[:_MOST_ROWS]
-        ]
-        caption = f"The edges that the LLM gave a reason for, and whether seed {trial.labels.seed} kept them."
-        header = ["cause", "effect", "kept", *words]
-        table = Table(f"reasons-{number}", caption, header, {"": rows}, len(header), (), records)
-        yield Fold(f"{cell.name} on {cell.data}", [table], is_open=number == 1)
-    if len(found) > _MOST_TABLES:
-        yield Text(f"Only {_MOST_TABLES} of {len(found)} settings are shown. In MLflow each trial has {REASONS_FILE}.")
+    header = ["cause", "effect", "kept", *text_columns]
+    return Table(name, caption, header, {"": rows}, text_columns=len(header), records=records)

@@ -1,105 +1,188 @@
-"""Paired comparisons of the report's measure."""
+"""These sections test each hybrid against its two parts, and each method against the best on its data."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from dashboards.blocks import Block, Fold, Strong, Table, Text
-from dashboards.report.wording import ABSENT, difference_cells, fields, listed
-from dashboards.statistics.comparators import data_only, difference, over_prior
-from dashboards.statistics.differences import Difference, holm
+from dashboards.blocks import Block, ColumnGroup, Fold, Strong, Table, Text
+from dashboards.report.wording import ABSENT, build_csv_fields, format_difference, introduce_names, quote
+from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
+from dashboards.statistics.differences import Difference, apply_holm_correction
 from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.sweep_view import COMPETITOR, Cell, Sweep, best, sign_of
+from dashboards.statistics.sweep_view import Configuration, Sweep, sign_of, sort_competitors
 
-_YES, _UNTESTED = "beats both", "no test"
-_MOST_ROWS = 300
-_METHOD = (
-    "Differences in {} are paired by seed, ± their own 95% intervals; n counts the seeds where both succeeded. "
-    "p is from a paired t test, or a sign test where all differences are equal, after Holm's correction"
-)
+_BEATS_BOTH = "beats both"
+_UNTESTED = "no test"
+_MAX_ROWS = 300
+_DIFFERENCE_HEADER = ("difference", "n", "p")
 
 
-def hybrids(sweep: Sweep) -> Iterator[Block]:
-    cases = [(cell, data_only(cell, rivals)) for rivals, cell in _hybrids(sweep)]
-    if not cases:
-        return
-    gaps = [
-        gap for cell, rival in cases for gap in (over_prior(sweep, cell), difference(cell, rival) if rival else None)
-    ]
-    sign, method = sign_of(sweep.metric), _METHOD.format(metric_name(sweep.metric))
-    adjusted, parts, records, verdicts = holm(gaps), dict[str, list[list[str]]](), [], Counter[str]()
-    for (cell, rival), over_own, over_data in zip(cases, adjusted[::2], adjusted[1::2], strict=True):
-        verdicts[verdict := _verdict(over_own, over_data, sign)] += 1
-        names = {"data": cell.data, "hybrid": cell.name, "data_only": rival.name if rival else "", "verdict": verdict}
-        records.append(names | fields("over_prior", over_own) | fields("over_data_only", over_data))
-        if len(records) <= _MOST_ROWS:
-            words = [cell.name, Strong(verdict) if verdict == _YES else verdict, rival.name if rival else ABSENT]
-            parts.setdefault(cell.data, []).append([*words, *difference_cells(over_data), *difference_cells(over_own)])
-    worse = sum(count for verdict, count in verdicts.items() if verdict.startswith("worse"))
-    leads = [gap is not None and gap.p is not None and sign * gap.mean > 0 for gap in gaps]
-    ahead = sum(map(all, zip(leads[::2], leads[1::2], strict=True)))
-    if tested := len(cases) - verdicts[_UNTESTED]:
-        yield Text(
-            f"A hybrid beats both its prior and its own method without the prior in {verdicts[_YES]} of {tested} "
-            f"cases, and is worse than one of them in {worse}. Its mean is better than both in {ahead}. Small gains "
-            "need more seeds."
+class _HybridComparison(NamedTuple):
+    """A `_HybridComparison` holds a hybrid's score minus that of its prior alone, and minus that of its baseline."""
+
+    hybrid: Configuration
+    baseline: Configuration | None
+    over_prior: Difference | None
+    over_baseline: Difference | None
+
+    def decide_verdict(self, sign: int) -> str:
+        """Say which of its parts the hybrid beats or loses to. `sign` is 1 if higher scores are better, else -1."""
+        if not self.over_prior or not self.over_baseline or self.over_prior.p is None or self.over_baseline.p is None:
+            return _UNTESTED
+        outcomes = {"its prior": sign * self.over_prior.sign, "data-only": sign * self.over_baseline.sign}
+        losses = [part for part, outcome in outcomes.items() if outcome < 0]
+        wins = [part for part, outcome in outcomes.items() if outcome > 0]
+        if losses:
+            return "worse than both" if len(losses) == 2 else f"worse than {losses[0]}"
+        if wins:
+            return _BEATS_BOTH if len(wins) == 2 else f"beats {wins[0]}, not both"
+        return "no gain shown"
+
+    def is_ahead_of_both(self, sign: int) -> bool:
+        """Return whether both differences could be tested and favour the hybrid, whether significantly or not."""
+        return all(
+            difference is not None and difference.p is not None and sign * difference.mean > 0
+            for difference in (self.over_prior, self.over_baseline)
         )
-    if lacking := {cell.baseline for cell, rival in cases if not rival}:
+
+
+def report_hybrids(sweep: Sweep) -> Iterator[Block]:
+    """Yield a summary and a table of how each hybrid does against its prior alone and its data-only baseline."""
+    comparisons = _compare_hybrids(sweep)
+    if comparisons:
+        yield from _summarise_hybrids(comparisons, sweep.metric)
+        yield _build_hybrids_table(comparisons, sweep.metric)
+
+
+def report_differences_from_best(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of each method's score minus that of the best method on the same data set."""
+    parts: dict[str, list[list[str]]] = {}
+    records = []
+    for data, configurations in sweep.by_data.items():
+        ordered = sort_competitors(configurations, sweep.metric)
+        if not ordered:
+            continue
+        best, *others = ordered
+        differences = apply_holm_correction(
+            [compare_configurations(other, best, sweep.metric) for other in others],
+            family_size=math.comb(len(ordered), 2),
+        )
+        if not any(difference and difference.p is not None for difference in differences):
+            continue
+        title = f"On the data set {quote(data)}, the best method is {quote(best.name)}"
+        for other, difference in zip(others, differences, strict=True):
+            names = {"data": data, "method": other.name, "best": best.name}
+            records.append(names | build_csv_fields("difference", difference))
+            if len(records) <= _MAX_ROWS:
+                row = [other.name, _describe_shortfall(difference), *format_difference(difference)]
+                parts.setdefault(title, []).append(row)
+    if not parts:
+        return
+    caption = (
+        f"Each difference is a method's {metric_name(sweep.metric)} minus that of the best method. "
+        + _describe_tests("all pairs of methods on that data set, since the best was picked on these same seeds")
+        + _describe_omitted_rows(len(records))
+    )
+    header = ["method", "verdict", *_DIFFERENCE_HEADER]
+    table = Table("against-the-best", caption, header, parts, text_columns=2, records=records)
+    yield Fold("Each method against the best on its data set", [table])
+
+
+def _compare_hybrids(sweep: Sweep) -> list[_HybridComparison]:
+    """Compare every hybrid with its two parts, and correct all the p-values together."""
+    pairs = []
+    differences = []
+    for configurations in sweep.by_data.values():
+        ordered = sort_competitors(configurations, sweep.metric)
+        candidates = [configuration for configuration in ordered if not configuration.has_prior]
+        scored = set(ordered)
+        for hybrid in configurations:
+            if hybrid not in scored or not hybrid.is_hybrid:
+                continue
+            baseline = find_baseline(hybrid, candidates)
+            pairs.append((hybrid, baseline))
+            differences.append(compare_with_prior(sweep, hybrid, sweep.metric))
+            differences.append(compare_configurations(hybrid, baseline, sweep.metric) if baseline else None)
+    adjusted = apply_holm_correction(differences)
+    return [
+        _HybridComparison(hybrid, baseline, over_prior, over_baseline)
+        for (hybrid, baseline), over_prior, over_baseline in zip(pairs, adjusted[::2], adjusted[1::2], strict=True)
+    ]
+
+
+def _summarise_hybrids(comparisons: Sequence[_HybridComparison], metric: str) -> Iterator[Text]:
+    """Yield counts of the verdicts, and say what the sweep lacks for the comparisons that could not be made."""
+    sign = sign_of(metric)
+    verdicts = Counter(case.decide_verdict(sign) for case in comparisons)
+    if tested_count := len(comparisons) - verdicts[_UNTESTED]:
+        worse_count = sum(count for verdict, count in verdicts.items() if verdict.startswith("worse"))
+        ahead_count = sum(case.is_ahead_of_both(sign) for case in comparisons)
         yield Text(
-            f"The sweep does not run {listed(sorted(lacking))} without a prior at the same test, so what the "
-            "prior adds there is unknown. Add an entry without `prior`.",
+            "A hybrid is a method that uses both a prior and the data. Each is compared with its prior alone, and with "
+            f"its data-only baseline. The hybrid is significantly better than both in {verdicts[_BEATS_BOTH]} of "
+            f"{tested_count} cases, and significantly worse than at least one in {worse_count}. Its mean is better "
+            f"than both in {ahead_count}. A small gain needs more seeds to become significant."
+        )
+    if missing := {case.hybrid.baseline for case in comparisons if case.baseline is None}:
+        yield Text(
+            f"The sweep does not run {introduce_names('method', sorted(missing))} without a prior and with the same "
+            "test, so what the prior adds there is unknown. Add an entry without 'prior' to the spec's methods.",
             is_warning=True,
         )
-    if not all(gaps[::2]):
-        yield Text(f"Run `prior_only` with each prior, to have its own {metric_name(sweep.metric)}.", is_warning=True)
+    if any(case.over_prior is None for case in comparisons):
+        yield Text(
+            f"The {metric_name(metric)} of some priors alone is unknown. "
+            "To measure it, run the method 'prior_only' with each prior.",
+            is_warning=True,
+        )
     if verdicts[_UNTESTED]:
         yield Text(
-            f"{verdicts[_UNTESTED]} of {len(cases)} cases have no test. One needs both comparisons, and two seeds or "
-            "more that matter: on a real table, a deterministic method runs only once."
+            f"{verdicts[_UNTESTED]} of {len(comparisons)} cases could not be tested. A test needs both comparisons, "
+            "each over at least two seeds. On a real table, a deterministic method runs with only one seed."
         )
+
+
+def _build_hybrids_table(comparisons: Sequence[_HybridComparison], metric: str) -> Table:
+    parts: dict[str, list[list[str]]] = {}
+    records = []
+    for case in comparisons:
+        hybrid = case.hybrid
+        verdict = case.decide_verdict(sign_of(metric))
+        baseline_name = case.baseline.name if case.baseline else ""
+        records.append(
+            {"data": hybrid.data, "hybrid": hybrid.name, "data_only": baseline_name, "verdict": verdict}
+            | build_csv_fields("over_prior", case.over_prior)
+            | build_csv_fields("over_data_only", case.over_baseline)
+        )
+        if len(records) <= _MAX_ROWS:
+            row = [hybrid.name, Strong(verdict) if verdict == _BEATS_BOTH else verdict, baseline_name or ABSENT]
+            row += format_difference(case.over_baseline) + format_difference(case.over_prior)
+            parts.setdefault(f"On the data set {quote(hybrid.data)}", []).append(row)
     caption = (
-        f"{method} over the whole table. The data-only method is the hybrid's own without a prior, at the same test "
-        "and the nearest settings; for cma that is calibrated, which checks its tables."
+        f"Each difference is a hybrid's {metric_name(metric)} minus that of its data-only baseline, or of its "
+        "prior alone. The baseline is the method that does the same without a prior, with the same test and the "
+        f"nearest settings. {_describe_tests('the whole table')}{_describe_omitted_rows(len(records))}"
     )
-    caption += f" The CSV file has all {len(records):,} rows." if len(records) > _MOST_ROWS else ""
-    header = ["hybrid", "verdict", "data-only method", *["difference", "n", "p"] * 2]
-    groups = [("", 3), ("less the data-only method", 3), ("less its prior", 3)]
-    yield Table("hybrids", caption, header, parts, 3, groups, records)
+    header = ["hybrid", "verdict", "data-only baseline", *_DIFFERENCE_HEADER, *_DIFFERENCE_HEADER]
+    groups = [ColumnGroup("", 3), ColumnGroup("against the baseline", 3), ColumnGroup("against the prior alone", 3)]
+    return Table("hybrids", caption, header, parts, text_columns=3, column_groups=groups, records=records)
 
 
-def against_the_best(sweep: Sweep) -> Iterator[Block]:
-    parts, records, metric = dict[str, list[list[str]]](), [], sweep.metric
-    for data, cells in sweep.by_data.items():
-        if (leader := best(cells, metric)) is None:
-            continue
-        others = [cell for cell in cells if cell.role == COMPETITOR and cell is not leader and cell.of(metric)]
-        others.sort(key=lambda cell: -cell.merit(metric))
-        gaps = holm([difference(cell, leader) for cell in others], family=math.comb(len(others) + 1, 2))
-        for cell, gap in zip(others, gaps, strict=True) if any(gap and gap.p is not None for gap in gaps) else ():
-            records.append({"data": data, "method": cell.name, "best": leader.name} | fields("difference", gap))
-            verdict = "worse" if gap and gap.sign else _UNTESTED if not gap or gap.p is None else "not told apart"
-            if len(records) <= _MOST_ROWS:
-                parts.setdefault(f"{data}: less {leader.name}", []).append([cell.name, verdict, *difference_cells(gap)])
-    if parts:
-        caption = _METHOD.format(metric_name(metric))
-        caption += " for all pairs of methods on that data set, since the best was picked on these same seeds."
-        caption += f" The CSV file has all {len(records):,} rows." if len(records) > _MOST_ROWS else ""
-        table = Table("against-the-best", caption, ["method", "verdict", "difference", "n", "p"], parts, 2, (), records)
-        yield Fold("Each method against the best on its data", [table])
-
-
-def _hybrids(sweep: Sweep) -> Iterator[tuple[list[Cell], Cell]]:
-    for cells in sweep.by_data.values():
-        scored = [cell for cell in cells if cell.role == COMPETITOR and cell.of(sweep.metric)]
-        rivals = sorted((cell for cell in scored if not cell.has_prior), key=lambda cell: -cell.merit(sweep.metric))
-        yield from ((rivals, cell) for cell in scored if cell.is_hybrid)
-
-
-def _verdict(over_own: Difference | None, over_data: Difference | None, sign: int) -> str:
-    if not over_own or not over_data or over_own.p is None or over_data.p is None:
+def _describe_shortfall(difference: Difference | None) -> str:
+    if difference is None or difference.p is None:
         return _UNTESTED
-    signs = {"its prior": sign * over_own.sign, "data-only": sign * over_data.sign}
-    if lost := [name for name, each in signs.items() if each < 0]:
-        return f"worse than {'both' if len(lost) > 1 else lost[0]}"
-    won = [name for name, each in signs.items() if each > 0]
-    return _YES if len(won) > 1 else f"beats {won[0]}, not both" if won else "no gain shown"
+    return "worse" if difference.sign else "not significant"
+
+
+def _describe_tests(family: str) -> str:
+    """Return the sentences that explain a table's tests. `family` says what the p-values are corrected over."""
+    return (
+        "Differences are paired over the n seeds where both succeeded, and shown ± their 95% intervals. The p-values "
+        "are from a paired t test, or from a sign test if all the differences are equal. "
+        f"They have Holm's correction over {family}."
+    )
+
+
+def _describe_omitted_rows(row_count: int) -> str:
+    return f" The CSV file has all {row_count:,} rows." if row_count > _MAX_ROWS else ""

@@ -1,33 +1,72 @@
-"""The figure that opens a report."""
+"""This module draws the figure that opens a report."""
 
 from collections.abc import Sequence
+from itertools import islice
+
+from matplotlib.axes import Axes
 
 from dashboards.blocks import Figure
 from dashboards.plots.figures import Plot, wrap_label
-from dashboards.report.findings import Contest
+from dashboards.report.leaderboards import Leaderboard
+from dashboards.report.wording import quote
 from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.ranking import ALL_PRIORS, OWN_PRIOR
 
-_MOST_METHODS = 10
-_LEADER, _OTHERS = "#D55E00", "#0072B2"
+_MAX_METHODS = 10
+_LEADER_COLOUR = "#D55E00"
+_OTHER_COLOUR = "#0072B2"
+_LABEL_CHARACTERS = 36
+_MAX_EXTRA_LABEL_LINES = 3
+# These lengths are in inches.
+_PLOT_AREA_WIDTH = 2.9
+_CHARACTER_WIDTH = 0.075
+_ROW_HEIGHT = 0.24
+_EXTRA_LINE_HEIGHT = 0.14
+_TITLE_AND_AXIS_HEIGHT = 0.8
 
 
-def headline_figure(found: Sequence[Contest]) -> Figure:
-    """A panel for each contest."""
-    rows = min(max(len(each.scores) for each in found), _MOST_METHODS)
-    longest = max(len(name) for each in found for name in list(each.scores)[:rows])
-    size = 2.9 + 0.075 * min(longest, 36), (0.24 + 0.14 * min(longest // 37, 3)) * rows + 0.8
-    plot = Plot([each.title for each in found], size, across=len(found))
-    for panel, contest in zip(plot.panels, found, strict=True):
-        shown = list(contest.scores.items())[:rows]
-        for at, (_, score) in enumerate(shown):
-            (low, high), colour = score.ends(contest.metric), _OTHERS if at else _LEADER
-            panel.plot([low, high], [at, at], color=colour, linewidth=1.4)
-            panel.plot(score.mean, at, "o" if at else "D", color=colour, markersize=5)
-        panel.set_yticks(range(len(shown)), [wrap_label(name, 36) for name, _ in shown])
-        panel.set(ylim=(len(shown) - 0.4, -0.6), xlabel=metric_name(contest.metric))
-        panel.locator_params(axis="x", nbins=5)
-        panel.grid(axis="x", color="#E4E4E4")
-    over = " or the ".join(dict.fromkeys(each.over for each in found))
-    caption = f"Means, best first, with 95% intervals over the {over}. Paired leads can be surer."
-    is_cut = any(len(each.scores) > rows for each in found)
-    return plot.finish("headline", caption + f" Only the best {rows} are drawn." * is_cut)
+def draw_headline_figure(leaderboards: Sequence[Leaderboard]) -> Figure:
+    """Draw the best methods' means and intervals, with a panel for each leaderboard."""
+    method_count = max(len(leaderboard.scores) for leaderboard in leaderboards)
+    rows = min(method_count, _MAX_METHODS)
+    titles = [_format_title(leaderboard) for leaderboard in leaderboards]
+    plot = Plot(titles, _compute_panel_size(leaderboards, rows), across=len(leaderboards))
+    for panel, leaderboard in zip(plot.panels, leaderboards, strict=True):
+        _draw_leaderboard(panel, leaderboard)
+    units = " or the ".join(dict.fromkeys(leaderboard.sampling_unit for leaderboard in leaderboards))
+    caption = (
+        f"The figure shows each method's mean score, best first, with its 95% interval over the {units}. "
+        "Two methods can differ significantly although their intervals overlap, because the tests are paired."
+    )
+    if method_count > rows:
+        caption += f" Only the best {rows} methods are drawn."
+    return plot.finish("headline", caption)
+
+
+def _format_title(leaderboard: Leaderboard) -> str:
+    if len(leaderboard.datasets) == 1:
+        return f"{leaderboard.datasets[0]} ({leaderboard.kind})"
+    priors = [prior if prior in (ALL_PRIORS, OWN_PRIOR) else f"prior {quote(prior)}" for prior in leaderboard.priors]
+    return ", ".join([f"{len(leaderboard.datasets)} {leaderboard.kind} data sets", *priors])
+
+
+def _compute_panel_size(leaderboards: Sequence[Leaderboard], rows: int) -> tuple[float, float]:
+    """Return a width and a height that leave room for the longest name, which may wrap."""
+    longest_name = max(len(name) for leaderboard in leaderboards for name in islice(leaderboard.scores, rows))
+    extra_lines = min(longest_name // (_LABEL_CHARACTERS + 1), _MAX_EXTRA_LABEL_LINES)
+    width = _PLOT_AREA_WIDTH + _CHARACTER_WIDTH * min(longest_name, _LABEL_CHARACTERS)
+    height = (_ROW_HEIGHT + _EXTRA_LINE_HEIGHT * extra_lines) * rows + _TITLE_AND_AXIS_HEIGHT
+    return width, height
+
+
+def _draw_leaderboard(panel: Axes, leaderboard: Leaderboard) -> None:
+    names = list(leaderboard.scores)[:_MAX_METHODS]
+    for row, name in enumerate(names):
+        score = leaderboard.scores[name]
+        colour = _LEADER_COLOUR if row == 0 else _OTHER_COLOUR
+        panel.plot(score.ends(leaderboard.metric), [row, row], color=colour, linewidth=1.4)
+        panel.plot(score.mean, row, "D" if row == 0 else "o", color=colour, markersize=5)
+    panel.set_yticks(range(len(names)), [wrap_label(name, _LABEL_CHARACTERS) for name in names])
+    panel.set(ylim=(len(names) - 0.4, -0.6), xlabel=metric_name(leaderboard.metric))
+    panel.locator_params(axis="x", nbins=5)
+    panel.grid(axis="x", color="#E4E4E4")

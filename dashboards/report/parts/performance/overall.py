@@ -1,138 +1,193 @@
-"""The methods ranked over all data sets."""
+"""This section ranks the methods over all data sets, by the report's metric and by the tables' control columns."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_F1, CONTROL_SIGNS
 from dashboards.blocks import Block, Fold, Strong, Table
-from dashboards.report.wording import ABSENT, fields, interval
+from dashboards.report.wording import ABSENT, build_csv_fields, describe_prior, format_estimate, format_number
+from dashboards.statistics.differences import ROUNDING_ERROR
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.ranking import Ranking, Standing, rankings
 from dashboards.statistics.summary import Estimate, estimate
-from dashboards.statistics.sweep_view import Cell, Sweep, sign_of
+from dashboards.statistics.sweep_view import Configuration, Sweep, sign_of
 
-HEADER = ("method", "mean F1", "mean rank", "less its prior", "at worst", "data sets")
+HEADER = ("method", "mean F1", "mean rank", "minus prior", "at worst", "data sets")
 CONTROLS_HEADER = ("method", *map(metric_name, CONTROL_SIGNS), "mean rank", "data sets")
-_MOST_RANKINGS, _MOST_METHODS, _MOST_ACROSS, _MOST_DATA = 12, 20, 7, 60
+_MAX_RANKINGS = 12
+_MAX_METHOD_ROWS = 20
+_MAX_METHOD_COLUMNS = 7
+_MAX_DATASET_ROWS = 60
+_SEE_CSV = " The CSV file also has the results that are not shown."
 
 
-def overall(sweep: Sweep) -> Iterator[Block]:
-    """Rank the methods by the report's metric, and then by the tables' control columns."""
-    yield from _rank_by_metric(sweep)
-    yield from _rank_by_controls(sweep)
+class _ControlStanding(NamedTuple):
+    """A `_ControlStanding` is a method's place in a ranking by control F1, with its mean of each control metric."""
+
+    ranking: Ranking
+    standing: Standing
+    means: Mapping[str, Estimate]
 
 
-def list_control_rows(cells: Sequence[Cell]) -> dict[str, list[list[str]]]:
-    """Return, for each prior, the methods' cells under `CONTROLS_HEADER`, best first."""
-    return {
-        ranking.prior: [_format_control_row(ranking, standing, estimates) for standing, estimates in standings]
-        for ranking, standings in _rank_on_controls(cells)
-    }
-
-
-def _rank_on_controls(cells: Sequence[Cell]) -> Iterator[tuple[Ranking, list[tuple[Standing, dict[str, Estimate]]]]]:
-    """Yield each ranking, with every method's means of the control metrics that are defined."""
-    by_metric = {metric: rankings(cells, metric) for metric in CONTROL_SIGNS}
-    means: dict[tuple[str, str], dict[str, Estimate]] = defaultdict(dict)
-    for metric, found in by_metric.items():
-        for ranking in found:
-            for standing in ranking.standings:
-                means[ranking.prior, standing.method][metric] = standing.overall
-    for ranking in by_metric[CONTROL_F1]:
-        yield ranking, [(standing, means[ranking.prior, standing.method]) for standing in ranking.standings]
-
-
-def _format_control_row(ranking: Ranking, standing: Standing, estimates: Mapping[str, Estimate]) -> list[str]:
-    return [
-        standing.method,
-        *(interval(estimates.get(metric), ".2f") for metric in CONTROL_SIGNS),
-        ABSENT if standing.mean_rank is None else f"{standing.mean_rank:.1f}",
-        f"{len(standing.scores)}/{len(ranking.data)}",
-    ]
-
-
-def _rank_by_controls(sweep: Sweep) -> Iterator[Block]:
-    if not (rows := list_control_rows(sweep.cells)):
+def report_rankings(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of the methods' ranking under each prior, and tables of their scores on each data set."""
+    all_rankings = rankings(sweep.configurations, sweep.metric)
+    if not all_rankings:
         return
-    records: list[dict[str, Any]] = []
-    for ranking, standings in _rank_on_controls(sweep.cells):
-        for standing, estimates in standings:
-            names = {"prior": ranking.prior, "method": standing.method, "data_sets": len(standing.scores)}
-            means = {metric: found.mean for metric, found in estimates.items()}
-            records.append(names | {"mean_rank": standing.mean_rank} | means)
+    shown = all_rankings[:_MAX_RANKINGS]
+    metric = metric_name(sweep.metric)
     caption = (
-        "On the added columns, whose truth is exact, best first by control F1. A decoy is a shuffled column with an "
-        "edge that the prior states, so fewer kept is better. A planted effect is real and missing from the prior. "
-        "Control F1 counts every other edge at an added column as false. A method without a prior was never told of "
-        "the decoys. Intervals are 95% t intervals over the data sets."
+        f"The methods are ranked under each prior, best first. Each data set counts once, with its mean {metric} over "
+        "its seeds, and over its priors if it has several. Intervals are 95% t intervals over the data sets. The "
+        f"column 'minus prior' is the method's {metric} minus that of the prior alone, and 'at worst' is that "
+        "difference on the least favourable data set. A method that lacks a score on some data set has no rank."
     )
-    parts = {prior: found[:_MOST_METHODS] for prior, found in list(rows.items())[:_MOST_RANKINGS]}
-    if parts != rows:
-        caption += " The CSV file has the rows that are not shown."
-    yield Table("controls", caption, CONTROLS_HEADER, parts, 1, (), records)
+    if len(all_rankings) > len(shown) or any(len(ranking.standings) > _MAX_METHOD_ROWS for ranking in shown):
+        caption += _SEE_CSV
+    parts = {}
+    for ranking in shown:
+        rows = [ranking_row(standing, ranking) for standing in ranking.standings[:_MAX_METHOD_ROWS]]
+        parts[f"With {describe_prior(ranking.prior)}"] = rows
+    records = [_build_ranking_record(ranking, standing) for ranking in all_rankings for standing in ranking.standings]
+    header = [title.replace("F1", metric) for title in HEADER]
+    yield Table("ranking", caption, header, parts, records=records)
+    tables = [_build_dataset_table(ranking, f"ranking-{number}") for number, ranking in enumerate(shown, start=1)]
+    yield Fold(f"Mean {metric} on each data set", tables)
 
 
-def _rank_by_metric(sweep: Sweep) -> Iterator[Block]:
-    if not (every := rankings(sweep.cells, sweep.metric)):
+def report_control_rankings(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of the methods' ranking on the control columns that were added to real tables."""
+    by_prior = _rank_on_controls(sweep.configurations)
+    if not by_prior:
         return
-    shown = every[:_MOST_RANKINGS]
-    name = metric_name(sweep.metric)
+    records = []
+    for entries in by_prior.values():
+        for entry in entries:
+            means = {metric: average.mean for metric, average in entry.means.items()}
+            records.append(_build_standing_fields(entry.ranking, entry.standing) | means)
+    parts = {}
+    for prior, entries in islice(by_prior.items(), _MAX_RANKINGS):
+        parts[f"With {describe_prior(prior)}"] = [_format_control_row(entry) for entry in entries[:_MAX_METHOD_ROWS]]
     caption = (
-        f"Under each prior, best first. A data set counts once: its {name} is the mean over its seeds, and over its "
-        "priors where it has several. Intervals are 95% t intervals over the data sets, and 'at worst' is the data set "
-        "where a method does worst beside its prior. A method that lacks a score on some data set has no rank."
+        "The methods are ranked by control F1, best first, on columns that were added to the tables and whose true "
+        "edges are known exactly. A decoy is a shuffled column with an edge that the prior states, so it is better to "
+        "keep fewer. A planted effect is real, but missing from the prior. Control F1 counts every other edge at an "
+        "added column as false. A method without a prior was never told of the decoys. Intervals are 95% t intervals "
+        "over the data sets."
     )
-    if len(every) > len(shown) or any(len(each.standings) > _MOST_METHODS for each in shown):
-        caption += " The CSV file has the rows that are not shown."
-    parts = {each.prior: [ranking_row(one, each) for one in each.standings[:_MOST_METHODS]] for each in shown}
-    records = [_record(each, standing) for each in every for standing in each.standings]
-    yield Table("ranking", caption, [each.replace("F1", name) for each in HEADER], parts, 1, (), records)
-    yield Fold(f"{name} on each data set", [_by_data(each, number) for number, each in enumerate(shown, 1)])
+    if sum(map(len, parts.values())) < len(records):
+        caption += _SEE_CSV
+    yield Table("controls", caption, CONTROLS_HEADER, parts, records=records)
 
 
 def ranking_row(standing: Standing, ranking: Ranking) -> list[str]:
-    """The cells under `HEADER`."""
-    gaps = list(standing.over_prior.values()) if any(standing.over_prior.values()) else []
+    """Return a method's row under `HEADER`."""
+    gains = list(standing.over_prior.values())
+    # The gains are all zero for the prior alone, and are then not shown.
+    if any(gains):
+        mean_gain = format_estimate(estimate(gains), "+.3f")
+        worst_gain = format_number(_find_worst_gain(gains, ranking.metric), "+.2f")
+    else:
+        mean_gain = ABSENT
+        worst_gain = ABSENT
     return [
         standing.method,
-        interval(standing.overall, ".3f"),
-        ABSENT if standing.mean_rank is None else f"{standing.mean_rank:.1f}",
-        interval(estimate(gaps) if gaps else None, "+.3f"),
-        interval(Estimate(_worst(gaps, ranking), 1, None) if gaps else None, "+.2f"),
-        f"{len(standing.scores)}/{len(ranking.data)}",
+        format_estimate(standing.overall, ".3f"),
+        format_number(standing.mean_rank, ".1f"),
+        mean_gain,
+        worst_gain,
+        _format_coverage(standing, ranking),
     ]
 
 
-def _worst(gaps: Sequence[float], ranking: Ranking) -> float:
-    return min(gaps) if sign_of(ranking.metric) > 0 else max(gaps)
+def list_control_rows(configurations: Sequence[Configuration]) -> dict[str, list[list[str]]]:
+    """Return, for each prior, the methods' rows under `CONTROLS_HEADER`, best first."""
+    by_prior = _rank_on_controls(configurations)
+    return {prior: list(map(_format_control_row, entries)) for prior, entries in by_prior.items()}
 
 
-def _record(ranking: Ranking, standing: Standing) -> dict[str, Any]:
-    gaps = list(standing.over_prior.values())
-    figures = fields(ranking.metric, standing.overall) | fields("over_prior", estimate(gaps) if gaps else None)
-    figures = {name: value for name, value in figures.items() if not name.endswith("_trials")}
-    worst = {"least_over_prior": _worst(gaps, ranking)} if gaps else {}
-    names = {"prior": ranking.prior, "method": standing.method, "data_sets": len(standing.scores)}
-    return names | {"mean_rank": standing.mean_rank} | figures | worst
+def _rank_on_controls(configurations: Sequence[Configuration]) -> dict[str, list[_ControlStanding]]:
+    """Return, for each prior, the methods in order of their control F1."""
+    rankings_by_metric = {metric: rankings(configurations, metric) for metric in CONTROL_SIGNS}
+    means: dict[tuple[str, str], dict[str, Estimate]] = defaultdict(dict)
+    for metric in CONTROL_SIGNS:
+        for ranking in rankings_by_metric[metric]:
+            for standing in ranking.standings:
+                means[ranking.prior, standing.method][metric] = standing.overall
+    by_prior = {}
+    for ranking in rankings_by_metric[CONTROL_F1]:
+        by_prior[ranking.prior] = [
+            _ControlStanding(ranking, standing, means[ranking.prior, standing.method]) for standing in ranking.standings
+        ]
+    return by_prior
 
 
-def _by_data(ranking: Ranking, number: int) -> Table:
-    shown = ranking.standings[:_MOST_ACROSS]
-    rows = [[data, *_figures(shown, data, sign_of(ranking.metric))] for data in ranking.data[:_MOST_DATA]]
+def _format_control_row(entry: _ControlStanding) -> list[str]:
+    return [
+        entry.standing.method,
+        *(format_estimate(entry.means.get(metric)) for metric in CONTROL_SIGNS),
+        format_number(entry.standing.mean_rank, ".1f"),
+        _format_coverage(entry.standing, entry.ranking),
+    ]
+
+
+def _format_coverage(standing: Standing, ranking: Ranking) -> str:
+    return f"{len(standing.scores)}/{len(ranking.datasets)}"
+
+
+def _find_worst_gain(gains: Sequence[float], metric: str) -> float:
+    return min(gains) if sign_of(metric) > 0 else max(gains)
+
+
+def _build_standing_fields(ranking: Ranking, standing: Standing) -> dict[str, Any]:
+    return {
+        "prior": ranking.prior,
+        "method": standing.method,
+        "data_sets": len(standing.scores),
+        "mean_rank": standing.mean_rank,
+    }
+
+
+def _build_ranking_record(ranking: Ranking, standing: Standing) -> dict[str, Any]:
+    record = _build_standing_fields(ranking, standing) | build_csv_fields(ranking.metric, standing.overall)
+    if gains := list(standing.over_prior.values()):
+        record |= build_csv_fields("over_prior", estimate(gains))
+        record["least_over_prior"] = _find_worst_gain(gains, ranking.metric)
+    # These estimates are over data sets, so they have no counts of trials.
+    return {name: value for name, value in record.items() if not name.endswith("_trials")}
+
+
+def _build_dataset_table(ranking: Ranking, name: str) -> Table:
+    """Return a table with a row for each data set and a column for each of the best methods."""
+    standings = ranking.standings[:_MAX_METHOD_COLUMNS]
+    sign = sign_of(ranking.metric)
+    rows = []
+    for data in ranking.datasets[:_MAX_DATASET_ROWS]:
+        rows.append([data, *_format_scores([standing.scores.get(data) for standing in standings], sign)])
     records = [
-        {"data": data, "method": each.method, ranking.metric: score}
-        for each in ranking.standings
-        for data, score in each.scores.items()
+        {"data": data, "method": standing.method, ranking.metric: score}
+        for standing in ranking.standings
+        for data, score in standing.scores.items()
     ]
-    caption = f"Mean {metric_name(ranking.metric)} under {ranking.prior}. Bold: the best in the row."
-    if len(shown) < len(ranking.standings) or len(rows) < len(ranking.data):
-        caption += " The CSV file has the rest."
-    return Table(f"ranking-{number}", caption, ["data", *(each.method for each in shown)], {"": rows}, 1, (), records)
+    caption = (
+        f"The table gives each method's mean {metric_name(ranking.metric)} with "
+        f"{describe_prior(ranking.prior)}. The best in each row is in bold."
+    )
+    if len(standings) < len(ranking.standings) or len(rows) < len(ranking.datasets):
+        caption += _SEE_CSV
+    header = ["data set", *(standing.method for standing in standings)]
+    return Table(name, caption, header, {"": rows}, records=records)
 
 
-def _figures(standings: Sequence[Standing], data: str, sign: int) -> Iterator[str]:
-    scores = [each.scores.get(data) for each in standings]
-    leading = max((sign * each for each in scores if each is not None), default=0)
-    for each in scores:
-        yield ABSENT if each is None else Strong(f"{each:.2f}") if sign * each > leading - 1e-12 else f"{each:.2f}"
+def _format_scores(scores: Sequence[float | None], sign: int) -> Iterator[str]:
+    """Yield each score as text, with the best in bold. `sign` is 1 if higher scores are better, else -1."""
+    best = max((sign * score for score in scores if score is not None), default=0)
+    for score in scores:
+        if score is None:
+            yield ABSENT
+        elif sign * score > best - ROUNDING_ERROR:
+            yield Strong(f"{score:.2f}")
+        else:
+            yield f"{score:.2f}"

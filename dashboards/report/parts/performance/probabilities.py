@@ -1,4 +1,4 @@
-"""How good the edge probabilities are, for the methods that give them."""
+"""This section scores the edge probabilities of the methods that give them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -10,72 +10,113 @@ import numpy as np
 from causal_tasks.evaluation.probabilities import BIN_EDGES, MIN_CONFIDENT_PROBABILITY
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
-from dashboards.report.wording import ABSENT, listed
-from dashboards.statistics.ranking import method_names
-from dashboards.statistics.sweep_view import Cell, Sweep, grouped
+from dashboards.report.wording import describe_prior, format_number, listed, quote
+from dashboards.statistics.ranking import NO_PRIOR, name_methods
+from dashboards.statistics.sweep_view import Configuration, Sweep, group_by, group_by_data
 
-_METRICS = {"auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier score"}
-_MOST_ROWS, _LEAST_PAIRS = 120, 10
-# Confident edges that are true less often than this get a warning.
-_OVERCONFIDENT = 0.75
+_METRIC_TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier score"}
+_MAX_ROWS = 120
+# A share of fewer pairs than this is too noisy to plot or to warn of.
+_MIN_PAIRS = 10
+# A method gets a warning if a smaller share than this of its confident edges are true.
+_MIN_CONFIDENT_PRECISION = 0.75
+_PANEL_SIZE = (3.2, 2.9)
+_AXIS_LIMITS = (-0.03, 1.03)
+
+# This holds configurations by their prior, and then by their method.
+_Series = Mapping[str, Mapping[str, Sequence[Configuration]]]
 
 
-def probabilities(sweep: Sweep) -> Iterator[Block]:
-    cells = [cell for cell in sweep.cells if cell.of("brier")]
-    if not cells:
+def report_probabilities(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of the probabilities' scores, a warning of overconfident methods, and a reliability plot."""
+    configurations = [configuration for configuration in sweep.configurations if configuration.has_metric("brier")]
+    if not configurations:
         return
-    names = method_names(sweep.cells)
-    by_prior = grouped(cells, lambda cell: cell.configuration["prior"] or "no prior")
-    series = {prior: grouped(found, names.__getitem__) for prior, found in by_prior.items()}
-    records = [_record(prior, method, own) for prior, found in series.items() for method, own in found.items()]
-    parts: dict[str, list[list[str]]] = {}
-    for record in records[:_MOST_ROWS]:
-        figures = [f"{record[name]:.3f}" if name in record else ABSENT for name in _METRICS]
-        share = f"{record['confident_precision']:.0%}" if "confident_precision" in record else ABSENT
-        parts.setdefault(record["prior"], []).append(
-            [record["method"], *figures, f"{record['confident_edges']:,}", share]
+    names = name_methods(sweep.configurations)
+    series = {}
+    records = []
+    for prior, group in group_by(configurations, lambda configuration: configuration.labels.prior or NO_PRIOR).items():
+        series[prior] = group_by(group, lambda configuration: names[configuration])
+        records += [_build_record(prior, method, members) for method, members in series[prior].items()]
+    yield _build_table(records)
+    priors_alone = {names[configuration] for configuration in configurations if configuration.is_prior_alone}
+    overconfident = [
+        f"{quote(record['method'])} with {describe_prior(record['prior'])}"
+        for record in records
+        if record["method"] not in priors_alone and _is_overconfident(record)
+    ]
+    if overconfident:
+        yield Text(
+            f"These methods are overconfident, since fewer than {_MIN_CONFIDENT_PRECISION:.0%} of their confident "
+            f"edges are true: {listed(overconfident)}.",
+            is_warning=True,
         )
-    caption = (
-        "Over ordered pairs, by prior: means over the data sets, each counting once. A lower Brier score is better. "
-        f"The last two columns pool the edges with probability {MIN_CONFIDENT_PROBABILITY} or more from all trials."
-    )
-    header = ["method", *_METRICS.values(), "confident edges", "of them true"]
-    yield Table("probabilities", caption, header, parts, 1, (), records)
-    priors_alone = {names[cell] for cell in cells if cell.is_prior_alone}
-    sure = (each for each in records if each["confident_edges"] >= _LEAST_PAIRS and each["method"] not in priors_alone)
-    if wrong := [
-        f"{each['method']} ({each['prior']})" for each in sure if each["confident_precision"] < _OVERCONFIDENT
-    ]:
-        yield Text(f"Fewer than {_OVERCONFIDENT:.0%} of the confident edges are true for {listed(wrong)}.", True)
-    yield _reliability(series, list(dict.fromkeys(names[cell] for cell in cells)))
+    yield _draw_reliability(series, list(dict.fromkeys(names[configuration] for configuration in configurations)))
 
 
-def _bins(cells: Sequence[Cell]) -> np.ndarray:
-    """Each bin's pairs, summed probability and true edges."""
-    return np.asarray(np.sum([bins for cell in cells for each in cell.trials if (bins := each.outcome.reliability)], 0))
+def _sum_bins(configurations: Sequence[Configuration]) -> np.ndarray:
+    """Return a row for each bin of probability, with its pairs, their summed probability and its true edges."""
+    outcomes = (trial.outcome for configuration in configurations for trial in configuration.trials)
+    return np.asarray(np.sum([outcome.reliability for outcome in outcomes if outcome.reliability], axis=0))
 
 
-def _record(prior: str, method: str, cells: Sequence[Cell]) -> dict[str, Any]:
+def _build_record(prior: str, method: str, configurations: Sequence[Configuration]) -> dict[str, Any]:
     record: dict[str, Any] = {"prior": prior, "method": method}
-    for name in _METRICS:
-        if by_data := grouped((cell for cell in cells if cell.of(name)), lambda cell: cell.data):
-            record[name] = fmean(fmean(cell.mean(name) for cell in own) for own in by_data.values())
-    pairs, _, true = _bins(cells)[-1].tolist()
-    return record | {"confident_edges": int(pairs)} | ({"confident_precision": true / pairs} if pairs else {})
+    for metric in _METRIC_TITLES:
+        by_data = group_by_data(configuration for configuration in configurations if configuration.has_metric(metric))
+        dataset_means = [fmean(member.compute_mean(metric) for member in group) for group in by_data.values()]
+        if dataset_means:
+            record[metric] = fmean(dataset_means)
+    # The last bin holds the confident edges.
+    pair_count, _, true_count = _sum_bins(configurations)[-1].tolist()
+    record["confident_edges"] = int(pair_count)
+    if pair_count:
+        record["confident_precision"] = true_count / pair_count
+    return record
 
 
-def _reliability(series: Mapping[str, Mapping[str, Sequence[Cell]]], methods: Sequence[str]) -> Figure:
-    plot = Plot(list(series)[:MAX_PANELS], (3.2, 2.9), order=methods)
-    for panel, found in zip(plot.panels, series.values(), strict=False):
-        for method in (method for method in methods[:MAX_SERIES] if method in found):
-            pairs, summed, true = (bins := _bins(found[method]))[bins[:, 0] >= min(_LEAST_PAIRS, bins[:, 0].max())].T
-            panel.plot(summed / pairs, true / pairs, **plot.add_series(method))
-        panel.plot([0, 1], [0, 1], zorder=0, **plot.add_series("as often as stated", color="#999999", linestyle=":"))
-        panel.set(xlabel="probability given", ylabel="share that are true", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
-    spans = ", ".join(f"{low:g} to {high:g}" for low, high in pairwise((0, *BIN_EDGES, 1)))
+def _is_overconfident(record: Mapping[str, Any]) -> bool:
+    return bool(record["confident_edges"] >= _MIN_PAIRS and record["confident_precision"] < _MIN_CONFIDENT_PRECISION)
+
+
+def _build_table(records: Sequence[Mapping[str, Any]]) -> Table:
+    parts: dict[str, list[list[str]]] = {}
+    for record in records[:_MAX_ROWS]:
+        row = [
+            record["method"],
+            *(format_number(record.get(metric), ".3f") for metric in _METRIC_TITLES),
+            f"{record['confident_edges']:,}",
+            format_number(record.get("confident_precision"), ".0%"),
+        ]
+        parts.setdefault(f"With {describe_prior(record['prior'])}", []).append(row)
     caption = (
-        f"Reliability, by prior: ordered pairs from all trials, in bins of probability ({spans}). Below the diagonal "
-        f"a method is too sure of its edges. Bins of fewer than {_LEAST_PAIRS} pairs are left out."
+        "The table scores the probability that a method gives to each ordered pair of variables. Scores are means over "
+        "the data sets, each of which counts once. A lower Brier score is better. An edge is confident if its "
+        f"probability is {MIN_CONFIDENT_PROBABILITY} or more, and the last two columns pool such edges from all trials."
+    )
+    header = ["method", *_METRIC_TITLES.values(), "confident edges", "share that are true"]
+    return Table("probabilities", caption, header, parts, records=records)
+
+
+def _draw_reliability(series: _Series, methods: Sequence[str]) -> Figure:
+    """Draw the share of true edges against their mean probability, with a panel for each prior."""
+    plot = Plot([f"with {describe_prior(prior)}" for prior in series][:MAX_PANELS], _PANEL_SIZE, order=methods)
+    for panel, by_method in zip(plot.panels, series.values(), strict=False):
+        for method in methods[:MAX_SERIES]:
+            if method not in by_method:
+                continue
+            bins = _sum_bins(by_method[method])
+            # The fullest bin is drawn however few pairs it has.
+            is_drawn = bins[:, 0] >= min(_MIN_PAIRS, bins[:, 0].max())
+            pair_counts, probability_sums, true_counts = bins[is_drawn].T
+            panel.plot(probability_sums / pair_counts, true_counts / pair_counts, **plot.add_series(method))
+        panel.plot([0, 1], [0, 1], zorder=0, **plot.add_series("perfect calibration", color="#999999", linestyle=":"))
+        panel.set(xlabel="probability given", ylabel="share that are true", xlim=_AXIS_LIMITS, ylim=_AXIS_LIMITS)
+    ranges = ", ".join(f"{low:g} to {high:g}" for low, high in pairwise((0, *BIN_EDGES, 1)))
+    caption = (
+        "The reliability plot shows how often an edge is true, against the probability that it was given. The ordered "
+        f"pairs of all trials are pooled in bins of probability ({ranges}). A method below the diagonal is too sure of "
+        f"its edges. Bins with fewer than {_MIN_PAIRS} pairs are left out."
     )
     if len(methods) > MAX_SERIES or len(series) > MAX_PANELS:
         caption += f" Only the first {MAX_SERIES} methods and {MAX_PANELS} priors are drawn."

@@ -1,128 +1,208 @@
-"""Methods by data sets, as the papers lay them out."""
+"""These sections tabulate each method's scores on each data set, and the causes of failed trials."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from causal_tasks.records import PENDING
-from dashboards.blocks import Block, Strong, Table, Text
-from dashboards.report.wording import ABSENT, fields, interval
+from dashboards.blocks import Block, ColumnGroup, Strong, Table, Text
+from dashboards.report.wording import ABSENT, build_metric_fields, format_estimate, format_successes, quote
+from dashboards.statistics.differences import ROUNDING_ERROR
 from dashboards.statistics.metric_names import metric_name
 from dashboards.statistics.summary import asked_for
 from dashboards.statistics.sweep_view import (
     COMPETITOR,
     CONTROL,
     ORACLE,
-    Cell,
+    Configuration,
     Sweep,
-    best,
+    choose_main_metric,
+    find_best,
+    group_by_data,
+    is_defined,
     is_ranked_by,
-    main_metric,
     sign_of,
 )
 
-_WITH_TRUTH, _WITHOUT = ("precision", "recall", "f1"), ("predicted_edges", "held_out_likelihood", "oct")
-_DATA_ACROSS, _MOST_TABLES, _MOST_ROWS, _MOST_CAUSES = 3, 20, 120, 10
-_SOURCES = {
-    "simulated_expert": "a simulated expert, drawn from the truth",
-    "bundled": "model-labelled, by a model that may have seen these graphs",
-    "llm": "from an LLM",
-    "recorded": "an LLM's recorded answers",
-    "file": "from a file",
-    "folder": "each table's own prior files, model-labelled prior and recorded LLM answers",
+_METRICS_WITH_TRUTH = ("precision", "recall", "f1")
+_METRICS_WITHOUT_TRUTH = ("predicted_edges", "held_out_likelihood", "oct")
+_SUMMARY_METRICS = (*_METRICS_WITH_TRUTH, "shd", *_METRICS_WITHOUT_TRUTH)
+_STATUSES = ("ok", "failed", "timeout", "blocked", PENDING)
+_ROLE_TITLES = {COMPETITOR: "", CONTROL: "Controls", ORACLE: "Oracles, which see the true graph"}
+_DATASETS_PER_TABLE = 3
+_MAX_TABLES = 20
+_MAX_ROWS = 120
+_MAX_CAUSES = 10
+_MAX_CAUSE_LENGTH = 160
+# Each of these completes a sentence that starts with the name of a prior from that source.
+_SOURCE_DESCRIPTIONS = {
+    "simulated_expert": "comes from a simulated expert, whose beliefs are drawn from the true graph",
+    "bundled": "ships with causal-sweeps. It is model-labelled, by a model that may have seen these graphs",
+    "llm": "comes from an LLM",
+    "recorded": "comes from an LLM's recorded answers",
+    "file": "comes from a file",
+    "folder": "comes from each table's own prior files, model-labelled prior and recorded LLM answers",
 }
 
 
-def scores(sweep: Sweep) -> Iterator[Block]:
-    chunks = []
-    for has_truth in (True, False):
-        names = [name for name, cells in sweep.by_data.items() if _has_truth(sweep, cells) == has_truth]
-        across = 2 if len(names) == _DATA_ACROSS + 1 else _DATA_ACROSS
-        chunks += [(has_truth, names[at : at + across]) for at in range(0, len(names), across)]
-    for number, (has_truth, names) in enumerate(chunks[:_MOST_TABLES], 1):
-        columns = {name: sweep.by_data[name] for name in names}
-        defined = [name for name in _WITHOUT if any(cell.of(name) for cells in columns.values() for cell in cells)]
-        usual = _WITH_TRUTH if has_truth else defined or _WITHOUT[:1]
-        ranked = main_metric([cell for cells in columns.values() for cell in cells])
-        shown = (*usual, ranked) if ranked == sweep.metric and ranked not in usual else usual
-        yield _table(f"scores-{number}", columns, shown)
-        if asked := asked_for([cell for cells in columns.values() for cell in cells]):
-            yield _table(f"metrics-{number}", columns, asked)
-    if len(chunks) > _MOST_TABLES:
-        yield Text("There are more data sets than are shown here. summary.csv has them all.")
-    sources = {each["prior"]: each.get("prior.source") for each in (cell.configuration for cell in sweep.cells)}
-    if told := [f"{prior} is {_SOURCES[source]}" for prior, source in sources.items() if prior and source in _SOURCES]:
-        yield Text(f"Of the priors, {'; '.join(told)}.")
+def report_scores(sweep: Sweep) -> Iterator[Block]:
+    """Yield tables with a row for each method and a group of columns for each data set, and say what the priors are."""
+    batches = _batch_datasets(sweep)
+    for number, datasets in enumerate(batches[:_MAX_TABLES], start=1):
+        configurations = [configuration for data in datasets for configuration in sweep.by_data[data]]
+        yield _build_table(f"scores-{number}", configurations, _choose_metrics(sweep, configurations))
+        if requested := asked_for(configurations):
+            yield _build_table(f"metrics-{number}", configurations, requested)
+    if len(batches) > _MAX_TABLES:
+        yield Text("There are more data sets than are shown here. The file summary.csv has them all.")
+    if descriptions := _describe_priors(sweep):
+        yield Text(" ".join(descriptions))
 
 
-def failures(sweep: Sweep) -> Iterator[Block]:
-    broken = [record for record in sweep.records if record.outcome.error]
-    causes = Counter(
-        (each.labels.method, each.outcome.status, each.outcome.error.splitlines()[0][:160]) for each in broken
-    )
-    if causes:
-        rows = [[*cause, str(count)] for cause, count in causes.most_common(_MOST_CAUSES)]
-        caption = (
-            "The commonest causes. These trials are in no mean, which may flatter a method that fails on hard cases."
-        )
-        yield Table("failures", caption, ["method", "status", "cause", "trials"], {"": rows}, labels=3)
-
-
-def summary_record(cell: Cell, metrics: Sequence[str] = (*_WITH_TRUTH, "shd", *_WITHOUT)) -> dict[str, Any]:
-    metrics = [*metrics, cell.measure, *asked_for([cell])]
-    counts = {status: cell.statuses[status] for status in ("ok", "failed", "timeout", "blocked", PENDING)}
-    estimates = {column: value for name in metrics for column, value in fields(name, cell.of(name)).items()}
-    role = {COMPETITOR: "method", CONTROL: "control", ORACLE: "oracle"}[cell.role]
-    return {"data": cell.data, "name": cell.name, "role": role, **estimates, **counts, **cell.configuration}
-
-
-def _has_truth(sweep: Sweep, cells: Sequence[Cell]) -> bool:
-    return sweep.truth(cells[0].trials[0].key) is not None
-
-
-def _table(name: str, columns: Mapping[str, Sequence[Cell]], metrics: Sequence[str]) -> Table:
-    cells = [cell for found in columns.values() for cell in found]
-    at, methods = {(cell.name, cell.data): cell for cell in cells}, {cell.name: cell.role for cell in cells}
-    ranked = main_metric(cells)
-    has_leader = ranked in metrics and is_ranked_by(cells, ranked)
-    leaders = {data: best(found, ranked) if has_leader else None for data, found in columns.items()}
-    caption = "Means over the seeds, ± their 95% t intervals. ok: the trials that succeeded, of those that have ended."
-    if any(0 < len(cell.values(metric)) < cell.statuses["ok"] for cell in cells for metric in metrics):
-        caption += " A count in brackets: only that many define the metric."
-    caption += (
-        f" Bold: the {'highest' if sign_of(ranked) > 0 else 'lowest'} {metric_name(ranked)} among the methods."
-        if any(leaders.values())
-        else ""
-    )
-    if len(methods) > _MOST_ROWS:
-        means = {cell.name: cell.merit(ranked) for cell in sorted(cells, key=lambda cell: cell.merit(ranked))}
-        kept = set(sorted(means, key=lambda method: (methods[method] == COMPETITOR, -means[method]))[:_MOST_ROWS])
-        caption += f" Only the best {_MOST_ROWS} of {len(methods):,} settings are shown; summary.csv has them all."
-        methods = {method: role for method, role in methods.items() if method in kept}
-    parts: dict[str, list[list[str]]] = {role: [] for role in (COMPETITOR, CONTROL, ORACLE)}
-    for method, role in methods.items():
-        figures = (_figures(at.get((method, data)), metrics, ranked, leaders[data]) for data in columns)
-        parts[role].append([method, *(figure for each in figures for figure in each)])
-    header = ["method", *[*map(metric_name, metrics), "ok"] * len(columns)]
-    groups = [("", 1), *((data, len(metrics) + 1) for data in columns)]
-    records = [summary_record(cell, metrics) for cell in cells if cell.name in methods]
-    return Table(name, caption, header, {role: rows for role, rows in parts.items() if rows}, 1, groups, records)
-
-
-def _figures(cell: Cell | None, metrics: Sequence[str], ranked: str, leader: Cell | None) -> Iterator[str]:
-    if cell is None:
-        yield from [ABSENT] * (len(metrics) + 1)
+def report_failures(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of the commonest errors."""
+    causes: Counter[tuple[str, str, str]] = Counter()
+    for record in sweep.records:
+        if error := record.outcome.error:
+            causes[record.labels.method, record.outcome.status, error.splitlines()[0][:_MAX_CAUSE_LENGTH]] += 1
+    if not causes:
         return
-    statuses = cell.statuses
+    rows = [[*cause, str(count)] for cause, count in causes.most_common(_MAX_CAUSES)]
+    caption = (
+        "These are the commonest causes of failure. The means leave these trials out, "
+        "which may flatter a method that fails on hard cases."
+    )
+    yield Table("failures", caption, ["method", "status", "cause", "trials"], {"": rows}, text_columns=3)
+
+
+def build_summary_record(configuration: Configuration, metrics: Sequence[str] = _SUMMARY_METRICS) -> dict[str, Any]:
+    """Return a configuration as a CSV row. The report's metric and those that the spec asks for join `metrics`."""
+    all_metrics = [*metrics, configuration.preferred_metric, *asked_for([configuration])]
+    statuses = configuration.statuses
+    return {
+        "data": configuration.data,
+        "name": configuration.name,
+        "role": configuration.role,
+        **build_metric_fields(configuration, all_metrics),
+        **{status: statuses[status] for status in _STATUSES},
+        **configuration.settings,
+    }
+
+
+def _batch_datasets(sweep: Sweep) -> list[list[str]]:
+    """Return the data sets of each table. Those with a true graph come first, and share no table with the others."""
+    with_truth = [data for data in sweep.by_data if sweep.find_truth(data) is not None]
+    without_truth = [data for data in sweep.by_data if data not in with_truth]
+    batches = []
+    for datasets in (with_truth, without_truth):
+        # Four data sets make two tables of two, and not one of three and one of one.
+        size = 2 if len(datasets) == _DATASETS_PER_TABLE + 1 else _DATASETS_PER_TABLE
+        batches += [datasets[start : start + size] for start in range(0, len(datasets), size)]
+    return batches
+
+
+def _choose_metrics(sweep: Sweep, configurations: Sequence[Configuration]) -> list[str]:
+    """Return the usual metrics for the configurations' kind of data, and the report's own metric if they have it."""
+    if sweep.find_truth(configurations[0].data) is not None:
+        metrics = list(_METRICS_WITH_TRUTH)
+    else:
+        defined = [metric for metric in _METRICS_WITHOUT_TRUTH if is_defined(metric, configurations)]
+        metrics = defined or ["predicted_edges"]
+    if choose_main_metric(configurations) == sweep.metric and sweep.metric not in metrics:
+        metrics.append(sweep.metric)
+    return metrics
+
+
+def _describe_priors(sweep: Sweep) -> list[str]:
+    sources = {
+        configuration.labels.prior: configuration.settings.get("prior.source") for configuration in sweep.configurations
+    }
+    return [
+        f"The prior {quote(prior)} {_SOURCE_DESCRIPTIONS[source]}."
+        for prior, source in sources.items()
+        if prior and source in _SOURCE_DESCRIPTIONS
+    ]
+
+
+def _build_table(name: str, configurations: Sequence[Configuration], metrics: Sequence[str]) -> Table:
+    by_data = group_by_data(configurations)
+    main_metric = choose_main_metric(configurations)
+    leaders: set[Configuration] = set()
+    if main_metric in metrics and is_ranked_by(configurations, main_metric):
+        leaders = {leader for group in by_data.values() for leader in _find_leaders(group, main_metric)}
+    caption = _write_caption(configurations, metrics, bold_metric=main_metric if leaders else None)
+    roles = {configuration.name: configuration.role for configuration in configurations}
+    if len(roles) > _MAX_ROWS:
+        caption += f" Only the best {_MAX_ROWS} of the {len(roles):,} methods are shown, and summary.csv has them all."
+        kept = _select_best_methods(configurations, main_metric)
+        roles = {method: role for method, role in roles.items() if method in kept}
+    by_method_and_data = {(configuration.name, configuration.data): configuration for configuration in configurations}
+    rows_by_role: dict[str, list[list[str]]] = {role: [] for role in _ROLE_TITLES}
+    for method, role in roles.items():
+        row = [method]
+        for data in by_data:
+            configuration = by_method_and_data.get((method, data))
+            row += _format_entries(configuration, metrics, main_metric if configuration in leaders else None)
+        rows_by_role[role].append(row)
+    dataset_header = [*map(metric_name, metrics), "ok"]
+    return Table(
+        name,
+        caption,
+        header=["method", *dataset_header * len(by_data)],
+        parts={_ROLE_TITLES[role]: rows for role, rows in rows_by_role.items() if rows},
+        column_groups=[ColumnGroup("", 1), *(ColumnGroup(data, len(dataset_header)) for data in by_data)],
+        records=[build_summary_record(shown, metrics) for shown in configurations if shown.name in roles],
+    )
+
+
+def _find_leaders(configurations: Sequence[Configuration], metric: str) -> list[Configuration]:
+    """Return the best competitor, and any that tie with it."""
+    best = find_best(configurations, metric)
+    if best is None:
+        return []
+    threshold = best.compute_signed_mean(metric) - ROUNDING_ERROR
+    return [
+        configuration
+        for configuration in configurations
+        if configuration.role == COMPETITOR and configuration.compute_signed_mean(metric) > threshold
+    ]
+
+
+def _select_best_methods(configurations: Sequence[Configuration], metric: str) -> set[str]:
+    """Return the names that fit in a table: controls and oracles first, and then competitors by their best mean."""
+    ascending = sorted(configurations, key=lambda configuration: configuration.compute_signed_mean(metric))
+    # A method's later configurations replace its earlier ones, which leaves its best.
+    best = {configuration.name: configuration for configuration in ascending}
+    names = sorted(best, key=lambda name: (best[name].role == COMPETITOR, -best[name].compute_signed_mean(metric)))
+    return set(names[:_MAX_ROWS])
+
+
+def _write_caption(configurations: Sequence[Configuration], metrics: Sequence[str], bold_metric: str | None) -> str:
+    caption = (
+        "The table gives means over the seeds, ± their 95% t intervals. "
+        "The column 'ok' counts the trials that succeeded, out of those that have ended."
+    )
+    if any(_is_partly_defined(configuration, metric) for configuration in configurations for metric in metrics):
+        caption += " A count in brackets means that only that many trials define the metric."
+    if bold_metric:
+        extreme = "highest" if sign_of(bold_metric) > 0 else "lowest"
+        caption += f" The {extreme} {metric_name(bold_metric)} among the methods is in bold."
+    return caption
+
+
+def _is_partly_defined(configuration: Configuration, metric: str) -> bool:
+    """Return whether some of the successful trials define the metric, but not all."""
+    return 0 < len(configuration.values(metric)) < configuration.statuses["ok"]
+
+
+def _format_entries(configuration: Configuration | None, metrics: Sequence[str], bold_metric: str | None) -> list[str]:
+    """Return an entry for each metric, and one that counts the successful trials."""
+    if configuration is None:
+        return [ABSENT] * (len(metrics) + 1)
+    entries = []
     for metric in metrics:
-        found = cell.of(metric)
-        text = interval(found, ".1f" if metric == "predicted_edges" else ".2f")
-        text += f" ({found.count})" if found and found.count < statuses["ok"] else ""
-        leads = (
-            metric == ranked
-            and leader
-            and cell.role == COMPETITOR
-            and cell.merit(metric) > leader.merit(metric) - 1e-12
-        )
-        yield Strong(text) if leads else text
-    yield f"{statuses['ok']}/{statuses.total() - statuses[PENDING]}"
+        text = format_estimate(configuration.of(metric), ".1f" if metric == "predicted_edges" else ".2f")
+        if _is_partly_defined(configuration, metric):
+            text += f" ({len(configuration.values(metric))})"
+        entries.append(Strong(text) if metric == bold_metric else text)
+    return [*entries, format_successes(configuration)]

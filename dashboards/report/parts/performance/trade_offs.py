@@ -1,109 +1,144 @@
-"""F1 against the prior's quality, against time, and against what the LLM cost."""
+"""This section plots the score against the quality of the prior, the running time and the cost of the LLM."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 
 from dashboards.blocks import Block, Figure
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot, draw_estimates, format_file_name, set_log_axis
 from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.summary import short_name, telling_columns
-from dashboards.statistics.sweep_view import COMPETITOR, Cell, Sweep, best, grouped
+from dashboards.statistics.summary import estimate, short_name, telling_columns
+from dashboards.statistics.sweep_view import Configuration, Sweep, find_best, group_by, group_by_data
 
 _GREY = "#777777"
-# An amount, and whether it is too low because others did part of the work.
-Cost = tuple[float, bool]
+_F1_LIMITS = (-0.03, 1.03)
+# An axis of costs is logarithmic if the largest is more than this many times the smallest.
+_MIN_LOG_RATIO = 10
+
+_ByData = Mapping[str, Sequence[Configuration]]
 
 
-def trade_offs(sweep: Sweep) -> Iterator[Block]:
-    scored = grouped(
-        (cell for cell in sweep.cells if cell.role == COMPETITOR and cell.of(sweep.metric)), lambda cell: cell.data
-    )
-    scored = dict(list(scored.items())[:MAX_PANELS])
-    measure = metric_name(sweep.metric)
-    yield from _prior_quality(scored) if sweep.metric == "f1" else ()
-    if any(len(cells) > 1 for cells in scored.values()):
+class _Cost(NamedTuple):
+    """A `_Cost` is the mean cost of a trial. It is understated if other trials had done part of the work."""
+
+    amount: float
+    is_understated: bool = False
+
+
+def report_trade_offs(sweep: Sweep) -> Iterator[Block]:
+    """Yield figures of the score against the prior's own F1, a trial's time, and the LLM's cost."""
+    scored = group_by_data(competitor for competitor in sweep.competitors if competitor.has_metric(sweep.metric))
+    by_data = dict(islice(scored.items(), MAX_PANELS))
+    metric = metric_name(sweep.metric)
+    if sweep.metric == "f1":
+        yield from _draw_against_prior_quality(by_data)
+    if any(len(configurations) > 1 for configurations in by_data.values()):
         caption = (
-            f"{measure} against the time of a trial, among those that no shared work had helped. "
-            "Where all were helped the marker is hollow, and the method alone would take longer."
+            f"The figure shows each method's {metric} against the mean time of a trial. The times leave out trials "
+            "that reused the work of others. If all of a method's trials did so, its marker is hollow, and it would "
+            "take longer on its own."
         )
-        yield from _against(sweep, scored, _seconds, "seconds", "time", caption)
-    is_priced = all(cell.of("llm_usd") for cell in sweep.cells if cell.of("llm_calls"))
+        yield from _draw_against_cost(sweep, by_data, _compute_time, unit="seconds", name="time", caption=caption)
+    llm_users = [configuration for configuration in sweep.configurations if configuration.has_metric("llm_calls")]
+    is_priced = all(configuration.has_metric("llm_usd") for configuration in llm_users)
     caption = (
-        f"{measure} against the cost of the LLM's replies that one trial rests on. "
-        "Seeds that share a prior pay for it once."
+        f"The figure shows each method's {metric} against the cost of the LLM's replies that one trial uses. "
+        "Seeds that share a prior pay for it only once."
     )
-    cost = _mean_of("llm_usd") if is_priced else _mean_of("llm_prompt_tokens", "llm_completion_tokens")
-    yield from _against(sweep, scored, cost, "US dollars" if is_priced else "tokens", "llm-cost", caption)
+    compute_cost = _compute_dollars if is_priced else _compute_tokens
+    unit = "US dollars" if is_priced else "tokens"
+    yield from _draw_against_cost(sweep, by_data, compute_cost, unit=unit, name="llm-cost", caption=caption)
 
 
-def _seconds(cell: Cell) -> Cost:
-    metrics = (trial.outcome.metrics for trial in cell.trials)
-    own = [each["seconds"] for each in metrics if "seconds" in each and not each.get("shared_work")]
-    return (fmean(own), False) if own else (cell.mean("seconds"), True)
+def _compute_time(configuration: Configuration) -> _Cost:
+    """Return the mean seconds of the trials that reused no work, or of all the trials if there are none such."""
+    all_metrics = (trial.outcome.metrics for trial in configuration.trials)
+    unaided = [metrics["seconds"] for metrics in all_metrics if "seconds" in metrics and not metrics.get("shared_work")]
+    if unaided:
+        return _Cost(fmean(unaided))
+    return _Cost(configuration.compute_mean("seconds"), is_understated=True)
 
 
-def _mean_of(*metrics: str) -> Callable[[Cell], Cost]:
-    return lambda cell: (sum(map(cell.mean, metrics)), False)
+def _compute_dollars(configuration: Configuration) -> _Cost:
+    return _Cost(configuration.compute_mean("llm_usd"))
 
 
-def _against(
-    sweep: Sweep,
-    scored: Mapping[str, Sequence[Cell]],
-    cost_of: Callable[[Cell], Cost],
-    unit: str,
-    name: str,
-    caption: str,
+def _compute_tokens(configuration: Configuration) -> _Cost:
+    return _Cost(configuration.compute_mean("llm_prompt_tokens") + configuration.compute_mean("llm_completion_tokens"))
+
+
+def _draw_against_cost(
+    sweep: Sweep, by_data: _ByData, compute_cost: Callable[[Configuration], _Cost], unit: str, name: str, caption: str
 ) -> Iterator[Figure]:
-    found = {data: {cell: cost for cell in cells if (cost := cost_of(cell))[0] > 0} for data, cells in scored.items()}
-    if not (panels := {data: costs for data, costs in found.items() if costs}):
+    """Yield a figure of the score against a cost, unless no configuration has a positive cost."""
+    costs = {configuration: compute_cost(configuration) for group in by_data.values() for configuration in group}
+    panels = group_by_data(configuration for configuration, cost in costs.items() if cost.amount > 0)
+    if not panels:
         return
-    is_few = len(sweep.methods) <= MAX_SERIES
+
+    def identify_series(configuration: Configuration) -> tuple[str, bool]:
+        is_understated = costs[configuration].is_understated
+        if len(sweep.methods) <= MAX_SERIES:
+            return configuration.name, is_understated
+        return short_name(configuration.settings, ["method"]), is_understated
+
     plot = Plot(list(panels), order=sweep.methods)
-    for panel, costs in zip(plot.panels, panels.values(), strict=True):
-        groups = grouped(
-            costs, lambda cell: (cell.name if is_few else short_name(cell.configuration, ["method"]), cost_of(cell)[1])
-        )
-        for (series, was_helped), cells in groups.items():
-            style = plot.add_series(series, linestyle="none") | ({"markerfacecolor": "white"} if was_helped else {})
-            _draw(panel, [costs[cell][0] for cell in cells], cells, style)
-        if max(amounts := [amount for amount, _ in costs.values()]) > 10 * min(amounts):
+    for panel, configurations in zip(plot.panels, panels.values(), strict=True):
+        for (series, is_understated), members in group_by(configurations, identify_series).items():
+            style = plot.add_series(series, linestyle="none")
+            if is_understated:
+                style["markerfacecolor"] = "white"
+            _draw_scores(panel, [costs[member].amount for member in members], members, sweep.metric, style)
+        amounts = [costs[configuration].amount for configuration in configurations]
+        if max(amounts) > _MIN_LOG_RATIO * min(amounts):
             set_log_axis(panel, amounts)
         panel.set(xlabel=unit, ylabel=metric_name(sweep.metric))
     yield plot.finish(format_file_name(sweep.metric, "by", name), caption)
 
 
-def _prior_quality(scored: Mapping[str, Sequence[Cell]]) -> Iterator[Figure]:
-    found = {data: [cell for cell in cells if cell.is_hybrid and cell.of("prior_f1")] for data, cells in scored.items()}
-    panels = {data: cells for data, cells in found.items() if len({cell.mean("prior_f1") for cell in cells}) > 1}
+def _draw_against_prior_quality(by_data: _ByData) -> Iterator[Figure]:
+    """Yield a figure of the hybrids' F1 against that of their priors, for the data sets where the priors differ."""
+    panels = {}
+    for data, configurations in by_data.items():
+        hybrids = [hybrid for hybrid in configurations if hybrid.is_hybrid and hybrid.has_metric("prior_f1")]
+        if len(set(map(_compute_prior_f1, hybrids))) > 1:
+            panels[data] = hybrids
     if not panels:
         return
-    columns = telling_columns([cell.configuration for cells in panels.values() for cell in cells])
-    own = [name for name in columns if name.partition(".")[0] == "method"]
-    is_few = len({short_name(cell.configuration, own) for cells in panels.values() for cell in cells}) <= MAX_SERIES
+    all_settings = [hybrid.settings for hybrids in panels.values() for hybrid in hybrids]
+    columns = [column for column in telling_columns(all_settings) if column.partition(".")[0] == "method"]
+    overrides = {}
+    if len({short_name(settings, columns) for settings in all_settings}) > MAX_SERIES:
+        # Each series then holds all the settings of one method, which no line should join.
+        columns = ["method"]
+        overrides["linestyle"] = "none"
     plot = Plot(list(panels))
     for panel, (data, hybrids) in zip(plot.panels, panels.items(), strict=True):
-        for name, cells in grouped(
-            hybrids, lambda cell: short_name(cell.configuration, own if is_few else ["method"])
-        ).items():
-            cells.sort(key=lambda cell: cell.mean("prior_f1"))
-            style = plot.add_series(name) if is_few else plot.add_series(name, linestyle="none")
-            _draw(panel, [cell.mean("prior_f1") for cell in cells], cells, style)
+        for series, members in group_by(hybrids, lambda hybrid: short_name(hybrid.settings, columns)).items():
+            members.sort(key=_compute_prior_f1)
+            style = plot.add_series(series, **overrides)
+            _draw_scores(panel, list(map(_compute_prior_f1, members)), members, "f1", style)
         panel.plot([0, 1], [0, 1], **plot.add_series("the prior alone", color=_GREY, linestyle=":"))
-        if alone := best(cell for cell in scored[data] if not cell.has_prior):
-            panel.axhline(
-                alone.mean("f1"), **plot.add_series("the best method without one", color=_GREY, linestyle="--")
-            )
-        panel.set(xlabel="the prior's own F1", ylabel="F1", xlim=(-0.03, 1.03), ylim=(-0.03, 1.03))
+        if baseline := find_best(configuration for configuration in by_data[data] if not configuration.has_prior):
+            style = plot.add_series("the best method without a prior", color=_GREY, linestyle="--")
+            panel.axhline(baseline.compute_mean("f1"), **style)
+        panel.set(xlabel="the prior's own F1", ylabel="F1", xlim=_F1_LIMITS, ylim=_F1_LIMITS)
     caption = (
-        "F1 against the quality of the prior. Above both grey lines, a hybrid does better than either of its parts."
+        "The figure shows each hybrid's F1 against the F1 of its prior. "
+        "A hybrid above both grey lines does better than the prior alone and the data alone."
     )
     yield plot.finish("f1-by-prior", caption)
 
 
-def _draw(panel: Axes, places: Sequence[float], cells: Sequence[Cell], style: Mapping[str, Any]) -> None:
-    draw_estimates(
-        panel, places, [found for cell in cells if (found := cell.of(cell.measure))], cells[0].measure, style
-    )
+def _compute_prior_f1(hybrid: Configuration) -> float:
+    return hybrid.compute_mean("prior_f1")
+
+
+def _draw_scores(
+    panel: Axes, places: Sequence[float], configurations: Sequence[Configuration], metric: str, style: Mapping[str, Any]
+) -> None:
+    scores = [estimate(configuration.values(metric)) for configuration in configurations]
+    draw_estimates(panel, places, scores, metric, style)

@@ -1,75 +1,103 @@
-"""How a search went."""
+"""This section shows the history of a search, and the settings that its final test ran."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from dashboards.blocks import Block, Table, Text
+from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, Plot
 from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.sweep_view import SearchStep, Sweep
+from dashboards.statistics.sweep_view import SearchStep, Sweep, group_by
+
+_PANEL_SIZE = (4.2, 2.7)
 
 
-def tuning(sweep: Sweep) -> Iterator[Block]:
+def report_tuning(sweep: Sweep) -> Iterator[Block]:
+    """Yield a figure of each study's history, and a table of the tested settings with their importances."""
     if not sweep.is_search:
         return
-    studies: dict[str, list[SearchStep]] = defaultdict(list)
-    for run in (run for run in sweep.tuning_runs if "state" in run.tags):
-        studies[run.name.rpartition(" #")[0]].append(run)
-    if not studies:
-        yield Text("No Optuna trial is on record yet. If the search has ended, tuning again records them.")
+    optuna_trials = [run for run in sweep.tuning_runs if "state" in run.tags]
+    if not optuna_trials:
+        yield Text("No Optuna trial is on record yet. If the search has ended, run 'tune' again to record its trials.")
         return
-    objectives: Mapping[str, int] = sweep.details["objectives"]
-    pairs = [(study, objective) for study in studies for objective in objectives][:MAX_PANELS]
-    plot = Plot([study for study, _ in pairs], (4.2, 2.7))
-    for panel, (study, objective) in zip(plot.panels, pairs, strict=True):
-        runs, sign = sorted(studies[study], key=lambda run: run.parameters["tune.trial"]), objectives[objective]
-        numbers, values = _points(runs, "complete", objective)
+    yield _draw_history(optuna_trials, sweep.details["objectives"])
+    if rows := _list_tested_settings(sweep):
+        caption = (
+            "The final test ran these settings. A parameter's importance is its share of the variance in the first "
+            "objective, as estimated by fANOVA."
+        )
+        header = ["study", "settings", "parameter", "value", "importance"]
+        yield Table("tuned-settings", caption, header, {"": rows}, text_columns=3)
+
+
+def _draw_history(optuna_trials: Sequence[SearchStep], objectives: Mapping[str, int]) -> Figure:
+    """Draw a panel for each study and objective. `objectives` has 1 for one to maximise, and -1 for one to minimise."""
+    studies = group_by(optuna_trials, lambda run: run.name.rpartition(" #")[0])
+    subjects = [(study, objective) for study in studies for objective in objectives][:MAX_PANELS]
+    plot = Plot([study for study, _ in subjects], _PANEL_SIZE)
+    for panel, (study, objective) in zip(plot.panels, subjects, strict=True):
+        runs = sorted(studies[study], key=lambda run: run.parameters["tune.trial"])
+        numbers, values = _list_last_values(runs, "complete", objective)
         panel.plot(numbers, values, **plot.add_series("complete", linestyle="none"))
-        pruned = _points(runs, "pruned", f"running_{objective}")
-        if pruned[0]:
-            panel.plot(
-                *pruned, **plot.add_series("pruned, on fewer seeds", color="#999999", marker="x", linestyle="none")
-            )
-        leading = sign * np.maximum.accumulate(sign * np.array(values))
-        panel.step(numbers, leading, where="post", **plot.add_series("the best so far", color="black"))
+        pruned_numbers, pruned_values = _list_last_values(runs, "pruned", f"running_{objective}")
+        if pruned_numbers:
+            style = plot.add_series("pruned, on fewer seeds", color="#999999", marker="x", linestyle="none")
+            panel.plot(pruned_numbers, pruned_values, **style)
+        sign = objectives[objective]
+        best_so_far = sign * np.maximum.accumulate(sign * np.array(values))
+        panel.step(numbers, best_so_far, where="post", **plot.add_series("the best so far", color="black"))
         panel.set(xlabel="Optuna trial", ylabel=metric_name(objective))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    states = Counter(run.tags["state"] for runs in studies.values() for run in runs)
-    counts = f"{states['complete']} complete, {states['pruned']} pruned and {states['fail']} failed"
-    yield plot.finish(
-        "tuning-history", f"The search: {counts}. The best of many values is too high; see the final test."
+    states = Counter(run.tags["state"] for run in optuna_trials)
+    caption = (
+        f"The search has {states['complete']} complete, {states['pruned']} pruned and {states['fail']} failed Optuna "
+        "trials. The best of many values is optimistic, so rely on the scores of the final test."
     )
-    if rows := list(_settings(sweep)):
-        caption = "What the final test ran. Importances are fANOVA's shares, for the first objective."
-        yield Table("tuned-settings", caption, ["study", "settings", "parameter", "value", "importance"], {"": rows}, 3)
+    return plot.finish("tuning-history", caption)
 
 
-def _points(runs: Sequence[SearchStep], state: str, metric: str) -> tuple[list[int], list[float]]:
-    last = {
-        run.parameters["tune.trial"]: {name: value for name, value, _ in run.metrics}
-        for run in runs
-        if run.tags["state"] == state
-    }
-    found = {number: values[metric] for number, values in last.items() if metric in values}
-    return list(found), list(found.values())
+def _list_last_values(runs: Sequence[SearchStep], state: str, metric: str) -> tuple[list[int], list[float]]:
+    """Return the numbers of the Optuna trials in a state that logged the metric, and the last value of each."""
+    last_values = {}
+    for run in runs:
+        metrics = {name: value for name, value, _ in run.metrics}
+        if run.tags["state"] == state and metric in metrics:
+            last_values[run.parameters["tune.trial"]] = metrics[metric]
+    return list(last_values), list(last_values.values())
 
 
-def _settings(sweep: Sweep) -> Iterator[list[str]]:
-    start = f"importance.{next(iter(sweep.details['objectives']))}."
-    shares = {
-        (run.name.removesuffix(" study"), name.removeprefix(start)): f"{value:.0%}"
-        for run in sweep.tuning_runs
-        for name, value, _ in run.metrics
-        if name.startswith(start)
-    }
-    tested = {
-        (each["tune.study"], each["tune.settings"]): each for each in (cell.configuration for cell in sweep.cells)
-    }
-    for (study, settings), configuration in tested.items():
-        for name in sweep.details["searched"].get(study, ()):
-            value = configuration.get(name if name == "prior" else f"method.{name}")
-            shown = f"{value:.3g}" if isinstance(value, float) else "null" if value is None else str(value)
-            yield [study, settings, name, shown, shares.get((study, name), "") if settings != "default" else ""]
+def _list_tested_settings(sweep: Sweep) -> list[list[str]]:
+    """Return a row for each searched parameter of each set of settings in the final test."""
+    importances = _read_importances(sweep)
+    tested = {}
+    for configuration in sweep.configurations:
+        settings = configuration.settings
+        tested[settings["tune.study"], settings["tune.settings"]] = settings
+    rows = []
+    for (study, settings_name), settings in tested.items():
+        for parameter in sweep.details["searched"].get(study, ()):
+            value = settings.get(parameter if parameter == "prior" else f"method.{parameter}")
+            importance = "" if settings_name == "default" else importances.get((study, parameter), "")
+            rows.append([study, settings_name, parameter, _format_value(value), importance])
+    return rows
+
+
+def _read_importances(sweep: Sweep) -> dict[tuple[str, str], str]:
+    """Return each importance for the first objective as a percentage, by study and parameter."""
+    first_objective = next(iter(sweep.details["objectives"]))
+    prefix = f"importance.{first_objective}."
+    importances = {}
+    for run in sweep.tuning_runs:
+        for name, value, _ in run.metrics:
+            if name.startswith(prefix):
+                importances[run.name.removesuffix(" study"), name.removeprefix(prefix)] = f"{value:.0%}"
+    return importances
+
+
+def _format_value(value: Any) -> str:
+    if value is None:
+        return "null"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

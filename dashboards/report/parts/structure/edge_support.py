@@ -1,4 +1,4 @@
-"""How sure a method is of each edge: its probability, or how often it came."""
+"""This module measures how sure a method is of each edge, by its probability or by how often it was found."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,70 +6,66 @@ from dataclasses import dataclass
 from causal_tasks.graphs.algorithms.arrow_weights import compute_arrow_weights
 from causal_tasks.graphs.edge_probabilities import compute_edge_probability
 from causal_tasks.graphs.graph import Edge, Pair
-from causal_tasks.priors.prior import Prior
 from causal_tasks.records import TrialRecord
-from dashboards.statistics.sweep_view import Cell, Sweep
+from dashboards.statistics.sweep_view import Configuration, Sweep
 
 
 @dataclass(frozen=True)
-class Support:
-    """A figure for each edge of one trial.
+class EdgeSupport:
+    """An `EdgeSupport` holds a number between 0 and 1 for each edge of one trial.
 
-    Args:
-        kind: `probability` or `stability`.
-        chances: By (cause, effect), or None if the trial has no such figure.
-        fixed: The pairs that have no stability, because the method could not remove them.
+    Attributes:
+        kind: "probability", or "stability" for a share of seeds or of bootstrap resamples.
+        values: The number for each (cause, effect), or None if the trial has no such numbers.
+        fixed_pairs: The pairs that have no stability, because the method could not remove their edge.
     """
 
     kind: str
-    chances: Mapping[Pair, float] | None
-    fixed: Collection[frozenset[str]] = ()
+    values: Mapping[Pair, float] | None
+    fixed_pairs: Collection[frozenset[str]] = ()
 
-    def of(self, edge: Edge) -> float | None:
-        """Return the edge's figure, or None if it has none."""
-        return None if self.is_fixed(edge) else compute_edge_probability(edge, self.chances)
-
-    def is_fixed(self, edge: Edge) -> bool:
-        """Return whether the edge would have come whatever the data were."""
-        return frozenset(edge[:2]) in self.fixed
+    def get_value(self, edge: Edge) -> float | None:
+        """Return the edge's probability or stability, or None if it has none."""
+        if frozenset((edge.source, edge.target)) in self.fixed_pairs:
+            return None
+        return compute_edge_probability(edge, self.values)
 
 
-def edge_shares(cell: Cell, forbidden: Collection[Pair] = ()) -> dict[Pair, float]:
-    """An edge without a direction counts half each way, as in the scores, or whole in the only one allowed."""
-    found, totals = [trial.outcome.graph for trial in cell.trials if trial.outcome.graph], dict[Pair, float]()
-    for graph in found:
-        for (a, b), weight in compute_arrow_weights(graph).items():
-            if (a, b) not in forbidden:
-                totals[a, b] = totals.get((a, b), 0) + (1 if (b, a) in forbidden else weight)
-    return {pair: total / len(found) for pair, total in totals.items()}
+def compute_edge_frequencies(configuration: Configuration, forbidden: Collection[Pair] = ()) -> dict[Pair, float]:
+    """Return the share of the configuration's graphs that have each (cause, effect).
+
+    An edge without a direction counts half each way, as it does in the scores. If one of its directions is
+    forbidden, it counts in full for the other.
+    """
+    graphs = configuration.graphs
+    totals: dict[Pair, float] = {}
+    for graph in graphs:
+        for (cause, effect), weight in compute_arrow_weights(graph).items():
+            if (cause, effect) not in forbidden:
+                count = 1 if (effect, cause) in forbidden else weight
+                totals[cause, effect] = totals.get((cause, effect), 0) + count
+    return {pair: total / len(graphs) for pair, total in totals.items()}
 
 
-def edge_support(sweep: Sweep, cell: Cell, trial: TrialRecord) -> Support:
+def compute_edge_support(sweep: Sweep, configuration: Configuration, trial: TrialRecord) -> EdgeSupport:
     """Return the trial's own probabilities or bootstrap frequencies, or else each edge's share of the seeds."""
     if trial.outcome.probabilities is not None:
-        chances = {(a, b): chance for a, b, chance in trial.outcome.probabilities}
-        if not cell.configuration.get("method.bootstrap"):
-            return Support("probability", chances)
-    elif cell.statuses["ok"] > 1 and "graph.random.nodes" not in cell.configuration:
-        chances = edge_shares(cell)
+        values = {(cause, effect): probability for cause, effect, probability in trial.outcome.probabilities}
+        if not configuration.settings.get("method.bootstrap"):
+            return EdgeSupport("probability", values)
+    elif configuration.statuses["ok"] > 1 and not configuration.has_random_graph:
+        values = compute_edge_frequencies(configuration)
     else:
-        return Support("stability", None)
-    return Support("stability", chances, find_fixed_pairs(sweep, cell, trial))
+        return EdgeSupport("stability", values=None)
+    return EdgeSupport("stability", values, find_fixed_pairs(sweep, trial))
 
 
-def find_fixed_pairs(sweep: Sweep, cell: Cell, trial: TrialRecord) -> set[frozenset[str]]:
+def find_fixed_pairs(sweep: Sweep, trial: TrialRecord) -> set[frozenset[str]]:
     """Return the pairs that the method had to join: the required ones, and those that its settings protect."""
     prior = sweep.prior(trial.key) or sweep.constraints(trial.key)
     if prior is None:
         return set()
-    return {frozenset(pair) for pair in (*prior.constrained("required"), *_find_protected(cell, prior))}
-
-
-def find_stated(cell: Cell, prior: Prior) -> dict[Pair, float]:
-    """Return the edges that the prior states, at the method's own threshold if it has one."""
-    return prior.stated(cell.configuration.get("method.prior_threshold", 0.5))
-
-
-def _find_protected(cell: Cell, prior: Prior) -> Collection[Pair]:
-    threshold = cell.labels.keeps_prior_from
-    return () if threshold is None else prior.stated(threshold)
+    pairs = list(prior.constrained("required"))
+    if trial.labels.keeps_prior_from is not None:
+        pairs += prior.stated(trial.labels.keeps_prior_from)
+    return {frozenset(pair) for pair in pairs}

@@ -1,103 +1,173 @@
-"""Deep SCMs of listed graphs: their likelihoods, and their counterfactuals."""
+"""This section shows the likelihoods and the counterfactuals of the deep SCMs that were fitted to given graphs."""
 
 import io
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 
 from causal_tasks.io.cells import parse_name_cell
-from causal_tasks.records import PENDING
-from dashboards.blocks import Block, Table, Text
+from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, Plot, wrap_label
-from dashboards.report.wording import fields, interval, p_value, three_figures
-from dashboards.statistics.anova import fits_anova, fits_by_data
+from dashboards.report.wording import (
+    build_csv_fields,
+    build_metric_fields,
+    format_estimate,
+    format_p_value,
+    format_successes,
+    format_three_figures,
+    quote,
+)
+from dashboards.statistics.anova import Contrast, fits_anova, fits_by_data
 from dashboards.statistics.summary import Estimate, Summary, estimate
 from dashboards.statistics.sweep_view import Sweep
 
-_LIKELIHOODS = "log_likelihood", "training_log_likelihood"
-_FIGURES = "observed", "counterfactual", "effect", "cohens_d"
-_MOST_MEASURES = 30
-Effects = dict[str, dict[str, Estimate]]
+_LIKELIHOODS = ("log_likelihood", "training_log_likelihood")
+# These are the columns of a trial's effects.csv, with their titles.
+_QUANTITIES = {"observed": "observed", "counterfactual": "counterfactual", "effect": "effect", "cohens_d": "Cohen's d"}
+_EFFECTS_CAVEAT = (
+    "Intervals are over the seeds, and are given only for simulated data. "
+    "Each result is right only if the graph that it assumes is right."
+)
+_MAX_DRAWN_NODES = 30
+_LABEL_CHARACTERS = 30
+# These lengths of a panel are in inches.
+_PANEL_WIDTH = 4.4
+_TITLE_AND_AXIS_HEIGHT = 1.2
+_BAR_SPACING = 0.25
+
+# This holds fits by their data set, and then by their name.
+_Fits = Mapping[str, Mapping[str, Summary]]
+# This holds the estimates of one intervention by node, and then by quantity.
+_Effects = dict[str, dict[str, Estimate]]
 
 
-def fits(sweep: Sweep) -> Iterator[Block]:
-    by_data = fits_by_data(record for record in sweep.records if record.is_fit)
-    if by_data:
-        yield from _likelihoods(by_data)
-    named = ((f"{name} on {data}", fit) for data, found in by_data.items() for name, fit in found.items())
-    asked = (
-        (title, fit.configuration["fit.do"], _effects(sweep, fit))
-        for title, fit in named
-        if "fit.do" in fit.configuration
+def report_fits(sweep: Sweep) -> Iterator[Block]:
+    """Yield tables of the fits' likelihoods, and a figure and a table of the effects of their interventions."""
+    records = [record for record in sweep.records if record.is_fit]
+    if not records:
+        return
+    by_data = fits_by_data(records)
+    yield _build_likelihood_table(by_data)
+    yield from _report_contrasts(by_data)
+    if interventions := _collect_interventions(sweep, by_data):
+        yield _draw_effect_sizes(interventions)
+        yield _build_effects_table(interventions)
+        notes = dict.fromkeys(note for record in records for note in record.outcome.notes)
+        yield from map(Text, notes)
+
+
+def _build_likelihood_table(by_data: _Fits) -> Table:
+    parts: dict[str, list[list[str]]] = {}
+    records = []
+    for data, fits in by_data.items():
+        for name, fit in fits.items():
+            likelihoods = [format_estimate(fit.of(metric), ".4f") for metric in _LIKELIHOODS]
+            parts.setdefault(f"On the data set {quote(data)}", []).append([name, *likelihoods, format_successes(fit)])
+            fields = build_metric_fields(fit, _LIKELIHOODS)
+            records.append({"data": data, "fit": name, **fields, "ok": fit.statuses["ok"]})
+    caption = (
+        "The table gives the log-likelihood of the model fitted to each graph, in nats per row. "
+        "Values are means over the seeds, ± their 95% intervals."
     )
-    effects = {title if do in title else f"do {do}: {title}": found for title, do, found in asked if found}
-    if effects:
-        yield from _counterfactuals(effects)
-        yield from map(
-            Text, dict.fromkeys(note for each in sweep.records if each.is_fit for note in each.outcome.notes)
+    return Table("fits", caption, ["graph", "held out", "in sample", "ok"], parts, records=records)
+
+
+def _report_contrasts(by_data: _Fits) -> Iterator[Table]:
+    parts = {}
+    records = []
+    for data, fits in by_data.items():
+        test = fits_anova(fits)
+        if test is None:
+            continue
+        title = f"On the data set {quote(data)}: F{test.degrees} = {test.f:.4g}, p: {format_p_value(test.p)}"
+        parts[title] = [_format_contrast(contrast) for contrast in test.contrasts]
+        for contrast in test.contrasts:
+            records.append({"data": data, **contrast._asdict(), "anova_f": test.f, "anova_p": test.p})
+    if parts:
+        caption = (
+            "The held-out likelihoods are compared by one-way ANOVA, and pair by pair by Tukey's HSD. "
+            "Both tests ignore that the fits share their seeds."
         )
+        yield Table("fits-compared", caption, ["fits", "difference", "p"], parts, records=records)
 
 
-def _likelihoods(by_data: Mapping[str, Mapping[str, Summary]]) -> Iterator[Table]:
-    parts, contrasts, records, tests = dict[str, list[list[str]]](), {}, [], []
-    for data, found in by_data.items():
-        for name, fit in found.items():
-            ended = f"{fit.statuses['ok']}/{fit.statuses.total() - fit.statuses[PENDING]}"
-            parts.setdefault(data, []).append([name, *(interval(fit.of(each), ".4f") for each in _LIKELIHOODS), ended])
-            figures = {column: value for each in _LIKELIHOODS for column, value in fields(each, fit.of(each)).items()}
-            records.append({"data": data, "fit": name, **figures, "ok": fit.statuses["ok"]})
-        if test := fits_anova(found):
-            tests += [{"data": data, **each._asdict(), "anova_f": test.f, "anova_p": test.p} for each in test.contrasts]
-            contrasts[f"{data}: F{test.degrees} = {test.f:.4g}, p: {p_value(test.p)}"] = [
-                [f"{b} less {a}", interval(Estimate(gap, 0, high - gap), "+.4f"), p_value(p)]
-                for a, b, gap, _, high, p in test.contrasts
-            ]
-    caption = "Log-likelihoods in nats a row: means over the seeds, ± their 95% intervals."
-    yield Table("fits", caption, ["graph", "held out", "in sample", "ok"], parts, 1, (), records)
-    if contrasts:
-        caption = "ANOVA and Tukey's HSD on the held-out likelihoods. Both ignore that the fits share their seeds."
-        yield Table("fits-compared", caption, ["fits", "difference", "p"], contrasts, 1, (), tests)
+def _format_contrast(contrast: Contrast) -> list[str]:
+    difference = Estimate(contrast.difference, count=0, half_width=contrast.high - contrast.difference)
+    return [
+        f"{contrast.second} minus {contrast.first}",
+        format_estimate(difference, "+.4f"),
+        format_p_value(contrast.p),
+    ]
 
 
-def _effects(sweep: Sweep, fit: Summary) -> Effects:
+def _collect_interventions(sweep: Sweep, by_data: _Fits) -> dict[str, _Effects]:
+    """Return the effects of each fit that has an intervention, under a title that names both."""
+    interventions = {}
+    for data, fits in by_data.items():
+        for name, fit in fits.items():
+            if "fit.do" not in fit.configuration:
+                continue
+            intervention = fit.configuration["fit.do"]
+            if effects := _read_effects(sweep, fit):
+                title = f"{name} on {data}"
+                if intervention not in title:
+                    title = f"do {intervention}: {title}"
+                interventions[title] = effects
+    return interventions
+
+
+def _read_effects(sweep: Sweep, fit: Summary) -> _Effects:
+    """Return the effects on each node, averaged over the fit's successful trials."""
     files = (sweep.file(trial.key, "effects.csv") for trial in fit.trials if trial.outcome.status == "ok")
-    tables = [pd.read_csv(io.BytesIO(each), converters={"node": parse_name_cell}) for each in files if each]
-    groups = pd.concat(tables).groupby(["node", "measure"], sort=False) if tables else ()
+    tables = [pd.read_csv(io.BytesIO(content), converters={"node": parse_name_cell}) for content in files if content]
+    if not tables:
+        return {}
     # On a real table the seeds only split the same rows anew, so their spread is not the effect's error.
     has_intervals = "simulate.rows" in fit.configuration
-    return {
-        node if measure == "mean" else f"{node}, {measure}": {
-            name: estimate(values if has_intervals else [fmean(values)])
-            for name in _FIGURES
-            if (values := rows[name].dropna().tolist())
-        }
-        for (node, measure), rows in groups
-    }
+    effects = {}
+    for (node, measure), rows in pd.concat(tables).groupby(["node", "measure"], sort=False):
+        estimates = {}
+        for quantity in _QUANTITIES:
+            if values := rows[quantity].dropna().tolist():
+                estimates[quantity] = estimate(values if has_intervals else [fmean(values)])
+        effects[node if measure == "mean" else f"{node}, {measure}"] = estimates
+    return effects
 
 
-def _counterfactuals(effects: Mapping[str, Effects]) -> Iterator[Block]:
-    shown = {title: dict(islice(found.items(), _MOST_MEASURES)) for title, found in islice(effects.items(), MAX_PANELS)}
-    plot = Plot(list(shown), (4.4, 1.2 + 0.25 * max(map(len, shown.values()))), across=min(len(shown), 2))
-    for panel, found in zip(plot.panels, shown.values(), strict=True):
-        sizes = {name: each["cohens_d"] for name, each in found.items() if "cohens_d" in each}
+def _draw_effect_sizes(interventions: Mapping[str, _Effects]) -> Figure:
+    shown = {}
+    for title, effects in islice(interventions.items(), MAX_PANELS):
+        shown[title] = dict(islice(effects.items(), _MAX_DRAWN_NODES))
+    height = _TITLE_AND_AXIS_HEIGHT + _BAR_SPACING * max(map(len, shown.values()))
+    plot = Plot(list(shown), (_PANEL_WIDTH, height), across=min(len(shown), 2))
+    for panel, effects in zip(plot.panels, shown.values(), strict=True):
+        sizes = {node: estimates["cohens_d"] for node, estimates in effects.items() if "cohens_d" in estimates}
+        means = [size.mean for size in sizes.values()]
         errors = [size.half_width or 0 for size in sizes.values()]
-        panel.barh(range(len(sizes)), [size.mean for size in sizes.values()], 0.6, xerr=errors, color="#56B4E9")
-        panel.set_yticks(range(len(sizes)), [wrap_label(name, 30) for name in sizes], fontsize=8)
+        panel.barh(range(len(sizes)), means, height=0.6, xerr=errors, color="#56B4E9")
+        panel.set_yticks(range(len(sizes)), [wrap_label(node, _LABEL_CHARACTERS) for node in sizes], fontsize=8)
         panel.axvline(0, color="black", linewidth=0.8)
         panel.set(xlabel="Cohen's d", ylim=(len(sizes) - 0.4, -0.6))
-    caveat = "Intervals are over seeds, and for simulated data only. Each answer is only as right as its graph."
-    yield plot.finish("counterfactuals", f"How far each intervention moves each node, in standard deviations. {caveat}")
-    parts = {
-        title: [[name, *(three_figures(each.get(figure)) for figure in _FIGURES)] for name, each in found.items()]
-        for title, found in effects.items()
-    }
-    records = [
-        {"fit": title, "node": name}
-        | {c: v for figure in _FIGURES for c, v in fields(figure, each.get(figure)).items()}
-        for title, found in effects.items()
-        for name, each in found.items()
-    ]
-    header = ["node", "observed", "counterfactual", "effect", "Cohen's d"]
-    yield Table("counterfactuals", f"Means over the rows. {caveat}", header, parts, 1, (), records)
+    caption = f"The bars show how far each intervention moves each node, in standard deviations. {_EFFECTS_CAVEAT}"
+    return plot.finish("counterfactuals", caption)
+
+
+def _build_effects_table(interventions: Mapping[str, _Effects]) -> Table:
+    parts: dict[str, list[list[str]]] = {}
+    records = []
+    for title, effects in interventions.items():
+        for node, estimates in effects.items():
+            row = [node]
+            record: dict[str, Any] = {"fit": title, "node": node}
+            for quantity in _QUANTITIES:
+                row.append(format_three_figures(estimates.get(quantity)))
+                record |= build_csv_fields(quantity, estimates.get(quantity))
+            parts.setdefault(title, []).append(row)
+            records.append(record)
+    caption = (
+        f"The table gives each node's mean over the rows, as observed and under the intervention. {_EFFECTS_CAVEAT}"
+    )
+    return Table("counterfactuals", caption, ["node", *_QUANTITIES.values()], parts, records=records)

@@ -1,13 +1,12 @@
-"""The graphs themselves: against the truth, how often each edge came, and what the methods agree on."""
+"""This section draws the graphs that were found: against the truth, by how often each edge came, and in consensus."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
-from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Edge, Graph, Pair
+from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.verdicts import read_evidence, summarise_verdicts
-from causal_tasks.priors.prior import Prior
 from causal_tasks.records import TrialRecord
-from dashboards.blocks import Block, Fold, Table, Text
+from dashboards.blocks import Block, Fold, Text
 from dashboards.plots.figures import MAX_PANELS
 from dashboards.plots.graph_figures import (
     MAX_FIGURE_NODES,
@@ -18,145 +17,133 @@ from dashboards.plots.graph_figures import (
     is_drawn_as_matrix,
     order_nodes,
 )
-from dashboards.report.parts.structure.edge_support import edge_shares, edge_support, find_fixed_pairs
-from dashboards.report.parts.structure.edges import edge_table
-from dashboards.statistics.sweep_view import COMPETITOR, Cell, Sweep, grouped, is_ranked_by, main_metric
+from dashboards.report.parts.structure.consensus import report_consensus
+from dashboards.report.parts.structure.edge_support import (
+    compute_edge_frequencies,
+    compute_edge_support,
+    find_fixed_pairs,
+)
+from dashboards.report.parts.structure.edges import report_edges
+from dashboards.report.wording import describe_configuration, quote
+from dashboards.statistics.sweep_view import (
+    Configuration,
+    Sweep,
+    choose_main_metric,
+    group_by,
+    group_by_data,
+    is_ranked_by,
+)
 
-_MOST_SETTINGS, _MOST_EDGES = 9, 200
-# The share of a pair's weight that one direction needs for the consensus to draw it.
-_CLEAR_DIRECTION = 2 / 3
-
-
-def graphs(sweep: Sweep) -> Iterator[Block]:
-    found = grouped((cell for cell in sweep.cells if cell.role == COMPETITOR and _graphs(cell)), lambda cell: cell.data)
-    for number, (data, cells) in enumerate(list(found.items())[:MAX_PANELS], 1):
-        yield Fold(data, list(_of_data(sweep, data, cells, f"data-{number}")), is_open=number == 1)
-    if len(found) > MAX_PANELS:
-        yield Text(f"Only {MAX_PANELS} of {len(found)} data sets are drawn. MLflow has every trial's graph.")
-
-
-def consensus(
-    cells: Sequence[Cell], required: Collection[Pair] = (), forbidden: Collection[Pair] = ()
-) -> tuple[Graph, dict[Pair, float]]:
-    """Each method counts equally, whatever its number of settings and seeds. The constraints overrule them all."""
-    methods, shares = grouped(cells, lambda cell: cell.method), dict[Pair, float]()
-    for members in methods.values():
-        for pair, share in (each for cell in members for each in edge_shares(cell, forbidden).items()):
-            shares[pair] = shares.get(pair, 0) + share / len(members) / len(methods)
-    edges = [Edge(*pair) for pair in required]
-    for a, b in {tuple(sorted(pair)) for pair in shares} - {tuple(sorted(pair)) for pair in required}:
-        forwards, total = shares.get((a, b), 0), shares.get((a, b), 0) + shares.get((b, a), 0)
-        if total > 0.5 + 1e-9:
-            is_clear = max(forwards, total - forwards) >= _CLEAR_DIRECTION * total - 1e-9
-            edges.append(Edge(*((a, b) if 2 * forwards >= total else (b, a)), DIRECTED if is_clear else UNDIRECTED))
-    return Graph(_graphs(cells[0])[0].nodes, edges), shares
+_MAX_DRAWN_CONFIGURATIONS = 9
 
 
-def _graphs(cell: Cell) -> list[Graph]:
-    return [trial.outcome.graph for trial in cell.trials if trial.outcome.graph]
+def report_graphs(sweep: Sweep) -> Iterator[Block]:
+    """Yield a fold for each data set, with the graphs that the competitors found on it."""
+    by_data = group_by_data(competitor for competitor in sweep.competitors if competitor.graphs)
+    for number, (data, configurations) in enumerate(islice(by_data.items(), MAX_PANELS), start=1):
+        blocks = list(_report_dataset(sweep, configurations, prefix=f"data-{number}"))
+        yield Fold(f"On the data set {quote(data)}", blocks, is_open=number == 1)
+    if len(by_data) > MAX_PANELS:
+        yield Text(f"Only {MAX_PANELS} of the {len(by_data)} data sets are drawn. MLflow has every trial's graph.")
 
 
-def _of_data(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:
-    if len(nodes := _graphs(cells[0])[0].nodes) > MAX_FIGURE_NODES:
+def _report_dataset(sweep: Sweep, configurations: Sequence[Configuration], prefix: str) -> Iterator[Block]:
+    """Yield the blocks of one data set. The names of their files start with `prefix`."""
+    nodes = configurations[0].graphs[0].nodes
+    if len(nodes) > MAX_FIGURE_NODES:
         yield Text(f"Graphs of more than {MAX_FIGURE_NODES} nodes are not drawn. MLflow has their edges.")
         return
-    truth, shown = sweep.truth(cells[0].trials[0].key), _chosen(cells)
+    truth = sweep.truth(configurations[0].trials[0].key)
     if truth is None or truth.is_partial:
-        yield from _agreed(sweep, data, [cell for cell in cells if not cell.is_prior_alone] or cells, name)
-    if len(shown) < len(cells):
-        yield Text(f"Of {len(cells):,} settings, each method's best on these same seeds is drawn.")
-    repeated = {cell.name: edge_shares(cell) for cell in shown if len(_graphs(cell)) > 1}
-    if repeated and "graph.random.nodes" in cells[0].configuration:
-        yield Text("Each seed has a random graph of its own, so edges have no frequencies.")
-    elif repeated:
-        order, step = order_nodes(truth) if truth else nodes, count_panels_per_figure(len(nodes))
-        caption = f"{data}: the share of seeds with each edge. One without a direction counts half each way."
-        if any(_has_fixed_edges(sweep, cell) for cell in shown if cell.name in repeated):
-            caption += " A required or protected edge comes whatever the data say, so its share is no evidence."
-        for at in range(0, len(repeated), step):
-            panels = dict(list(repeated.items())[at : at + step])
-            yield draw_frequency_matrices(panels, order, truth, f"{name}-frequencies-{at // step + 1}", caption)
-    for number, cell in enumerate(shown, 1):
-        metric = main_metric([cell])
-        trials = sorted(
-            (each for each in cell.trials if each.outcome.graph), key=lambda t: t.outcome.metrics.get(metric, 0)
+        data_users = [configuration for configuration in configurations if not configuration.is_prior_alone]
+        yield from report_consensus(sweep, data_users or configurations, f"{prefix}-consensus")
+    shown = _select_configurations(configurations)
+    if len(shown) < len(configurations):
+        yield Text(
+            f"There are {len(configurations):,} configurations, so only the best of each method is drawn. "
+            "It was picked on these same seeds."
         )
-        trial = trials[(len(trials) - 1) // 2]
-        caption = f"{cell.name} on {data}"
-        caption += f", seed {trial.labels.seed}: the median of {len(trials)} trials" if len(trials) > 1 else ""
-        caption += f", with an F1 of {trial.outcome.metrics['f1']:.2f}." if "f1" in trial.outcome.metrics else "."
-        yield from _draw_trial(sweep, cell, trial, f"{name}-graph-{number}", caption)
-        if cell.is_real or sweep.is_search:
-            yield from edge_table(sweep, cell, trial, f"{name}-edges-{number}")
+    yield from _report_frequencies(sweep, shown, nodes, truth, prefix)
+    for number, configuration in enumerate(shown, start=1):
+        trial = _find_median_trial(configuration)
+        yield from _draw_trial(sweep, configuration, trial, f"{prefix}-graph-{number}")
+        if configuration.is_real or sweep.is_search:
+            yield from report_edges(sweep, configuration, trial, f"{prefix}-edges-{number}")
 
 
-def _has_fixed_edges(sweep: Sweep, cell: Cell) -> bool:
-    trial = next(trial for trial in cell.trials if trial.outcome.graph)
-    return bool(find_fixed_pairs(sweep, cell, trial))
+def _select_configurations(configurations: Sequence[Configuration]) -> Sequence[Configuration]:
+    """Return all the configurations if they are few, and otherwise each method's best, or first if none is better."""
+    if len(configurations) <= _MAX_DRAWN_CONFIGURATIONS:
+        return configurations
+    metric = choose_main_metric(configurations)
+    groups = group_by(configurations, lambda configuration: configuration.method).values()
+    if not is_ranked_by(configurations, metric):
+        return [group[0] for group in groups]
+    return [max(group, key=lambda configuration: configuration.compute_signed_mean(metric)) for group in groups]
 
 
-def _draw_trial(sweep: Sweep, cell: Cell, trial: TrialRecord, name: str, opening: str) -> Iterator[Block]:
+def _report_frequencies(
+    sweep: Sweep, configurations: Sequence[Configuration], nodes: Sequence[str], truth: Graph | None, prefix: str
+) -> Iterator[Block]:
+    """Yield matrices of the share of seeds with each edge, for the configurations that have several graphs."""
+    repeated = [configuration for configuration in configurations if len(configuration.graphs) > 1]
+    if not repeated:
+        return
+    if repeated[0].has_random_graph:
+        yield Text("Each seed has a random true graph of its own, so the frequencies of edges are not drawn.")
+        return
+    caption = (
+        f"The matrices show the share of seeds that found each edge on the data set {quote(repeated[0].data)}. "
+        "An edge without a direction counts half each way."
+    )
+    if any(find_fixed_pairs(sweep, configuration.trials_with_graphs[0]) for configuration in repeated):
+        caption += " A required or protected edge is kept whatever the data say, so its share is no evidence for it."
+    order = order_nodes(truth) if truth else nodes
+    batch_size = count_panels_per_figure(len(nodes))
+    for number, start in enumerate(range(0, len(repeated), batch_size), start=1):
+        batch = repeated[start : start + batch_size]
+        frequencies = {configuration.name: compute_edge_frequencies(configuration) for configuration in batch}
+        yield draw_frequency_matrices(frequencies, order, truth, f"{prefix}-frequencies-{number}", caption)
+
+
+def _find_median_trial(configuration: Configuration) -> TrialRecord:
+    metric = choose_main_metric([configuration])
+    trials = sorted(configuration.trials_with_graphs, key=lambda trial: trial.outcome.metrics.get(metric, 0))
+    return trials[(len(trials) - 1) // 2]
+
+
+def _draw_trial(sweep: Sweep, configuration: Configuration, trial: TrialRecord, name: str) -> Iterator[Block]:
     """Draw one trial's graph. A matrix has no room for both the truth and the evidence, so each gets its own."""
-    if (graph := trial.outcome.graph) is None:
+    graph = trial.outcome.graph
+    if graph is None:
         return
     truth = sweep.truth(trial.key)
     is_matrix = is_drawn_as_matrix(graph, truth)
-    support = edge_support(sweep, cell, trial)
-    chances = {edge: chance for edge in graph.edges if (chance := support.of(edge)) is not None}
+    support = compute_edge_support(sweep, configuration, trial)
+    widths = {edge: value for edge in graph.edges if (value := support.get_value(edge)) is not None}
     evidence = read_evidence(trial.outcome.evidence)
-    sentences = [opening]
-    if chances and truth is None and not is_matrix:
+    sentences = _describe_trial(configuration, trial)
+    if widths and truth is None and not is_matrix:
         sentences.append(f"The wider an edge, the greater its {support.kind}.")
-        if support.fixed:
-            sentences.append("One that the method could not remove has none, and is drawn thin.")
-    if summary := summarise_verdicts(graph.edges, evidence):
-        sentences.append(summary)
-    yield draw_graph_figure(graph, truth, name, " ".join([*sentences, *trial.outcome.notes]), chances, evidence)
-    if summary and is_matrix and truth is not None:
-        caption = f"{cell.name} on {cell.data}: the same graph, with what the data alone say about each edge."
+        if support.fixed_pairs:
+            sentences.append(f"An edge that the method could not remove has no {support.kind}, and is drawn thin.")
+    if evidence_summary := summarise_verdicts(graph.edges, evidence):
+        sentences.append(evidence_summary)
+    yield draw_graph_figure(graph, truth, name, " ".join([*sentences, *trial.outcome.notes]), widths, evidence)
+    if evidence_summary and is_matrix and truth is not None:
+        caption = (
+            f"This is the same graph from {describe_configuration(configuration)}, "
+            "with what the data alone say about each edge."
+        )
         yield draw_evidence_matrix(graph, evidence, order_nodes(truth), f"{name}-evidence", caption)
 
 
-def _chosen(cells: Sequence[Cell]) -> Sequence[Cell]:
-    if len(cells) <= _MOST_SETTINGS:
-        return cells
-    metric, families = main_metric(cells), grouped(cells, lambda cell: cell.method).values()
-    # With nothing to rank by, the first.
-    return [max(each, key=lambda cell: is_ranked_by(cells, metric) and cell.merit(metric)) for each in families]
-
-
-def _agreed(sweep: Sweep, data: str, cells: Sequence[Cell], name: str) -> Iterator[Block]:
-    if sum(len(_graphs(cell)) for cell in cells) < 2:
-        return
-    priors = [prior for cell in sweep.by_data[data] if (prior := sweep.constraints(cell.trials[0].key))]
-    required, forbidden = (_in_all(priors, kind) for kind in ("required", "forbidden"))
-    graph, shares = consensus(cells, required, forbidden)
-    caption = (
-        f"The consensus on {data}: pairs that more than half of the graphs join, with each method counting equally, "
-        "and directed where two thirds of those agree. Agreement is no proof, since methods share assumptions and "
-        "priors."
-    )
-    if required or forbidden:
-        caption += f" It obeys the {len(required) + len(forbidden):,} constraints that all the priors share."
-    yield draw_graph_figure(graph, None, f"{name}-consensus", caption)
-    records = [_edge_record(edge, shares) for edge in graph.edges]
-    records.sort(key=lambda record: -record["forwards"] - record["backwards"])
-    rows = [[f"{value:.2f}" if isinstance(value, float) else value for value in each.values()] for each in records]
-    if rows:
-        caption = f"The consensus on {data}: the share of graphs with each direction."
-        yield Table(f"{name}-consensus", caption, list(records[0]), {"": rows[:_MOST_EDGES]}, 3, (), records)
-
-
-def _in_all(priors: Sequence[Prior], constraint: str) -> set[Pair]:
-    return set.intersection(*(set(prior.constrained(constraint)) for prior in priors)) if priors else set()
-
-
-def _edge_record(edge: Edge, shares: Mapping[Pair, float]) -> dict[str, Any]:
-    a, b, mark = edge
-    return {
-        "source": a,
-        "target": b,
-        "mark": mark,
-        "forwards": round(shares.get((a, b), 0.0), 12),
-        "backwards": round(shares.get((b, a), 0.0), 12),
-    }
+def _describe_trial(configuration: Configuration, trial: TrialRecord) -> list[str]:
+    """Return the sentences that say which trial a graph is from, and how well it scored."""
+    sentences = [f"This graph is from {describe_configuration(configuration)}."]
+    trial_count = len(configuration.graphs)
+    if trial_count > 1:
+        sentences.append(f"It was found with seed {trial.labels.seed}, the median of {trial_count} trials.")
+    if "f1" in trial.outcome.metrics:
+        sentences.append(f"Its F1 is {trial.outcome.metrics['f1']:.2f}.")
+    return sentences

@@ -1,0 +1,133 @@
+"""This module finds which method leads on each kind of data, and by how much."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dashboards.statistics.comparators import compare_configurations
+from dashboards.statistics.differences import Difference, apply_holm_correction, compute_paired_difference
+from dashboards.statistics.ranking import NO_PRIOR, Ranking, name_methods, rankings
+from dashboards.statistics.summary import Estimate, estimate
+from dashboards.statistics.sweep_view import (
+    Configuration,
+    Sweep,
+    choose_main_metric,
+    group_by,
+    is_ranked_by,
+    list_names,
+    sort_competitors,
+)
+
+_MAX_LEADERBOARDS = 3
+
+
+class Leaderboard(NamedTuple):
+    """A `Leaderboard` orders the methods that ran on the same real, or the same simulated, data sets.
+
+    Attributes:
+        kind: "real" or "simulated".
+        datasets: The names of the data sets.
+        priors: The names of the priors that the methods were given. `ALL_PRIORS` stands for a mean over priors.
+        metric: The metric by which the methods are ordered.
+        scores: Each method's mean score, best first.
+        lead: The best method's score minus the runner-up's, if there is a runner-up to compare it with.
+        leaders: The configurations of the best method.
+    """
+
+    kind: str
+    datasets: Sequence[str]
+    priors: Sequence[str]
+    metric: str
+    scores: dict[str, Estimate]
+    lead: Difference | None
+    leaders: Sequence[Configuration]
+
+    @property
+    def sampling_unit(self) -> str:
+        """This names what the intervals are over: the data sets, or the seeds if there is only one data set."""
+        return "seeds" if len(self.datasets) == 1 else "data sets"
+
+
+def contests(sweep: Sweep) -> list[Leaderboard]:
+    """Return a leaderboard for the simulated data and one for the real data, which are never pooled.
+
+    Data sets that are scored by different metrics get separate leaderboards. Those with the report's own metric come
+    first.
+    """
+    metrics = {data: choose_main_metric(configurations) for data, configurations in sweep.by_data.items()}
+
+    def get_group(configuration: Configuration) -> tuple[bool, bool, str]:
+        metric = metrics[configuration.data]
+        return metric != sweep.metric, configuration.is_real, metric
+
+    leaderboards = []
+    for (_, is_real, metric), configurations in sorted(group_by(sweep.competitors, get_group).items()):
+        if not is_ranked_by(configurations, metric):
+            continue
+        if leaderboard := _build_leaderboard(configurations, metric, kind="real" if is_real else "simulated"):
+            leaderboards.append(leaderboard)
+    return leaderboards[:_MAX_LEADERBOARDS]
+
+
+def _build_leaderboard(configurations: Sequence[Configuration], metric: str, kind: str) -> Leaderboard | None:
+    scored = sort_competitors(configurations, metric)
+    if not scored:
+        return None
+    if len({configuration.data for configuration in scored}) == 1:
+        return _build_for_one_dataset(scored, metric, kind)
+    ranked = rankings(configurations, metric)
+    if ranked and any(standing.mean_rank is not None for standing in ranked[0].standings):
+        return _build_from_ranking(ranked[0], configurations, kind)
+    if len(list_names(scored)) == 1:
+        return _build_for_one_method(scored, metric, kind)
+    return None
+
+
+def _build_for_one_dataset(scored: Sequence[Configuration], metric: str, kind: str) -> Leaderboard:
+    methods_with_prior = {configuration.method for configuration in scored if configuration.has_prior}
+    scores = {}
+    for configuration in scored:
+        name = configuration.name
+        if configuration.method in methods_with_prior and not configuration.has_prior:
+            name += f", {NO_PRIOR}"
+        scores[name] = estimate(configuration.values(metric))
+    lead = None
+    if len(scored) > 1:
+        lead = _correct_lead(compare_configurations(scored[0], scored[1], metric), len(scores))
+    return Leaderboard(kind, [scored[0].data], _list_priors(scored), metric, scores, lead, leaders=scored[:1])
+
+
+def _build_from_ranking(ranking: Ranking, configurations: Sequence[Configuration], kind: str) -> Leaderboard:
+    """Return the leaderboard of the methods that have a score on all the ranking's data sets."""
+    standings = [standing for standing in ranking.standings if standing.mean_rank is not None]
+    scores = {standing.method: standing.overall for standing in standings}
+    lead = None
+    if len(standings) > 1:
+        best = dict(enumerate(standings[0].scores[data] for data in ranking.datasets))
+        runner_up = dict(enumerate(standings[1].scores[data] for data in ranking.datasets))
+        lead = _correct_lead(compute_paired_difference(best, runner_up), len(scores))
+    method_names = name_methods(configurations)
+    leaders = [
+        configuration
+        for configuration in sort_competitors(configurations, ranking.metric)
+        if method_names[configuration] == standings[0].method
+        and configuration.data in ranking.datasets
+        and (not configuration.has_prior or configuration in ranking.configurations)
+    ]
+    priors = [] if ranking.prior == NO_PRIOR else [ranking.prior]
+    return Leaderboard(kind, ranking.datasets, priors, ranking.metric, scores, lead, leaders)
+
+
+def _build_for_one_method(scored: Sequence[Configuration], metric: str, kind: str) -> Leaderboard:
+    datasets = [configuration.data for configuration in scored]
+    scores = {scored[0].name: estimate([configuration.compute_mean(metric) for configuration in scored])}
+    return Leaderboard(kind, datasets, _list_priors(scored), metric, scores, lead=None, leaders=scored)
+
+
+def _list_priors(configurations: Sequence[Configuration]) -> list[str]:
+    return sorted({configuration.labels.prior for configuration in configurations} - {""})
+
+
+def _correct_lead(lead: Difference | None, method_count: int) -> Difference | None:
+    """Correct the lead's p-value for all pairs of methods, since the leader was picked on these same data."""
+    return apply_holm_correction([lead], family_size=math.comb(method_count, 2))[0]

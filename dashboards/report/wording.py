@@ -111,7 +111,7 @@ def quote(name: str) -> str:
 
 
 def introduce_names(noun: str, names: Iterable[str]) -> str:
-    """Return a phrase that says what the names are, such as "the prior ‘a’" or "the priors ‘a’, ‘b’ and ‘c’"."""
+    """Return a phrase that says what the names are: the noun, in the singular or plural, and the first few in quotes."""
     quoted = [quote(name) for name in dict.fromkeys(names)]
     if len(quoted) == 1:
         return f"the {noun} {quoted[0]}"
@@ -121,7 +121,7 @@ def introduce_names(noun: str, names: Iterable[str]) -> str:
 
 
 def describe_prior(prior: str) -> str:
-    """Return a phrase for the prior of a ranking, such as "the prior ‘expert’" or "all priors"."""
+    """Return a phrase that introduces the prior of a ranking. A name such as "all priors" already is one."""
     return prior if prior in (ALL_PRIORS, NO_PRIOR, OWN_PRIOR) else introduce_names("prior", [prior])
 
 

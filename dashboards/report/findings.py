@@ -22,8 +22,9 @@ _MAX_CAVEATS = 4
 
 def answers(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
     """Yield a paragraph for each leaderboard, or one that says why the sweep has no winner."""
-    for leaderboard in leaderboards:
-        yield " ".join([*_describe_winner(leaderboard), *_describe_value_of_prior(sweep, leaderboard)])
+    for position, leaderboard in enumerate(leaderboards):
+        winner = _describe_winner(leaderboard, is_first=position == 0)
+        yield " ".join([*winner, *_describe_value_of_prior(sweep, leaderboard)])
     if leaderboards:
         return
     if is_defined("f1", sweep.configurations):
@@ -31,7 +32,7 @@ def answers(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
     elif any(configuration.statuses["ok"] for configuration in sweep.configurations):
         yield (
             "The data have no true graph and no held-out rows, so the methods cannot be ranked. "
-            "The report's section Graphs shows the edges that they found."
+            "The report shows the edges that they found under Graphs."
         )
 
 
@@ -53,7 +54,7 @@ def distrust(sweep: Sweep) -> str:
         return ""
     sentences = ["Read these results with care.", *caveats[:_MAX_CAVEATS]]
     if len(caveats) > _MAX_CAVEATS:
-        sentences.append(f"The report's section Warnings has {len(caveats) - _MAX_CAVEATS} more.")
+        sentences.append(f"The report lists {counted(len(caveats) - _MAX_CAVEATS, 'more caveat')} under Warnings.")
     return " ".join(sentences)
 
 
@@ -77,7 +78,7 @@ def _describe_scope(leaderboard: Leaderboard) -> str:
     return f"{scope}, with {priors} for those that take one"
 
 
-def _describe_winner(leaderboard: Leaderboard) -> Iterator[str]:
+def _describe_winner(leaderboard: Leaderboard, is_first: bool) -> Iterator[str]:
     """Yield sentences on what was compared, which method won, and whether its lead is significant."""
     winner, *others = leaderboard.scores
     mean = leaderboard.scores[winner].mean
@@ -88,7 +89,8 @@ def _describe_winner(leaderboard: Leaderboard) -> Iterator[str]:
         yield f"It has a mean {metric} of {mean:.2f}."
         return
     extreme = "highest" if sign_of(leaderboard.metric) > 0 else "lowest"
-    yield f"This sweep compares {len(leaderboard.scores):,} methods on {scope}."
+    opening = "This sweep compares" if is_first else "The sweep also compares"
+    yield f"{opening} {len(leaderboard.scores):,} methods on {scope}."
     yield f"The method {quote(winner)} has the {extreme} mean {metric}, {mean:.2f}."
     lead = leaderboard.lead
     if lead is None:

@@ -107,7 +107,7 @@ def listed(names: Iterable[str]) -> str:
 
 def quote(name: str) -> str:
     """Put a name in quotation marks, so that it is not read as a word of its sentence."""
-    return f"‘{name}’"
+    return f"'{name}'"
 
 
 def introduce_names(noun: str, names: Iterable[str]) -> str:

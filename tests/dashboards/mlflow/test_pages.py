@@ -60,7 +60,7 @@ def test_a_degree_gives_each_size_its_edges(results):
 
 def test_the_description_says_what_won_and_a_label_stays_text(workspace):
     text = tags_of(workspace, "test/summary")[DESCRIPTION_TAG]
-    assert "&#91;Ours&#93;(http&#58;//x.example) &#60;b&#62;’ has the highest mean F1" in text
+    assert "&#91;Ours&#93;(http&#58;//x.example) &#60;b&#62;' has the highest mean F1" in text
     assert "12 trials under 3 seeds" in text
 
 

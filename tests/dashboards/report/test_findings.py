@@ -37,8 +37,8 @@ def opening(*groups, **others):
 def test_it_says_what_won_by_how_much_and_how_sure_that_is():
     reach = np.ptp(stats.ttest_rel(HIGH, LOW).confidence_interval()) / 2
     assert opening(trials("pc", LOW), trials("ges", HIGH)) == [
-        "This sweep compares 2 methods on the simulated data set ‘d’. The method ‘ges’ has the highest mean F1, 0.82. "
-        f"It leads the runner-up, ‘pc’, by 0.586 ± {reach:.3f} (95% interval over 5 seeds), "
+        "This sweep compares 2 methods on the simulated data set 'd'. The method 'ges' has the highest mean F1, 0.82. "
+        f"It leads the runner-up, 'pc', by 0.586 ± {reach:.3f} (95% interval over 5 seeds), "
         "which is statistically significant."
     ]
     assert "is not statistically significant" in opening(trials("pc", HIGH[::-1] - 0.001), trials("ges", HIGH))[0]
@@ -75,7 +75,7 @@ def test_it_says_what_to_distrust():
 def test_with_a_measure_that_is_better_when_lower_the_lowest_wins():
     alone, hybrid = trials("pc", HIGH, shd=10 * HIGH), trials("pc_prior", LOW, "p", shd=10 * LOW)
     sweep = sweep_of(alone, hybrid, trials("prior_only", HIGH, "p", shd=20 * HIGH), metric="shd")
-    assert "‘pc_prior p’ has the lowest mean SHD, 2.36." in next(answers(sweep, contests(sweep)))
+    assert "'pc_prior p' has the lowest mean SHD, 2.36." in next(answers(sweep, contests(sweep)))
     assert [row["verdict"] for row in list(comparisons.report_hybrids(sweep))[-1].records] == ["beats both"]
 
 

@@ -70,7 +70,7 @@ def test_a_hybrid_meets_its_own_method_at_the_nearest_settings_and_never_another
     joined = (trials(name, HIGH, "p", settings=tests[1], prior_f1=LOW) for name in ("pc_prior", "cma"))
     _, warning, _, table = comparisons.report_hybrids(sweep_of(*alone, *joined))
     assert [(row["data_only"], row["verdict"]) for row in table.records] == [("pc kci", "beats both"), ("", "no test")]
-    assert "does not run the method ‘calibrated’ without a prior" in warning.text
+    assert "does not run the method 'calibrated' without a prior" in warning.text
 
 
 @pytest.mark.parametrize(("control", "warns"), [(HIGH, True), (NEAR_MIDDLE, True), (LOW, False)])

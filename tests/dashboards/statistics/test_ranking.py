@@ -27,7 +27,7 @@ def test_a_method_that_failed_on_the_hard_data_set_does_not_lead():
         ("ges", None),
     ]
     assert next(answers(sweep, contests(sweep))).startswith(
-        "Only the method ‘pc_prior’ has a score on the 2 simulated data sets, with the prior ‘p’. It has a mean F1"
+        "Only the method 'pc_prior' has a score on the 2 simulated data sets, with the prior 'p'. It has a mean F1"
     )
 
 

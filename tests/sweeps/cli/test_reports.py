@@ -1,6 +1,7 @@
 """`report` and `compare`, on real Ray and MLflow."""
 
 import hashlib
+import html
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def test_a_running_sweep_is_reported_as_such(cli, tmp_path):
             table = reported(cli, "test", tmp_path / "out")
         finally:
             (tmp_path / "log.go").touch()
-    assert "‘test’ is still running" in Path("out/report.html").read_text()
+    assert "'test' is still running" in html.unescape(Path("out/report.html").read_text())
     assert table("scores-1")[["ok", "pending"]].to_numpy().tolist() == [[1, 0], [0, 1]]
     assert set(running.result().status) == {"ok"}
 

@@ -111,7 +111,7 @@ def quote(name: str) -> str:
 
 
 def introduce_names(noun: str, names: Iterable[str]) -> str:
-    """Return a phrase that says what the names are: the noun, in the singular or plural, and the first few in quotes."""
+    """Return a phrase that says what the names are: the noun or its plural, and the first few names in quotes."""
     quoted = [quote(name) for name in dict.fromkeys(names)]
     if len(quoted) == 1:
         return f"the {noun} {quoted[0]}"

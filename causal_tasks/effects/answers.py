@@ -1,8 +1,9 @@
-"""The answer to one question: under a graph, over the graphs that discovery leaves possible, or from an experiment."""
+"""This module answers one question: under a graph, over the graphs that discovery allows, or from an experiment."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,138 +12,179 @@ from causal_tasks.effects.estimators.sample import Estimate, UnsupportedError
 from causal_tasks.effects.identification.adjustment import Adjustment
 from causal_tasks.effects.questions.table_question import Question
 from causal_tasks.effects.result import Effect
-from causal_tasks.effects.uncertainty import mixture_quantile
+from causal_tasks.effects.uncertainty import compute_mixture_quantile
 from causal_tasks.graphs.graph import Graph
 
-# With more of the discovered graphs than this giving no number, there is none.
-_MAX_UNIDENTIFIED = 0.2
+# If a larger share of the discovered graphs gives no estimate, the answer has none.
+_MAX_UNIDENTIFIED_SHARE = 0.2
+# A log ratio is capped here, just below where its exponential overflows.
+_MAX_LOG_RATIO = 700
+
+
+class _Interval(NamedTuple):
+    """An `_Interval` holds an estimate and the ends of its interval."""
+
+    estimate: float
+    low: float
+    high: float
 
 
 def answer_from_experiment(question: Question) -> Effect | None:
-    """Use the rows in which the cause was set, which nothing confounds. Return None if they are too few."""
+    """Answer from the rows in which the cause was set, which nothing confounds. Return None if they are too few."""
     try:
-        found = question.estimate_from_experiment()
+        estimate = question.estimate_from_experiment()
     except UnsupportedError as error:
-        return give_no_number(question, str(error))
-    if found is None:
+        return _make_empty_effect(question, str(error))
+    if estimate is None:
         return None
-    reason = f"It comes from the experiment on {question.target.x!r}, and so does not rest on the graph."
-    return _span(question, {(): found}, reason)
+    reason = f"It comes from the experiment on {question.target.cause!r}, and so does not rest on the graph."
+    return _span_estimates(question, {(): estimate}, reason)
 
 
 def answer_under_graph(question: Question, graph: Graph) -> Effect:
-    """Take the graph to be right. With undirected edges the interval spans those of all adjustments."""
+    """Answer under a graph that is taken to be right. If it allows several adjustments, the interval spans them all."""
     adjustments, reason = question.identify(graph)
     if not adjustments:
-        return give_no_number(question, reason)
+        return _make_empty_effect(question, reason)
     try:
         estimates = question.estimate_all(graph, adjustments)
     except UnsupportedError as error:
-        return give_no_number(question, str(error))
-    return _span(question, dict(zip(adjustments, estimates, strict=True)), reason)
+        return _make_empty_effect(question, str(error))
+    return _span_estimates(question, dict(zip(adjustments, estimates, strict=True)), reason)
 
 
-def answer_over_graphs(question: Question, graphs: Counter[Graph], source: str) -> Effect:
-    """Mix the graphs' estimates. One that allows a range gives each end of the interval its own extreme.
+def answer_over_graphs(question: Question, graphs: Counter[Graph], origin: str) -> Effect:
+    """Answer with the mixture of the graphs' estimates.
+
+    A graph that allows several adjustments gives its lowest estimate to the lower end of the interval, and its highest
+    to the upper end.
 
     Args:
-        question: What is asked.
-        graphs: How often each was drawn or found.
-        source: Where they come from, for messages.
+        question: The question to answer.
+        graphs: The number of times that each graph was drawn or found.
+        origin: A phrase that says where the graphs come from, for messages.
     """
-    level = question.settings.level
+    low_tail, high_tail = _compute_tail_probabilities(question)
     weights = Counter[Adjustment]()
-    by_set: dict[Adjustment, Estimate] = {}
+    estimates: dict[Adjustment, Estimate] = {}
     lowest = Counter[Estimate]()
     highest = Counter[Estimate]()
     failures = Counter[str]()
     for graph, count in graphs.items():
         adjustments, reason = question.identify(graph, trusts_paths=graph.ancestral_kind is not None)
         try:
-            estimates = question.estimate_all(graph, adjustments)
+            graph_estimates = question.estimate_all(graph, adjustments)
         except UnsupportedError as error:
-            estimates = []
-            reason = str(error)
-        if not estimates:
+            failures[str(error)] += count
+            continue
+        if not graph_estimates:
             failures[reason] += count
             continue
-        by_set |= zip(adjustments, estimates, strict=True)
+        estimates.update(zip(adjustments, graph_estimates, strict=True))
         weights.update(dict.fromkeys(adjustments, count / len(adjustments)))
-        lowest[min(estimates, key=lambda each: each.quantile((1 - level) / 2))] += count
-        highest[max(estimates, key=lambda each: each.quantile((1 + level) / 2))] += count
-    share = failures.total() / graphs.total()
-    if share > _MAX_UNIDENTIFIED:
-        return give_no_number(question, f"In {share:.0%} of {source}: {failures.most_common(1)[0][0]}")
-    if share:
-        question.notes[f"{share:.0%} of the graphs give no number, and the interval ignores those."] = None
-    ends = (
-        mixture_quantile([by_set[each] for each in weights], list(weights.values()), 0.5),
-        mixture_quantile(list(lowest), list(lowest.values()), (1 - level) / 2),
-        mixture_quantile(list(highest), list(highest.values()), (1 + level) / 2),
+        lowest[min(graph_estimates, key=lambda estimate: estimate.compute_quantile(low_tail))] += count
+        highest[max(graph_estimates, key=lambda estimate: estimate.compute_quantile(high_tail))] += count
+
+    failed_share = failures.total() / graphs.total()
+    if failed_share > _MAX_UNIDENTIFIED_SHARE:
+        commonest_reason, _ = failures.most_common(1)[0]
+        return _make_empty_effect(question, f"In {failed_share:.0%} of {origin}: {commonest_reason}")
+    if failed_share:
+        question.add_note(f"{failed_share:.0%} of the graphs give no number, and the interval ignores those.")
+    weighted_estimates = [estimates[adjustment] for adjustment in weights]
+    interval = _Interval(
+        estimate=compute_mixture_quantile(weighted_estimates, list(weights.values()), 0.5),
+        low=compute_mixture_quantile(list(lowest), list(lowest.values()), low_tail),
+        high=compute_mixture_quantile(list(highest), list(highest.values()), high_tail),
     )
-    reason = f"The interval covers {source}, each with an adjustment that blocks its back-door paths."
-    return _make_effect(question, ends, reason, weights, by_set)
+    reason = f"The interval covers {origin}, each with an adjustment that blocks its back-door paths."
+    return _make_effect(question, interval, reason, weights, estimates)
 
 
-def give_no_number(question: Question, reason: str) -> Effect:
-    """Return an answer that has only its reason."""
-    settings = question.settings
-    candidates = _list_candidates(question, {}, {})
-    notes = list(question.notes)
-    return Effect(None, None, None, None, reason, candidates, level=settings.level, notes=notes, scale=settings.scale)
-
-
-def _span(question: Question, by_set: Mapping[Adjustment, Estimate], reason: str) -> Effect:
+def _compute_tail_probabilities(question: Question) -> tuple[float, float]:
+    """Return the probabilities whose quantiles are the ends of the interval."""
     level = question.settings.level
-    ends = (
-        float(np.mean([each.value for each in by_set.values()])),
-        min(each.quantile((1 - level) / 2) for each in by_set.values()),
-        max(each.quantile((1 + level) / 2) for each in by_set.values()),
+    return (1 - level) / 2, (1 + level) / 2
+
+
+def _span_estimates(question: Question, estimates: Mapping[Adjustment, Estimate], reason: str) -> Effect:
+    """Return the mean of the estimates, with an interval that spans all of theirs."""
+    low_tail, high_tail = _compute_tail_probabilities(question)
+    interval = _Interval(
+        estimate=float(np.mean([estimate.value for estimate in estimates.values()])),
+        low=min(estimate.compute_quantile(low_tail) for estimate in estimates.values()),
+        high=max(estimate.compute_quantile(high_tail) for estimate in estimates.values()),
     )
-    return _make_effect(question, ends, reason, dict.fromkeys(by_set, 1), by_set)
+    return _make_effect(question, interval, reason, dict.fromkeys(estimates, 1), estimates)
 
 
-def _show(question: Question, value: float) -> float:
-    """Ratios are estimated as logarithms."""
-    return float(value) if question.settings.scale == "difference" else math.exp(min(value, 700))
+def _convert_to_scale(question: Question, value: float) -> float:
+    """Return a value on the scale that the user asked for. Ratios are estimated as logarithms."""
+    if question.settings.scale == "difference":
+        return float(value)
+    return math.exp(min(value, _MAX_LOG_RATIO))
 
 
-def _list_candidates(
-    question: Question, weights: Mapping[Adjustment, float], by_set: Mapping[Adjustment, Estimate]
+def _tabulate_candidates(
+    question: Question, weights: Mapping[Adjustment, float], estimates: Mapping[Adjustment, Estimate]
 ) -> pd.DataFrame:
-    level = question.settings.level
+    """Return a row for each adjustment, the one with most weight first."""
+    probabilities = (0.5, *_compute_tail_probabilities(question))
+    total_weight = sum(weights.values())
     rows = []
-    for given, weight in sorted(weights.items(), key=lambda item: -item[1]):
-        ends = (by_set[given].quantile(share) for share in (0.5, (1 - level) / 2, (1 + level) / 2))
-        rows.append((given, weight / sum(weights.values()), *(_show(question, end) for end in ends)))
+    for adjustment, weight in sorted(weights.items(), key=lambda item: -item[1]):
+        quantiles = [estimates[adjustment].compute_quantile(probability) for probability in probabilities]
+        rows.append((adjustment, weight / total_weight, *(_convert_to_scale(question, value) for value in quantiles)))
     return pd.DataFrame(rows, columns=["adjustment", "weight", "estimate", "low", "high"])
+
+
+def _compute_mixture_error(weights: Mapping[Adjustment, float], estimates: Mapping[Adjustment, Estimate]) -> float:
+    """Return a standard error that includes the differences between the adjustments."""
+    values = np.array([estimates[adjustment].value for adjustment in weights])
+    errors = np.array([estimates[adjustment].standard_error for adjustment in weights])
+    shares = list(weights.values())
+    mean = np.average(values, weights=shares)
+    return math.sqrt(np.average(errors**2 + (values - mean) ** 2, weights=shares))
 
 
 def _make_effect(
     question: Question,
-    ends: Sequence[float],
+    interval: _Interval,
     reason: str,
     weights: Mapping[Adjustment, float],
-    by_set: Mapping[Adjustment, Estimate],
+    estimates: Mapping[Adjustment, Estimate],
 ) -> Effect:
-    candidates = _list_candidates(question, weights, by_set)
-    given = candidates.adjustment[0]
-    likeliest = by_set[given]
-    values, errors = np.array([by_set[each][:2] for each in weights]).T
-    shares = list(weights.values())
-    variance = np.average(errors**2 + (values - np.average(values, weights=shares)) ** 2, weights=shares)
-    estimate, low, high = ends
+    """Return the answer. Its rows, robustness and notes are those of the adjustment with most weight."""
+    candidates = _tabulate_candidates(question, weights, estimates)
+    main_adjustment = candidates.adjustment[0]
+    main_estimate = estimates[main_adjustment]
+    shows_effect = main_adjustment is not None and (interval.low > 0 or interval.high < 0)
     return Effect(
-        _show(question, estimate),
-        _show(question, low),
-        _show(question, high),
-        given or (),
-        reason,
-        candidates,
-        robustness=likeliest.robustness if given is not None and (low > 0 or high < 0) else None,
-        rows=likeliest.rows,
+        estimate=_convert_to_scale(question, interval.estimate),
+        low=_convert_to_scale(question, interval.low),
+        high=_convert_to_scale(question, interval.high),
+        adjustment=main_adjustment or (),
+        reason=reason,
+        candidates=candidates,
+        robustness=main_estimate.robustness if shows_effect else None,
+        rows=main_estimate.rows,
         level=question.settings.level,
-        notes=[*question.notes, *likeliest.notes],
-        standard_error=math.sqrt(variance),
+        notes=[*question.notes, *main_estimate.notes],
+        standard_error=_compute_mixture_error(weights, estimates),
+        scale=question.settings.scale,
+    )
+
+
+def _make_empty_effect(question: Question, reason: str) -> Effect:
+    """Return an answer that has no estimate, and says why."""
+    return Effect(
+        estimate=None,
+        low=None,
+        high=None,
+        adjustment=None,
+        reason=reason,
+        candidates=_tabulate_candidates(question, weights={}, estimates={}),
+        level=question.settings.level,
+        notes=list(question.notes),
         scale=question.settings.scale,
     )

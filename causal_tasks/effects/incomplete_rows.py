@@ -1,4 +1,4 @@
-"""An effect from a table with gaps: by weighting the complete rows where that is sound, and else by imputation."""
+"""In a table with gaps, an effect comes from the weighted complete rows where that is sound, or from imputations."""
 
 import math
 from collections.abc import Sequence
@@ -7,16 +7,22 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from causal_tasks.data.dataset import Dataset, standardise
-from causal_tasks.effects.estimators.covariate_terms import make_curves
 from causal_tasks.effects.estimators.sample import Estimate
-from causal_tasks.effects.estimators.selection import find_threshold, orthonormalise, project_out
+from causal_tasks.effects.estimators.terms.candidates import make_curves
+from causal_tasks.effects.estimators.terms.selection import TINY, compute_threshold, orthonormalise, project_out
 
-_FALSE_ALARMS = 0.02
-_MIN_CHANCE = 0.05
-_CURVES = 5
-_MIN_INCOMPLETE = 5
-# In standard errors of their difference.
-_DISAGREEMENT = 2.0
+_FALSE_ALARM_RATE = 0.02
+# This floor on the probability of being complete keeps a few rows from getting all the weight.
+_MIN_PROBABILITY = 0.05
+_CURVES_PER_REGRESSOR = 5
+# With fewer complete or incomplete rows than this, what decides the gaps cannot be tested.
+_MIN_ROWS_OF_EACH_KIND = 5
+# A squared score below this size is a rounding error.
+_MIN_SQUARED_SCORE = 1e-12
+# Two estimates disagree if they differ by more than this many standard errors of their difference.
+_MAX_AGREEING_Z = 2.0
+# The variance of that difference counts as at least this share of the variance from the complete rows.
+_MIN_RELATIVE_VARIANCE = 0.1
 
 
 def weigh_complete_rows(dataset: Dataset, regressors: Sequence[int], outcome: int) -> np.ndarray | None:
@@ -27,58 +33,76 @@ def weigh_complete_rows(dataset: Dataset, regressors: Sequence[int], outcome: in
 
     Args:
         dataset: A table with gaps.
-        regressors: The positions of the cause and of what is adjusted for.
-        outcome: Its position.
+        regressors: The positions of the cause and of the columns that are adjusted for.
+        outcome: The position of the outcome.
     """
-    is_present = [dataset.design.find_usable_rows(dataset.rows, [at], ()) for at in range(len(dataset.names))]
+    columns = range(len(dataset.names))
+    has_value = [dataset.design.find_usable_rows(dataset.rows, [column], ()) for column in columns]
     is_complete = dataset.design.find_usable_rows(dataset.rows, [*regressors, outcome], ())
-    if min(is_complete.sum(), (~is_complete).sum()) < _MIN_INCOMPLETE:
-        return np.ones(dataset.rows) if is_complete.mean() > 0.5 else None
-    whole = [at for at in regressors if is_present[at].all()]
-    controls = np.column_stack(
-        [np.ones(dataset.rows), *(_describe(dataset, at, is_present[at], _CURVES) for at in whole)]
-    )
-    others = [at for at in range(len(dataset.names)) if at not in whole]
-    threshold = find_threshold(2 * len(others), _FALSE_ALARMS)
-    for at in others:
-        rows = is_present[at]
-        if _predicts(_describe(dataset, at, rows, 1), is_complete[rows], controls[rows], threshold):
+    ones = np.ones(dataset.rows)
+    if min(is_complete.sum(), (~is_complete).sum()) < _MIN_ROWS_OF_EACH_KIND:
+        return ones if is_complete.mean() > 0.5 else None
+
+    full_regressors = [column for column in regressors if has_value[column].all()]
+    features = [_make_features(dataset, column, has_value[column], _CURVES_PER_REGRESSOR) for column in full_regressors]
+    controls = np.column_stack([ones, *features])
+    other_columns = [column for column in columns if column not in full_regressors]
+    # A numeric column is tested with two features: itself and one curve.
+    threshold = compute_threshold(2 * len(other_columns), _FALSE_ALARM_RATE)
+    for column in other_columns:
+        rows = has_value[column]
+        column_features = _make_features(dataset, column, rows, curve_count=1)
+        if _can_predict_completeness(column_features, is_complete[rows], controls[rows], threshold):
             return None
-    if not _predicts(controls[:, 1:], is_complete, controls[:, :1], find_threshold(controls.shape[1], _FALSE_ALARMS)):
-        return np.ones(dataset.rows)
-    chances = LogisticRegression(max_iter=1000).fit(controls, is_complete).predict_proba(controls)[:, 1]
-    return np.asarray(1 / np.maximum(chances, _MIN_CHANCE))
+
+    threshold = compute_threshold(controls.shape[1], _FALSE_ALARM_RATE)
+    if not _can_predict_completeness(controls[:, 1:], is_complete, controls[:, :1], threshold):
+        return ones
+    model = LogisticRegression(max_iter=1000).fit(controls, is_complete)
+    probabilities = model.predict_proba(controls)[:, 1]
+    return np.asarray(1 / np.maximum(probabilities, _MIN_PROBABILITY))
 
 
-def _describe(dataset: Dataset, column: int, rows: np.ndarray, curves: int) -> np.ndarray:
+def _make_features(dataset: Dataset, column: int, rows: np.ndarray, curve_count: int) -> np.ndarray:
+    """Return the indicators of a category, or a number with its first curves, as standardised columns."""
     values = dataset.values[rows, column]
     if dataset.names[column] in dataset.levels:
-        return standardise((values[:, None] == np.unique(values)) * 1.0)
+        return standardise((values[:, None] == np.unique(values)).astype(float))
     values = standardise(values)
-    return np.column_stack([values, *make_curves(values)[:curves]])
+    return np.column_stack([values, *make_curves(values)[:curve_count]])
 
 
-def _predicts(columns: np.ndarray, is_complete: np.ndarray, controls: np.ndarray, threshold: float) -> bool:
-    """Whether a robust score test finds that any of the columns tells which rows are complete, beyond the controls."""
+def _can_predict_completeness(
+    features: np.ndarray, is_complete: np.ndarray, controls: np.ndarray, threshold: float
+) -> bool:
+    """Return whether a robust score test finds that any feature tells which rows are complete, given the controls."""
     basis = orthonormalise(controls)
-    products = project_out(basis, columns) * project_out(basis, is_complete * 1.0)[:, None]
-    return bool((products.sum(axis=0) ** 2 > threshold * (products**2).sum(axis=0) + 1e-12).any())
+    products = project_out(basis, features) * project_out(basis, is_complete.astype(float))[:, None]
+    squared_scores = products.sum(axis=0) ** 2
+    variances = (products**2).sum(axis=0)
+    return bool((squared_scores > threshold * variances + _MIN_SQUARED_SCORE).any())
 
 
 def pool_estimates(estimates: Sequence[Estimate]) -> Estimate:
     """Pool the estimates of several imputations by Rubin's (1987) rules."""
-    values = np.array([each.value for each in estimates])
-    within = float(np.mean([each.error**2 for each in estimates]))
-    between = (1 + 1 / len(values)) * values.var(ddof=1)
-    share = between / max(within + between, 1e-300)
-    complete = float(np.mean([each.freedom for each in estimates]))
-    freedom = 1 / (share**2 / (len(values) - 1) + (1 - share) ** 2 / complete)
-    robustness = float(np.mean([each.robustness for each in estimates]))
-    first = estimates[0]
-    return Estimate(float(values.mean()), math.sqrt(within + between), freedom, first.rows, robustness, first.notes)
+    count = len(estimates)
+    values = np.array([estimate.value for estimate in estimates])
+    within_variance = float(np.mean([estimate.standard_error**2 for estimate in estimates]))
+    between_variance = (1 + 1 / count) * values.var(ddof=1)
+    between_share = between_variance / max(within_variance + between_variance, TINY)
+    complete_freedom = float(np.mean([estimate.degrees_of_freedom for estimate in estimates]))
+    return Estimate(
+        value=float(values.mean()),
+        standard_error=math.sqrt(within_variance + between_variance),
+        degrees_of_freedom=1 / (between_share**2 / (count - 1) + (1 - between_share) ** 2 / complete_freedom),
+        rows=estimates[0].rows,
+        robustness=float(np.mean([estimate.robustness for estimate in estimates])),
+        notes=estimates[0].notes,
+    )
 
 
-def disagree(imputed: Estimate, complete: Estimate) -> bool:
+def is_imputation_biased(imputed: Estimate, complete: Estimate) -> bool:
     """Return whether imputation moved a sound estimate by more than its further rows could (Hausman, 1978)."""
-    variance = max(complete.error**2 - imputed.error**2, 0.1 * complete.error**2)
-    return abs(imputed.value - complete.value) > _DISAGREEMENT * math.sqrt(variance)
+    complete_variance = complete.standard_error**2
+    variance = max(complete_variance - imputed.standard_error**2, _MIN_RELATIVE_VARIANCE * complete_variance)
+    return abs(imputed.value - complete.value) > _MAX_AGREEING_Z * math.sqrt(variance)

@@ -1,4 +1,4 @@
-"""A graph over a table's columns."""
+"""This module matches a graph's nodes with a table's columns."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -14,8 +14,15 @@ from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.names import NameMatcher
 
 
-class Matched(NamedTuple):
-    """`graph` is in the table's spelling. It has `observed` and hidden nodes, and those that `selected` the rows."""
+class MatchedGraph(NamedTuple):
+    """A `MatchedGraph` is a graph whose nodes are spelt as the table's columns are.
+
+    Args:
+        graph: The graph, including its hidden nodes.
+        observed: The nodes that are variables of the table.
+        selected: The nodes on which the table's rows were chosen.
+        notes: Sentences on hidden nodes, selection and unused columns.
+    """
 
     graph: Graph
     observed: list[str]
@@ -23,45 +30,51 @@ class Matched(NamedTuple):
     notes: list[str]
 
 
-def matched(
-    reference: ReferenceGraph, table: UserTable, also: Sequence[str] = (), needed: Collection[str] = ()
-) -> Matched:
+def match_graph(
+    reference: ReferenceGraph, table: UserTable, extra_nodes: Sequence[str] = (), needed: Collection[str] = ()
+) -> MatchedGraph:
     """Match a graph's nodes with a table's columns.
 
     A node without a column is hidden. A node whose column is constant has selected the rows, as in a table of women.
 
     Args:
-        reference: The graph.
-        table: The table.
-        also: Columns that join the graph without edges if it lacks them.
+        reference: The user's graph.
+        table: The user's table.
+        extra_nodes: Columns that join the graph without edges if it lacks them.
         needed: Columns that stay observed even if they are constant.
 
     Raises:
-        InputError: For a node that looks like a misspelt column, or if fewer than two are columns.
+        InputError: If a node looks like a misspelt column, or if one is missing and fewer than two are columns.
     """
     frame = tidy_column_names(table.frame)
-    every = NameMatcher(frame.columns)
-    spelling = {node: every.find(node) or node for node in reference.graph.nodes}
-    named = {*spelling.values(), *also}
-    constant = [name for name in frame if name in named and name not in needed and _is_constant(frame[name])]
-    columns = [name for name in table.columns() if name not in constant]
-    selected = [name for node, name in spelling.items() if name in constant or node in reference.selected]
-    spare = [name for name in columns if name not in spelling.values()]
-    absent = [node for node, name in spelling.items() if name not in columns]
-    for node in (node for node in absent if not every.find(node) and node not in reference.latent + reference.selected):
-        if (hint := suggest_name(node, spare)).startswith("Did you mean") or len(spelling) - len(absent) < 2:
+    all_columns = NameMatcher(frame.columns)
+    spelling = {node: all_columns.find(node) or node for node in reference.graph.nodes}
+    node_names = {*spelling.values(), *extra_nodes}
+    constant = [name for name in frame if name in node_names and name not in needed and _is_constant(frame[name])]
+    variables = [name for name in table.columns() if name not in constant]
+    unobserved = [node for node, name in spelling.items() if name not in variables]
+
+    unmatched_columns = [name for name in variables if name not in spelling.values()]
+    has_too_few_matches = len(spelling) - len(unobserved) < 2
+    for node in unobserved:
+        if all_columns.find(node) or node in reference.latent or node in reference.selected:
+            continue
+        hint = suggest_name(node, unmatched_columns)
+        if hint.startswith("Did you mean") or has_too_few_matches:
             raise InputError(f"The graph names {node!r}, which the table lacks. {hint}")
-    observed = [name for name in columns if name not in spare or name in also]
-    group = NameMatcher([table.options.group] if table.options.group else [])
+
+    observed = [name for name in variables if name in node_names]
+    selected = [name for node, name in spelling.items() if name in constant or node in reference.selected]
+    group_column = NameMatcher([table.options.group] if table.options.group else [])
     notes = []
-    if hidden := [node for node in absent if spelling[node] not in selected and not group.find(node)]:
+    if hidden := [node for node in unobserved if spelling[node] not in selected and not group_column.find(node)]:
         notes.append(f"The table lacks {quote_names(hidden)}, taken as hidden.")
     if selected:
         notes.append(f"The rows were selected on {quote_names(selected)}, so the answer holds for such rows only.")
-    if unused := [name for name in spare if name not in also]:
-        notes.append(f"The graph lacks {quote_names(unused)}, left out.")
+    if unused := [name for name in variables if name not in node_names]:
+        notes.append(f"The graph lacks {quote_names(unused)}, which the analysis leaves out.")
     graph = reference.graph.as_complete().on_nodes({*observed, *spelling.values()}, spelling)
-    return Matched(graph, observed, selected, notes)
+    return MatchedGraph(graph, observed, selected, notes)
 
 
 def _is_constant(column: pd.Series) -> bool:

@@ -1,4 +1,4 @@
-"""The settings of `effect`."""
+"""This module holds the settings of `effect`."""
 
 from typing import Any, Literal
 
@@ -9,6 +9,8 @@ from causal_tasks.parameters import Parameters, Text
 
 
 class EffectSettings(Parameters):
+    """`EffectSettings` validates the keywords of `effect`, whose docstring describes them."""
+
     estimator: Literal["doubly_robust", "linear"] = "doubly_robust"
     level: float = Field(default=0.95, ge=0.5, lt=1)
     resamples: int = Field(default=100, ge=10, le=100_000)

@@ -1,12 +1,10 @@
-"""Whether a graph fits a table."""
+"""`check` tests whether a graph fits a table."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from pydantic import Field
@@ -18,28 +16,25 @@ from causal_tasks.data.design.series import Series, format_lagged_name
 from causal_tasks.data.determinism import get_determined_columns
 from causal_tasks.data.loading.user_table import UserTable, make_user_table
 from causal_tasks.discovery.running import in_canonical_order
-from causal_tasks.effects.checks.claims import Claim, claims_of
+from causal_tasks.effects.checks.claims import Claim, list_claims
 from causal_tasks.effects.checks.permutation import compare_with_shuffled
-from causal_tasks.effects.checks.residual_test import ResidualTest
-from causal_tasks.effects.identification.undirected import (
-    find_undirected_neighbours,
-    list_subsets,
-    rules_out_new_colliders,
-)
-from causal_tasks.effects.matching import matched
+from causal_tasks.effects.checks.violations import TEST_COLUMNS, ClaimTester, find_violations, may_hide_colliders
+from causal_tasks.effects.matching import match_graph
 from causal_tasks.errors import InputError, quote_names
-from causal_tasks.graphs.algorithms.separation import build_representative_dag
 from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
-from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
+from causal_tasks.graphs.graph import Graph
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.randomness import check_seed, derive_rng
 
-_SHOWN, _MOST_RETESTED = 5, 15
-_MOST_WAYS = 64
-_COLUMNS = ["x", "y", "given", "p_value", "adjusted_p_value", "effect_size", "rows", "lag"]
+_MAX_SHOWN_VIOLATIONS = 5
+_MAX_SHOWN_EDGES = 10
+# The summary says that a graph beats chance if its permutation p-value is at most this.
+_PERMUTATION_ALPHA = 0.05
 
 
 class CheckSettings(Parameters):
+    """`CheckSettings` validates the keywords of `check`."""
+
     alpha: float = Field(default=0.05, gt=0, lt=1, description="the chance of any false alarm")
     permutations: int = Field(default=200, ge=0, le=100_000, description="shuffles of the nodes to compare with")
     max_lag: int | None = Field(default=None, ge=1, le=100, description="of a series; null: 3, or less if it is short")
@@ -47,19 +42,22 @@ class CheckSettings(Parameters):
 
 @dataclass(frozen=True)
 class Check:
-    """How a graph fits a table. Printing it gives a summary.
+    """A `Check` says how well a graph fits a table. Printing it gives a summary.
 
     Args:
-        consistent: Whether no independence that the graph implies is rejected.
-        violations: The rejected ones, worst first: `x`, `y`, `given`, `p_value`, Holm's `adjusted_p_value`,
-            `effect_size` (the correlation that is left), `rows`, and in a series the `lag` of `x`.
-        unsupported: Edges from `x` to `y` whose ends show no dependence given the other parents of `y`, weakest first.
-        independences: How many were tested.
+        consistent: Whether the rows reject none of the independences that the graph implies.
+        violations: A row for each rejected independence, the worst first. The columns are `x`, `y`, `given`, `p_value`,
+            Holm's `adjusted_p_value`, `effect_size` (the correlation that is left), `rows`, and in a series the `lag`
+            of `x`.
+        unsupported: A row for each edge from `x` to `y` whose ends show no dependence given the other parents of `y`,
+            the weakest first.
+        independences: The number of independences that were tested.
         score: The share of pairs on which graph and data agree, from 0 to 1. Both missing and needless edges lower it.
         misfit: The root mean square of the partial rank correlations that should be 0.
-        shuffled_misfit: Its median over graphs with the nodes shuffled.
-        permutation_p_value: The share of those that fit as well. It is None if there is nothing to compare.
-        notes: What else to know.
+        shuffled_misfit: The median misfit of the graph with its nodes shuffled.
+        permutation_p_value: The share of shuffled graphs that fit at least as well. It is None if there is nothing to
+            compare.
+        notes: Further remarks on the table, the graph and the tests.
 
     Example:
         >>> causal_tasks.check(frame, [("x", "y"), ("x", "z")]).violations[["x", "y", "given"]].values.tolist()
@@ -77,35 +75,38 @@ class Check:
     notes: Sequence[str] = ()
 
     def __str__(self) -> str:
-        return "\n".join(self._lines())
+        return "\n".join(self._format_lines())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
-    def _lines(self) -> Iterator[str]:
+    def _format_lines(self) -> Iterator[str]:
+        yield from self._format_violations()
+        if len(self.unsupported):
+            edges = [f"{row.x!r} to {row.y!r}" for row in self.unsupported.head(_MAX_SHOWN_EDGES).itertuples()]
+            yield f"The rows do not support {len(self.unsupported)} of its edges: {'; '.join(edges)}."
+        if self.permutation_p_value is not None:
+            verdict = "beats" if self.permutation_p_value <= _PERMUTATION_ALPHA else "is not shown to beat"
+            yield (
+                f"It {verdict} chance: its misfit is {self.misfit:.3f}, against {self.shuffled_misfit:.3f} "
+                f"with its nodes shuffled (p = {self.permutation_p_value:.2g})."
+            )
+        yield from self.notes
+
+    def _format_violations(self) -> Iterator[str]:
         count = len(self.violations)
         if self.independences:
             verdict = "is consistent with" if self.consistent else "does not fit"
             yield f"The graph {verdict} the rows: {count} of its {self.independences:,} independences fail."
-        for row in self.violations.head(_SHOWN).itertuples():
-            given = f" given {quote_names(row.given)}" if row.given else ""
+        for row in self.violations.head(_MAX_SHOWN_VIOLATIONS).itertuples():
+            conditions = f" given {quote_names(row.given)}" if row.given else ""
             x = format_lagged_name(row.x, getattr(row, "lag", 0))
             yield (
-                f"  {x!r} and {row.y!r} are dependent{given} (correlation {row.effect_size:.2f}, "
+                f"  {x!r} and {row.y!r} are dependent{conditions} (correlation {row.effect_size:.2f}, "
                 f"p = {row.adjusted_p_value:.1g}), so an edge or a common cause is missing."
             )
-        if count > _SHOWN:
-            yield f"  and {count - _SHOWN:,} more."
-        if len(self.unsupported):
-            edges = [f"{row.x!r} to {row.y!r}" for row in self.unsupported.head(2 * _SHOWN).itertuples()]
-            yield f"The rows do not support {len(self.unsupported)} of its edges: {'; '.join(edges)}."
-        if (p_value := self.permutation_p_value) is not None:
-            verdict = "beats" if p_value <= 0.05 else "is not shown to beat"
-            yield (
-                f"It {verdict} chance: its misfit is {self.misfit:.3f}, against {self.shuffled_misfit:.3f} "
-                f"with its nodes shuffled (p = {p_value:.2g})."
-            )
-        yield from self.notes
+        if count > _MAX_SHOWN_VIOLATIONS:
+            yield f"  and {count - _MAX_SHOWN_VIOLATIONS:,} more."
 
 
 def check(
@@ -126,18 +127,18 @@ def check(
     """Test the independences that a graph implies, and the dependences along its edges.
 
     Args:
-        frame: One row for each observation. `exclude` and the keywords after it are as for `discover`.
+        frame: A table with one row for each observation. `exclude` and the keywords after it are as for `discover`.
         graph: A DAG, CPDAG, PAG or cyclic graph, in any form that `read_graph` takes. Nodes without columns are hidden.
-        seed: For the shuffles.
-        alpha: The chance of any false alarm.
-        permutations: How many graphs with shuffled nodes to compare with.
-        max_lag: Of a series.
+        seed: The seed of the shuffles.
+        alpha: The largest accepted probability that any true independence is rejected.
+        permutations: The number of graphs with shuffled nodes to compare with.
+        max_lag: The largest lag to test in a series. By default it is 3, or less if the series is short.
 
     Returns:
-        The verdict and its reasons. Graphs that imply the same independences get the same verdict.
+        A `Check` with the verdict and its reasons. Graphs that imply the same independences get the same verdict.
 
     Raises:
-        InputError: For a table or graph that cannot be used.
+        InputError: If the table, the graph or a setting cannot be used.
 
     Example:
         >>> causal_tasks.check(frame, [("x", "y"), ("y", "z")]).consistent
@@ -151,22 +152,24 @@ def check(
 
 
 def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, seed: int) -> Check:
-    """A bare list of edges says that the table's other columns have none."""
+    """Check a graph as `check` does, from a table and settings that are already validated."""
     reference = read_reference_graph(graph)
-    found = matched(reference, table, () if reference.lists_nodes else table.columns())
-    loaded = table.dataset(found.observed)
+    # A bare list of edges says that the table's other columns have none.
+    matched = match_graph(reference, table, extra_nodes=() if reference.lists_nodes else table.columns())
+    loaded = table.dataset(matched.observed)
     check_varies_within_groups(loaded)
     dataset = in_canonical_order(loaded)
-    notes = [*found.notes, *filter(None, [describe_autocorrelation(dataset)])]
-    notes += [
-        "The graph is partial, but pairs that it leaves open are taken to have no edge."
-    ] * reference.graph.is_partial
-    if determined := [each.name for each in get_determined_columns(loaded)]:
+    notes = list(matched.notes)
+    if warning := describe_autocorrelation(dataset):
+        notes.append(warning)
+    if reference.graph.is_partial:
+        notes.append("The graph is partial, but pairs that it leaves open are taken to have no edge.")
+    if determined := [column.name for column in get_determined_columns(loaded)]:
         notes.append(
-            f"Other columns determine {quote_names(determined)}. A test that is given those columns sees no dependence, so "
-            "it can miss a missing edge, or find a true edge unsupported."
+            f"Other columns determine {quote_names(determined)}. A test that is given those columns sees no "
+            "dependence, so it can miss a missing edge, or find a true edge unsupported."
         )
-    return check_in(dataset, found.graph, settings, check_seed(seed), notes, found.selected)
+    return check_in(dataset, matched.graph, settings, check_seed(seed), notes, matched.selected)
 
 
 def check_in(
@@ -177,112 +180,97 @@ def check_in(
     notes: Collection[str] = (),
     selected: Collection[str] = (),
 ) -> Check:
-    """The graph has the data's columns, in their spelling. `selected` are its nodes on which the rows were chosen."""
+    """Check a graph against a data set that is already loaded.
+
+    Args:
+        dataset: The table or series.
+        graph: A graph that has a node for each column, in the same spelling.
+        settings: The settings of `check`.
+        seed: The seed of the shuffles.
+        notes: Sentences with which the result's notes begin.
+        selected: The nodes on which the rows were chosen.
+
+    Raises:
+        InputError: If the data set has images, or if the graph of a series has hidden causes.
+    """
     if dataset.images:
         raise InputError(f"Images cannot be tested: {quote_names(dataset.images)}. {EXCLUDE_ADVICE}")
-    names, max_lag, notes = dataset.names, 0, list(notes)
+    names = dataset.names
+    notes = list(notes)
+    max_lag = 0
     if dataset.design.steps is not None:
         series = Series(dataset, settings.max_lag)
-        dataset, max_lag, notes = series.windows(), series.max_lag, [*notes, *series.notes]
-    claims = claims_of(graph, names, max_lag, selected)
-    pairs = math.comb(len(names), 2)
-    test = ResidualTest(dataset, is_serial=bool(max_lag))
-    position = {name: at for at, name in enumerate(dataset.names)}
-    independences, edges = (_tested(test, position, each) for each in claims)
-    violations = _rejected(independences, settings.alpha)
-    if len(violations) and not max_lag and _may_hide_colliders(graph):
-        before = len(violations)
-        independences = _under_any_directions(test, position, graph, independences, settings.alpha)
-        violations = _rejected(independences, settings.alpha)
-        if len(violations) < before:
+        dataset = series.windows()
+        max_lag = series.max_lag
+        notes += series.notes
+
+    claims = list_claims(graph, names, max_lag, selected)
+    tester = ClaimTester(dataset, is_serial=max_lag > 0)
+    independence_tests = tester.test_claims(claims.independences)
+    edge_tests = _test_edges(tester, claims.edges, max_lag)
+    if max_lag:
+        violations = find_violations(independence_tests, settings.alpha)
+    else:
+        violations, retest_notes = _confirm_violations(tester, graph, independence_tests, settings.alpha, selected)
+        notes += retest_notes
+    if untested := len(claims.independences) - len(independence_tests):
+        notes.append(f"{untested:,} independences had too few rows to be tested.")
+    if independence_tests.empty:
+        notes.append("No independence could be tested, so these rows cannot contradict the graph.")
+
+    unsupported = edge_tests[edge_tests.adjusted_p_value >= settings.alpha][::-1]
+    columns = [column for column in TEST_COLUMNS if max_lag or column != "lag"]
+    result = Check(
+        consistent=violations.empty,
+        violations=violations[columns].reset_index(drop=True),
+        unsupported=unsupported[columns].reset_index(drop=True),
+        independences=len(independence_tests),
+        score=_compute_score(violations, edge_tests, len(names), settings.alpha),
+        notes=notes,
+    )
+    if not claims.independences or not settings.permutations:
+        return result
+    rng = derive_rng(seed, "check")
+    misfit, shuffled_misfit, p_value = compare_with_shuffled(
+        dataset, names, claims.independences, settings.permutations, rng
+    )
+    return replace(result, misfit=misfit, shuffled_misfit=shuffled_misfit, permutation_p_value=p_value)
+
+
+def _test_edges(tester: ClaimTester, claims: Sequence[Claim], max_lag: int) -> pd.DataFrame:
+    """Return each edge's strongest test, with Bonferroni's correction for its number of lags."""
+    tests = tester.test_claims(claims).drop_duplicates(["x", "y"])
+    return tests.assign(adjusted_p_value=np.minimum(tests.p_value * (max_lag + 1), 1))
+
+
+def _confirm_violations(
+    tester: ClaimTester, graph: Graph, tests: pd.DataFrame, alpha: float, selected: Collection[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return the violations in a table that remain after retests, and any notes on those retests."""
+    violations = find_violations(tests, alpha)
+    notes = []
+    if len(violations) and may_hide_colliders(graph):
+        first_count = len(violations)
+        tests = tester.retest_under_other_directions(graph, tests, alpha)
+        violations = find_violations(tests, alpha)
+        if len(violations) < first_count:
             notes.append(
                 "Some independences hold only for some directions of the undirected edges, and count as holding."
             )
-    if len(violations) > 1 and not max_lag and not selected:
-        retested = _without_echoes(test, position, graph, violations, independences)
-        violations = fewer if len(fewer := _rejected(retested, settings.alpha)) else violations
-    edges = edges.drop_duplicates(["x", "y"]).assign(
-        adjusted_p_value=lambda each: np.minimum(each.p_value * (max_lag + 1), 1)
-    )
-    # For the score an edge must pass the level at which its absence would be rejected.
-    wrong = violations, edges[edges.adjusted_p_value >= settings.alpha / pairs]
-    score = 1 - len({frozenset(pair) for each in wrong for pair in zip(each.x, each.y, strict=True)}) / pairs
-    if untested := len(claims.independences) - len(independences):
-        notes.append(f"{untested:,} independences had too few rows to be tested.")
-    if not len(independences):
-        notes.append("No independence could be tested, so these rows cannot contradict the graph.")
-    comparison: tuple[float | None, float | None, float | None] = None, None, None
-    if claims.independences and settings.permutations:
-        comparison = compare_with_shuffled(
-            dataset, names, claims.independences, settings.permutations, derive_rng(seed, "check")
-        )
-    unsupported = edges[edges.adjusted_p_value >= settings.alpha][::-1]
-    violations, unsupported = (
-        each[_COLUMNS if max_lag else _COLUMNS[:-1]].reset_index(drop=True) for each in (violations, unsupported)
-    )
-    return Check(violations.empty, violations, unsupported, len(independences), score, *comparison, notes=notes)
+    if len(violations) > 1 and not selected:
+        direct_violations = find_violations(tester.retest_indirect_violations(graph, tests, violations), alpha)
+        # These retests narrow the list, but never change the verdict.
+        if len(direct_violations):
+            violations = direct_violations
+    return violations, notes
 
 
-def _rejected(tested: pd.DataFrame, alpha: float) -> pd.DataFrame:
-    """By Holm's method, with each pair once."""
-    adjusted = np.minimum(np.maximum.accumulate(tested.p_value * np.arange(len(tested), 0, -1)), 1)
-    return tested.assign(adjusted_p_value=adjusted)[adjusted < alpha].drop_duplicates(["x", "y"])
-
-
-def _may_hide_colliders(graph: Graph) -> bool:
-    is_partly_directed = all(edge.mark in (DIRECTED, UNDIRECTED) for edge in graph.edges)
-    return is_partly_directed and not rules_out_new_colliders(graph)
-
-
-def _under_any_directions(
-    test: ResidualTest, position: Mapping[str, int], graph: Graph, tested: pd.DataFrame, alpha: float
-) -> pd.DataFrame:
-    """Retest the doubtful pairs with each choice of parents along undirected edges, and keep the largest p-value."""
-    doubtful = tested[tested.p_value < alpha]
-    claims = []
-    for x, y, given in zip(doubtful.x, doubtful.y, doubtful.given, strict=True):
-        neighbours = {*find_undirected_neighbours(graph, x), *find_undirected_neighbours(graph, y)}
-        certain = {*given} - neighbours
-        certain |= {parent for parent, child in graph.arrows if child in (x, y) and parent in position}
-        choices = list_subsets(sorted(neighbours.intersection(position) - certain))
-        for chosen in islice(choices, _MOST_WAYS):
-            if (names := {*certain, *chosen}) != {*given}:
-                claims.append(Claim(x, y, 0, tuple((name, 0) for name in sorted(names))))
-    return _keep_largest_p_values(test, position, tested, claims)
-
-
-def _without_echoes(
-    test: ResidualTest, position: Mapping[str, int], graph: Graph, violations: pd.DataFrame, tested: pd.DataFrame
-) -> pd.DataFrame:
-    """One missing edge also makes its ends' neighbours dependent, but no longer once its other end is given.
-
-    So the worst violations are tested again with each such end, where the graph still implies that, and keep
-    their largest p-value.
-    """
-    dag, worst, claims = build_representative_dag(graph), violations.head(_MOST_RETESTED), []
-    pairs = [{x, y} for x, y in zip(worst.x, worst.y, strict=True)]
-    for x, y, given in zip(worst.x, worst.y, worst.given, strict=True):
-        ends = sorted({end for pair in pairs if pair & {x, y} for end in pair} - {x, y, *given})
-        wider = (sorted({*given, end}) for end in ends if nx.is_d_separator(dag, x, y, {*given, end}))
-        claims += [Claim(x, y, 0, tuple((name, 0) for name in each)) for each in wider]
-    return _keep_largest_p_values(test, position, tested, claims)
-
-
-def _keep_largest_p_values(
-    test: ResidualTest, position: Mapping[str, int], tested: pd.DataFrame, claims: Sequence[Claim]
-) -> pd.DataFrame:
-    """Test further claims, and keep for each pair the test that shows the least dependence."""
-    if not claims:
-        return tested
-    both = pd.concat([tested, _tested(test, position, claims)], ignore_index=True)
-    return both.sort_values("p_value", kind="stable").drop_duplicates(["x", "y"], keep="last")
-
-
-def _tested(test: ResidualTest, position: Mapping[str, int], claims: Sequence[Claim]) -> pd.DataFrame:
-    """The most dependent first. Claims with the same conditions come together, and share their regression."""
-    rows = []
-    for x, y, lag, terms in sorted(claims, key=lambda claim: claim.given):
-        given = tuple(format_lagged_name(*term) for term in terms)
-        if found := test(position[format_lagged_name(x, lag)], position[y], [position[name] for name in given]):
-            rows.append((found.log_p, x, y, given, math.exp(found.log_p), math.nan, found.size, found.rows, lag))
-    return pd.DataFrame([row[1:] for row in sorted(rows)], columns=_COLUMNS).astype({"p_value": float})
+def _compute_score(violations: pd.DataFrame, edge_tests: pd.DataFrame, variable_count: int, alpha: float) -> float:
+    """Return the share of pairs that have neither a violation nor a weak edge."""
+    pair_count = math.comb(variable_count, 2)
+    # For the score, an edge must pass the level at which its absence would be rejected.
+    weak_edges = edge_tests[edge_tests.adjusted_p_value >= alpha / pair_count]
+    wrong_pairs: set[frozenset[str]] = set()
+    for tests in (violations, weak_edges):
+        wrong_pairs.update(frozenset(pair) for pair in zip(tests.x, tests.y, strict=True))
+    return 1 - len(wrong_pairs) / pair_count

@@ -1,6 +1,6 @@
-"""What a graph says that data can test: independences, and the dependence along each edge."""
+"""A graph makes claims that data can test: independences, and a dependence along each edge."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from itertools import combinations, permutations
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.algorithms.separation import build_representative_dag, find_all_separating_sets
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED, Graph
 
-# A variable, so many steps before the present.
+# A term is the name of a variable, and a number of steps before the present.
 Term = tuple[str, int]
 
 
 class Claim(NamedTuple):
-    """About `x`, `lag` steps earlier, and `y`, given some terms."""
+    """A `Claim` concerns the dependence of `y` on the value of `x` at some `lag`, `given` some terms."""
 
     x: str
     y: str
@@ -24,69 +24,103 @@ class Claim(NamedTuple):
 
 
 class Claims(NamedTuple):
-    """An edge of a series has a claim for each lag, of which one must hold."""
+    """`Claims` holds the `independences` that a graph implies, and the dependences along its `edges`.
+
+    An edge of a series has a claim for each lag, of which one must hold.
+    """
 
     independences: list[Claim]
     edges: list[Claim]
 
 
-def claims_of(graph: Graph, observed: Collection[str], max_lag: int = 0, selected: Collection[str] = ()) -> Claims:
-    """With `max_lag` the graph is a summary graph, and every variable may depend on its own past.
+def make_unlagged_claim(x: str, y: str, given: Iterable[str]) -> Claim:
+    """Return a claim in which no variable has a lag."""
+    return Claim(x, y, lag=0, given=tuple((name, 0) for name in given))
 
-    All claims are given the `selected` nodes, on which the rows were chosen.
+
+def list_claims(graph: Graph, observed: Collection[str], max_lag: int = 0, selected: Collection[str] = ()) -> Claims:
+    """Return the claims that a graph makes about its observed nodes.
+
+    Args:
+        graph: The graph to check.
+        observed: The nodes that are columns of the table.
+        max_lag: The largest lag of a series, or 0 for a table. The graph of a series is a summary graph, in which
+            every variable may also depend on its own past.
+        selected: The nodes on which the rows were chosen. All claims are conditional on them.
+
+    Raises:
+        InputError: If the graph of a series has hidden causes.
     """
     if max_lag:
-        # A node that never changes causes no change.
+        # A selected node that is not observed never changes, and so causes no change.
         kept = {node: node for node in graph.nodes if node in observed or node not in selected}
-        graph = graph.on_nodes(kept, kept)
-        return _of_series(graph, build_representative_dag(_direct_both_ways(graph)), sorted(observed), max_lag)
+        return _list_series_claims(graph.on_nodes(kept, kept), sorted(observed), max_lag)
     dag = build_representative_dag(graph)
-    independences = [
-        Claim(x, y, 0, _now(given)) for (x, y), given in find_all_separating_sets(dag, observed, selected).items()
-    ]
+    separating_sets = find_all_separating_sets(dag, observed, selected)
+    independences = [make_unlagged_claim(x, y, given) for (x, y), given in separating_sets.items()]
     edges = []
     for a, b, mark in graph.edges:
-        a, b = (b, a) if dag.has_edge(b, a) else (a, b)
-        if a in observed and b in observed:
-            parents = {*dag.predecessors(b), *(dag.predecessors(a) if mark == BIDIRECTED else ())}
-            edges.append(Claim(a, b, 0, _now(sorted(parents.intersection(observed) - {a, b}))))
+        if a not in observed or b not in observed:
+            continue
+        if dag.has_edge(b, a):
+            a, b = b, a
+        parents = set(dag.predecessors(b))
+        if mark == BIDIRECTED:
+            parents.update(dag.predecessors(a))
+        edges.append(make_unlagged_claim(a, b, sorted(parents.intersection(observed) - {a, b})))
     return Claims(independences, edges)
 
 
-def _direct_both_ways(graph: Graph) -> Graph:
-    """In a series each direction implies other independences. A feedback loop implies only those that both share."""
-    lines = [edge for edge in graph.edges if edge.mark == UNDIRECTED]
-    others = [edge for edge in graph.edges if edge.mark != UNDIRECTED]
-    return Graph(graph.nodes, [*others, *(pair for a, b, _ in lines for pair in ((a, b), (b, a)))])
-
-
-def _now(names: Sequence[str]) -> tuple[Term, ...]:
-    return tuple((name, 0) for name in names)
-
-
-def _of_series(graph: Graph, dag: nx.DiGraph, names: list[str], max_lag: int) -> Claims:
+def _list_series_claims(graph: Graph, names: list[str], max_lag: int) -> Claims:
+    dag = build_representative_dag(_direct_both_ways(graph))
     if len(names) < len(graph.nodes) or any(edge.mark == BIDIRECTED for edge in graph.edges):
         raise InputError("A series' graph is checked only without hidden causes. Remove its `<->` and hidden nodes.")
-    hidden = {name: [node for node in dag.predecessors(name) if node not in names] for name in names}
-    cycles = {name: {name, *(each for node in hidden[name] for each in dag.successors(node))} for name in names}
-    causes = {name: set(dag.predecessors(name)).intersection(names) for name in names}
+    lags = range(max_lag + 1)
+    parents = {name: set(dag.predecessors(name)).intersection(names) for name in names}
+    cycle_members = {name: _find_cycle_members(dag, name, names) for name in names}
+    conditions = {}
+    for name in names:
+        parent_terms = {(parent, lag) for parent in parents[name] for lag in lags}
+        # Within a cycle, which way an effect runs in one step is unknown, so only its members' past is given.
+        cycle_terms = {(member, lag) for member in cycle_members[name] for lag in lags[1:]}
+        conditions[name] = parent_terms | cycle_terms
 
-    def past(variables: Collection[str], first: int = 1) -> set[Term]:
-        return {(name, lag) for name in variables for lag in range(first, max_lag + 1)}
+    def may_cause(x: str, y: str) -> bool:
+        return x in parents[y] or x in cycle_members[y]
 
-    # Within a cycle, which way an effect runs in one step is unknown, so only its members' past is given.
-    given = {name: past(causes[name], 0) | past(cycles[name]) for name in names}
-    independences = [
-        Claim(x, y, lag, tuple(sorted(given[y])))
-        for x, y in permutations(names, 2)
-        if x not in causes[y] | cycles[y]
-        for lag in range(1, max_lag + 1)
-    ]
-    apart = ((x, y) for x, y in combinations(names, 2) if x not in causes[y] | cycles[y] and y not in causes[x])
-    independences += [Claim(x, y, 0, tuple(sorted(given[x] | given[y]))) for x, y in apart]
+    independences = []
+    for x, y in permutations(names, 2):
+        if not may_cause(x, y):
+            independences += [Claim(x, y, lag, tuple(sorted(conditions[y]))) for lag in lags[1:]]
+    for x, y in combinations(names, 2):
+        if not may_cause(x, y) and y not in parents[x]:
+            independences.append(Claim(x, y, 0, tuple(sorted(conditions[x] | conditions[y]))))
 
-    def along(a: str, b: str) -> Iterator[Claim]:
-        return (Claim(a, b, lag, tuple(sorted(given[b] - {(a, lag)}))) for lag in range(max_lag + 1))
+    edges = []
+    for a, b, mark in graph.edges:
+        if mark != DIRECTED and a not in parents[b]:
+            a, b = b, a
+        edges += [Claim(a, b, lag, tuple(sorted(conditions[b] - {(a, lag)}))) for lag in lags]
+    return Claims(independences, edges)
 
-    directed = ((a, b) if mark == DIRECTED or a in causes[b] else (b, a) for a, b, mark in graph.edges)
-    return Claims(independences, [claim for pair in directed for claim in along(*pair)])
+
+def _find_cycle_members(dag: nx.DiGraph, name: str, observed: Collection[str]) -> set[str]:
+    """Return a node and those on a cycle with it, which share a hidden parent in the representative DAG."""
+    members = {name}
+    for parent in dag.predecessors(name):
+        if parent not in observed:
+            members.update(dag.successors(parent))
+    return members
+
+
+def _direct_both_ways(graph: Graph) -> Graph:
+    """Replace each undirected edge by a feedback loop.
+
+    In a series each direction implies other independences. A loop implies only those that both directions share.
+    """
+    other_edges = [edge for edge in graph.edges if edge.mark != UNDIRECTED]
+    arrows = []
+    for a, b, mark in graph.edges:
+        if mark == UNDIRECTED:
+            arrows += [(a, b), (b, a)]
+    return Graph(graph.nodes, [*other_edges, *arrows])

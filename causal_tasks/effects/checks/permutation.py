@@ -1,4 +1,4 @@
-"""Whether a graph fits better than it does with its nodes shuffled (after Eulig et al., 2025)."""
+"""This module tests whether a graph fits better than it does with its nodes shuffled (after Eulig et al., 2025)."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,60 +13,90 @@ from causal_tasks.effects.checks.claims import Claim
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.usable_rows import fill_gaps
 
-_MOST_CLAIMS = 500
+_MAX_CLAIMS = 500
+# Misfits that differ by less than this are tied.
+_TIE_TOLERANCE = 1e-9
+# These keep the correlations of a constant column finite, and their matrix invertible.
+_MIN_VARIANCE = 1e-12
+_RIDGE = 1e-9
 
 
-class Comparison(NamedTuple):
-    """The graph's misfit, the median of the shuffled ones', and the share of all that fit at least as well."""
+class PermutationResult(NamedTuple):
+    """A `PermutationResult` compares a graph with its shuffled copies.
+
+    Args:
+        misfit: The graph's own misfit.
+        shuffled_misfit: The median misfit of the shuffled graphs.
+        p_value: The share of all graphs, including the original, that fit at least as well as it does.
+    """
 
     misfit: float
-    shuffled: float
+    shuffled_misfit: float
     p_value: float
 
 
 def compare_with_shuffled(
-    dataset: Dataset, names: Sequence[str], claims: Sequence[Claim], count: int, rng: np.random.Generator
-) -> Comparison:
-    """Misfit is the root mean square of the partial rank correlations that the graph says are 0.
+    dataset: Dataset, names: Sequence[str], claims: Sequence[Claim], permutations: int, rng: np.random.Generator
+) -> PermutationResult:
+    """Compare a graph's misfit with that of graphs whose nodes are shuffled.
 
-    A categorical column counts by the sum of its indicators that correlates most with the other columns.
+    The misfit is the root mean square of the partial rank correlations that the graph says are 0.
 
     Args:
         dataset: The table, or the windows of a series.
-        names: Its variables.
-        claims: The graph's independences. Of many, a sample is used.
-        count: Of shuffles.
-        rng: Draws them.
+        names: The names of the variables, without lags.
+        claims: The graph's independences. If they are many, a sample is used.
+        permutations: The number of shuffled graphs.
+        rng: The generator of the shuffles and of that sample.
     """
-    correlations, position = _correlations(dataset, rng), {name: at for at, name in enumerate(names)}
-    by_size = defaultdict(list)
-    for x, y, lag, given in (claims[at] for at in rng.permutation(len(claims))[:_MOST_CLAIMS]):
-        by_size[len(given)].append([(position[name], steps) for name, steps in ((x, lag), (y, 0), *given)])
-    stacks = [np.array(terms) for terms in by_size.values()]
+    correlations = _compute_rank_correlations(dataset, rng)
+    sampled_claims = [claims[position] for position in rng.permutation(len(claims))[:_MAX_CLAIMS]]
+    stacks = _stack_claims(sampled_claims, names)
 
-    def misfit(order: np.ndarray) -> float:
-        squares = []
+    def compute_misfit(node_order: np.ndarray) -> float:
+        squared_correlations = []
         for terms in stacks:
-            columns = order[terms[..., 0]] + len(names) * terms[..., 1]
+            columns = node_order[terms[..., 0]] + len(names) * terms[..., 1]
             precision = np.linalg.inv(correlations[columns[:, :, None], columns[:, None]])
-            squares.append(precision[:, 0, 1] ** 2 / (precision[:, 0, 0] * precision[:, 1, 1]))
-        return float(np.sqrt(np.concatenate(squares).mean()))
+            squared_correlations.append(precision[:, 0, 1] ** 2 / (precision[:, 0, 0] * precision[:, 1, 1]))
+        return float(np.sqrt(np.concatenate(squared_correlations).mean()))
 
-    own, others = misfit(np.arange(len(names))), np.array([misfit(rng.permutation(len(names))) for _ in range(count)])
-    return Comparison(own, float(np.median(others)), float((1 + (others <= own + 1e-9).sum()) / (1 + count)))
+    misfit = compute_misfit(np.arange(len(names)))
+    shuffled_misfits = np.array([compute_misfit(rng.permutation(len(names))) for _ in range(permutations)])
+    as_good_count = (shuffled_misfits <= misfit + _TIE_TOLERANCE).sum()
+    p_value = float((1 + as_good_count) / (1 + permutations))
+    return PermutationResult(misfit, float(np.median(shuffled_misfits)), p_value)
 
 
-def _correlations(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:
+def _stack_claims(claims: Sequence[Claim], names: Sequence[str]) -> list[np.ndarray]:
+    """Return an array for each size of conditioning set, so that the claims of one size are computed together.
+
+    An array's axes are the claim, the term (x, y and then the conditions), and the term's variable and lag.
+    """
+    positions = {name: position for position, name in enumerate(names)}
+    by_size = defaultdict(list)
+    for claim in claims:
+        terms = [(claim.x, claim.lag), (claim.y, 0), *claim.given]
+        by_size[len(claim.given)].append([(positions[name], lag) for name, lag in terms])
+    return [np.array(stack) for stack in by_size.values()]
+
+
+def _compute_rank_correlations(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:
+    """Return the rank correlations of the columns within groups.
+
+    A categorical column counts by the weighted sum of its indicators that correlates most with the other columns.
+    """
     dataset = remove_group_effects(dataset)
     features = Features(rank_dataset(dataset), with_hinges=False)
     if dataset.design.gaps is not None:
         fill_gaps(features, dataset.design.gaps, rng)
-    covariance, weights = features.covariance, np.zeros((len(features.values), len(dataset.names)))
-    for column, own in enumerate(features.linear):
-        inverse = np.linalg.pinv(covariance[np.ix_(own, own)], hermitian=True)
-        crossed = np.delete(covariance[own], own, axis=1)
-        sizes, directions = np.linalg.eig(inverse @ crossed @ crossed.T)
-        weights[own, column] = directions[:, sizes.real.argmax()].real
-    combined = weights.T @ covariance @ weights
-    spreads = np.sqrt(np.maximum(combined.diagonal(), 1e-12))
-    return np.asarray(combined / np.outer(spreads, spreads) + 1e-9 * np.eye(len(spreads)))
+    feature_covariance = features.covariance
+    weights = np.zeros((len(features.values), len(dataset.names)))
+    for column, own_features in enumerate(features.linear):
+        own_precision = np.linalg.pinv(feature_covariance[np.ix_(own_features, own_features)], hermitian=True)
+        cross_covariance = np.delete(feature_covariance[own_features], own_features, axis=1)
+        eigenvalues, eigenvectors = np.linalg.eig(own_precision @ cross_covariance @ cross_covariance.T)
+        weights[own_features, column] = eigenvectors[:, eigenvalues.real.argmax()].real
+    covariance = weights.T @ feature_covariance @ weights
+    spreads = np.sqrt(np.maximum(covariance.diagonal(), _MIN_VARIANCE))
+    return np.asarray(covariance / np.outer(spreads, spreads) + _RIDGE * np.eye(len(spreads)))

@@ -1,17 +1,24 @@
-"""The default estimator: a flexible model of the outcome, corrected by weights that balance the covariates."""
+"""The default estimator fits a flexible model of the outcome, and corrects it by weights that balance the covariates.
+
+It takes four steps:
+
+1. Choose the terms to adjust for, model the cause from them, and check overlap.
+2. Fit the outcome, with each curve and effect modifier for which the evidence is strong.
+3. Correct the model's effect by weights that balance the terms that the model may have missed.
+4. Widen the standard error by the doubt about values of the cause beyond the data.
+"""
 
 import math
 import warnings
-from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from causal_tasks.data.dataset import standardise
 from causal_tasks.effects.estimators.balancing import estimate_balanced
 from causal_tasks.effects.estimators.contrast import Contrast
-from causal_tasks.effects.estimators.covariate_terms import count_information, find_covariate_terms, make_curves
-from causal_tasks.effects.estimators.effect_terms import Shape, list_curves, list_modified, select_shapes
+from causal_tasks.effects.estimators.effect_shape import check_range, describe_shape, measure_extrapolation_error
 from causal_tasks.effects.estimators.linear import check_sample
 from causal_tasks.effects.estimators.outcome_model import EffectTerm, OutcomeModel
 from causal_tasks.effects.estimators.propensity import (
@@ -20,16 +27,35 @@ from causal_tasks.effects.estimators.propensity import (
     fit_cause,
     fit_propensities,
 )
-from causal_tasks.effects.estimators.sample import Estimate, Sample, UnsupportedError
-from causal_tasks.effects.estimators.selection import orthonormalise
+from causal_tasks.effects.estimators.sample import Estimate, Sample, stack_columns
+from causal_tasks.effects.estimators.terms.candidates import make_curves
+from causal_tasks.effects.estimators.terms.covariate_terms import (
+    CovariateTerms,
+    count_effective_rows,
+    find_covariate_terms,
+)
+from causal_tasks.effects.estimators.terms.effect_terms import (
+    Shape,
+    has_curved_effect,
+    list_cause_curves,
+    list_interactions,
+    select_shapes,
+)
+from causal_tasks.effects.estimators.terms.selection import TINY, orthonormalise
 
 _MAX_MODIFIERS = 60
-_MAX_BALANCED = 25
-# Inverse probabilities matter most among the omitted terms, so they are penalised least.
-_PRIORITY = 3
-# In twice the log-likelihood: what the log link must gain, and what each shape costs.
-_PRICE = 10
-_MAX_BEYOND_RANGE = 0.5
+_MAX_BALANCED_MODIFIERS = 25
+_ROWS_PER_BALANCED_MODIFIER = 10
+# Inverse propensities matter most among the omitted terms. This factor on them lowers their ridge penalty.
+_INVERSE_PROPENSITY_SCALE = 3
+# The log link, and each effect term, must add this much to twice the log-likelihood.
+_COMPLEXITY_PENALTY = 10
+# A column with a smaller range varies only by rounding errors.
+_MIN_RANGE = 1e-9
+# A variance counts as at least this share of the mean variance, so that a few rows cannot get all the weight.
+_MIN_RELATIVE_VARIANCE = 0.1
+# The floor on a level's propensities stays this many times below their mean, even if the level is rare.
+_MIN_MEAN_TO_FLOOR_RATIO = 10
 
 
 def estimate_doubly_robust(sample: Sample) -> Estimate:
@@ -42,100 +68,139 @@ def estimate_doubly_robust(sample: Sample) -> Estimate:
     check_sample(sample)
     # scikit-learn warns when a nearly singular fit takes another solver, which does no harm here.
     with warnings.catch_warnings(action="ignore"):
-        return _estimate(sample)
+        covariate_terms = find_covariate_terms(sample)
+        cause_model = _fit_cause_model(sample, covariate_terms)
+        main_modifiers, all_modifiers = _list_modifiers(sample, cause_model, covariate_terms)
+        model = _choose_outcome_model(sample, cause_model, all_modifiers[:, :_MAX_MODIFIERS])
+        omitted_terms = _list_omitted_terms(model, cause_model, main_modifiers)
+        contrast = Contrast(model)
+        estimate = estimate_balanced(contrast, omitted_terms, effect_varies=len(model.effect_terms) > 1)
+        shape_notes = describe_shape(contrast)
+        notes = (*cause_model.notes, *shape_notes, *check_range(model, shape_notes))
+        standard_error = math.hypot(estimate.standard_error, measure_extrapolation_error(model))
+    return estimate._replace(standard_error=standard_error, notes=notes)
 
 
-def _estimate(sample: Sample) -> Estimate:
-    curves, selected, further = find_covariate_terms(sample)
-    terms = np.column_stack([sample.inputs, curves, selected])
+class _CauseModel(NamedTuple):
+    """A `_CauseModel` holds what the covariates say about the cause.
+
+    Args:
+        terms: A column for each term that is adjusted for.
+        fitted_cause: The prediction of the encoded cause from those terms.
+        summaries: The propensities of a categorical cause, or the precisions of a numeric one.
+        inverse_propensities: The terms whose balance makes the estimate doubly robust, for a categorical cause.
+        notes: Sentences on overlap.
+    """
+
+    terms: np.ndarray
+    fitted_cause: np.ndarray
+    summaries: np.ndarray
+    inverse_propensities: list[EffectTerm]
+    notes: list[str]
+
+
+def _fit_cause_model(sample: Sample, covariate_terms: CovariateTerms) -> _CauseModel:
+    """Model the cause from the covariates, and raise `UnsupportedError` if there is no overlap."""
+    terms = np.column_stack([sample.covariate_matrix, covariate_terms.curves, covariate_terms.selected])
     notes = []
-    omitted: list[EffectTerm] = []
-    if sample.compared is None:
-        precisions = _fit_precisions(sample, terms)
+    inverse_propensities = []
+    if sample.compared_levels is None:
+        summaries = _fit_precisions(sample, terms)
     else:
         propensities = fit_propensities(sample, terms)
         if not sample.serial_lags:
-            notes += check_overlap(sample, propensities)
-        omitted += _list_inverse_probabilities(sample, propensities)
-        precisions = _keep_varying(propensities[:, 1:])
-        if not sample.fixed:
-            terms = np.column_stack([terms, precisions])
+            notes = check_overlap(sample, propensities)
+        inverse_propensities = _list_inverse_propensities(sample, propensities)
+        summaries = _standardise_varying(propensities[:, 1:])
+        if not sample.fixed_blocks:
+            terms = np.column_stack([terms, summaries])
     check_free_variation(sample, terms)
-    terms = np.column_stack([terms, further])
-    fitted_cause = fit_cause(sample, terms)
-    indexes = np.column_stack([precisions, fitted_cause, _fit_baseline(sample)])
-    plain = _keep_varying(np.column_stack([indexes, sample.inputs]))
-    modifiers = _keep_varying(
-        np.column_stack([plain, *(curve for each in plain.T for curve in make_curves(each)[:1]), selected, curves])
-    )
-    model = _choose_model(sample, terms, fitted_cause, modifiers[:, :_MAX_MODIFIERS])
-    omitted += list_modified(sample, fitted_cause, plain[:, : min(_MAX_BALANCED, int(count_information(sample) / 10))])
-    for curve in list_curves(sample)[:2]:
-        # A chosen curve's misfit within the data says nothing of what lies beyond them.
-        omitted.append(partial(_hold_within, curve, sample.levels[-1]) if _is_curved(model) else curve)
-    contrast = Contrast(model)
-    found = estimate_balanced(contrast, omitted, is_shaped=len(model.effect_terms) > 1)
-    shape_notes = list(_describe_shape(contrast))
-    notes += shape_notes + _check_range(model, shape_notes)
-    error = math.hypot(found.error, _measure_extrapolation(model))
-    return found._replace(error=error, notes=tuple(notes))
+    terms = np.column_stack([terms, covariate_terms.lenient])
+    return _CauseModel(terms, fit_cause(sample, terms), summaries, inverse_propensities, notes)
 
 
-def _keep_varying(columns: np.ndarray) -> np.ndarray:
-    """Standardise the columns that vary by more than rounding errors."""
-    return standardise(columns[:, np.ptp(columns, axis=0) > 1e-9])
+def _standardise_varying(columns: np.ndarray) -> np.ndarray:
+    """Standardise the columns that vary by more than rounding errors, and drop the others."""
+    return standardise(columns[:, np.ptp(columns, axis=0) > _MIN_RANGE])
 
 
-def _fit(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _fit_precisions(sample: Sample, terms: np.ndarray) -> np.ndarray:
+    """Return the inverse variance of a numeric cause given the covariates, and given the group, as columns.
+
+    Least squares stresses the rows in which the cause varies most. As effect modifiers, these columns can undo that.
+    """
+    residuals = sample.encode_cause(sample.cause) - fit_cause(sample, terms)
+    squares = residuals[:, 0] ** 2
+    variances = []
+    if sample.covariates:
+        variances.append(_fit_least_squares(terms, np.sqrt(squares)) ** 2)
+    if sample.groups is not None and not sample.serial_lags:
+        group_variances = np.bincount(sample.groups, squares) / np.bincount(sample.groups)
+        variances.append(group_variances[sample.groups])
+    precisions = [1 / np.maximum(variance / variance.mean(), _MIN_RELATIVE_VARIANCE) for variance in variances]
+    return stack_columns(sample.rows, precisions)
+
+
+def _fit_least_squares(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return the fitted values of a regression on the terms and a constant."""
     basis = orthonormalise(terms - terms.mean(axis=0))
     return np.asarray(target.mean() + basis @ (basis.T @ target))
 
 
-def _fit_baseline(sample: Sample) -> np.ndarray:
-    """An effect is often largest where the outcome is high anyway. Few terms keep the rows' own noise out of this."""
+def _list_inverse_propensities(sample: Sample, propensities: np.ndarray) -> list[EffectTerm]:
+    """Return the clever covariates of targeted learning, with the bound of Gruber and others (2022) on propensities."""
+    gruber_bound = 5 / math.sqrt(sample.rows) / math.log(sample.rows)
+    terms: list[EffectTerm] = []
+    for level in sample.compared_levels or ():
+        probabilities = propensities[:, sample.levels.searchsorted(level)]
+        floor = min(gruber_bound, probabilities.mean() / _MIN_MEAN_TO_FLOOR_RATIO)
+        bounded = np.maximum(probabilities, floor)
+        if np.ptp(bounded) > _MIN_RANGE:
+            shape = Shape(sample, partial(_centre_indicator, level, probabilities), modifier=1 / bounded)
+            terms.append(partial(_evaluate_scaled, shape))
+    return terms
+
+
+def _centre_indicator(level: float, probabilities: np.ndarray, cause: np.ndarray) -> np.ndarray:
+    return np.asarray((cause == level) - probabilities)
+
+
+def _evaluate_scaled(shape: Shape, cause: np.ndarray) -> np.ndarray:
+    return _INVERSE_PROPENSITY_SCALE * shape(cause)
+
+
+def _list_modifiers(
+    sample: Sample, cause_model: _CauseModel, covariate_terms: CovariateTerms
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the main columns with which the effect may differ, and a longer list that adds curves to them."""
+    scores = [cause_model.summaries, cause_model.fitted_cause, _fit_prognostic_score(sample)]
+    main_modifiers = _standardise_varying(np.column_stack([*scores, sample.covariate_matrix]))
+    first_curves = [curve for column in main_modifiers.T for curve in make_curves(column)[:1]]
+    all_modifiers = np.column_stack([main_modifiers, *first_curves, covariate_terms.selected, covariate_terms.curves])
+    return main_modifiers, _standardise_varying(all_modifiers)
+
+
+def _fit_prognostic_score(sample: Sample) -> np.ndarray:
+    """Return the covariates' linear prediction of the outcome, as a matrix of one column or none.
+
+    An effect is often largest where the outcome is high anyway. Few terms keep the rows' own noise out of the score.
+    """
     if not sample.covariates or sample.serial_lags:
         return np.empty((sample.rows, 0))
-    inputs = np.column_stack([sample.inputs, sample.encode(sample.cause)])
-    slopes = np.linalg.lstsq(sample.fixed_terms.remove(inputs), sample.fixed_terms.remove(sample.outcome))[0]
-    return standardise(sample.inputs @ slopes[: sample.inputs.shape[1], None])
+    covariates = sample.covariate_matrix
+    regressors = np.column_stack([covariates, sample.encode_cause(sample.cause)])
+    slopes = np.linalg.lstsq(sample.fixed_terms.remove(regressors), sample.fixed_terms.remove(sample.outcome))[0]
+    return standardise(covariates @ slopes[: covariates.shape[1], None])
 
 
-def _fit_precisions(sample: Sample, terms: np.ndarray) -> np.ndarray:
-    """Least squares stresses the rows in which a numeric cause varies most. Return columns that can undo that."""
-    squares = (sample.encode(sample.cause) - fit_cause(sample, terms))[:, 0] ** 2
-    spreads = [_fit(terms, np.sqrt(squares)) ** 2] if sample.covariates else []
-    if sample.groups is not None and not sample.serial_lags:
-        spreads.append((np.bincount(sample.groups, squares) / np.bincount(sample.groups))[sample.groups])
-    precisions = [1 / np.maximum(spread / spread.mean(), 0.1) for spread in spreads]
-    return np.column_stack([np.empty((sample.rows, 0)), *precisions])
+def _choose_outcome_model(sample: Sample, cause_model: _CauseModel, modifiers: np.ndarray) -> OutcomeModel:
+    """Fit the outcome under the link that suits it.
 
-
-def _list_inverse_probabilities(sample: Sample, propensities: np.ndarray) -> Iterator[EffectTerm]:
-    """Yield the clever covariates of targeted learning, with the bound of Gruber and others (2022) on probabilities."""
-    for level in sample.compared or ():
-        chances = propensities[:, sample.levels.searchsorted(level)]
-        bounded = np.maximum(chances, min(5 / math.sqrt(sample.rows) / math.log(sample.rows), chances.mean() / 10))
-        if np.ptp(bounded) > 1e-9:
-            shape = Shape(sample, partial(_centre_indicator, level, chances), 1 / bounded)
-            yield partial(_prioritise, shape)
-
-
-def _centre_indicator(level: float, chances: np.ndarray, cause: np.ndarray) -> np.ndarray:
-    return np.asarray((cause == level) - chances)
-
-
-def _hold_within(shape: Shape, top: float, cause: np.ndarray) -> np.ndarray:
-    return shape(np.minimum(cause, top))
-
-
-def _prioritise(shape: Shape, cause: np.ndarray) -> np.ndarray:
-    return _PRIORITY * shape(cause)
-
-
-def _choose_model(sample: Sample, terms: np.ndarray, fitted_cause: np.ndarray, modifiers: np.ndarray) -> OutcomeModel:
-    """An outcome of two values gets the logit link. One that is never negative gets the log link if it fits better."""
-    fit = partial(select_shapes, sample, terms, fitted_cause, modifiers)
-    if sample.fixed or sample.serial_lags:
+    An outcome of two values gets the logit link. One that is never negative gets the log link if that fits better. A
+    series, or a sample with fixed blocks, always gets the identity.
+    """
+    fit = partial(select_shapes, sample, cause_model.terms, cause_model.fitted_cause, modifiers)
+    if sample.fixed_blocks or sample.serial_lags:
         return fit("identity")
     if len(np.unique(sample.outcome)) == 2:
         return fit("logit")
@@ -145,78 +210,27 @@ def _choose_model(sample: Sample, terms: np.ndarray, fitted_cause: np.ndarray, m
     multiplicative = fit("log")
 
     def measure_misfit(model: OutcomeModel) -> float:
-        squares = ((model.residuals / multiplicative.roots) ** 2).sum()
-        return float(sample.rows * np.log(squares + 1e-300) + _PRICE * len(model.effect_terms))
+        # Both models are measured under the same weights, so that their sums of squares can be compared.
+        squares = ((model.residuals / multiplicative.root_weights) ** 2).sum()
+        return float(sample.rows * np.log(squares + TINY) + _COMPLEXITY_PENALTY * len(model.effect_terms))
 
-    return multiplicative if measure_misfit(multiplicative) + _PRICE < measure_misfit(additive) else additive
+    if measure_misfit(multiplicative) + _COMPLEXITY_PENALTY < measure_misfit(additive):
+        return multiplicative
+    return additive
 
 
-def _is_curved(model: OutcomeModel) -> bool:
-    return any(isinstance(term, Shape) and term.is_curved for term in model.effect_terms)
-
-
-def _describe_shape(contrast: Contrast) -> Iterator[str]:
-    model = contrast.model
+def _list_omitted_terms(model: OutcomeModel, cause_model: _CauseModel, main_modifiers: np.ndarray) -> list[EffectTerm]:
+    """Return the terms that the weights should balance, in case the true outcome has them."""
     sample = model.sample
-    if _is_curved(model) or (sample.compared is None and model.link == "log"):
-        low, high = np.quantile(sample.cause, [0.25, 0.75])
-        # A small step, since a whole unit may cross the turn or leave the data.
-        step = min(1, (high - low) / 10) or 1
-        slopes = (model.predict(sample.cause + step)[0] - model.predict(sample.cause)[0]) / step
-        yield (
-            f"The effect is curved: the outcome changes by {slopes[sample.cause <= low].mean():.3g} per unit where "
-            f"{sample.cause_name!r} is at most {low:.3g}, and by {slopes[sample.cause >= high].mean():.3g} where it is "
-            f"at least {high:.3g}. The estimate is the mean over all rows."
-        )
-    elif len(model.effect_terms) > 1:
-        low, high = np.quantile(contrast.changes, [0.1, 0.9])
-        yield (
-            f"The effect differs between rows, for most of them from {low:.3g} to {high:.3g} as a difference. "
-            "The estimate is the mean over all rows, and `by` gives it for subgroups."
-        )
+    modifier_count = min(_MAX_BALANCED_MODIFIERS, int(count_effective_rows(sample) / _ROWS_PER_BALANCED_MODIFIER))
+    interactions = list_interactions(sample, cause_model.fitted_cause, main_modifiers[:, :modifier_count])
+    terms: list[EffectTerm] = [*cause_model.inverse_propensities, *interactions]
+    square_and_cube = list_cause_curves(sample)[:2]
+    if has_curved_effect(model):
+        # A chosen curve's misfit within the data says nothing of what lies beyond them.
+        return [*terms, *(partial(_evaluate_clipped, curve, sample.levels[-1]) for curve in square_and_cube)]
+    return [*terms, *square_and_cube]
 
 
-def _check_range(model: OutcomeModel, shape_notes: list[str]) -> list[str]:
-    """Return a note if one unit more mostly leaves the data. Raise `UnsupportedError` if the effect is curved too."""
-    sample = model.sample
-    share = float(sample.shares @ (sample.settings[1] > sample.levels[-1]))
-    if share <= _MAX_BEYOND_RANGE:
-        return []
-    beyond = f"One unit more takes {sample.cause_name!r} beyond its observed range in {share:.0%} of the rows"
-    if _is_curved(model):
-        advice = "Give it in smaller units, such as percent."
-        raise UnsupportedError(
-            " ".join([f"{beyond}, where nothing shows how its curve goes on.", advice, *shape_notes])
-        )
-    return [f"{beyond}, so the estimate extends the slope within that range."]
-
-
-def _measure_extrapolation(model: OutcomeModel) -> float:
-    """Return how much the estimate depends on the way in which a curve goes on beyond the data.
-
-    It may go straight on, follow its formula, keep the bend of its top quarter, or return to its mean slope.
-    """
-    sample = model.sample
-    bottom, top = sample.levels[[0, -1]]
-    raised = sample.settings[1]
-    beyond = np.maximum(raised - top, 0)
-    if not beyond.any() or not _is_curved(model):
-        return 0.0
-
-    def predict_below_top(distance: float) -> np.ndarray:
-        return model.predict(np.full(sample.rows, max(top - distance, bottom)))[0]
-
-    near, wide = np.maximum((top - bottom) / np.array([20, 8]), np.diff(sample.levels).min())
-    at_top = predict_below_top(0)
-    straight = beyond * (at_top - predict_below_top(near)) / near
-    bend = (at_top - 2 * predict_below_top(wide) + predict_below_top(2 * wide)) / wide**2
-    others = (
-        np.where(beyond > 0, model.predict(raised)[0] - at_top, 0),
-        straight + bend * beyond**2 / 2,
-        beyond * (at_top - predict_below_top(top - bottom)) / (top - bottom),
-    )
-    moved = max(abs(float(sample.shares @ (other - straight))) for other in others)
-    if sample.scale == "difference":
-        return moved
-    mean = sample.outcome.mean()
-    return float(moved / (mean if sample.scale == "ratio" else mean * (1 - mean)))
+def _evaluate_clipped(shape: Shape, max_cause: float, cause: np.ndarray) -> np.ndarray:
+    return shape(np.minimum(cause, max_cause))

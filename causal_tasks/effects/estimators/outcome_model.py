@@ -1,35 +1,47 @@
-"""A generalised linear model of the outcome, which can predict it under any value of the cause."""
+"""A generalised linear model of the outcome predicts it under any value of the cause."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 from causal_tasks.effects.estimators.sample import Sample
+from causal_tasks.effects.estimators.terms.selection import ROUNDING_ERROR, project_out
 
 Link = Literal["identity", "logit", "log"]
-# Gives columns for all rows, under the given values of the cause.
+# An effect term takes a value of the cause for each row, and returns one or more columns.
 EffectTerm = Callable[[np.ndarray], np.ndarray]
 
-_ROUNDING = 1e-10
-# The precision of a weak prior on each coefficient, which keeps it finite where an arm has no events.
+# A weak prior with this precision keeps each coefficient finite where an arm has no events.
 _PRIOR_PRECISION = 0.2
-_MIN_SLOPE = 1e-8
+# No row's weight falls below this share of the largest, since weights are divided by.
+_MIN_RELATIVE_WEIGHT = 1e-8
+# The linear predictor of the log link is capped, so that predictions beyond the data do not overflow.
 _MAX_EXPONENT = 30
 
 
-class OutcomeModel:
-    """The fit, and the geometry of its least-squares problem.
+class Prediction(NamedTuple):
+    """A `Prediction` holds each row's mean outcome, and the slope of that mean in the linear predictor."""
 
-    Columns in that problem are weighted by `roots` and have lost the sample's fixed terms. `basis` spans them.
+    means: np.ndarray
+    slopes: np.ndarray
+
+
+class OutcomeModel:
+    """An `OutcomeModel` holds a fit of the outcome, and the weighted least-squares problem at that fit.
 
     Args:
-        sample: The rows. With fixed terms, the link must be the identity.
-        covariate_terms: Rows by terms that do not depend on the cause.
-        effect_terms: Those that do.
-        link: `logit` is for an outcome of two values, and `log` for one that is never negative.
+        sample: The rows. If they have fixed blocks, the link must be the identity.
+        covariate_terms: A column for each term that does not depend on the cause.
+        effect_terms: The terms that depend on the cause.
+        link: The link function. `logit` is for an outcome of two values, and `log` for one that is never negative.
+
+    Attributes:
+        residuals: The outcome minus its fitted mean.
+        root_weights: The square root of each row's weight in the least-squares problem.
+        basis: An orthonormal basis of the model's terms, as `weigh` returns them.
     """
 
     def __init__(
@@ -39,59 +51,69 @@ class OutcomeModel:
         self.covariate_terms = covariate_terms
         self.effect_terms = effect_terms
         self.link = link
-        design = self.make_design(sample.cause)
-        self._observed = design
+        self._observed_design = self.make_design(sample.cause)
         if link == "identity":
-            self._decompose(design, np.ones(sample.rows))
+            self._decompose_design(np.ones(sample.rows))
             outcome = sample.fixed_terms.remove(sample.outcome)
-            self._coefficients = self._inverse @ (self.basis.T @ outcome)
-            self.residuals = outcome - self.basis @ (self.basis.T @ outcome)
+            self._coefficients = self._basis_to_coefficients @ (self.basis.T @ outcome)
+            self.residuals = project_out(self.basis, outcome)
         else:
-            self._coefficients = self._fit_link(design)
-            fitted, slopes = self.predict(sample.cause)
-            self._decompose(design, np.sqrt(np.maximum(slopes, _MIN_SLOPE * slopes.max())))
-            self.residuals = sample.outcome - fitted
+            self._coefficients = self._fit_with_link()
+            means, slopes = self.predict(sample.cause)
+            self._decompose_design(np.sqrt(np.maximum(slopes, _MIN_RELATIVE_WEIGHT * slopes.max())))
+            self.residuals = sample.outcome - means
+
+    @property
+    def pearson_residuals(self) -> np.ndarray:
+        """These are the residuals as they stand in the least-squares problem."""
+        return np.asarray(self.residuals / self.root_weights)
 
     def make_design(self, cause: np.ndarray) -> np.ndarray:
-        """Return all terms, with the cause at those values."""
-        effects = (term(cause) for term in self.effect_terms)
-        return np.column_stack([np.ones(len(cause)), self.covariate_terms, *effects])
+        """Return a constant and all terms as columns, with the cause at these values."""
+        effect_columns = [term(cause) for term in self.effect_terms]
+        return np.column_stack([np.ones(len(cause)), self.covariate_terms, *effect_columns])
 
-    def predict(self, cause: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's mean outcome under those values, and its slope in the linear predictor."""
+    def predict(self, cause: np.ndarray) -> Prediction:
+        """Predict each row's outcome, with the cause at these values."""
         outcome = self.sample.outcome
         design = self.make_design(cause)
         if self.link == "identity":
-            change = (design - self._observed) @ self._coefficients
-            return outcome - self.residuals + change, np.ones(len(cause))
+            change = (design - self._observed_design) @ self._coefficients
+            return Prediction(outcome - self.residuals + change, np.ones(len(cause)))
         predictor = design @ self._coefficients
         if self.link == "log":
-            mean = outcome.mean() * np.exp(np.minimum(predictor, _MAX_EXPONENT))
-            return mean, mean
-        chance = expit(predictor)
-        return outcome.min() + np.ptp(outcome) * chance, np.ptp(outcome) * chance * (1 - chance)
+            means = outcome.mean() * np.exp(np.minimum(predictor, _MAX_EXPONENT))
+            return Prediction(means, slopes=means)
+        probabilities = expit(predictor)
+        span = np.ptp(outcome)
+        return Prediction(outcome.min() + span * probabilities, span * probabilities * (1 - probabilities))
 
     def weigh(self, columns: np.ndarray) -> np.ndarray:
-        """Return columns as they stand in the least-squares problem."""
-        return self.sample.fixed_terms.remove(columns) if self.link == "identity" else columns * self.roots[:, None]
+        """Return columns as they stand in the least-squares problem: without the fixed terms, or else weighted."""
+        if self.link == "identity":
+            return self.sample.fixed_terms.remove(columns)
+        return columns * self.root_weights[:, None]
 
-    def find_weights(self, gradient: np.ndarray) -> np.ndarray:
-        """Return the weight of each row's residual in a quantity with that gradient in the coefficients."""
-        return np.asarray(self.basis @ (self._inverse.T @ gradient) / self.roots)
+    def compute_residual_weights(self, gradient: np.ndarray) -> np.ndarray:
+        """Return the weight of each row's residual in a quantity that has this gradient in the coefficients."""
+        return np.asarray(self.basis @ (self._basis_to_coefficients.T @ gradient) / self.root_weights)
 
-    def _decompose(self, design: np.ndarray, roots: np.ndarray) -> None:
-        self.roots = roots
-        basis, lengths, directions = np.linalg.svd(self.weigh(design), full_matrices=False)
-        kept = lengths > _ROUNDING * np.linalg.norm(roots)
-        self.basis = basis[:, kept]
-        self._inverse = directions[kept].T / lengths[kept]
+    def _decompose_design(self, root_weights: np.ndarray) -> None:
+        """Set the weights, and find the basis of the design under them."""
+        self.root_weights = root_weights
+        basis, lengths, directions = np.linalg.svd(self.weigh(self._observed_design), full_matrices=False)
+        is_kept = lengths > ROUNDING_ERROR * np.linalg.norm(root_weights)
+        self.basis = basis[:, is_kept]
+        self._basis_to_coefficients = directions[is_kept].T / lengths[is_kept]
 
-    def _fit_link(self, design: np.ndarray) -> np.ndarray:
+    def _fit_with_link(self) -> np.ndarray:
+        """Return the coefficients of a logistic or Poisson regression, with the intercept first."""
         outcome = self.sample.outcome
+        terms = self._observed_design[:, 1:]
         if self.link == "logit":
             model = LogisticRegression(C=1 / _PRIOR_PRECISION, solver="newton-cholesky", tol=1e-8)
-            model.fit(design[:, 1:], outcome > outcome.min())
+            model.fit(terms, outcome > outcome.min())
         else:
             model = PoissonRegressor(alpha=_PRIOR_PRECISION / len(outcome), solver="newton-cholesky", tol=1e-8)
-            model.fit(design[:, 1:], outcome / outcome.mean())
+            model.fit(terms, outcome / outcome.mean())
         return np.r_[model.intercept_, model.coef_.ravel()]

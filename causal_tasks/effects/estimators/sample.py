@@ -1,4 +1,4 @@
-"""What an estimator takes, and what it gives."""
+"""An estimator takes a `Sample` and returns an `Estimate`."""
 
 import math
 from collections.abc import Sequence
@@ -21,31 +21,38 @@ class UnsupportedError(Exception):
 
 
 class Estimate(NamedTuple):
-    """An effect with its standard error. A ratio is held as its logarithm.
+    """An `Estimate` holds an effect with its standard error. A ratio is held as its logarithm.
 
     Args:
-        value: The estimate.
-        error: Its standard error.
-        freedom: The degrees of freedom of its t distribution.
-        rows: How many were used.
-        robustness: The share of the variance left in both variables that a hidden cause needs to erase it.
-        notes: What the estimator saw in the rows.
+        value: The estimated effect.
+        standard_error: The standard error of the value.
+        degrees_of_freedom: The degrees of freedom of the value's t distribution.
+        rows: The number of rows that were used.
+        robustness: The share of the residual variance of both variables that a hidden common cause would have to
+            explain to erase the effect.
+        notes: Sentences on what the estimator saw in the rows.
     """
 
     value: float
-    error: float
-    freedom: float = math.inf
+    standard_error: float
+    degrees_of_freedom: float = math.inf
     rows: int = 0
     robustness: float = 0.0
     notes: tuple[str, ...] = ()
 
-    def quantile(self, share: float) -> float:
-        """Return that quantile of its t distribution."""
-        return self.value + self.error * float(stats.t.ppf(share, self.freedom)) if self.error else self.value
+    def compute_quantile(self, probability: float) -> float:
+        """Return a quantile of the estimate's t distribution."""
+        if not self.standard_error:
+            return self.value
+        return self.value + self.standard_error * float(stats.t.ppf(probability, self.degrees_of_freedom))
+
+    def add_note(self, note: str) -> "Estimate":
+        """Return a copy with one more note."""
+        return self._replace(notes=(*self.notes, note))
 
 
 class Covariate(NamedTuple):
-    """A column to adjust for. It is a number, or the indicator of one `level` of a category."""
+    """A `Covariate` is a column to adjust for: a number, or the indicator of one `level` of a category."""
 
     name: str
     values: np.ndarray
@@ -54,31 +61,31 @@ class Covariate(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The rows for one estimate.
+    """A `Sample` holds the rows for one estimate.
 
     Args:
-        cause_name: For messages.
-        cause: Its values.
-        outcome: Its values.
-        covariates: What to adjust for.
-        compared: For a categorical cause, the reference level and the level to compare with it. For None, each row's
-            own value is compared with one unit more.
-        scale: How the two mean outcomes are compared.
-        fixed: Terms such as the means of groups, which enter every regression linearly.
-        groups: The groups whose means are among those terms.
-        clusters: Rows with the same number may have related errors.
-        serial_lags: In a series, over how many steps errors may be related.
+        cause_name: The name of the cause, for messages.
+        cause: The value of the cause in each row.
+        outcome: The value of the outcome in each row.
+        covariates: The columns to adjust for.
+        compared_levels: The reference level of a categorical cause, and the level to compare with it. If this is None,
+            each row's own value is compared with one unit more.
+        scale: The scale on which the two mean outcomes are compared.
+        fixed_blocks: Terms that enter every regression linearly, such as the indicators of groups.
+        groups: Each row's group, if the groups' indicators are among the fixed blocks.
+        clusters: Each row's cluster. Rows of one cluster may have related errors.
+        serial_lags: The number of steps over which the errors of a series may be related, or 0 outside a series.
         clusters_are_steps: Whether the clusters are numbered in time, so that neighbouring ones are related too.
-        weights: How many rows of the population each row stands for, if some were lost.
+        weights: The number of rows of the population that each row stands for, if some rows were lost.
     """
 
     cause_name: str
     cause: np.ndarray
     outcome: np.ndarray
     covariates: Sequence[Covariate] = ()
-    compared: tuple[float, float] | None = None
+    compared_levels: tuple[float, float] | None = None
     scale: Scale = "difference"
-    fixed: Sequence[Block] = ()
+    fixed_blocks: Sequence[Block] = ()
     groups: np.ndarray | None = None
     clusters: np.ndarray | None = None
     serial_lags: int = 0
@@ -87,38 +94,53 @@ class Sample:
 
     @property
     def rows(self) -> int:
-        """Their number."""
+        """This is the number of rows."""
         return len(self.cause)
 
     @cached_property
-    def inputs(self) -> np.ndarray:
-        """The covariates as standardised columns."""
-        return standardise(np.column_stack([np.empty((self.rows, 0)), *(each.values for each in self.covariates)]))
+    def covariate_matrix(self) -> np.ndarray:
+        """This matrix has a standardised column for each covariate."""
+        return standardise(stack_columns(self.rows, [covariate.values for covariate in self.covariates]))
 
     @cached_property
     def fixed_terms(self) -> Residualiser:
-        """The regression on a constant and on the fixed terms."""
-        return Residualiser(self.rows, self.fixed)
+        """This residualiser removes a constant and the fixed blocks from any column."""
+        return Residualiser(self.rows, self.fixed_blocks)
 
     @cached_property
     def levels(self) -> np.ndarray:
-        """The distinct values of the cause."""
+        """These are the distinct values of the cause, in ascending order."""
         return np.unique(self.cause)
 
     @cached_property
-    def shares(self) -> np.ndarray:
-        """Each row's share of the population."""
-        return np.full(self.rows, 1 / self.rows) if self.weights is None else self.weights / self.weights.sum()
+    def row_shares(self) -> np.ndarray:
+        """These are the rows' shares of the population, which add up to 1."""
+        if self.weights is None:
+            return np.full(self.rows, 1 / self.rows)
+        return self.weights / self.weights.sum()
 
     @cached_property
-    def settings(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's cause in the two worlds that are compared, the baseline first."""
-        if self.compared is None:
+    def interventions(self) -> tuple[np.ndarray, np.ndarray]:
+        """These are each row's cause under the two interventions that are compared, with the baseline first."""
+        if self.compared_levels is None:
             return self.cause, self.cause + 1
-        return np.full(self.rows, self.compared[0]), np.full(self.rows, self.compared[1])
+        reference, level = self.compared_levels
+        return np.full(self.rows, reference), np.full(self.rows, level)
 
-    def encode(self, cause: np.ndarray) -> np.ndarray:
-        """Return values of the cause as columns: one standardised number, or the indicators of its levels."""
-        if self.compared is None:
+    @property
+    def treatment(self) -> np.ndarray:
+        """This is the cause as one number: its own value, or the indicator of the level that is compared."""
+        if self.compared_levels is None:
+            return self.cause
+        return (self.cause == self.compared_levels[1]).astype(float)
+
+    def encode_cause(self, cause: np.ndarray) -> np.ndarray:
+        """Return values of the cause as one standardised column, or as indicators of all levels but the first."""
+        if self.compared_levels is None:
             return np.asarray((cause[:, None] - self.cause.mean()) / self.cause.std())
         return np.asarray(cause[:, None] == self.levels[1:], float)
+
+
+def stack_columns(rows: int, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Return columns side by side. Without any, the matrix still has that number of rows."""
+    return np.column_stack([np.empty((rows, 0)), *columns])

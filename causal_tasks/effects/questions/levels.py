@@ -1,4 +1,4 @@
-"""Which level of a category is the baseline."""
+"""This module decides which level of a category is the baseline."""
 
 import re
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from causal_tasks.data.levels import format_level
 from causal_tasks.errors import InputError, quote_names
 from causal_tasks.names import NameMatcher, fold_name
 
-_BASELINE = re.compile(
+_BASELINE_NAME = re.compile(
     r"control|ctrl|placebo|sham|baseline|reference|standard|usual( care)?|no|n|none|never|false|off|absent|negative|neg"
     r"|low|lower|small|before|pre|old|healthy|alive|survived|fail(ure|ed)?"
 )
-_NEGATION = r"(un|non|not|no|in|without)[\W_]?"
+_NEGATING_PREFIX = r"(un|non|not|no|in|without)[\W_]?"
 
 
 def order_levels(column: pd.Series, levels: Sequence[str], reference: object = None) -> list[str]:
@@ -23,37 +23,39 @@ def order_levels(column: pd.Series, levels: Sequence[str], reference: object = N
     as `control` or `untreated`, or else the first in the Categorical's, numeric or alphabetical order.
 
     Args:
-        column: As the user gave it.
-        levels: The names of the levels that it has.
+        column: The column as the user gave it.
+        levels: The names of the levels that occur.
         reference: The baseline, if the user chose one.
 
     Raises:
-        InputError: For a reference that is no level.
+        InputError: If the reference is not one of the levels.
     """
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if is_categorical:
-        ordered = [name for name in dict.fromkeys(map(format_level, column.cat.categories)) if name in levels]
-    elif pd.to_numeric(pd.Series(levels), errors="coerce").notna().all():
-        ordered = sorted(levels, key=float)
-    else:
-        ordered = sorted(levels, key=fold_name)
+    ordered = _sort_levels(column, levels)
     if reference is not None:
-        first = (
-            format_level(reference)
-            if format_level(reference) in levels
-            else NameMatcher(levels).find(format_level(reference))
-        )
-        if first is None:
+        name = format_level(reference)
+        baseline = name if name in levels else NameMatcher(levels).find(name)
+        if baseline is None:
             raise InputError(
                 f"`reference` is {reference!r}, but the levels of {column.name!r} are {quote_names(ordered)}."
             )
-    elif is_categorical and column.cat.ordered:
-        first = ordered[0]
+    elif isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        baseline = ordered[0]
     else:
-        first = next((level for level in ordered if _is_baseline(level, levels)), ordered[0])
-    return [first, *(level for level in ordered if level != first)]
+        baseline = next((level for level in ordered if _is_baseline_name(level, levels)), ordered[0])
+    return [baseline, *(level for level in ordered if level != baseline)]
 
 
-def _is_baseline(level: str, levels: Sequence[str]) -> bool:
-    is_negation = any(re.fullmatch(_NEGATION + re.escape(other.lower()), level.lower()) for other in levels)
-    return is_negation or bool(_BASELINE.fullmatch(level.lower()))
+def _sort_levels(column: pd.Series, levels: Sequence[str]) -> list[str]:
+    """Return the levels in a Categorical's own order, or else in numeric or alphabetical order."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        categories = dict.fromkeys(map(format_level, column.cat.categories))
+        return [name for name in categories if name in levels]
+    if pd.to_numeric(pd.Series(levels), errors="coerce").notna().all():
+        return sorted(levels, key=float)
+    return sorted(levels, key=fold_name)
+
+
+def _is_baseline_name(level: str, levels: Sequence[str]) -> bool:
+    """Return whether a level has a usual name for a baseline, or negates another level, as `untreated` does."""
+    is_negation = any(re.fullmatch(_NEGATING_PREFIX + re.escape(other.lower()), level.lower()) for other in levels)
+    return is_negation or bool(_BASELINE_NAME.fullmatch(level.lower()))

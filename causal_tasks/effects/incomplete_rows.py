@@ -1,4 +1,4 @@
-"""In a table with gaps, an effect comes from the weighted complete rows where that is sound, or from imputations."""
+"""This module allows for gaps, by weighting the complete rows where that is sound, and by pooling imputations."""
 
 import math
 from collections.abc import Sequence

@@ -86,9 +86,8 @@ class Effect:
         if len(self.candidates) < 2:
             return
         for row in self.candidates.head(_MAX_SHOWN_CANDIDATES).itertuples():
-            if row.adjustment is None:
-                description = "no effect"
-            else:
+            description = "no effect"
+            if row.adjustment is not None:
                 description = f"given {quote_names(row.adjustment) or 'nothing'}"
             yield f"  {row.weight:4.0%}  {row.estimate:.4g} ({row.low:.4g} to {row.high:.4g}), {description}"
         if len(self.candidates) > _MAX_SHOWN_CANDIDATES:

@@ -172,7 +172,7 @@ def _make_random_hinges(columns: np.ndarray) -> np.ndarray:
 class _Smoother:
     """A `_Smoother` fits least squares on the `straight` columns, and a ridge regression on the `curved` ones.
 
-    Each target chooses its own penalty by generalised cross-validation. `rank` counts the straight terms and a constant.
+    Each target chooses its own penalty by generalised cross-validation. `rank` is that of the straight regression.
     """
 
     def __init__(self, straight: np.ndarray, curved: np.ndarray) -> None:

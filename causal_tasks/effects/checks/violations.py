@@ -68,7 +68,7 @@ class ClaimTester:
         return pd.DataFrame(rows, columns=TEST_COLUMNS).astype({"p_value": float})
 
     def retest_under_other_directions(self, graph: Graph, tests: pd.DataFrame, alpha: float) -> pd.DataFrame:
-        """Retest the doubtful pairs with each choice of parents along undirected edges, and keep the largest p-value."""
+        """Retest doubtful pairs with each choice of parents along undirected edges, and keep the largest p-value."""
         doubtful = tests[tests.p_value < alpha]
         claims = []
         for x, y, given in zip(doubtful.x, doubtful.y, doubtful.given, strict=True):

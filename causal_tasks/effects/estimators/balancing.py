@@ -1,7 +1,7 @@
-"""Balancing weights on the residuals guard an estimate against the curves and modifiers that its model left out.
+"""This module weights the residuals, to guard an estimate against the curves and modifiers that its model left out.
 
-They are a ridge estimate of the effect's Riesz representer (Chernozhukov, Newey and Singh, 2022). For a cause of two
-levels that is the inverse of the propensity score, and the corrected estimate is the augmented one (AIPW).
+The weights are a ridge estimate of the effect's Riesz representer (Chernozhukov, Newey and Singh, 2022). For a cause
+of two levels that is the inverse of the propensity score, and the corrected estimate is the augmented one (AIPW).
 
 Balance has a cost, which is the factor by which the weights raise the model's own standard error. Exact balance can
 cost any amount, as when one unit more of the cause leaves the data.

@@ -1,4 +1,4 @@
-# PC on the real Arctic sea ice data, with GPT-4's recorded answers as its prior.
+# Runs PC on the real Arctic sea ice data, with GPT-4's recorded answers as its prior.
 name: arctic-recorded
 datasets:
   - {table: arctic_sea_ice}

@@ -1,4 +1,4 @@
-# The agent on the real Arctic data with GPT-4's recorded answers, beside those answers alone.
+# Compares GPT-4's recorded answers on the real Arctic data with the agent that starts from them.
 name: cma-arctic-recorded
 seeds: 10
 datasets:

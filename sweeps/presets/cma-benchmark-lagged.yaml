@@ -1,4 +1,4 @@
-# The baselines of cma-benchmark that use the Arctic data's order in time.
+# Runs the baselines of cma-benchmark that use the time order of the Arctic data.
 name: cma-benchmark-lagged
 seeds: 3
 datasets:

@@ -1,4 +1,4 @@
-# The agent beside data-driven and LLM-only methods, on two real tables and simulated Alzheimer's data.
+# Compares the agent with data-driven and LLM-only methods, on two real tables and simulated Alzheimer's data.
 name: cma-benchmark
 seeds: 3
 datasets:
@@ -6,11 +6,11 @@ datasets:
   # The paper's Alzheimer's data were never published.
   - {graph: alzheimers, name: alzheimers (simulated), simulate: {mechanism: linear, rows: 1000}}
   - {table: sangiovese, exclude: Treatment}
-llms:  # or your own, with --llm
+llms:  # Use --llm to give your own instead.
   gpt-4o: {model: openai/gpt-4o, temperature: 0.6, training_cutoff: 2023-10, requests_per_minute: 500, max_usd: 10}
 priors:
   asked: {source: llm, strategy: pairwise}
 methods:
   - {method: [notears, dag_gnn]}
   - {method: prior_only, prior: asked}
-  - {method: cma, decide: [sample, weigh]}  # the paper's rule, and ours
+  - {method: cma, decide: [sample, weigh]}  # `sample` is the paper's rule, and `weigh` is ours.

@@ -1,4 +1,4 @@
-# Whether a deep SCM's likelihood tells the true graph from a Markov equivalent one.
+# Tests whether a deep SCM's likelihood tells the true graph from a Markov equivalent one.
 name: cma-markov-equivalence
 seeds: 100
 datasets:

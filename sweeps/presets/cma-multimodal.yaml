@@ -1,8 +1,8 @@
-# The agent on a synthetic table with synthetic brain images, and counterfactuals under the true graph.
+# Runs the agent on a synthetic table with synthetic brain images, and computes counterfactuals under the true graph.
 name: cma-multimodal
 datasets:
   - {scm: synthetic_alzheimers, simulate: {rows: 2000}}
-llms:  # or your own, with --llm
+llms:  # Use --llm to give your own instead.
   gpt-4o: {model: openai/gpt-4o, temperature: 0.6, training_cutoff: 2023-10, requests_per_minute: 500, max_usd: 10}
 methods:
   - {method: cma, decide: sample, verify: [false, true]}

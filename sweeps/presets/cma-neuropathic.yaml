@@ -1,4 +1,4 @@
-# Deep SCMs of the neuropathic proteins: the true graph, one edge missing, and a chain in its place.
+# Fits deep SCMs of the neuropathic proteins: with the true graph, with one edge missing, and with a chain in its place.
 name: cma-neuropathic
 seeds: 100
 datasets:

@@ -1,5 +1,5 @@
-# Two methods with and without a model-labelled prior, that prior alone, and the agent: on three science-grounded
-# graphs, and on 442 real patients, whose true graph nobody knows.
+# Compares two methods with and without a model-labelled prior, that prior alone, and the agent.
+# The data are simulated from three science-grounded graphs, or come from 442 real patients, whose graph is unknown.
 name: demo
 seeds: 5
 datasets:

@@ -1,12 +1,12 @@
-# Rows from the probability tables of published categorical networks, under a simulated expert.
+# Draws rows from the probability tables of published categorical networks, and gives methods a simulated expert.
 name: networks
 seeds: 3
 datasets:
-  # From the bnlearn repository.
+  # These networks come from the bnlearn repository.
   - graph: [asia, cancer, earthquake, survey, sachs_network, child, insurance, alarm,
             hailfinder, hepar2, win95pts, andes]
     simulate: &rows {mechanism: network, rows: 1500}
-  # Drawn by experts, and published in 2022 or later.
+  # Experts drew these networks, which were published in 2022 or later.
   - graph: [permafrost, electrolyser_safety, water_weeds, pipe_corrosion, marine_park, child_pneumonia]
     simulate: *rows
 priors:

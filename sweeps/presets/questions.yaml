@@ -1,4 +1,4 @@
-# Active questions to a simulated expert, beside as many random ones and beside its answers on every pair.
+# Compares chosen questions to a simulated expert with as many random ones, and with its answers on every pair.
 name: questions
 seeds: 10
 datasets:

@@ -1,4 +1,4 @@
-# The catalogue's real tables, plain and with controls, under their own priors and a simulated expert.
+# Runs methods on the catalogue's real tables, with and without controls, under their own priors and a simulated expert.
 # With `--data DIR`, the tables in that folder take their place.
 name: real
 seeds: 3

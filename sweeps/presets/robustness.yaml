@@ -1,4 +1,4 @@
-# Simulated data that break one assumption at a time, mildly and badly, under a good and a poor LLM-like expert.
+# Simulates data that break one assumption at a time, mildly and badly, under a good and a poor LLM-like expert.
 name: robustness
 seeds: 10
 datasets:

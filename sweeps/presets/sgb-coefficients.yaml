@@ -1,4 +1,4 @@
-# Table 11 (right) of the science-grounded paper: other linear coefficients.
+# Varies the linear coefficients, as in Table 11 (right) of the science-grounded paper.
 name: sgb-coefficients
 seeds: 10
 datasets:
@@ -6,10 +6,10 @@ datasets:
     simulate:
       mechanism: linear
       weights:
-        - {kind: normal, sd: 1.414214}  # a variance of 2
+        - {kind: normal, sd: 1.414214}  # The variance is 2.
         - {kind: uniform, low: -1, high: 1}
 priors:
-  # Simulated experts with the precision and recall that the paper reports for its LLM on each graph.
+  # These simulated experts have the precision and recall that the paper reports for its LLM on each graph.
   matched:
     - {source: simulated_expert, precision: 0.9, recall: 0.45, only: covid_respiratory}
     - {source: simulated_expert, precision: 0.69, recall: 0.47, only: alzheimers}

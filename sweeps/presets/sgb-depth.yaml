@@ -1,11 +1,11 @@
-# Table 10 (left) of the science-grounded paper: deeper MLPs.
+# Varies the depth of the MLPs, as in Table 10 (left) of the science-grounded paper.
 name: sgb-depth
 seeds: 10
 datasets:
   - graph: [covid_respiratory, alzheimers]
     simulate: {mechanism: mlp, layers: [3, 5]}
 priors:
-  # Simulated experts with the precision and recall that the paper reports for its LLM on each graph.
+  # These simulated experts have the precision and recall that the paper reports for its LLM on each graph.
   matched:
     - {source: simulated_expert, precision: 0.9, recall: 0.45, only: covid_respiratory}
     - {source: simulated_expert, precision: 0.69, recall: 0.47, only: alzheimers}

@@ -1,4 +1,4 @@
-# Table 11 (left) of the science-grounded paper: other MLP weights.
+# Varies the weights of the MLPs, as in Table 11 (left) of the science-grounded paper.
 name: sgb-initialisation
 seeds: 10
 datasets:
@@ -7,7 +7,7 @@ datasets:
       mechanism: mlp
       weights: [{kind: normal, sd: 1}, {kind: xavier}]
 priors:
-  # Simulated experts with the precision and recall that the paper reports for its LLM on each graph.
+  # These simulated experts have the precision and recall that the paper reports for its LLM on each graph.
   matched:
     - {source: simulated_expert, precision: 0.9, recall: 0.45, only: covid_respiratory}
     - {source: simulated_expert, precision: 0.69, recall: 0.47, only: alzheimers}

@@ -1,7 +1,7 @@
-# Table 1 of the science-grounded paper: memorisation of the bnlearn graphs. Calls an LLM.
+# Tests for memorisation of the bnlearn graphs, as in Table 1 of the science-grounded paper. Calls an LLM.
 name: sgb-memorisation-classic
 seeds: 3
-llms:  # or your own, with --llm
+llms:  # Use --llm to give your own instead.
   gpt-4o: {model: openai/gpt-4o, temperature: 0, training_cutoff: 2023-10, requests_per_minute: 300, max_usd: 10}
 memorisation:
   - graph: [asia, cancer, earthquake, child, insurance, alarm]

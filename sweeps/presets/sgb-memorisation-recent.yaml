@@ -1,9 +1,9 @@
-# Table 3 of the science-grounded paper: memorisation of the recent graphs. Calls an LLM.
+# Tests for memorisation of the recent graphs, as in Table 3 of the science-grounded paper. Calls an LLM.
 # The paper's 63-node COVID-19 graph is not built in. To test it, run `audit` on its XDSL file.
-# child_pneumonia is a stand-in for it: 62 nodes and 171 edges, drawn by experts and published in 2023.
+# child_pneumonia is a stand-in for it. Experts drew its 62 nodes and 171 edges, and it was published in 2023.
 name: sgb-memorisation-recent
 seeds: 3
-llms:  # or your own, with --llm
+llms:  # Use --llm to give your own instead.
   gpt-4o: {model: openai/gpt-4o, temperature: 0, training_cutoff: 2023-10, requests_per_minute: 300, max_usd: 10}
 memorisation:
   - graph: [alzheimers, covid_respiratory, sweden_transport, child_pneumonia]

@@ -1,11 +1,11 @@
-# Table 4 of the science-grounded paper: all methods on the 11-node graphs, with MLP data.
+# Runs all methods on the 11-node graphs with MLP data, as in Table 4 of the science-grounded paper.
 name: sgb-mlp
 seeds: 10
 datasets:
   - graph: [covid_respiratory, alzheimers, sweden_transport]
     simulate: {mechanism: mlp}
 priors:
-  # Simulated experts with the precision and recall that the paper reports for its LLM on each graph.
+  # These simulated experts have the precision and recall that the paper reports for its LLM on each graph.
   matched:
     - {source: simulated_expert, precision: 0.9, recall: 0.45, only: covid_respiratory}
     - {source: simulated_expert, precision: 0.69, recall: 0.47, only: alzheimers}
@@ -14,7 +14,7 @@ methods:
   - {method: pc, test: [fisherz, kci]}
   - {method: [ges, fci, direct_lingam], reference: true}
   - {method: ica_lingam, standardise: [true, false]}
-  - {method: anm, max_depth: 0}  # every dependent pair
+  - {method: anm, max_depth: 0}  # At depth 0, every dependent pair gets an edge.
   - {method: prior_only, prior: matched}
   - {method: pc_prior, prior: matched, test: [fisherz, kci]}
   - {method: [random, var_sort, true_cpdag]}

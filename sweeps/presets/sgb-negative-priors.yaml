@@ -1,16 +1,16 @@
-# Tables 7 and 8 of the science-grounded paper: priors on absent edges.
+# Adds priors on absent edges, as in Tables 7 and 8 of the science-grounded paper.
 name: sgb-negative-priors
 seeds: 10
 datasets:
   - graph: [covid_respiratory, alzheimers, sweden_transport]
     simulate: {mechanism: mlp}
 priors:
-  # Simulated experts with the precision and recall that the paper reports for its LLM on each graph.
+  # These simulated experts have the precision and recall that the paper reports for its LLM on each graph.
   matched:
     - {source: simulated_expert, precision: 0.9, recall: 0.45, only: covid_respiratory}
     - {source: simulated_expert, precision: 0.69, recall: 0.47, only: alzheimers}
     - {source: simulated_expert, precision: 0.25, recall: 0.4, only: sweden_transport}
-  # The same, with the forbidden edges that the graph's authors published.
+  # This expert also knows the forbidden edges that the graph's authors published.
   with_forbidden:
     - {source: simulated_expert, precision: 0.25, recall: 0.4, only: sweden_transport, add_forbidden: true}
 methods:

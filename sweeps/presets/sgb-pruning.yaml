@@ -1,11 +1,11 @@
-# Table 5 of the science-grounded paper: pruning the hybrid's edges by p-value.
+# Prunes the hybrid's edges by p-value, as in Table 5 of the science-grounded paper.
 name: sgb-pruning
 seeds: 10
 datasets:
   - graph: [covid_respiratory, alzheimers, sweden_transport]
     simulate: {mechanism: mlp}
 priors:
-  # Simulated experts with the precision and recall that the paper reports for its LLM on each graph.
+  # These simulated experts have the precision and recall that the paper reports for its LLM on each graph.
   matched:
     - {source: simulated_expert, precision: 0.9, recall: 0.45, only: covid_respiratory}
     - {source: simulated_expert, precision: 0.69, recall: 0.47, only: alzheimers}

@@ -1,4 +1,4 @@
-"""What to run: specs, plans, the ledger, the runner and the command line."""
+"""This package decides what to run. It holds specs, plans, the ledger, the runner and the command line."""
 
 from importlib import import_module
 from typing import Any
@@ -8,7 +8,8 @@ __all__ = ["load_results", "run_sweep", "tune"]
 
 
 def __getattr__(name: str) -> Any:
-    """Load pandas and the rest when first needed, so that `--help` is quick."""
+    """Import a public function when it is first needed, so that `--help` does not wait for pandas."""
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module = import_module(f"{__name__}.{_HOMES[name]}")
+    return getattr(module, name)

@@ -1,1 +1,1 @@
-"""A spec, read and checked: its data sets, priors and LLMs."""
+"""This package reads and checks a spec, with its data sets, priors and LLMs."""

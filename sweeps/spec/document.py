@@ -1,12 +1,10 @@
-"""Finding a spec and checking its top level. Its data sets, priors and methods are checked as they are planned."""
+"""This module finds a spec and checks its top level. Data sets, priors and methods are checked as they are planned."""
 
 import glob
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
 
@@ -23,14 +21,17 @@ from causal_tasks.plug_ins.loading import forget_sources
 from causal_tasks.randomness import check_seed
 from sweeps.spec.files import find_file
 from sweeps.spec.grid import MAX_TRIALS
-from sweeps.spec.objects import without_objects
+from sweeps.spec.objects import extract_objects
 
 PRESETS = Path(__file__).parents[1] / "presets"
 CATALOGUE_PREFIX = "catalogue:"
+MAX_NAME_LENGTH = 100
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Limits(Parameters):
+    """`Limits` bound the time and memory of each trial, and the time that a run waits for its workers."""
+
     trial_seconds: float | None = Field(default=None, gt=0)
     memory_gb: float | None = Field(default=None, ge=0.01, le=1e6)
     wait_for_nodes: float | None = Field(default=None, ge=0)
@@ -38,7 +39,7 @@ class Limits(Parameters):
 
 
 class Trainers(Parameters):
-    """Where DSCMs are trained. None of it is part of a trial's key."""
+    """`Trainers` say where DSCMs are trained. None of these settings is part of a trial's key."""
 
     gpus: Annotated[int, Field(ge=0, strict=True)] | Literal["auto"] = "auto"
     gpu_fraction: float = Field(default=1, ge=0.01, le=1)
@@ -47,6 +48,8 @@ class Trainers(Parameters):
 
 
 class Settings(Parameters):
+    """`Settings` are the top-level keys of a spec. The entries of each section are left as they were written."""
+
     name: Text
     seeds: tuple[int, ...] = (0,)
     datasets: list[Any] = Field(default=[], min_length=1)
@@ -63,55 +66,61 @@ class Settings(Parameters):
     tracking: Literal["trials", "summaries"] = "trials"
 
     @model_validator(mode="after")
-    def _has_trials(self) -> Self:
-        if self.datasets or self.methods or self.fits or not self.memorisation:
-            if not self.datasets:
-                raise ValueError("it needs 'datasets'")
-            if not self.methods and (self.tune is not None or not self.fits):
-                raise ValueError("it needs 'methods'")
+    def _check_has_trials(self) -> Self:
+        is_only_memorisation = self.memorisation and not (self.datasets or self.methods or self.fits)
+        if is_only_memorisation:
+            return self
+        if not self.datasets:
+            raise ValueError("it needs 'datasets'")
+        if not self.methods and (self.tune is not None or not self.fits):
+            raise ValueError("it needs 'methods'")
         return self
 
     @field_validator("name")
     @classmethod
-    def _can_name_experiments(cls, name: str) -> str:
-        if (
-            not 0 < len(name) <= 100
-            or "/" in name
-            or not name.isprintable()
-            or name != name.strip()
-            or name == "Default"
-        ):
-            raise ValueError("expected 1 to 100 characters without '/', and not MLflow's own 'Default'")
+    def _check_name(cls, name: str) -> str:
+        """Refuse a name that could not name the sweep's MLflow experiments."""
+        is_plain = name.isprintable() and name == name.strip() and "/" not in name
+        if not is_plain or not 0 < len(name) <= MAX_NAME_LENGTH or name == "Default":
+            raise ValueError(f"expected 1 to {MAX_NAME_LENGTH} characters without '/', and not MLflow's own 'Default'")
         return name
 
     @field_validator("seeds", mode="before")
     @classmethod
-    def _count_or_list(cls, seeds: Any) -> tuple[int, ...]:
-        return count_or_list(seeds)
+    def _parse_seeds(cls, seeds: Any) -> tuple[int, ...]:
+        return parse_seeds(seeds)
 
 
-def count_or_list(seeds: Any) -> tuple[int, ...]:
-    seeds = int(seeds) if isinstance(seeds, str) and seeds.isdecimal() else seeds
+def parse_seeds(seeds: Any) -> tuple[int, ...]:
+    """Return the seeds 0 to n - 1 for a count n, or the distinct seeds of a list.
+
+    Raises:
+        ValueError: If `seeds` is neither. Pydantic adds the name of the key to the message.
+    """
+    if isinstance(seeds, str) and seeds.isdecimal():
+        seeds = int(seeds)
     if isinstance(seeds, int) and not isinstance(seeds, bool) and 1 <= seeds <= MAX_TRIALS:
         return tuple(range(seeds))
     if isinstance(seeds, list | tuple | range) and seeds:
-        return tuple(dict.fromkeys(map(_seed, seeds)))
+        try:
+            return tuple(dict.fromkeys(check_seed(seed) for seed in seeds))
+        except InputError:
+            raise ValueError("expected whole numbers of 0 or more") from None
     raise ValueError(f"expected a count from 1 to {MAX_TRIALS:,}, or a list of seeds")
-
-
-def _seed(seed: Any) -> int:
-    try:
-        return check_seed(seed)
-    except InputError:
-        raise ValueError("expected whole numbers of 0 or more") from None
 
 
 @dataclass(frozen=True)
 class Spec:
-    """`document` knows its lines. Paths in it are relative to `folder`, or else to `data_folder`.
+    """A `Spec` describes a sweep, and finds the files that the description names.
 
-    `files` has where each path, as written, was found. Those that it starts with are not looked for.
-    `objects` are tables, graphs and priors that were given in place of paths, by the names that stand for them.
+    Attributes:
+        settings: The checked top level.
+        document: The spec as it was written. If it came from a file, it knows the line of each key.
+        folder: The folder that its paths are relative to.
+        text: The text of the spec, which the ledger stores.
+        data_folder: A second folder in which to look for its paths.
+        files: The place where each written path was found. Paths that are here from the start are not looked for.
+        objects: The tables, graphs and priors that were given in place of paths, by the names that stand for them.
     """
 
     settings: Settings
@@ -122,14 +131,16 @@ class Spec:
     files: dict[str, Path] = field(default_factory=dict)
     objects: Mapping[str, Any] = field(default_factory=dict)
 
-    def path(self, written: str) -> Path:
-        if written not in self.files:
-            self.files[written] = find_file(written, self.folder, self.data_folder)
-        return self.files[written]
+    def resolve_path(self, written_path: str) -> Path:
+        """Return the file that a path in the spec stands for, and record it in `files`."""
+        if written_path not in self.files:
+            self.files[written_path] = find_file(written_path, self.folder, self.data_folder)
+        return self.files[written_path]
 
-    def has_file(self, written: str) -> bool:
-        """Return whether that path names a file. Unlike `path`, this records nothing in `files`."""
-        return (self.files.get(written) or find_file(written, self.folder, self.data_folder)).is_file()
+    def has_file(self, written_path: str) -> bool:
+        """Return whether that path names a file. Unlike `resolve_path`, this records nothing in `files`."""
+        path = self.files.get(written_path) or find_file(written_path, self.folder, self.data_folder)
+        return path.is_file()
 
     def find_catalogue_file(self, name: str, file_name: str) -> Path:
         """Return a converted file of the catalogue. It is recorded in `files`, so that a job carries it along."""
@@ -139,56 +150,68 @@ class Spec:
         return self.files[key]
 
     def glob(self, pattern: PurePath) -> list[str]:
-        """The paths, as they would be written, that match it. Those in `files` count, since a job has only them."""
-        expanded, folders = Path(pattern).expanduser(), filter(None, (self.folder, self.data_folder))
-        on_disk = (path for folder in folders for path in glob.glob(str(expanded), root_dir=folder))  # noqa: PTH207
-        known = (PurePath(written) for written, path in self.files.items() if path.exists())
-        matching = (str(path) for path in known if len(path.parts) == len(expanded.parts) and path.match(str(expanded)))
-        return sorted({*on_disk, *matching})
+        """Return the paths that match a pattern, as the spec would write them.
+
+        The paths in `files` count too, because a job has no others.
+        """
+        expanded = Path(pattern).expanduser()
+        matches: set[str] = set()
+        for folder in (self.folder, self.data_folder):
+            if folder is not None:
+                matches.update(glob.glob(str(expanded), root_dir=folder))  # noqa: PTH207
+        recorded_paths = [PurePath(written_path) for written_path, path in self.files.items() if path.exists()]
+        for path in recorded_paths:
+            if len(path.parts) == len(expanded.parts) and path.match(str(expanded)):
+                matches.add(str(path))
+        return sorted(matches)
 
     def with_settings(self, **changes: Any) -> "Spec":
-        """Those that are None or empty change nothing."""
-        given = {name: value for name, value in changes.items() if value}
-        return replace(self, settings=self.settings.model_copy(update=given))
+        """Return a copy with some top-level settings replaced. A value that is None or empty changes nothing."""
+        updates = {name: value for name, value in changes.items() if value}
+        return replace(self, settings=self.settings.model_copy(update=updates))
 
 
 def preset_names() -> list[str]:
+    """Return the names of the specs that ship with the package."""
     return sorted(path.stem for path in PRESETS.glob("*.yaml"))
 
 
 def load_spec(
     spec: SpecLike, data: str | os.PathLike[str] | None = None, llms: Mapping[str, Any] | None = None
 ) -> Spec:
-    """From a file, a preset's name or a mapping. `llms`, if given, replace the spec's own."""
-    loaded = _read_spec(spec)
+    """Read a spec and check its top level.
+
+    Args:
+        spec: The spec, as a file, the name of a preset or a mapping.
+        data: A second folder in which to look for the spec's files.
+        llms: The LLMs to use in place of the spec's own.
+
+    Raises:
+        InputError: If the spec cannot be read, its top level has a fault, or it holds a credential.
+    """
+    loaded = _read_mapping(spec) if isinstance(spec, Mapping) else _read_file_or_preset(spec)
     _check_has_no_credentials(loaded.document)
     forget_sources()
     if data is not None:
-        if not (data_folder := Path(data).expanduser().absolute()).is_dir():
+        data_folder = Path(data).expanduser().absolute()
+        if not data_folder.is_dir():
             raise InputError(f"--data names {data_folder}, which is not a folder.")
         loaded = replace(loaded, data_folder=data_folder)
     return loaded.with_settings(llms=dict(llms or {}))
 
 
-def _check_has_no_credentials(document: Mapping[str, Any]) -> None:
-    """A spec's whole text is stored, even those of its LLMs that `--llm` replaces."""
-    for name, entry in (document.get("llms") or {}).items():
-        for path, _ in find_written_credentials(entry):
-            if path == ("api_base",):
-                raise InputError(f"{locate(entry, 'api_base')}the LLM {name!r}: {CREDENTIALS_IN_ADDRESS}.")
-            raise InputError(f"{locate(entry, str(path[0]))}the LLM {name!r}: {describe_written_credential(path)}.")
+def _read_mapping(mapping: Mapping[str, Any]) -> Spec:
+    document, objects = extract_objects(mapping)
+    text = json.dumps(document, default=str, indent=2)
+    return Spec(validate(Settings, document, "the spec"), document, Path.cwd(), text, objects=objects)
 
 
-def _read_spec(spec: SpecLike) -> Spec:
-    if isinstance(spec, Mapping):
-        spec, objects = without_objects(spec)
-        text = json.dumps(spec, default=str, indent=2)
-        return Spec(validate(Settings, spec, "the spec"), spec, Path.cwd(), text, objects=objects)
-    path = Path(spec).expanduser()
-    if not path.is_file() and str(spec) in preset_names():
-        path = PRESETS / f"{spec}.yaml"
+def _read_file_or_preset(name: str | os.PathLike[str]) -> Spec:
+    path = Path(name).expanduser()
+    if not path.is_file() and str(name) in preset_names():
+        path = PRESETS / f"{name}.yaml"
     elif not path.suffix and not path.exists():
-        raise InputError(f"{str(spec)!r} is neither a file nor a preset. {suggest_name(str(spec), preset_names())}")
+        raise InputError(f"{str(name)!r} is neither a file nor a preset. {suggest_name(str(name), preset_names())}")
     text = read_text(path)
     document = parse_yaml(text, str(path))
     if not isinstance(document, Mapping):
@@ -197,37 +220,12 @@ def _read_spec(spec: SpecLike) -> Spec:
     return Spec(validate(Settings, document, "the spec"), document, path.absolute().parent, text)
 
 
-@contextmanager
-def blame(entry: Any, *path: str, about: str = "") -> Iterator[None]:
-    """Start the message of an `InputError` with the spec's line that led to it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{locate(entry, *path)}{about}{error}") from None
-
-
-def entry_mapping(entry: Any, section: str, example: str, document: Mapping[str, Any]) -> Mapping[str, Any]:
-    if not isinstance(entry, Mapping):
-        raise InputError(f"{locate(document, section)}each of `{section}` must be like {example}, got {entry!r}.")
-    return entry
-
-
-def require_key(entry: Mapping[str, Any], keys: Sequence[str], message: str) -> None:
-    """Refuse an entry with none of `keys`, pointing at the key that looks like a misspelling of one."""
-    if any(entry.get(key) is not None for key in keys):
-        return
-    for given in entry:
-        if given not in keys and (meant := get_close_matches(str(given).lower(), keys, n=1, cutoff=0.7)):
-            raise InputError(f"{locate(entry, given)}unknown key {given!r}. Did you mean {meant[0]!r}?")
-    raise InputError(f"{locate(entry)}{message}")
-
-
-def dotted(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested settings as result columns. Unset ones are left out, and a list becomes its JSON."""
-    columns: dict[str, Any] = {}
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            columns |= dotted(f"{prefix}.{key}", value)
-        elif value is not None and value != []:
-            columns[f"{prefix}.{key}"] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
-    return columns
+def _check_has_no_credentials(document: Mapping[str, Any]) -> None:
+    """Refuse a credential in any LLM, even one that `--llm` replaces, because the spec's whole text is stored."""
+    for name, entry in (document.get("llms") or {}).items():
+        credential = next(iter(find_written_credentials(entry)), None)
+        if credential is None:
+            continue
+        path, _ = credential
+        problem = CREDENTIALS_IN_ADDRESS if path == ("api_base",) else describe_written_credential(path)
+        raise InputError(f"{locate(entry, str(path[0]))}the LLM {name!r}: {problem}.")

@@ -1,19 +1,21 @@
-"""Finding the files that a spec names."""
+"""This module finds the files that a spec names."""
 
 from pathlib import Path
 
 
-def find_file(written: str, folder: Path, data_folder: Path | None) -> Path:
+def find_file(written_path: str, folder: Path, data_folder: Path | None) -> Path:
     """Look beside the spec, and then in the data folder. A file that is in neither is left for its reader to report."""
-    places = [within / Path(written).expanduser() for within in (folder, data_folder) if within is not None]
-    return next((path for path in places if path.exists()), places[-1])
+    path = Path(written_path).expanduser()
+    if data_folder is None or (folder / path).exists():
+        return folder / path
+    return data_folder / path
 
 
 def files_under(folder: Path) -> list[Path]:
-    """At any depth, but for hidden ones and Python's caches."""
-    found = (path for path in sorted(folder.rglob("*")) if path.is_file())
-    return [
-        path
-        for path in found
-        if not any(part[0] == "." or part == "__pycache__" for part in path.relative_to(folder).parts)
-    ]
+    """Return the files in a folder at any depth, leaving out hidden files and Python's caches."""
+    paths = sorted(folder.rglob("*"))
+    return [path for path in paths if path.is_file() and not _is_ignored(path.relative_to(folder))]
+
+
+def _is_ignored(path: Path) -> bool:
+    return any(part.startswith(".") or part == "__pycache__" for part in path.parts)

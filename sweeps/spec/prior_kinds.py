@@ -1,6 +1,6 @@
-"""Each `source` of a prior: its keys, and how it gives a prior for a data set."""
+"""This module defines each `source` of a prior: the keys that it takes, and how it gives a prior for a data set."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -22,16 +22,25 @@ from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.files.prior_files import list_bundled_priors, read_bundled_prior
 from causal_tasks.priors.files.recordings import read_recording, read_run_ids
 from causal_tasks.priors.simulated_expert import SimulatedExpert
+from sweeps.spec.checks import locate_errors
 from sweeps.spec.data.catalogue_tables import find_catalogue_table
 from sweeps.spec.data.source import DataSource
-from sweeps.spec.data.table_folders import priors_beside, recordings_beside
-from sweeps.spec.document import Spec, blame, dotted
-from sweeps.spec.llms import llm_columns, llms_named
+from sweeps.spec.data.table_folders import find_prior_files, find_recordings
+from sweeps.spec.document import Spec
+from sweeps.spec.labels import flatten_columns
+from sweeps.spec.llms import make_llm_columns, select_llm_names
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """What a prior's entry may refer to. Its `prompt` may be meant for `other_prompts` than its own."""
+class PriorContext:
+    """A `PriorContext` holds what a prior's entry may refer to.
+
+    Attributes:
+        spec: The spec that holds the entry.
+        llms: The spec's LLMs, by name.
+        data: The spec's data sets.
+        other_prompts: The prompts, besides the prior's own, for which its file of templates may be meant.
+    """
 
     spec: Spec
     llms: Mapping[str, Llm]
@@ -40,120 +49,101 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Variant:
-    """`fit` gives the fields of a `PriorRecipe`. `columns` add to the entry's own; `llm` is the one it asks,
-    and `embedder` serves its retrieval. Methods skip the data sets that it is not for."""
+class PriorVariant:
+    """A `PriorVariant` is one of the priors that an entry stands for, such as one for each LLM or for each file.
 
-    fit: Callable[[DataSource], dict[str, Any]]
+    Attributes:
+        make_fields: A function that returns the fields of the `PriorRecipe` for a data set.
+        columns: Result columns to add to those of the entry.
+        llm: The name of the LLM that the prior asks, if any.
+        embedder: The model that embeds documents for retrieval, if any.
+        is_for: A function that says whether the prior is for a data set. Methods skip the other data sets.
+        is_bundled: Whether this is one of the model-labelled priors that ship with the package.
+    """
+
+    make_fields: Callable[[DataSource], dict[str, Any]]
     columns: Mapping[str, Any] = field(default_factory=dict)
     llm: str = ""
     embedder: Llm | None = None
     is_for: Callable[[DataSource], bool] = lambda data: True
-    # Whether it is one of the model-labelled priors that are shipped.
     is_bundled: bool = False
 
 
-class Entry(Parameters):
+class PriorEntry(Parameters):
+    """A `PriorEntry` holds the keys that every prior takes. Each `source` has a subclass."""
+
     source: str
     only: Texts | None = None
     add_forbidden: bool = False
 
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return the priors that this entry stands for. `entry` is its written form, to which errors point."""
         raise NotImplementedError
 
 
-class _Bundled(Entry):
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
-        yield Variant(lambda data: _fit_bundled(data.graph_name, data), is_bundled=True)
+class _BundledEntry(PriorEntry):
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return the model-labelled prior that ships for each data set's graph."""
+        return [PriorVariant(lambda data: _make_bundled_fields(data.graph_name, data), is_bundled=True)]
 
 
-class _File(Entry):
+class _FileEntry(PriorEntry):
     path: Text
 
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
-        with blame(entry, "path"):
-            objects = inputs.spec.objects
-            variant = _from_file(objects[self.path] if self.path in objects else inputs.spec.path(self.path))
-        yield variant
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return the prior in the file, or the object that was given in place of a file."""
+        spec = context.spec
+        with locate_errors(entry, "path"):
+            source = spec.objects[self.path] if self.path in spec.objects else spec.resolve_path(self.path)
+            return [_read_file_variant(source)]
 
 
-class _Recorded(Entry):
+class _RecordedEntry(PriorEntry):
     path: Text
     run: Texts | None = None
 
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
-        with blame(entry, "path"):
-            table = find_catalogue_table(inputs.spec, self.path)
-            path = table.answers if table else inputs.spec.path(self.path)
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return the prior that an LLM's recorded answers give. `path` is their file, or a table of the catalogue."""
+        with locate_errors(entry, "path"):
+            table = find_catalogue_table(context.spec, self.path)
+            path = table.answers if table else context.spec.resolve_path(self.path)
             if path is None:
                 raise InputError(f"The catalogue has recorded answers only for {TABLE_WITH_ANSWERS!r}.")
-            variant = _from_recording(path, self.run)
-        yield variant
+            return [_read_recorded_variant(path, self.run)]
 
 
-class _Folder(Entry):
-    """Each prior file, and each recorded run, that lies beside a table or comes with a table of the catalogue."""
-
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
-        with blame(entry, "source"):
-            tables = dict.fromkeys(data.path for data in inputs.data if data.path)
-            published = {data.catalogue_name: data.answers for data in inputs.data if data.catalogue_name}
-            if not tables and not published:
+class _FolderEntry(PriorEntry):
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return each prior file and recorded run that lies beside a table, or comes with one in the catalogue."""
+        table_paths = dict.fromkeys(data.path for data in context.data if data.path)
+        catalogue_answers = {data.catalogue_name: data.answers for data in context.data if data.catalogue_name}
+        variants = []
+        with locate_errors(entry, "source"):
+            if not table_paths and not catalogue_answers:
                 raise InputError("The source 'folder' reads the priors beside a table, but the spec has no table.")
-            variants = [variant for table in tables for variant in self._beside(inputs.spec, table)]
-            variants += [variant for name, answers in published.items() for variant in self._list_own(name, answers)]
-        yield from variants
-
-    @staticmethod
-    def _list_own(name: str, answers: Path | None) -> Iterator[Variant]:
-        def is_for(data: DataSource) -> bool:
-            return data.catalogue_name == name
-
-        if name in list_bundled_priors():
-            yield Variant(partial(_fit_bundled, name), {"prior.path": MODEL_LABELLED}, is_for=is_for, is_bundled=True)
-        if answers:
-            for run in read_run_ids(answers):
-                variant = _from_recording(answers, [run])
-                yield replace(variant, columns={"prior.path": answers.name, **variant.columns}, is_for=is_for)
-
-    @staticmethod
-    def _beside(spec: Spec, table: str) -> Iterator[Variant]:
-        found = [(path, _from_file(path)) for path in map(spec.path, priors_beside(spec, table))]
-        for path in map(spec.path, recordings_beside(spec, table)):
-            found += [(path, _from_recording(path, [run])) for run in read_run_ids(path)]
-        for path, variant in found:
-            columns = {"prior.path": path.name, **variant.columns}
-            yield replace(variant, columns=columns, is_for=lambda data: data.path == table)
+            for table_path in table_paths:
+                variants += _list_folder_variants(context.spec, table_path)
+            for name, answers in catalogue_answers.items():
+                variants += _list_catalogue_variants(name, answers)
+        return variants
 
 
-def _fit_bundled(name: str, data: DataSource) -> dict[str, Any]:
-    return {"fixed": read_bundled_prior(name).for_columns(data.sample.variables, data.excluded)}
-
-
-def _from_file(source: PriorLike) -> Variant:
-    prior = convert_to_prior(source)
-    return Variant(lambda data: {"fixed": prior.for_columns(data.sample.variables, data.excluded)})
-
-
-def _from_recording(path: Path, runs: Sequence[str] | None) -> Variant:
-    recording = read_recording(path, runs)
-    columns = {"prior.run": " + ".join(recording.runs), "llm.model": recording.model}
-    return Variant(lambda data: {"fixed": recording.build_prior(data.sample.variables, data.excluded)}, columns)
-
-
-class _Expert(Entry, SimulatedExpert):
+class _ExpertEntry(PriorEntry, SimulatedExpert):
     skip_unfit: bool = Field(default=False, description="skips data sets whose graphs cannot give such an expert")
 
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
-        yield Variant(self._fit, is_for=self._is_for)
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return the expert, which is simulated from each data set's true graph."""
+        return [PriorVariant(self._make_fields, is_for=self._is_for)]
 
     def _is_for(self, data: DataSource) -> bool:
-        try:
-            return not self.skip_unfit or bool(self._fit(data))
-        except InputError:
-            return False
+        if self.skip_unfit:
+            try:
+                self._make_fields(data)
+            except InputError:
+                return False
+        return True
 
-    def _fit(self, data: DataSource) -> dict[str, Any]:
+    def _make_fields(self, data: DataSource) -> dict[str, Any]:
         if data.truth is None:
             raise InputError("A simulated expert needs the true `graph`.")
         expert = SimulatedExpert(**self.model_dump(include=set(SimulatedExpert.model_fields)))
@@ -161,49 +151,103 @@ class _Expert(Entry, SimulatedExpert):
         return {"expert": expert}
 
 
-class _Asked(Entry, Strategy):
+class _LlmEntry(PriorEntry, Strategy):
     llm: Text | None = None
     descriptions: bool = True
     prompt: Text | None = Field(default=None, description="a file of templates, or `default`")
     retrieval: RetrievalSettings | None = Field(default=None, exclude=True)
 
-    def variants(self, entry: Mapping[str, Any], inputs: Inputs) -> Iterator[Variant]:
+    def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
+        """Return one prior for each LLM that the entry is for."""
+        spec = context.spec
         columns: dict[str, Any] = {"prior.strategy": self.strategy, "prior.repeats": self.repeats}
-        documents, embedder = None, self.retrieval.embedder if self.retrieval else None
+        documents = None
+        embedder = self.retrieval.embedder if self.retrieval else None
         if self.retrieval and embedder:
-            with blame(entry, "retrieval"):
+            with locate_errors(entry, "retrieval"):
                 self.check_retrieval()
                 check_cap_can_hold(embedder)
-                documents = self.retrieval.read(inputs.spec.path(self.retrieval.folder))
-            shown = {
+                documents = self.retrieval.read(spec.resolve_path(self.retrieval.folder))
+            retrieval_settings = {
                 "retrieval": self.retrieval.folder,
                 "passages": self.retrieval.passages,
                 "embedder": embedder.model,
             }
-            columns |= dotted("prior", shown)
-        with blame(entry, "prompt"):
-            templates = read_templates(self.prompt, [*self.prompts, *inputs.other_prompts], inputs.spec.path)
-        for name in llms_named(entry, self.llm, inputs.llms):
-            llm = inputs.llms[name]
-            fit = partial(self._fit, llm, documents, templates)
-            yield Variant(fit, columns | llm_columns(name, llm), name, embedder)
+            columns |= flatten_columns("prior", retrieval_settings)
+        with locate_errors(entry, "prompt"):
+            templates = read_templates(self.prompt, [*self.prompts, *context.other_prompts], spec.resolve_path)
 
-    def _fit(
+        variants = []
+        for name in select_llm_names(entry, self.llm, context.llms):
+            llm = context.llms[name]
+            make_fields = partial(self._make_fields, llm, documents, templates)
+            llm_columns = make_llm_columns(name, llm)
+            variants.append(PriorVariant(make_fields, columns | llm_columns, llm=name, embedder=embedder))
+        return variants
+
+    def _make_fields(
         self, llm: Llm, documents: Retrieval | None, templates: Mapping[str, str], data: DataSource
     ) -> dict[str, Any]:
         self.check_size(len(data.sample.variables))
-        topic = data.topic().select_templates(templates, self.prompts)
+        topic = data.build_topic().select_templates(templates, self.prompts)
         if not self.descriptions:
             topic = topic.model_copy(update={"variables": dict.fromkeys(topic.variables, "")})
         strategy = Strategy(**self.model_dump(include=set(Strategy.model_fields)))
         return {"asked": Elicitation(model=llm.to_model(), topic=topic, strategy=strategy, retrieval=documents)}
 
 
-SOURCES: dict[str, type[Entry]] = {
-    "bundled": _Bundled,
-    "file": _File,
-    "simulated_expert": _Expert,
-    "llm": _Asked,
-    "recorded": _Recorded,
-    "folder": _Folder,
+SOURCES: dict[str, type[PriorEntry]] = {
+    "bundled": _BundledEntry,
+    "file": _FileEntry,
+    "simulated_expert": _ExpertEntry,
+    "llm": _LlmEntry,
+    "recorded": _RecordedEntry,
+    "folder": _FolderEntry,
 }
+
+
+def _make_bundled_fields(name: str, data: DataSource) -> dict[str, Any]:
+    return {"fixed": read_bundled_prior(name).for_columns(data.sample.variables, data.excluded)}
+
+
+def _read_file_variant(source: PriorLike) -> PriorVariant:
+    prior = convert_to_prior(source)
+    return PriorVariant(lambda data: {"fixed": prior.for_columns(data.sample.variables, data.excluded)})
+
+
+def _read_recorded_variant(path: Path, runs: Sequence[str] | None) -> PriorVariant:
+    recording = read_recording(path, runs)
+    columns = {"prior.run": " + ".join(recording.runs), "llm.model": recording.model}
+    return PriorVariant(lambda data: {"fixed": recording.build_prior(data.sample.variables, data.excluded)}, columns)
+
+
+def _list_folder_variants(spec: Spec, table_path: str) -> list[PriorVariant]:
+    """Return the priors that lie beside a table's file. They are for that table alone."""
+    variants = []
+    for written_path in find_prior_files(spec, table_path):
+        path = spec.resolve_path(written_path)
+        variants.append(_add_path_column(_read_file_variant(path), path.name))
+    for written_path in find_recordings(spec, table_path):
+        variants += _list_run_variants(spec.resolve_path(written_path))
+    return [replace(variant, is_for=lambda data: data.path == table_path) for variant in variants]
+
+
+def _list_catalogue_variants(name: str, answers: Path | None) -> list[PriorVariant]:
+    """Return the priors that come with a table of the catalogue. They are for that table alone."""
+    variants = []
+    if name in list_bundled_priors():
+        bundled = PriorVariant(partial(_make_bundled_fields, name), is_bundled=True)
+        variants.append(_add_path_column(bundled, MODEL_LABELLED))
+    if answers:
+        variants += _list_run_variants(answers)
+    return [replace(variant, is_for=lambda data: data.catalogue_name == name) for variant in variants]
+
+
+def _list_run_variants(recording: Path) -> list[PriorVariant]:
+    """Return one prior for each run in a file of recorded answers."""
+    variants = [_read_recorded_variant(recording, [run]) for run in read_run_ids(recording)]
+    return [_add_path_column(variant, recording.name) for variant in variants]
+
+
+def _add_path_column(variant: PriorVariant, path: str) -> PriorVariant:
+    return replace(variant, columns={"prior.path": path, **variant.columns})

@@ -1,4 +1,4 @@
-"""All that determines a data set or a prior, and the content keys that name them."""
+"""A recipe holds all that determines a data set or a prior. This module defines recipes and their content keys."""
 
 import hashlib
 import json
@@ -26,40 +26,56 @@ from causal_tasks.priors.simulated_expert import SimulatedExpert
 
 # Stored keys hold this number. Metrics have versions of their own, which are no part of a key.
 KEY_FORMAT = 1
+_KEY_LENGTH = 16
 
 
 def content_key(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    """Return a short hash of values that JSON can hold. The order of a mapping's keys makes no difference."""
+    text = json.dumps(parts, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
 
 
 class Recipe(BaseModel):
-    """Unset fields stay out of the key, so adding an optional one later leaves stored keys valid."""
+    """A `Recipe` is an immutable description of a value, named by a hash of its class name and its fields."""
 
     model_config = ConfigDict(frozen=True)
 
     @cached_property
     def key(self) -> str:
+        """The content key leaves out unset fields, so that adding an optional field keeps stored keys valid."""
         return content_key(type(self).__name__, self.model_dump(mode="json", exclude_none=True, exclude={"folder"}))
 
 
 class ScmRows(BaseModel):
+    """`ScmRows` name a built-in SCM, the number of rows to draw from it, and the version of its equations."""
+
     name: str
     rows: int
     version: int = EQUATIONS_VERSION
 
 
 class ControlsRecipe(ControlCounts):
-    """The numbers of control columns, and the version of the code that draws them."""
+    """A `ControlsRecipe` holds the numbers of control columns, and the version of the code that draws them."""
 
     version: int = CONTROLS_VERSION
 
 
 class DataRecipe(Recipe):
-    """A simulation from `graph` or a `random` graph; or rows of an `scm`, or the table with that content hash, whose
-    truth is `graph`.
+    """A `DataRecipe` describes one data set: a simulation from a graph, rows of a built-in SCM, or a real table.
 
-    Methods do not see the share of rows that is `held_out`, which the seed chooses, as it does a table's `controls`.
-    A user's own mechanism may lie in `folder`, which is no part of the key, and its `source` is.
+    Attributes:
+        graph: The graph to simulate from, or the true graph of an SCM or a table.
+        random: The settings of a random graph to simulate from, in place of `graph`.
+        simulation: The settings of the simulation.
+        network: The probability tables to draw from, if the mechanism is `network`.
+        scm: The built-in SCM to draw from.
+        table: The content hash of a real table.
+        seed: The seed of the simulation, the held-out rows and the controls. It is None if nothing is drawn.
+        held_out: The share of rows that methods do not see.
+        controls: The control columns to add to a table.
+        source: A hash of the source code of a user's own mechanism.
+        folder: The folder in which that mechanism may lie. It is no part of the key.
+        version: The version of the simulator, or 0 for data that do not come from it.
     """
 
     graph: Graph | None = None
@@ -75,39 +91,51 @@ class DataRecipe(Recipe):
     folder: str | None = None
     version: int = SIMULATOR_VERSION
 
-    def whole_graph(self) -> Graph | None:
-        """With its hidden nodes."""
+    def build_full_graph(self) -> Graph | None:
+        """Return the graph behind the data, including any hidden nodes, or None if it is unknown."""
         return self.graph if self.random is None else self.random.draw(self.seed or 0)
 
     def truth(self) -> Graph | None:
-        """Where nodes are hidden, the PAG of the others."""
-        graph = self.whole_graph()
-        if graph and self.simulation and (hidden := self.simulation.find_hidden_nodes(graph, self.seed or 0)):
-            from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
+        """Return the graph that results are scored against. If nodes are hidden, that is the PAG of the others."""
+        graph = self.build_full_graph()
+        if not graph or not self.simulation:
+            return graph
+        hidden_nodes = self.simulation.find_hidden_nodes(graph, self.seed or 0)
+        if not hidden_nodes:
+            return graph
+        from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
 
-            return compute_pag(graph, hidden)
-        return graph
+        return compute_pag(graph, hidden_nodes)
 
-    def true_effects(self) -> dict[Pair, float] | None:
-        """By (cause, outcome), if they are known."""
-        graph = self.whole_graph()
-        return compute_total_effects(graph, self.simulation, self.seed or 0) if graph and self.simulation else None
+    def compute_true_effects(self) -> dict[Pair, float] | None:
+        """Return the total effects by (cause, outcome), or None if they are unknown."""
+        graph = self.build_full_graph()
+        if not graph or not self.simulation:
+            return None
+        return compute_total_effects(graph, self.simulation, self.seed or 0)
 
-    def simulated(self) -> Dataset:
+    def simulate(self) -> Dataset:
+        """Draw the rows of a recipe that is not a table."""
         if self.scm:
             return find_scm(self.scm.name).sample(self.scm.rows, self.seed or 0)
         if self.simulation and self.simulation.has_custom_mechanism:
             import_function(self.simulation.mechanism, "mechanism", self.folder)
-        truth = self.whole_graph()
-        if truth is None or self.simulation is None or self.seed is None:
+        graph = self.build_full_graph()
+        if graph is None or self.simulation is None or self.seed is None:
             raise ValueError("A data recipe without a table needs a graph, a simulation and a seed.")
-        return simulate(truth, self.simulation, self.seed, self.network)
+        return simulate(graph, self.simulation, self.seed, self.network)
 
 
 class PriorRecipe(Recipe):
-    """A `fixed` prior, an `expert` simulated under the trial's seed, or one `asked` of an LLM, or several.
+    """A `PriorRecipe` describes the prior of a trial, which may combine several of these parts.
 
-    `forbidden` edges overrule any of them. Only a stored recipe that a migration has changed has a `stored_asked_key`.
+    Attributes:
+        fixed: A prior that is known at planning, such as one from a file.
+        expert: An expert to simulate under the trial's seed.
+        asked: The questions to put to an LLM.
+        forbidden: Edges that are forbidden, whatever the other parts say.
+        stored_asked_key: The value that `asked_key` had before a migration changed this recipe. Only a stored recipe
+            has one.
     """
 
     fixed: Prior | None = None
@@ -118,42 +146,61 @@ class PriorRecipe(Recipe):
 
     @cached_property
     def asked_key(self) -> str:
-        """Names what the LLM is asked, whatever the data and the forbidden edges; empty if none is."""
-        return self.stored_asked_key or (PriorRecipe(asked=self.asked).key if self.asked else "")
-
-    def draw(self, truth: Graph | None, seed: int, asked: ElicitedPrior | None) -> Prior | None:
-        expert = self.expert.draw(truth, seed) if self.expert and truth else None
-        prior = combine_priors(
-            {"the file": self.fixed, "the expert": expert, "the LLM": asked.prior if asked else None}
-        )
-        return prior.forbidding(self.forbidden) if prior and self.forbidden else prior
-
-    def constraints(self) -> Prior:
-        """Its required and forbidden edges, which no seed or LLM changes."""
-        return (self.fixed or Prior(())).forbidding(self.forbidden or ()).constraints()
+        """This key names what the LLM is asked, whatever the data and the forbidden edges. It is empty if none is."""
+        if self.stored_asked_key:
+            return self.stored_asked_key
+        return PriorRecipe(asked=self.asked).key if self.asked else ""
 
     @property
     def is_only_constraints(self) -> bool:
+        """A recipe is only constraints if it requires or forbids edges, and has no beliefs, expert or LLM."""
         return bool(self.fixed and self.fixed.is_only_constraints and not self.expert and not self.asked)
 
+    def draw(self, truth: Graph | None, seed: int, asked: ElicitedPrior | None) -> Prior | None:
+        """Return the prior of one trial.
 
-def joined(recipes: Mapping[str, PriorRecipe]) -> PriorRecipe:
-    """Several as one, whose LLM is not asked what the others settle. They go by what to call them in an error."""
+        Args:
+            truth: The true graph, which a simulated expert needs.
+            seed: The trial's seed.
+            asked: The LLM's answers, if the recipe asks one.
+        """
+        expert_prior = self.expert.draw(truth, seed) if self.expert and truth else None
+        llm_prior = asked.prior if asked else None
+        prior = combine_priors({"the file": self.fixed, "the expert": expert_prior, "the LLM": llm_prior})
+        if prior and self.forbidden:
+            return prior.forbidding(self.forbidden)
+        return prior
+
+    def build_constraints(self) -> Prior:
+        """Return the required and forbidden edges, which no seed or LLM changes."""
+        fixed = self.fixed or Prior(())
+        return fixed.forbidding(self.forbidden or ()).constraints()
+
+
+def combine_recipes(recipes: Mapping[str, PriorRecipe]) -> PriorRecipe:
+    """Return several priors' recipes as one, whose LLM is not asked about the edges that the fixed priors settle.
+
+    Args:
+        recipes: The recipes, by what to call each in an error.
+
+    Raises:
+        InputError: If the priors contradict each other, or have several LLMs or several experts among them.
+    """
     if len(recipes) == 1:
         return next(iter(recipes.values()))
-    fixed = combine_priors({name: each.fixed for name, each in recipes.items()})
-    experts, asked = (
-        [found for each in recipes.values() if (found := getattr(each, part))] for part in ("expert", "asked")
-    )
-    if max(len(experts), len(asked)) > 1:
+    fixed = combine_priors({name: recipe.fixed for name, recipe in recipes.items()})
+    experts = [recipe.expert for recipe in recipes.values() if recipe.expert]
+    elicitations = [recipe.asked for recipe in recipes.values() if recipe.asked]
+    if len(experts) > 1 or len(elicitations) > 1:
         raise InputError("Priors that are combined may have one LLM and one simulated expert among them.")
-    for asking in asked:
-        asked = [
-            asking.model_copy(update={"settled": asking.strategy.find_settled_edges(fixed, asking.topic.is_series)})
-        ]
-    forbidden = next((each.forbidden for each in recipes.values() if each.forbidden), None)
+
+    expert = experts[0] if experts else None
+    elicitation = elicitations[0] if elicitations else None
+    if elicitation:
+        settled = elicitation.strategy.find_settled_edges(fixed, elicitation.topic.is_series)
+        elicitation = elicitation.model_copy(update={"settled": settled})
+    forbidden = next((recipe.forbidden for recipe in recipes.values() if recipe.forbidden), None)
     if fixed and forbidden:
+        # This raises an error if a required edge is also forbidden.
         combine_priors({"a prior": fixed.constraints(), "`add_forbidden`": Prior(()).forbidding(forbidden)})
-    return PriorRecipe(
-        fixed=fixed, expert=next(iter(experts), None), asked=next(iter(asked), None), forbidden=forbidden
-    )
+    return PriorRecipe(fixed=fixed, expert=expert, asked=elicitation, forbidden=forbidden)

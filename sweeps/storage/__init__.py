@@ -1,1 +1,1 @@
-"""The workspace and its ledger, and reading results back."""
+"""This package holds the workspace and its ledger, and reads results back from them."""

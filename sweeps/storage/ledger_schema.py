@@ -1,4 +1,4 @@
-"""The ledger's tables."""
+"""This module defines the ledger's tables, as the steps that build them."""
 
 from causal_tasks.io.database import Migration
 from sweeps.storage.migrations.credentials import remove_stored_credentials
@@ -38,7 +38,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     """,
     # No table changes, but outcomes, recipes and settings have fields that earlier releases cannot read.
     "SELECT 1;",
-    # Whether a prior is what today's rules make of its replies.
+    # The new column says whether a prior is what today's rules make of its replies.
     "ALTER TABLE asked_priors ADD COLUMN is_checked INTEGER NOT NULL DEFAULT 0;",
     # No table changes, but outcomes have `evidence` and recipes have `controls`, which earlier releases cannot read.
     "SELECT 1;",

@@ -1,4 +1,4 @@
-"""Entering a sweep in the workspace, with what a report needs to say how it came about."""
+"""This module enters a sweep in the workspace, with what a report needs to say how the sweep came about."""
 
 import json
 from collections.abc import Sequence
@@ -18,19 +18,38 @@ from sweeps.tasks.trial import Trial
 
 
 def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger, **details: Any) -> None:
-    for name, table in plan.tables.items():
-        workspace.keep_table(name, table)
-    # A cache of an earlier format may hold credentials, and opening it for writing erases them.
+    """Store a plan's spec and tables, the hashes of its files, and the versions of its software.
+
+    Args:
+        plan: The plan of the sweep.
+        trials: The trials that the sweep starts with. A search starts with none, and adds them as it goes.
+        workspace: The workspace, which the caller has locked.
+        ledger: The workspace's ledger, open for writing.
+        details: Further facts to store with the sweep, as values that JSON can hold.
+    """
+    for table_hash, table in plan.tables.items():
+        workspace.keep_table(table_hash, table)
     if (workspace.folder / CACHE_FILE).exists():
-        ReplyCache(workspace.folder, write=True).__exit__()
-    spec = plan.spec
-    own_methods = {path.name: path for path in plug_in_paths(plan.plug_ins())}
-    # Whoever repeats the sweep needs the user's own files, but the catalogue's are fetched.
-    own_files = {name: path for name, path in spec.files.items() if not name.startswith(CATALOGUE_PREFIX)}
-    files = {name: content_hash(path) for name, path in (own_files | own_methods).items() if path.exists()}
-    libraries = [library.name for library in find_libraries(plan.code)]
-    software = read_versions(libraries) | ({"optuna": metadata.version("optuna")} if spec.settings.tune else {})
-    details |= {"tracking": spec.settings.tracking, "software": software, "files": files}
-    if spec.settings.llms != spec.document.get("llms", {}):
-        details["llms"] = json.loads(remove_credentials(json.dumps(spec.settings.llms, default=str)))
-    ledger.register(plan.name, spec.text, details, trials)
+        # Opening the cache for writing migrates it, which erases any credentials that it holds.
+        with ReplyCache(workspace.folder, write=True):
+            pass
+    settings = plan.spec.settings
+    details |= {"tracking": settings.tracking, "software": _read_software_versions(plan), "files": _hash_files(plan)}
+    # LLMs that replace the spec's own are not in its text.
+    if settings.llms != plan.spec.document.get("llms", {}):
+        details["llms"] = json.loads(remove_credentials(json.dumps(settings.llms, default=str)))
+    ledger.register(plan.name, plan.spec.text, details, trials)
+
+
+def _hash_files(plan: Plan) -> dict[str, str]:
+    """Hash the files that whoever repeats the sweep will need. The catalogue's are left out, since they are fetched."""
+    paths = {name: path for name, path in plan.spec.files.items() if not name.startswith(CATALOGUE_PREFIX)}
+    paths |= {path.name: path for path in plug_in_paths(plan.plug_ins())}
+    return {name: content_hash(path) for name, path in paths.items() if path.exists()}
+
+
+def _read_software_versions(plan: Plan) -> dict[str, str]:
+    versions = dict(read_versions([library.name for library in find_libraries(plan.code)]))
+    if plan.spec.settings.tune:
+        versions["optuna"] = metadata.version("optuna")
+    return versions

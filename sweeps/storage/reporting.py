@@ -1,14 +1,15 @@
-"""From the ledger to reports. It only reads, so a sweep may be running."""
+"""This module makes reports from the ledger. It only reads the ledger, so a sweep may be running."""
 
 import hashlib
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.controls.metric_names import CONTROL_F1
+from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
+from causal_tasks.records import TrialRecord
 from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.runs import Run
 from dashboards.mlflow.store import Tracking
@@ -16,79 +17,144 @@ from dashboards.mlflow.ui.pages import Page
 from dashboards.report.assembly import sweep_report
 from dashboards.report.formats.folder import PAGE, report_files, write_folder
 from dashboards.statistics.sweep_view import Sweep
+from sweeps.spec.recipes import PriorRecipe
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import results_frame
 from sweeps.storage.workspace import Workspace, folder_name
-from sweeps.tasks.discovery import DiscoveryTrial
+from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.trial import Trial
+
+_REVISION_LENGTH = 16
+
+
+class _TrialLookup:
+    """A `_TrialLookup` gives a report the truth, prior and files of a trial by its key. It outlives the open ledger."""
+
+    def __init__(self, trials: Sequence[Trial], ledger: Ledger, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._trials = {trial.key: trial for trial in trials}
+        prior_keys = {trial.asking.key for trial in trials if trial.asking}
+        self._elicited_priors = {key: ledger.asked_prior(key) for key in prior_keys}
+
+    def compute_truth(self, key: str) -> Graph | None:
+        """Return the trial's true graph, if it has one."""
+        return self._trials[key].data.truth()
+
+    def draw_prior(self, key: str) -> Prior | None:
+        """Return the prior that the trial was given, if any."""
+        recipe = self._get_prior_recipe(key)
+        if recipe is None:
+            return None
+        trial = self._trials[key]
+        elicited_prior = self._elicited_priors[trial.asking.key] if trial.asking else None
+        return recipe.draw(trial.data.truth(), trial.seed, elicited_prior)
+
+    def build_constraints(self, key: str) -> Prior | None:
+        """Return the required and forbidden edges of the trial's prior, if it has a prior."""
+        recipe = self._get_prior_recipe(key)
+        return recipe.build_constraints() if recipe else None
+
+    def read_file(self, key: str, file_name: str) -> bytes | None:
+        """Return the content of one of the trial's files, or None if it has no such file."""
+        path = self._workspace.files_folder(key) / file_name
+        return path.read_bytes() if path.is_file() else None
+
+    def _get_prior_recipe(self, key: str) -> PriorRecipe | None:
+        trial = self._trials.get(key)
+        return trial.prior if isinstance(trial, DiscoveryTrial) else None
 
 
 def read_sweep(name: str, workspace: Workspace, metric: str | None = None) -> Sweep:
-    """Raises `InputError` for a `metric` that none of its trials has."""
+    """Return all that a report needs of a sweep. For a search, the records are those of its final test.
+
+    Args:
+        name: The name of the sweep.
+        workspace: The workspace that holds it.
+        metric: The metric to compare methods by. The default is `f1`, or `control_f1` if only that is defined.
+
+    Raises:
+        InputError: If there is no such sweep, or none of its trials has that metric.
+    """
     with Ledger(workspace) as ledger:
-        (text, details), names = ledger.spec(name), ledger.sweep_names()
-        records, trials = ledger.records(name), ledger.trials(name)
+        spec_text, details = ledger.spec(name)
+        sweep_names = ledger.sweep_names()
+        records = ledger.records(name)
+        trials = ledger.trials(name)
         is_search = "objectives" in details or any("tune.trial" in trial.labels.parameters for trial in trials)
         if is_search:
-            # One from before the search was last planned is of other settings.
-            is_tested = (test := f"{name}/held-out") in names[names.index(name) :]
-            records, trials = (ledger.records(test), [*trials, *ledger.trials(test)]) if is_tested else ([], trials)
+            records = []
+            test_name = f"{name}/held-out"
+            # A test from before the search was last planned is a test of other settings.
+            if test_name in sweep_names[sweep_names.index(name) :]:
+                records = ledger.records(test_name)
+                trials += ledger.trials(test_name)
         tuning_runs = ledger.tuning_runs(name)
-        asked = {key: ledger.asked_prior(key) for key in {trial.asking.key for trial in trials if trial.asking}}
-    known = {each for record in records if not record.is_fit for each in record.outcome.metrics}
-    if metric is not None and metric not in known:
-        raise InputError(f"No trial of {name!r} has the metric {metric!r}. {suggest_name(metric, sorted(known))}")
-    if metric is None:
-        metric = CONTROL_F1 if CONTROL_F1 in known and "f1" not in known else "f1"
-    recipes = {trial.key: trial.data for trial in trials}
-    guided = {trial.key: (trial, trial.prior) for trial in trials if isinstance(trial, DiscoveryTrial) and trial.prior}
+        lookup = _TrialLookup(trials, ledger, workspace)
 
-    def prior(key: str) -> Prior | None:
-        if key not in guided:
-            return None
-        trial, recipe = guided[key]
-        return recipe.draw(trial.data.truth(), trial.seed, asked[trial.asking.key] if trial.asking else None)
-
-    def file(key: str, file_name: str) -> bytes | None:
-        return path.read_bytes() if (path := workspace.files_folder(key) / file_name).is_file() else None
-
-    tables = {trial.labels.dataset: trial.data.table for trial in trials if trial.data.table}
-    is_running = workspace.has_writer() and names[-1].partition("/")[0] == name.partition("/")[0]
-    rest = text, details, tables, tuning_runs, is_search, is_running
+    is_latest = sweep_names[-1].partition("/")[0] == name.partition("/")[0]
     return Sweep(
-        name,
-        records,
-        lambda key: recipes[key].truth(),
-        file,
-        *rest,
-        lambda key: guided[key][1].constraints() if key in guided else None,
-        prior,
-        metric,
+        name=name,
+        records=records,
+        truth=lookup.compute_truth,
+        file=lookup.read_file,
+        spec_text=spec_text,
+        details=details,
+        tables={trial.labels.dataset: trial.data.table for trial in trials if trial.data.table},
+        tuning_runs=tuning_runs,
+        is_search=is_search,
+        is_running=workspace.has_writer() and is_latest,
+        constraints=lookup.build_constraints,
+        prior=lookup.draw_prior,
+        metric=_choose_metric(name, records, metric),
     )
+
+
+def _choose_metric(name: str, records: Sequence[TrialRecord], requested: str | None) -> str:
+    available = {metric for record in records if not record.is_fit for metric in record.outcome.metrics}
+    if requested is None:
+        return CONTROL_F1 if CONTROL_F1 in available and "f1" not in available else "f1"
+    if requested not in available:
+        hint = suggest_name(requested, sorted(available))
+        raise InputError(f"No trial of {name!r} has the metric {requested!r}. {hint}")
+    return requested
 
 
 def write_report(
     name: str, workspace: Workspace, folder: Path | None, metric: str | None = None
 ) -> tuple[Path, str | None]:
-    """Returns the page, and a warning if MLflow did not get it."""
-    sweep, folder = read_sweep(name, workspace, metric), folder or workspace.folder / "reports" / folder_name(name)
+    """Write a sweep's report to a folder, which by default is in the workspace, and copy its page to MLflow.
+
+    Returns:
+        The path of the page, and a warning if MLflow did not get it.
+    """
+    sweep = read_sweep(name, workspace, metric)
+    folder = folder or workspace.folder / "reports" / folder_name(name)
     files = report_files(sweep_report(sweep, results_frame(sweep.records)))
     write_folder(files, folder)
-    return folder / PAGE, _log(name, {PAGE: files[PAGE]}, workspace)
+    return folder / PAGE, _copy_to_mlflow(name, files[PAGE], workspace)
 
 
-def _log(name: str, files: Mapping[str, bytes], workspace: Workspace) -> str | None:
+def _copy_to_mlflow(name: str, page: bytes, workspace: Workspace) -> str | None:
+    """Log a report's page as an MLflow run, and return a warning if that fails."""
     tracking = Tracking.from_folder(workspace.folder)
     if not tracking.named_uri and not tracking.database.exists() and workspace.has_writer():
         return "The running sweep is still setting MLflow up, so the report is not there."
     with Ledger(workspace) as ledger:
         mirror = Mirror(tracking, name, ledger.predates_marks(name))
     now = time.time()
-    revision = hashlib.sha256(files[PAGE]).hexdigest()[:16]
-    run = Run("report", revision, "report", "FINISHED", now, now, {}, [], {}, lambda: files)
-    mirror.add(
-        "report",
-        [lambda: replace(run, page=lambda place: Page(f"[Open the report]({place.format_artifact_url(PAGE)})"))],
+    run = Run(
+        identity="report",
+        revision=hashlib.sha256(page).hexdigest()[:_REVISION_LENGTH],
+        name="report",
+        status="FINISHED",
+        started=now,
+        finished=now,
+        parameters={},
+        metrics=[],
+        files=lambda: {PAGE: page},
+        page=lambda location: Page(f"[Open the report]({location.format_artifact_url(PAGE)})"),
     )
+    mirror.add("report", [lambda: run])
     mirror.close()
     mirror.start()
     mirror.wait(None)

@@ -1,4 +1,4 @@
-"""A sweep's results as a table."""
+"""This module gives a sweep's results as a table."""
 
 from collections.abc import Iterable, Sequence
 from math import nan
@@ -11,29 +11,37 @@ from causal_tasks.io.workspace_folder import WorkspaceLike
 from causal_tasks.records import PENDING, TrialRecord
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
+from sweeps.tasks.discovery.scoring import index_probabilities
 
 _FIRST_COLUMNS = ("trial", "status", "dataset", "seed", "method", "prior")
-_READERS = {name: attrgetter(f"labels.{name}") for name in _FIRST_COLUMNS[2:]} | {
+# These columns are attributes of a record. Every other column is a parameter or a metric.
+_COLUMN_GETTERS = {
     "trial": attrgetter("key"),
-    "contamination": attrgetter("labels.contamination"),
     "status": attrgetter("outcome.status"),
+    "dataset": attrgetter("labels.dataset"),
+    "seed": attrgetter("labels.seed"),
+    "method": attrgetter("labels.method"),
+    "prior": attrgetter("labels.prior"),
+    "contamination": attrgetter("labels.contamination"),
     "error": attrgetter("outcome.error"),
 }
-# Present even when no trial defines them, so that scripts can count on them.
+# These columns are present even when no trial defines them, so that scripts can count on them.
 _FIRST_METRICS = ("precision", "recall", "f1", "shd", "seconds")
 _PARAMETER_ORDER = ("graph", "table", "simulate", "method", "prior", "memorisation", "fit", "llm", "tune")
 
 
 def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = False) -> pd.DataFrame:
-    """One row per finished trial of the latest spec of that name. A metric that is undefined is missing.
+    """Return one row for each finished trial of a sweep's latest spec. A metric that is undefined is a missing value.
 
     Args:
-        name: The sweep's.
-        workspace: As for `run_sweep`.
-        graphs: Adds the columns `graph` and `truth`, of `Graph`s, and `probabilities`. Any may be None.
+        name: The name of the sweep.
+        workspace: The folder of the results. The default is `$CAUSAL_SWEEPS_WORKSPACE`, else `./.causal-sweeps`.
+        graphs: Whether to add the columns `graph` and `truth`, which hold `Graph`s, and `probabilities`, which holds
+            the probability of each (cause, effect). Any of their values may be None.
 
     Returns:
-        `trial`, `status`, `dataset`, `seed`, `method` and `prior`; then parameters, metrics and `error`.
+        A table with the columns `trial`, `status`, `dataset`, `seed`, `method` and `prior`, followed by the
+        parameters, the metrics and `error`.
 
     Raises:
         InputError: If the workspace has no such sweep.
@@ -43,39 +51,43 @@ def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = F
         [0, 1]
     """
     with Ledger(Workspace.at(workspace)) as ledger:
-        frame = results_frame(records := ledger.records(name))
+        records = ledger.records(name)
+        frame = results_frame(records)
         if not graphs:
             return frame
         recipes = {trial.key: trial.data for trial in ledger.trials(name)}
-    truths = {key: recipe.truth() for key, recipe in {each.key: each for each in recipes.values()}.items()}
+    # Many trials share their data, so each true graph is computed once.
+    distinct_recipes = {recipe.key: recipe for recipe in recipes.values()}
+    truths = {key: recipe.truth() for key, recipe in distinct_recipes.items()}
     outcomes = {record.key: record.outcome for record in records}
-    chances = (outcomes[key].probabilities for key in frame.trial)
     return frame.assign(
         graph=[outcomes[key].graph for key in frame.trial],
         truth=[truths[recipes[key].key] for key in frame.trial],
-        probabilities=[None if each is None else {(a, b): p for a, b, p in each} for each in chances],
+        probabilities=[index_probabilities(outcomes[key]) for key in frame.trial],
     )
 
 
 def results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:
+    """Return the table that `load_results` describes, with a row for each record that is not pending."""
     finished = [record for record in records if record.outcome.status != PENDING]
     parameters = list(dict.fromkeys(name for record in finished for name in record.labels.parameters))
     parameters.sort(key=lambda name: _PARAMETER_ORDER.index(name.partition(".")[0]))
-    parameters += ["contamination"] * any(record.labels.contamination for record in finished)
-    metrics = [*_FIRST_METRICS, *dict.fromkeys(name for record in finished for name in record.outcome.metrics)]
-    # Column by column, since a dictionary for each of 100,000 rows is most of the driver's memory.
-    frame = pd.DataFrame(
-        {name: _column(finished, name) for name in dict.fromkeys([*_FIRST_COLUMNS, *parameters, *metrics, "error"])}
-    )
+    if any(record.labels.contamination for record in finished):
+        parameters.append("contamination")
+    metrics = dict.fromkeys(name for record in finished for name in record.outcome.metrics)
+    columns = dict.fromkeys([*_FIRST_COLUMNS, *parameters, *_FIRST_METRICS, *metrics, "error"])
+    # The table is built by columns, since a dictionary for each of 100,000 rows would be most of the driver's memory.
+    frame = pd.DataFrame({name: _build_column(finished, name) for name in columns})
     return frame if finished else frame.astype(object)
 
 
-def _column(records: Sequence[TrialRecord], name: str) -> Any:
-    if name in _READERS:
-        return list(map(_READERS[name], records))
+def _build_column(records: Sequence[TrialRecord], name: str) -> Any:
+    if name in _COLUMN_GETTERS:
+        return list(map(_COLUMN_GETTERS[name], records))
     values = [record.labels.parameters.get(name, record.outcome.metrics.get(name, nan)) for record in records]
-    has_gaps, is_parameter = nan in values, any(name in record.labels.parameters for record in records)
-    # Gaps would turn 1000 rows into 1000.0.
+    has_gaps = nan in values
+    is_parameter = any(name in record.labels.parameters for record in records)
+    # Without a nullable type, gaps would turn a parameter of 1000 into 1000.0.
     if has_gaps and is_parameter and all(type(value) is int or value is nan for value in values):
         return pd.Series(values, dtype=object).astype("Int64")
     return pd.Series(values)

@@ -1,4 +1,4 @@
-"""The folder that holds a user's results, and the rule of one writer at a time."""
+"""This module manages the folder that holds a user's results, and lets only one sweep write to it at a time."""
 
 import json
 import re
@@ -20,50 +20,53 @@ from causal_tasks.io.text import write_bytes
 from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceLike, resolve_workspace_folder
 from sweeps.spec.recipes import content_key
 
+# File systems limit a name to about 255 bytes. A sweep's name that comes near that is cut, and a hash is added.
+_LONG_NAME_BYTES = 200
+_CUT_NAME_LENGTH = 50
+_NAME_HASH_LENGTH = 8
+# This wait outlasts a reader that takes the lock only to see whether a sweep is running.
+_LOCK_WAIT_SECONDS = 1
+
 
 def folder_name(sweep: str) -> str:
-    """A sweep's name, as that of one folder that no other sweep has."""
-    plain = re.sub(r"[^\w -]", "_", sweep)
-    return plain if plain == sweep and len(plain.encode()) < 200 else f"{plain[:50]}-{content_key(sweep)[:8]}"
+    """Return a name for a sweep's folder that is safe on disk, and that no other sweep has."""
+    safe_name = re.sub(r"[^\w -]", "_", sweep)
+    if safe_name == sweep and len(safe_name.encode()) < _LONG_NAME_BYTES:
+        return safe_name
+    return f"{safe_name[:_CUT_NAME_LENGTH]}-{content_key(sweep)[:_NAME_HASH_LENGTH]}"
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """A `Workspace` is the folder that holds the ledger, copies of real tables, and trials' files and transcripts."""
+
     folder: Path
 
     @classmethod
-    def at(cls, given: WorkspaceLike) -> "Workspace":
-        return cls(resolve_workspace_folder(given))
+    def at(cls, folder: WorkspaceLike) -> "Workspace":
+        """Return the workspace in that folder, or the default workspace for None."""
+        return cls(resolve_workspace_folder(folder))
 
     @property
     def ledger_path(self) -> Path:
+        """The ledger's database is this file."""
         return self.folder / "ledger.db"
-
-    @property
-    def _lock(self) -> FileLock:
-        """The system releases it when its holder dies, so a killed driver leaves nothing to clean up."""
-        return FileLock(self.folder / "driver.lock")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        lock = self._lock
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            # Long enough to outlast a reader that is only asking whether a sweep is running.
-            lock.acquire(timeout=1)
-        except Timeout:
-            raise InputError(
-                f"Another sweep is running in the workspace {self.folder}. Wait for it, or use another --workspace."
-            ) from None
-        except OSError as error:
-            self.check_space()
-            raise InputError(f"Cannot write to the workspace {self.folder}: {error.strerror}.") from None
+        """Hold the workspace's lock during the block, creating the folder if need be.
+
+        Raises:
+            InputError: If another sweep holds the lock, or the folder cannot be written to, fills up or goes away.
+        """
+        lock = self._acquire_lock()
         watch = FolderWatch(self.folder)
         try:
             self.check_space()
             yield
             watch.check()
         except (OSError, sqlite3.Error, InputError) as error:
+            # A folder that has gone, or a full disk, explains the error better than its own message does.
             watch.check()
             self.check_space()
             if not is_write_failure(error):
@@ -76,11 +79,13 @@ class Workspace:
             lock.release()
 
     def check_space(self) -> None:
+        """Raise `InputError` if the workspace's disk is nearly full."""
         check_space(self.folder, "the workspace")
 
     def has_writer(self) -> bool:
+        """Return whether a running sweep holds the workspace's lock."""
         try:
-            with self._lock.acquire(blocking=False):
+            with self._make_lock().acquire(blocking=False):
                 return False
         except Timeout:
             return True
@@ -88,56 +93,84 @@ class Workspace:
             return False
 
     def keep_table(self, content_hash: str, table: Dataset) -> None:
-        """Keep a copy of real data, so that a trial can be run again after the file has moved or changed."""
-        path = self._table_path(content_hash)
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            partial = path.with_suffix(".partial")
-            with partial.open("wb") as file:
-                columns = json.dumps({"names": table.names, "levels": table.levels, "images": list(table.images)})
-                np.savez(
-                    file,
-                    *table.images.values(),
-                    values=table.values,
-                    columns=columns,
-                    allow_pickle=False,
-                    **table.design.arrays(),
-                )
-            partial.replace(path)
+        """Store a copy of real data, so that a trial can be run again after the file has moved or changed."""
+        path = self._get_table_path(content_hash)
+        if path.exists():
+            return
+        path.parent.mkdir(exist_ok=True)
+        columns = json.dumps({"names": table.names, "levels": table.levels, "images": list(table.images)})
+        partial_path = path.with_suffix(".partial")
+        with partial_path.open("wb") as file:
+            # NumPy names the images `arr_0`, `arr_1` and so on.
+            np.savez(
+                file,
+                *table.images.values(),
+                values=table.values,
+                columns=columns,
+                allow_pickle=False,
+                **table.design.arrays(),
+            )
+        partial_path.replace(path)
 
     def table(self, content_hash: str) -> Dataset:
-        path = self._table_path(content_hash)
+        """Return the stored copy of a real table. Raise `InputError` if it is gone."""
+        path = self._get_table_path(content_hash)
         if not path.exists():
             raise InputError(f"The trial's table, {path}, is gone. Run its sweep again to restore it.")
-        with np.load(path, allow_pickle=False) as stored:
-            columns = json.loads(str(stored["columns"]))
-            levels = {name: tuple(found) for name, found in columns["levels"].items()}
-            images = {name: stored[f"arr_{number}"] for number, name in enumerate(columns.get("images", ()))}
-            design = Design(**{name: stored[name] for name in vars(Design()) if name in stored})
-            return Dataset(tuple(columns["names"]), stored["values"], levels, images, design)
+        with np.load(path, allow_pickle=False) as arrays:
+            columns = json.loads(str(arrays["columns"]))
+            levels = {name: tuple(values) for name, values in columns["levels"].items()}
+            images = {name: arrays[f"arr_{number}"] for number, name in enumerate(columns.get("images", ()))}
+            design = Design(**{name: arrays[name] for name in vars(Design()) if name in arrays})
+            return Dataset(tuple(columns["names"]), arrays["values"], levels, images, design)
 
     def keep_transcript(self, key: str, entries: Iterable[Mapping[str, Any]]) -> None:
-        write_bytes(self._transcript_path(key), "".join(f"{json.dumps(entry)}\n" for entry in entries).encode())
+        """Store the exchanges that a trial or a prior had with an LLM, one to a line."""
+        text = "".join(f"{json.dumps(entry)}\n" for entry in entries)
+        write_bytes(self._get_transcript_path(key), text.encode())
 
     def transcript(self, key: str) -> list[dict[str, Any]]:
-        """Of an asked prior or a memorisation test; empty if there is none."""
-        path = self._transcript_path(key)
-        return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()] if path.exists() else []
+        """Return the exchanges that a trial or a prior had with an LLM. The list is empty if none are stored."""
+        path = self._get_transcript_path(key)
+        if not path.exists():
+            return []
+        return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
     def keep_files(self, trial: str, files: Mapping[str, bytes]) -> None:
+        """Store a trial's files, given the trial's key and their content by relative path."""
         for name, content in files.items():
             write_bytes(self.files_folder(trial) / name, content)
 
     def files(self, trial: str) -> dict[str, bytes]:
+        """Return the content of a trial's files by relative path, leaving out any that are only partly written."""
         folder = self.files_folder(trial)
-        found = (path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix != ".partial")
-        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
+        paths = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix != ".partial"]
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
     def files_folder(self, trial: str) -> Path:
+        """Return the folder for the files of the trial with that key. It may not exist."""
         return self.folder / "trials" / trial
 
-    def _transcript_path(self, key: str) -> Path:
+    def _make_lock(self) -> FileLock:
+        """Return a lock that the system releases when its holder dies, so a killed driver leaves nothing to clean."""
+        return FileLock(self.folder / "driver.lock")
+
+    def _acquire_lock(self) -> FileLock:
+        lock = self._make_lock()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=_LOCK_WAIT_SECONDS)
+        except Timeout:
+            raise InputError(
+                f"Another sweep is running in the workspace {self.folder}. Wait for it, or use another --workspace."
+            ) from None
+        except OSError as error:
+            self.check_space()
+            raise InputError(f"Cannot write to the workspace {self.folder}: {error.strerror}.") from None
+        return lock
+
+    def _get_transcript_path(self, key: str) -> Path:
         return self.folder / "transcripts" / f"{key}.jsonl"
 
-    def _table_path(self, content_hash: str) -> Path:
+    def _get_table_path(self, content_hash: str) -> Path:
         return self.folder / "tables" / f"{content_hash}.npz"

@@ -1,1 +1,1 @@
-"""The kinds of task: how each is planned from a spec, and how it runs."""
+"""This package defines the kinds of task: how each is planned from a spec, and how it runs."""

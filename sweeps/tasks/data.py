@@ -1,4 +1,4 @@
-"""Making one data set."""
+"""This module makes one data set, once for all the trials that need it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,7 +14,15 @@ from sweeps.spec.recipes import DataRecipe
 
 @dataclass(frozen=True)
 class TrialData:
-    """`dataset` has only the real columns. A discovery method sees the wider table of `controls`, if there is one."""
+    """`TrialData` hold the data of a trial, and what its result is scored against.
+
+    Attributes:
+        dataset: The real columns, without any held-out rows.
+        truth: The true graph, if it is known.
+        diagnostics: Metrics that describe simulated data.
+        held_out: The rows that the method does not see.
+        controls: The wider table with the control columns. A discovery method sees it in place of `dataset`.
+    """
 
     dataset: Dataset
     truth: Graph | None
@@ -24,18 +32,28 @@ class TrialData:
 
 
 class DataTask(Task):
+    """A `DataTask` makes the data that a recipe describes."""
+
     def __init__(self, recipe: DataRecipe) -> None:
-        self.key, self._recipe = recipe.key, recipe
+        self.key = recipe.key
+        self._recipe = recipe
 
     def run(self, services: Services) -> TrialData:
-        recipe, truth = self._recipe, self._recipe.truth()
-        dataset = in_canonical_order(services.table(recipe.table) if recipe.table else recipe.simulated())
-        is_diagnosable = not recipe.table and not dataset.levels and not dataset.images and not dataset.design.keys
-        diagnostics = diagnose(dataset, truth) if truth and truth == recipe.whole_graph() and is_diagnosable else {}
-        held_out = controls = None
+        """Load or simulate the rows, hold some out, and then add the control columns."""
+        recipe = self._recipe
+        seed = recipe.seed or 0
+        truth = recipe.truth()
+        dataset = in_canonical_order(services.table(recipe.table) if recipe.table else recipe.simulate())
+
+        diagnostics = {}
+        is_plain_simulation = not (recipe.table or dataset.levels or dataset.images or dataset.design.keys)
+        if truth and is_plain_simulation and truth == recipe.build_full_graph():
+            diagnostics = diagnose(dataset, truth)
+        held_out = None
         if recipe.held_out is not None:
-            dataset, held_out = split_rows(dataset, recipe.held_out, recipe.seed or 0)
+            dataset, held_out = split_rows(dataset, recipe.held_out, seed)
+        controls = None
         if recipe.controls is not None:
-            controls = add_controls(dataset, recipe.controls.decoys, recipe.controls.planted, recipe.seed or 0)
+            controls = add_controls(dataset, recipe.controls.decoys, recipe.controls.planted, seed)
             controls = replace(controls, dataset=in_canonical_order(controls.dataset))
         return TrialData(dataset, truth, diagnostics, held_out, controls)

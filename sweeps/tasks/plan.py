@@ -1,4 +1,4 @@
-"""From a spec to its trials, with every check that can be made before anything runs."""
+"""This module turns a spec into its trials, with every check that can be made before anything runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,19 +9,28 @@ from causal_tasks.io.text import use_encoding
 from causal_tasks.llm.settings import Llm
 from causal_tasks.plug_ins.loading import collect_sources
 from causal_tasks.plug_ins.sources import Sources
-from sweeps.spec.data.datasets import data_sources
+from sweeps.spec.data.datasets import read_data_sources
 from sweeps.spec.data.source import DataSource
-from sweeps.spec.document import Spec
-from sweeps.spec.grid import check_size, section_size
-from sweeps.spec.llms import configured_llms
-from sweeps.tasks.discovery_plan import Planner
-from sweeps.tasks.registry import KINDS
+from sweeps.spec.document import Settings, Spec
+from sweeps.spec.grid import check_size, count_section_cells
+from sweeps.spec.llms import read_llms
+from sweeps.tasks.discovery.planner import Planner
+from sweeps.tasks.registry import TRIAL_KINDS
 from sweeps.tasks.trial import Trial
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`tables` holds the real data by content hash, and `code` the plug-ins' sources that the trials' keys hash."""
+    """A `Plan` holds the trials of a sweep, and all that they need in order to run.
+
+    Attributes:
+        name: The name of the sweep.
+        spec: The spec that was planned.
+        trials: The trials, in the order of the results.
+        tables: The real data, by content hash.
+        llms: The LLMs and embedders, by name.
+        code: The source code of the plug-ins, as the trials' keys hash it.
+    """
 
     name: str
     spec: Spec
@@ -31,36 +40,50 @@ class Plan:
     code: Sources
 
     def plug_ins(self) -> set[str]:
-        """Its methods, and the user's own simulators and metrics."""
+        """Return the names of all the plan's methods, and of the user's own mechanisms and metrics."""
+        methods = {trial.method for trial in self.trials}
         mechanisms = {trial.data.simulation.mechanism for trial in self.trials if trial.data.simulation}
-        own = (name for name in (*mechanisms, *self.spec.settings.metrics) if ":" in name)
-        return {*(trial.method for trial in self.trials), *own}
+        user_functions = {name for name in (*mechanisms, *self.spec.settings.metrics) if ":" in name}
+        return methods | user_functions
 
 
 def make_plan(spec: Spec) -> Plan:
-    """Return a spec's trials, having read and checked all its files. Raises `InputError` for the first fault."""
+    """Return a spec's trials, having read and checked all its files.
+
+    Raises:
+        InputError: For the first fault in the spec or its files.
+    """
     with use_encoding(spec.settings.encoding):
-        return _make_plan(spec)
+        _check_grid_size(spec.settings)
+        sources = read_data_sources(spec, spec.settings.datasets)
+        llms = read_llms(spec)
+        replicate_counts = [len(source.replicates) for source in sources if source.replicates]
+        if replicate_counts and "seeds" not in spec.document:
+            spec = spec.with_settings(seeds=tuple(range(max(replicate_counts))))
+
+        planner = Planner(spec, sources, llms)
+        trials = [trial for plan_trials in TRIAL_KINDS.values() for trial in plan_trials(planner)]
+        check_size(len(trials))
+        if not trials:
+            raise InputError("The spec gives no trials: `only` keeps every prior from every data set.")
+        return Plan(spec.settings.name, spec, trials, collect_tables(sources), planner.llms, collect_sources())
 
 
-def _make_plan(spec: Spec) -> Plan:
-    settings, seeds = spec.settings, spec.settings.seeds
-    # Counted before anything is expanded or read, so that an absurd grid is refused at once.
+def collect_tables(sources: Sequence[DataSource]) -> dict[str, Dataset]:
+    """Return the real tables of these sources and of their replicates, by content hash."""
+    tables = {}
+    for source in sources:
+        for replicate in source.replicates or [source]:
+            if replicate.table is not None:
+                tables[str(replicate.recipe.table)] = replicate.table
+    return tables
+
+
+def _check_grid_size(settings: Settings) -> None:
+    """Refuse an absurd grid at once, before anything is expanded or read."""
+    cells = count_section_cells(settings.datasets) * count_section_cells(settings.methods)
     has_tables = any(
-        isinstance(entry, Mapping) and not {"table", "tables"}.isdisjoint(entry) for entry in settings.datasets
+        isinstance(entry, Mapping) and ("table" in entry or "tables" in entry) for entry in settings.datasets
     )
-    check_size(section_size(settings.datasets) * section_size(settings.methods) * (1 if has_tables else len(seeds)))
-    sources, llms = data_sources(spec, settings.datasets), configured_llms(spec)
-    if "seeds" not in spec.document and (counts := [len(source.replicates) for source in sources if source.replicates]):
-        spec = spec.with_settings(seeds=tuple(range(max(counts))))
-    planner = Planner(spec, sources, llms)
-    trials = [trial for plan_kind in KINDS.values() for trial in plan_kind(planner)]
-    check_size(len(trials))
-    if not trials:
-        raise InputError("The spec gives no trials: `only` keeps every prior from every data set.")
-    return Plan(settings.name, spec, trials, tables_of(sources), planner.llms, collect_sources())
-
-
-def tables_of(sources: Sequence[DataSource]) -> dict[str, Dataset]:
-    parts = (part for source in sources for part in source.replicates or [source])
-    return {str(part.recipe.table): part.table for part in parts if part.table is not None}
+    # A method may run only once on a real table, however many seeds there are.
+    check_size(cells if has_tables else cells * len(settings.seeds))

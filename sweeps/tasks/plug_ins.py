@@ -1,4 +1,4 @@
-"""The files that a user's own methods are made of, for machines that lack them."""
+"""This module finds and hashes the files that a user's own methods are made of, for machines that lack them."""
 
 import hashlib
 import json
@@ -10,37 +10,51 @@ from causal_tasks.plug_ins.sources import OWN_PACKAGES, find_imports, is_install
 from sweeps.spec.files import files_under
 
 
-def plug_in_paths(methods: Iterable[str]) -> list[Path]:
-    """Each method's top-level module or package, and those beside it that it imports. They must be loaded already.
+def plug_in_paths(names: Iterable[str]) -> list[Path]:
+    """Return each plug-in's top-level module or package, and those beside it that it imports.
 
-    What is compiled for this machine is left out, as are installed libraries that they import.
+    Code that is compiled for this machine is left out, as are the installed libraries that plug-ins import.
+
+    Args:
+        names: The names of methods, mechanisms and metrics. Only those of the form `module:name` are plug-ins, and
+            their modules must be loaded already.
     """
-    found: dict[Path, None] = {}
-    for name in sorted({method.partition(":")[0].partition(".")[0] for method in methods if ":" in method}):
+    module_names = {name.partition(":")[0] for name in names if ":" in name}
+    top_level_names = {name.partition(".")[0] for name in module_names}
+    paths: list[Path] = []
+    for name in sorted(top_level_names.difference(OWN_PACKAGES)):
         module = sys.modules[name]
-        places = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
-        for place in filter(None, places) if name not in OWN_PACKAGES else ():
-            _add(Path(place).absolute(), found)
-    return list(found)
+        locations = getattr(module, "__path__", None) or [getattr(module, "__file__", None)]
+        for location in locations:
+            if location:
+                _add_with_imports(Path(location).absolute(), paths)
+    return paths
 
 
-def _add(path: Path, found: dict[Path, None]) -> None:
-    is_python = not any(path.rglob("*.so")) if path.is_dir() else path.suffix == ".py" and path.is_file()
-    if path in found or not is_python:
+def _add_with_imports(path: Path, paths: list[Path]) -> None:
+    """Add a module or package to `paths`, and then those beside it that it imports."""
+    if path in paths or not _is_pure_python(path):
         return
-    found[path] = None
+    paths.append(path)
     if is_installed(path):
         return
     files = path.rglob("*.py") if path.is_dir() else [path]
     imported = {name.partition(".")[0] for file in files for name in find_imports(file.read_bytes())}
     for name in sorted(imported - {"", *OWN_PACKAGES, *sys.stdlib_module_names}):
-        _add(path.with_name(f"{name}.py"), found)
-        if any(path.with_name(name).glob("*.py")):
-            _add(path.with_name(name), found)
+        _add_with_imports(path.with_name(f"{name}.py"), paths)
+        package = path.with_name(name)
+        if any(package.glob("*.py")):
+            _add_with_imports(package, paths)
+
+
+def _is_pure_python(path: Path) -> bool:
+    if path.is_dir():
+        return not any(path.rglob("*.so"))
+    return path.suffix == ".py" and path.is_file()
 
 
 def content_hash(path: Path) -> str:
-    """SHA-256 of a file, or of a folder's files and their names."""
+    """Return the SHA-256 hash of a file, or of a folder's files and their names."""
     if path.is_dir():
         listing = [(file.relative_to(path).as_posix(), content_hash(file)) for file in files_under(path)]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()

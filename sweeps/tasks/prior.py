@@ -1,4 +1,4 @@
-"""Asking an LLM for a prior, once for all the trials that need it."""
+"""This module asks an LLM for a prior, once for all the trials that need it."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,15 @@ from cluster.task import Services, Task
 
 @dataclass(frozen=True, eq=False)
 class PriorTask(Task):
-    """`llms` are the one that is asked, and any that embeds documents. Repeats go side by side on `threads`."""
+    """A `PriorTask` asks an LLM for one prior.
+
+    Attributes:
+        key: The key under which the prior is stored.
+        elicitation: The model to ask, and the questions to put to it.
+        llms: The name of the LLM that is asked, followed by that of the embedder if documents are retrieved.
+        threads: The number of repeats that may run side by side.
+        resources: What the task reserves, which by default is nothing.
+    """
 
     is_llm_only = True
     key: str
@@ -19,4 +27,7 @@ class PriorTask(Task):
     resources: Resources = IO_BOUND
 
     def run(self, services: Services) -> ElicitedPrior:
-        return self.elicitation.run(services.chats[0], services.chats[-1], self.threads)
+        """Ask the questions, and return the prior that the answers give."""
+        chat = services.chats[0]
+        embedder = services.chats[-1]
+        return self.elicitation.run(chat, embedder, self.threads)

@@ -1,21 +1,22 @@
-"""The kinds of trial. A new one is a file with its class and its planning, and a line here."""
+"""This module lists the kinds of trial. A new kind needs a `Trial` subclass, a planning function and a line here."""
 
 from collections.abc import Callable, Sequence
 
-from sweeps.tasks.discovery import DiscoveryTrial
-from sweeps.tasks.discovery_plan import Planner, discovery_trials
-from sweeps.tasks.fit import FitTrial, fit_trials
-from sweeps.tasks.memorisation import MemorisationTrial, memorisation_trials
+from sweeps.tasks.discovery.planner import Planner, plan_discovery_trials
+from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.fit.planning import plan_fit_trials
+from sweeps.tasks.fit.trial import FitTrial
+from sweeps.tasks.memorisation import MemorisationTrial, plan_memorisation_trials
 from sweeps.tasks.trial import Trial
 
-# A plan lists their trials in this order.
-KINDS: dict[type[Trial], Callable[[Planner], Sequence[Trial]]] = {
-    DiscoveryTrial: discovery_trials,
-    MemorisationTrial: memorisation_trials,
-    FitTrial: fit_trials,
+# A plan lists the trials of each kind in this order.
+TRIAL_KINDS: dict[type[Trial], Callable[[Planner], Sequence[Trial]]] = {
+    DiscoveryTrial: plan_discovery_trials,
+    MemorisationTrial: plan_memorisation_trials,
+    FitTrial: plan_fit_trials,
 }
 
 
-def find_kind(name: str) -> type[Trial]:
-    """The class of a stored trial's `kind`."""
-    return next(each for each in KINDS if each.kind == name)
+def find_trial_class(kind: str) -> type[Trial]:
+    """Return the class of the trials that are stored with that `kind`."""
+    return next(trial_class for trial_class in TRIAL_KINDS if trial_class.kind == kind)

@@ -1,4 +1,4 @@
-"""The `resources` of a method's entry. None of it is part of a trial's key."""
+"""This module reads the `resources` of a method's entry. They are no part of a trial's key."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,10 +13,13 @@ from causal_tasks.parameters import Parameters, validate
 from cluster.resources import Resources
 from sweeps.spec.document import Limits
 
-KEY = "resources"
+RESOURCES_KEY = "resources"
+_MIN_GPU_SHARE = 0.01
 
 
 class ResourcesEntry(Parameters):
+    """A `ResourcesEntry` says what each trial of one method reserves. Its limits overrule the spec's `limits`."""
+
     cpus: int = Field(default=1, ge=1, le=100_000)
     gpus: float = Field(default=0, ge=0, le=100_000)
     memory_gb: float | None = Field(default=None, ge=0.01, le=1e6)
@@ -24,35 +27,54 @@ class ResourcesEntry(Parameters):
 
     @field_validator("gpus")
     @classmethod
-    def _whole_or_a_share(cls, gpus: float) -> float:
-        if gpus % 1 and not 0.01 <= gpus < 1:
-            raise ValueError("expected a whole number, or a share of one GPU from 0.01 up")
+    def _check_gpus(cls, gpus: float) -> float:
+        is_whole = gpus % 1 == 0
+        if not is_whole and not _MIN_GPU_SHARE <= gpus < 1:
+            raise ValueError(f"expected a whole number, or a share of one GPU from {_MIN_GPU_SHARE} up")
         return gpus
 
 
-def is_ours(method: Method) -> bool:
-    """A user's own method may have a parameter of that name."""
-    return KEY not in method.parameters.model_fields
+def takes_resources(method: Method) -> bool:
+    """Return whether `resources` has its usual meaning. A user's own method may have a parameter of that name."""
+    return RESOURCES_KEY not in method.parameters.model_fields
 
 
-def resources_of(
-    entry: Mapping[str, Any], method: Method, limits: Limits, asks_llm: bool, is_parallel: bool
+def read_resources(
+    entry: Mapping[str, Any], method: Method, limits: Limits, *, asks_llm: bool, is_parallel: bool
 ) -> Resources:
-    """What its trials reserve, and their time limit."""
-    waits = method.waits or asks_llm
-    is_given = entry.get(KEY) is not None and is_ours(method)
-    given = validate(ResourcesEntry, entry[KEY], f"`{KEY}`") if is_given else ResourcesEntry()
-    if waits and given.model_fields_set - {"seconds"}:
+    """Return what the trials of a method's entry reserve, and their limits.
+
+    Args:
+        entry: An entry of `methods`.
+        method: The method that the entry names.
+        limits: The spec's limits, which hold where the entry gives none.
+        asks_llm: Whether the method asks an LLM as it runs.
+        is_parallel: Whether the method can send parts of its work to other processes.
+
+    Raises:
+        InputError: If the entry asks for something that the method could not use.
+    """
+    requested = ResourcesEntry()
+    if entry.get(RESOURCES_KEY) is not None and takes_resources(method):
+        requested = validate(ResourcesEntry, entry[RESOURCES_KEY], f"`{RESOURCES_KEY}`")
+    is_io_bound = method.waits or asks_llm
+    if is_io_bound and requested.model_fields_set - {"seconds"}:
         raise InputError(
-            f"{locate(entry, KEY)}{entry['method']!r} holds no worker, so it takes only `seconds`. "
+            f"{locate(entry, RESOURCES_KEY)}{entry['method']!r} holds no worker, so it takes only `seconds`. "
             "`trainers` says where its models are trained."
         )
-    if given.gpus and entry["method"] in BUILTIN_METHODS:
+    if requested.gpus and entry["method"] in BUILTIN_METHODS:
         raise InputError(
-            f"{locate(entry, KEY)}{entry['method']!r} runs on the CPU, so a GPU would be held and not used. "
+            f"{locate(entry, RESOURCES_KEY)}{entry['method']!r} runs on the CPU, so a GPU would be held and not used. "
             "Remove `gpus`, which is for methods of your own."
         )
-    seconds, memory_gb = given.seconds or limits.trial_seconds, given.memory_gb or limits.memory_gb
-    if waits:
-        return Resources(0, seconds=seconds)
-    return Resources(given.cpus, given.gpus, memory_gb, seconds, is_parallel and given.cpus > 1)
+    seconds = requested.seconds or limits.trial_seconds
+    if is_io_bound:
+        return Resources(cpus=0, seconds=seconds)
+    return Resources(
+        cpus=requested.cpus,
+        gpus=requested.gpus,
+        memory_gb=requested.memory_gb or limits.memory_gb,
+        seconds=seconds,
+        is_parallel=is_parallel and requested.cpus > 1,
+    )

@@ -1,4 +1,4 @@
-"""What all kinds of trial share. A trial is a task whose outcome is a row of the results."""
+"""This module defines what all kinds of trial share."""
 
 import time
 from abc import abstractmethod
@@ -11,7 +11,7 @@ from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.errors import InputError
 from causal_tasks.llm.settings import Model
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
-from causal_tasks.records import Labels, Outcome
+from causal_tasks.records import Labels, Outcome, Step
 from cluster.resources import Resources
 from cluster.task import Failure, Services, Task, TaskError
 from sweeps.spec.recipes import DataRecipe
@@ -23,9 +23,20 @@ _ONE_CPU = Resources()
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Trial(Task):
-    """`method` and `parameters` say what it does with `data`. `resources` and `llms` are no part of its key.
+    """A `Trial` is a task whose outcome is a row of the results. A subclass must define `compute_outcome`.
 
-    One that needs an LLM's prior is `asking` for it until the driver has stored it, and then has it as `asked`.
+    Attributes:
+        kind: The name under which the ledger stores trials of this class.
+        key: A hash of all that determines the outcome. `resources` and `llms` are no part of it.
+        labels: The columns that identify the trial in the results.
+        data: The recipe of the trial's data.
+        method: The name of what the trial does with its data.
+        parameters: The parameters of that method, as values that JSON can hold.
+        seed: The seed of the trial's random streams.
+        resources: What the trial reserves, and its limits.
+        llms: The names of the LLMs that the trial asks as it runs.
+        asking: The task that asks an LLM for the trial's prior, until the driver has stored that prior.
+        elicited_prior: The LLM's prior, once the driver has stored it.
     """
 
     kind: ClassVar[str]
@@ -38,81 +49,91 @@ class Trial(Task):
     resources: Resources = _ONE_CPU
     llms: tuple[str, ...] = ()
     asking: PriorTask | None = None
-    asked: ElicitedPrior | None = None
+    elicited_prior: ElicitedPrior | None = None
 
     @property
     def needs(self) -> Sequence[Task]:
+        """A trial needs its data to be made first."""
         return (DataTask(self.data),)
 
     @property
     def model(self) -> Model | None:
-        """The LLM that it asks as it runs, for replaying its replies."""
+        """The trial asks this LLM as it runs. Running a stored trial again replays that LLM's replies."""
         return None
 
-    def answered(self, asked: ElicitedPrior) -> Self:
-        return replace(self, asking=None, asked=asked)
+    @property
+    def requested_metrics(self) -> Sequence[str]:
+        """These are the labels of the metrics that the spec asks for. An outcome that lacks one is not finished."""
+        return ()
 
-    def stored(self) -> dict[str, Any]:
-        """Its fields that the ledger keeps: JSON, or recipes."""
+    def serialise(self) -> dict[str, Any]:
+        """Return the fields that the ledger stores. Each is a recipe, or a value that JSON can hold."""
         return {"method": self.method, "parameters": self.parameters, "seed": self.seed, "data": self.data}
 
     @classmethod
-    def from_stored(cls, fields: Mapping[str, Any]) -> Self:
-        """From `stored`, with `key` and `labels`. Earlier formats have further fields, which are empty."""
-        return cls(**{name: value for name, value in fields.items() if value not in (None, "")})
+    def deserialise(cls, fields: Mapping[str, Any]) -> Self:
+        """Rebuild a trial from the fields that `serialise` returned, together with `key` and `labels`."""
+        return cls(**fields)
 
-    def scored(self, outcome: Outcome) -> Outcome:
-        """A stored outcome, with the metrics that were registered since."""
-        return outcome
-
-    def measures(self) -> Sequence[str]:
-        """The labels of the metrics that its spec asks for. An outcome that lacks one is not finished."""
-        return ()
+    def answered(self, elicited_prior: ElicitedPrior) -> Self:
+        """Return a copy that holds the LLM's prior, and no longer waits for it."""
+        return replace(self, asking=None, elicited_prior=elicited_prior)
 
     def resumed(self, outcome: Outcome) -> Self:
-        """So that it only adds the `measures` that this outcome lacks."""
+        """Return a copy that only adds the requested metrics that this earlier outcome lacks."""
         return self
 
+    def complete_scores(self, outcome: Outcome) -> Outcome:
+        """Return a stored outcome with the metrics that have been registered since it was stored."""
+        return outcome
+
     def after_failure(self, failure: Outcome) -> Outcome:
-        """What to store if running it fails."""
+        """Return the outcome to store when running the trial has failed."""
         return failure
 
     def warm_up(self) -> tuple[str, ...]:
-        """The methods that its worker should load, outside any time limit."""
+        """Return the methods that the trial's worker should load first, outside any time limit."""
         return ()
 
     @abstractmethod
-    def outcome(self, services: Services) -> Outcome:
-        """Do its work."""
+    def compute_outcome(self, services: Services) -> Outcome:
+        """Do the trial's work, and return what it gave."""
 
     def run(self, services: Services) -> Outcome:
+        """Return the trial's outcome. A trial that computes without holding a worker keeps its own time and limit."""
         if not self.resources.io_bound or self.is_llm_only:
-            return self.outcome(services)
-        timer = _Timer(services, self.resources.seconds)
+            return self.compute_outcome(services)
+        timer = _WorkTimer(services, self.resources.seconds)
+        timed_services = replace(services, train=timer.train, report=timer.report, untimed=timer.pause)
         try:
-            outcome = self.outcome(replace(services, train=timer.train, report=timer.report, untimed=timer.pause))
+            outcome = self.compute_outcome(timed_services)
         except InputError as error:
             raise TaskError(replace(Failure.from_error(error), cause=str(error))) from error
-        seconds = timer.seconds()
+        seconds = timer.check_time()
         times = {"seconds": seconds, "cpu_seconds": seconds, "shared_work": int(timer.used_shared_work)}
         return replace(outcome, metrics={**outcome.metrics, **times})
 
 
-class _Timer:
-    """The time of a trial that waits is its own computing, and its share of the training that was done for it."""
+class _WorkTimer:
+    """A `_WorkTimer` times an I/O-bound trial. It counts the trial's own computing and the training done for it."""
 
     def __init__(self, services: Services, limit: float | None) -> None:
-        self._services, self._limit = services, limit
-        self._start, self._training_seconds, self.used_shared_work = time.thread_time(), 0.0, False
+        self.used_shared_work = False
+        self._services = services
+        self._limit = limit
+        self._start = time.thread_time()
+        self._training_seconds = 0.0
 
-    def seconds(self) -> float:
-        taken = self._training_seconds + time.thread_time() - self._start
-        if self._limit and taken > self._limit:
+    def check_time(self) -> float:
+        """Return the seconds counted so far. Raise `TaskError` if they exceed the limit."""
+        seconds = self._training_seconds + time.thread_time() - self._start
+        if self._limit and seconds > self._limit:
             raise TaskError(Failure.timeout(self._limit))
-        return taken
+        return seconds
 
     @contextmanager
     def pause(self) -> Iterator[None]:
+        """Leave the time of the block out of the count."""
         paused = time.thread_time()
         try:
             yield
@@ -120,17 +141,20 @@ class _Timer:
             self._start += time.thread_time() - paused
 
     def train(self, families: Sequence[Family]) -> Sequence[tuple[FittedMechanism, bool]]:
+        """Have these families trained, and count the time of those that were not reused."""
         try:
-            answer = self._services.train(families)
+            results = self._services.train(families)
         except TaskError as error:
             if error.failure.status == "timeout" and self._limit:
                 raise TaskError(Failure.timeout(self._limit)) from None
             raise
-        self._training_seconds += sum(fitted.seconds for fitted, was_trained in answer if was_trained)
-        self.used_shared_work |= not all(was_trained for _, was_trained in answer)
-        self.seconds()
-        return answer
+        self._training_seconds += sum(fitted.seconds for fitted, was_trained in results if was_trained)
+        if not all(was_trained for _, was_trained in results):
+            self.used_shared_work = True
+        self.check_time()
+        return results
 
-    def report(self, step: Any) -> None:
+    def report(self, step: Step) -> None:
+        """Pass a step on, and then check the time."""
         self._services.report(step)
-        self.seconds()
+        self.check_time()

@@ -1,1 +1,1 @@
-"""Searching a method's parameters with Optuna, on the machinery of sweeps."""
+"""This package searches a method's parameters with Optuna. Each setting is scored by the ordinary trials of a sweep."""

@@ -1,4 +1,4 @@
-"""A tuning spec, read and checked: which methods are searched, on which data, and what is kept for the test."""
+"""This module reads a tuning spec: which methods are searched, on which data, and what is kept for the final test."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -17,25 +17,42 @@ from causal_tasks.io.yaml_files import locate, replace_items
 from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.plug_ins.loading import collect_sources
-from sweeps.spec.data.datasets import data_sources
+from sweeps.spec.checks import locate_errors
+from sweeps.spec.data.datasets import read_data_sources
 from sweeps.spec.data.source import DataSource
-from sweeps.spec.document import Spec, blame, count_or_list
-from sweeps.spec.grid import check_size, grid_size
-from sweeps.spec.llms import configured_llms
+from sweeps.spec.document import Spec, parse_seeds
+from sweeps.spec.grid import check_size, count_cells
+from sweeps.spec.llms import read_llms
 from sweeps.spec.recipes import content_key
-from sweeps.tasks.discovery import DiscoveryTrial
-from sweeps.tasks.discovery_plan import Planner
-from sweeps.tasks.plan import Plan, tables_of
+from sweeps.tasks.discovery.method_grid import MethodCell
+from sweeps.tasks.discovery.planner import Planner
+from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.plan import Plan, collect_tables
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.objectives import needs_truth, read_objectives
-from sweeps.tuning.space import extremes, searchable, space_for
+from sweeps.tuning.space import list_extremes, list_searchable_names, read_space
 from sweeps.tuning.subject import Subject, labelled
 
-_SEEDS, _HELD_OUT = 5, 0.2
-_CONTROLS = ControlCounts(decoys=3, planted=3)
+_DEFAULT_SEED_COUNT = 5
+# A data set gets these if an objective needs held-out rows or controls, and the spec gives none.
+_DEFAULT_HELD_OUT = 0.2
+_DEFAULT_CONTROLS = ControlCounts(decoys=3, planted=3)
 
 
 class Tune(Parameters):
+    """This class holds the keys of a spec's `tune`.
+
+    Attributes:
+        search: The choices or the range of each searched parameter.
+        objective: The metric or metrics to optimise.
+        trials: The number of Optuna trials for each tuned method.
+        test_seeds: The seeds of the final test, or the number of new seeds to take for it.
+        test_datasets: The data sets of the final test. By default it uses those of the search.
+        prune_after: The number of seeds after which a poor setting may first be dropped. None turns pruning off.
+        in_flight: The most Optuna trials of one method to run at once.
+        seed: The seed of the sampler.
+    """
+
     search: dict[str, Any] = Field(min_length=1)
     objective: Any = "f1"
     trials: int = Field(default=50, ge=1, le=100_000)
@@ -47,130 +64,191 @@ class Tune(Parameters):
 
     @field_validator("test_seeds", mode="before")
     @classmethod
-    def _check_seeds(cls, given: Any) -> tuple[int, ...] | int:
-        seeds = count_or_list(given)
-        return seeds if isinstance(given, list | tuple | range) else len(seeds)
+    def _parse_test_seeds(cls, value: Any) -> tuple[int, ...] | int:
+        seeds = parse_seeds(value)
+        return seeds if isinstance(value, list | tuple | range) else len(seeds)
 
 
 class Design:
-    """`subjects` are tuned, and `baselines`, which have none of the searched parameters, only join the test."""
+    """This class holds a tuning spec that has been read and checked, and plans the trials of its search and its test.
+
+    Attributes:
+        spec: The spec, with any metrics added that the objectives need.
+        tune: The checked keys of `tune`.
+        objectives: The sign of each objective, which is 1 if higher is better and -1 if lower is.
+        is_truth_free: Whether an objective is scored on held-out rows.
+        seeds: The seeds of the search.
+        test_seeds: The seeds of the final test.
+        sources: The data sets of the search.
+        test_sources: The data sets of the final test.
+        subjects: The methods that are tuned.
+        baselines: The methods that have none of the searched parameters. They only join the final test.
+        plan: The tables, LLMs and code of the search. Its trials are samples from the search space, and are not run.
+
+    Raises:
+        InputError: If the spec or its files have a fault.
+    """
 
     def __init__(self, spec: Spec) -> None:
-        with use_encoding(spec.settings.encoding):
-            self._read(spec)
-
-    def _read(self, spec: Spec) -> None:
         settings = spec.settings
         if settings.tune is None or settings.memorisation or settings.fits:
             raise InputError(
                 "A tuning spec has `datasets`, `methods` and `tune: {search: {...}}`, and no memorisation or fits."
             )
-        self.spec, self._written = spec, spec.document["tune"]
-        self.tune = validate(Tune, self._written, "`tune`")
-        with blame(self._written, "objective"):
+        self._tune_entry = spec.document["tune"]
+        self.tune = validate(Tune, self._tune_entry, "`tune`")
+        with locate_errors(self._tune_entry, "objective"):
             self.objectives = read_objectives(self.tune.objective)
-        needed = filter(None, map(find_source_metric, self.objectives))
-        self.spec = spec = spec.with_settings(metrics=(*settings.metrics, *needed))
+        needed_metrics = filter(None, map(find_source_metric, self.objectives))
+        self.spec = spec.with_settings(metrics=(*settings.metrics, *needed_metrics))
         self.is_truth_free = not set(TRUTH_FREE).isdisjoint(self.objectives)
-        self.seeds = settings.seeds if "seeds" in spec.document else tuple(range(_SEEDS))
-        self.test_seeds = self._test_seeds()
-        check_size(grid_size(settings.datasets) * grid_size(settings.methods) * len(self.seeds) * self.tune.trials)
-        found = data_sources(spec, [*settings.datasets, *self.tune.test_datasets])
-        count = len(data_sources(spec, settings.datasets)) if self.tune.test_datasets else len(found)
-        if self.tune.test_datasets and count == len(found):
-            raise InputError(f"{locate(self._written, 'test_datasets')}`test_datasets` must differ from `datasets`.")
-        prepared = list(map(self._prepared, found))
-        self.sources, self.test_sources = prepared[:count], prepared[count:] or prepared
-        llms = configured_llms(spec)
-        self.planner = Planner(spec, prepared, llms)
-        every = self._subjects(list(self.planner.entries(settings.methods)))
-        self.subjects = [replace(each, key=self._key(each)) for each in every if each.space]
-        self.baselines = [each for each in every if not each.space]
-        probes = [trial for subject in self.subjects for trial in self._probes(subject)]
-        self.plan = Plan(settings.name, spec, probes, tables_of(prepared), self.planner.llms, collect_sources())
-        self.test_plan({subject.name: [subject.defaults()] for subject in self.subjects})
+        self.seeds = settings.seeds if "seeds" in spec.document else tuple(range(_DEFAULT_SEED_COUNT))
+        self.test_seeds = self._choose_test_seeds()
+        check_size(count_cells(settings.datasets) * count_cells(settings.methods) * len(self.seeds) * self.tune.trials)
 
-    def trials(self, subject: Subject, settings: Mapping[str, Any], number: int, seeds: Sequence[int]) -> list[Trial]:
-        cells = self.planner.cells_of(subject.with_settings(settings), {"tune.trial": number})
-        if not (trials := self.planner.trials(cells, self.sources, seeds, repeat=True)):
-            raise InputError(f"`only` keeps the prior of {subject.entry['method']!r} from every data set.")
-        return self._timed_fairly(trials)
+        with use_encoding(settings.encoding):
+            self.sources, test_only_sources = self._read_sources()
+            self.test_sources = test_only_sources or self.sources
+            all_sources = [*self.sources, *test_only_sources]
+            self._planner = Planner(self.spec, all_sources, read_llms(self.spec))
+            methods = self._read_methods()
+            self.subjects = [replace(method, key=self._compute_key(method)) for method in methods if method.space]
+            self.baselines = [method for method in methods if not method.space]
+            probes = [trial for method in self.subjects for trial in self._plan_probes(method)]
+            tables = collect_tables(all_sources)
+            self.plan = Plan(settings.name, self.spec, probes, tables, self._planner.llms, collect_sources())
+            # Planning the final test now finds its faults before the search has run.
+            self.test_plan({method.name: [method.defaults()] for method in self.subjects})
+
+    def trials(self, method: Subject, settings: Mapping[str, Any], number: int, seeds: Sequence[int]) -> list[Trial]:
+        """Return the trials that score one setting of a method on the search's data sets.
+
+        Args:
+            method: The method that is tuned.
+            settings: The values of its searched parameters.
+            number: The number of the Optuna trial, which becomes a result column.
+            seeds: The seeds to run. A trial that no seed can change is listed under each, with the same key.
+        """
+        cells = self._planner.methods.expand_entry(method.make_entry(settings), {"tune.trial": number})
+        trials = self._planner.plan_trials(cells, self.sources, seeds, every_seed=True)
+        if not trials:
+            raise InputError(f"`only` keeps the prior of {method.entry['method']!r} from every data set.")
+        return self._unshare_work_if_timed(trials)
 
     def test_plan(self, winners: Mapping[str, Sequence[Mapping[str, Any]]]) -> Plan:
-        """Each subject's defaults and winners, and the baselines, on what the search has not seen."""
-        entries: list[tuple[Subject, str, Mapping[str, Any]]] = [(each, "baseline", {}) for each in self.baselines]
-        for subject in self.subjects:
-            entries.append((subject, "default", subject.defaults()))
-            entries += [(subject, *each) for each in labelled(winners[subject.name]).items()]
-        cells = [
-            cell
-            for subject, label, settings in entries
-            for cell in self.planner.cells_of(
-                subject.with_settings(settings), {"tune.study": subject.name, "tune.settings": label}
-            )
-        ]
-        trials = self._timed_fairly(self.planner.trials(cells, self.test_sources, self.test_seeds))
-        return replace(self.plan, name=f"{self.plan.name}/held-out", trials=trials)
+        """Plan the final test of the baselines, and of each tuned method's defaults and winners.
 
-    def _timed_fairly(self, trials: list[DiscoveryTrial]) -> list[Trial]:
-        """Shared work would make every setting but the first look quick, so when time counts there is none."""
+        Args:
+            winners: The best settings of each tuned method, by its name.
+        """
+        cells = []
+        for baseline in self.baselines:
+            cells += self._list_test_cells(baseline, "baseline", {})
+        for method in self.subjects:
+            cells += self._list_test_cells(method, "default", method.defaults())
+            for label, settings in labelled(winners[method.name]).items():
+                cells += self._list_test_cells(method, label, settings)
+        trials = self._planner.plan_trials(cells, self.test_sources, self.test_seeds)
+        return replace(self.plan, name=f"{self.plan.name}/held-out", trials=self._unshare_work_if_timed(trials))
+
+    def _list_test_cells(self, method: Subject, label: str, settings: Mapping[str, Any]) -> list[MethodCell]:
+        columns = {"tune.study": method.name, "tune.settings": label}
+        return self._planner.methods.expand_entry(method.make_entry(settings), columns)
+
+    def _unshare_work_if_timed(self, trials: list[DiscoveryTrial]) -> list[Trial]:
+        """Turn shared work off if time is an objective, since it would make every setting but the first look quick."""
         if set(TIMES).isdisjoint(self.objectives):
             return list(trials)
         return [replace(trial, key=content_key(trial.key, "alone"), shared_work="") for trial in trials]
 
-    def _test_seeds(self) -> tuple[int, ...]:
-        given = self.tune.test_seeds
-        if isinstance(given, int):
-            return tuple(range(max(self.seeds) + 1, max(self.seeds) + 1 + given))
-        if (shared := set(given) & set(self.seeds)) and not self.tune.test_datasets:
-            place = locate(self._written, "test_seeds")
-            raise InputError(f"{place}seed {min(shared)} is also one of `seeds`, so it would test nothing. Use others.")
-        return given
+    def _choose_test_seeds(self) -> tuple[int, ...]:
+        test_seeds = self.tune.test_seeds
+        if isinstance(test_seeds, int):
+            first_unused = max(self.seeds) + 1
+            return tuple(range(first_unused, first_unused + test_seeds))
+        shared_seeds = set(test_seeds) & set(self.seeds)
+        if shared_seeds and not self.tune.test_datasets:
+            raise InputError(
+                f"{locate(self._tune_entry, 'test_seeds')}seed {min(shared_seeds)} is also one of `seeds`, "
+                "so it would test nothing. Use others."
+            )
+        return test_seeds
 
-    def _prepared(self, source: DataSource) -> DataSource:
-        for name in self.objectives:
-            if needs_truth(name) and source.truth is None:
+    def _read_sources(self) -> tuple[list[DataSource], list[DataSource]]:
+        """Return the data sets of the search, and those that only the final test uses."""
+        search_entries = self.spec.settings.datasets
+        # Both lists are read together, so that their labels are distinct.
+        sources = read_data_sources(self.spec, [*search_entries, *self.tune.test_datasets])
+        search_count = len(sources)
+        if self.tune.test_datasets:
+            search_count = len(read_data_sources(self.spec, search_entries))
+            if search_count == len(sources):
+                location = locate(self._tune_entry, "test_datasets")
+                raise InputError(f"{location}`test_datasets` must differ from `datasets`.")
+        sources = [self._prepare_source(source) for source in sources]
+        return sources[:search_count], sources[search_count:]
+
+    def _prepare_source(self, source: DataSource) -> DataSource:
+        """Add the controls or held-out rows that the objectives need, and refuse data that lack a needed truth."""
+        for objective in self.objectives:
+            if needs_truth(objective) and source.truth is None:
                 raise InputError(
-                    f"{locate(self._written, 'objective')}{name!r} needs a true graph, and {source.name!r} has none. "
-                    f"Give it a `graph`, or use the objective {CONTROL_F1!r}, {TRUTH_FREE[0]!r}, {TRUTH_FREE[1]!r} or "
-                    "'check_score'."
+                    f"{locate(self._tune_entry, 'objective')}{objective!r} needs a true graph, and {source.name!r} has "
+                    f"none. Give it a `graph`, or use the objective {CONTROL_F1!r}, {TRUTH_FREE[0]!r}, "
+                    f"{TRUTH_FREE[1]!r} or 'check_score'."
                 )
-            if name in CONTROL_SIGNS:
-                with blame(self._written, "objective"):
-                    source = _ensure_controls(source, name)
-        return source.holding_out(_HELD_OUT) if self.is_truth_free and not source.recipe.held_out else source
+            if objective in CONTROL_SIGNS:
+                with locate_errors(self._tune_entry, "objective"):
+                    source = _ensure_controls(source, objective)
+        if self.is_truth_free and not source.recipe.held_out:
+            return source.hold_out(_DEFAULT_HELD_OUT)
+        return source
 
-    def _subjects(self, entries: Sequence[Mapping[str, Any]]) -> list[Subject]:
-        search, methods = self._written["search"], [find_method(entry["method"]) for entry in entries]
-        known = [name for method in methods for name in searchable(method)]
-        for name in (name for name in search if name not in known):
-            raise InputError(f"{locate(search, name)}no method here has {name!r}. {suggest_name(name, known)}")
-        subjects: list[Subject] = []
-        for entry, method in zip(entries, methods, strict=True):
-            name, number = entry["method"], sum(each.entry["method"] == entry["method"] for each in subjects)
-            subject = Subject(entry, space_for(method, search), f"{name} ({number + 1})" if number else name)
-            twin = next((each for each in subjects if each.fixed() == subject.fixed()), None)
-            if twin is None:
-                subjects.append(subject)
-            elif twice := [key for key in subject.space if twin.entry.get(key) != entry.get(key)]:
-                raise InputError(f"{locate(entry, twice[0])}{twice[0]!r} is searched, so it cannot be a list too.")
-        return subjects
+    def _read_methods(self) -> list[Subject]:
+        """Return each distinct cell of `methods`, with its search space. That of a baseline is empty."""
+        search = self._tune_entry["search"]
+        entries = list(self._planner.methods.iterate_entries())
+        _check_searched_names(search, entries)
+        methods: list[Subject] = []
+        for entry in entries:
+            name = entry["method"]
+            number = 1 + sum(other.entry["method"] == name for other in methods)
+            numbered_name = f"{name} ({number})" if number > 1 else name
+            method = Subject(entry, read_space(find_method(name), search), numbered_name)
+            duplicate = next((other for other in methods if other.fixed_keys == method.fixed_keys), None)
+            if duplicate is None:
+                methods.append(method)
+                continue
+            for key in method.space:
+                if duplicate.entry.get(key) != entry.get(key):
+                    raise InputError(f"{locate(entry, key)}{key!r} is searched, so it cannot be a list too.")
+        return methods
 
-    def _key(self, subject: Subject) -> str:
-        space = {name: distribution_to_json(each) for name, each in subject.space.items()}
-        settings = self.seeds, list(self.objectives.items()), self.tune.prune_after, self.tune.seed
-        return content_key(sorted(trial.key for trial in self._probes(subject)), space, settings)
+    def _compute_key(self, method: Subject) -> str:
+        """Hash all that the values of a method's study depend on, so that a changed spec starts a new study."""
+        probe_keys = sorted(trial.key for trial in self._plan_probes(method))
+        space = {name: distribution_to_json(distribution) for name, distribution in method.space.items()}
+        settings = (self.seeds, list(self.objectives.items()), self.tune.prune_after, self.tune.seed)
+        return content_key(probe_keys, space, settings)
 
-    def _probes(self, subject: Subject) -> list[Trial]:
-        """The defaults, and each parameter at its ends: so a bad range is refused before anything runs."""
-        defaults, search = subject.defaults(), self._written["search"]
-        trials = self.trials(subject, defaults, 0, self.seeds[:1])
-        for name, distribution in subject.space.items():
-            # In the place of `search`, so that a message points there.
-            entry = replace_items(search, subject.entry)
-            for value in extremes(distribution):
-                trials += self.trials(replace(subject, entry=entry), {**defaults, name: value}, 0, self.seeds[:1])
+    def _plan_probes(self, method: Subject) -> list[Trial]:
+        """Plan the defaults, and each parameter at its extremes, so that a bad range is refused before any run."""
+        defaults = method.defaults()
+        first_seed = self.seeds[:1]
+        trials = self.trials(method, defaults, 0, first_seed)
+        # This copy of the entry has the lines of `search`, so that an error points there.
+        relocated = replace(method, entry=replace_items(self._tune_entry["search"], method.entry))
+        for name, distribution in method.space.items():
+            for value in list_extremes(distribution):
+                trials += self.trials(relocated, {**defaults, name: value}, 0, first_seed)
         return trials
+
+
+def _check_searched_names(search: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> None:
+    valid_names = [name for entry in entries for name in list_searchable_names(find_method(entry["method"]))]
+    for name in search:
+        if name not in valid_names:
+            raise InputError(f"{locate(search, name)}no method here has {name!r}. {suggest_name(name, valid_names)}")
 
 
 def _ensure_controls(source: DataSource, objective: str) -> DataSource:
@@ -179,7 +257,7 @@ def _ensure_controls(source: DataSource, objective: str) -> DataSource:
         raise InputError(f"{objective!r} needs a table with `controls`, but {source.name!r} is simulated. Use 'f1'.")
     counts = source.recipe.controls
     if counts is None:
-        return source.add_controls(_CONTROLS)
+        return source.add_controls(_DEFAULT_CONTROLS)
     kind = "decoys" if objective == "decoys_kept" else "planted"
     if not getattr(counts, kind):
         raise InputError(f"{objective!r} needs `{kind}` above 0 in the `controls` of {source.name!r}.")

@@ -1,4 +1,4 @@
-"""The workspace's Optuna storage."""
+"""This module opens the workspace's Optuna storage."""
 
 import os
 from pathlib import Path
@@ -11,16 +11,25 @@ from causal_tasks.errors import InputError
 
 
 def journal_path(folder: Path) -> Path:
+    """Return the path of the Optuna journal in a workspace's folder."""
     return folder / "optuna.log"
 
 
 def open_journal(folder: Path) -> JournalStorage:
-    """Call it while holding the workspace, since it clears away what a killed writer left."""
+    """Open a workspace's journal, first clearing away any lock or half-written line that a killed writer left.
+
+    The caller must hold the workspace's lock.
+
+    Raises:
+        InputError: If the journal is damaged in another way.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     path = journal_path(folder)
     path.with_suffix(".log.lock").unlink(missing_ok=True)
-    if path.exists() and not (content := path.read_bytes()).endswith(b"\n"):
-        os.truncate(path, content.rfind(b"\n") + 1)
+    if path.exists():
+        content = path.read_bytes()
+        if not content.endswith(b"\n"):
+            os.truncate(path, content.rfind(b"\n") + 1)
     try:
         return JournalStorage(JournalFileBackend(str(path)))
     except (ValueError, KeyError) as error:

@@ -1,4 +1,4 @@
-"""What a study optimises, and how settings are compared by it."""
+"""This module reads what a study optimises, and compares settings by it."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,18 +8,23 @@ from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
 from causal_tasks.evaluation.metric_ranges import ERRORS, HIGHER_IS_BETTER, SIGNS, TRUTH_FREE
 
-# Each metric's name, with 1 if higher is better and -1 if lower is.
+# Objectives map each metric's name to its sign, which is 1 if higher is better and -1 if lower is.
 Objectives = Mapping[str, int]
 
 
-def read_objectives(given: Any) -> dict[str, int]:
-    """From a metric's name, a list of names, or a mapping of any metrics to `maximise` or `minimise`."""
-    if isinstance(given, Mapping) and given:
-        for name, direction in given.items():
-            if not re.fullmatch("(max|min)(imi[sz]e)?", str(direction)):
-                raise InputError(f"The objective {name!r} takes `maximise` or `minimise`, got {direction!r}.")
-        return {name: 1 if direction.startswith("max") else -1 for name, direction in given.items()}
-    names = [str(name) for name in (given if isinstance(given, list | tuple) and given else [given])]
+def read_objectives(value: Any) -> dict[str, int]:
+    """Return the sign of each objective.
+
+    Args:
+        value: A metric's name, a list of names, or a mapping of any metrics to `maximise` or `minimise`.
+
+    Raises:
+        InputError: If a direction is misspelt, or is neither given nor known.
+    """
+    if isinstance(value, Mapping) and value:
+        return {name: _parse_direction(name, direction) for name, direction in value.items()}
+    items = value if isinstance(value, list | tuple) and value else [value]
+    names = [str(item) for item in items]
     for name in names:
         if name not in SIGNS:
             raise InputError(
@@ -29,10 +34,18 @@ def read_objectives(given: Any) -> dict[str, int]:
     return {name: SIGNS[name] for name in names}
 
 
+def _parse_direction(name: str, direction: Any) -> int:
+    if not re.fullmatch("(max|min)(imi[sz]e)?", str(direction)):
+        raise InputError(f"The objective {name!r} takes `maximise` or `minimise`, got {direction!r}.")
+    return 1 if direction.startswith("max") else -1
+
+
 def needs_truth(name: str) -> bool:
+    """Return whether a metric is one of the built-in ones that are undefined without a true graph."""
     return name in (*HIGHER_IS_BETTER, *ERRORS) and name not in (*TRUTH_FREE, *CONTROL_SIGNS, "check_score")
 
 
 def dominates(first: Sequence[float], second: Sequence[float], objectives: Objectives) -> bool:
-    gains = [sign * (a - b) for a, b, sign in zip(first, second, objectives.values(), strict=True)]
+    """Return whether the first values are at least as good as the second on every objective, and better on one."""
+    gains = [sign * (value - rival) for value, rival, sign in zip(first, second, objectives.values(), strict=True)]
     return min(gains) >= 0 and max(gains) > 0

@@ -1,7 +1,7 @@
-"""One Optuna study: proposing settings, and judging each as its seeds come in."""
+"""This module runs one Optuna study. It proposes settings, and judges each as the results of its seeds come in."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -17,115 +17,184 @@ from causal_tasks.records import Outcome
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.design import Design
 from sweeps.tuning.objectives import dominates
-from sweeps.tuning.space import holds, suggested
+from sweeps.tuning.space import is_in_distribution, suggest_settings
 from sweeps.tuning.subject import Subject
 
-# Attributes of an Optuna trial: the objectives' means at each stage passed, the seeds begun, and why it failed.
-STAGES, SEEDS, ERROR = "stage_means", "seeds", "error"
-_RIVALS_TO_PRUNE = 5
+# An Optuna trial has these user attributes: the objectives' means at each stage that it has passed, the number of seeds
+# that it has begun, and the reason why it failed.
+STAGE_MEANS_ATTRIBUTE = "stage_means"
+SEEDS_ATTRIBUTE = "seeds"
+ERROR_ATTRIBUTE = "error"
+# An outcome reader returns the outcome of a finished trial, given its key.
+OutcomeReader = Callable[[str], Outcome]
+
+_FINISHED_STATES = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+_MIN_RIVALS_TO_PRUNE = 5
+_STUDY_KEY_LENGTH = 8
 
 
 @dataclass(eq=False)
 class Candidate:
-    """An Optuna trial under way. `trials` are all that it has asked for so far."""
+    """A `Candidate` is an Optuna trial that is under way.
+
+    Attributes:
+        search: The search that the candidate belongs to.
+        optuna_trial: Optuna's handle on it.
+        settings: The values of the searched parameters.
+        trials: All the trials of the sweep that the candidate has asked for so far.
+        stage_means: For each stage that it has passed, the objectives' means over all its trials until then.
+    """
 
     search: "Search"
-    handle: optuna.Trial
+    optuna_trial: optuna.Trial
     settings: dict[str, Any]
     trials: list[Trial] = field(default_factory=list)
-    stages: list[list[float]] = field(default_factory=list)
+    stage_means: list[list[float]] = field(default_factory=list)
 
 
 class Search:
-    def __init__(self, design: Design, subject: Subject, storage: JournalStorage) -> None:
-        self.design, self.subject, self._storage = design, subject, storage
-        name = f"{design.plan.name} {subject.name} {subject.key[:8]}"
+    """A `Search` is the Optuna study of one method. It resumes the stored study of the same name, if there is one.
+
+    A candidate runs its seeds in stages, each of which doubles the number that it has run. Between stages it may be
+    pruned. The first candidate has the method's defaults, if they lie in the search space.
+    """
+
+    def __init__(self, design: Design, method: Subject, storage: JournalStorage) -> None:
+        self.design = design
+        self.method = method
+        self._storage = storage
+        name = f"{design.plan.name} {method.name} {method.key[:_STUDY_KEY_LENGTH]}"
         directions = [
             StudyDirection.MAXIMIZE if sign > 0 else StudyDirection.MINIMIZE for sign in design.objectives.values()
         ]
         self.study = optuna.create_study(storage=storage, study_name=name, directions=directions, load_if_exists=True)
-        found = self.study.get_trials(deepcopy=False)
-        self._left_open = [trial.number for trial in found if trial.state == TrialState.RUNNING]
-        self._begun = sum(trial.state != TrialState.WAITING for trial in found)
-        defaults = subject.defaults()
-        if not found:
-            with warnings.catch_warnings(action="ignore"):
-                self.study.set_metric_names(list(design.objectives))
-            if all(holds(subject.space[name], value) for name, value in defaults.items()):
-                self.study.enqueue_trial(defaults)
-        first = design.tune.prune_after or len(design.seeds)
-        self._stage_ends = sorted({min(first << stage, len(design.seeds)) for stage in range(32)})
+        stored_trials = self.study.get_trials(deepcopy=False)
+        self._interrupted_numbers = [trial.number for trial in stored_trials if trial.state == TrialState.RUNNING]
+        self._started_count = sum(trial.state != TrialState.WAITING for trial in stored_trials)
+        self._stage_ends = _list_stage_ends(len(design.seeds), design.tune.prune_after)
+        if not stored_trials:
+            self._initialise_study()
 
     @property
-    def _id(self) -> int:
-        return self._storage.get_study_id_from_name(self.study.study_name)
+    def remaining_count(self) -> int:
+        """This many Optuna trials are still to be started or resumed."""
+        return len(self._interrupted_numbers) + max(self.design.tune.trials - self._started_count, 0)
 
-    @property
-    def to_begin(self) -> int:
-        return len(self._left_open) + max(self.design.tune.trials - self._begun, 0)
+    def list_finished(self, *states: TrialState) -> list[FrozenTrial]:
+        """Return the Optuna trials that ended in these states, or all that have ended if no state is given."""
+        return self.study.get_trials(deepcopy=False, states=states or _FINISHED_STATES)
 
-    def finished(self, *states: TrialState) -> list[FrozenTrial]:
-        return self.study.get_trials(False, states or (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL))
+    def list_sweep_trials(self, optuna_trial: FrozenTrial) -> list[Trial]:
+        """Return the trials of the sweep that a finished Optuna trial asked for."""
+        seeds = self.design.seeds[: optuna_trial.user_attrs.get(SEEDS_ATTRIBUTE, 0)]
+        if not seeds:
+            return []
+        return self.design.trials(self.method, optuna_trial.params, optuna_trial.number, seeds)
 
-    def trials_of(self, trial: FrozenTrial) -> list[Trial]:
-        seeds = self.design.seeds[: trial.user_attrs.get(SEEDS, 0)]
-        return self.design.trials(self.subject, trial.params, trial.number, seeds) if seeds else []
-
-    def begin(self) -> Candidate:
-        """One that a stopped run left open, or else a new one."""
-        number = self._left_open[0] if self._left_open else self._begun
-        # A seed for each trial, or a resumed study would repeat its first draws.
+    def start_candidate(self) -> Candidate:
+        """Resume an Optuna trial that a stopped run left open, or else start a new one."""
+        number = self._interrupted_numbers[0] if self._interrupted_numbers else self._started_count
+        # Each trial has a seed of its own. Otherwise a resumed study would repeat its first draws.
         seed = derive_rng(self.design.tune.seed, "sampler", str(number)).integers(2**32)
         self.study.sampler = optuna.samplers.TPESampler(seed=int(seed))
-        if self._left_open:
-            identity = self._storage.get_trial_id_from_study_id_trial_number(self._id, self._left_open.pop(0))
-            handle = optuna.Trial(self.study, identity)
+        if self._interrupted_numbers:
+            self._interrupted_numbers.pop(0)
+            study_id = self._storage.get_study_id_from_name(self.study.study_name)
+            trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+            optuna_trial = optuna.Trial(self.study, trial_id)
         else:
-            handle, self._begun = self.study.ask(), self._begun + 1
-        return Candidate(self, handle, suggested(handle, self.subject.space))
+            optuna_trial = self.study.ask()
+            self._started_count += 1
+        return Candidate(self, optuna_trial, suggest_settings(optuna_trial, self.method.space))
 
-    def advance(self, candidate: Candidate, outcome_of: Callable[[str], Outcome]) -> list[Trial] | FrozenTrial:
-        """Call it at first, and whenever all its trials have ended. Returns its next ones, or its final record."""
-        handle, objectives = candidate.handle, self.design.objectives
+    def advance(self, candidate: Candidate, read_outcome: OutcomeReader) -> list[Trial] | FrozenTrial:
+        """Take a candidate to its next stage. Call this when it starts, and whenever all its trials have ended.
+
+        Returns:
+            The trials of the next stage, or Optuna's final record if the candidate is complete, pruned or has failed.
+        """
         if candidate.trials:
-            outcomes = [outcome_of(trial.key) for trial in candidate.trials]
-            if fault := next(self._faults(outcomes), None):
-                return self._end(candidate, TrialState.FAIL, fault)
-            means = [fmean(outcome.metrics[name] for outcome in outcomes) for name in objectives]
-            seeds, candidate.stages = self._stage_ends[len(candidate.stages)], [*candidate.stages, means]
-            handle.set_user_attr(STAGES, candidate.stages)
-            if len(objectives) == 1 and seeds not in self.study.get_trials(False)[handle.number].intermediate_values:
-                handle.report(means[0], seeds)
-            if seeds == len(self.design.seeds):
-                return self._end(candidate, TrialState.COMPLETE)
-        start, end = [0, *self._stage_ends][len(candidate.stages) :][:2]
-        try:
-            more = self.design.trials(self.subject, candidate.settings, handle.number, self.design.seeds[start:end])
-        except InputError as error:
-            return self._end(candidate, TrialState.FAIL, str(error))
-        # Where no seed matters, going on costs nothing.
-        is_new = not {trial.key for trial in more} <= {trial.key for trial in candidate.trials}
-        if candidate.stages and is_new and self._is_poor(candidate.stages):
-            return self._end(candidate, TrialState.PRUNED)
-        candidate.trials += more
-        handle.set_user_attr(SEEDS, end)
-        return more
+            outcomes = [read_outcome(trial.key) for trial in candidate.trials]
+            if error := self._find_error(outcomes):
+                return self._finish(candidate, TrialState.FAIL, error)
+            self._record_stage(candidate, outcomes)
+            if len(candidate.stage_means) == len(self._stage_ends):
+                return self._finish(candidate, TrialState.COMPLETE)
+        return self._start_stage(candidate)
 
-    def _faults(self, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    def _initialise_study(self) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self.study.set_metric_names(list(self.design.objectives))
+        defaults = self.method.defaults()
+        if all(is_in_distribution(value, self.method.space[name]) for name, value in defaults.items()):
+            self.study.enqueue_trial(defaults)
+
+    def _record_stage(self, candidate: Candidate, outcomes: Sequence[Outcome]) -> None:
+        objectives = self.design.objectives
+        optuna_trial = candidate.optuna_trial
+        seed_count = self._stage_ends[len(candidate.stage_means)]
+        means = [fmean(outcome.metrics[name] for outcome in outcomes) for name in objectives]
+        # The list is replaced and not extended, since Optuna may hold on to the one that it was given.
+        candidate.stage_means = [*candidate.stage_means, means]
+        optuna_trial.set_user_attr(STAGE_MEANS_ATTRIBUTE, candidate.stage_means)
+        # Optuna takes intermediate values only for a single objective. A resumed trial may have reported this one.
+        if len(objectives) == 1:
+            reported = self.study.get_trials(deepcopy=False)[optuna_trial.number].intermediate_values
+            if seed_count not in reported:
+                optuna_trial.report(means[0], seed_count)
+
+    def _start_stage(self, candidate: Candidate) -> list[Trial] | FrozenTrial:
+        stage = len(candidate.stage_means)
+        start = self._stage_ends[stage - 1] if stage > 0 else 0
+        end = self._stage_ends[stage]
+        seeds = self.design.seeds[start:end]
+        try:
+            trials = self.design.trials(self.method, candidate.settings, candidate.optuna_trial.number, seeds)
+        except InputError as error:
+            return self._finish(candidate, TrialState.FAIL, str(error))
+        # Where no seed matters, going on costs nothing, so the candidate is not pruned.
+        earlier_keys = {trial.key for trial in candidate.trials}
+        has_new_work = any(trial.key not in earlier_keys for trial in trials)
+        if stage > 0 and has_new_work and self._should_prune(candidate):
+            return self._finish(candidate, TrialState.PRUNED)
+        candidate.trials += trials
+        candidate.optuna_trial.set_user_attr(SEEDS_ATTRIBUTE, end)
+        return trials
+
+    def _find_error(self, outcomes: Sequence[Outcome]) -> str:
+        """Return the first reason why these outcomes give no objective value, or an empty string if there is none."""
         for outcome in outcomes:
             if outcome.status != "ok":
-                yield f"{outcome.status}: {outcome.error}"
-            for name in (name for name in self.design.objectives if name not in outcome.metrics):
+                return f"{outcome.status}: {outcome.error}"
+            for name in self.design.objectives:
+                if name in outcome.metrics:
+                    continue
                 reason = outcome.undefined.get(name) or f"it has no such metric. {suggest_name(name, outcome.metrics)}"
-                yield f"{name} is undefined: {reason}"
+                return f"{name} is undefined: {reason}"
+        return ""
 
-    def _is_poor(self, stages: Sequence[Sequence[float]]) -> bool:
-        """The median rule, for any number of objectives: more than half of the completed trials beat it here."""
-        rivals = [trial.user_attrs[STAGES][len(stages) - 1] for trial in self.finished(TrialState.COMPLETE)]
-        better = sum(dominates(rival, stages[-1], self.design.objectives) for rival in rivals)
-        return len(rivals) >= _RIVALS_TO_PRUNE and 2 * better > len(rivals)
+    def _should_prune(self, candidate: Candidate) -> bool:
+        """Return whether more than half of the completed trials dominated the candidate at its latest stage.
 
-    def _end(self, candidate: Candidate, state: TrialState, error: str = "") -> FrozenTrial:
+        This is the median rule, extended to any number of objectives.
+        """
+        stage = len(candidate.stage_means) - 1
+        rivals = [trial.user_attrs[STAGE_MEANS_ATTRIBUTE][stage] for trial in self.list_finished(TrialState.COMPLETE)]
+        better_count = sum(dominates(rival, candidate.stage_means[stage], self.design.objectives) for rival in rivals)
+        return len(rivals) >= _MIN_RIVALS_TO_PRUNE and 2 * better_count > len(rivals)
+
+    def _finish(self, candidate: Candidate, state: TrialState, error: str = "") -> FrozenTrial:
         if error:
-            candidate.handle.set_user_attr(ERROR, error)
-        return self.study.tell(candidate.handle, candidate.stages[-1] if state == TrialState.COMPLETE else None, state)
+            candidate.optuna_trial.set_user_attr(ERROR_ATTRIBUTE, error)
+        values = candidate.stage_means[-1] if state == TrialState.COMPLETE else None
+        return self.study.tell(candidate.optuna_trial, values, state)
+
+
+def _list_stage_ends(seed_count: int, prune_after: int | None) -> list[int]:
+    """Return the number of seeds that a candidate has run at the end of each stage, such as 3, 6, 12 and 20."""
+    ends = []
+    end = prune_after or seed_count
+    while end < seed_count:
+        ends.append(end)
+        end *= 2
+    return [*ends, seed_count]

@@ -1,4 +1,4 @@
-"""The `search` of a tuning spec, as Optuna's distributions."""
+"""This module turns the `search` of a tuning spec into Optuna's distributions."""
 
 from collections.abc import Mapping
 from typing import Any, get_args
@@ -10,9 +10,10 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.errors import InputError
 from causal_tasks.io.yaml_files import restore_written_text
 from causal_tasks.parameters import Parameters, validate
-from sweeps.spec.document import blame
+from sweeps.spec.checks import locate_errors
 
 Space = Mapping[str, BaseDistribution]
+_ROUNDING_ERROR = 1e-9
 
 
 class _Range(Parameters):
@@ -22,71 +23,102 @@ class _Range(Parameters):
     step: float | None = None
 
 
-def searchable(method: Method) -> list[str]:
-    return [*method.parameters.model_fields, *(["prior"] if method.prior != "none" else [])]
+def list_searchable_names(method: Method) -> list[str]:
+    """Return the names of a method's parameters, and `prior` if it takes one."""
+    names = list(method.parameters.model_fields)
+    if method.prior != "none":
+        names.append("prior")
+    return names
 
 
-def space_for(method: Method, search: Mapping[str, Any]) -> dict[str, BaseDistribution]:
-    """Over those of the searched parameters that this method has."""
+def read_space(method: Method, search: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+    """Return the distribution of each searched parameter that this method has.
+
+    Raises:
+        InputError: If a value of `search` is neither a valid range nor a list of choices.
+    """
+    searchable_names = list_searchable_names(method)
     space = {}
-    for name in filter(searchable(method).__contains__, search):
-        annotation = getattr(method.parameters.model_fields.get(name), "annotation", None)
-        given = validate(_Range, search[name], f"the range of {name!r}") if isinstance(search[name], Mapping) else None
-        with blame(search, name, about=f"{name!r}: "):
-            space[name] = (
-                _range(given, int in (annotation, *get_args(annotation))) if given else _choices(search[name], name)
-            )
+    for name, value in search.items():
+        if name not in searchable_names:
+            continue
+        bounds = validate(_Range, value, f"the range of {name!r}") if isinstance(value, Mapping) else None
+        with locate_errors(search, name, about=f"{name!r}: "):
+            if bounds:
+                space[name] = _make_range_distribution(bounds, is_integer=_takes_integers(method, name))
+            else:
+                space[name] = _make_choice_distribution(name, value)
     return space
 
 
-def _range(given: _Range, is_whole: bool) -> BaseDistribution:
-    low, high, step = given.low, given.high, given.step
-    if low >= high:
-        raise InputError(f"`low` must be below `high`, got {low:g} and {high:g}.")
-    if given.log and (low <= 0 or step is not None):
-        raise InputError("A range with `log: true` needs `low` above 0, and takes no `step`.")
-    if step is not None and (step <= 0 or abs(round((high - low) / step) * step - (high - low)) > 1e-9):
-        raise InputError(f"`step` must divide the range from {low:g} to {high:g}, got {step:g}.")
-    if not is_whole:
-        return FloatDistribution(low, high, given.log, step)
-    if any(number % 1 for number in (low, high, step or 1)):
-        raise InputError("It takes whole numbers.")
-    return IntDistribution(int(low), int(high), given.log, int(step or 1))
+def list_extremes(distribution: Any) -> list[Any]:
+    """Return all the choices of a categorical distribution, or the two ends of a range."""
+    if isinstance(distribution, CategoricalDistribution):
+        return list(distribution.choices)
+    return [distribution.low, distribution.high]
 
 
-def _choices(given: Any, name: str) -> BaseDistribution:
-    if not isinstance(given, list | tuple) or not given or any(isinstance(each, Mapping | list) for each in given):
-        raise InputError(f"Give a list of choices, or a range like {{low: 0, high: 1}}; got {given!r}.")
-    plain = [restore_written_text(each) if name == "prior" else _plain(each) for each in given]
-    return CategoricalDistribution(list(dict.fromkeys(plain)))
-
-
-def _plain(value: Any) -> Any:
-    kind = next((kind for kind in (bool, int, float) if isinstance(value, kind)), None)
-    return kind(value) if kind else value
-
-
-def extremes(distribution: Any) -> list[Any]:
-    is_choice = isinstance(distribution, CategoricalDistribution)
-    return list(distribution.choices) if is_choice else [distribution.low, distribution.high]
-
-
-def holds(distribution: Any, value: Any) -> bool:
+def is_in_distribution(value: Any, distribution: Any) -> bool:
+    """Return whether a distribution could give that value."""
     if isinstance(distribution, CategoricalDistribution):
         return value in distribution.choices
     if not isinstance(value, int | float) or not distribution.low <= value <= distribution.high:
         return False
-    steps = (value - distribution.low) / distribution.step if distribution.step else 0
-    return bool(abs(steps - round(steps)) < 1e-9)
+    if not distribution.step:
+        return True
+    steps = (value - distribution.low) / distribution.step
+    return bool(abs(steps - round(steps)) < _ROUNDING_ERROR)
 
 
-def suggested(trial: optuna.Trial, space: Space) -> dict[str, Any]:
-    """What the trial has already, as after a restart, stays."""
-    for name, each in space.items():
-        if isinstance(each, CategoricalDistribution):
-            trial.suggest_categorical(name, each.choices)
-        elif isinstance(each, IntDistribution):
-            trial.suggest_int(name, each.low, each.high, step=each.step, log=each.log)
-        elif isinstance(each, FloatDistribution):
-            trial.suggest_float(name, each.low, each.high, step=each.step, log=each.log)
+def suggest_settings(trial: optuna.Trial, space: Space) -> dict[str, Any]:
+    """Return a value for each searched parameter. Those that the trial has already, as after a restart, are kept."""
+    for name, distribution in space.items():
+        if isinstance(distribution, CategoricalDistribution):
+            trial.suggest_categorical(name, distribution.choices)
+        elif isinstance(distribution, IntDistribution):
+            trial.suggest_int(name, distribution.low, distribution.high, step=distribution.step, log=distribution.log)
+        elif isinstance(distribution, FloatDistribution):
+            trial.suggest_float(name, distribution.low, distribution.high, step=distribution.step, log=distribution.log)
     return dict(trial.params)
+
+
+def _takes_integers(method: Method, name: str) -> bool:
+    field = method.parameters.model_fields.get(name)
+    return field is not None and int in (field.annotation, *get_args(field.annotation))
+
+
+def _make_range_distribution(bounds: _Range, is_integer: bool) -> BaseDistribution:
+    low = bounds.low
+    high = bounds.high
+    step = bounds.step
+    if low >= high:
+        raise InputError(f"`low` must be below `high`, got {low:g} and {high:g}.")
+    if bounds.log and (low <= 0 or step is not None):
+        raise InputError("A range with `log: true` needs `low` above 0, and takes no `step`.")
+    if step is not None and not _is_divisor(step, high - low):
+        raise InputError(f"`step` must divide the range from {low:g} to {high:g}, got {step:g}.")
+    if not is_integer:
+        return FloatDistribution(low, high, log=bounds.log, step=step)
+    if any(number % 1 for number in (low, high, step or 1)):
+        raise InputError("It takes whole numbers.")
+    return IntDistribution(int(low), int(high), log=bounds.log, step=int(step or 1))
+
+
+def _is_divisor(step: float, width: float) -> bool:
+    return step > 0 and abs(round(width / step) * step - width) <= _ROUNDING_ERROR
+
+
+def _make_choice_distribution(name: str, choices: Any) -> BaseDistribution:
+    is_flat_list = isinstance(choices, list | tuple) and not any(isinstance(item, Mapping | list) for item in choices)
+    if not is_flat_list or not choices:
+        raise InputError(f"Give a list of choices, or a range like {{low: 0, high: 1}}; got {choices!r}.")
+    convert = restore_written_text if name == "prior" else _convert_to_builtin
+    return CategoricalDistribution(list(dict.fromkeys(convert(choice) for choice in choices)))
+
+
+def _convert_to_builtin(value: Any) -> Any:
+    """Return a number or a boolean as Python's own type. The YAML reader gives subclasses of those."""
+    for builtin_type in (bool, int, float):
+        if isinstance(value, builtin_type):
+            return builtin_type(value)
+    return value

@@ -1,4 +1,4 @@
-"""Running a tuning spec: the search, then its winners beside the defaults on what it has not seen."""
+"""This module runs a tuning spec: first the search, and then a test of its winners on what the search has not seen."""
 
 import os
 import warnings
@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from optuna.trial import TrialState
@@ -23,20 +23,25 @@ from sweeps.storage.ledger import Ledger
 from sweeps.storage.registration import register
 from sweeps.storage.results import results_frame
 from sweeps.storage.workspace import Workspace
-from sweeps.tuning import choice
 from sweeps.tuning.design import Design
-from sweeps.tuning.driver import Driver
+from sweeps.tuning.driver import SearchDriver
 from sweeps.tuning.journal import open_journal
-from sweeps.tuning.search import ERROR, SEEDS, Search
-from sweeps.tuning.tracking import study_run
-from sweeps.tuning.tuned_spec import save_beside_spec, tuned_spec_text
+from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, Search
+from sweeps.tuning.selection import compute_importances, select_winners
+from sweeps.tuning.tracking import build_study_run
+from sweeps.tuning.tuned_spec import format_tuned_spec, save_tuned_spec
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """`winners` has each searched method's best settings, and `importances` its shares by objective and parameter.
+    """This class holds what a search found, and how its winners did in the final test.
 
-    `trials` has a row for each Optuna trial, and `held_out` one for each trial of the final test.
+    Attributes:
+        winners: The best settings of each tuned method, by its name.
+        importances: The importance of each parameter as a share, by method, then objective, then parameter.
+        trials: A table with a row for each Optuna trial.
+        held_out: A table with a row for each trial of the final test.
+        spec_path: The file of the tuned spec, or None if none was saved.
     """
 
     winners: Mapping[str, Sequence[Mapping[str, Any]]]
@@ -47,12 +52,28 @@ class Tuned:
 
 
 @dataclass
-class Notes:
-    """What the command line tells besides."""
+class StudyNotes:
+    """`StudyNotes` hold what the command line tells the user besides the result.
+
+    Attributes:
+        warnings: The warnings about the search and the test.
+        spending: One line for each LLM, on what it has cost.
+        test: The sweep of the final test, or None if there was no winner to test.
+    """
 
     warnings: list[str] = field(default_factory=list)
     spending: Sequence[str] = ()
     test: FinishedSweep | None = None
+
+
+class _SearchResults(NamedTuple):
+    """`_SearchResults` hold what is known before the final test. `spec_text` is empty if no method has a winner."""
+
+    winners: dict[str, list[dict[str, Any]]]
+    importances: dict[str, dict[str, dict[str, float]]]
+    trials: pd.DataFrame
+    spec_text: str
+    mlflow_warning: str | None
 
 
 def tune(
@@ -66,83 +87,123 @@ def tune(
     data: str | os.PathLike[str] | None = None,
     llms: Mapping[str, Any] | None = None,
 ) -> Tuned:
-    """Run or resume the search that a spec's `tune` describes. The arguments are those of `run_sweep`.
+    """Run or resume the search that a spec's `tune` describes, and then test its winners beside the defaults.
+
+    Args:
+        spec: The spec, as a file, the name of a preset or a mapping.
+        workspace: The folder for the results. The default is `$CAUSAL_SWEEPS_WORKSPACE`, else `./.causal-sweeps`.
+        address: The address of a Ray cluster. Without one, the search uses your Ray connection or starts a private Ray.
+        cpus: The most CPUs to use. With one CPU, most searches need no Ray.
+        progress: Whether to show a progress line.
+        offline: Whether to use only cached LLM replies.
+        data: A second folder in which to look for the spec's files.
+        llms: The LLMs to use in place of the spec's own.
 
     Returns:
-        `winners`, `importances`, a table of Optuna's `trials`, the results of the `held_out` test, and `spec_path`.
+        An object with five attributes. `winners` has each tuned method's best settings, and `importances` has the share
+        of each parameter, by method and objective. The table `trials` has a row for each Optuna trial, and the table
+        `held_out` has one for each trial of the final test. `spec_path` is the file of the tuned spec.
 
     Raises:
-        InputError: As `run_sweep` does, and if an LLM's prior cannot be had.
+        InputError: If the spec or its files have a fault, the workspace is in use or full, or an LLM's prior cannot be
+            had.
 
     Example:
         >>> search = {"trials": 4, "test_seeds": 2, "search": {"alpha": {"low": 0.01, "high": 0.2}}}
         >>> list(sweeps.tune(spec | {"tune": search}, cpus=1, progress=False).winners)
         ['pc']
     """
-    options = RunOptions(address, cpus, False, progress, offline)
-    tuned, notes = run_study(Design(load_spec(spec, data, llms)), Workspace.at(workspace), options)
+    options = RunOptions(address=address, cpus=cpus, progress=progress, offline=offline)
+    design = Design(load_spec(spec, data, llms))
+    result, notes = run_study(design, Workspace.at(workspace), options)
     for warning in notes.warnings:
         warnings.warn(warning, stacklevel=2)
-    return tuned
+    return result
 
 
-def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tuple[Tuned, Notes]:
-    notes, meter = Notes(), SpendingMeter(design.plan, workspace)
-    with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
-        plan, storage = design.plan, open_journal(workspace.folder)
-        searched, leakage = {subject.name: list(subject.space) for subject in design.subjects}, _leakage_warning(design)
-        register(plan, [], workspace, ledger, objectives=dict(design.objectives), searched=searched, leakage=leakage)
-        tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
-        searches = [Search(design, subject, storage) for subject in design.subjects]
-        progress = stack.enter_context(_progress(searches, options.progress))
-        tracker.add_stored_priors()
-        with Dispatcher(plan, workspace, ledger, options, tracker, progress, keeps_work=True) as dispatcher:
-            Driver(searches, ledger, tracker).run(dispatcher, progress)
-        tracker.mirror.start()
-        chosen = {each.subject.name: choice.winners(each, lambda key: ledger.record(key).outcome) for each in searches}
-        shares = {search.subject.name: choice.importances(search) for search in searches}
-        winners = {name: [trial.params for trial in found] for name, found in chosen.items()}
-        text = tuned_spec_text(design, winners) if any(winners.values()) else ""
-        for search in searches:
-            tracker.add_tuning_run(study_run(search, chosen[search.subject.name], shares[search.subject.name], text))
-        mlflow_warning = tracker.finish(progress)
-    path = None
-    if text:
+def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tuple[Tuned, StudyNotes]:
+    """Run or resume the searches, save the winners as a spec, and run the final test."""
+    notes = StudyNotes()
+    meter = SpendingMeter(design.plan, workspace)
+    leakage_warning = _describe_leakage(design)
+    results = _run_searches(design, workspace, options, leakage_warning)
+    mlflow_warning = results.mlflow_warning
+    spec_path = None
+    if results.spec_text:
         try:
-            path = save_beside_spec(design, text)
+            spec_path = save_tuned_spec(design, results.spec_text)
         except OSError as error:
-            notes.warnings.append(f"Cannot save the tuned spec ({error.strerror}). Here it is:\n{text}")
-        notes.test = run_plan(design.test_plan(winners), workspace, options)
+            notes.warnings.append(f"Cannot save the tuned spec ({error.strerror}). Here it is:\n{results.spec_text}")
+        notes.test = run_plan(design.test_plan(results.winners), workspace, options)
         mlflow_warning = mlflow_warning or notes.test.mlflow_warning
-    notes.warnings += filter(None, [mlflow_warning, leakage])
+    notes.warnings += [warning for warning in (mlflow_warning, leakage_warning) if warning]
     notes.spending = meter.report()
     held_out = results_frame(notes.test.records if notes.test else ())
-    return Tuned(winners, shares, _trials_frame(searches), held_out, path), notes
+    return Tuned(results.winners, results.importances, results.trials, held_out, spec_path), notes
 
 
-def _progress(searches: Sequence[Search], shown: bool) -> Progress:
-    ended = sum(len(search.finished()) for search in searches)
-    failed = sum(len(search.finished(TrialState.FAIL)) for search in searches)
-    return Progress(ended + sum(search.to_begin for search in searches), ended - failed, failed, shown, "Optuna trials")
+def _run_searches(
+    design: Design, workspace: Workspace, options: RunOptions, leakage_warning: str | None
+) -> _SearchResults:
+    """Run each tuned method's search with the workspace locked, pick the winners, and copy it all to MLflow."""
+    plan = design.plan
+    with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
+        storage = open_journal(workspace.folder)
+        searched = {method.name: list(method.space) for method in design.subjects}
+        objectives = dict(design.objectives)
+        register(plan, [], workspace, ledger, objectives=objectives, searched=searched, leakage=leakage_warning)
+        tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
+        searches = [Search(design, method, storage) for method in design.subjects]
+        progress = stack.enter_context(_make_progress(searches, shown=options.progress))
+        tracker.add_stored_priors()
+        with Dispatcher(plan, workspace, ledger, options, tracker, progress, keeps_work=True) as dispatcher:
+            SearchDriver(searches, ledger, tracker).run(dispatcher, progress)
+        tracker.mirror.start()
+
+        best_trials = {}
+        importances = {}
+        winners = {}
+        for search in searches:
+            name = search.method.name
+            best_trials[name] = select_winners(search, lambda key: ledger.record(key).outcome)
+            importances[name] = compute_importances(search)
+            winners[name] = [trial.params for trial in best_trials[name]]
+        spec_text = format_tuned_spec(design, winners) if any(winners.values()) else ""
+        for search in searches:
+            name = search.method.name
+            tracker.add_tuning_run(build_study_run(search, best_trials[name], importances[name], spec_text))
+        mlflow_warning = tracker.finish(progress)
+    return _SearchResults(winners, importances, _tabulate_optuna_trials(searches), spec_text, mlflow_warning)
 
 
-def _leakage_warning(design: Design) -> str | None:
-    searched = {source.recipe.table for source in design.sources} - {None}
-    names = dict.fromkeys(source.name for source in design.test_sources if source.recipe.table in searched)
+def _make_progress(searches: Sequence[Search], shown: bool) -> Progress:
+    finished = sum(len(search.list_finished()) for search in searches)
+    failed = sum(len(search.list_finished(TrialState.FAIL)) for search in searches)
+    remaining = sum(search.remaining_count for search in searches)
+    return Progress(finished + remaining, finished - failed, failed, shown, "Optuna trials")
+
+
+def _describe_leakage(design: Design) -> str | None:
+    """Return a warning if the final test uses a real table that the search uses too."""
+    searched_tables = {source.recipe.table for source in design.sources} - {None}
+    names = dict.fromkeys(source.name for source in design.test_sources if source.recipe.table in searched_tables)
     if not names:
         return None
     return (
-        f"The search saw the rows of {', '.join(map(repr, names))}, so the tuned scores there are too kind. "
-        "For a fair test, name other data under `test_datasets`."
+        f"The tuned scores on {', '.join(map(repr, names))} are optimistic, because the test reuses the rows of the "
+        "search. For a fair test, name other data under `test_datasets`."
     )
 
 
-def _trials_frame(searches: Sequence[Search]) -> pd.DataFrame:
-    rows = [
-        {"study": search.subject.name, "number": trial.number, "state": trial.state.name.lower(), **trial.params}
-        | dict(zip(search.design.objectives, trial.values if trial.state == TrialState.COMPLETE else (), strict=False))
-        | {"seeds": trial.user_attrs.get(SEEDS, 0), "error": trial.user_attrs.get(ERROR, "")}
-        for search in searches
-        for trial in search.finished()
-    ]
+def _tabulate_optuna_trials(searches: Sequence[Search]) -> pd.DataFrame:
+    rows = []
+    for search in searches:
+        for trial in search.list_finished():
+            row = {"study": search.method.name, "number": trial.number, "state": trial.state.name.lower()}
+            row |= trial.params
+            if trial.state == TrialState.COMPLETE:
+                row.update(zip(search.design.objectives, trial.values, strict=True))
+            row["seeds"] = trial.user_attrs.get(SEEDS_ATTRIBUTE, 0)
+            row["error"] = trial.user_attrs.get(ERROR_ATTRIBUTE, "")
+            rows.append(row)
     return pd.DataFrame(rows)

@@ -1,4 +1,4 @@
-"""A method that a study tunes."""
+"""This module describes a method that a study tunes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,32 +6,56 @@ from typing import Any
 
 from causal_tasks.io.yaml_files import replace_items
 from causal_tasks.methods.registry import find_method
-from sweeps.tuning.space import Space, extremes
+from sweeps.tuning.space import Space, list_extremes
 
 
 @dataclass(frozen=True)
 class Subject:
-    """One cell of `methods` and its space. `key` names all that its study's values depend on."""
+    """A `Subject` is one cell of `methods`, with the space in which its parameters are searched.
+
+    Attributes:
+        entry: The cell as the spec writes it.
+        space: The distribution of each searched parameter. It is empty for a baseline.
+        name: The method's name, with a number if an earlier cell has the same method.
+        key: A hash of all that the values of its study depend on.
+    """
 
     entry: Mapping[str, Any]
     space: Space
     name: str
     key: str = ""
 
-    def with_settings(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return replace_items(self.entry, {**self.entry, **settings})
-
-    def fixed(self) -> dict[str, Any]:
+    @property
+    def fixed_keys(self) -> dict[str, Any]:
+        """These keys of the entry are not searched."""
         return {name: value for name, value in self.entry.items() if name not in self.space}
 
+    def make_entry(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the entry with these values of the searched parameters."""
+        return replace_items(self.entry, {**self.entry, **settings})
+
     def defaults(self) -> dict[str, Any]:
-        """What the spec would run without tuning. A needed prior that it leaves to the search is the first choice."""
+        """Return the values that the searched parameters would have without tuning.
+
+        One that has no default, such as a required prior, takes its first choice or the low end of its range.
+        """
         method = find_method(self.entry["method"])
         fields = method.parameters.model_fields
-        usual = {name: fields[name].default for name in self.space if name in fields and not fields[name].is_required()}
-        usual |= {"prior": None} if method.prior == "optional" else {}
-        return {name: self.entry.get(name, usual.get(name, extremes(each)[0])) for name, each in self.space.items()}
+        defaults = {}
+        for name, distribution in self.space.items():
+            if name in self.entry:
+                defaults[name] = self.entry[name]
+            elif name == "prior" and method.prior == "optional":
+                defaults[name] = None
+            elif name in fields and not fields[name].is_required():
+                defaults[name] = fields[name].default
+            else:
+                defaults[name] = list_extremes(distribution)[0]
+        return defaults
 
 
 def labelled(winners: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
-    return {"tuned" if len(winners) == 1 else f"tuned {number}": each for number, each in enumerate(winners, 1)}
+    """Return a method's winning settings by their labels, which are "tuned" for one, or "tuned 1" and so on."""
+    if len(winners) == 1:
+        return {"tuned": winners[0]}
+    return {f"tuned {number}": settings for number, settings in enumerate(winners, start=1)}

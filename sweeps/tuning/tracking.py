@@ -1,4 +1,4 @@
-"""A search as runs of the MLflow experiment `NAME/tuning`."""
+"""This module describes a search as runs of the MLflow experiment `NAME/tuning`."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -7,54 +7,97 @@ from optuna.trial import FrozenTrial, TrialState
 
 from dashboards.mlflow.runs import Run
 from sweeps.spec.recipes import content_key
-from sweeps.tuning.search import ERROR, SEEDS, STAGES, Search
+from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, STAGE_MEANS_ATTRIBUTE, Search
 
-_STATUSES = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
-
-
-def optuna_run(search: Search, trial: FrozenTrial) -> Run:
-    """A pruned trial's mean covers fewer seeds, so it goes under another name, lest it be ranked with the rest."""
-    names, stages = search.design.objectives, trial.user_attrs.get(STAGES, [])
-    final = trial.values if trial.state == TrialState.COMPLETE else ()
-    metrics = [(name, value, 0) for name, value in zip(names, final, strict=False)]
-    metrics += [
-        (f"running_{name}", means[i], step) for step, means in enumerate(stages) for i, name in enumerate(names)
-    ]
-    metrics.append(("seeds", trial.user_attrs.get(SEEDS, 0), 0))
-    parameters = {"tune.trial": trial.number, **_columns(search, trial)}
-    tags = {
-        "study": search.study.study_name,
-        "state": trial.state.name.lower(),
-        "error": trial.user_attrs.get(ERROR, ""),
-    }
-    started, ended = (when.timestamp() if when else 0 for when in (trial.datetime_start, trial.datetime_complete))
-    identity, name = content_key(search.study.study_name, trial.number), f"{search.subject.name} #{trial.number}"
-    name += " pruned" * (trial.state == TrialState.PRUNED)
-    return Run(identity, content_key(ended), name, _STATUSES[trial.state], started, ended, parameters, metrics, tags)
+_MLFLOW_STATUSES = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
 
 
-def study_run(
-    search: Search, chosen: Sequence[FrozenTrial], shares: Mapping[str, Mapping[str, float]], spec_text: str
-) -> Run:
-    """Its steps are the trials' numbers."""
-    metrics: list[tuple[str, float, int]] = []
-    for position, (name, sign) in enumerate(search.design.objectives.items()):
-        best = None
-        for trial in search.finished(TrialState.COMPLETE):
-            value = trial.values[position]
-            best = value if best is None or sign * value > sign * best else best
-            metrics += [(f"trial_{name}", value, trial.number), (f"best_{name}", best, trial.number)]
-        metrics += [(f"importance.{name}.{parameter}", share, 0) for parameter, share in shares.get(name, {}).items()]
-    metrics += [(f"trials_{state.name.lower()}", len(search.finished(state)), 0) for state in _STATUSES]
-    parameters = _columns(search, chosen[0]) if len(chosen) == 1 else {"method": search.subject.entry["method"]}
-    tags = {"study": search.study.study_name, "winners": " ".join(str(trial.number) for trial in chosen)}
-    now, identity, name = time.time(), content_key(search.study.study_name), f"{search.subject.name} study"
-    files = {"tuned.yaml": spec_text} if spec_text else {}
+def build_trial_run(search: Search, trial: FrozenTrial) -> Run:
+    """Return the MLflow run of a finished Optuna trial. Its steps are the trial's stages.
+
+    A pruned trial's mean covers fewer seeds, and must not be ranked with the others. So only a completed trial has a
+    metric of the objective's own name, and each stage's mean is logged as `running_NAME`.
+    """
+    objectives = search.design.objectives
+    metrics = []
+    if trial.state == TrialState.COMPLETE:
+        metrics += [(objective, value, 0) for objective, value in zip(objectives, trial.values, strict=True)]
+    for stage, means in enumerate(trial.user_attrs.get(STAGE_MEANS_ATTRIBUTE, [])):
+        metrics += [(f"running_{objective}", mean, stage) for objective, mean in zip(objectives, means, strict=True)]
+    metrics.append(("seeds", trial.user_attrs.get(SEEDS_ATTRIBUTE, 0), 0))
+
+    name = f"{search.method.name} #{trial.number}"
+    if trial.state == TrialState.PRUNED:
+        name += " pruned"
+    finished = trial.datetime_complete.timestamp() if trial.datetime_complete else 0
     return Run(
-        identity, content_key(metrics, spec_text), name, "FINISHED", now, now, parameters, metrics, tags, files.copy
+        identity=content_key(search.study.study_name, trial.number),
+        revision=content_key(finished),
+        name=name,
+        status=_MLFLOW_STATUSES[trial.state],
+        started=trial.datetime_start.timestamp() if trial.datetime_start else 0,
+        finished=finished,
+        parameters={"tune.trial": trial.number, **_make_columns(search, trial)},
+        metrics=metrics,
+        tags={
+            "study": search.study.study_name,
+            "state": trial.state.name.lower(),
+            "error": trial.user_attrs.get(ERROR_ATTRIBUTE, ""),
+        },
     )
 
 
-def _columns(search: Search, trial: FrozenTrial) -> dict[str, object]:
-    entry = search.subject.with_settings(trial.params)
-    return {name if name in ("method", "prior") else f"method.{name}": value for name, value in entry.items()}
+def build_study_run(
+    search: Search, winners: Sequence[FrozenTrial], importances: Mapping[str, Mapping[str, float]], spec_text: str
+) -> Run:
+    """Return the MLflow run that sums up a search. Its steps are the numbers of the Optuna trials.
+
+    Args:
+        search: The finished search.
+        winners: Its best Optuna trials.
+        importances: The share of each parameter, by objective.
+        spec_text: The tuned spec, or an empty string if there is none.
+    """
+    metrics = _list_study_metrics(search, importances)
+    parameters = _make_columns(search, winners[0]) if len(winners) == 1 else {"method": search.method.entry["method"]}
+    files = {"tuned.yaml": spec_text} if spec_text else {}
+    now = time.time()
+    return Run(
+        identity=content_key(search.study.study_name),
+        revision=content_key(metrics, spec_text),
+        name=f"{search.method.name} study",
+        status="FINISHED",
+        started=now,
+        finished=now,
+        parameters=parameters,
+        metrics=metrics,
+        tags={"study": search.study.study_name, "winners": " ".join(str(trial.number) for trial in winners)},
+        files=files.copy,
+    )
+
+
+def _list_study_metrics(search: Search, importances: Mapping[str, Mapping[str, float]]) -> list[tuple[str, float, int]]:
+    """Return each completed trial's value and the best so far, the importances, and the count of each state."""
+    metrics: list[tuple[str, float, int]] = []
+    for position, (objective, sign) in enumerate(search.design.objectives.items()):
+        best = None
+        for trial in search.list_finished(TrialState.COMPLETE):
+            value = trial.values[position]
+            if best is None or sign * value > sign * best:
+                best = value
+            metrics.append((f"trial_{objective}", value, trial.number))
+            metrics.append((f"best_{objective}", best, trial.number))
+        for parameter, share in importances.get(objective, {}).items():
+            metrics.append((f"importance.{objective}.{parameter}", share, 0))
+    for state in _MLFLOW_STATUSES:
+        metrics.append((f"trials_{state.name.lower()}", len(search.list_finished(state)), 0))
+    return metrics
+
+
+def _make_columns(search: Search, trial: FrozenTrial) -> dict[str, object]:
+    """Return an Optuna trial's entry under the names that the results give to its keys."""
+    columns = {}
+    for key, value in search.method.make_entry(trial.params).items():
+        column = key if key in ("method", "prior") else f"method.{key}"
+        columns[column] = value
+    return columns

@@ -1,4 +1,4 @@
-"""Tables of the catalogue in a spec."""
+"""This module lets a spec name the tables of the catalogue."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,44 +19,48 @@ from sweeps.spec.document import Spec
 REAL_TABLES = "real"
 
 
-def find_catalogue_table(spec: Spec, written: str) -> CatalogueTable | None:
-    """Return the catalogue's table of that name. It is None for any other name, or if the spec finds such a file."""
-    if not is_catalogue_name(written) or spec.has_file(written):
+def find_catalogue_table(spec: Spec, name: str) -> CatalogueTable | None:
+    """Return the catalogue's table of that name, or None if there is none or the spec finds a file of that name."""
+    if not is_catalogue_name(name) or spec.has_file(name):
         return None
-    return open_table(written, spec.find_catalogue_file)
+    return open_table(name, spec.find_catalogue_file)
 
 
-def list_collection(spec: Spec, written: str) -> list[str]:
-    """Return the catalogue's tables that `tables` stands for. The list is empty if it stands for a folder."""
-    if has_tables(spec, written):
+def list_collection(spec: Spec, name: str) -> list[str]:
+    """Return the catalogue's tables that a value of `tables` stands for. The list is empty if it names a folder."""
+    if has_tables(spec, name):
         return []
-    if written == REAL_TABLES and spec.data_folder is None:
+    if name == REAL_TABLES and spec.data_folder is None:
         return list_real_tables()
-    return list_pairs(written)
+    return list_pairs(name)
 
 
-def find_folder(spec: Spec, written: str) -> str:
-    """Return the folder that `tables` stands for. With `--data`, that folder's tables are the `real` ones."""
-    return "." if written == REAL_TABLES and not has_tables(spec, written) else written
+def find_folder(spec: Spec, name: str) -> str:
+    """Return the folder that a value of `tables` stands for. With `--data`, `real` stands for that folder itself."""
+    return "." if name == REAL_TABLES and not has_tables(spec, name) else name
 
 
-def add_own_keys(entry: Mapping[str, Any], given: TableOptions, table: CatalogueTable) -> Mapping[str, Any]:
-    """Return a data set's entry with the table's own graph and keys, wherever the entry gives none.
+def add_catalogue_keys(entry: Mapping[str, Any], options: TableOptions, table: CatalogueTable) -> Mapping[str, Any]:
+    """Return a data set's entry with the catalogue's graph and keys for the table, wherever the entry gives none.
+
+    The catalogue's `time`, `group` or `intervened` column is not used if the entry excludes it. It is excluded if the
+    entry gives that key another column.
 
     Args:
-        entry: As the spec writes it.
-        given: The options in that entry.
-        table: The table that it names.
-
-    Returns:
-        The entry. A column of the table's own keys that the entry excludes, or takes the key from, is left out.
+        entry: The entry as the spec writes it.
+        options: The checked options of that entry.
+        table: The table that the entry names.
     """
-    own = table.entry.options
-    excluded = NameMatcher(given.exclude)
-    keys: dict[str, Any] = {"graph": table.reference.name if table.reference else None, "missing": own.missing}
-    keys |= {key: column for key, column in own.get_design_columns().to_dict().items() if not excluded.find(column)}
+    defaults = table.entry.options
+    excluded = NameMatcher(options.exclude)
+    keys: dict[str, Any] = {"graph": table.reference.name if table.reference else None, "missing": defaults.missing}
+    for key, column in defaults.get_design_columns().to_dict().items():
+        if not excluded.find(column):
+            keys[key] = column
     keys |= entry
-    in_use = [str(keys[key]) for key in ("time", "group", "intervened") if keys.get(key)]
-    named = NameMatcher([*in_use, *given.exclude])
-    keys["exclude"] = [*given.exclude, *(column for column in own.list_non_variables() if not named.find(column))]
+
+    design_columns = [str(keys[key]) for key in ("time", "group", "intervened") if keys.get(key)]
+    mentioned = NameMatcher([*design_columns, *options.exclude])
+    unused_columns = [column for column in defaults.list_non_variables() if not mentioned.find(column)]
+    keys["exclude"] = [*options.exclude, *unused_columns]
     return replace_items(entry, keys)

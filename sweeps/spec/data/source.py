@@ -1,4 +1,4 @@
-"""A data set of a spec, once it has been read."""
+"""This module holds a data set of a spec, once it has been read."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -22,115 +22,142 @@ from sweeps.spec.recipes import ControlsRecipe, DataRecipe
 
 @dataclass(frozen=True)
 class DataSource:
-    """One cell of the data grid, before seeds."""
+    """A `DataSource` is one cell of the grid of data sets. It gives a data set for each seed.
+
+    Attributes:
+        name: The name that the results show.
+        parameters: The result columns that describe the data.
+        recipe: The recipe of the data, without a seed.
+        sample: The whole table, or some simulated rows, for the checks at planning.
+        graph_name: The name of the reference graph, or else the table's name in the catalogue.
+        excluded: The columns or hidden nodes that are not variables, though a prior may mention them.
+        forbidden: The edges that the reference graph lists as forbidden.
+        reference: The reference graph, with its metadata.
+        variables: The content of the variables file.
+        path: The table's file, as the spec writes it.
+        numbered_name: The name with a number, if other sources that differ only in a column have that name too.
+        replicates: The tables that stand for seeds 0, 1 and so on, if there are several. This source is the first.
+        catalogue_name: The table's name in the catalogue, if it comes from there.
+        answers: The file of recorded LLM answers that comes with a table of the catalogue.
+    """
 
     name: str
     parameters: Mapping[str, Any]
     recipe: DataRecipe
-    # The table, or some simulated rows, for checks at planning.
     sample: Dataset
     graph_name: str = ""
     excluded: tuple[str, ...] = ()
     forbidden: tuple[Pair, ...] | None = None
     reference: ReferenceGraph | None = None
     variables: Variables = field(default_factory=Variables)
-    # A table's file, as the spec writes it.
     path: str | None = None
-    # Its name with a number, if others that it differs from only in a column have that name too.
     numbered_name: str = ""
-    # Tables that stand for seeds 0, 1, ..., of which it is the first.
     replicates: tuple["DataSource", ...] = ()
-    # Of a table of the catalogue: its name there, and the file of recorded answers that comes with it.
     catalogue_name: str = ""
     answers: Path | None = None
 
     @property
     def names(self) -> set[str]:
-        """What `only` may call it."""
+        """The key `only` may refer to the source by any of these names."""
         return {self.name, self.graph_name, self.numbered_name} - {""}
 
     @property
     def table(self) -> Dataset | None:
+        """This is the real table, or None for simulated data."""
         return None if self.recipe.table is None else self.sample
 
     @property
     def rows(self) -> int:
+        """The whole data set has this many rows, though the sample may have fewer."""
         return (self.recipe.simulation or self.recipe.scm or self.sample).rows
 
     @cached_property
     def truth(self) -> Graph | None:
-        """Of a random graph, one draw."""
+        """This is the true graph, if it is known. For a random graph it is one draw."""
         return self.recipe.truth()
 
     @property
     def is_random(self) -> bool:
+        """A source is random if its data depend on the seed."""
         is_drawn = self.recipe.held_out is not None or self.recipe.controls is not None
         return self.table is None or is_drawn or bool(self.replicates)
 
     @property
     def has_fixed_columns(self) -> bool:
-        """Not where each seed draws the nodes to hide."""
-        return not (
-            self.recipe.simulation and self.recipe.simulation.hidden and isinstance(self.recipe.simulation.hidden, int)
-        )
+        """The columns are fixed unless each seed draws the nodes to hide."""
+        simulation = self.recipe.simulation
+        return not (simulation and simulation.hidden and isinstance(simulation.hidden, int))
 
-    def topic(self) -> Topic:
+    @cached_property
+    def tiers(self) -> Prior | None:
+        """This prior forbids the edges that go against the tiers of the variables file."""
+        return build_tier_prior(self.variables.tiers, self.sample.variables, self.excluded)
+
+    @cached_property
+    def method_sample(self) -> Dataset:
+        """This is the sample as a method will see it, with one draw of any control columns."""
+        counts = self.recipe.controls
+        if counts is None:
+            return self.sample
+        return add_controls(self.sample, counts.decoys, counts.planted).dataset
+
+    def is_selected_by(self, only: Iterable[str] | None) -> bool:
+        """Return whether an entry with this value of `only` applies to the source."""
+        return only is None or not self.names.isdisjoint(only)
+
+    def build_topic(self) -> Topic:
+        """Return what an LLM is told about the variables. Raise `InputError` for a random graph."""
         if self.recipe.random is not None:
             raise InputError("The nodes of a random graph mean nothing, so an LLM has nothing to go on.")
         is_series = self.sample.design.steps is not None
         return build_topic(self.sample.variables, self.variables, self.reference, self.excluded, is_series)
 
-    @cached_property
-    def tiers(self) -> Prior | None:
-        """What the tiers of its variables file forbid."""
-        return build_tier_prior(self.variables.tiers, self.sample.variables, self.excluded)
-
-    def holding_out(self, share: float | None) -> "DataSource":
+    def hold_out(self, share: float | None) -> "DataSource":
+        """Return this source with that share of its rows held out. Raise `InputError` if its rows do not allow that."""
         if share is None:
             return self
-        for key in self.sample.design.keys:
-            raise InputError(f"Held-out rows are scored as complete and independent, which with `{key}` they are not.")
+        if design_key := next(iter(self.sample.design.keys), None):
+            raise InputError(
+                f"Held-out rows are scored as complete and independent, which with `{design_key}` they are not."
+            )
+        # This raises an error if there are too few rows.
         count_held_out_rows(self.rows, len(self.sample.names), share)
-        column = f"{'simulate' if self.table is None else 'table'}.held_out"
-        return replace(self, recipe=self._recipe_with(held_out=share), parameters={**self.parameters, column: share})
+        column = "simulate.held_out" if self.table is None else "table.held_out"
+        return replace(self, recipe=self._change_recipe(held_out=share), parameters={**self.parameters, column: share})
 
     def add_controls(self, counts: ControlCounts | None) -> "DataSource":
-        """Return this table with those control columns. Raises `InputError` if it is too small for them."""
+        """Return this table with those control columns. Raise `InputError` if it is too small for them."""
         if counts is None:
             return self
-        held_out = (
-            count_held_out_rows(self.rows, len(self.sample.names), share) if (share := self.recipe.held_out) else 0
-        )
-        check_shape(self.rows - held_out, len(self.sample.variables) + counts.decoys + counts.planted)
+        rows = self.rows
+        if self.recipe.held_out:
+            rows -= count_held_out_rows(self.rows, len(self.sample.names), self.recipe.held_out)
+        check_shape(rows, len(self.sample.variables) + counts.decoys + counts.planted)
         columns = {"table.controls.decoys": counts.decoys, "table.controls.planted": counts.planted}
-        recipe = self._recipe_with(controls=ControlsRecipe(decoys=counts.decoys, planted=counts.planted))
+        recipe = self._change_recipe(controls=ControlsRecipe(decoys=counts.decoys, planted=counts.planted))
         return replace(self, recipe=recipe, parameters={**self.parameters, **columns})
 
-    @cached_property
-    def method_sample(self) -> Dataset:
-        """The sample as a method will see it, which is with one draw of its control columns."""
-        if (counts := self.recipe.controls) is None:
-            return self.sample
-        return add_controls(self.sample, counts.decoys, counts.planted).dataset
-
-    def for_seed(self, seed: int) -> DataRecipe:
+    def make_recipe(self, seed: int) -> DataRecipe:
+        """Return the recipe of the data under one seed. Data that no seed changes have one recipe for all seeds."""
         if self.replicates:
             if seed >= len(self.replicates):
                 raise InputError(
                     f"{self.name!r} has files for seeds 0 to {len(self.replicates) - 1}, and none for seed {seed}."
                 )
-            replicate = self.replicates[seed].holding_out(self.recipe.held_out)
-            return replicate.add_controls(self.recipe.controls).for_seed(seed)
-        return self._recipe_with(seed=seed) if self.is_random else self.recipe
+            replicate = self.replicates[seed].hold_out(self.recipe.held_out)
+            return replicate.add_controls(self.recipe.controls).make_recipe(seed)
+        return self._change_recipe(seed=seed) if self.is_random else self.recipe
 
-    def _recipe_with(self, **changes: Any) -> DataRecipe:
-        """A copy would keep the old key."""
-        return DataRecipe(**{name: getattr(self.recipe, name) for name in DataRecipe.model_fields} | changes)
+    def _change_recipe(self, **changes: Any) -> DataRecipe:
+        """Build a new recipe with those changes. `model_copy` would keep the old recipe's cached key."""
+        fields = {name: getattr(self.recipe, name) for name in DataRecipe.model_fields}
+        return DataRecipe(**(fields | changes))
 
 
 def check_only(entry: Mapping[str, Any], only: Iterable[str] | None, sources: Iterable[DataSource]) -> None:
     """Raise `InputError` if an entry's `only` names a data set that the spec lacks."""
-    names = sorted({name for source in sources for name in source.names})
-    for wanted in (name for name in only or () if name not in names):
-        hint = suggest_name(wanted, names)
-        raise InputError(f"{locate(entry, 'only')}{wanted!r} is not one of the spec's data sets. {hint}")
+    valid_names = sorted({name for source in sources for name in source.names})
+    for name in only or ():
+        if name not in valid_names:
+            hint = suggest_name(name, valid_names)
+            raise InputError(f"{locate(entry, 'only')}{name!r} is not one of the spec's data sets. {hint}")

@@ -29,23 +29,28 @@ def retire_misread_priors(database: sqlite3.Connection, workspace: Workspace) ->
     recipes = {key: PriorRecipe.model_validate_json(content) for key, content in database.execute(query)}
     with ReplyCache(workspace.folder) as cache:
         for key, prior, metrics in rows:
-            users = {recipe_key: recipe.asked for recipe_key, recipe in recipes.items() if recipe.asked_key == key}
-            elicitation = next(iter(users.values()), None)
+            recipe_keys = [recipe_key for recipe_key, recipe in recipes.items() if recipe.asked_key == key]
+            elicitation = recipes[recipe_keys[0]].asked if recipe_keys else None
             if elicitation is None:
                 continue
-            has_replies = {bool(cache.get(entry["key"])) for entry in workspace.transcript(key)} == {True}
+            transcript = workspace.transcript(key)
+            has_replies = bool(transcript) and all(cache.get(entry["key"]) for entry in transcript)
             is_misread = has_replies and _gives_another_prior(elicitation, cache, Prior(**json.loads(prior)))
             if not is_misread and not is_mostly_unanswered(json.loads(metrics)):
                 continue
             message = "A stored prior of %r was mostly unanswered, or misread. Its trials run again."
             _logger.warning(message, elicitation.model.model)
-            database.execute("DELETE FROM asked_priors WHERE key = ?", (key,))
-            for recipe_key in users:
-                update = "UPDATE trials SET is_outdated = 1 WHERE json_extract(task, '$.prior') = ?"
-                database.execute(update, (recipe_key,))
+            _retire_prior(database, key, recipe_keys)
+
+
+def _retire_prior(database: sqlite3.Connection, key: str, recipe_keys: list[str]) -> None:
+    database.execute("DELETE FROM asked_priors WHERE key = ?", (key,))
+    for recipe_key in recipe_keys:
+        database.execute("UPDATE trials SET is_outdated = 1 WHERE json_extract(task, '$.prior') = ?", (recipe_key,))
 
 
 def _gives_another_prior(elicitation: Elicitation, cache: ReplyCache, stored: Prior) -> bool:
+    """Return whether asking again from the cache gives another prior, or needs a reply that is not there."""
     if elicitation.retrieval:
         # The documents are not stored, so the prompts cannot be written again.
         return False

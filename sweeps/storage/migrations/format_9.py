@@ -52,6 +52,7 @@ def migrate_to_format_9(database: sqlite3.Connection) -> bool:
     # The earlier keys are recognised from the parameters as they were stored, so those are completed last.
     copy_trials_to_new_keys(database, workspace)
     _complete_parameters(database)
+    _drop_unused_fields(database)
     return False
 
 
@@ -72,6 +73,7 @@ def _add_tags(text: str) -> str:
 
 
 def _find_kept_probability(method: str, columns: dict[str, Any]) -> float | None:
+    """Return the probability from which a trial always kept the prior's edges, or None if it never had to."""
     threshold: float = columns.get("method.prior_threshold", 0.5)
     if method == "prior_only":
         return threshold
@@ -99,6 +101,17 @@ def _complete_task(text: str) -> str:
     return json.dumps({**task, "parameters": parameters})
 
 
+def _drop_unused_fields(database: sqlite3.Connection) -> None:
+    """Drop the empty `folder` and `prior` that early releases stored with fits and memorisation tests."""
+    database.create_function("drop_empty_fields", 1, _drop_empty_fields)
+    database.execute("UPDATE trials SET task = drop_empty_fields(task) WHERE kind != 'discovery' AND json_valid(task)")
+
+
+def _drop_empty_fields(text: str) -> str:
+    task = json.loads(text)
+    return json.dumps({name: value for name, value in task.items() if value not in (None, "")})
+
+
 def _drop_invalid_probabilities(database: sqlite3.Connection) -> None:
     """Keep only real edge probabilities. The first release stored whatever a user's own method returned."""
     query = "SELECT key, outcome FROM trials WHERE outcome IS NOT NULL AND kind = ?"
@@ -109,7 +122,11 @@ def _drop_invalid_probabilities(database: sqlite3.Connection) -> None:
             if not outcome.get("graph") or not outcome.get("probabilities"):
                 continue
             nodes = set(outcome["graph"]["nodes"])
-            valid = [[a, b, p] for a, b, p in outcome["probabilities"] if a != b and {a, b} <= nodes and 0 <= p <= 1]
+            valid = [
+                [cause, effect, probability]
+                for cause, effect, probability in outcome["probabilities"]
+                if cause != effect and {cause, effect} <= nodes and 0 <= probability <= 1
+            ]
             if len(valid) < len(outcome["probabilities"]):
                 cleaned = json.dumps({**outcome, "probabilities": valid})
                 database.execute("UPDATE trials SET outcome = ? WHERE key = ?", (cleaned, key))

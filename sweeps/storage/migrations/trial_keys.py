@@ -43,29 +43,30 @@ def copy_trials_to_new_keys(database: sqlite3.Connection, workspace: Workspace |
     for kind, text in set(tasks.values()):
         task = json.loads(text)
         candidates = _list_fit_keys(task) if kind == "fit" else _list_discovery_keys(task)
-        for first_old, first_new, new_task in candidates:
-            old, new = first_old, first_new
-            # The same work under several names has keys that go by count, as in `distinct_key`.
+        for first_old_key, first_new_key, new_task in candidates:
+            old_key = first_old_key
+            new_key = first_new_key
+            # The same work under several names has keys that go by count, as in `make_distinct_key`.
             count = 1
-            while old in tasks:
-                _copy_trial(database, workspace, old, new, new_task)
+            while old_key in tasks:
+                _copy_trial(database, workspace, old_key, new_key, new_task)
                 count += 1
-                old = content_key(first_old, count)
-                new = content_key(first_new, count)
+                old_key = content_key(first_old_key, count)
+                new_key = content_key(first_new_key, count)
 
 
 def _list_fit_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield each key that this fit may have had, with the key and the task that then replace it."""
-    old = task["parameters"]
-    if "revision" not in old:
+    old_parameters = task["parameters"]
+    if "revision" not in old_parameters:
         return
-    new = {name: value for name, value in old.items() if name != "revision"}
-    new["versions"] = _read_versions(old["revision"])
+    new_parameters = {name: value for name, value in old_parameters.items() if name != "revision"}
+    new_parameters["versions"] = _read_versions(old_parameters["revision"])
     for version in _VERSIONS:
         yield (
-            content_key("fit", version, _KEY_FORMAT, old, task["data"], task["seed"]),
-            content_key("fit", version, _KEY_FORMAT, new, task["data"], task["seed"]),
-            {**task, "parameters": new},
+            content_key("fit", version, _KEY_FORMAT, old_parameters, task["data"], task["seed"]),
+            content_key("fit", version, _KEY_FORMAT, new_parameters, task["data"], task["seed"]),
+            {**task, "parameters": new_parameters},
         )
 
 
@@ -74,12 +75,13 @@ def _list_discovery_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[
     versions = _AGENT_VERSIONS if task["method"] == "cma" else _VERSIONS
     # The seed is part of a key only where it can matter.
     for phrases, version, seed in product(_list_phrases(task), versions, (task["seed"], None)):
-        old = _make_discovery_key(task, f"{version}{phrases}", seed)
-        new = _make_discovery_key(task, [str(version), _read_versions(phrases)], seed)
-        yield old, new, task
+        old_key = _make_discovery_key(task, f"{version}{phrases}", seed)
+        new_key = _make_discovery_key(task, [str(version), _read_versions(phrases)], seed)
+        yield old_key, new_key, task
 
 
 def _list_phrases(task: dict[str, Any]) -> list[str]:
+    """Return each text that may have followed the version in this trial's key."""
     if task["method"] == "cma":
         return ["".join(chosen) for size in (1, 2) for chosen in combinations(_PHRASES_OF_AGENTS, size)]
     test = str(task["parameters"].get("test"))
@@ -100,17 +102,19 @@ def _make_discovery_key(task: dict[str, Any], version: object, seed: int | None)
 
 
 def _copy_trial(
-    database: sqlite3.Connection, workspace: Workspace | None, old: str, new: str, task: dict[str, Any]
+    database: sqlite3.Connection, workspace: Workspace | None, old_key: str, new_key: str, task: dict[str, Any]
 ) -> None:
     database.execute(
         "INSERT OR IGNORE INTO trials (key, kind, task, labels, status, time_limit, outcome, is_outdated) "
         "SELECT ?, kind, ?, labels, status, time_limit, outcome, is_outdated FROM trials WHERE key = ?",
-        (new, json.dumps(task), old),
+        (new_key, json.dumps(task), old_key),
     )
-    database.execute("INSERT OR IGNORE INTO steps SELECT ?, step, metrics FROM steps WHERE trial = ?", (new, old))
+    database.execute(
+        "INSERT OR IGNORE INTO steps SELECT ?, step, metrics FROM steps WHERE trial = ?", (new_key, old_key)
+    )
     if workspace is None:
         return
-    if workspace.files_folder(old).exists():
-        shutil.copytree(workspace.files_folder(old), workspace.files_folder(new), dirs_exist_ok=True)
-    if transcript := workspace.transcript(old):
-        workspace.keep_transcript(new, transcript)
+    if workspace.files_folder(old_key).exists():
+        shutil.copytree(workspace.files_folder(old_key), workspace.files_folder(new_key), dirs_exist_ok=True)
+    if transcript := workspace.transcript(old_key):
+        workspace.keep_transcript(new_key, transcript)

@@ -108,7 +108,7 @@ def test_several_objectives_give_a_front_and_times_are_not_shared():
 def test_without_a_truth_rows_are_held_out_and_the_test_is_called_too_kind(cli):
     Path("t.csv").write_text(cli("simulate", "cancer", "--set", "rows=500")[1])
     settings = {"search": {"prune_fraction": [0.75, 0, 0.5]}, "trials": 6, "objective": "oct", "test_seeds": 2}
-    with pytest.warns(UserWarning, match="too kind"):
+    with pytest.warns(UserWarning, match="are optimistic"):
         tuned = tune(spec(datasets=[{"table": "t.csv"}], tracking="summaries", tune=settings))
     results = load_results("test")
     assert (tuned.winners["pc"], set(results.rows)) == ([{"prune_fraction": 0}], {400})

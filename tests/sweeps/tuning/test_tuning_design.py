@@ -4,8 +4,8 @@ import pytest
 from causal_tasks import InputError
 from causal_tasks.io.yaml_files import format_yaml, parse_yaml, restore_written_text
 from sweeps.spec.document import load_spec
-from sweeps.tuning.choice import sparsest_within_a_standard_error
 from sweeps.tuning.design import Design
+from sweeps.tuning.selection import apply_one_standard_error_rule
 from tests.specs import write_spec
 
 GOOD = """seeds: 3
@@ -70,7 +70,7 @@ def test_plan_counts_a_studys_trials(tmp_path, cli):
 def test_the_sparsest_setting_within_a_paired_standard_error_wins():
     level = np.array([0, 100, 200, 300])
     scores = level + np.array([[1, 1, 1, 1], [1.5, 0.2, 1.4, 0.5], [0.9, 0.9, 0.9, 0.9]])
-    assert sparsest_within_a_standard_error(scores, np.array([30, 20, 10])) == 1
+    assert apply_one_standard_error_rule(scores, np.array([30, 20, 10])) == 1
 
 
 def test_a_written_spec_reads_back_the_same():

@@ -1,4 +1,4 @@
-"""Control columns in a trial. They are added just before the method runs, and taken out of its result just after."""
+"""This module adds a trial's control columns just before the method runs, and takes them out of its result after."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from causal_tasks.priors.prior import Prior
 
 
 class MethodInputs(NamedTuple):
-    """What a method is given. The `expert` answers its questions, and only an oracle gets the `truth`."""
+    """`MethodInputs` are what a method is given. The `expert` answers its questions. Only an oracle gets `truth`."""
 
     dataset: Dataset
     prior: Prior | None
@@ -21,10 +21,10 @@ class MethodInputs(NamedTuple):
     truth: Graph | None
 
 
-def add_controls_to(inputs: MethodInputs, controls: Controls | None) -> MethodInputs:
+def include_controls(inputs: MethodInputs, controls: Controls | None) -> MethodInputs:
     """Return the inputs with the control columns, or as they are if there are none.
 
-    Tiers and other hard constraints are no beliefs, so a prior that has only those states no decoy edges.
+    Tiers and other hard constraints are not beliefs, so a prior that has only those states no decoy edges.
     """
     if controls is None:
         return inputs
@@ -39,7 +39,7 @@ def add_controls_to(inputs: MethodInputs, controls: Controls | None) -> MethodIn
 def separate_controls(result: Result, controls: Controls | None) -> tuple[Result, Scores]:
     """Return the result over the real columns alone, and its scores on the added ones.
 
-    What became of each added column is kept among the result's files.
+    A new file of the result says what became of each added column.
     """
     if controls is None:
         return result, Scores()
@@ -47,7 +47,7 @@ def separate_controls(result: Result, controls: Controls | None) -> tuple[Result
     probabilities = result.probabilities
     if probabilities is not None:
         probabilities = {pair: probability for pair, probability in probabilities.items() if is_real(pair)}
-    real = replace(
+    real_result = replace(
         result,
         graph=controls.remove_from(result.graph),
         probabilities=probabilities,
@@ -55,4 +55,4 @@ def separate_controls(result: Result, controls: Controls | None) -> tuple[Result
         evidence={pair: verdict for pair, verdict in result.evidence.items() if is_real(pair)},
         files={**result.files, CONTROLS_FILE: format_controls(result.graph, result.probabilities, controls).encode()},
     )
-    return real, score_controls(result.graph, controls)
+    return real_result, score_controls(result.graph, controls)

@@ -1,0 +1,264 @@
+"""This module pairs a method with a data source. It checks that the two fit, and works out their key and labels."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from causal_tasks.discovery.preparation import PreparedRun, prepare_run
+from causal_tasks.errors import InputError
+from causal_tasks.evaluation.contamination import BUNDLED_CUTOFF, NONE, POSSIBLE, UNKNOWN, assess_contamination
+from causal_tasks.evaluation.data_metrics import make_metric_label
+from causal_tasks.io.yaml_files import locate
+from causal_tasks.llm.prompts.topic import Consultation
+from causal_tasks.llm.settings import Llm
+from causal_tasks.methods.registry import BUILTIN_METHODS, compute_method_version, find_method
+from causal_tasks.priors.combination import TIERS_LABEL
+from causal_tasks.records import Labels
+from sweeps.spec.checks import locate_errors
+from sweeps.spec.data.source import DataSource
+from sweeps.spec.document import Spec
+from sweeps.spec.labels import flatten_columns
+from sweeps.spec.llms import make_llm_columns
+from sweeps.spec.priors import CombinedPriorSource, PriorSource
+from sweeps.spec.recipes import KEY_FORMAT, DataRecipe, PriorRecipe, combine_recipes, content_key
+from sweeps.tasks.discovery.method_grid import MethodCell
+from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.prior import PriorTask
+from sweeps.tasks.resources import read_resources
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """A `Configuration` is a method on a data source. It gives a trial for each seed, or one if no seed can matter.
+
+    Attributes:
+        key: A key for all that determines the trials, apart from their data and seeds.
+        labels: The labels of the trials, which differ only in their seeds.
+        is_random: Whether the seed can change the result.
+        shared_work: The name of the work that trials on the same data can share, if any.
+        asking: The task that asks an LLM for the trials' prior, if they need one.
+        trial_fields: The other fields of the trials. All the trials hold the same objects, which saves memory.
+    """
+
+    key: str
+    labels: Labels
+    is_random: bool
+    shared_work: str
+    asking: PriorTask | None
+    trial_fields: Mapping[str, Any]
+
+    def compute_trial_key(self, data: DataRecipe, seed: int) -> str:
+        """Return the content key of the trial on these data. The seed is part of it only if it can matter."""
+        return content_key(self.key, data.key, seed if self.is_random else None)
+
+    def make_trial(self, key: str, data: DataRecipe, seed: int) -> DiscoveryTrial:
+        """Return the trial on these data under this seed."""
+        labels = replace(self.labels, seed=seed)
+        shared_work = sys.intern(f"{data.key} {self.shared_work}") if self.shared_work else ""
+        return DiscoveryTrial(
+            key=key,
+            labels=labels,
+            data=data,
+            seed=seed,
+            shared_work=shared_work,
+            asking=self.asking,
+            **self.trial_fields,
+        )
+
+
+class ConfigurationBuilder:
+    """A `ConfigurationBuilder` makes the configurations of one spec.
+
+    Attributes:
+        llms: The spec's LLMs by name, and the embedders that the configurations made so far need.
+    """
+
+    def __init__(self, spec: Spec, llms: Mapping[str, Llm]) -> None:
+        self.llms = dict(llms)
+        self._spec = spec
+        metric_names = dict.fromkeys(spec.settings.metrics)
+        with locate_errors(spec.document, "metrics"):
+            self._metrics = tuple(make_metric_label(name, str(spec.folder)) for name in metric_names)
+        self._compute_version = cache(compute_method_version)
+        # The keys are the ids of a prior and a source. Each value holds its source, so that the id cannot be reused.
+        self._prior_recipes: dict[tuple[int, int], tuple[PriorRecipe | None, DataSource]] = {}
+
+    def list_configurations(self, source: DataSource, cells: Sequence[MethodCell]) -> list[Configuration]:
+        """Return the configuration of each cell that is for this source. Cells with the same labels count once."""
+        distinct: dict[str, Configuration] = {}
+        for cell in cells:
+            if cell.is_for(source):
+                configuration = self._build(source, cell)
+                labels = configuration.labels
+                distinct.setdefault(content_key(cell.name, labels.prior, labels.parameters), configuration)
+        return list(distinct.values())
+
+    def _build(self, source: DataSource, cell: MethodCell) -> Configuration:
+        method = find_method(cell.name)
+        prior = self._get_prior_recipe(source, cell)
+        asking = self._make_prior_task(cell.prior, prior) if cell.prior and prior else None
+        with locate_errors(cell.entry, about=f"{cell.name!r} on {source.name!r}: "):
+            run = prepare_run(
+                cell.name,
+                method,
+                cell.parameters,
+                source.method_sample,
+                prior=prior.fixed if prior else None,
+                expects_beliefs=bool(prior and not prior.is_only_constraints),
+                truth=source.truth,
+            )
+            consultation = self._make_consultation(source, cell) if cell.llm else None
+            if source.recipe.held_out and run.tags.resampling == "blocks":
+                raise InputError("Holding out rows at random would break the time order that this method needs.")
+        # A method of the user's own may want its CPUs on one node, for threads.
+        is_parallel = cell.name in BUILTIN_METHODS and run.is_parallel
+        limits = self._spec.settings.limits
+        resources = read_resources(cell.entry, method, limits, asks_llm=bool(cell.llm), is_parallel=is_parallel)
+        expert = cell.expert.make_recipe(source) if cell.expert and not cell.llm else None
+
+        values = run.parameters.model_dump(mode="json")
+        method_columns = flatten_columns("method", {**values, "oracle": method.oracle or None})
+        labels = Labels(
+            dataset=source.name,
+            seed=0,
+            method=cell.name,
+            prior=cell.prior.name if cell.prior else "",
+            parameters={**source.parameters, **method_columns, **self._make_cell_columns(cell)},
+            contamination=self._assess_contamination(source, cell),
+            role=method.role,
+            baseline=method.baseline,
+            keeps_prior_from=run.tags.keeps_prior_from,
+        )
+        key = self._compute_key(source, cell, run, values, prior=prior, expert=expert, consultation=consultation)
+        is_random = source.is_random or run.parameters.is_random() or run.parameters.bootstrap
+        has_simulated_expert = prior and prior.expert
+        trial_fields = {
+            "method": cell.name,
+            "parameters": values,
+            "resources": resources,
+            "llms": (cell.llm,) if cell.llm else (),
+            "prior": prior,
+            "expert": expert,
+            "consultation": consultation,
+            "folder": str(self._spec.folder),
+            "metrics": self._metrics,
+        }
+        return Configuration(
+            key=key,
+            labels=labels,
+            is_random=bool(is_random or has_simulated_expert),
+            shared_work=run.tags.shared_work,
+            asking=asking,
+            trial_fields=trial_fields,
+        )
+
+    def _compute_key(
+        self,
+        source: DataSource,
+        cell: MethodCell,
+        run: PreparedRun,
+        values: Mapping[str, Any],
+        *,
+        prior: PriorRecipe | None,
+        expert: PriorRecipe | None,
+        consultation: Consultation | None,
+    ) -> str:
+        """Hash the method, its version and the `values` of its parameters, with all that it is told or may ask."""
+        settings = {name: value for name, value in values.items() if value is not None}
+        if cell.llm_use.expert:
+            # The key depends on what the expert is, and not on its name.
+            settings["ask"] = {**settings["ask"], "expert": expert.key if expert else None}
+        version: object = self._compute_version(cell.name)
+        if part_versions := {**run.tags.versions, **source.method_sample.design.versions}:
+            version = [version, part_versions]
+        key = content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior.key if prior else None)
+        if consultation:
+            key = content_key(key, consultation.model_dump(mode="json", exclude_none=True))
+        return key
+
+    def _make_cell_columns(self, cell: MethodCell) -> dict[str, Any]:
+        """Return the result columns of a cell's prior, LLM and expert, and those that the cell itself holds."""
+        columns = cell.prior.parameters if cell.prior else {}
+        if cell.llm:
+            prior_llm = cell.prior.llm if cell.prior else ""
+            # If the prior rests on another model, the `llm.` columns describe that one.
+            if prior_llm not in ("", cell.llm) or "prior.run" in columns:
+                columns["method.llm"] = cell.llm
+            else:
+                columns |= make_llm_columns(cell.llm, self.llms[cell.llm])
+        columns |= cell.columns
+        if cell.expert and not cell.llm:
+            for column, value in cell.expert.parameters.items():
+                columns[f"method.ask.{column.partition('.')[2]}"] = value
+        return columns
+
+    def _make_consultation(self, source: DataSource, cell: MethodCell) -> Consultation:
+        if source.recipe.controls:
+            raise InputError(
+                "It asks an LLM as it runs, and an LLM is never asked about control columns. "
+                "Remove `controls`, or give the LLM's answers as a prior."
+            )
+        topic = source.build_topic().select_templates(cell.templates, cell.llm_use.prompts)
+        return Consultation(model=self.llms[cell.llm].to_model(), topic=topic)
+
+    def _assess_contamination(self, source: DataSource, cell: MethodCell) -> str:
+        """Return the worst verdict on whether a model that the cell rests on was trained on the true graph."""
+        if source.truth is None:
+            return ""
+        priors = [*_list_parts(cell.prior), *_list_parts(cell.expert)]
+        cutoffs = [self.llms[cell.llm].training_cutoff] if cell.llm else []
+        for prior in priors:
+            if prior.llm:
+                cutoffs.append(self.llms[prior.llm].training_cutoff)
+            if prior.variant.is_bundled:
+                cutoffs.append(BUNDLED_CUTOFF)
+            if "prior.run" in prior.variant.columns:
+                # The cutoff of the model behind recorded answers is unknown.
+                cutoffs.append(None)
+        published = source.reference.published if source.reference else None
+        verdicts = {assess_contamination(cutoff, published) for cutoff in cutoffs}
+        return next((verdict for verdict in (POSSIBLE, UNKNOWN, NONE) if verdict in verdicts), "")
+
+    def _get_prior_recipe(self, source: DataSource, cell: MethodCell) -> PriorRecipe | None:
+        """Return the recipe of a cell's prior for a source. Each is made once, and shared by all its trials."""
+        ids = (id(cell.prior), id(source))
+        if ids not in self._prior_recipes:
+            self._prior_recipes[ids] = (_make_prior_recipe(source, cell), source)
+        recipe, _ = self._prior_recipes[ids]
+        return recipe
+
+    def _make_prior_task(self, prior: PriorSource, recipe: PriorRecipe) -> PriorTask | None:
+        """Return the task that asks an LLM for this prior, if it needs one, and add its embedder to `llms`."""
+        if embedder := prior.variant.embedder:
+            registered_embedder = self.llms.setdefault(prior.embedder, embedder)
+            if registered_embedder != embedder:
+                raise InputError(
+                    f"{locate(prior.entry, 'retrieval')}{embedder.model} is given other settings elsewhere. Use one."
+                )
+        if recipe.asked is None:
+            return None
+        llm_names = tuple(name for name in (prior.llm, prior.embedder) if name)
+        return PriorTask(recipe.asked_key, recipe.asked, llm_names, threads=self.llms[prior.llm].max_concurrency)
+
+
+def _make_prior_recipe(source: DataSource, cell: MethodCell) -> PriorRecipe | None:
+    """Return the cell's prior for these data, combined with their tiers. It is None if there is neither."""
+    recipes = {}
+    if cell.prior:
+        recipes[f"the prior {cell.prior.name!r}"] = cell.prior.make_recipe(source)
+    with locate_errors(cell.entry, about=f"on {source.name!r}: "):
+        if source.tiers:
+            recipes[TIERS_LABEL] = PriorRecipe(fixed=source.tiers)
+        if not recipes:
+            return None
+        if not source.has_fixed_columns:
+            raise InputError("Each seed hides other nodes, so no prior fits all. Name them: `hidden: {value: [A, B]}`.")
+        return combine_recipes(recipes)
+
+
+def _list_parts(prior: PriorSource | None) -> Sequence[PriorSource]:
+    if prior is None:
+        return []
+    return prior.parts if isinstance(prior, CombinedPriorSource) else [prior]

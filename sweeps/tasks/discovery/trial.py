@@ -1,0 +1,238 @@
+"""This module runs one method on one data set."""
+
+import math
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+from causal_tasks.data.design.checks import describe_autocorrelation
+from causal_tasks.discovery.context import Context
+from causal_tasks.discovery.llm_options import with_asked
+from causal_tasks.discovery.preparation import PreparedRun
+from causal_tasks.discovery.results.result import Result
+from causal_tasks.discovery.running import execute_run
+from causal_tasks.discovery.services import Services as MethodServices
+from causal_tasks.evaluation.data_metrics import MetricInputs
+from causal_tasks.evaluation.registry import Prediction, add_missing_scores
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.libraries import list_loaded_versions
+from causal_tasks.llm.prompts.topic import Consultation
+from causal_tasks.llm.settings import Model
+from causal_tasks.methods.registry import find_method
+from causal_tasks.priors.elicitation.recipe import ElicitedPrior
+from causal_tasks.priors.prior import Prior
+from causal_tasks.records import Outcome
+from cluster.processes.subprocesses import count_subprocess_seconds
+from cluster.resources import Resources
+from cluster.task import Services
+from sweeps.spec.recipes import PriorRecipe
+from sweeps.tasks.data import TrialData
+from sweeps.tasks.discovery.controls import MethodInputs, include_controls, separate_controls
+from sweeps.tasks.discovery.scoring import (
+    add_requested_metrics,
+    index_probabilities,
+    report_iteration,
+    score_held_out_rows,
+    select_finite,
+)
+from sweeps.tasks.prior import PriorTask
+from sweeps.tasks.trial import Trial
+
+# For a method without a `prior_threshold`, the prior is scored on the edges that pass this probability.
+_DEFAULT_PRIOR_THRESHOLD = 0.5
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class DiscoveryTrial(Trial):
+    """A `DiscoveryTrial` runs one method on one data set, and scores the graph that it finds.
+
+    Attributes:
+        prior: The prior that the method is given.
+        expert: The prior that answers the method's questions, if its expert is not an LLM.
+        consultation: The LLM that the method asks as it runs, and what that LLM is told.
+        folder: The folder in which a user's own method or metric may lie.
+        shared_work: The data's key, a space, and the name of the work that other trials can share. It may be empty.
+        metrics: The labels of the spec's `metrics`.
+        earlier_outcome: The outcome of an earlier run. If there is one, only `metrics` are left to compute.
+    """
+
+    kind = "discovery"
+    prior: PriorRecipe | None = None
+    expert: PriorRecipe | None = None
+    consultation: Consultation | None = None
+    folder: str = ""
+    shared_work: str = ""
+    metrics: Sequence[str] = ()
+    earlier_outcome: Outcome | None = None
+
+    @property
+    def duration_class(self) -> Hashable:
+        """Trials take about equally long if they have the same data source, rows, method, shared work and bootstrap."""
+        rows = self.labels.parameters.get("simulate.rows")
+        work_name = self.shared_work.partition(" ")[2]
+        return self.labels.dataset, rows, self.method, work_name, self.parameters.get("bootstrap")
+
+    @property
+    def model(self) -> Model | None:
+        """The method asks this LLM as it runs."""
+        return self.consultation.model if self.consultation else None
+
+    @property
+    def requested_metrics(self) -> Sequence[str]:
+        """These are the labels of the spec's `metrics`."""
+        return self.metrics
+
+    def serialise(self) -> dict[str, Any]:
+        """Return the fields that the ledger stores. Optional ones, other than the prior, are left out when unset."""
+        fields = Trial.serialise(self)
+        fields["folder"] = self.folder
+        fields["prior"] = self.prior
+        if self.expert:
+            fields["expert"] = self.expert
+        if self.consultation:
+            fields["consultation"] = self.consultation.model_dump(mode="json")
+        if self.metrics:
+            fields["metrics"] = self.metrics
+        return fields
+
+    @classmethod
+    def deserialise(cls, fields: Mapping[str, Any]) -> Self:
+        """Rebuild a trial from its stored fields, with the task that asks for its prior."""
+        arguments = dict(fields)
+        prior = fields["prior"]
+        asking = PriorTask(prior.asked_key, prior.asked) if prior and prior.asked else None
+        if consultation := fields.get("consultation"):
+            arguments["consultation"] = Consultation.model_validate(consultation)
+        return cls(**arguments, asking=asking)
+
+    def answered(self, elicited_prior: ElicitedPrior) -> Self:
+        """Return a copy that holds the LLM's prior. It drops the questions, which may hold a user's whole library."""
+        other_parts = {name: getattr(self.prior, name, None) for name in PriorRecipe.model_fields if name != "asked"}
+        return replace(self, asking=None, elicited_prior=elicited_prior, prior=PriorRecipe(**other_parts))
+
+    def resumed(self, outcome: Outcome) -> Self:
+        """Return a copy that only adds the missing metrics to this outcome, on a CPU and without an LLM."""
+        resources = Resources(seconds=self.resources.seconds) if self.resources.io_bound else self.resources
+        return replace(self, earlier_outcome=outcome, resources=resources, llms=(), asking=None, shared_work="")
+
+    def after_failure(self, failure: Outcome) -> Outcome:
+        """Return the failure, or the earlier outcome with a note if only the added metrics failed."""
+        if self.earlier_outcome is None:
+            return failure
+        undefined = {**self.earlier_outcome.undefined, "metrics": f"they failed: {failure.error}"}
+        return replace(self.earlier_outcome, undefined=undefined)
+
+    def warm_up(self) -> tuple[str, ...]:
+        """Return the trial's method, unless the trial holds no worker."""
+        return () if self.resources.io_bound else (self.method,)
+
+    def complete_scores(self, outcome: Outcome) -> Outcome:
+        """Return a stored outcome with the scores against the truth that it lacks."""
+        truth = self.data.truth()
+        return self._score_against_truth(outcome, truth, self._draw_prior(truth))
+
+    def compute_outcome(self, services: Services) -> Outcome:
+        """Run the method, unless an earlier run did, and compute the spec's metrics."""
+        data: TrialData = services.get_value(self.needs[0])
+        outcome = self.earlier_outcome or self._run_method(services, data)
+        missing_metrics = [label for label in self.metrics if label not in outcome.scored]
+        if outcome.graph is None or not missing_metrics:
+            return outcome
+        # A metric sees only what is stored, so that it gives the same value now and later.
+        result = Result(outcome.graph, index_probabilities(outcome))
+        inputs = MetricInputs(result, data.dataset, data.truth, self.data.compute_true_effects, self.seed)
+        return add_requested_metrics(outcome, missing_metrics, inputs, self.folder)
+
+    def _run_method(self, services: Services, data: TrialData) -> Outcome:
+        started = time.time()
+        cpu_start = self._count_cpu_seconds(services)
+        with services.untimed():
+            method = find_method(self.method, self.folder)
+        prior = self._draw_prior(data.truth)
+        parameters = method.parameters.model_validate(self.parameters)
+        expert = self.expert.draw(data.truth, self.seed, None) if self.expert else None
+        truth = data.truth if method.oracle else None
+        inputs = include_controls(MethodInputs(data.dataset, prior, expert, truth), data.controls)
+        context = self._make_context(inputs, data, services, started)
+        # The plan has checked this run already.
+        run = PreparedRun(self.method, method, parameters, method.get_tags(parameters, inputs.dataset))
+        result, seconds = execute_run(run, inputs.prior, context, services.untimed)
+        result, control_scores = separate_controls(result, data.controls)
+
+        metrics = {name: float(value) for name, value in result.metrics.items()}
+        metrics |= control_scores.values
+        metrics |= score_held_out_rows(data, result.graph, services)
+        metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
+        metrics = with_asked(metrics, self.elicited_prior.metrics if self.elicited_prior else {})
+        metrics |= {"seconds": seconds, "cpu_seconds": self._count_cpu_seconds(services) - cpu_start}
+        not_finite = {name: "it was not finite" for name, value in metrics.items() if not math.isfinite(value)}
+        outcome = Outcome(
+            status="ok",
+            started=started,
+            finished=time.time(),
+            metrics=select_finite(metrics),
+            undefined=control_scores.undefined | not_finite,
+            graph=result.graph,
+            probabilities=_list_probabilities(result),
+            disagreements=[tuple(disagreement) for disagreement in result.disagreements],
+            evidence=[(*pair, verdict) for pair, verdict in sorted(result.evidence.items())],
+            steps=[select_finite(step) for step in context.steps],
+            software=list_loaded_versions(),
+            files=result.files,
+            transcript=result.transcript,
+            notes=[*self._list_warnings(data, run, services.shared), *map(str, result.notes)],
+            scored=(),
+        )
+        return self._score_against_truth(outcome, data.truth, prior)
+
+    def _make_context(self, inputs: MethodInputs, data: TrialData, services: Services, started: float) -> Context:
+        method_services = MethodServices(
+            chat=next(iter(services.chats), None),
+            topic=self.consultation.topic if self.consultation else None,
+            trainer=services.train,
+            on_iteration=partial(report_iteration, data, started, services.report),
+            expert=inputs.expert,
+            workers=services.workers,
+        )
+        shared_work = services.shared.setdefault("work", {})
+        return Context(inputs.dataset, self.seed, shared_work, inputs.truth, method_services)
+
+    def _count_cpu_seconds(self, services: Services) -> float:
+        """Return what this process has spent, with its workers and any processes that a plug-in started."""
+        is_plug_in = ":" in self.method
+        subprocess_seconds = count_subprocess_seconds() if is_plug_in else 0
+        return time.process_time() + services.workers.cpu_seconds + subprocess_seconds
+
+    def _list_warnings(self, data: TrialData, run: PreparedRun, shared: dict[str, Any]) -> list[str]:
+        """Return a warning if a real table looks like a time series, and the method takes its rows as independent."""
+        if not self.data.table or not run.ignores_row_order:
+            return []
+        if "autocorrelation" not in shared:
+            shared["autocorrelation"] = describe_autocorrelation(data.dataset)
+        warning = shared["autocorrelation"]
+        return [warning] if warning else []
+
+    def _draw_prior(self, truth: Graph | None) -> Prior | None:
+        return self.prior.draw(truth, self.seed, self.elicited_prior) if self.prior else None
+
+    def _score_against_truth(self, outcome: Outcome, truth: Graph | None, prior: Prior | None) -> Outcome:
+        if not outcome.graph:
+            return outcome
+        probabilities = index_probabilities(outcome)
+        stated_edges = None
+        if prior:
+            if self.labels.role == "prior_alone":
+                # The prior alone is judged on all its beliefs, not only on those that pass its threshold.
+                probabilities = prior.stated(0)
+            is_only_tiers = prior.is_only_constraints and not self.labels.prior
+            if not is_only_tiers:
+                stated_edges = prior.stated(self.parameters.get("prior_threshold", _DEFAULT_PRIOR_THRESHOLD))
+        return add_missing_scores(outcome, Prediction(outcome.graph, probabilities, stated_edges), truth)
+
+
+def _list_probabilities(result: Result) -> list[tuple[str, str, float]] | None:
+    if result.probabilities is None:
+        return None
+    return [(*pair, float(probability)) for pair, probability in sorted(result.probabilities.items())]

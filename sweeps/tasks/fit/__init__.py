@@ -1,0 +1,3 @@
+"""This package plans and runs the trials in which a deep SCM is fitted to a given graph."""
+
+from sweeps.tasks.fit.planning import FitEntry  # noqa: F401

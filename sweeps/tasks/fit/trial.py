@@ -1,0 +1,150 @@
+"""This module fits a deep SCM with a given graph to one data set."""
+
+import threading
+import time
+from dataclasses import dataclass
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.simulation.builtin_scms import find_scm
+from causal_tasks.dscm.fitting import Fit, Fitter
+from causal_tasks.dscm.interventions import encode_interventions, parse_interventions, split_assignment
+from causal_tasks.dscm.settings import Training
+from causal_tasks.dscm.storage.serialisation import MODEL_FILE, serialise_model
+from causal_tasks.dscm.structure.description import Description, Node
+from causal_tasks.evaluation.metrics import Scores, score
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.io.cells import format_frame_csv
+from causal_tasks.libraries import find_version, list_loaded_versions
+from causal_tasks.records import Outcome
+from cluster.task import Services
+from sweeps.tasks.data import TrialData
+from sweeps.tasks.trial import Trial
+
+# Raise this when a fit with `do` reports other figures.
+COUNTERFACTUALS_VERSION = 2
+_MAX_PLOTTED_SAMPLES = 2000
+# Fits share a process, and Matplotlib's fonts serve one thread at a time.
+_drawing_lock = threading.Lock()
+
+
+class _Counterfactuals(NamedTuple):
+    """`_Counterfactuals` hold the rows under a fit's `do`, with the table and the metrics of their mean effects."""
+
+    rows: pd.DataFrame
+    effects: pd.DataFrame
+    metrics: dict[str, float]
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class FitTrial(Trial):
+    """A `FitTrial` fits one graph to one data set. It holds no worker, and waits while trainers fit its families.
+
+    Attributes:
+        has_pictures: Whether to plot the fit. Only the first seed does, since pictures can take longer than the fit.
+    """
+
+    kind = "fit"
+    has_pictures: bool = False
+
+    def compute_outcome(self, services: Services) -> Outcome:
+        """Fit the model, score it, and compute the counterfactuals that `do` asks for."""
+        data: TrialData = services.get_value(self.needs[0])
+        # The first fit in a process would otherwise be charged the seconds that torch takes to load.
+        with services.untimed():
+            import_module("causal_tasks.dscm.model")
+        started = time.time()
+        description = self._build_description(data.truth)
+        fitter = Fitter(data.dataset, Training(**self.parameters["training"]), self.seed, services.train)
+        fit = fitter.fit(description)
+
+        graph = description.graph()
+        scores = Scores()
+        if data.truth and data.truth.nodes == graph.nodes:
+            scores = score(graph, data.truth)
+        metrics = fit.likelihoods() | scores.values | fitter.metrics()
+        metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
+        files = {MODEL_FILE: serialise_model(fit)}
+        notes = []
+        counterfactual_rows = None
+        if self.parameters["do"]:
+            counterfactuals = self._compute_counterfactuals(fit, data.dataset)
+            counterfactual_rows = counterfactuals.rows
+            files["effects.csv"] = format_frame_csv(counterfactuals.effects).encode()
+            metrics |= counterfactuals.metrics
+            intervened_nodes = [split_assignment(text, description.names)[0] for text in self.parameters["do"]]
+            if note := description.describe_guessed_directions(intervened_nodes):
+                notes.append(note)
+        if self.has_pictures:
+            with services.untimed():
+                files |= self._draw_pictures(fit, data.dataset, counterfactual_rows)
+
+        software = list_loaded_versions() | {"torch": find_version("torch")}
+        return Outcome(
+            status="ok",
+            started=started,
+            finished=time.time(),
+            metrics=metrics,
+            undefined=scores.undefined,
+            graph=graph,
+            steps=fit.list_epoch_losses(),
+            software=software,
+            files=files,
+            notes=notes,
+        )
+
+    def _build_description(self, truth: Graph | None) -> Description:
+        """Return the model's structure. A trial without `nodes` fits the random graph of its own seed."""
+        nodes = self.parameters["nodes"]
+        if nodes is None and truth is not None:
+            return Description.from_graph(truth)
+        guessed_edges = tuple(self.parameters.get("guessed", ()))
+        return Description(tuple(Node(**node) for node in nodes), guessed_edges)
+
+    def _compute_counterfactuals(self, fit: Fit, dataset: Dataset) -> _Counterfactuals:
+        """Apply `do` to every row. For a built-in SCM, also measure the error against its true counterfactuals."""
+        from causal_tasks.dscm.model import Model
+        from causal_tasks.evaluation.counterfactual_effects import tabulate_effects
+
+        frame = dataset.to_frame()
+        variables = [mechanism.child for mechanism in fit.mechanisms.values()]
+        interventions = parse_interventions(self.parameters["do"], frame, fit.description.names)
+        rows = Model(fit).counterfactual(frame, interventions, self.seed)
+        effects = tabulate_effects(frame, rows, variables)
+        metrics = {}
+        for node, measure, effect in zip(effects.node, effects.measure, effects.effect, strict=True):
+            # A categorical node has one measure for each level, named "share of LEVEL".
+            level_suffix = measure.replace("share of ", ".") if measure.startswith("share") else ""
+            metrics[f"effect.{node}{level_suffix}"] = float(effect)
+
+        scm = self.data.scm
+        if scm and self.data.held_out is None:
+            encoded = encode_interventions(interventions, dataset, fit.description)
+            true_rows = find_scm(scm.name).sample(scm.rows, self.seed, encoded).to_frame()
+            for variable in variables:
+                name = variable.name
+                if not variable.levels and name not in interventions:
+                    errors = np.stack(rows[name].to_list()) - np.stack(true_rows[name].to_list())
+                    metrics[f"counterfactual_error.{name}"] = float(np.sqrt(np.mean(errors**2)))
+        return _Counterfactuals(rows, effects, metrics)
+
+    def _draw_pictures(self, fit: Fit, dataset: Dataset, counterfactual_rows: pd.DataFrame | None) -> dict[str, bytes]:
+        """Plot the model's samples, and any counterfactual rows, beside the data. Return the files by name."""
+        from causal_tasks.dscm.model import Model
+        from dashboards.plots.model_plots import plot_side_by_side
+
+        frame = dataset.to_frame()
+        variables = [mechanism.child for mechanism in fit.mechanisms.values()]
+        samples = Model(fit).sample(min(dataset.rows, _MAX_PLOTTED_SAMPLES), seed=self.seed)
+        with _drawing_lock:
+            frames = {"data": frame, "samples": samples}
+            pictures = plot_side_by_side("samples", variables, frames, "The model's samples beside the data")
+            if counterfactual_rows is not None:
+                frames = {"observed": frame, "counterfactual": counterfactual_rows}
+                title = f"do({', '.join(self.parameters['do'])})"
+                pictures |= plot_side_by_side("counterfactuals", variables, frames, title)
+        return pictures

@@ -107,8 +107,11 @@ def _report_open_paths(query: _Query) -> Identification:
 def _identify_in_dag(dag: nx.DiGraph, query: _Query) -> Identification:
     """Return the first of three usual sets that meets the adjustment criterion in a DAG with hidden nodes."""
     x, y, observed, selected = query
+    # One orientation of a partly directed graph may lead from y to x, although another leads from x to y.
+    if y in nx.ancestors(dag, x):
+        return report_no_path(x, y)
     causal_path_nodes = nx.descendants(dag, x) & (nx.ancestors(dag, y) | {y})
-    forbidden = {x, *causal_path_nodes}
+    forbidden = {x, y, *causal_path_nodes}
     for node in causal_path_nodes:
         forbidden |= nx.descendants(dag, node)
     if affected := selected & forbidden:

@@ -1,10 +1,13 @@
 """Nothing relies on a direction that a partly directed graph lacks, even if the graph is no equivalence class."""
 
+import random
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from causal_tasks import InputError, Method, Result, check, dscm, effect
+from causal_tasks import Graph, InputError, Method, Result, check, dscm, effect
 from causal_tasks.data.dataset import split_rows
 from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.effects.identification.adjustment import identify
@@ -80,3 +83,16 @@ def test_held_out_scores_count_the_edge_and_experiments_aim_at_it(frame):
     without = held_out.score_graph(graph("a-->b b-->y c-->y"))["held_out_likelihood"]
     assert held_out.score_graph(OPEN)["held_out_likelihood"] > without + 0.05
     assert {name for name, _ in Result(OPEN, CHANCES).next_experiments()} == {"b", "c"}
+
+
+def test_no_orientation_adjusts_for_the_outcome_beside_hidden_or_selected_nodes():
+    rng = random.Random(0)
+    adjusted = 0
+    for _ in range(600):
+        pairs = [pair for pair in combinations("abcdef", 2) if rng.random() < 0.4]
+        graph = Graph("abcdef", [(*pair, rng.choice(["-->", "---"])) for pair in pairs])
+        x, y, hidden, selected = rng.sample("abcdef", 4)
+        for adjustment in identify(graph, x, y, set("abcdef") - {hidden}, selected=[selected]).adjustments:
+            adjusted += bool(adjustment)
+            assert {x, y, hidden}.isdisjoint(adjustment or ())
+    assert adjusted > 20

@@ -1,11 +1,12 @@
-"""The peer for DSCM training: one Pyro model for each node, trained by SVI.
+"""The peer for deep SCM training has one Pyro model for each node, trained by stochastic variational inference.
 
-It has our architecture, first weights, least-squares line, batches and choice of epoch, with Pyro's own layers,
-spline and optimiser, and without our running mean of the weights. Pyro's argument checks are off, which favours it.
+It has our architecture, first weights, least-squares line, batches and choice of epoch. It uses Pyro's own layers,
+spline and optimiser, and lacks our running mean of the weights. Pyro's argument checks are off, which favours it.
 """
 
 import copy
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pyro
@@ -22,61 +23,97 @@ from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.training import stack
 from causal_tasks.dscm.training.families import prepare_problem
 
+# Softplus turns this into a derivative of 1, so the spline starts as the identity.
+_UNIT_DERIVATIVE = math.log(math.e - 1)
 
-class Node(nn.Module):
-    def __init__(self, inputs: int, weights: dict[str, np.ndarray]) -> None:
+
+class _Regression(NamedTuple):
+    """A `_Regression` is what remains to learn of a family once its least-squares line is taken off."""
+
+    features: Tensor
+    residuals: Tensor
+    first_weights: dict[str, np.ndarray]
+    held_out_log_jacobian: float
+
+
+class _ConditionalFlow(nn.Module):
+    """A `_ConditionalFlow` passes Gaussian noise through a spline, and then shifts and scales it by the parents."""
+
+    def __init__(self, feature_count: int, weights: dict[str, np.ndarray]) -> None:
         super().__init__()
-        self.hidden = DenseNN(inputs, list(network.HIDDEN_SIZES), [2], nonlinearity=nn.SiLU())
-        self.direct = nn.Linear(inputs, 2, bias=False)
+        self.hidden = DenseNN(feature_count, list(network.HIDDEN_SIZES), [2], nonlinearity=nn.SiLU())
+        self.direct = nn.Linear(feature_count, 2, bias=False)
         self.spline = transforms.Spline(1, spline.BINS, spline.BOUND, order="quadratic")
         with torch.no_grad():
-            for values in self.parameters():
-                values.zero_()
-            self.spline.unnormalized_derivatives.fill_(math.log(math.e - 1))
+            for parameter in self.parameters():
+                parameter.zero_()
+            self.spline.unnormalized_derivatives.fill_(_UNIT_DERIVATIVE)
             for layer, name in zip(self.hidden.layers, ("first", "second"), strict=False):
                 layer.weight.copy_(torch.tensor(weights[name][:, : layer.in_features]))
                 layer.bias.copy_(torch.tensor(weights[f"{name}_bias"][:, 0]))
 
-    def distribution(self, inputs: Tensor) -> distributions.Distribution:
-        shift, scale = (self.hidden(inputs) + self.direct(inputs)).split(1, -1)
-        affine = transforms.AffineTransform(shift, (network.SCALE_LIMIT * (scale / network.SCALE_LIMIT).tanh()).exp())
-        base = distributions.Normal(torch.zeros_like(shift), 1.0)
-        return distributions.TransformedDistribution(base, [self.spline.inv, affine]).to_event(1)
+    def make_distribution(self, features: Tensor) -> distributions.TorchDistribution:
+        """Return the distribution of the node in each row."""
+        shift, raw_scale = (self.hidden(features) + self.direct(features)).split(1, -1)
+        log_scale = network.SCALE_LIMIT * (raw_scale / network.SCALE_LIMIT).tanh()
+        affine = transforms.AffineTransform(shift, log_scale.exp())
+        noise = distributions.Normal(torch.zeros_like(shift), 1.0)
+        return distributions.TransformedDistribution(noise, [self.spline.inv, affine]).to_event(1)
 
-    def model(self, inputs: Tensor, values: Tensor) -> None:
+    def observe(self, features: Tensor, values: Tensor) -> None:
+        """Act as the Pyro model, whose loss is the mean negative log-likelihood of the rows."""
         pyro.module("node", self)
         with pyro.plate("rows", len(values)), pyro.poutine.scale(scale=1 / len(values)):
-            pyro.sample("value", self.distribution(inputs), obs=values)
+            pyro.sample("value", self.make_distribution(features), obs=values)
 
-    def mean_log_prob(self, inputs: Tensor, values: Tensor) -> float:
+    def compute_mean_log_prob(self, features: Tensor, values: Tensor) -> float:
+        """Return the mean log-density of the rows."""
         with torch.no_grad():
-            return float(self.distribution(inputs).log_prob(values).mean())
+            return float(self.make_distribution(features).log_prob(values).mean())
 
 
 def held_out_likelihood(family: Family, epochs: int) -> float:
-    """Of a continuous family, after that many epochs."""
+    """Train a continuous family for that many epochs, and return the mean log-likelihood of its held-out rows."""
     pyro.enable_validation(False)
     pyro.clear_param_store()
-    settings, split, values = family.training, family.split(), family.child.values
-    fixed, problem = prepare_problem(family)
-    inputs = Inputs.from_arrays(tuple(parent.variable for parent in family.parents), fixed)
-    features = inputs([torch.tensor(parent.values) for parent in family.parents], len(values)).numpy()
-    logs = np.log(values) if fixed["is_logged"] else np.zeros(len(values))
-    residuals = ((logs if fixed["is_logged"] else values) - fixed["centre"] - fixed["slopes"] @ features) / fixed[
-        "spread"
-    ]
-    x = torch.tensor(features.T if len(features) else np.zeros((len(values), 1)), dtype=torch.float32)
-    y = torch.tensor(residuals[:, None], dtype=torch.float32)
-    node = Node(x.shape[1], dict(problem.weights))
+    settings = family.training
+    split = family.split()
+    features, residuals, first_weights, log_jacobian = _prepare_regression(family, split.held_out)
+    flow = _ConditionalFlow(features.shape[1], first_weights)
     options = {"lr": settings.learning_rate, "weight_decay": stack.WEIGHT_DECAY}
-    optimiser = pyro.optim.AdamW(options, {"clip_norm": stack.MAX_GRADIENT_NORM})
-    svi = SVI(node.model, lambda *_: None, optimiser, Trace_ELBO())
-    best, best_state = -math.inf, None
-    for epoch in range(epochs + 1):
-        for batch in stack.draw_batches(len(split.training), settings.batch_size, epoch) if epoch else ():
-            svi.step(x[split.training[batch]], y[split.training[batch]])
-        if (score := node.mean_log_prob(x[split.validation], y[split.validation])) > best:
-            best, best_state = score, copy.deepcopy(node.state_dict())
-    node.load_state_dict(best_state)
-    jacobian = math.log(fixed["spread"]) + logs[split.held_out].mean()
-    return node.mean_log_prob(x[split.held_out], y[split.held_out]) - jacobian
+    optimiser = pyro.optim.PyroOptim(torch.optim.AdamW, options, {"clip_norm": stack.MAX_GRADIENT_NORM})
+    # The model has no latent variable, so its guide is empty.
+    svi = SVI(flow.observe, lambda *_: None, optimiser, Trace_ELBO())
+
+    best_score = flow.compute_mean_log_prob(features[split.validation], residuals[split.validation])
+    best_state = copy.deepcopy(flow.state_dict())
+    for epoch in range(1, epochs + 1):
+        for batch in stack.draw_batches(len(split.training), settings.batch_size, epoch):
+            rows = split.training[batch]
+            svi.step(features[rows], residuals[rows])
+        score = flow.compute_mean_log_prob(features[split.validation], residuals[split.validation])
+        if score > best_score:
+            best_score = score
+            best_state = copy.deepcopy(flow.state_dict())
+    flow.load_state_dict(best_state)
+    return flow.compute_mean_log_prob(features[split.held_out], residuals[split.held_out]) - log_jacobian
+
+
+def _prepare_regression(family: Family, held_out: np.ndarray) -> _Regression:
+    fixed, problem = prepare_problem(family)
+    values = family.child.values
+    encode = Inputs.from_arrays(tuple(parent.variable for parent in family.parents), fixed)
+    features = encode([torch.tensor(parent.values) for parent in family.parents], len(values)).numpy()
+    log_jacobian = math.log(fixed["spread"])
+    if fixed["is_logged"]:
+        values = np.log(values)
+        log_jacobian += values[held_out].mean()
+    residuals = (values - fixed["centre"] - fixed["slopes"] @ features) / fixed["spread"]
+    # Pyro's network needs an input, so a node without parents gets a column of zeros.
+    feature_rows = features.T if len(features) else np.zeros((len(values), 1))
+    return _Regression(
+        features=torch.tensor(feature_rows, dtype=torch.float32),
+        residuals=torch.tensor(residuals[:, None], dtype=torch.float32),
+        first_weights=dict(problem.weights),
+        held_out_log_jacobian=log_jacobian,
+    )

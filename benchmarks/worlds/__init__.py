@@ -1,1 +1,1 @@
-"""Simulated tables with a known answer, of the kinds on which defaults tend to go wrong."""
+"""These modules simulate tables with a known answer, of the kinds on which defaults tend to go wrong."""

@@ -1,0 +1,1 @@
+"""These benchmarks score discovered graphs against known ones."""

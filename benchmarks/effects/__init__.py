@@ -1,0 +1,1 @@
+"""These benchmarks test effect estimates and graph checks against known answers."""

@@ -1,0 +1,1 @@
+"""These benchmarks repeat published experiments."""

@@ -1,0 +1,1 @@
+"""These benchmarks add nodes, rows, cores, trials and callers."""

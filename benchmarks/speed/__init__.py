@@ -1,0 +1,1 @@
+"""These benchmarks time single methods beside other libraries."""

@@ -1,0 +1,1 @@
+"""These benchmarks measure what tuning costs, and how well it chooses."""

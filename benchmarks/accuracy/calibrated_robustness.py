@@ -30,7 +30,8 @@ def run(workspace: Path | None) -> Iterator[Table]:
     """Run the preset with `robust: false` beside it, and summarise each strength of the violations."""
     not_robust = {"method": "calibrated", "robust": False, "prior": "good-expert"}
     trials = run_preset("robustness", workspace, extra_methods=[not_robust])
-    strength = trials[[f"simulate.{name}" for name in Violations.model_fields]].max(axis=1).fillna(0)
+    violations = [f"simulate.{name}" for name in Violations.model_fields]
+    strength = trials.reindex(columns=violations).max(axis=1).fillna(0)
     is_strongest = strength == strength.groupby(trials.dataset).transform("max")
     yield from _summarise(trials[is_strongest], "Each violation has the greater of its two strengths.")
     yield from _summarise(trials[~is_strongest], "Each violation has the lesser strength.")

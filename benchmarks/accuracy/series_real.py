@@ -48,7 +48,7 @@ def run(seeds: int, data: Path | None, workspace: Path | None) -> Iterator[Table
         ],
     }
     trials = label_missing_priors(run_trials(spec, workspace, data=data))
-    trials["run"] = trials["prior.run"].fillna("")
+    trials["run"] = trials["prior.run"].fillna("") if "prior.run" in trials else ""
     f1 = trials.pivot_table("f1", ["prior", "dataset", "run"], "method")
     yield Table.from_frame(f1, "A prior of recorded answers has a row for each run of the LLM.")
     by_prior = f1.groupby(["prior", "dataset"]).mean().groupby("prior").mean()

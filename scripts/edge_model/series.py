@@ -1,18 +1,17 @@
-"""Simulated time series to train on, from clean ones to ones with many faults at once. No real one is among them."""
+"""This module simulates series to train on, from clean ones to ones with many faults. No real one is among them."""
 
 import numpy as np
-from numba import njit
-from scipy.signal import lfilter
 
 from causal_tasks import Dataset, Graph
-from causal_tasks.data.dataset import standardise
 from causal_tasks.data.design.rows import Design
 from causal_tasks.discovery.running import in_canonical_order
-from scripts.edge_model.tables import Rng, choose, draw_dag, draw_noise, draw_weights, graph_of, recorded
+from scripts.edge_model.draws import Rng, build_graph, choose, draw_dag, draw_names, draw_or_zero, draw_subset
+from scripts.edge_model.dynamics import run_process
+from scripts.edge_model.faults import MESSY_KINDS, draw_weights, record_values, vary_constant_columns
 
-# How many of each kind, as for tables. A remote reference is of a system that works far faster than it is recorded:
-# the data show little of it.
-SERIES = {
+# Training draws this many series of each kind, most of which mean the same as for tables. A remote reference describes
+# a system that works far faster than it is recorded, so that the data show little of it.
+SERIES_COUNTS = {
     "clean": 280,
     "sparse": 90,
     "few faults": 200,
@@ -20,9 +19,11 @@ SERIES = {
     "loose reference": 160,
     "remote reference": 120,
 }
-_NODES = {(2, 4): 0.12, (5, 8): 0.35, (9, 14): 0.455, (15, 24): 0.065, (25, 40): 0.01}
-_BURN_IN, _CURVES = 150, 7
-# Each fault's chance in a series with many.
+# Each range of the number of nodes has this probability.
+_NODE_RANGES = {(2, 4): 0.12, (5, 8): 0.35, (9, 14): 0.455, (15, 24): 0.065, (25, 40): 0.01}
+# A process that is finer than its record runs for at most about this many steps.
+_MAX_FINE_STEPS = 40_000
+# Each fault has this probability in a series with many.
 _FAULTS = {
     "noise shape": 0.7,
     "hidden causes": 0.45,
@@ -40,175 +41,116 @@ _FAULTS = {
     "measurement error": 0.5,
     "outliers": 0.3,
 }
-_OF_REFERENCES = {"silent edges": 0.4, "omitted edges": 0.4, "disputed directions": 0.1}
-_OF_LOOSE_REFERENCES = {"loose": 1, "silent edges": 0.9, "omitted edges": 0.85, "disputed directions": 0.55}
+_REFERENCE_FAULTS = {"silent edges": 0.4, "omitted edges": 0.4, "disputed directions": 0.1}
+_LOOSE_REFERENCE_FAULTS = {"loose": 1, "silent edges": 0.9, "omitted edges": 0.85, "disputed directions": 0.55}
 
 
 def draw_series(rng: Rng, kind: str) -> tuple[Dataset, Graph, int]:
-    """A series of one of the kinds in `SERIES`, its reference summary graph, and the `max_lag` to search it with."""
-    nodes, faults = int(rng.integers(*choose(rng, _NODES), endpoint=True)), _faults(rng, kind)
-    rows = choose(rng, {1000: 0.15, int(np.exp(rng.uniform(4.4, 8.8))): 0.81, int(rng.integers(20, 80)): 0.04})
-    rows, is_messy = max(rows, nodes + 16), kind == "many faults" or "reference" in kind
+    """Draw a series of one of the kinds in `SERIES_COUNTS`.
+
+    Returns:
+        The series, its reference summary graph, and the `max_lag` to search it with.
+    """
+    is_messy = kind in MESSY_KINDS
+    nodes = int(rng.integers(*choose(rng, _NODE_RANGES), endpoint=True))
+    faults = _draw_faults(rng, kind)
+    varied_rows = int(np.exp(rng.uniform(4.4, 8.8)))
+    very_few_rows = int(rng.integers(20, 80))
+    rows = max(choose(rng, {1000: 0.15, varied_rows: 0.81, very_few_rows: 0.04}), nodes + 16)
     max_lag = choose(rng, {3: 0.66, 1: 0.12, 2: 0.12, 5: 0.1})
-    weights, reference = draw_weights(rng, draw_dag(rng, nodes, kind.replace("remote", "loose")), faults, is_messy)
+    weights, reference = _draw_structure(rng, nodes, kind, faults)
+
+    steps_per_row = 1
+    if "coarse time" in faults:
+        steps_per_row = min(int(rng.choice([2, 3, 5, 10, 20])), max(_MAX_FINE_STEPS // rows, 2))
+    longest_lag = _draw_longest_lag(rng, max_lag, is_messy)
+    steps = run_process(rng, weights, rows * steps_per_row, longest_lag, faults, is_messy)
+    steps_by_row = steps.reshape(rows, steps_per_row, nodes)
+    values = steps_by_row.mean(axis=1) if rng.random() < 0.6 else steps_by_row[:, 0]
+    values = _record_series(rng, values, faults)
+    vary_constant_columns(values)
+
+    names = draw_names(rng, nodes)
+    dataset = Dataset(tuple(names), values, design=Design(np.arange(rows)))
+    return in_canonical_order(dataset), build_graph(names, reference), max_lag
+
+
+def _draw_faults(rng: Rng, kind: str) -> set[str]:
+    if kind == "clean" or (kind == "sparse" and rng.random() < 0.5):
+        return draw_subset(rng, {"noise shape": 0.35})
+    if kind in ("few faults", "sparse"):
+        count = choose(rng, {1: 0.7, 2: 0.3})
+        return set(rng.choice(list(_FAULTS), count, replace=False))
+
+    is_remote = kind == "remote reference"
+    severity = rng.uniform(0.2, 1.3) if is_remote else rng.uniform(0.5, 1.2)
+    data_faults = draw_subset(rng, {name: severity * probability for name, probability in _FAULTS.items()})
+    if is_remote:
+        return data_faults | {"coarse time", "omitted edges"}
+    return data_faults | draw_subset(rng, _REFERENCE_FAULTS if kind == "many faults" else _LOOSE_REFERENCE_FAULTS)
+
+
+def _draw_structure(rng: Rng, nodes: int, kind: str, faults: set[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weights that drive the process, and the reference's adjacency matrix. Both may have cycles."""
+    is_messy = kind in MESSY_KINDS
+    is_remote = kind == "remote reference"
+    dag = draw_dag(rng, nodes, "loose reference" if is_remote else kind)
+    weights, reference = draw_weights(rng, dag, faults, is_messy)
     if not is_messy:
         low = rng.uniform(0.1, 0.4)
-        weights = np.sign(weights) * rng.uniform(low, low + rng.uniform(0.05, 0.5), weights.shape)
-    # Feedback, straight back or round a longer loop. A loose reference states some that the data do not show.
-    share = rng.uniform(0.05, 0.6) * (rng.random() < (0.35 if is_messy else 0.65))
-    backwards = (reference if rng.random() < 0.55 else np.triu(~reference, 1)).T.astype(bool)
-    backwards &= rng.random(weights.shape) < share * reference.sum() / max(backwards.sum(), 1)
-    returns = (
-        rng.choice([-1, 1], weights.shape) * rng.choice(np.abs(weights[weights != 0]), weights.shape)
-        if weights.any()
-        else 0
-    )
-    weights += backwards * returns * (rng.random(weights.shape) < (0.5 if "loose" in faults else 1))
-    reference |= backwards
-    if kind == "remote reference":
-        reference = _remote(rng, reference)
-    finer = int(rng.choice([2, 3, 5, 10, 20])) if "coarse time" in faults else 1
-    finer = min(finer, max(40_000 // rows, 2))
-    longest = int(rng.integers(1, max_lag + 1)) if rng.random() < 0.5 else max_lag + 2 * (rng.random() < 0.3 * is_messy)
-    values = _run(rng, weights, rows * finer, longest, faults, is_messy).reshape(rows, finer, nodes)
-    values = _as_recorded(rng, values.mean(axis=1) if rng.random() < 0.6 else values[:, 0], faults)
-    values[0, np.ptp(values, axis=0) == 0] += 1
-    names = [f"v{number}" for number in rng.choice(10**6, nodes, replace=False)]
-    dataset = Dataset(tuple(names), values, design=Design(np.arange(rows)))
-    return in_canonical_order(dataset), graph_of(names, reference), max_lag
+        high = low + rng.uniform(0.05, 0.5)
+        weights = np.sign(weights) * rng.uniform(low, high, weights.shape)
+    _add_feedback(rng, weights, reference, faults, is_messy)
+    if is_remote:
+        reference = _draw_remote_reference(rng, reference)
+    return weights, reference
 
 
-def _faults(rng: Rng, kind: str) -> set[str]:
-    if kind == "clean" or (kind == "sparse" and rng.random() < 0.5):
-        return {"noise shape"} if rng.random() < 0.35 else set()
-    if kind in ("few faults", "sparse"):
-        return set(rng.choice(list(_FAULTS), choose(rng, {1: 0.7, 2: 0.3}), replace=False))
-    if kind == "remote reference":
-        share = rng.uniform(0.2, 1.3)
-        return {
-            "coarse time",
-            "omitted edges",
-            *(name for name, chance in _FAULTS.items() if rng.random() < share * chance),
-        }
-    share, of_reference = rng.uniform(0.5, 1.2), _OF_REFERENCES if kind == "many faults" else _OF_LOOSE_REFERENCES
-    chances = {name: share * chance for name, chance in _FAULTS.items()} | of_reference
-    return {name for name, chance in chances.items() if rng.random() < chance}
+def _add_feedback(rng: Rng, weights: np.ndarray, reference: np.ndarray, faults: set[str], is_messy: bool) -> None:
+    """Add edges that run straight back, or that may close longer loops, to both matrices in place."""
+    shape = weights.shape
+    feedback_per_edge = draw_or_zero(rng, 0.05, 0.6, probability=0.35 if is_messy else 0.65)
+    candidates = reference.T if rng.random() < 0.55 else np.triu(~reference, 1).T
+    probability = feedback_per_edge * reference.sum() / max(candidates.sum(), 1)
+    is_feedback = candidates & (rng.random(shape) < probability)
+
+    feedback_weights = np.zeros(shape)
+    if weights.any():
+        feedback_weights = rng.choice([-1, 1], shape) * rng.choice(np.abs(weights[weights != 0]), shape)
+    # A loose reference states some feedback that the data do not show.
+    is_active = rng.random(shape) < (0.5 if "loose" in faults else 1)
+    weights += np.where(is_feedback & is_active, feedback_weights, 0)
+    reference |= is_feedback
 
 
-def _remote(rng: Rng, edges: np.ndarray) -> np.ndarray:
-    """Some of these edges, among those of another graph over the same nodes, and often with much feedback."""
+def _draw_remote_reference(rng: Rng, edges: np.ndarray) -> np.ndarray:
+    """Return some of these edges, among those of another graph over the same nodes, and often with much feedback."""
     order = rng.permutation(len(edges))
-    other = draw_dag(rng, len(edges), "loose reference")[np.ix_(order, order)] & ~edges.T
-    kept = rng.uniform(0.1, 0.6)
-    reference = edges & (rng.random(edges.shape) < kept) | other & (rng.random(edges.shape) < 1.2 - kept)
-    return np.asarray(reference | reference.T & (rng.random(edges.shape) < rng.uniform(0, 0.7) * (rng.random() < 0.45)))
+    other_edges = draw_dag(rng, len(edges), "loose reference")[np.ix_(order, order)] & ~edges.T
+    kept_share = rng.uniform(0.1, 0.6)
+    kept = edges & (rng.random(edges.shape) < kept_share)
+    added = other_edges & (rng.random(edges.shape) < 1.2 - kept_share)
+    reference = kept | added
+    is_two_way = rng.random(edges.shape) < draw_or_zero(rng, 0, 0.7, probability=0.45)
+    return np.asarray(reference | (reference.T & is_two_way))
 
 
-def _run(rng: Rng, weights: np.ndarray, rows: int, longest: int, faults: set[str], is_messy: bool) -> np.ndarray:
-    """Weights above the diagonal may act within a step. They all shrink until the process stays bounded."""
-    nodes, edges = len(weights), np.argwhere(weights)
-    within = choose(rng, {0: 0.3, rng.uniform(0.1, 0.5): 0.5, rng.uniform(0.5, 1): 0.2 + 0.5 * is_messy})
-    edges = np.vstack([edges, edges[rng.random(len(edges)) < rng.choice([0, 0, 0.4])]])
-    is_within = (rng.random(len(edges)) < within) & (edges[:, 0] < edges[:, 1])
-    lags = np.where(is_within, 0, rng.integers(1, longest + 1, len(edges)))
-    curved = rng.uniform(0.3, 1.2) * (rng.random() < 0.45)
-    forms = rng.choice(rng.integers(1, _CURVES + 1, rng.integers(1, 4)), len(edges)) * (rng.random(len(edges)) < curved)
-    highest = choose(rng, {rng.uniform(0.3, 0.95): 0.82, 0.995: 0.1 + 0.2 * is_messy, 0: 0.08})
-    own = np.array([rng.uniform(highest * rng.random(), highest, nodes), np.zeros(nodes)])
-    if rng.random() < 0.25:
-        own[1] = rng.uniform(-0.3, 1 - own[0]) * 0.8
-    noise, sizes = _noise(rng, rows + _BURN_IN, nodes, faults), weights[*edges.T]
-    if is_messy:
-        noise *= np.where(weights.any(axis=0), np.exp(rng.uniform(-1.4, 0.3)), 1) * rng.lognormal(0, 0.3, nodes)
-    by_effect, usual = np.argsort(edges[:, 1], kind="stable"), _spreads(own, noise)
-    # In a messy series weights are per standard deviation of the cause, and not per unit of its noise.
-    sizes = sizes / usual[edges[:, 0]] ** (rng.random() * is_messy)
-    while True:
-        values = _iterate(noise, own, *(each[by_effect] for each in (edges, lags, forms, sizes)))[_BURN_IN:]
-        with np.errstate(all="ignore"):
-            if (np.abs(values).max(axis=0) < 15 * np.abs(noise).max() * usual).all():
-                return standardise(values)
-        sizes = sizes * 0.85
+def _draw_longest_lag(rng: Rng, max_lag: int, is_messy: bool) -> int:
+    """Draw the longest lag of the process. In a messy series it may be longer than the search allows."""
+    if rng.random() < 0.5:
+        return int(rng.integers(1, max_lag + 1))
+    is_beyond_search = rng.random() < (0.3 if is_messy else 0)
+    return max_lag + 2 if is_beyond_search else max_lag
 
 
-def _spreads(own: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """How far each node's own past widens its noise."""
-    return (
-        np.array(
-            [lfilter([1], [1, *-past], each).std() / each.std() for past, each in zip(own.T, noise.T, strict=True)]
-        )
-        + 0.3
-    )
-
-
-def _noise(rng: Rng, rows: int, nodes: int, faults: set[str]) -> np.ndarray:
-    noise, time = draw_noise(rng, rows, nodes, faults), np.arange(rows)[:, None]
-
-    def slow(columns: int, carried: float) -> np.ndarray:
-        return standardise(lfilter([1], [1, -carried], rng.normal(size=(rows, columns)), axis=0))
-
-    def spread_over_nodes(drivers: np.ndarray) -> np.ndarray:
-        loadings = rng.normal(rng.random(), 0.7, (drivers.shape[1], nodes)) * (
-            rng.random(nodes) < rng.uniform(0.4, 1.2)
-        )
-        return np.asarray(drivers @ loadings * rng.uniform(0.2, 1))
-
-    if "bursts" in faults:
-        noise *= np.exp(rng.uniform(0.3, 1) * slow(rng.choice([1, nodes]), rng.uniform(0, 0.98)))
-    if "slow drivers" in faults:
-        noise += spread_over_nodes(slow(rng.integers(1, 3), rng.uniform(0.5, 0.99)))
-    if "seasons" in faults:
-        phases = 2 * np.pi * time / np.exp(rng.uniform(1.5, np.log(rows / 2))) + rng.uniform(0, 7, 2)
-        shapes = np.exp(rng.uniform(0.1, 3) * np.sin(phases)) * (1 + rng.uniform(0, 0.5) * slow(1, 0.99))
-        noise += spread_over_nodes(
-            standardise(np.hstack([shapes, time ** rng.uniform(0.5, 2)])[:, : rng.integers(2, 4)])
-        )
-    if "regimes" in faults:
-        regimes = np.cumsum(rng.random(rows) < rng.uniform(1, 8) / rows)
-        noise = noise * rng.lognormal(0, 0.4, (regimes[-1] + 1, nodes))[regimes]
-        noise += spread_over_nodes(rng.normal(size=(regimes[-1] + 1, 2))[regimes])
-    return standardise(noise)
-
-
-def _as_recorded(rng: Rng, values: np.ndarray, faults: set[str]) -> np.ndarray:
-    values = recorded(rng, values, len(values), faults)[0]
-    for at in range(values.shape[1]):
+def _record_series(rng: Rng, values: np.ndarray, faults: set[str]) -> np.ndarray:
+    """Return the values as a faulty measurement records them. Some columns may come late, or as running totals."""
+    values, _ = record_values(rng, values, len(values), faults)
+    for column in values.T:
         if "misaligned" in faults and rng.random() < 0.5:
-            late = rng.choice([rng.random(), 1])
-            values[1:, at] = (1 - late) * values[1:, at] + late * values[:-1, at]
+            delay = rng.choice([rng.random(), 1])
+            column[1:] = (1 - delay) * column[1:] + delay * column[:-1]
         if "counters" in faults and rng.random() < 0.35:
-            values[:, at] = np.cumsum(values[:, at] - rng.choice([values[:, at].min(), values[:, at].mean()]))
+            origin = rng.choice([column.min(), column.mean()])
+            column[:] = np.cumsum(column - origin)
     return values
-
-
-@njit(cache=True)
-def _iterate(
-    noise: np.ndarray, own: np.ndarray, edges: np.ndarray, lags: np.ndarray, forms: np.ndarray, sizes: np.ndarray
-) -> np.ndarray:
-    """The edges are sorted by their effects."""
-    values = noise.copy()
-    for step in range(8, len(values)):
-        at = 0
-        for node in range(values.shape[1]):
-            values[step, node] += own[0, node] * values[step - 1, node] + own[1, node] * values[step - 2, node]
-            while at < len(edges) and edges[at, 1] == node:
-                values[step, node] += sizes[at] * _curve(forms[at], values[step - lags[at], edges[at, 0]])
-                at += 1
-    return values
-
-
-@njit(cache=True)
-def _curve(form: int, x: float) -> float:
-    if form == 0:
-        return x
-    if form == 1:
-        return 2 * np.tanh(x)
-    if form == 2:
-        return 1.5 * max(x, 0)
-    if form == 3:
-        return 1.3 * abs(x)
-    if form == 4:
-        return 1.7 * np.sin(x)
-    if form == 5:
-        return 0.6 * min(x * x, 16) - 1
-    return x * (1 - 3 * np.exp(-x * x / 2)) if form == 6 else 1.7 * np.cos(x)

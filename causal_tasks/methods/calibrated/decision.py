@@ -1,75 +1,97 @@
-"""This module holds what `calibrated` finds, and the rules by which it chooses its threshold."""
+"""This module holds the estimate that `calibrated` arrives at, and the rules that say which edges to keep."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components, shortest_path
+from scipy.sparse.csgraph import connected_components
 
 from causal_tasks.graphs.graph import Graph, LaggedEdge
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY, Witness
+from causal_tasks.priors.constraints import find_reachable
 
-_STATED = 0.5
-
-
-_LEFT_OUT = 0.25
-
-
-_LIKELY = 0.5
-
-
-# Or noise, whose best F1 is near 0, would get its likeliest edges however unlikely they are.
-_LEAST_THRESHOLD = 1 / 3
+# An edge or a pair is likely if it is at least as likely as not.
+LIKELY = 0.5
+# The prior leaves a pair out if it gives both directions less than this probability.
+_LEFT_OUT_PROBABILITY = 0.25
+# Without a floor, pure noise, whose best F1 is near 0, would get its likeliest edges however unlikely they are.
+_MIN_THRESHOLD = 1 / 3
+# The floor is lower in a series, where one direction must reach the threshold by itself, and not a pair.
+_MIN_SERIES_THRESHOLD = 0.2
 
 
-# There it is one direction that must reach the threshold, and not a pair.
-_LEAST_IN_A_SERIES = 0.2
+class GraphEstimate(NamedTuple):
+    """A `GraphEstimate` holds what `calibrated` finds in a table or a series. Its matrices have causes in rows.
 
-
-class Found(NamedTuple):
-    """What `calibrated` finds in a table or a series. Matrices have causes in rows.
-
-    `feedback` marks the edges that may close cycles, and `is_asymmetric` those that fit clearly better than their
-    reversals. `doubt` is the weight of the cautious estimate in each pair.
+    Attributes:
+        graph: The chosen graph.
+        edge_probabilities: The probability of each edge.
+        threshold: The probability from which an edge was kept.
+        metrics: The figures on the data that the result reports.
+        notes: The sentences for the user.
+        lags: The lagged edges, in a series.
+        feedback: A mask of the edges that may close cycles, in a table.
+        is_asymmetric: A mask of the edges that fit clearly better than their reversals, in a table.
+        caution_weights: The weight of the cautious estimate in each pair. It is None with `robust: false`.
     """
 
     graph: Graph
-    chances: np.ndarray
+    edge_probabilities: np.ndarray
     threshold: float
     metrics: dict[str, float]
     notes: list[str]
     lags: Sequence[LaggedEdge] = ()
     feedback: np.ndarray | None = None
     is_asymmetric: np.ndarray = np.zeros((0, 0), bool)
-    doubt: np.ndarray | None = None
+    caution_weights: np.ndarray | None = None
 
 
-# From the likelihood ratios of further evidence on each edge to what is then found, and graphs drawn under it.
-Revision = Callable[[np.ndarray], tuple[Found, np.ndarray | None]]
+# An updater takes the likelihood ratio that an expert's answers give each edge. It returns the new estimate, and the
+# adjacency matrices that were drawn under the answers, if any were.
+EstimateUpdater = Callable[[np.ndarray], tuple[GraphEstimate, np.ndarray | None]]
 
 
-def stated_feedback(witness: Witness) -> np.ndarray:
-    """Which edges lie on a cycle of the prior's own, hard constraints aside."""
-    stated = witness.said >= _STATED
-    _, components = connected_components(stated, connection="strong")
-    after_required = np.isfinite(shortest_path(witness.constraints.required * 1.0, unweighted=True))
-    return np.asarray(stated & np.equal.outer(components, components) & ~after_required.T)
+def mark_likely_edges(edge_probabilities: np.ndarray) -> np.ndarray:
+    """Return a mask of the likelier direction of each pair that is likely to be joined."""
+    is_joined = edge_probabilities + edge_probabilities.T >= LIKELY
+    return np.asarray(is_joined & (edge_probabilities > edge_probabilities.T))
 
 
-def f1_threshold(chances: np.ndarray, is_series: bool = False) -> float:
-    """Half the best F1 that these probabilities expect: an edge raises the expected F1 if it is likelier than that."""
-    ranked = np.sort(chances * (is_series | (chances >= chances.T)), axis=None)[::-1]
-    expected = 2 * ranked.cumsum() / (np.arange(1, len(ranked) + 1) + chances.sum())
-    return max(round(float(expected.max()) / 2, 3), _LEAST_IN_A_SERIES if is_series else _LEAST_THRESHOLD)
+def mark_stated_feedback(noise_model: Witness) -> np.ndarray:
+    """Return a mask of the edges that lie on a cycle of stated edges, and run against no path of required ones."""
+    is_stated = noise_model.stated_edges >= MIN_STATED_PROBABILITY
+    _, components = connected_components(is_stated, connection="strong")
+    is_on_cycle = is_stated & np.equal.outer(components, components)
+    return np.asarray(is_on_cycle & ~find_reachable(noise_model.constraints.required).T)
 
 
-def drop_unlikely_additions(chances: np.ndarray, witness: Witness, two_way: np.ndarray | float = 0) -> np.ndarray:
+def compute_f1_threshold(edge_probabilities: np.ndarray, is_series: bool = False) -> float:
+    """Return half the best F1 that these probabilities expect, or a floor if that is higher.
+
+    An edge raises the expected F1 if it is likelier than that half. In a table, only the likelier direction of each
+    pair is a candidate.
+    """
+    candidates = edge_probabilities
+    if not is_series:
+        candidates = np.where(edge_probabilities >= edge_probabilities.T, edge_probabilities, 0)
+    ranked = np.sort(candidates, axis=None)[::-1]
+    graph_sizes = np.arange(1, len(ranked) + 1)
+    expected_f1 = 2 * ranked.cumsum() / (graph_sizes + edge_probabilities.sum())
+    floor = _MIN_SERIES_THRESHOLD if is_series else _MIN_THRESHOLD
+    return max(round(float(expected_f1.max()) / 2, 3), floor)
+
+
+def drop_unlikely_additions(
+    edge_probabilities: np.ndarray, noise_model: Witness, two_way: np.ndarray | float = 0
+) -> np.ndarray:
     """Return the probabilities with 0 for each pair that the prior leaves out and that is less likely than not.
 
     Args:
-        chances: Each edge's probability.
-        witness: The prior. A pair that it says nothing about is left as it is.
+        edge_probabilities: The probability of each edge.
+        noise_model: The model of the prior. A pair on which the prior has no view is left as it is.
         two_way: Each pair's probability of an edge each way.
     """
-    is_left_out = witness.heard & (np.maximum(witness.said, witness.said.T) < _LEFT_OUT)
-    return np.where(is_left_out & (chances + chances.T - two_way < _LIKELY), 0, chances)
+    stated_edges = noise_model.stated_edges
+    is_left_out = noise_model.heard & (np.maximum(stated_edges, stated_edges.T) < _LEFT_OUT_PROBABILITY)
+    is_unlikely = edge_probabilities + edge_probabilities.T - two_way < LIKELY
+    return np.where(is_left_out & is_unlikely, 0, edge_probabilities)

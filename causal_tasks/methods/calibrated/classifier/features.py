@@ -1,119 +1,148 @@
-"""The inputs of the networks, in the layout of `Measures`. Changing one calls for new weights."""
+"""This module builds the inputs of the networks, each in the pair layout of `PairMeasurements`.
+
+The shipped weights record the features' names and order. To change a feature, or any constant here, train new weights.
+"""
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 from scipy.special import logit
 
 from causal_tasks.independence.pair_evidence.pairs import MARGINAL_LEVEL
-from causal_tasks.methods.calibrated.classifier.measures import Measures, read_both_ways, read_effects
-from causal_tasks.methods.calibrated.expert_noise import Witness
-
-Features = dict[str, np.ndarray]
-
-_VIEWS = ("ranks", "values")
-_STATED = 0.5
-_LEAST_PROBABILITY = 3e-3
-# A dependence is weak if it is significant at 1% and yet smaller than this.
-_SIGNIFICANT_Z = 2.6
-_WEAK_SIZE = 0.2
-_OF_TESTS = (
-    *("tested", "unrelated", "explained"),
-    *("alone size", "weakest size", "weakest bound", "weakest z", "given all size", "given all z"),
+from causal_tasks.methods.calibrated.classifier.measurements import (
+    SIGNIFICANT_Z,
+    VIEWS,
+    WEAK_SIZE,
+    PairMeasurements,
+    read_both_ways,
+    read_effects,
 )
-_OF_MARGINS = ("ties", "non-normal margin", "autocorrelation", "log rows")
-_OF_SERIES = ("steady", "non-normal noise", "bursts", "long memory", "changing spread")
+from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY, Witness
+from causal_tasks.priors.constraints import find_reachable
+
+EdgeFeatures = dict[str, np.ndarray]
+
+# These measurements are features just as they are.
+_TEST_FEATURES = (
+    "tested",
+    "unrelated",
+    "explained",
+    "alone size",
+    "weakest size",
+    "weakest bound",
+    "weakest z",
+    "given all size",
+    "given all z",
+)
+_MARGIN_FEATURES = ("ties", "non-normal margin", "autocorrelation", "log rows")
+_TABLE_FEATURES = ("categorical", "foretells", "serial")
+_SERIES_FEATURES = ("steady", "non-normal noise", "bursts", "long memory", "changing spread")
+# Probabilities are kept this far from 0 and 1, so that their log odds are finite.
+_PROBABILITY_MARGIN = 3e-3
+# This is added to a column's largest dependence before dividing by it, since that may be 0.
+_SIZE_OFFSET = 0.02
 
 
-def build_data_features(measures: Measures, is_series: bool) -> Features:
+def build_data_features(measurements: PairMeasurements, is_series: bool) -> EdgeFeatures:
     """Return what the data show of each pair, of its two columns and of their neighbours. No claim is among it."""
-    pairs = measures.pairs
-    features = {name: measures[name] for name in (*_OF_TESTS, *_OF_MARGINS)}
-    features["no marginal dependence"] = (measures["marginal p"] > MARGINAL_LEVEL) * 1.0
+    pairs = measurements.pairs
+    features = {name: measurements[name] for name in (*_TEST_FEATURES, *_MARGIN_FEATURES)}
+    features["no marginal dependence"] = (measurements["marginal p"] > MARGINAL_LEVEL).astype(float)
     for name in ("alone size", "weakest size"):
-        largest = read_effects(measures.to_matrix(measures[name]).max(axis=0), pairs)
-        features[f"{name}, of the largest"] = measures[name] / (largest + 0.02)
-    is_weak = (measures["weakest z"] > _SIGNIFICANT_Z) & (measures["weakest size"] < _WEAK_SIZE)
-    features["weak partners"] = _count_others(measures.to_matrix(is_weak), pairs)
-    for view in _VIEWS:
-        joined = _find_joined(measures, view)
-        features[f"{view} alone"] = measures[f"{view} alone"]
+        largest_by_effect = measurements.to_matrix(measurements[name]).max(axis=0)
+        largest = read_effects(largest_by_effect, pairs)
+        features[f"{name}, of the largest"] = measurements[name] / (largest + _SIZE_OFFSET)
+    is_weak = (measurements["weakest z"] > SIGNIFICANT_Z) & (measurements["weakest size"] < WEAK_SIZE)
+    features["weak partners"] = _count_other_causes(measurements.to_matrix(is_weak), pairs)
+    for view in VIEWS:
+        joined = _compute_join_probabilities(measurements, view)
+        features[f"{view} alone"] = measurements[f"{view} alone"]
         features[f"{view} joined, log odds"] = _to_log_odds(read_both_ways(joined, pairs))
-        features[f"{view} neighbours"] = _count_others(joined, pairs)
+        features[f"{view} neighbours"] = _count_other_causes(joined, pairs)
         features[f"{view} shared neighbours"] = np.log1p(read_both_ways(joined @ joined, pairs))
-    return features | (_describe_series(measures) if is_series else _describe_table(measures))
+    if is_series:
+        return features | _build_series_features(measurements)
+    return features | _build_table_features(measurements)
 
 
-def build_prior_features(measures: Measures, witness: Witness, is_series: bool) -> Features:
-    """Return what the prior says of each pair and around it, and how the data bear that out."""
-    pairs = measures.pairs
-    columns = measures.columns
-    said = np.maximum(witness.said, witness.constraints.required)[:columns, :columns]
-    heard = (witness.heard | witness.constraints.required | witness.constraints.required.T)[:columns, :columns]
-    stated = (said >= _STATED) * 1.0
-    reached = np.isfinite(shortest_path(stated, unweighted=True)) & ~np.eye(columns, dtype=bool)
+def build_prior_features(measurements: PairMeasurements, noise_model: Witness, is_series: bool) -> EdgeFeatures:
+    """Return what the prior says of each pair and around it, and how far the data bear that out."""
+    pairs = measurements.pairs
+    columns = measurements.columns
+    required = noise_model.constraints.required
+    claims = np.maximum(noise_model.stated_edges, required)[:columns, :columns]
+    is_covered = (noise_model.heard | required | required.T)[:columns, :columns]
+    stated = (claims >= MIN_STATED_PROBABILITY).astype(float)
+    has_stated_path = find_reachable(stated) & ~np.eye(columns, dtype=bool)
     matrices = {
-        "claim": said,
-        "claim, log odds": _to_log_odds(said),
-        "heard": heard,
-        "stated path": np.minimum(stated @ reached, 1),
+        "claim": claims,
+        "claim, log odds": _to_log_odds(claims),
+        "heard": is_covered,
+        "stated path": np.minimum(stated @ has_stated_path, 1),
         "stated common cause": np.minimum(stated.T @ stated, 1),
         "stated common effect": np.minimum(stated @ stated.T, 1),
     }
     features = {name: read_both_ways(matrix, pairs) for name, matrix in matrices.items()}
-    features["stated parents"] = _count_others(said, pairs)
-    features["stated children"] = _count_others(said.T, pairs)
-    features["strength if strongest"] = measures["strength if strongest"]
-    claimed = np.minimum(said + said.T, 1)
-    for view in _VIEWS:
-        joined = _find_joined(measures, view) * heard
+    features["stated parents"] = _count_other_causes(claims, pairs)
+    features["stated children"] = _count_other_causes(claims.T, pairs)
+    features["strength if strongest"] = measurements["strength if strongest"]
+
+    claimed = np.minimum(claims + claims.T, 1)
+    for view in VIEWS:
+        joined = _compute_join_probabilities(measurements, view) * is_covered
         agreed = (joined * claimed).sum()
-        features[f"{view} unclaimed neighbours"] = _count_others(joined * (1 - claimed), pairs)
+        features[f"{view} unclaimed neighbours"] = _count_other_causes(joined * (1 - claimed), pairs)
+        # These are the prior's precision and recall against the view, shrunk towards 3/4 and 1/2.
         features[f"{view} claims found"] = np.full(pairs.shape, (agreed + 1.5) / (claimed.sum() + 2))
         features[f"{view} edges claimed"] = np.full(pairs.shape, (agreed + 1) / (joined.sum() + 2))
-    return features if is_series else features | _describe_guided_search(measures)
+    if is_series:
+        return features
+    return features | _build_guided_search_features(measurements)
 
 
-def _describe_table(measures: Measures) -> Features:
-    features = {name: measures[name] for name in ("categorical", "foretells", "serial")}
-    for view in _VIEWS:
+def _build_table_features(measurements: PairMeasurements) -> EdgeFeatures:
+    features = {name: measurements[name] for name in _TABLE_FEATURES}
+    for view in VIEWS:
         for check in ("curvature", "varying_noise", "non_normality", "explained"):
-            features[f"{view} {check}"] = np.sqrt(measures[f"{view} {check}"])
+            features[f"{view} {check}"] = np.sqrt(measurements[f"{view} {check}"])
     return features
 
 
-def _describe_guided_search(measures: Measures) -> Features:
-    features = {"closes cycle": measures["closes cycle"], "asymmetry": _squash(measures["asymmetry"])}
-    for view in _VIEWS:
-        features[f"{view} with prior"] = measures[f"{view} with prior"]
-        features[f"{view} with prior, log odds"] = _to_log_odds(measures[f"{view} with prior"])
-        features[f"{view} gain"] = _squash(measures[f"{view} gain"])
+def _build_guided_search_features(measurements: PairMeasurements) -> EdgeFeatures:
+    """Return the features of a table's graphs as they are sampled under the prior."""
+    features = {"closes cycle": measurements["closes cycle"], "asymmetry": _squash(measurements["asymmetry"])}
+    for view in VIEWS:
+        features[f"{view} with prior"] = measurements[f"{view} with prior"]
+        features[f"{view} with prior, log odds"] = _to_log_odds(measurements[f"{view} with prior"])
+        features[f"{view} gain"] = _squash(measurements[f"{view} gain"])
     return features
 
 
-def _describe_series(measures: Measures) -> Features:
-    features = {name: measures[name] for name in _OF_SERIES}
-    features |= {name: _squash(measures[name]) for name in ("leads by tails", "leads by skew")}
-    for view in _VIEWS:
+def _build_series_features(measurements: PairMeasurements) -> EdgeFeatures:
+    features = {name: measurements[name] for name in _SERIES_FEATURES}
+    for name in ("leads by tails", "leads by skew"):
+        features[name] = _squash(measurements[name])
+    for view in VIEWS:
         for name in ("lagged", "within", "lagged size", "size within"):
-            features[f"{view} {name}"] = measures[f"{view} {name}"]
-        features[f"{view} lagged gain"] = _squash(measures[f"{view} lagged gain"])
+            features[f"{view} {name}"] = measurements[f"{view} {name}"]
+        features[f"{view} lagged gain"] = _squash(measurements[f"{view} lagged gain"])
     return features
 
 
-def _find_joined(measures: Measures, view: str) -> np.ndarray:
-    directed = measures.to_matrix(measures[f"{view} alone"])
+def _compute_join_probabilities(measurements: PairMeasurements, view: str) -> np.ndarray:
+    """Return a symmetric matrix of each pair's probability of an edge, in one view of the data alone."""
+    directed = measurements.to_matrix(measurements[f"{view} alone"])
     return np.asarray(np.minimum(directed + directed.T, 1))
 
 
-def _count_others(matrix: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """Return the log of one more than the sum of each effect's column of the matrix, without the cause's entry."""
-    return np.log1p(np.maximum(read_effects(matrix.sum(axis=0), pairs) - read_both_ways(matrix, pairs), 0))
+def _count_other_causes(matrix: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Return log(1 + n) for each edge, where n sums the effect's column of the matrix without the cause's entry."""
+    others = read_effects(matrix.sum(axis=0), pairs) - read_both_ways(matrix, pairs)
+    return np.log1p(np.maximum(others, 0))
 
 
 def _to_log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return np.asarray(logit(np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)))
+    return np.asarray(logit(np.clip(probabilities, _PROBABILITY_MARGIN, 1 - _PROBABILITY_MARGIN)))
 
 
 def _squash(nats: np.ndarray) -> np.ndarray:
-    """Evidence grows with the rows whether or not its model is right, so it counts by its logarithm."""
+    """Put evidence on a logarithmic scale, because it grows with the rows whether or not its model is right."""
     return np.asarray(np.arcsinh(nats / 2))

@@ -1,125 +1,165 @@
-"""Each edge's probability, from the networks, the cautious estimate, two firm rules and the prior's constraints."""
+"""This module gives each edge its probability, from the networks, the cautious estimate and the prior's constraints."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
 from scipy.special import expit, logit
 
 from causal_tasks.independence.pair_evidence.pairs import MARGINAL_LEVEL
 from causal_tasks.methods.calibrated.classifier.cautious import estimate_cautiously, soften_directions
-from causal_tasks.methods.calibrated.classifier.features import Features, build_data_features, build_prior_features
-from causal_tasks.methods.calibrated.classifier.measures import Measures, read_both_ways, read_effects
-from causal_tasks.methods.calibrated.classifier.network import load_network
+from causal_tasks.methods.calibrated.classifier.features import EdgeFeatures, build_data_features, build_prior_features
+from causal_tasks.methods.calibrated.classifier.measurements import PairMeasurements, read_both_ways, read_effects
+from causal_tasks.methods.calibrated.classifier.network import EDGE_ROLE, MISFIT_ROLE, load_classifier
+from causal_tasks.methods.calibrated.decision import LIKELY
 from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.priors.constraints import Constraints
 
-# The cautious estimate takes over where a pair is this likely to break many assumptions, and this sharply.
-_DOUBTFUL = 0.35
-_SHARPNESS = 3
-_MOST_IF_UNSUPPORTED = 0.3
-# The two firm rules. An unrelated pair is at most this likely to be joined.
-_MOST_IF_UNRELATED = 0.1
-# A column without any likely edge is at least this likely to be joined to its strongest partner, from this strength.
-_LEAST_IF_STRONG = 0.8
-_STRONG = 0.45
-_STRONG_IN_A_SERIES = 0.25
-_SURE = 0.95
-_LIKELY = 0.5
-# The pairs that neither the prior nor a search proposes share about this many edges for each column.
+# The cautious estimate takes over where a pair is this likely to break many assumptions.
+_MISFIT_THRESHOLD = 0.35
+# It does so along a logistic curve with this slope in log odds.
+_TAKEOVER_SLOPE = 3
+# The edge network gives at most this probability to a pair that neither the prior nor the scores propose.
+_MAX_IF_UNSUPPORTED = 0.3
+
+# The first fixed bound is that an unrelated pair is at most this likely to be joined.
+_MAX_IF_UNRELATED = 0.1
+# The second is that a column without any likely edge is at least this likely to be joined to a strong partner.
+_MIN_IF_STRONG = 0.8
+# A column's strongest partner is strong from this size of dependence.
+_STRONG_SIZE = 0.45
+_SERIES_STRONG_SIZE = 0.25
+# In a series, so is a cause to which the view of values gives this probability.
+_SURE_PROBABILITY = 0.95
+
+# The pairs that neither the prior nor a posterior proposes share about this many edges for each column.
 _UNPROPOSED_EDGES_PER_COLUMN = 0.1
+# These guard divisions by a probability and by odds that may be 0.
+_MIN_PROBABILITY = 1e-9
+_MIN_ODDS = 1e-30
 
 
-class EdgeProbabilities(NamedTuple):
-    """Matrices with causes in rows.
+class EdgeEstimates(NamedTuple):
+    """`EdgeEstimates` holds the classifier's results, as matrices with causes in rows.
 
-    Args:
-        edges: The probability of each edge.
+    Attributes:
+        edge_probabilities: The probability of each edge.
         two_way: The probability that a pair has an edge each way.
-        doubt: The weight of the cautious estimate in each measured pair.
+        caution_weights: The weight of the cautious estimate in each measured pair.
     """
 
-    edges: np.ndarray
+    edge_probabilities: np.ndarray
     two_way: np.ndarray
-    doubt: np.ndarray
+    caution_weights: np.ndarray
 
 
 def estimate_edges(
-    measures: Measures, witness: Witness, is_series: bool, feedback: np.ndarray, penalty: float = 1
-) -> EdgeProbabilities:
+    measurements: PairMeasurements,
+    noise_model: Witness,
+    *,
+    is_series: bool,
+    feedback: np.ndarray,
+    penalty: float = 1,
+) -> EdgeEstimates:
     """Weigh the prior's claim about each pair against that pair's data.
 
     Args:
-        measures: What the data show of the pairs that the prior or a search proposes.
-        witness: The prior. Its required and forbidden edges are hard.
+        measurements: The measurements of the pairs that the prior or the data propose.
+        noise_model: The model of the prior. Its required and forbidden edges are hard.
         is_series: Whether the data are a time series, whose summary graph may have any cycle.
-        feedback: The edges that may lie on a cycle. Unless both of a pair's may, they sum to at most 1.
-        penalty: Divides the odds of every edge, since the networks would make up for a stricter score.
+        feedback: A mask of the edges that may lie on a cycle. Unless both of a pair's may, they sum to at most 1.
+        penalty: The divisor of every edge's odds. Without it, the networks would make up for a stricter score.
     """
-    pairs = measures.pairs
-    data_features = build_data_features(measures, is_series)
-    features = data_features | build_prior_features(measures, witness, is_series)
-    sharp = _limit_unsupported(load_network("edges", is_series).predict_states(features), features, is_series)
-    cautious = estimate_cautiously(measures, read_both_ways(witness.said, pairs), is_series)
-    doubt = expit(_SHARPNESS * (load_network("doubt", is_series).predict_log_odds(data_features) - logit(_DOUBTFUL)))
-    # Where the prior says nothing there is no claim to fall back on.
-    without_claim = sharp if is_series else soften_directions(sharp, measures)
-    cautious = np.where(witness.heard[*pairs.T][:, None], cautious, without_claim)
-    weight = doubt[:, None]
-    states = _apply_firm_rules((1 - weight) * sharp + weight * cautious, measures, witness, is_series)
+    states, caution_weights = _mix_estimates(measurements, noise_model, is_series)
+    states = _apply_fixed_bounds(states, measurements, noise_model.constraints, is_series)
 
-    odds = states[:, 1:] / np.maximum(states[:, :1], 1e-9)
-    alone = witness.said / 2 + _UNPROPOSED_EDGES_PER_COLUMN / measures.columns
-    alone[pairs, pairs[:, ::-1]] = odds[:, :2]
-    both = measures.to_matrix(odds[:, 2:])
-    edges, two_way = _apply_constraints(alone / penalty, both / penalty, witness, feedback, is_series)
-    return EdgeProbabilities(edges.round(6), two_way, measures.to_matrix(doubt[:, None]))
+    # All odds are against the state without an edge.
+    odds = states[:, 1:] / np.maximum(states[:, :1], _MIN_PROBABILITY)
+    pairs = measurements.pairs
+    one_way_odds = noise_model.stated_edges / 2 + _UNPROPOSED_EDGES_PER_COLUMN / measurements.columns
+    one_way_odds[pairs, pairs[:, ::-1]] = odds[:, :2]
+    two_way_odds = measurements.to_matrix(odds[:, 2:])
+    edge_probabilities, two_way = _apply_constraints(
+        one_way_odds / penalty, two_way_odds / penalty, noise_model.constraints, feedback, is_series
+    )
+    return EdgeEstimates(edge_probabilities.round(6), two_way, measurements.to_matrix(caution_weights))
 
 
-def _limit_unsupported(states: np.ndarray, features: Features, is_series: bool) -> np.ndarray:
+def _mix_estimates(
+    measurements: PairMeasurements, noise_model: Witness, is_series: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each pair's states as a mixture of the sharp and the cautious estimate, and the weight of the latter."""
+    pairs = measurements.pairs
+    data_features = build_data_features(measurements, is_series)
+    features = data_features | build_prior_features(measurements, noise_model, is_series)
+    sharp = load_classifier(EDGE_ROLE, is_series).predict_states(features)
+    sharp = _cap_unsupported(sharp, features, is_series)
+
+    cautious = estimate_cautiously(measurements, read_both_ways(noise_model.stated_edges, pairs), is_series)
+    # Where the prior has no view there is no claim to fall back on.
+    without_claim = sharp if is_series else soften_directions(sharp, measurements)
+    is_covered = noise_model.heard[*pairs.T]
+    cautious = np.where(is_covered[:, None], cautious, without_claim)
+
+    misfit_log_odds = load_classifier(MISFIT_ROLE, is_series).predict_log_odds(data_features)
+    caution_weights = expit(_TAKEOVER_SLOPE * (misfit_log_odds - logit(_MISFIT_THRESHOLD)))[:, None]
+    return (1 - caution_weights) * sharp + caution_weights * cautious, caution_weights
+
+
+def _cap_unsupported(states: np.ndarray, features: EdgeFeatures, is_series: bool) -> np.ndarray:
     """Keep a pair unlikely if neither the prior nor the scores propose it, whatever else the network read into it."""
-    averaged = "alone" if is_series else "with prior"
-    by_scores = (features[f"ranks {averaged}"] + features[f"values {averaged}"]).sum(axis=1) / 2
-    support = np.maximum(by_scores, features["claim"].sum(axis=1))
-    return _set_joined(states, np.minimum(states[:, 1:].sum(axis=1), np.maximum(2 * support, _MOST_IF_UNSUPPORTED)))
+    posterior = "alone" if is_series else "with prior"
+    score_support = (features[f"ranks {posterior}"] + features[f"values {posterior}"]).sum(axis=1) / 2
+    support = np.maximum(score_support, features["claim"].sum(axis=1))
+    cap = np.maximum(2 * support, _MAX_IF_UNSUPPORTED)
+    return _set_join_probabilities(states, np.minimum(states[:, 1:].sum(axis=1), cap))
 
 
-def _set_joined(states: np.ndarray, joined: np.ndarray) -> np.ndarray:
+def _apply_fixed_bounds(
+    states: np.ndarray, measurements: PairMeasurements, constraints: Constraints, is_series: bool
+) -> np.ndarray:
+    """Bound each pair's probability by the two kinds of evidence that hold on any table, whatever a network says."""
+    joined = states[:, 1:].sum(axis=1)
+    is_unrelated = measurements["unrelated"].all(axis=1)
+    joined = np.where(is_unrelated, np.minimum(joined, _MAX_IF_UNRELATED), joined)
+
+    is_required = constraints.required | constraints.required.T
+    likeliest_by_column = np.maximum(measurements.to_matrix(joined[:, None]), is_required).max(axis=0)
+    is_isolated = read_effects(likeliest_by_column, measurements.pairs) < LIKELY
+    strong_size = _SERIES_STRONG_SIZE if is_series else _STRONG_SIZE
+    is_strong = measurements["strength alone if strongest"] >= strong_size
+    if is_series:
+        # A column's own past, and taking out its trend, can hide most of the strength of a sure effect.
+        is_strong |= measurements["values alone"] >= _SURE_PROBABILITY
+    is_dependent = measurements["marginal p"] <= MARGINAL_LEVEL
+    must_join = (is_isolated & is_strong & is_dependent).any(axis=1)
+    joined = np.where(must_join, np.maximum(joined, _MIN_IF_STRONG), joined)
+    return _set_join_probabilities(states, joined)
+
+
+def _set_join_probabilities(states: np.ndarray, joined: np.ndarray) -> np.ndarray:
     """Give each pair that probability of being joined, and keep the shares of its directions."""
     shares = states[:, 1:] / states[:, 1:].sum(axis=1, keepdims=True)
     return np.column_stack([1 - joined, joined[:, None] * shares])
 
 
-def _apply_firm_rules(states: np.ndarray, measures: Measures, witness: Witness, is_series: bool) -> np.ndarray:
-    """Bound each pair's probability by the two kinds of evidence that hold on any table, whatever a network says."""
-    pairs = measures.pairs
-    joined = states[:, 1:].sum(axis=1)
-    joined = np.where(measures["unrelated"].all(axis=1), np.minimum(joined, _MOST_IF_UNRELATED), joined)
-
-    likeliest = np.maximum(
-        measures.to_matrix(joined[:, None]), witness.constraints.required | witness.constraints.required.T
-    ).max(axis=0)
-    is_isolated = read_effects(likeliest, pairs) < _LIKELY
-    is_strong = measures["strength alone if strongest"] >= (_STRONG_IN_A_SERIES if is_series else _STRONG)
-    if is_series:
-        # A column's own past, and taking out its trend, can hide most of the strength of a sure effect.
-        is_strong |= measures["values alone"] >= _SURE
-    is_partner = (is_isolated & is_strong & (measures["marginal p"] <= MARGINAL_LEVEL)).any(axis=1)
-    return _set_joined(states, np.where(is_partner, np.maximum(joined, _LEAST_IF_STRONG), joined))
-
-
 def _apply_constraints(
-    alone: np.ndarray, both: np.ndarray, witness: Witness, feedback: np.ndarray, is_series: bool
+    one_way_odds: np.ndarray, two_way_odds: np.ndarray, constraints: Constraints, feedback: np.ndarray, is_series: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Turn the odds of each edge alone, and of edges both ways, into probabilities that keep to the constraints."""
-    is_allowed = ~witness.constraints.forbidden & ~np.eye(len(alone), dtype=bool)
+    """Return the probabilities of each edge, and of edges both ways, that these odds give within the constraints."""
+    required = constraints.required
+    is_allowed = ~constraints.forbidden & ~np.eye(len(one_way_odds), dtype=bool)
     if not is_series:
         # An edge that closes a cycle of required ones is as good as forbidden.
-        is_allowed &= ~np.isfinite(shortest_path(witness.constraints.required * 1.0, unweighted=True)).T
-    may_feed_back = feedback & feedback.T
+        is_allowed &= constraints.allowed
+    may_be_two_way = feedback & feedback.T
+
     # With one way ruled out, what spoke for feedback speaks for the other way.
-    odds = (alone + np.where(may_feed_back, both, both / 2)) * is_allowed
-    both = both * (may_feed_back & is_allowed & is_allowed.T)
-    total = 1 + odds + odds.T - both
-    edges = np.where(witness.constraints.required.T, both / np.maximum(odds.T, 1e-30), odds / total)
-    edges = np.where(witness.constraints.required, 1, edges)
-    return edges, np.where(witness.constraints.required | witness.constraints.required.T, edges * edges.T, both / total)
+    edge_odds = (one_way_odds + np.where(may_be_two_way, two_way_odds, two_way_odds / 2)) * is_allowed
+    two_way_odds = two_way_odds * (may_be_two_way & is_allowed & is_allowed.T)
+    total = 1 + edge_odds + edge_odds.T - two_way_odds
+
+    given_reverse_edge = two_way_odds / np.maximum(edge_odds.T, _MIN_ODDS)
+    edge_probabilities = np.where(required.T, given_reverse_edge, edge_odds / total)
+    edge_probabilities = np.where(required, 1, edge_probabilities)
+    two_way = np.where(required | required.T, edge_probabilities * edge_probabilities.T, two_way_odds / total)
+    return edge_probabilities, two_way

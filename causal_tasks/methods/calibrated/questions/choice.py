@@ -1,55 +1,84 @@
-"""Which pairs to ask about next."""
+"""This module chooses the pairs to ask about next."""
 
 import numpy as np
 
-# The variance of an answer about an edge, given the truth.
-_NOISE = 0.1
-# Keeps an edge that few graphs have from seeming to foretell others.
+# An answer about an edge has this variance, given the truth.
+_ANSWER_VARIANCE = 0.1
+# This keeps an edge that few graphs have from seeming to predict others.
 _SHRINKAGE = 0.01
-# About what is to gain from an edge of probability 0.01.
-_LEAST_GAIN = 1e-3
-_MOST_CANDIDATES = 400
+# This is about what can be gained from an edge of probability 0.01.
+_MIN_GAIN = 1e-3
+# Only the most uncertain pairs are compared, since their covariance matrix grows with the square of their number.
+_MAX_CANDIDATES = 400
 
 
-def by_expected_gain(
-    chances: np.ndarray, graphs: np.ndarray | None, candidates: np.ndarray, count: int, is_series: bool = False
+def choose_by_expected_gain(
+    edge_probabilities: np.ndarray,
+    graphs: np.ndarray | None,
+    candidates: np.ndarray,
+    count: int,
+    is_series: bool = False,
 ) -> list[tuple[int, int]]:
-    """The questions that should most lower the Brier score over all edges, best first.
+    """Return the pairs whose answers should most lower the Brier score over all edges, best first.
 
     An answer also tells of the edges that go with its own in the sampled graphs, as one direction settles others.
     Edges are treated as jointly normal, so that each choice allows for the earlier ones before they are answered.
 
     Args:
-        chances: Each edge's probability, with causes in rows.
+        edge_probabilities: The probability of each edge, with causes in rows.
         graphs: Adjacency matrices drawn from the posterior, if there are any.
         candidates: The pairs that may be asked about, as rows.
-        count: The most to choose. There are fewer if nothing is left to gain.
+        count: The most pairs to choose. There are fewer if nothing is left to gain.
         is_series: Whether a pair may have both edges.
     """
-    doubt = chances * (1 - chances)
-    kept = np.argsort(-(doubt + doubt.T)[*candidates.T], kind="stable")[: max(_MOST_CANDIDATES, count)]
-    pairs, size = candidates[kept], len(kept)
-    # Each pair's two edges stand side by side.
-    causes, effects = pairs.ravel(), pairs[:, ::-1].ravel()
-    shares, own = chances[causes, effects], np.arange(2 * size)
-    covariance = np.zeros((2 * size, 2 * size))
-    if graphs is not None:
-        drawn = graphs[:, causes, effects] - graphs[:, causes, effects].mean(axis=0)
-        drawn *= np.sqrt(doubt[causes, effects] / (drawn.var(axis=0) + _SHRINKAGE) / len(drawn))
-        covariance = drawn.T @ drawn
-    covariance[own, own] = doubt[causes, effects]
-    covariance[own, own ^ 1] = (
-        0 if is_series else -np.minimum(shares * shares[own ^ 1], (1 - shares) * (1 - shares[own ^ 1]))
-    )
+    variances = edge_probabilities * (1 - edge_probabilities)
+    uncertainties = (variances + variances.T)[*candidates.T]
+    pairs = candidates[np.argsort(-uncertainties, kind="stable")[: max(_MAX_CANDIDATES, count)]]
+    covariance = _estimate_edge_covariance(edge_probabilities, graphs, pairs, is_series)
+
+    size = len(pairs)
+    every_pair = np.arange(size)
     chosen: list[int] = []
     while len(chosen) < min(count, size):
-        rows = covariance.reshape(size, 2, 2 * size)
-        answers = covariance.reshape(size, 2, size, 2)[np.arange(size), :, np.arange(size)] + _NOISE * np.eye(2)
-        weights = np.linalg.inv(answers) @ rows
-        gains = (weights * rows).sum(axis=(1, 2))
+        # For each pair, these are the covariances of its two edges with all edges, and with each other.
+        with_all_edges = covariance.reshape(size, 2, 2 * size)
+        within_pair = covariance.reshape(size, 2, size, 2)[every_pair, :, every_pair]
+        slopes = np.linalg.inv(within_pair + _ANSWER_VARIANCE * np.eye(2)) @ with_all_edges
+        # A pair's gain is the variance that its answer would take from all edges together.
+        gains = (slopes * with_all_edges).sum(axis=(1, 2))
         gains[chosen] = -np.inf
-        if gains[best := int(gains.argmax())] < _LEAST_GAIN:
+        best = int(gains.argmax())
+        if gains[best] < _MIN_GAIN:
             break
         chosen.append(best)
-        covariance = covariance - rows[best].T @ weights[best]
+        covariance = covariance - with_all_edges[best].T @ slopes[best]
     return [(a, b) for a, b in pairs[chosen].tolist()]
+
+
+def _estimate_edge_covariance(
+    edge_probabilities: np.ndarray, graphs: np.ndarray | None, pairs: np.ndarray, is_series: bool
+) -> np.ndarray:
+    """Return the covariance matrix of the pairs' edges, in which each pair's two edges stand side by side."""
+    causes = pairs.ravel()
+    effects = pairs[:, ::-1].ravel()
+    probabilities = edge_probabilities[causes, effects]
+    variances = probabilities * (1 - probabilities)
+
+    covariance = np.zeros((len(causes), len(causes)))
+    if graphs is not None:
+        # The graphs give the correlations, and the probabilities give the scale.
+        draws = graphs[:, causes, effects]
+        deviations = draws - draws.mean(axis=0)
+        deviations *= np.sqrt(variances / (deviations.var(axis=0) + _SHRINKAGE) / len(deviations))
+        covariance = deviations.T @ deviations
+
+    edges = np.arange(len(causes))
+    reverse_edges = edges.reshape(-1, 2)[:, ::-1].ravel()
+    covariance[edges, edges] = variances
+    if is_series:
+        covariance[edges, reverse_edges] = 0
+    else:
+        # In a table the two edges of a pair exclude each other, as far as their probabilities allow.
+        reverse = probabilities[reverse_edges]
+        covariance[edges, reverse_edges] = -np.minimum(probabilities * reverse, (1 - probabilities) * (1 - reverse))
+    return covariance

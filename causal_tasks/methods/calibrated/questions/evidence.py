@@ -1,4 +1,4 @@
-"""What an expert's answers say of each edge, given how reliable they seem."""
+"""This module works out what an expert's answers say of each edge, given how reliable the expert seems."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -7,61 +7,102 @@ from itertools import product
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-# The probabilities that the expert gives to a pair's own direction and to the other; None if it could not say.
+# An answer holds the probabilities that the expert gives to a pair's own direction and to the other. It is None if the
+# expert could not say.
 Answer = tuple[float, float] | None
-# Each rate with its weight before any answer: of missing an edge, of turning one round, and of inventing one.
-_MISSES = {0.03: 0.3, 0.1: 0.4, 0.25: 0.2, 0.5: 0.1}
-_REVERSALS = {0.02: 0.45, 0.06: 0.35, 0.2: 0.15, 0.5: 0.05}
-_INVENTIONS = {0.02: 0.3, 0.08: 0.4, 0.25: 0.2, 0.6: 0.1}
-# No edge is ever so sure that answers cannot count against it.
-_LEAST = 1e-3
-# Where its model is wrong the data's side is too sure, so answers count for more. Chosen on random graphs.
-_WEIGHT = 1.5
+
+# These map each rate of missing an edge, of reversing one and of inventing one to its prior probability.
+_MISS_RATES = {0.03: 0.3, 0.1: 0.4, 0.25: 0.2, 0.5: 0.1}
+_REVERSAL_RATES = {0.02: 0.45, 0.06: 0.35, 0.2: 0.15, 0.5: 0.05}
+_INVENTION_RATES = {0.02: 0.3, 0.08: 0.4, 0.25: 0.2, 0.6: 0.1}
+# No state of a pair is taken to be less likely than this, so that answers can always count against a sure edge.
+_MIN_PROBABILITY = 1e-3
+# Where its model is wrong the data's side is too sure, so answers count for more. This was chosen on random graphs.
+_ANSWER_WEIGHT = 1.5
+# This guards a division.
+_MIN_TOTAL = 1e-300
 
 
 @cache
-def _kinds_of_expert() -> tuple[np.ndarray, np.ndarray]:
-    """Their log weights, and each one's chances by state and then by answer: forwards, backwards and none."""
-    weights, tables = [], []
-    for miss, turn, invention in product(_MISSES, _REVERSALS, _INVENTIONS):
-        right, wrong = (1 - miss) * (1 - turn), (1 - miss) * turn
-        weights.append(_MISSES[miss] * _REVERSALS[turn] * _INVENTIONS[invention])
-        tables.append([[right, wrong, miss], [wrong, right, miss], [invention / 2, invention / 2, 1 - invention]])
-    return np.log(weights), np.array(tables)
+def _build_expert_types() -> tuple[np.ndarray, np.ndarray]:
+    """Return the log prior of each combination of the three rates, and its confusion matrix.
 
-
-def likelihood_ratios(answers: Mapping[tuple[int, int], Answer], chances: np.ndarray, is_series: bool) -> np.ndarray:
-    """By how much the answers multiply each edge's odds against none, with causes in rows.
-
-    The expert's rates of error are averaged over how well each fits the answers, given `chances` from before them.
-    In a series each direction is a question of its own.
+    A confusion matrix has the true states in rows and the answers in columns. Both are forwards, backwards and none.
     """
-    ratios, given = np.ones(chances.shape), {pair: answer for pair, answer in answers.items() if answer}
-    if not given:
+    priors = []
+    confusion_matrices = []
+    for miss, reversal, invention in product(_MISS_RATES, _REVERSAL_RATES, _INVENTION_RATES):
+        right = (1 - miss) * (1 - reversal)
+        wrong = (1 - miss) * reversal
+        without_edge = [invention / 2, invention / 2, 1 - invention]
+        priors.append(_MISS_RATES[miss] * _REVERSAL_RATES[reversal] * _INVENTION_RATES[invention])
+        confusion_matrices.append([[right, wrong, miss], [wrong, right, miss], without_edge])
+    return np.log(priors), np.array(confusion_matrices)
+
+
+def compute_likelihood_ratios(
+    answers: Mapping[tuple[int, int], Answer], edge_probabilities: np.ndarray, is_series: bool
+) -> np.ndarray:
+    """Return the factor by which the answers multiply each edge's odds against no edge, with causes in rows.
+
+    The expert's rates of error are averaged by how well each fits the answers.
+
+    Args:
+        answers: The answer on each pair of columns' positions.
+        edge_probabilities: The probability of each edge before any answer.
+        is_series: Whether the data are a series, in which each direction is a question of its own.
+    """
+    ratios = np.ones(edge_probabilities.shape)
+    answered = {pair: answer for pair, answer in answers.items() if answer}
+    if not answered:
         return ratios
-    (a, b), said = np.array(list(given)).T, np.array(list(given.values()))
-    log_weights, tables = _kinds_of_expert()
+    a, b = np.array(list(answered)).T
+    stated = np.array(list(answered.values()))
+    log_priors, confusion_matrices = _build_expert_types()
+
     if is_series:
-        a, b, said = np.r_[a, b], np.r_[b, a], said.T.reshape(-1, 1)
-        hit, guess, before = tables[:, 0, 0], tables[:, 2, 0], chances[a, b][:, None]
-        tables = np.array([[hit, 1 - hit], [guess, 1 - guess]]).transpose(2, 0, 1)
+        causes = np.concatenate([a, b])
+        effects = np.concatenate([b, a])
+        hits = confusion_matrices[:, 0, 0]
+        inventions = confusion_matrices[:, 2, 0]
+        yes_or_no = np.array([[hits, 1 - hits], [inventions, 1 - inventions]]).transpose(2, 0, 1)
+        before = edge_probabilities[causes, effects][:, None]
+        likelihoods = _compute_state_likelihoods(stated.T.reshape(-1, 1), before, log_priors, yes_or_no)
+        ratios[causes, effects] = likelihoods[:, 0] / likelihoods[:, -1]
     else:
-        said, before = said / np.maximum(said.sum(axis=1, keepdims=True), 1), np.c_[chances[a, b], chances[b, a]]
-    said, before = (np.c_[each, 1 - each.sum(axis=1)] for each in (said, before))
-    # By kind of expert, question and state. A probability counts as that share of an answer.
-    logs = np.einsum("qa,ksa->kqs", said, np.log(tables))
-    fits = logsumexp(logs + np.log(np.maximum(before, _LEAST)), axis=2).sum(axis=1)
-    likelihoods = np.tensordot(softmax(log_weights + fits), np.exp(logs), 1)
-    ratios[a, b] = likelihoods[:, 0] / likelihoods[:, -1]
-    if not is_series:
+        stated = stated / np.maximum(stated.sum(axis=1, keepdims=True), 1)
+        before = np.column_stack([edge_probabilities[a, b], edge_probabilities[b, a]])
+        likelihoods = _compute_state_likelihoods(stated, before, log_priors, confusion_matrices)
+        ratios[a, b] = likelihoods[:, 0] / likelihoods[:, -1]
         ratios[b, a] = likelihoods[:, 1] / likelihoods[:, -1]
-    return ratios**_WEIGHT
+    return ratios**_ANSWER_WEIGHT
 
 
-def updated(chances: np.ndarray, ratios: np.ndarray) -> np.ndarray:
-    """Bayes's rule for each pair by itself. An edge of probability 1 is a constraint, and stays."""
-    raised = chances * ratios
-    # Feedback is what a table's two directions have beyond 1.
-    is_alone = chances + chances.T > 1 + _LEAST
-    others = np.where(is_alone, 1 - chances, np.maximum(1 - chances - chances.T, 0) + raised.T)
-    return np.asarray(raised / np.maximum(raised + others, 1e-300))
+def _compute_state_likelihoods(
+    stated: np.ndarray, before: np.ndarray, log_priors: np.ndarray, confusion_matrices: np.ndarray
+) -> np.ndarray:
+    """Return the likelihood of each question's answer under each true state, of which the last is no edge.
+
+    Args:
+        stated: The expert's probabilities of all states but the last, with a row for each question.
+        before: The probabilities of those states before any answer.
+        log_priors: The log prior of each type of expert.
+        confusion_matrices: Each type's probabilities of the answers, by true state.
+    """
+    stated = np.column_stack([stated, 1 - stated.sum(axis=1)])
+    before = np.column_stack([before, 1 - before.sum(axis=1)])
+    # These are indexed by type of expert, question and state. A probability counts as that share of an answer.
+    log_likelihoods = np.einsum("qa,tsa->tqs", stated, np.log(confusion_matrices))
+    log_joint = log_likelihoods + np.log(np.maximum(before, _MIN_PROBABILITY))
+    type_posterior = softmax(log_priors + logsumexp(log_joint, axis=2).sum(axis=1))
+    return np.tensordot(type_posterior, np.exp(log_likelihoods), 1)
+
+
+def apply_likelihood_ratios(edge_probabilities: np.ndarray, likelihood_ratios: np.ndarray) -> np.ndarray:
+    """Apply Bayes's rule to each pair of a table by itself. An edge of probability 1 is a constraint, and stays."""
+    with_edge = edge_probabilities * likelihood_ratios
+    # Two directions that sum to more than 1 are feedback, and then they do not compete.
+    is_feedback = edge_probabilities + edge_probabilities.T > 1 + _MIN_PROBABILITY
+    no_edge_or_reversed = np.maximum(1 - edge_probabilities - edge_probabilities.T, 0) + with_edge.T
+    without_edge = np.where(is_feedback, 1 - edge_probabilities, no_edge_or_reversed)
+    return np.asarray(with_edge / np.maximum(with_edge + without_edge, _MIN_TOTAL))

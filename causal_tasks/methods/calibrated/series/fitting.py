@@ -1,4 +1,4 @@
-"""`calibrated` on a time series."""
+"""This module fits `calibrated` to a time series."""
 
 import networkx as nx
 import numpy as np
@@ -7,53 +7,98 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.edge_evidence import share_tests
 from causal_tasks.discovery.results.edge_probabilities import choose_arrows
 from causal_tasks.discovery.results.lagged_edges import summarised
-from causal_tasks.methods.calibrated.classifier.directions import find_preferences
-from causal_tasks.methods.calibrated.classifier.probabilities import estimate_edges
-from causal_tasks.methods.calibrated.decision import Found, Revision, drop_unlikely_additions, f1_threshold
+from causal_tasks.methods.calibrated.classifier.directions import mark_prior_preferences
+from causal_tasks.methods.calibrated.classifier.probabilities import EdgeEstimates, estimate_edges
+from causal_tasks.methods.calibrated.decision import (
+    LIKELY,
+    EstimateUpdater,
+    GraphEstimate,
+    compute_f1_threshold,
+    drop_unlikely_additions,
+)
 from causal_tasks.methods.calibrated.expert_noise import Witness
 from causal_tasks.methods.calibrated.parameters import CalibratedParameters
-from causal_tasks.methods.calibrated.series.decision import lag_notes, lags_of, summary_edges
-from causal_tasks.methods.calibrated.series.pair_features import series_reader
-from causal_tasks.priors.constraints import Constraints, check_required_edges
+from causal_tasks.methods.calibrated.series.analysis import SeriesAnalysis, series_reader
+from causal_tasks.methods.calibrated.series.decision import choose_summary_edges, describe_lags, lags_of
+from causal_tasks.methods.calibrated.series.pair_features import measure_series
+from causal_tasks.priors.constraints import check_required_edges
 from causal_tasks.priors.prior import Prior
 
 # Where the prior favours neither direction and no lag shows one, an arrow needs this share of a one-way edge.
-_LEAST_SHARE = 0.75
-_LIKELY = 0.5
+_MIN_DIRECTION_SHARE = 0.75
 
 
-def in_series(
-    prior: Prior | None, witness: Witness, parameters: CalibratedParameters, context: Context
-) -> tuple[Found, Revision]:
-    """The summary graph and lags of the context's series under the witness's prior, and how answers revise them."""
-    names = context.dataset.names
-    reader = series_reader(
-        parameters, Constraints(prior, names), context, parameters.score == "auto", parameters.penalty, parameters.steps
+def fit_series(
+    prior: Prior | None, noise_model: Witness, parameters: CalibratedParameters, context: Context
+) -> tuple[GraphEstimate, EstimateUpdater]:
+    """Return the summary graph and lags of the context's series, and a function that updates them by answers."""
+    constraints = noise_model.constraints
+    analysis = series_reader(
+        parameters,
+        constraints,
+        context,
+        flexible=parameters.is_flexible,
+        penalty=parameters.penalty,
+        steps=parameters.steps_per_view,
     )
-    measures = reader.measure(share_tests(parameters, context), witness)
-    chances, two_way, doubt = estimate_edges(
-        measures, witness, True, ~witness.constraints.forbidden, parameters.penalty
+    measurements = measure_series(analysis, share_tests(parameters, context), noise_model)
+    estimates = estimate_edges(
+        measurements, noise_model, is_series=True, feedback=~constraints.forbidden, penalty=parameters.penalty
     )
-    is_lagged = np.mean([posterior.lagged for posterior in reader.posteriors.values()], axis=0) >= _LIKELY
+    if prior is not None and not parameters.feedback:
+        check_required_edges(prior)
 
-    def decided(chances: np.ndarray, two_way: np.ndarray) -> Found:
-        threshold = parameters.edge_threshold or f1_threshold(chances, is_series=True)
-        candidates = chances if parameters.edge_threshold else drop_unlikely_additions(chances, witness, two_way)
-        edges = summary_edges(candidates, two_way, threshold)
-        if not parameters.feedback:
-            check_required_edges(prior or Prior(()))
-            edges = nx.to_numpy_array(choose_arrows(chances * edges, witness.constraints, 0), range(len(names))) > 0
-        alone = chances - two_way
-        is_open = edges & ~edges.T & (alone < _LEAST_SHARE * (alone + alone.T)) & ~find_preferences(witness)
-        is_open &= ~(is_lagged & ~is_lagged.T)
-        graph, lags = summarised(names, lags_of(reader, edges & ~is_open, chances), np.argwhere(is_open).tolist())
-        metrics: dict[str, float] = {"max_lag": reader.series.max_lag}
-        return Found(graph, chances, threshold, metrics, lag_notes(reader, edges), lags, doubt=doubt)
+    def update_estimate(likelihood_ratios: np.ndarray) -> tuple[GraphEstimate, None]:
+        updated = _apply_answers(estimates, likelihood_ratios, constraints.required)
+        return _choose_graph(updated, analysis, noise_model, parameters), None
 
-    def revise(ratios: np.ndarray) -> tuple[Found, None]:
-        """Bayes's rule over each pair's four states. Lags tell directions, so no answer bears on another pair."""
-        alone, both = np.maximum(chances - two_way, 0) * ratios, two_way * ratios * ratios.T
-        total = np.maximum(1 - chances - chances.T + two_way, 0) + alone + alone.T + both
-        return decided(np.where(witness.constraints.required, 1, (alone + both) / total).round(6), both / total), None
+    return _choose_graph(estimates, analysis, noise_model, parameters), update_estimate
 
-    return decided(chances, two_way), revise
+
+def _choose_graph(
+    estimates: EdgeEstimates, analysis: SeriesAnalysis, noise_model: Witness, parameters: CalibratedParameters
+) -> GraphEstimate:
+    """Choose the edges of the summary graph, then their directions, and then their lags."""
+    edge_probabilities, two_way, caution_weights = estimates
+    names = noise_model.constraints.names
+    threshold = parameters.edge_threshold
+    candidates = edge_probabilities
+    if threshold is None:
+        threshold = compute_f1_threshold(edge_probabilities, is_series=True)
+        candidates = drop_unlikely_additions(edge_probabilities, noise_model, two_way)
+    edges = choose_summary_edges(candidates, two_way, threshold)
+    if not parameters.feedback:
+        acyclic = choose_arrows(edge_probabilities * edges, noise_model.constraints, 0)
+        edges = nx.to_numpy_array(acyclic, range(len(names))) > 0
+
+    is_undirected = edges & ~edges.T & ~_mark_favoured_directions(estimates, analysis, noise_model)
+    lagged_arrows = lags_of(analysis, edges & ~is_undirected, edge_probabilities)
+    graph, lags = summarised(names, lagged_arrows, np.argwhere(is_undirected).tolist())
+    return GraphEstimate(
+        graph=graph,
+        edge_probabilities=edge_probabilities,
+        threshold=threshold,
+        metrics={"max_lag": analysis.series.max_lag},
+        notes=describe_lags(analysis, edges),
+        lags=lags,
+        caution_weights=caution_weights,
+    )
+
+
+def _mark_favoured_directions(estimates: EdgeEstimates, analysis: SeriesAnalysis, noise_model: Witness) -> np.ndarray:
+    """Return a mask of the edges whose direction the probabilities, a lag or the prior settle."""
+    one_way = estimates.edge_probabilities - estimates.two_way
+    is_much_likelier = one_way >= _MIN_DIRECTION_SHARE * (one_way + one_way.T)
+    is_lagged = np.mean([posterior.lagged for posterior in analysis.posteriors.values()], axis=0) >= LIKELY
+    return np.asarray(is_much_likelier | (is_lagged & ~is_lagged.T) | mark_prior_preferences(noise_model))
+
+
+def _apply_answers(estimates: EdgeEstimates, likelihood_ratios: np.ndarray, required: np.ndarray) -> EdgeEstimates:
+    """Apply Bayes's rule to each pair's four states. Lags tell directions, so no answer bears on another pair."""
+    edge_probabilities, two_way, caution_weights = estimates
+    no_edge = np.maximum(1 - edge_probabilities - edge_probabilities.T + two_way, 0)
+    one_way = np.maximum(edge_probabilities - two_way, 0) * likelihood_ratios
+    both_ways = two_way * likelihood_ratios * likelihood_ratios.T
+    total = no_edge + one_way + one_way.T + both_ways
+    updated = np.where(required, 1, (one_way + both_ways) / total).round(6)
+    return EdgeEstimates(updated, both_ways / total, caution_weights)

@@ -1,57 +1,78 @@
-"""Probabilities of a series' edges, by lag, averaged over the graphs within one step."""
+"""This module finds the probabilities of a series' edges by lag, averaged over the graphs within one step."""
 
 from collections import Counter
 
 import numpy as np
 from scipy.special import expit
 
-from causal_tasks.methods.calibrated.expert_noise import Witness
-from causal_tasks.methods.calibrated.series.lag_scores import LagScores
+from causal_tasks.methods.calibrated.expert_noise import CONSTRAINT_NATS_PER_ROW, Witness
+from causal_tasks.methods.calibrated.sampling import draw_graphs
+from causal_tasks.methods.calibrated.series.lag_scores import LagScore
+from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.search.order_sampling import OrderSampler
 
-_SEARCHES, _STEPS_AFTER_A_SEARCH = 2, 3
-_MOST_LOG_ODDS = 200
+_SEARCHES = 2
+# Log odds are clipped before they are averaged, since those of a forbidden edge are infinite.
+_MIN_LOG_ODDS = -10
+_MAX_LOG_ODDS = 200
 
 
 class LagPosterior:
-    """Matrices have causes in rows, after an axis for the lag where they have one.
+    """A `LagPosterior` averages the lagged parents of each family over graphs within one step that it draws.
 
-    `summary` is the probability of an edge at any lag, and `lagged` at one of 1 or more, with its mean `log_odds`.
-    `by_lag` is the share of graphs that choose each lag, and `sizes` has the partial correlations.
+    Its matrices have causes in rows, after an axis for the lag where they have one.
 
     Args:
-        scores: Of families within one step.
-        forbidden: The edges that no lag may have.
-        steps: How many graphs to draw.
-        rng: For the search and the sampler.
+        score: The score of the families within one step.
+        forbidden: A mask of the edges that no lag may have.
+        steps: The number of graphs to draw.
+        rng: The generator for the search and the sampler.
+
+    Attributes:
+        score: The score of the families within one step.
+        summary: The probability of an edge at any lag.
+        lagged: The probability of an edge at a lag of 1 or more.
+        lagged_log_odds: The mean log odds of such an edge.
+        lag_shares: The share of graphs that have each edge, by lag.
+        sizes: The mean size of each edge's partial correlation, by lag.
     """
 
-    def __init__(self, scores: LagScores, forbidden: np.ndarray, steps: int, rng: np.random.Generator) -> None:
-        size, self.scores = scores.columns, scores
-        self.summary, self.lagged, self.log_odds = np.zeros((3, size, size))
-        self.by_lag, self.sizes = np.zeros((2, len(scores.features.linear) // size, size, size))
-        for (node, parents), count in _drawn_families(scores, forbidden, steps, rng).items():
-            share, lags = count / steps, scores.lags(node, parents)
-            self.lagged[:, node] += share * expit(lags.log_odds)
-            self.summary[:, node] += share * np.maximum(expit(lags.log_odds), lags.chosen[0])
-            self.log_odds[:, node] += share * lags.log_odds.clip(-10, _MOST_LOG_ODDS)
-            self.by_lag[:, :, node] += share * lags.chosen
-            self.sizes[:, :, node] += share * np.sqrt(-np.expm1(-2 * lags.gains / scores.rows[node]))
-        for matrix in (self.summary, self.lagged, self.log_odds):
+    def __init__(self, score: LagScore, forbidden: np.ndarray, steps: int, rng: np.random.Generator) -> None:
+        self.score = score
+        shape = (score.columns, score.columns)
+        self.summary = np.zeros(shape)
+        self.lagged = np.zeros(shape)
+        self.lagged_log_odds = np.zeros(shape)
+        self.lag_shares = np.zeros((score.window_length, *shape))
+        self.sizes = np.zeros((score.window_length, *shape))
+
+        for (node, parents), count in _count_drawn_families(score, forbidden, steps, rng).items():
+            share = count / steps
+            lags = score.weigh_lags(node, parents)
+            lagged = expit(lags.log_odds)
+            # A gain in log-likelihood is -rows / 2 * log(1 - r²), which gives the partial correlation r.
+            sizes = np.sqrt(-np.expm1(-2 * lags.gains / score.rows[node]))
+            self.summary[:, node] += share * np.maximum(lagged, lags.is_chosen[0])
+            self.lagged[:, node] += share * lagged
+            self.lagged_log_odds[:, node] += share * lags.log_odds.clip(_MIN_LOG_ODDS, _MAX_LOG_ODDS)
+            self.lag_shares[:, :, node] += share * lags.is_chosen
+            self.sizes[:, :, node] += share * sizes
+        for matrix in (self.summary, self.lagged, self.lagged_log_odds):
             np.fill_diagonal(matrix, 0)
 
 
-def _drawn_families(
-    scores: LagScores, forbidden: np.ndarray, steps: int, rng: np.random.Generator
+def _count_drawn_families(
+    score: LagScore, forbidden: np.ndarray, steps: int, rng: np.random.Generator
 ) -> Counter[tuple[int, int]]:
-    silent, ruled_out = Witness(None, list(map(str, range(scores.columns))), 0), 1e3 * max(scores.rows) * forbidden
-    graphs, weights = OrderSampler(scores, rng.permutation(scores.columns).tolist()), silent.sceptical_weights()
+    """Draw graphs within one step, and count how often each node has each bit mask of parents."""
+    nodes = range(score.columns)
+    no_prior = Witness(None, [str(node) for node in nodes], constraint_weight=0)
+    penalties = CONSTRAINT_NATS_PER_ROW * max(score.rows) * forbidden
+    sampler = OrderSampler(score, rng.permutation(score.columns).tolist())
+    weights = no_prior.compute_initial_weights()
+
     families: Counter[tuple[int, int]] = Counter()
-    for step in range(-_SEARCHES * _STEPS_AFTER_A_SEARCH, steps):
-        if step < 0 and step % _STEPS_AFTER_A_SEARCH == 0:
-            graphs.explore(weights - ruled_out, rng)
-        graph = graphs.step(weights - ruled_out, rng)[0]
-        weights = silent.draw_weights(graph, rng)
-        for node in range(scores.columns if step >= 0 else 0):
-            families[node, sum(1 << parent for parent in np.flatnonzero(graph[:, node]).tolist())] += 1
+    for graph, _ in draw_graphs(sampler, no_prior, weights, rng, searches=_SEARCHES, steps=steps, penalties=penalties):
+        for node in nodes:
+            families[node, make_mask(np.flatnonzero(graph[:, node]).tolist())] += 1
     return families

@@ -1,4 +1,4 @@
-"""Stepwise regression on a covariance matrix, compiled."""
+"""This module holds compiled stepwise regression on a covariance matrix."""
 
 import math
 
@@ -7,116 +7,150 @@ import numpy as np
 from causal_tasks.runtime.compilation import compile_kernel
 from causal_tasks.scores.regression.least_squares import compute_evidence
 
-# The search looks this many nats past a loss for a gain.
-_LENIENCE = 1.5
-_MOST_FEATURES = 40
-_LEAST_VARIANCE = 1e-9
+# Forward selection accepts a loss of this many nats, in the hope of a later gain.
+_MAX_LOSS = 1.5
+# It adds at most this many features, and at most one for each few rows.
+_MAX_FEATURES = 40
+_MIN_ROWS_PER_FEATURE = 4
+# A feature with less residual variance than this is determined by the others.
+_MIN_VARIANCE = 1e-9
 
 
 @compile_kernel
 def stepwise(
     covariance: np.ndarray,
     target: int,
-    given: np.ndarray,
+    forced: np.ndarray,
     handicaps: np.ndarray,
     owners: np.ndarray,
-    entries: np.ndarray,
+    entry_costs: np.ndarray,
     rows: int,
     price: float,
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Forward and then backward selection. A feature costs `price` and its handicap, and its owner's entry once.
+    """Choose a target's regressors by forward and then backward selection. All costs are in nats.
+
+    Args:
+        covariance: The covariance matrix of the standardised features, of which the target is one.
+        target: The feature to predict.
+        forced: The features that are always in the model.
+        handicaps: The extra cost of each feature. An infinite one keeps the feature from being chosen.
+        owners: The column that each feature belongs to.
+        entry_costs: The cost of using any of a column's features, which is paid once.
+        rows: The number of rows that the evidence counts.
+        price: The cost of each feature in the model.
 
     Returns:
         The evidence, the chosen features, and the nats that each feature gains, or would gain, given the rest.
     """
-    chosen, uses = _forwards(covariance, target, given, handicaps, owners, entries, rows, price)
+    chosen, owner_counts = _select_forwards(covariance, target, forced, handicaps, owners, entry_costs, rows, price)
     count = len(chosen)
-    held = _held(covariance, chosen, target, rows)
-    while count > len(given):
+    chosen_gains = _compute_chosen_gains(covariance, chosen, target, rows)
+    while count > len(forced):
         kept = chosen[:count]
-        nets = held - price - handicaps[kept] - entries[owners[kept]] * (uses[owners[kept]] == 1)
-        worst = len(given) + np.argmin(nets[len(given) :])
-        if nets[worst] >= 0:
+        # Dropping the only feature of a column saves the column's entry cost too.
+        entry_savings = np.where(owner_counts[owners[kept]] == 1, entry_costs[owners[kept]], 0.0)
+        net_gains = chosen_gains - price - handicaps[kept] - entry_savings
+        worst = len(forced) + np.argmin(net_gains[len(forced) :])
+        if net_gains[worst] >= 0:
             break
-        uses[owners[chosen[worst]]] -= 1
+        owner_counts[owners[chosen[worst]]] -= 1
         count -= 1
         chosen[worst] = chosen[count]
-        held = _held(covariance, chosen[:count], target, rows)
-    left, crossed, basis = np.diag(covariance).copy(), covariance[target].copy(), np.empty((count, len(covariance)))
-    for at in range(count):
-        _project_out(covariance, basis, at, chosen[at], target, left, crossed)
+        chosen_gains = _compute_chosen_gains(covariance, chosen[:count], target, rows)
+    chosen = chosen[:count]
+
+    variances = np.diag(covariance).copy()
+    target_covariances = covariance[target].copy()
+    factor = np.empty((count, len(covariance)))
+    for step in range(count):
+        _regress_out(covariance, factor, step, chosen[step], target, variances, target_covariances)
     gains = np.empty(len(covariance))
     for feature in range(len(covariance)):
-        gains[feature] = _gain(crossed[feature], left[feature], left[target], rows)
-    gains[chosen[:count]] = held
-    costs = handicaps[chosen[:count]].sum() + entries[uses > 0].sum()
-    return (
-        compute_evidence(max(left[target], _LEAST_VARIANCE), float(count), rows, price) - costs,
-        chosen[:count],
-        gains,
-    )
+        gains[feature] = _compute_gain(target_covariances[feature], variances[feature], variances[target], rows)
+    gains[chosen] = chosen_gains
+
+    bic = compute_evidence(max(variances[target], _MIN_VARIANCE), float(count), rows, price)
+    extra_costs = handicaps[chosen].sum() + entry_costs[owner_counts > 0].sum()
+    return bic - extra_costs, chosen, gains
 
 
 @compile_kernel
-def _forwards(
+def _select_forwards(
     covariance: np.ndarray,
     target: int,
-    given: np.ndarray,
+    forced: np.ndarray,
     handicaps: np.ndarray,
     owners: np.ndarray,
-    entries: np.ndarray,
+    entry_costs: np.ndarray,
     rows: int,
     price: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The given features and then the chosen ones, and how many of them each owner has."""
-    most = len(given) + min(_MOST_FEATURES, rows // 4)
-    chosen, basis = np.empty(most, np.int64), np.empty((most, len(covariance)))
-    left, crossed, uses = np.diag(covariance).copy(), covariance[target].copy(), np.zeros(len(entries))
-    nets = np.full(len(covariance), -np.inf)
-    for count in range(most):
-        if count < len(given):
-            chosen[count] = given[count]
+    """Return the forced features followed by those added greedily, and how many of them each column owns."""
+    max_count = len(forced) + min(_MAX_FEATURES, rows // _MIN_ROWS_PER_FEATURE)
+    chosen = np.empty(max_count, np.int64)
+    owner_counts = np.zeros(len(entry_costs))
+    factor = np.empty((max_count, len(covariance)))
+    variances = np.diag(covariance).copy()
+    target_covariances = covariance[target].copy()
+    net_gains = np.full(len(covariance), -np.inf)
+    for count in range(max_count):
+        if count < len(forced):
+            chosen[count] = forced[count]
         else:
             for feature in np.flatnonzero(handicaps < np.inf):
-                cost = price + handicaps[feature] + entries[owners[feature]] * (uses[owners[feature]] == 0)
-                nets[feature] = _gain(crossed[feature], left[feature], left[target], rows) - cost
-            nets[chosen[:count]] = -np.inf
-            if nets.max() < -_LENIENCE:
-                return chosen[:count], uses
-            chosen[count] = np.argmax(nets)
-        uses[owners[chosen[count]]] += 1
-        _project_out(covariance, basis, count, chosen[count], target, left, crossed)
-    return chosen, uses
+                cost = price + handicaps[feature]
+                if owner_counts[owners[feature]] == 0:
+                    cost += entry_costs[owners[feature]]
+                gain = _compute_gain(target_covariances[feature], variances[feature], variances[target], rows)
+                net_gains[feature] = gain - cost
+            net_gains[chosen[:count]] = -np.inf
+            if net_gains.max() < -_MAX_LOSS:
+                return chosen[:count], owner_counts
+            chosen[count] = np.argmax(net_gains)
+        owner_counts[owners[chosen[count]]] += 1
+        _regress_out(covariance, factor, count, chosen[count], target, variances, target_covariances)
+    return chosen, owner_counts
 
 
 @compile_kernel
-def _held(covariance: np.ndarray, chosen: np.ndarray, target: int, rows: int) -> np.ndarray:
-    """What each chosen feature gains, given the others."""
-    used, held = np.append(chosen, target), np.empty(len(chosen))
-    precision = np.linalg.inv(covariance[used][:, used] + _LEAST_VARIANCE * np.eye(len(used)))
-    for at in range(len(chosen)):
-        held[at] = _gain(precision[at, -1], precision[at, at], precision[-1, -1], rows)
-    return held
+def _compute_chosen_gains(covariance: np.ndarray, chosen: np.ndarray, target: int, rows: int) -> np.ndarray:
+    """Return the nats that each chosen feature gains, given the others."""
+    used = np.append(chosen, target)
+    precision = np.linalg.inv(covariance[used][:, used] + _MIN_VARIANCE * np.eye(len(used)))
+    gains = np.empty(len(chosen))
+    for position in range(len(chosen)):
+        gains[position] = _compute_gain(precision[position, -1], precision[position, position], precision[-1, -1], rows)
+    return gains
 
 
 @compile_kernel
-def _gain(crossed: float, first: float, second: float, rows: int) -> float:
-    """The log-likelihood that a correlation is worth."""
-    if min(first, second) < 10 * _LEAST_VARIANCE:
+def _compute_gain(covariance: float, first_variance: float, second_variance: float, rows: int) -> float:
+    """Return the log-likelihood that the correlation r of two variables is worth: -rows / 2 * log(1 - r²)."""
+    if min(first_variance, second_variance) < 10 * _MIN_VARIANCE:
         return 0.0
-    return -0.5 * rows * math.log(max(1 - crossed**2 / (first * second), _LEAST_VARIANCE))
+    unexplained = 1 - covariance**2 / (first_variance * second_variance)
+    return -0.5 * rows * math.log(max(unexplained, _MIN_VARIANCE))
 
 
 @compile_kernel
-def _project_out(
-    covariance: np.ndarray, basis: np.ndarray, at: int, feature: int, target: int, left: np.ndarray, crossed: np.ndarray
+def _regress_out(
+    covariance: np.ndarray,
+    factor: np.ndarray,
+    step: int,
+    feature: int,
+    target: int,
+    variances: np.ndarray,
+    target_covariances: np.ndarray,
 ) -> None:
-    """One more row of a Cholesky factor. It updates every feature's variance, and its covariance with the target."""
-    basis[at] = covariance[feature]
-    for earlier in range(at):
+    """Fill row `step` of a Cholesky factor with one more feature.
+
+    Every feature's residual variance, and its residual covariance with the target, is updated in place.
+    """
+    factor[step] = covariance[feature]
+    for earlier in range(step):
         for other in range(len(covariance)):
-            basis[at, other] -= basis[earlier, feature] * basis[earlier, other]
-    basis[at] *= left[feature] ** -0.5 if left[feature] > _LEAST_VARIANCE else 0.0
+            factor[step, other] -= factor[earlier, feature] * factor[earlier, other]
+    factor[step] *= variances[feature] ** -0.5 if variances[feature] > _MIN_VARIANCE else 0.0
     for other in range(len(covariance)):
-        left[other] -= basis[at, other] ** 2
-        crossed[other] -= basis[at, other] * basis[at, target]
+        variances[other] -= factor[step, other] ** 2
+        target_covariances[other] -= factor[step, other] * factor[step, target]

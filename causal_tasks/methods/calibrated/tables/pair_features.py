@@ -1,4 +1,4 @@
-"""Measuring the pairs of a table that is no time series."""
+"""This module measures the pairs of a table that is not a time series, for the classifier."""
 
 import networkx as nx
 import numpy as np
@@ -8,114 +8,130 @@ from causal_tasks.data.preprocessing.ranks import compute_normal_scores, find_di
 from causal_tasks.discovery.results.edge_probabilities import choose_arrows
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from causal_tasks.methods.calibrated.classifier.directions import measure_asymmetry
-from causal_tasks.methods.calibrated.classifier.measures import (
-    Measures,
+from causal_tasks.methods.calibrated.classifier.measurements import (
+    PairMeasurements,
     choose_pairs,
-    describe_margins,
+    iterate_edges,
+    measure_margins,
     measure_tests,
     read_both_ways,
     read_effects,
 )
+from causal_tasks.methods.calibrated.decision import LIKELY
 from causal_tasks.methods.calibrated.expert_noise import Witness
-from causal_tasks.methods.calibrated.tables.data_posteriors import Posteriors
+from causal_tasks.methods.calibrated.tables.analysis import TableAnalysis
+from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.scores.linear_score import compute_squared_partial_correlations
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 
-_LIKELY = 0.5
 
-
-def measure_table(posteriors: Posteriors, tests: PairTests, witness: Witness, rng: np.random.Generator) -> Measures:
+def measure_table(
+    analysis: TableAnalysis, tests: PairTests, noise_model: Witness, rng: np.random.Generator
+) -> PairMeasurements:
     """Measure every pair that the prior or the data propose.
 
     Args:
-        posteriors: What the two scores say without a prior.
+        analysis: The two views' posteriors without a prior.
         tests: The independence tests of the same table.
-        witness: The prior, under which both scores are sampled again.
-        rng: Drives those samplers.
+        noise_model: The model of the prior, under which both views are sampled again.
+        rng: The generator for those samplers.
     """
-    speaks = witness.heard.any() or witness.constraints.required.any() or witness.constraints.forbidden.any()
-    views = {"ranks": posteriors.ranks, "values": posteriors.values}
-    matrices = {f"{name} alone": view.alone for name, view in views.items()}
-    for name, view in views.items():
-        matrices[f"{name} with prior"] = view.given(witness, rng) if speaks else view.alone
-        if not witness.heard.any():
-            # Hard constraints alone are no testimony to be doubted, but part of the model.
-            matrices[f"{name} alone"] = matrices[f"{name} with prior"]
-    pairs = choose_pairs(witness, matrices.values(), tests)
-    graph = choose_arrows(
-        (matrices["ranks with prior"] + matrices["values with prior"]) / 2, witness.constraints, _LIKELY
-    )
-    matrices["arrow"] = nx.to_numpy_array(graph, range(len(witness.said)))
-    matrices["foretells"] = _measure_foretelling(posteriors)
-    values = {name: read_both_ways(matrix, pairs) for name, matrix in matrices.items()}
-    values |= measure_tests(tests, pairs, matrices["arrow"] + matrices["arrow"].T > 0)
-    values["closes cycle"] = _find_cycles(graph, pairs)
-    for name, view in views.items():
-        values[f"{name} gain"] = _measure_gains(view.scores, graph, pairs)
-    values["asymmetry"] = _measure_asymmetries(posteriors.values.scores, graph, pairs)
-    columns = _describe_columns(posteriors) | describe_margins(posteriors.dataset, tests.is_serial)
-    values |= {name: read_effects(figures, pairs) for name, figures in columns.items()}
-    return Measures(tests.columns, pairs, values)
+    posteriors = _sample_posteriors(analysis, noise_model, rng)
+    pairs = choose_pairs(noise_model, posteriors.values(), tests)
+    values = {name: read_both_ways(matrix, pairs) for name, matrix in posteriors.items()}
+    values["foretells"] = read_both_ways(_measure_lagged_correlations(analysis), pairs)
+
+    # Several measurements are taken against a provisional graph, of the edges that the two views find likely.
+    mean_probabilities = (posteriors["ranks with prior"] + posteriors["values with prior"]) / 2
+    graph = choose_arrows(mean_probabilities, noise_model.constraints, LIKELY)
+    adjacency = nx.to_numpy_array(graph, range(len(mean_probabilities)))
+    values |= measure_tests(tests, pairs, is_joined=adjacency + adjacency.T > 0)
+    values["closes cycle"] = _mark_cycle_closers(graph, pairs)
+    values["ranks gain"] = _measure_gains(analysis.ranks.score, graph, pairs)
+    values["values gain"] = _measure_gains(analysis.values.score, graph, pairs)
+    values["asymmetry"] = _measure_asymmetries(analysis.values.score, graph, pairs)
+
+    column_figures = _measure_columns(analysis) | measure_margins(analysis.dataset, tests.is_serial)
+    values |= {name: read_effects(figures, pairs) for name, figures in column_figures.items()}
+    return PairMeasurements(tests.columns, pairs, values)
 
 
-def _measure_asymmetries(scores: MarginalLikelihoodScore, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
+def _sample_posteriors(
+    analysis: TableAnalysis, noise_model: Witness, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Return each view's edge probabilities, from the data alone and with the prior."""
+    has_beliefs = noise_model.heard.any()
+    has_constraints = bool(noise_model.constraints)
+    posteriors = {}
+    for view, posterior in (("ranks", analysis.ranks), ("values", analysis.values)):
+        with_prior = posterior.without_prior
+        if has_beliefs or has_constraints:
+            with_prior = posterior.sample_with_prior(noise_model, rng).edge_probabilities
+        posteriors[f"{view} with prior"] = with_prior
+        # Hard constraints by themselves are no claims to be checked, but part of the model.
+        posteriors[f"{view} alone"] = posterior.without_prior if has_beliefs else with_prior
+    return posteriors
+
+
+def _measure_asymmetries(score: MarginalLikelihoodScore, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
     """Return by how many nats each direction fits better than the other, for the pairs that the graph joins."""
-    forwards = [
-        measure_asymmetry(scores, graph, a, b) if graph.has_edge(a, b) or graph.has_edge(b, a) else 0.0
-        for a, b in pairs.tolist()
-    ]
-    return np.outer(forwards, [1, -1])
+    forwards = np.zeros(len(pairs))
+    for row, (a, b) in enumerate(pairs.tolist()):
+        if graph.has_edge(a, b) or graph.has_edge(b, a):
+            forwards[row] = measure_asymmetry(score, graph, a, b)
+    return np.column_stack([forwards, -forwards])
 
 
-def _measure_gains(scores: MarginalLikelihoodScore, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
+def _measure_gains(score: MarginalLikelihoodScore, graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
     """Return the nats that each cause adds to its effect's other parents in the graph."""
     gains = np.zeros(pairs.shape)
-    for position, pair in enumerate(pairs.tolist()):
-        for way, (cause, effect) in enumerate((pair, pair[::-1])):
-            others = _mask_parents(graph, effect, cause)
-            gains[position, way] = scores.score_family(effect, others | 1 << cause) - scores.score_family(
-                effect, others
-            )
+    for index, cause, effect in iterate_edges(pairs):
+        others = make_mask(parent for parent in graph.predecessors(effect) if parent != cause)
+        gains[index] = score.score_family(effect, others | 1 << cause) - score.score_family(effect, others)
     return gains
 
 
-def _mask_parents(graph: nx.DiGraph, node: int, without: int) -> int:
-    return sum(1 << parent for parent in graph.predecessors(node) if parent != without)
-
-
-def _find_cycles(graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
-    """Mark each direction that a path through other columns runs against."""
+def _mark_cycle_closers(graph: nx.DiGraph, pairs: np.ndarray) -> np.ndarray:
+    """Return 1 for each edge that a path through other columns runs against, and 0 for the rest."""
     descendants = {node: nx.descendants(graph, node) for node in graph}
-    closes = np.zeros(pairs.shape)
-    for position, pair in enumerate(pairs.tolist()):
-        for way, (cause, effect) in enumerate((pair, pair[::-1])):
-            closes[position, way] = any(cause in descendants[child] for child in graph.successors(effect))
-    return closes
+    closes_cycle = np.zeros(pairs.shape)
+    for index, cause, effect in iterate_edges(pairs):
+        closes_cycle[index] = any(cause in descendants[child] for child in graph.successors(effect))
+    return closes_cycle
 
 
-def _measure_foretelling(posteriors: Posteriors) -> np.ndarray:
-    """Return how well each cause's row before predicts the effect, beyond the effect's own row before."""
-    columns = len(posteriors.dataset.names)
-    if not posteriors.rows.is_autocorrelated:
+def _measure_lagged_correlations(analysis: TableAnalysis) -> np.ndarray:
+    """Return how well each cause's previous row predicts the effect, beyond the effect's own previous row.
+
+    The result has causes in rows. It is 0 unless the rows are autocorrelated.
+    """
+    columns = len(analysis.dataset.names)
+    if not analysis.row_structure.is_autocorrelated:
         return np.zeros((columns, columns))
-    ranked = compute_normal_scores(posteriors.dataset.values)
-    covariance = np.cov(np.hstack([standardise(ranked[:-1]), standardise(ranked[1:])]).T)
-    squares = [
+    normal_scores = compute_normal_scores(analysis.dataset.values)
+    previous_and_current = np.hstack([standardise(normal_scores[:-1]), standardise(normal_scores[1:])])
+    covariance = np.cov(previous_and_current.T)
+    squares_by_effect = [
         compute_squared_partial_correlations(covariance, np.array([effect]), columns + effect)[:columns]
         for effect in range(columns)
     ]
-    return np.sqrt(np.maximum(np.array(squares).T - 1 / len(ranked), 0))
+    square_by_chance = 1 / len(normal_scores)
+    return np.sqrt(np.maximum(np.array(squares_by_effect).T - square_by_chance, 0))
 
 
-def _describe_columns(posteriors: Posteriors) -> dict[str, np.ndarray]:
-    dataset = posteriors.dataset
-    columns = np.arange(len(dataset.names))
+def _measure_columns(analysis: TableAnalysis) -> dict[str, np.ndarray]:
+    """Return figures on each column's type and design, and on how well each view's model fits it."""
+    dataset = analysis.dataset
+    columns = len(dataset.names)
     intervened = dataset.design.intervened
     figures = {
-        "categorical": np.isin(columns, find_discrete_columns(dataset)) * 1.0,
-        "intervened": np.zeros(len(columns)) if intervened is None else intervened.any(axis=0) * 1.0,
-        "serial": np.full(len(columns), posteriors.rows.effective_rows < dataset.rows) * 1.0,
+        "categorical": np.isin(np.arange(columns), find_discrete_columns(dataset)),
+        "intervened": np.zeros(columns, bool) if intervened is None else intervened.any(axis=0),
+        "serial": np.full(columns, analysis.row_structure.effective_rows < dataset.rows),
     }
-    for view, checks in (("ranks", posteriors.rank_checks), ("values", posteriors.value_checks)):
-        figures |= {f"{view} {name}": values for name, values in vars(checks).items()}
+    for view, checks in (("ranks", analysis.rank_checks), ("values", analysis.value_checks)):
+        figures[f"{view} curvature"] = checks.curvature
+        figures[f"{view} varying_noise"] = checks.varying_noise
+        figures[f"{view} non_normality"] = checks.non_normality
+        figures[f"{view} explained"] = checks.explained
     return figures

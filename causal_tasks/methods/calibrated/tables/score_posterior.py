@@ -1,64 +1,82 @@
-"""Edge probabilities under one score: from the data alone, and then with each prior."""
+"""This module averages over graphs under one score: first from the data alone, and then with each prior."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.sampling import draw_graphs
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.search.order_sampling import OrderSampler
 
-_STEPS_AFTER_A_SEARCH = 3
-# Of the data alone. On small graphs they cost little, and each changes more.
-_SEARCHES, _SEARCHES_IF_SMALL, _SMALL = 2, 3, 20
+# The data alone get this many searches. A small graph gets more, because there they cost little and each changes more.
+_SEARCHES = 2
+_SMALL_GRAPH_SEARCHES = 3
+_MAX_SMALL_GRAPH = 20
 
 
-class Posterior:
-    """`alone` has each edge's probability without a prior, with causes in rows.
+class PosteriorSample(NamedTuple):
+    """A `PosteriorSample` holds each edge's probability and the adjacency matrices drawn, with causes in rows."""
+
+    edge_probabilities: np.ndarray
+    graphs: list[np.ndarray]
+
+
+class ScorePosterior:
+    """A `ScorePosterior` samples graphs from the data alone, and can go on from there under any prior.
 
     Args:
-        scores: The evidence for each family.
-        silent: A witness that says nothing, which leaves only the graph's density to learn.
-        steps: How many steps of the sampler each average takes.
-        rng: For the search and the sampler.
-        start: Another score's posterior, whose graph the search starts from.
+        score: The score of the families.
+        names: The names of the columns.
+        steps: The number of steps of the sampler in each average.
+        rng: The generator for the search and the sampler.
+        start: Another score's posterior, whose graph the search starts from. By default it starts at random.
+
+    Attributes:
+        score: The score of the families.
+        without_prior: Each edge's probability from the data alone, with causes in rows.
     """
 
     def __init__(
         self,
-        scores: MarginalLikelihoodScore,
-        silent: Witness,
+        score: MarginalLikelihoodScore,
+        names: Sequence[str],
         steps: int,
         rng: np.random.Generator,
-        start: "Posterior | None" = None,
+        start: "ScorePosterior | None" = None,
     ) -> None:
-        self.scores, self._steps = scores, steps
-        searches = _SEARCHES_IF_SMALL if scores.columns <= _SMALL else _SEARCHES
+        self.score = score
+        self._steps = steps
         if start is None:
-            self._graphs = OrderSampler(scores, rng.permutation(scores.columns).tolist())
+            self._sampler = OrderSampler(score, rng.permutation(score.columns).tolist())
         else:
-            self._graphs = start._graphs.fork(scores=scores)
-        self.alone, drawn = self._average(self._graphs, silent, silent.sceptical_weights(), searches, rng)
-        self._drawn = drawn[-1]
+            self._sampler = start._sampler.fork(scores=score)
 
-    def given(self, witness: Witness, rng: np.random.Generator) -> np.ndarray:
-        """Each edge's probability with this testimony, whose reliability is first judged by the data's own graph."""
-        return self.sampled(witness, rng)[0]
+        no_prior = Witness(None, names, constraint_weight=0)
+        searches = _SMALL_GRAPH_SEARCHES if score.columns <= _MAX_SMALL_GRAPH else _SEARCHES
+        sample = self._average(self._sampler, no_prior, no_prior.compute_initial_weights(), rng, searches)
+        self.without_prior = sample.edge_probabilities
+        self._last_graph = sample.graphs[-1]
 
-    def sampled(self, witness: Witness, rng: np.random.Generator) -> tuple[np.ndarray, list[np.ndarray]]:
-        """As `given`, with the graphs that were drawn."""
-        graphs = self._graphs.fork(witness.constraints.required)
-        return self._average(graphs, witness, witness.draw_weights(self._drawn, rng), 1, rng)
+    def sample_with_prior(self, noise_model: Witness, rng: np.random.Generator) -> PosteriorSample:
+        """Sample again under a prior, whose reliability is first judged against a graph from the data alone."""
+        sampler = self._sampler.fork(noise_model.constraints.required)
+        weights = noise_model.draw_weights(self._last_graph, rng)
+        return self._average(sampler, noise_model, weights, rng, searches=1)
 
     def _average(
-        self, graphs: OrderSampler, witness: Witness, weights: np.ndarray, searches: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        for _ in range(searches):
-            graphs.explore(weights, rng)
-            for _ in range(_STEPS_AFTER_A_SEARCH):
-                weights = witness.draw_weights(graphs.step(weights, rng)[0], rng)
-        total, drawn = np.zeros_like(weights), []
-        for _ in range(self._steps):
-            graph, chances = graphs.step(weights, rng)
-            weights = witness.draw_weights(graph, rng)
-            total += chances
-            drawn.append(graph)
-        return np.clip(total / self._steps, 0, 1), drawn
+        self,
+        sampler: OrderSampler,
+        noise_model: Witness,
+        weights: np.ndarray,
+        rng: np.random.Generator,
+        searches: int,
+    ) -> PosteriorSample:
+        total = np.zeros_like(weights)
+        graphs = []
+        draws = draw_graphs(sampler, noise_model, weights, rng, searches=searches, steps=self._steps)
+        for graph, edge_probabilities in draws:
+            total += edge_probabilities
+            graphs.append(graph)
+        return PosteriorSample(np.clip(total / self._steps, 0, 1), graphs)

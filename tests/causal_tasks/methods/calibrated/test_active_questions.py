@@ -7,8 +7,8 @@ import pytest
 
 from causal_tasks import InputError, Prior, discover, elicit, simulate
 from causal_tasks.graphs.random_dag import RandomDag
-from causal_tasks.methods.calibrated.questions.choice import by_expected_gain
-from causal_tasks.methods.calibrated.questions.evidence import likelihood_ratios, updated
+from causal_tasks.methods.calibrated.questions.choice import choose_by_expected_gain
+from causal_tasks.methods.calibrated.questions.evidence import apply_likelihood_ratios, compute_likelihood_ratios
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from tests.examples import graph
 from tests.scripted_llm import knowing
@@ -67,8 +67,8 @@ def test_the_next_question_is_not_one_that_the_last_will_answer():
     chances[4, 5] = 0.2
     graphs[:50, 0, 1] = graphs[:50, 2, 3] = graphs[::5, 4, 5] = True
     candidates = np.array([(4, 5), (0, 1), (2, 3), (0, 5)])
-    assert by_expected_gain(chances, graphs, candidates, 2) == [(0, 1), (4, 5)]
-    assert by_expected_gain(chances, None, candidates, 9) == [(0, 1), (2, 3), (4, 5)]
+    assert choose_by_expected_gain(chances, graphs, candidates, 2) == [(0, 1), (4, 5)]
+    assert choose_by_expected_gain(chances, None, candidates, 9) == [(0, 1), (2, 3), (4, 5)]
 
 
 def test_an_expert_who_contradicts_sure_edges_counts_for_less():
@@ -78,9 +78,13 @@ def test_an_expert_who_contradicts_sure_edges_counts_for_less():
         {(0, 1): (1, 0), **{(at, at + 1): answers[at % len(answers)] for at in range(1, 11)}}
         for answers in ([(1, 0)], [(1, 0), (0, 1)])
     )
-    trusted, doubted = (updated(chances, likelihood_ratios(each, chances, False))[0, 1] for each in (good, bad))
+    trusted, doubted = (
+        apply_likelihood_ratios(chances, compute_likelihood_ratios(each, chances, False))[0, 1] for each in (good, bad)
+    )
     assert (trusted > 0.98, 0.5 <= doubted < 0.65) == (True, True)
-    assert updated(np.array([[0, 0.5], [0.25, 0]]), np.array([[1, 4], [1, 1]]))[0, 1] == pytest.approx(2 / 2.5)
+    assert apply_likelihood_ratios(np.array([[0, 0.5], [0.25, 0]]), np.array([[1, 4], [1, 1]]))[0, 1] == pytest.approx(
+        2 / 2.5
+    )
 
 
 @pytest.mark.parametrize("keys", [{"time": "rows"}, {"group": "site"}])
@@ -124,7 +128,7 @@ def test_the_user_can_stop_and_resume_and_the_answers_are_a_prior(cli, tmp_path,
     assert Path("whole.csv").read_text() == Path("answers.csv").read_text()
     assert len(cli("discover", "t.csv", "--method", "prior_only", "--prior", "answers.csv")[1].splitlines()) == 3
     Path("mine.csv").write_text("cause,effect\na,c\n")
-    assert "no file of answers" in run("1\n", "--ask", "answers=mine.csv")[2]
+    assert "not a file of answers" in run("1\n", "--ask", "answers=mine.csv")[2]
     assert Path("mine.csv").read_text() == "cause,effect\na,c\n"
 
 

@@ -10,8 +10,8 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from causal_tasks import Dataset, Prior
-from causal_tasks.methods.calibrated.expert_noise import Witness, kinds_of_witness
-from causal_tasks.methods.calibrated.tables.single_score import edge_probabilities
+from causal_tasks.methods.calibrated.expert_noise import Witness, build_rate_grid
+from causal_tasks.methods.calibrated.tables.single_score import sample_edge_probabilities
 from causal_tasks.scores.column_sets import iterate_columns
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.regression.least_squares import compute_shape_evidence
@@ -65,17 +65,17 @@ def test_the_reliability_is_integrated_out_as_brute_force_does():
         MarginalLikelihoodScore(simulated(4, 3, 25)),
         list(ordered_dags(4)),
     )
-    logs, (log_prior, chances) = [], kinds_of_witness()
+    logs, (log_prior, chances) = [], build_rate_grid()
     assert pytest.approx(1) == np.exp(chances).T @ [[1, 0], [1, 0], [1, 0], [0, 2], [0, 1]]
     for graph in graphs:
         edges, right, backwards = graph.sum(), sum(graph[at] for at in stated), sum(graph.T[at] for at in stated)
         false = 3 - right - backwards
-        testimony = logsumexp(
+        report = logsumexp(
             log_prior + np.array([right, backwards, edges - right - backwards, false, 6 - edges - false]) @ chances
         )
-        logs.append(evidence_of(scores, graph) + log_beta(1 + edges, 2 + 6 - edges) + testimony)
-    witness = Witness(Prior(tuple(("abcd"[a], "abcd"[b]) for a, b in stated)), "abcd", 1e6)
-    found = edge_probabilities(scores, witness, 3000, np.random.default_rng(0))
+        logs.append(evidence_of(scores, graph) + log_beta(1 + edges, 2 + 6 - edges) + report)
+    noise_model = Witness(Prior(tuple(("abcd"[a], "abcd"[b]) for a, b in stated)), "abcd", 1e6)
+    found = sample_edge_probabilities(scores, noise_model, 3000, np.random.default_rng(0))
     assert found == pytest.approx(averaged(graphs, logs), abs=0.025)
 
 

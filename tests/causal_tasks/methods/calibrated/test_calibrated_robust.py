@@ -11,8 +11,8 @@ from causal_tasks import discover, score
 from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.data.preprocessing.row_dependence import count_effective_rows, find_row_structure
 from causal_tasks.data.preprocessing.row_order import settle_row_order
-from causal_tasks.methods.calibrated.decision import f1_threshold
-from causal_tasks.methods.calibrated.notes import note_changes
+from causal_tasks.methods.calibrated.decision import compute_f1_threshold
+from causal_tasks.methods.calibrated.notes import describe_changes
 from causal_tasks.priors.prior import Disagreement
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 from causal_tasks.scores.linear_score import LinearScore, compute_squared_partial_correlations
@@ -67,7 +67,7 @@ def test_scores_from_the_covariance_equal_those_from_the_rows():
     [
         ({"autocorrelation": 0.9}, "The rows are autocorrelated: counted as 1"),
         ({"batch_effects": 1}, "about 5 runs with different means"),
-        ({"skew": 1}, "Skewed or heavy-tailed"),
+        ({"skew": 1}, "columns are skewed or heavy-tailed"),
         ({"varying_noise": 1.5}, "Noise depends on the parents"),
         ({"outliers": 0.04}, "rows are outliers"),
     ],
@@ -90,9 +90,9 @@ def test_notes_tell_what_the_data_overruled_from_what_a_dag_cannot_hold():
     chances = dict.fromkeys([(a, b) for a in "abcd" for b in "abcd"], 0) | {("a", "b"): 0.5, ("b", "a"): 0.4}
     verdicts = {("b", "a"): "reversed", ("b", "c"): "rejected", ("c", "d"): "reversed", ("a", "d"): "added"}
     disputed = [Disagreement(*pair, verdict, 1, 0) for pair, verdict in verdicts.items()]
-    assert note_changes(stated, disputed, graph("a-->b d-->c a---d"), chances | {("d", "c"): 0.9}, 0.5) == [
+    assert describe_changes(stated, disputed, graph("a-->b d-->c a---d"), chances | {("d", "c"): 0.9}, 0.5) == [
         "The data overruled 2 of the prior's 4 edges: 'b' --> 'c', 'c' --> 'd' (reversed).",
-        "Breaking cycles cost the prior 1 of its edges: 'b' --> 'a' (reversed).",
+        "To avoid cycles, the graph leaves out 1 of the prior's edges: 'b' --> 'a' (reversed).",
         "The data added 1 edge: 'a' --- 'd'.",
     ]
 
@@ -113,8 +113,8 @@ def test_the_chosen_threshold_gives_the_best_expected_f1_of_all_graphs():
     chances = np.triu(np.random.default_rng(0).uniform(0.2, 1, (5, 5)), 1)
     listed = chances[chances > 0]
     best = max(product([0, 1], repeat=10), key=lambda kept: listed @ kept / (sum(kept) + listed.sum()))
-    assert list(listed >= f1_threshold(chances)) == list(best)
-    assert f1_threshold(chances / 100) == pytest.approx(1 / 3)
+    assert list(listed >= compute_f1_threshold(chances)) == list(best)
+    assert compute_f1_threshold(chances / 100) == pytest.approx(1 / 3)
 
 
 @pytest.mark.filterwarnings("error")

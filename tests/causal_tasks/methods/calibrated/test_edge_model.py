@@ -62,6 +62,6 @@ def test_other_weights_give_other_keys_to_the_trials_that_use_them(tmp_path, mon
 def test_training_learns_what_holds_on_other_simulations():
     def draw(numbers):
         measured = (each for number in numbers for each in measure_simulation("tables", "clean", number))
-        return [make_example("tables", "clean", *each) for each in measured]
+        return [make_example("tables", "clean", each) for each in measured]
 
     assert validate_network("edges", train_network("edges", draw(range(8))), draw(range(8, 11)))["auroc"] > 0.9

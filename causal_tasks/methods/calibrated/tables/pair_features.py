@@ -124,9 +124,9 @@ def _measure_columns(analysis: TableAnalysis) -> dict[str, np.ndarray]:
     dataset = analysis.dataset
     columns = len(dataset.names)
     intervened = dataset.design.intervened
-    figures = {
+    figures: dict[str, np.ndarray] = {
         "categorical": np.isin(np.arange(columns), find_discrete_columns(dataset)),
-        "intervened": np.zeros(columns, bool) if intervened is None else intervened.any(axis=0),
+        "intervened": np.zeros(columns, bool) if intervened is None else np.asarray(intervened.any(axis=0)),
         "serial": np.full(columns, analysis.row_structure.effective_rows < dataset.rows),
     }
     for view, checks in (("ranks", analysis.rank_checks), ("values", analysis.value_checks)):

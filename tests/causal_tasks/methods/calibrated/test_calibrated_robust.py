@@ -55,7 +55,9 @@ def test_scores_from_the_covariance_equal_those_from_the_rows():
     dataset = build_dataset(table(rows=200))
     quick, plain = LinearScore(dataset), MarginalLikelihoodScore(dataset, flexible=False)
     for parents in (0, 0b10, 0b10110):
-        assert quick._numeric_evidence(0, parents) == pytest.approx(plain._numeric_evidence(0, parents), abs=1e-6)
+        assert quick._score_numeric_family(0, parents) == pytest.approx(
+            plain._score_numeric_family(0, parents), abs=1e-6
+        )
     covariance = np.cov(dataset.values.T)
     precision = np.linalg.inv(covariance[:4, :4])
     expected = precision[0, 1] ** 2 / (precision[0, 0] * precision[1, 1])

@@ -5,7 +5,7 @@ from itertools import product
 from causal_tasks import Dataset, Graph
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
-from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.discovery.running import sort_columns_canonically
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.priors.simulated_expert import SimulatedExpert
 
@@ -26,7 +26,7 @@ def simulate_dataset(graph: str | Graph, seed: int, **settings: object) -> Datas
     The columns come in the order that our PC uses, so that a peer's asymmetric KCI runs the same tests.
     """
     dag = load_graph(graph).graph if isinstance(graph, str) else graph
-    return in_canonical_order(simulate(dag, Simulation.model_validate(settings), seed))
+    return sort_columns_canonically(simulate(dag, Simulation.model_validate(settings), seed))
 
 
 def describe_dataset(graph: str, mechanism: str) -> dict[str, object]:

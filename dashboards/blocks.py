@@ -102,7 +102,7 @@ class Report:
     sections: Mapping[str, Sequence[Block]]
     files: Mapping[str, str] = field(default_factory=dict)
 
-    def blocks(self) -> Iterator[Block]:
+    def iterate_blocks(self) -> Iterator[Block]:
         """Yield the blocks in reading order, with the contents of each fold in its place."""
         for section in (self.opening, *self.sections.values()):
             for block in section:
@@ -112,6 +112,6 @@ class Report:
                     yield block
 
 
-def printable(text: object) -> str:
+def make_printable(text: object) -> str:
     """Return the text on one line, with a space for each character that XML or TeX would refuse."""
     return "".join(character if character.isprintable() else " " for character in str(text))

@@ -7,7 +7,7 @@ from causal_tasks import Graph
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.running import in_canonical_order, run_method
+from causal_tasks.discovery.running import run_method, sort_columns_canonically
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.independence.base import IndependenceTest
 from causal_tasks.methods.registry import find_method
@@ -47,7 +47,7 @@ class Oracle(IndependenceTest):
 
 
 def with_oracle(dag, name="pc", prior=None, seed=0, **parameters):
-    data = in_canonical_order(simulate(dag, Simulation(rows=2), 0))
+    data = sort_columns_canonically(simulate(dag, Simulation(rows=2), 0))
     method = find_method(name)
     context = Context(data, seed, {"fisherz": Oracle(dag, data.names)})
     return run_method(method, prior, method.parameters(**parameters), context)

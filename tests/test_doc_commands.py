@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import causal_tasks
-from sweeps.cli.parser.commands import build_parser
+from sweeps.cli.parser import build_parser
 from tests.scripted_llm import knowing
 from tests.specs import spec, write_spec
 from tests.test_docs import PAGES, blocks, save_files

@@ -26,7 +26,7 @@ from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.calibrated.method import CALIBRATED
 from causal_tasks.priors.simulated_expert import SimulatedExpert
-from dashboards.statistics.summary import estimate
+from dashboards.statistics.summary import estimate_mean
 
 TITLE = "Chosen questions"
 
@@ -119,6 +119,6 @@ def _summarise(scores: pd.DataFrame) -> list[str]:
     means = scores[_STRATEGIES].mean()
     better_gain = max(means["every pair"], means["as a prior"]) - means["none"]
     share = f"{(means['chosen'] - means['none']) / better_gain:.0%}" if better_gain > _MIN_GAIN else ""
-    lead = estimate(list(scores["chosen"] - scores["random"]))
+    lead = estimate_mean(list(scores["chosen"] - scores["random"]))
     interval = "" if lead.half_width is None else f" ± {lead.half_width:.3f}"
     return [*(f"{mean:.3f}" for mean in means), share, f"{lead.mean:+.3f}{interval}"]

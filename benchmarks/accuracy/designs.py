@@ -19,7 +19,7 @@ from benchmarks.tables import Table
 from causal_tasks import Dataset, Graph, InputError, score
 from causal_tasks.data.design.rows import Design
 from causal_tasks.graphs.random_dag import RandomDag
-from causal_tasks.methods.discover import discover_in
+from causal_tasks.methods.discover import discover_from_dataset
 
 TITLE = "Experiments, batches and gaps"
 
@@ -77,7 +77,9 @@ def run(seeds: int) -> Iterator[Table]:
 
 def _format_mean_f1(method: str, datasets: list[Dataset], truths: list[Graph]) -> str:
     try:
-        graphs = [discover_in(dataset, method, prior=None, seed=0, parameters={}).graph for dataset in datasets]
+        graphs = [
+            discover_from_dataset(dataset, method, prior=None, seed=0, parameters={}).graph for dataset in datasets
+        ]
     except InputError:
         return "–"
     scores = [score(graph, truth).values["f1"] for graph, truth in zip(graphs, truths, strict=True)]

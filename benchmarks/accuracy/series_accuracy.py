@@ -18,7 +18,7 @@ from benchmarks.cases import GOOD_EXPERT, simulate_dataset
 from benchmarks.measuring import time_call
 from benchmarks.tables import Table
 from causal_tasks import Graph, discover, score
-from causal_tasks.discovery.results.lagged_edges import summarised
+from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.calibrated.method import compile_kernels
 
@@ -104,7 +104,7 @@ def _run_tigramite(frame: pd.DataFrame) -> Graph:
     marks = PCMCI(DataFrame(frame.to_numpy()), ParCorr()).run_pcmciplus(tau_max=_MAX_LAG, pc_alpha=0.01)["graph"]
     arrows = np.argwhere(marks == "-->").tolist()
     is_undirected = np.isin(marks[:, :, 0], ("o-o", "x-x"))
-    graph, _ = summarised(list(frame), arrows, np.argwhere(np.triu(is_undirected)).tolist())
+    graph, _ = summarise_lagged_edges(list(frame), arrows, np.argwhere(np.triu(is_undirected)).tolist())
     return graph
 
 

@@ -65,7 +65,7 @@ def run(sampled: int) -> Iterator[Table]:
     """Time both sides on three cases with early stopping, and on one without."""
     prepare_timing()
     table = Table(["graph", "stops early", "families trained", "ours (s)", "Pyro (s)", "speed-up"])
-    default_patience = CmaParameters().dscm_settings().patience
+    default_patience = CmaParameters().build_training_settings().patience
     for graph, mechanism, patience in (
         ("alzheimers", "linear", default_patience),
         ("alzheimers", "mlp", default_patience),
@@ -115,7 +115,7 @@ def _compare(graph: str, mechanism: str, patience: int, sampled: int) -> list[st
 
     families = []
     for iteration_graph in recorder.graphs:
-        families += build_families(dataset, iteration_graph, parameters.dscm_settings(), 0)
+        families += build_families(dataset, iteration_graph, parameters.build_training_settings(), 0)
     epochs = [recorder.epochs_by_key[family.key] for family in families]
     _, peer_seconds = time_pyro(families, epochs, sampled * len(truth.nodes))
     mark = " (est.)" if sampled < _ITERATIONS else ""

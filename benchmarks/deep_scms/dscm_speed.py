@@ -18,7 +18,7 @@ from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.training.families import train_families
 from causal_tasks.graphs.builtin_graphs import load_graph
-from dashboards.statistics.summary import estimate
+from dashboards.statistics.summary import estimate_mean
 
 TITLE = "Fitting deep SCMs"
 PEERS = ("pyro-ppl", "torch")
@@ -45,7 +45,7 @@ def run(sampled: int) -> Iterator[Table]:
             differences.append(_compare(table, f"{graph}, {mechanism}", [families], sampled=1))
         repeats = [build_families(scm.sample(10_000, seed), scm_graph, training, seed) for seed in range(_REPEATS)]
         _compare(table, f"{_REPEATS} x neuropathic", repeats, sampled)
-    gap = estimate(differences)
+    gap = estimate_mean(differences)
     table.note = f"On 11 nodes our held-out likelihood less Pyro's is {gap.mean:+.4f} ± {gap.half_width:.4f}."
     yield table
 

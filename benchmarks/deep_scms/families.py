@@ -6,8 +6,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from benchmarks.cases import simulate_dataset
+from benchmarks.deep_scms.plain_pyro import compute_held_out_likelihood
 from benchmarks.measuring import time_call
-from benchmarks.plain_pyro import held_out_likelihood
 from causal_tasks import Dataset, Graph
 from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.settings import Training
@@ -38,7 +38,7 @@ def time_pyro(families: Sequence[Family], epochs: Sequence[int], sampled: int) -
         The sum of their held-out likelihoods, and the CPU seconds for all the families, estimated in proportion to the
         epochs.
     """
-    likelihood, seconds = time_call(lambda: sum(map(held_out_likelihood, families[:sampled], epochs)))
+    likelihood, seconds = time_call(lambda: sum(map(compute_held_out_likelihood, families[:sampled], epochs)))
     return likelihood, seconds * sum(epochs) / sum(epochs[:sampled])
 
 
@@ -47,5 +47,5 @@ def prepare_timing() -> None:
     torch.set_num_threads(1)
     threadpool_limits(1)
     families = build_families(simulate_dataset("cancer", 0), load_graph("cancer").graph, Training(epochs=2), 0)
-    held_out_likelihood(families[0], 2)
+    compute_held_out_likelihood(families[0], 2)
     train_families(families)

@@ -18,7 +18,7 @@ import pandas as pd
 
 from benchmarks.sweep_results import add_workspace_option
 from benchmarks.tables import Table
-from dashboards.statistics.summary import estimate
+from dashboards.statistics.summary import estimate_mean
 from sweeps import run_sweep
 from sweeps.spec.document import load_spec
 
@@ -190,7 +190,7 @@ def _format_cell(trials: pd.DataFrame, selection: _Selection, paper_f1: float | 
     succeeded = selected[selected.status == "ok"]
     parts = []
     if len(succeeded):
-        f1 = estimate(list(succeeded.f1))
+        f1 = estimate_mean(list(succeeded.f1))
         parts.append(f"{f1.mean:.2f}")
         if f1.half_width is not None:
             parts.append(f"± {f1.half_width:.2f}")

@@ -18,7 +18,7 @@ from benchmarks.tables import Table
 from causal_tasks import score
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.methods.calibrated.method import compile_kernels
-from causal_tasks.methods.discover import discover_in
+from causal_tasks.methods.discover import discover_from_dataset
 
 TITLE = "`calibrated` from 8 to 200 nodes"
 
@@ -76,7 +76,7 @@ def _measure(size: _Size, mechanism: str, robust: bool) -> _Figures:
         truth = RandomDag(nodes=size.nodes, edges=size.edges).draw(seed)
         dataset = simulate_dataset(truth, seed, mechanism=mechanism, scale="per_node")
         prior = MODERATE_EXPERT.draw(truth, seed)
-        result, seconds = time_call(discover_in, dataset, "calibrated", prior, seed, {"robust": robust})
+        result, seconds = time_call(discover_from_dataset, dataset, "calibrated", prior, seed, {"robust": robust})
         scores.append(score(result.graph, truth).values["f1"])
         times.append(seconds)
     return _Figures(fmean(scores), fmean(times), read_peak_bytes() / 2**30)

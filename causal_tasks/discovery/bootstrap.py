@@ -78,10 +78,10 @@ def bootstrap(
         lag_counts.update(resample_lags)
         services.progress("Resampling", len(graphs) / repeats)
 
-    graph = consensus(graphs)
+    graph = build_consensus_graph(graphs)
     if constraints:
         graph = _direct_by_constraints(graph, constraints)
-    return Result(graph, edge_frequencies(graphs), lags=_select_common_lags(graph, lag_counts, repeats))
+    return Result(graph, compute_edge_frequencies(graphs), lags=_select_common_lags(graph, lag_counts, repeats))
 
 
 def _run_on_resample(
@@ -93,7 +93,7 @@ def _run_on_resample(
     rng: np.random.Generator,
 ) -> tuple[Graph, Sequence[LaggedEdge]]:
     """Draw one resample and a seed, and return the graph and the lagged edges that the method finds with them."""
-    resample = dataset.take(resampled_rows(dataset.rows, resampling, rng))
+    resample = dataset.take(draw_resample_rows(dataset.rows, resampling, rng))
     seed = int(rng.integers(2**63))
     result = run(Context(resample, seed, truth=truth, services=services))
     return result.graph, result.lags
@@ -138,7 +138,7 @@ def _select_common_lags(graph: Graph, lag_counts: Counter[LaggedEdge], repeats: 
     return sorted(selected)
 
 
-def resampled_rows(rows: int, resampling: Resampling, rng: np.random.Generator) -> np.ndarray:
+def draw_resample_rows(rows: int, resampling: Resampling, rng: np.random.Generator) -> np.ndarray:
     """Draw the row numbers of one resample of a table that has `rows` rows. `Resampling` explains the four ways."""
     if resampling == "rows":
         return rng.integers(rows, size=rows)
@@ -151,7 +151,7 @@ def resampled_rows(rows: int, resampling: Resampling, rng: np.random.Generator) 
     return blocks.ravel()[:rows]
 
 
-def edge_frequencies(graphs: Sequence[Graph]) -> dict[Pair, float]:
+def compute_edge_frequencies(graphs: Sequence[Graph]) -> dict[Pair, float]:
     """Return the share of the graphs that have each arrow. An edge without a direction counts half for each way."""
     counts: dict[Pair, float] = defaultdict(float)
     for graph in graphs:
@@ -164,7 +164,7 @@ def edge_frequencies(graphs: Sequence[Graph]) -> dict[Pair, float]:
     return {pair: count / len(graphs) for pair, count in sorted(counts.items())}
 
 
-def consensus(graphs: Sequence[Graph]) -> Graph:
+def build_consensus_graph(graphs: Sequence[Graph]) -> Graph:
     """Return the graph of the pairs that at least half of the graphs join, each as it is most often joined.
 
     The commonest links are directed first. A pair is left undirected on a tie, or where its arrow would close a cycle

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.results.checks import checked_metrics, validate_files
+from causal_tasks.discovery.results.checks import validate_files, validate_metrics
 from causal_tasks.discovery.services import Iteration, Services
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.independence.base import IndependenceTest
@@ -71,11 +71,11 @@ class Context:
 
     def report_step(self, **metrics: float) -> None:
         """Record the metrics of one iteration."""
-        self.steps.append({name: float(value) for name, value in checked_metrics(metrics).items()})
+        self.steps.append({name: float(value) for name, value in validate_metrics(metrics).items()})
 
     def report_iteration(self, graph: Graph, metrics: Mapping[str, float], files: Mapping[str, bytes]) -> None:
         """Record a step that has a graph. A sweep scores the graph, and shows it while the trial runs."""
-        iteration = Iteration(len(self.steps), graph, checked_metrics(metrics), validate_files(files))
+        iteration = Iteration(len(self.steps), graph, validate_metrics(metrics), validate_files(files))
         iteration = self.services.on_iteration(iteration)
         self.report_step(**{"predicted_edges": len(graph.edges), **iteration.metrics})
-        self.files |= iteration.paths()
+        self.files |= iteration.get_files_by_path()

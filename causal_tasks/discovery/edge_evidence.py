@@ -7,7 +7,7 @@ from causal_tasks.data.design.series import Series
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.verdicts import UNTESTED
@@ -19,7 +19,7 @@ from causal_tasks.priors.prior import Prior
 _MIN_STATED_PROBABILITY = 0.5
 
 
-def share_tests(parameters: MethodParameters, context: Context) -> PairTests:
+def share_pair_tests(parameters: MethodParameters, context: Context) -> PairTests:
     """Return the tests of pairs of columns, which all runs on the context's data share. Images are left out.
 
     Raises:
@@ -29,12 +29,16 @@ def share_tests(parameters: MethodParameters, context: Context) -> PairTests:
     if dataset.design.steps is None:
         table = Dataset(dataset.names, dataset.values, dataset.levels, design=dataset.design)
         return context.shared("pair tests", lambda: PairTests(draw_informative_gaps(table)))
-    if isinstance(parameters, OnSeries):
-        return context.shared(f"pair tests of {parameters.series_label}", lambda: PairTests(parameters.series(context)))
+    if isinstance(parameters, TimeSeriesParameters):
+        return context.shared(
+            f"pair tests of {parameters.series_label}", lambda: PairTests(parameters.share_series(context))
+        )
     return context.shared("pair tests", lambda: PairTests(Series(dataset)))
 
 
-def judge_edges(graph: Graph, prior: Prior | None, parameters: MethodParameters, context: Context) -> dict[Pair, str]:
+def compute_edge_verdicts(
+    graph: Graph, prior: Prior | None, parameters: MethodParameters, context: Context
+) -> dict[Pair, str]:
     """Return the verdict on each edge of the graph, and on each edge that the prior states."""
     pairs = {edge[:2] for edge in graph.edges}
     if prior:
@@ -46,7 +50,7 @@ def judge_edges(graph: Graph, prior: Prior | None, parameters: MethodParameters,
     if not testable:
         return verdicts
     try:
-        tests = share_tests(parameters, context)
+        tests = share_pair_tests(parameters, context)
     except InputError:
         return verdicts
     for source, target in testable:
@@ -71,4 +75,4 @@ def add_evidence(
     is_hybrid = method.prior != "none" or bool(prior and prior.constrained("required"))
     if result.evidence or not is_hybrid:
         return result
-    return replace(result, evidence=judge_edges(result.graph, prior, parameters, context))
+    return replace(result, evidence=compute_edge_verdicts(result.graph, prior, parameters, context))

@@ -7,12 +7,12 @@ from pydantic import Field, model_validator
 from causal_tasks.parameters import Parameters, Text
 
 # Outside a sweep, these two names of experts stand for the user at the terminal and for the LLM.
-ME = "me"
-LLM = "llm"
+USER_EXPERT = "me"
+LLM_EXPERT = "llm"
 _DEFAULT_BATCHES = 8
 
 
-class Ask(Parameters):
+class AskSettings(Parameters):
     """These settings say which expert a method questions, how often, and how it chooses the pairs to ask about."""
 
     expert: Text = Field(description="a key of `priors` or `llms`; outside a sweep `me`, `llm` or a prior file")
@@ -23,21 +23,21 @@ class Ask(Parameters):
 
     @model_validator(mode="after")
     def _check_answers_file(self) -> Self:
-        if self.answers is not None and self.expert != ME:
+        if self.answers is not None and self.expert != USER_EXPERT:
             raise ValueError("`answers` is for the expert 'me'")
         return self
 
-    def budget(self, variables: int) -> int:
+    def count_questions(self, variables: int) -> int:
         """Return the largest number of pairs to ask about, in a table with this many variables."""
         questions = variables if self.questions is None else self.questions
         pairs = variables * (variables - 1) // 2
         return min(questions, pairs)
 
-    def batch_size(self, variables: int) -> int:
+    def choose_batch_size(self, variables: int) -> int:
         """Return the number of questions between two updates of the graph."""
         if self.batch:
             return self.batch
-        if self.expert == ME:
+        if self.expert == USER_EXPERT:
             # A person's time costs more than an update does.
             return 1
-        return max(round(self.budget(variables) / _DEFAULT_BATCHES), 1)
+        return max(round(self.count_questions(variables) / _DEFAULT_BATCHES), 1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import field_validator
 
-from causal_tasks.discovery.expert_settings import LLM, ME
+from causal_tasks.discovery.expert_settings import LLM_EXPERT, USER_EXPERT
 from causal_tasks.discovery.services import Services
 from causal_tasks.discovery.tags import LlmUse
 from causal_tasks.errors import InputError
@@ -25,11 +25,13 @@ from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.prior import Prior
 
-NEEDS_LLM = "To run it on a prior alone, give it one and set `global_phase` to false."
-RETRIEVAL_AND_PRIOR = "`retrieval` informs the LLM's own tables, so it cannot go with a `prior`. Leave one out."
+PRIOR_ALONE_ADVICE = "To run it on a prior alone, give it one and set `global_phase` to false."
+RETRIEVAL_WITH_PRIOR_MESSAGE = (
+    "`retrieval` informs the LLM's own tables, so it cannot go with a `prior`. Leave one out."
+)
 
 
-class Consulting(Parameters):
+class LlmOptions(Parameters):
     """These are the keywords that `discover` takes for a method that may ask an LLM.
 
     Attributes:
@@ -75,11 +77,11 @@ class Consulting(Parameters):
         """
         own_prior = None if has_prior else llm_use.own_prior
         if has_prior and self.retrieval:
-            raise InputError(RETRIEVAL_AND_PRIOR)
-        if self.llm is None and llm_use.expert == LLM:
+            raise InputError(RETRIEVAL_WITH_PRIOR_MESSAGE)
+        if self.llm is None and llm_use.expert == LLM_EXPERT:
             raise InputError("The expert 'llm' needs a model. Give `llm` its name.")
         if self.llm is None and not llm_use.expert and (own_prior or llm_use.max_calls(len(topic.variables))):
-            raise InputError(f"The method {name!r} needs an LLM with these settings. {NEEDS_LLM}")
+            raise InputError(f"The method {name!r} needs an LLM with these settings. {PRIOR_ALONE_ADVICE}")
 
         strategy = None if own_prior is None else validate(Strategy, own_prior, "the prior")
         strategy_prompts = strategy.prompts if strategy else ()
@@ -116,7 +118,7 @@ def extract_expert_prior(parameters: Mapping[str, Any], names: Sequence[str]) ->
     if not isinstance(ask, Mapping):
         return dict(parameters), None
     expert = ask.get("expert")
-    if expert is None or (isinstance(expert, str) and expert in (ME, LLM)):
+    if expert is None or (isinstance(expert, str) and expert in (USER_EXPERT, LLM_EXPERT)):
         return dict(parameters), None
     if isinstance(expert, str) and not Path(expert).expanduser().exists():
         raise InputError(f"The `expert` must be 'me', 'llm' or a prior file, and there is no file {expert!r}.")
@@ -124,7 +126,7 @@ def extract_expert_prior(parameters: Mapping[str, Any], names: Sequence[str]) ->
     return {**parameters, "ask": labelled_ask}, resolve_prior(expert, list(names))
 
 
-def with_asked(method_metrics: Mapping[str, float], prior_metrics: Mapping[str, float]) -> dict[str, float]:
+def merge_prior_metrics(method_metrics: Mapping[str, float], prior_metrics: Mapping[str, float]) -> dict[str, float]:
     """Return a method's metrics together with those of eliciting its prior.
 
     If both called an LLM, their `llm_` metrics are summed. The cost is then left out unless both know theirs.

@@ -10,7 +10,7 @@ from causal_tasks.data.checks import check_is_continuous
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.tags import Handled, LlmUse, Tags
+from causal_tasks.discovery.tags import InputFeature, LlmUse, Tags
 from causal_tasks.errors import InputError
 from causal_tasks.parameters import Parameters
 from causal_tasks.priors.prior import Prior
@@ -113,7 +113,7 @@ class Method:
     warm_up: Callable[[], None] | None = None
     takes_images: bool = False
     waits: bool = False
-    handles: tuple[Handled, ...] = ()
+    handles: tuple[InputFeature, ...] = ()
     role: Role = "competitor"
     baseline: str = ""
     takes_expert: bool = False

@@ -19,7 +19,7 @@ from causal_tasks.discovery.preparation import PreparedRun
 from causal_tasks.discovery.results.checks import validate_files, validate_result
 from causal_tasks.discovery.results.lagged_edges import LAGS_FILE, format_lags_csv
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.errors import InputError
 from causal_tasks.names import compute_canonical_order
 from causal_tasks.priors.constraints import Constraints
@@ -63,7 +63,7 @@ def execute_run(
     return TimedResult(result, seconds)
 
 
-def in_canonical_order(dataset: Dataset) -> Dataset:
+def sort_columns_canonically(dataset: Dataset) -> Dataset:
     """Return the data with the columns in the order that every method sees, so that none depends on the user's."""
     return dataset.select(compute_canonical_order(dataset.names))
 
@@ -87,8 +87,8 @@ def run_method(method: Method, prior: Prior | None, parameters: MethodParameters
             result = bootstrap(run_once, context, parameters.bootstrap, resampling, constraints)
         else:
             result = _run_once(method, prior, parameters, context)
-        if is_series and isinstance(parameters, OnSeries):
-            notes += parameters.series(context).notes
+        if is_series and isinstance(parameters, TimeSeriesParameters):
+            notes += parameters.share_series(context).notes
     notes += result.notes
     notes += _describe_caveats(result, constraints)
 

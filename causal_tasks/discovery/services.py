@@ -28,7 +28,7 @@ class Iteration:
     metrics: Mapping[str, float]
     files: Mapping[str, bytes]
 
-    def paths(self) -> dict[str, bytes]:
+    def get_files_by_path(self) -> dict[str, bytes]:
         """Return the iteration's files by their paths among the files of the whole run."""
         return {f"iterations/{self.number:03}/{name}": content for name, content in self.files.items()}
 

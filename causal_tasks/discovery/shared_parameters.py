@@ -12,7 +12,7 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.data.design.series import Series, resolve_max_lag
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import MethodParameters
-from causal_tasks.discovery.tags import Handled, Tags
+from causal_tasks.discovery.tags import InputFeature, Tags
 from causal_tasks.errors import InputError
 from causal_tasks.independence import TestName
 from causal_tasks.independence.base import Candidates
@@ -23,12 +23,12 @@ from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
 MaxDepth = Annotated[int | None, Field(ge=0, description="the largest conditioning set")]
 # A method that handles all of these takes a table with any keys.
-ANY_DESIGN: tuple[Handled, ...] = ("time", "group", "intervened", "missing")
+ANY_DESIGN: tuple[InputFeature, ...] = ("time", "group", "intervened", "missing")
 # Raise a number when that test's results change. A test that is not listed has version 1.
 _TEST_VERSIONS = {"chisq": 2, "gsq": 2, "rcot": 2}
 
 
-class Deterministic(MethodParameters):
+class DeterministicParameters(MethodParameters):
     """These are the parameters of a method whose result does not depend on the seed."""
 
     def is_random(self) -> bool:
@@ -36,24 +36,24 @@ class Deterministic(MethodParameters):
         return False
 
 
-class AnyData(MethodParameters):
+class AnyDataParameters(MethodParameters):
     """These are the parameters of a method that takes columns of every type."""
 
     def check_data(self, dataset: Dataset) -> None:
         """Accept any data."""
 
 
-class Blind(AnyData, Deterministic):
+class DataFreeParameters(AnyDataParameters, DeterministicParameters):
     """These are the parameters of a method that never looks at the values."""
 
 
-class WithReference(MethodParameters):
+class ReferenceCodeParameters(MethodParameters):
     """These are the parameters of a method that a paper ran from causal-learn or lingam."""
 
     reference: bool = Field(default=False, description="run causal-learn's or lingam's own code, which is slower")
 
 
-class OnSeries(MethodParameters):
+class TimeSeriesParameters(MethodParameters):
     """These are the parameters of a method that takes a time series. On any other table they do nothing."""
 
     max_lag: int | None = Field(
@@ -73,12 +73,12 @@ class OnSeries(MethodParameters):
         """This label names the work on a series that runs with these settings can share."""
         return f"series {self.max_lag} {self.detrend}"
 
-    def series(self, context: Context) -> Series:
+    def share_series(self, context: Context) -> Series:
         """Return the context's data as a `Series`, which all runs with these settings share."""
         return context.shared(self.series_label, lambda: Series(context.dataset, self.max_lag, self.detrend))
 
 
-class TestBased(MethodParameters):
+class IndependenceTestParameters(MethodParameters):
     """These are the parameters of a method that removes edges by conditional independence tests."""
 
     test: TestName = Field(default="fisherz", description="on a table with categories the default is mixed")
@@ -106,7 +106,7 @@ class TestBased(MethodParameters):
             check_is_not_determined(dataset, f"the test {self.test!r}", "Or use 'calibrated'.")
 
 
-def tag_test_based(parameters: TestBased, dataset: Dataset) -> Tags:
+def tag_test_based(parameters: IndependenceTestParameters, dataset: Dataset) -> Tags:
     """Return the tags of a method whose work is its conditional independence tests."""
     test = parameters.test
     is_compiled = dataset.design.steps is not None or len(dataset.names) >= MIN_COLUMNS_COMPILED
@@ -134,19 +134,19 @@ def _load_fisher_z_code() -> None:
     FisherZ(np.eye(2 * MIN_COLUMNS_COMPILED)).search([Candidates([2], [(0, 1)])], 1, -1, False)
 
 
-class ScaleSensitive(MethodParameters):
+class ScalingParameters(MethodParameters):
     """These are the parameters of a method whose result depends on the scales of the columns."""
 
     standardise: bool = Field(default=True, description="false lets the method exploit the columns' variances")
 
-    def values(self, dataset: Dataset) -> np.ndarray:
+    def scale_values(self, dataset: Dataset) -> np.ndarray:
         """Return a centred copy of the values, which the method may change. `standardise` also scales it."""
         if self.standardise:
             return standardise(dataset.values)
         return dataset.values - dataset.values.mean(axis=0)
 
 
-class Lagged(ScaleSensitive):
+class LaggedWeightParameters(ScalingParameters):
     """These are the parameters of a method that fits a matrix of edge weights, with a block for each lag."""
 
     lags: int = Field(default=0, ge=0, le=100, description="earlier rows to use; the result is then a summary graph")
@@ -162,7 +162,7 @@ class Lagged(ScaleSensitive):
         if dataset.rows < 2 * self.lags + 2:
             raise InputError(f"{dataset.rows} rows are too few for {self.lags} lags. Use fewer lags.")
 
-    def lagged(self, dataset: Dataset) -> Dataset:
+    def build_window_table(self, dataset: Dataset) -> Dataset:
         """Return the windows of `lags` steps in the data's units. Without `time`, each row counts as one step."""
         if not self.lags:
             return dataset
@@ -170,14 +170,14 @@ class Lagged(ScaleSensitive):
         series = Series(replace(dataset, design=design), max_lag=1, detrend=False)
         return series.windows(self.lags)
 
-    def windows(self, dataset: Dataset) -> np.ndarray:
+    def build_window_matrix(self, dataset: Dataset) -> np.ndarray:
         """Return a matrix in which each centred row is followed by the `lags` rows before it, the nearest first."""
         if dataset.design.steps is not None:
-            return self.values(self.lagged(dataset))
-        values = self.values(dataset)
+            return self.scale_values(self.build_window_table(dataset))
+        values = self.scale_values(dataset)
         return np.hstack([values[self.lags - lag : len(values) - lag] for lag in range(self.lags + 1)])
 
 
-def tag_lagged(parameters: Lagged, dataset: Dataset) -> Tags:
+def tag_lagged(parameters: LaggedWeightParameters, dataset: Dataset) -> Tags:
     """Return the tags of a method that reads earlier rows if it is given `lags`."""
     return Tags(resampling="blocks" if parameters.lags else "rows")

@@ -16,7 +16,7 @@ Resampling = Literal["rows", "half", "ordered half", "blocks"]
 
 # A method can take into account the table's keys, hard constraints, a cycle among required edges, and columns that
 # duplicate others or are linear in them.
-Handled = Literal["time", "group", "intervened", "missing", "constraints", "cycles", "determined"]
+InputFeature = Literal["time", "group", "intervened", "missing", "constraints", "cycles", "determined"]
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ class Fit:
         """Return a node's mean log-likelihood in the training rows."""
         return sum(part.in_sample for part in self._list_parts(node))
 
-    def likelihoods(self) -> dict[str, float]:
+    def compute_likelihoods(self) -> dict[str, float]:
         """Return the model's held-out and training log-likelihoods and each node's held-out one, in nats per row."""
         nodes = self.description.names
         held_out = {node: float(self.compute_held_out_likelihoods(node).mean()) for node in nodes}

@@ -106,10 +106,10 @@ def effect(
         "cluster": cluster,
     }
     settings = validate(EffectSettings, keywords, "`effect`")
-    return effect_in_table(table, of, on, graph, method, prior, settings, parameters, seed)
+    return estimate_table_effect(table, of, on, graph, method, prior, settings, parameters, seed)
 
 
-def effect_in_table(
+def estimate_table_effect(
     table: UserTable,
     of: str,
     on: str,

@@ -13,7 +13,7 @@ from causal_tasks.data.loading.user_table import UserTable
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.running import in_canonical_order, run_method
+from causal_tasks.discovery.running import run_method, sort_columns_canonically
 from causal_tasks.effects.answers import answer_over_graphs, answer_under_graph
 from causal_tasks.effects.matching import match_graph
 from causal_tasks.effects.questions.table_question import Question
@@ -154,7 +154,7 @@ def _make_graph_finder(
         )
     prepared = prepare_chosen_run(dataset, method_or_name, prior, parameters)
     is_series = dataset.design.steps is not None
-    dataset = in_canonical_order(dataset)
+    dataset = sort_columns_canonically(dataset)
 
     def run_on_resample(resample: Dataset, resample_seed: int) -> Result:
         resample_prior = drop_half_of_beliefs(prior, resample_seed) if prior else prior

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.bootstrap import resampled_rows
+from causal_tasks.discovery.bootstrap import draw_resample_rows
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.tags import Resampling
 from causal_tasks.effects.estimators.sample import Estimate
@@ -63,7 +63,7 @@ def discover_in_resamples(
     graphs: Counter[Graph] = Counter()
     for number in range(count):
         rng = derive_rng(seed, "resamples of an effect", str(number))
-        resample = dataset.take(resampled_rows(dataset.rows, resampling, rng))
+        resample = dataset.take(draw_resample_rows(dataset.rows, resampling, rng))
         result = run(resample, int(rng.integers(2**63)))
         graphs[result.graph] += 1
     return graphs

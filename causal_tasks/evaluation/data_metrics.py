@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.results.checks import checked_metrics
+from causal_tasks.discovery.results.checks import validate_metrics
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.errors import InputError, shorten_text, suggest_name
 from causal_tasks.evaluation.metrics import Scores
@@ -45,9 +45,9 @@ class MetricInputs:
 
 def _score_check(case: MetricInputs) -> Scores:
     """Score how well the data agree with the result's graph."""
-    from causal_tasks.effects.checks.checking import CheckSettings, check_in
+    from causal_tasks.effects.checks.checking import CheckSettings, check_dataset
 
-    report = check_in(case.dataset, case.result.graph, CheckSettings(permutations=0), 0)
+    report = check_dataset(case.dataset, case.result.graph, CheckSettings(permutations=0), 0)
     values = (report.score, len(report.violations), len(report.unsupported), float(report.consistent))
     return Scores(dict(zip(_CHECK_COLUMNS, values, strict=True)))
 
@@ -138,7 +138,7 @@ def compute_metric(label: str, case: MetricInputs, folder: str) -> Scores:
         function = import_function(name, "metric", folder)
         with seed_global_generators(case.seed, "own metric"):
             returned = function(case.result, case.truth, case.dataset.to_frame())
-        values = checked_metrics(returned if isinstance(returned, Mapping) else {function_name: returned})
+        values = validate_metrics(returned if isinstance(returned, Mapping) else {function_name: returned})
     except (Exception, SystemExit) as error:
         reason = str(error) if isinstance(error, InputError) else f"it failed: {type(error).__name__}: {error}"
         columns = built_in.columns if built_in else (function_name,)

@@ -15,9 +15,9 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.preparation import PreparedRun, prepare_run
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.running import execute_run, in_canonical_order
+from causal_tasks.discovery.running import execute_run, sort_columns_canonically
 from causal_tasks.discovery.services import Services
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.methods.default_method import choose_method
 from causal_tasks.methods.registry import find_method, get_method_name
 from causal_tasks.parameters import validate
@@ -93,10 +93,10 @@ def discover(
     has_beliefs = any(not source.is_only_constraints for source in sources.values())
     chosen = method or choose_method(dataset, parameters, has_beliefs)
     tier_prior = build_tier_prior(table.variables.tiers, dataset.variables, table.left_out)
-    return discover_in(dataset, chosen, sources, seed, parameters, tier_prior)
+    return discover_from_dataset(dataset, chosen, sources, seed, parameters, tier_prior)
 
 
-def discover_in(
+def discover_from_dataset(
     dataset: Dataset,
     chosen: str | Method,
     prior: Prior | Mapping[str, Prior] | None,
@@ -118,7 +118,7 @@ def discover_in(
         cpus: The number of processes that the run may use, unless `parameters` gives another.
     """
     method = find_method(chosen)
-    context = Context(in_canonical_order(dataset), check_seed(seed))
+    context = Context(sort_columns_canonically(dataset), check_seed(seed))
     parameters = dict(parameters)
     if "cpus" not in method.parameters.model_fields:
         cpus = parameters.pop("cpus", cpus)
@@ -158,11 +158,11 @@ def _discover_with_questions(
 ) -> Result:
     """Run a method that may ask an LLM or an expert. `has_prior` says whether `prior` holds more than the tiers."""
     # Most runs ask nothing, and these modules take time to import.
-    from causal_tasks.discovery.llm_options import Consulting, extract_expert_prior, with_asked
+    from causal_tasks.discovery.llm_options import LlmOptions, extract_expert_prior, merge_prior_metrics
     from causal_tasks.llm.prompts.topic import build_topic
 
     method = find_method(chosen)
-    option_names = set(Consulting.model_fields)
+    option_names = set(LlmOptions.model_fields)
     if not method.takes_prompt:
         option_names.remove("prompt")
     option_values = {key: value for key, value in parameters.items() if key in option_names}
@@ -173,7 +173,7 @@ def _discover_with_questions(
     run = prepare_chosen_run(dataset, chosen, prior, method_parameters)
     _warn_about_time(run, dataset)
 
-    options = validate(Consulting, option_values, f"method {run.name!r}")
+    options = validate(LlmOptions, option_values, f"method {run.name!r}")
     variables = Variables(domain=options.domain, descriptions=options.descriptions or {})
     topic = build_topic(dataset.variables, variables, is_series=dataset.design.steps is not None)
     elicited, topic = options.elicit_own_prior(run.name, method.get_llm_use(run.parameters), has_prior, topic, prior)
@@ -184,12 +184,12 @@ def _discover_with_questions(
     if elicited is None:
         return result
     transcript = [*elicited.transcript, *result.transcript]
-    return replace(result, metrics=with_asked(result.metrics, elicited.metrics), transcript=transcript)
+    return replace(result, metrics=merge_prior_metrics(result.metrics, elicited.metrics), transcript=transcript)
 
 
 def _warn_about_time(run: PreparedRun, dataset: Dataset) -> None:
     """Warn of a table that looks like a time series, or is meant as one, but was not given as one."""
-    if dataset.design.steps is None and isinstance(run.parameters, OnSeries) and run.parameters.max_lag:
+    if dataset.design.steps is None and isinstance(run.parameters, TimeSeriesParameters) and run.parameters.max_lag:
         _logger.warning("`max_lag` has no effect on a table without `time`. Give `time` its column, or `time: rows`.")
     elif run.ignores_row_order and (warning := describe_autocorrelation(dataset)):
         _logger.warning("%s", warning)

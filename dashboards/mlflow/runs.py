@@ -27,7 +27,7 @@ from causal_tasks.records import Labels, Outcome, Step, TrialRecord
 from dashboards.mlflow.transcripts import format_transcript
 from dashboards.mlflow.ui.iterations import ITERATIONS_FILE, find_iteration_pictures, render_iterations_page
 from dashboards.mlflow.ui.pages import CONFIGURATION_TAG, MAX_IMAGE_NODES, Page, PageLocation, escape_markdown
-from dashboards.statistics.summary import is_about_data, short_name
+from dashboards.statistics.summary import format_short_name, is_about_data
 
 TranscriptReader = Callable[[], Sequence[Mapping[str, Any]]]
 # A point of a metric is its name, its value and its step.
@@ -161,7 +161,7 @@ def build_prior_run(key: str, columns: Mapping[str, Any], asked: ElicitedPrior, 
     return Run(
         identity=key,
         revision=compute_digest(columns),
-        name=short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"]),
+        name=format_short_name(columns, ["dataset", "prior", "llm.name", "prior.strategy"]),
         status="FINISHED",
         started=now,
         finished=now,
@@ -177,7 +177,7 @@ def format_run_name(parameters: Mapping[str, Any], columns: Sequence[str]) -> st
     """Name a run by the values of `columns`. The method comes before the data, since MLflow's lists cut names short."""
     data_columns = [column for column in columns if is_about_data(column)]
     method_columns = [column for column in columns if column not in data_columns]
-    name = f"{short_name(parameters, method_columns)} · {short_name(parameters, data_columns)}"
+    name = f"{format_short_name(parameters, method_columns)} · {format_short_name(parameters, data_columns)}"
     # A search would take a name with `=` in it for a filter.
     return name.replace("=", " ")
 

@@ -12,8 +12,8 @@ from causal_tasks.records import TrialRecord
 from dashboards.mlflow.runs import Run, compute_digest, format_run_name
 from dashboards.mlflow.store import format_runs_url
 from dashboards.mlflow.ui.pages import MAX_IMAGE_NODES, TRIALS_PART, Page, PageLocation, format_configuration_filter
-from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.summary import Summary, is_about_data, short_name
+from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.summary import Summary, format_short_name, is_about_data
 
 INTERVAL_TAG = "interval"
 CHART_TAG = "chart"
@@ -34,7 +34,7 @@ def choose_headline_metric(records: Sequence[TrialRecord]) -> str:
 
 def format_mean_name(metric: str) -> str:
     """Return the name of a metric's rounded mean in a summary run. The capital puts it first in MLflow's lists."""
-    return f"Mean {metric_name(metric)}"
+    return f"Mean {format_metric_name(metric)}"
 
 
 def build_summary_run(
@@ -95,7 +95,7 @@ def _collect_metrics(summary: Summary, headline: str) -> dict[str, float]:
     succeeded = summary.statuses["ok"]
     total = summary.statuses.total()
     metrics: dict[str, float] = {}
-    if headline_estimate := summary.of(headline):
+    if headline_estimate := summary.estimate(headline):
         metrics[format_mean_name(headline)] = round(headline_estimate.mean, 3)
     metrics |= {"trials": total, "trials_ok": succeeded, "trials_not_ok": total - succeeded}
     is_simulated = "simulate.rows" in summary.configuration
@@ -104,7 +104,7 @@ def _collect_metrics(summary: Summary, headline: str) -> dict[str, float]:
         # Seeds that only split one real table anew do not show an effect's error.
         is_interval_meaningful = is_simulated or not name.startswith("effect.")
         if estimate.half_width is not None and is_interval_meaningful:
-            metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.ends(name)
+            metrics[f"{name}_low"], metrics[f"{name}_high"] = estimate.compute_interval(name)
         if estimate.count < succeeded:
             metrics[f"{name}_trials"] = estimate.count
     return metrics
@@ -115,10 +115,10 @@ def _format_bar(summary: Summary, metric: str) -> str:
 
     The bar is solid up to the interval, and shaded across it. Any other metric gets "".
     """
-    estimate = summary.of(metric)
+    estimate = summary.estimate(metric)
     if get_metric_range(metric) != (0, 1) or not estimate:
         return ""
-    low, high = (round(_BAR_CHARACTERS * end) for end in estimate.ends(metric))
+    low, high = (round(_BAR_CHARACTERS * end) for end in estimate.compute_interval(metric))
     bar = "█" * low + "▒" * (high - low)
     return bar or "▏"
 
@@ -159,4 +159,4 @@ def _identify_dataset(summary: Summary, columns: Sequence[str]) -> tuple[str, st
     """Return the name and the digest of a configuration's data set."""
     settings = {name: value for name, value in summary.configuration.items() if is_about_data(name)}
     data_columns = [column for column in columns if is_about_data(column)]
-    return short_name(settings, data_columns), compute_digest(settings)
+    return format_short_name(settings, data_columns), compute_digest(settings)

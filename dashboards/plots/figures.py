@@ -16,7 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
 
-from dashboards.blocks import Figure, printable
+from dashboards.blocks import Figure, make_printable
 from dashboards.statistics.summary import Estimate
 
 # These are Okabe and Ito's colours, and a grey. Each series also has a marker and dashes of its own.
@@ -64,7 +64,7 @@ def use_report_style() -> Iterator[None]:
 
 def wrap_label(text: object, width: int = 38) -> str:
     """Return printable text in at most six lines of `width` characters."""
-    return textwrap.fill(printable(text), width, max_lines=6, placeholder="…")
+    return textwrap.fill(make_printable(text), width, max_lines=6, placeholder="…")
 
 
 def count_panel_columns(panel_count: int) -> int:
@@ -179,7 +179,7 @@ def draw_estimates(
 ) -> None:
     """Plot the means of `points` at the x values `places`, with their intervals as error bars."""
     means = np.array([point.mean for point in points])
-    interval_ends = np.reshape([point.ends(metric) for point in points], (-1, 2))
+    interval_ends = np.reshape([point.compute_interval(metric) for point in points], (-1, 2))
     errors = np.abs(interval_ends.T - means)
     panel.errorbar(places, means, errors, elinewidth=0.8, capsize=2, **style)
 

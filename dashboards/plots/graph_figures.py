@@ -15,7 +15,7 @@ from causal_tasks.graphs.verdicts import CONTRADICTED, SUPPORTED, UNDECIDED, UNT
 from causal_tasks.plotting import comparison
 from causal_tasks.plotting.figure import paint_figure
 from causal_tasks.plotting.scene import EDGE_STYLES, build_scene, format_legend_label
-from dashboards.blocks import Figure, printable
+from dashboards.blocks import Figure, make_printable
 from dashboards.plots.figures import Plot, add_colour_bar, count_panel_columns, export_figure
 
 MAX_FIGURE_NODES = 150
@@ -182,7 +182,7 @@ def _shorten_name(name: str) -> str:
 
 def _create_matrix_plot(titles: Sequence[str], order: Sequence[str]) -> Plot:
     """Return an empty matrix for each title. Only the leftmost and the lowest panels name the nodes."""
-    names = [printable(_shorten_name(name)) for name in order]
+    names = [make_printable(_shorten_name(name)) for name in order]
     columns = count_panel_columns(len(titles))
     rows = math.ceil(len(titles) / columns)
     names_room = _NAME_CHARACTER_WIDTH * max(map(len, names)) + _AXIS_LABEL_ROOM

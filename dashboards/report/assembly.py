@@ -9,8 +9,8 @@ from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, Report, Text
 from dashboards.plots.figures import use_report_style
-from dashboards.report.findings import answers, distrust
-from dashboards.report.leaderboards import contests
+from dashboards.report.findings import describe_findings, summarise_caveats
+from dashboards.report.leaderboards import build_leaderboards
 from dashboards.report.parts import caveats, reproduction
 from dashboards.report.parts.llms import agents, memorisation, questions, reasons
 from dashboards.report.parts.performance import (
@@ -24,8 +24,8 @@ from dashboards.report.parts.performance import (
 )
 from dashboards.report.parts.performance.headline import draw_headline_figure
 from dashboards.report.parts.structure import fits, graphs
-from dashboards.report.wording import counted, quote
-from dashboards.statistics.contamination import contamination_warnings
+from dashboards.report.wording import format_count, quote
+from dashboards.statistics.contamination import list_contamination_warnings
 from dashboards.statistics.sweep_view import Sweep
 
 # Each heading has the functions that yield its blocks. A section without blocks is left out.
@@ -49,7 +49,7 @@ _SECTIONS = {
 }
 
 
-def sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
+def build_sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
     """Return the report of a sweep. The table `results`, with a row for each trial, is written beside it."""
     sections = {}
     with use_report_style():
@@ -67,7 +67,7 @@ def sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
 
 def list_sweep_warnings(sweep: Sweep) -> list[Text]:
     """Return the warnings that hold for a whole sweep: of contaminated models, and of trials that have yet to run."""
-    warnings = contamination_warnings(record.labels for record in sweep.records)
+    warnings = list_contamination_warnings(record.labels for record in sweep.records)
     if any(record.outcome.status in (PENDING, "blocked") for record in sweep.records):
         state = "still running" if sweep.is_running else "not finished"
         warnings.append(
@@ -77,9 +77,9 @@ def list_sweep_warnings(sweep: Sweep) -> list[Text]:
 
 
 def _report_findings(sweep: Sweep) -> Iterator[Block]:
-    leaderboards = contests(sweep)
-    yield from map(Text, answers(sweep, leaderboards))
-    if main_caveats := distrust(sweep):
+    leaderboards = build_leaderboards(sweep)
+    yield from map(Text, describe_findings(sweep, leaderboards))
+    if main_caveats := summarise_caveats(sweep):
         yield Text(main_caveats, is_warning=True)
     if leaderboards:
         yield draw_headline_figure(leaderboards)
@@ -96,8 +96,8 @@ def _report_status(sweep: Sweep) -> Iterator[Block]:
         yield Text("This sweep is a search for the best settings. Its final test has not run yet.")
     if sweep.records:
         statuses = Counter(record.outcome.status for record in sweep.records)
-        trials = counted(statuses.total(), "trial")
-        seeds = counted(len({record.labels.seed for record in sweep.records}), "seed")
+        trials = format_count(statuses.total(), "trial")
+        seeds = format_count(len({record.labels.seed for record in sweep.records}), "seed")
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
         yield Text(f"The sweep {quote(sweep.name)} has {trials} over {seeds}: {counts}.")
     if sweep.configurations:

@@ -4,23 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from dashboards.report.leaderboards import (
-    Leaderboard,
-    contests,  # noqa: F401
-)
+from dashboards.report.leaderboards import Leaderboard
 from dashboards.report.parts.caveats import list_brief_caveats
-from dashboards.report.wording import counted, describe_prior, format_estimate, introduce_names, quote
+from dashboards.report.wording import describe_prior, format_count, format_estimate, introduce_names, quote
 from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
 from dashboards.statistics.differences import Difference
-from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.ranking import ALL_PRIORS
-from dashboards.statistics.summary import Estimate, estimate
-from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, is_defined, sign_of
+from dashboards.statistics.summary import Estimate, estimate_mean
+from dashboards.statistics.sweep_view import Configuration, Sweep, get_metric_sign, group_by_data, is_defined
 
 _MAX_CAVEATS = 4
 
 
-def answers(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
+def describe_findings(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
     """Yield a paragraph for each leaderboard, or one that says why the sweep has no winner."""
     for position, leaderboard in enumerate(leaderboards):
         winner = _describe_winner(leaderboard, is_first=position == 0)
@@ -36,13 +33,13 @@ def answers(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
         )
 
 
-def distrust(sweep: Sweep) -> str:
+def summarise_caveats(sweep: Sweep) -> str:
     """Return a short paragraph with the main reasons to doubt the findings, or "" if there are none."""
     configurations = sweep.configurations
     statuses = Counter(record.outcome.status for record in sweep.records)
     caveats = []
     if lost_count := statuses["failed"] + statuses["timeout"]:
-        caveats.append(f"The means leave out {counted(lost_count, 'trial')} that failed or ran out of time.")
+        caveats.append(f"The means leave out {format_count(lost_count, 'trial')} that failed or ran out of time.")
     if any(configuration.labels.contamination in ("possible", "unknown") for configuration in configurations):
         caveats.append("The language model behind a prior may have seen the true graphs.")
     if any(configuration.settings.get("prior.source") == "simulated_expert" for configuration in configurations):
@@ -54,7 +51,7 @@ def distrust(sweep: Sweep) -> str:
         return ""
     sentences = ["Read these results with care.", *caveats[:_MAX_CAVEATS]]
     if len(caveats) > _MAX_CAVEATS:
-        sentences.append(f"The report lists {counted(len(caveats) - _MAX_CAVEATS, 'more caveat')} under Warnings.")
+        sentences.append(f"The report lists {format_count(len(caveats) - _MAX_CAVEATS, 'more caveat')} under Warnings.")
     return " ".join(sentences)
 
 
@@ -82,13 +79,13 @@ def _describe_winner(leaderboard: Leaderboard, is_first: bool) -> Iterator[str]:
     """Yield sentences on what was compared, which method won, and whether its lead is significant."""
     winner, *others = leaderboard.scores
     mean = leaderboard.scores[winner].mean
-    metric = metric_name(leaderboard.metric)
+    metric = format_metric_name(leaderboard.metric)
     scope = _describe_scope(leaderboard)
     if not others:
         yield f"Only the method {quote(winner)} has a score on {scope}."
         yield f"It has a mean {metric} of {mean:.2f}."
         return
-    extreme = "highest" if sign_of(leaderboard.metric) > 0 else "lowest"
+    extreme = "highest" if get_metric_sign(leaderboard.metric) > 0 else "lowest"
     opening = "This sweep compares" if is_first else "The sweep also compares"
     yield f"{opening} {len(leaderboard.scores):,} methods on {scope}."
     yield f"The method {quote(winner)} has the {extreme} mean {metric}, {mean:.2f}."
@@ -124,7 +121,7 @@ def _describe_value_of_prior(sweep: Sweep, leaderboard: Leaderboard) -> Iterator
     if gain := _pool_differences(hybrids, over_priors):
         clauses.append(f"by {format_estimate(gain, '+.3f')} from that of the prior alone")
     if clauses:
-        yield f"The winner's {metric_name(metric)} differs {', and '.join(clauses)}."
+        yield f"The winner's {format_metric_name(metric)} differs {', and '.join(clauses)}."
     if not all(baselines):
         yield "It was not run without the prior, so what the prior adds is unknown."
 
@@ -144,4 +141,4 @@ def _pool_differences(hybrids: Sequence[Configuration], differences: Sequence[Di
     means = {hybrid: difference.mean for hybrid, difference in zip(hybrids, differences, strict=True) if difference}
     if len(means) < len(hybrids):
         return None
-    return estimate([fmean(means[hybrid] for hybrid in group) for group in group_by_data(hybrids).values()])
+    return estimate_mean([fmean(means[hybrid] for hybrid in group) for group in group_by_data(hybrids).values()])

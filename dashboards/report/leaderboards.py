@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from dashboards.statistics.comparators import compare_configurations
 from dashboards.statistics.differences import Difference, apply_holm_correction, compute_paired_difference
-from dashboards.statistics.ranking import NO_PRIOR, Ranking, name_methods, rankings
-from dashboards.statistics.summary import Estimate, estimate
+from dashboards.statistics.ranking import NO_PRIOR, Ranking, compute_rankings, name_methods
+from dashboards.statistics.summary import Estimate, estimate_mean
 from dashboards.statistics.sweep_view import (
     Configuration,
     Sweep,
@@ -48,7 +48,7 @@ class Leaderboard(NamedTuple):
         return "seeds" if len(self.datasets) == 1 else "data sets"
 
 
-def contests(sweep: Sweep) -> list[Leaderboard]:
+def build_leaderboards(sweep: Sweep) -> list[Leaderboard]:
     """Return a leaderboard for the simulated data and one for the real data, which are never pooled.
 
     Data sets that are scored by different metrics get separate leaderboards. Those with the report's own metric come
@@ -75,7 +75,7 @@ def _build_leaderboard(configurations: Sequence[Configuration], metric: str, kin
         return None
     if len({configuration.data for configuration in scored}) == 1:
         return _build_for_one_dataset(scored, metric, kind)
-    ranked = rankings(configurations, metric)
+    ranked = compute_rankings(configurations, metric)
     if ranked and any(standing.mean_rank is not None for standing in ranked[0].standings):
         return _build_from_ranking(ranked[0], configurations, kind)
     if len(list_names(scored)) == 1:
@@ -90,7 +90,7 @@ def _build_for_one_dataset(scored: Sequence[Configuration], metric: str, kind: s
         name = configuration.name
         if configuration.method in methods_with_prior and not configuration.has_prior:
             name += f", {NO_PRIOR}"
-        scores[name] = estimate(configuration.values(metric))
+        scores[name] = estimate_mean(configuration.values(metric))
     lead = None
     if len(scored) > 1:
         lead = _correct_lead(compare_configurations(scored[0], scored[1], metric), len(scores))
@@ -120,7 +120,7 @@ def _build_from_ranking(ranking: Ranking, configurations: Sequence[Configuration
 
 def _build_for_one_method(scored: Sequence[Configuration], metric: str, kind: str) -> Leaderboard:
     datasets = [configuration.data for configuration in scored]
-    scores = {scored[0].name: estimate([configuration.compute_mean(metric) for configuration in scored])}
+    scores = {scored[0].name: estimate_mean([configuration.compute_mean(metric) for configuration in scored])}
     return Leaderboard(kind, datasets, _list_priors(scored), metric, scores, lead=None, leaders=scored)
 
 

@@ -7,7 +7,7 @@ from causal_tasks.errors import InputError, suggest_name
 from dashboards.blocks import Block, Figure, Report, Strong, Table, Text
 from dashboards.plots.figures import Plot, use_report_style, wrap_label
 from dashboards.report.assembly import list_sweep_warnings
-from dashboards.report.wording import build_csv_fields, format_difference, format_estimate, listed, quote
+from dashboards.report.wording import build_csv_fields, format_difference, format_estimate, format_names, quote
 from dashboards.statistics.differences import (
     SIGNIFICANCE_LEVEL,
     Difference,
@@ -15,9 +15,9 @@ from dashboards.statistics.differences import (
     compute_paired_difference,
     compute_unpaired_difference,
 )
-from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.summary import is_about_data, telling_columns
-from dashboards.statistics.sweep_view import Configuration, Sweep, cells_of, group_by
+from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.summary import find_distinguishing_columns, is_about_data
+from dashboards.statistics.sweep_view import Configuration, Sweep, build_configurations, group_by
 
 _MAX_DRAWN_MATCHES = 60
 _LABEL_CHARACTERS = 70
@@ -58,7 +58,7 @@ class _Match(NamedTuple):
         return compute_unpaired_difference(self.b.values(metric), self.a.values(metric))
 
 
-def comparison(first: Sweep, second: Sweep, metric: str, draws: bool) -> Report:
+def build_comparison_report(first: Sweep, second: Sweep, metric: str, draws: bool) -> Report:
     """Return a report whose one section has a table of the differences between two sweeps.
 
     Args:
@@ -95,7 +95,9 @@ def comparison(first: Sweep, second: Sweep, metric: str, draws: bool) -> Report:
 
 
 def _list_scored_configurations(sweep: Sweep, metric: str) -> list[Configuration]:
-    scored = [configuration for configuration in cells_of(sweep.records) if configuration.has_metric(metric)]
+    scored = [
+        configuration for configuration in build_configurations(sweep.records) if configuration.has_metric(metric)
+    ]
     if not scored:
         available = {name for record in sweep.records for name in record.outcome.metrics}
         raise InputError(
@@ -112,7 +114,7 @@ def _match_configurations(first: Sequence[Configuration], second: Sequence[Confi
     """
     varied: set[str] = set()
     for configurations in (first, second):
-        varied.update(telling_columns([configuration.settings for configuration in configurations]))
+        varied.update(find_distinguishing_columns([configuration.settings for configuration in configurations]))
     # If nothing matches, two sweeps with one prior each are set side by side, and then two with one method each.
     for columns in (varied, varied - {"prior"}, set(filter(is_about_data, varied))):
         a_groups = _group_by_columns(first, columns)
@@ -135,10 +137,10 @@ def _describe_differences(
 ) -> Iterator[str]:
     """Yield sentences on the settings that differ between the sweeps, and on how often the scores do."""
     if changes := [change for match in matches for change in _list_changes(match)]:
-        yield f"These settings change from A to B: {listed(changes)}."
+        yield f"These settings change from A to B: {format_names(changes)}."
     signs = [difference.sign for difference in differences if difference]
     yield (
-        f"B's mean {metric_name(metric)} is significantly higher than A's in {signs.count(1)} of "
+        f"B's mean {format_metric_name(metric)} is significantly higher than A's in {signs.count(1)} of "
         f"{len(matches)} configurations, and significantly lower in {signs.count(-1)}."
     )
 
@@ -157,8 +159,8 @@ def _build_table(matches: Sequence[_Match], differences: Sequence[Difference | N
     parts: dict[str, list[list[str]]] = {}
     records = []
     for match, difference in zip(matches, differences, strict=True):
-        a_score = match.a.of(metric)
-        b_score = match.b.of(metric)
+        a_score = match.a.estimate(metric)
+        b_score = match.b.estimate(metric)
         is_paired = match.is_paired(metric)
         change, count, p = format_difference(difference)
         if difference and difference.sign:
@@ -174,7 +176,7 @@ def _build_table(matches: Sequence[_Match], differences: Sequence[Difference | N
             | build_csv_fields("b_less_a", difference)
         )
     caption = (
-        f"The table gives each sweep's mean {metric_name(metric)} ± its 95% interval. A difference is paired "
+        f"The table gives each sweep's mean {format_metric_name(metric)} ± its 95% interval. A difference is paired "
         "over the n seeds that the sweeps share, and an unpaired one has Welch's test. The p-values have Holm's "
         f"correction over the whole table, and a difference is significant if p < {SIGNIFICANCE_LEVEL}."
     )
@@ -196,6 +198,6 @@ def _draw_forest_plot(matches: Sequence[_Match], differences: Sequence[Differenc
     panel.axvline(0, color="black", linewidth=0.8)
     labels = [wrap_label(f"{match.data}: {match.name}", _LABEL_CHARACTERS) for match in matches]
     panel.set_yticks(range(len(matches)), labels, fontsize=8)
-    panel.set(xlabel=f"{metric_name(metric)}: B minus A", ylim=(len(matches) - 0.4, -0.6))
+    panel.set(xlabel=f"{format_metric_name(metric)}: B minus A", ylim=(len(matches) - 0.4, -0.6))
     caption = "Each point is B's mean minus A's. The 95% intervals are not corrected for multiple comparisons."
     return plot.finish("comparison", caption)

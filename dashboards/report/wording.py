@@ -76,7 +76,7 @@ def build_csv_fields(name: str, average: Estimate | None) -> dict[str, Any]:
         return {}
     fields: dict[str, Any] = {name: average.mean, f"{name}_trials": average.count}
     if average.half_width is not None:
-        fields[f"{name}_low"], fields[f"{name}_high"] = average.ends(name)
+        fields[f"{name}_low"], fields[f"{name}_high"] = average.compute_interval(name)
     if isinstance(average, Difference):
         fields[f"{name}_p"] = average.p
         fields[f"{name}_holm_p"] = average.adjusted_p
@@ -87,16 +87,16 @@ def build_metric_fields(summary: Summary, metrics: Iterable[str]) -> dict[str, A
     """Return a summary's estimates of several metrics as the fields of a CSV row."""
     fields: dict[str, Any] = {}
     for metric in metrics:
-        fields |= build_csv_fields(metric, summary.of(metric))
+        fields |= build_csv_fields(metric, summary.estimate(metric))
     return fields
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """Return a count and its noun, such as "1 trial" or "1,200 trials"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: Iterable[str]) -> str:
+def format_names(names: Iterable[str]) -> str:
     """Join the first few distinct names, and count the rest. Semicolons part them, since a name may hold a comma."""
     distinct = list(dict.fromkeys(names))
     text = "; ".join(distinct[:_MAX_NAMES])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.records import TrialRecord
-from dashboards.statistics.summary import Summary, short_name, summarise, telling_columns
+from dashboards.statistics.summary import Summary, find_distinguishing_columns, format_short_name, summarise
 
 # Tukey's p-values are slow to compute, and nobody would read the pairs of more fits than this.
 _MAX_COMPARED_FITS = 8
@@ -40,7 +40,7 @@ class Anova:
     contrasts: Sequence[Contrast]
 
 
-def anova(groups: Mapping[str, Sequence[float]]) -> Anova | None:
+def compute_anova(groups: Mapping[str, Sequence[float]]) -> Anova | None:
     """Return the one-way ANOVA of the groups that have at least two values.
 
     The result is None if there are fewer than two such groups, or if the values vary in none of them.
@@ -60,20 +60,20 @@ def anova(groups: Mapping[str, Sequence[float]]) -> Anova | None:
     return Anova(float(test.statistic), (int(test.df_num), int(test.df_denom)), float(test.pvalue), contrasts)
 
 
-def fits_by_data(records: Iterable[TrialRecord]) -> dict[str, dict[str, Summary]]:
+def group_fits_by_data(records: Iterable[TrialRecord]) -> dict[str, dict[str, Summary]]:
     """Return the summaries of fit trials, by the name of the data set and then by the name of the fit."""
     summaries = summarise(records)
-    columns = telling_columns([summary.configuration for summary in summaries])
+    columns = find_distinguishing_columns([summary.configuration for summary in summaries])
     fit_columns = ["fit.graph", *(name for name in columns if name.startswith("fit.") and name != "fit.graph")]
     data_columns = [name for name in columns if name not in fit_columns and name != "method"]
     by_data: dict[str, dict[str, Summary]] = defaultdict(dict)
     for summary in summaries:
-        data = short_name(summary.configuration, data_columns)
-        by_data[data][short_name(summary.configuration, fit_columns)] = summary
+        data = format_short_name(summary.configuration, data_columns)
+        by_data[data][format_short_name(summary.configuration, fit_columns)] = summary
     return by_data
 
 
-def fits_anova(fits: Mapping[str, Summary]) -> Anova | None:
+def compare_fits(fits: Mapping[str, Summary]) -> Anova | None:
     """Return the ANOVA of the held-out likelihoods of the fits to one data set.
 
     Fits that differ only in their intervention, `do`, are the same fit and count once. The result is None if there
@@ -88,4 +88,4 @@ def fits_anova(fits: Mapping[str, Summary]) -> Anova | None:
         distinct_fits[repr(sorted(settings.items()))] = name
     if len(distinct_fits) > _MAX_COMPARED_FITS or len(node_sets) != 1:
         return None
-    return anova({name: fits[name].values("log_likelihood") for name in distinct_fits.values()})
+    return compute_anova({name: fits[name].values("log_likelihood") for name in distinct_fits.values()})

@@ -8,7 +8,7 @@ from causal_tasks.evaluation.contamination import WARNINGS
 from causal_tasks.records import Labels
 
 
-def contamination_warnings(trials: Iterable[Labels]) -> list[str]:
+def list_contamination_warnings(trials: Iterable[Labels]) -> list[str]:
     """Return a warning for each model and each verdict on contamination, which names the data sets concerned."""
     # The inner dictionaries serve as ordered sets.
     datasets: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from dashboards.statistics.summary import Estimate, estimate
+from dashboards.statistics.summary import Estimate, estimate_mean
 
 SIGNIFICANCE_LEVEL = 0.05
 # Scores that differ by less than this are the same score, rounded differently.
@@ -47,7 +47,7 @@ def compute_paired_difference(first: Mapping[int, float], second: Mapping[int, f
     if count == 0:
         return None
     differences[np.abs(differences) < ROUNDING_ERROR] = 0
-    average = estimate(differences.tolist())
+    average = estimate_mean(differences.tolist())
     if count < 2:
         p = None
     elif np.ptp(differences) < ROUNDING_ERROR:

@@ -14,7 +14,7 @@ _PARTS_BY_TEST = {"M1": ("nodes",), "M2": ("edges",), "M3": ("nodes", "edges")}
 _METRICS_BY_PART = {"nodes": "node_f1", "edges": "edge_f1"}
 
 
-def memorisation_table(records: Iterable[TrialRecord]) -> tuple[list[str], list[list[str]]]:
+def build_memorisation_table(records: Iterable[TrialRecord]) -> tuple[list[str], list[list[str]]]:
     """Return the header and the rows of a table of mean F1 on the hidden part of each graph."""
     entries: dict[tuple[str, ...], dict[float, str]] = defaultdict(dict)
     for summary in summarise(records):
@@ -42,7 +42,7 @@ def format_graph_name(settings: Mapping[str, Any]) -> str:
 
 
 def _format_score(summary: Summary, metric: str) -> str:
-    score = summary.of(metric)
+    score = summary.estimate(metric)
     if score is None:
         return "-"
     total = summary.statuses.total()

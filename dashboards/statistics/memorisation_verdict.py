@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.memorisation_table import format_graph_name
-from dashboards.statistics.summary import Estimate, estimate, summarise
+from dashboards.statistics.summary import Estimate, estimate_mean, summarise
 
 MEMORISED = "memorised"
 NOT_SHOWN = "not shown"
@@ -62,7 +62,7 @@ class _Evidence:
     title_gain: Estimate | None
 
 
-def verdicts(records: Iterable[TrialRecord]) -> list[Verdict]:
+def find_memorisation_verdicts(records: Iterable[TrialRecord]) -> list[Verdict]:
     """Return a verdict for each model and graph that was also tested with the control `wrong_name`."""
     scores: dict[tuple[str, str], dict[str, _Scores]] = defaultdict(dict)
     is_scored: dict[tuple[str, str], list[bool]] = defaultdict(list)
@@ -71,7 +71,7 @@ def verdicts(records: Iterable[TrialRecord]) -> list[Verdict]:
         subject = (format_graph_name(settings), settings["llm.name"])
         control = settings["memorisation.control"]
         control_scores = scores[subject].setdefault(control, {})
-        if f1 := summary.of("f1"):
+        if f1 := summary.estimate("f1"):
             control_scores[settings["method"], settings["memorisation.context"]] = f1.mean
         if control == "none":
             is_scored[subject] += ["f1" in trial.outcome.metrics for trial in summary.trials]
@@ -93,7 +93,7 @@ def _collect_evidence(by_control: Mapping[str, _Scores], is_scored: list[bool]) 
         name_f1s=_select_test(right_title, "M1"),
         edge_f1s=_select_test(right_title, "M2"),
         anonymised_f1s=_select_test(by_control.get("anonymised", {}), "M2"),
-        title_gain=estimate(gains) if len(gains) >= _MIN_SETTINGS else None,
+        title_gain=estimate_mean(gains) if len(gains) >= _MIN_SETTINGS else None,
     )
 
 
@@ -106,14 +106,14 @@ def _decide(evidence: _Evidence) -> tuple[str, str]:
     if len(evidence.name_f1s) > 1 and fmean(evidence.name_f1s) >= _MIN_RECALLED_NAMES_F1:
         return MEMORISED, "It names the hidden nodes"
     gain = evidence.title_gain
-    if gain and gain.ends()[0] > 0 and gain.mean >= _MIN_TITLE_GAIN:
+    if gain and gain.compute_interval()[0] > 0 and gain.mean >= _MIN_TITLE_GAIN:
         return MEMORISED, "It does better under the right title"
     is_mostly_unscored = 2 * sum(evidence.is_scored) < len(evidence.is_scored)
     if gain is None or not evidence.name_f1s or is_mostly_unscored:
         return CANNOT_TELL, "Too few tests have scores"
     if evidence.edge_f1s and fmean(evidence.edge_f1s) >= _MIN_KNOWN_EDGES_F1:
         return CANNOT_TELL, "It knows the edges, from memory or from the field"
-    if gain.ends()[1] >= _MIN_TITLE_GAIN:
+    if gain.compute_interval()[1] >= _MIN_TITLE_GAIN:
         return CANNOT_TELL, "The right title may help; more seeds would tell"
     return NOT_SHOWN, "It does not name the nodes, and the title does not help"
 

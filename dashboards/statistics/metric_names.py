@@ -16,6 +16,6 @@ _DISPLAY_NAMES = {
 }
 
 
-def metric_name(metric: str) -> str:
+def format_metric_name(metric: str) -> str:
     """Return a metric's name for readers, which by default is the name of its column."""
     return _DISPLAY_NAMES.get(metric, metric)

@@ -11,8 +11,8 @@ from scipy.stats import rankdata
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
 from dashboards.statistics.comparators import find_prior_scores
-from dashboards.statistics.summary import Estimate, estimate, is_about_data, is_about_prior
-from dashboards.statistics.sweep_view import COMPETITOR, Configuration, group_by, make_unique_names, sign_of
+from dashboards.statistics.summary import Estimate, estimate_mean, is_about_data, is_about_prior
+from dashboards.statistics.sweep_view import COMPETITOR, Configuration, get_metric_sign, group_by, make_unique_names
 
 ALL_PRIORS = "all priors"
 NO_PRIOR = "no prior"
@@ -47,7 +47,7 @@ class Standing:
     @property
     def overall(self) -> Estimate:
         """This is the mean score, with its interval over the data sets."""
-        return estimate(list(self.scores.values()))
+        return estimate_mean(list(self.scores.values()))
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Ranking:
     configurations: Collection[Configuration]
 
 
-def rankings(configurations: Sequence[Configuration], metric: str = "f1") -> list[Ranking]:
+def compute_rankings(configurations: Sequence[Configuration], metric: str = "f1") -> list[Ranking]:
     """Return a ranking for each prior that has at least two data sets and two methods.
 
     If several priors were run with the same methods, a ranking over all of them comes first. Each data set counts
@@ -228,7 +228,7 @@ def _rank_methods(
     entrants = {}
     for method, scores in {**table, **data_only}.items():
         entrants[method] = {data: scores[data] for data in datasets if data in scores}
-    sign = sign_of(metric)
+    sign = get_metric_sign(metric)
     mean_ranks = _compute_mean_ranks(entrants, datasets, sign)
     standings = [
         Standing(method, scores, _subtract_scores(scores, prior_scores.get(method, {})), mean_ranks.get(method))

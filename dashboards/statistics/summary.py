@@ -36,7 +36,7 @@ class Estimate:
     count: int
     half_width: float | None
 
-    def ends(self, metric: str = "") -> tuple[float, float]:
+    def compute_interval(self, metric: str = "") -> tuple[float, float]:
         """Return the low and high ends of the interval, clipped to the values that the metric can take."""
         minimum, maximum = get_metric_range(metric)
         half_width = self.half_width or 0
@@ -69,7 +69,7 @@ class Summary:
     def estimates(self) -> dict[str, Estimate]:
         """This holds the estimate of every metric that any of the trials defines."""
         metrics = dict.fromkeys(metric for trial in self.trials for metric in trial.outcome.metrics)
-        return {metric: estimate(self.values(metric)) for metric in metrics}
+        return {metric: estimate_mean(self.values(metric)) for metric in metrics}
 
     def has_metric(self, metric: str) -> bool:
         """Return whether any of the trials defines the metric."""
@@ -79,13 +79,13 @@ class Summary:
         """Return the metric's value in each trial that defines it."""
         return [trial.outcome.metrics[metric] for trial in self.trials if metric in trial.outcome.metrics]
 
-    def of(self, metric: str) -> Estimate | None:
+    def estimate(self, metric: str) -> Estimate | None:
         """Return the metric's mean and interval over the seeds, or None if no trial defines it."""
         values = self.values(metric)
-        return estimate(values) if values else None
+        return estimate_mean(values) if values else None
 
 
-def estimate(values: Sequence[float]) -> Estimate:
+def estimate_mean(values: Sequence[float]) -> Estimate:
     """Return the mean of one or more values, with its 95% Student's t interval if there are at least two."""
     count = len(values)
     mean = statistics.fmean(values)
@@ -104,7 +104,7 @@ def summarise(records: Iterable[TrialRecord]) -> list[Summary]:
     return [Summary(key, trials) for key, trials in by_configuration.items()]
 
 
-def asked_for(summaries: Sequence[Summary]) -> list[str]:
+def list_requested_metrics(summaries: Sequence[Summary]) -> list[str]:
     """Return the metrics of the spec's `controls` and the main columns of its `metrics`, where a trial has them.
 
     A user's metric that gives several columns has no main one.
@@ -128,7 +128,7 @@ def is_about_prior(column: str) -> bool:
     return _get_prefix(column) in _PRIOR_PREFIXES
 
 
-def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
+def find_distinguishing_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
     """Return the data set, method and prior, and only those other columns that are needed to tell the rows apart.
 
     The columns about the data come first.
@@ -156,7 +156,7 @@ def telling_columns(configurations: Sequence[Mapping[str, Any]]) -> list[str]:
     return data_columns + method_columns
 
 
-def short_name(configuration: Mapping[str, Any], columns: Sequence[str]) -> str:
+def format_short_name(configuration: Mapping[str, Any], columns: Sequence[str]) -> str:
     """Return the values of some columns as one name, such as `alzheimers mlp pc kci alpha=0.05`.
 
     A method's label takes the place of its name.

@@ -14,10 +14,10 @@ from causal_tasks.priors.prior import Prior
 from causal_tasks.records import METHOD_LABEL_COLUMN, Labels, TrialRecord
 from dashboards.statistics.summary import (
     Summary,
+    find_distinguishing_columns,
+    format_short_name,
     is_about_data,
-    short_name,
     summarise,
-    telling_columns,
 )
 
 # These are the values of the column `role` in a report's CSV files. Only competitors are ranked.
@@ -120,13 +120,13 @@ class Configuration(Summary):
 
     def compute_mean(self, metric: str) -> float:
         """Return the metric's mean, or minus infinity if no trial defines it."""
-        score = self.of(metric)
+        score = self.estimate(metric)
         return score.mean if score else -math.inf
 
     def compute_signed_mean(self, metric: str) -> float:
         """Return the metric's mean, negated if lower is better. Without any value it is minus infinity, the worst."""
-        score = self.of(metric)
-        return sign_of(metric) * score.mean if score else -math.inf
+        score = self.estimate(metric)
+        return get_metric_sign(metric) * score.mean if score else -math.inf
 
 
 class SearchStep(Protocol):
@@ -187,7 +187,7 @@ class Sweep:
     def configurations(self) -> list[Configuration]:
         """These are the configurations of the discovery trials, without fits and memorisation tests."""
         discovery_trials = (record for record in self.records if not record.is_fit and not record.is_memorisation)
-        return cells_of(discovery_trials, self.metric)
+        return build_configurations(discovery_trials, self.metric)
 
     @cached_property
     def competitors(self) -> list[Configuration]:
@@ -209,7 +209,7 @@ class Sweep:
         return self.truth(self.by_data[data][0].trials[0].key)
 
 
-def cells_of(records: Iterable[TrialRecord], preferred_metric: str = "f1") -> list[Configuration]:
+def build_configurations(records: Iterable[TrialRecord], preferred_metric: str = "f1") -> list[Configuration]:
     """Group trials into configurations, and name their data sets and methods."""
     summaries = summarise(records)
     data_settings = []
@@ -235,7 +235,7 @@ def make_unique_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     names = {}
     uses: Counter[str] = Counter()
     for key, row in distinct_rows.items():
-        name = short_name(row, columns_by_label[row.get(METHOD_LABEL_COLUMN)])
+        name = format_short_name(row, columns_by_label[row.get(METHOD_LABEL_COLUMN)])
         uses[name] += 1
         names[key] = name if uses[name] == 1 else f"{name} #{uses[name]}"
     return [names[key] for key in keys]
@@ -243,7 +243,7 @@ def make_unique_names(rows: Sequence[Mapping[str, Any]]) -> list[str]:
 
 def _find_naming_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     """Return the columns that name rows which share a label, or have none. A label is followed only by what varies."""
-    columns = telling_columns(rows)
+    columns = find_distinguishing_columns(rows)
     if METHOD_LABEL_COLUMN in rows[0] and len({row.get("prior") for row in rows}) == 1:
         columns.remove("prior")
     return columns
@@ -304,6 +304,6 @@ def is_ranked_by(configurations: Sequence[Configuration], metric: str) -> bool:
     return metric != "predicted_edges" or configurations[0].preferred_metric == metric
 
 
-def sign_of(metric: str) -> int:
+def get_metric_sign(metric: str) -> int:
     """Return 1 if higher values are better, and -1 if lower ones are. A user's own metric gets 1."""
     return SIGNS.get(metric, 1)

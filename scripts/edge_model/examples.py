@@ -13,7 +13,7 @@ from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from causal_tasks.methods.calibrated.classifier.features import EdgeFeatures, build_data_features, build_prior_features
 from causal_tasks.methods.calibrated.classifier.measurements import PairMeasurements, read_both_ways
-from causal_tasks.methods.calibrated.expert_noise import Witness, build_noise_model
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel, build_noise_model
 from causal_tasks.methods.calibrated.series.analysis import SeriesAnalysis
 from causal_tasks.methods.calibrated.series.pair_features import measure_series
 from causal_tasks.methods.calibrated.tables.analysis import TableAnalysis
@@ -42,7 +42,7 @@ class MeasuredSimulation(NamedTuple):
     """A `MeasuredSimulation` holds the measurements under one prior, that prior, and the true adjacency matrix."""
 
     measurements: PairMeasurements
-    noise_model: Witness
+    noise_model: ExpertNoiseModel
     true_edges: np.ndarray
 
 
@@ -106,14 +106,14 @@ def make_example(part: str, kind: str, simulation: MeasuredSimulation) -> Exampl
     )
 
 
-def _prepare_table(dataset: Dataset) -> Callable[[Witness], PairMeasurements]:
+def _prepare_table(dataset: Dataset) -> Callable[[ExpertNoiseModel], PairMeasurements]:
     """Analyse a table once, and return a function that measures it under a prior."""
     tests = PairTests(dataset)
     analysis = TableAnalysis(settle_row_order(dataset).dataset, flexible=True, penalty=1, steps=_STEPS, seed=0)
     return lambda noise_model: measure_table(analysis, tests, noise_model, derive_rng(0, "edge model's sampling"))
 
 
-def _prepare_series(dataset: Dataset, max_lag: int) -> Callable[[Witness], PairMeasurements]:
+def _prepare_series(dataset: Dataset, max_lag: int) -> Callable[[ExpertNoiseModel], PairMeasurements]:
     """Analyse a series once, and return a function that measures it under a prior."""
     series = Series(dataset, max_lag)
     tests = PairTests(series)

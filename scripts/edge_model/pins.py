@@ -34,7 +34,7 @@ def describe_simulation(part: str, kind: str, number: int) -> dict[str, float]:
 
     measurements, noise_model, _ = simulation
     joined = 1 - load_classifier(EDGE_ROLE, is_series).predict_states(features)[:, 0]
-    feedback = noise_model.heard if is_series else np.zeros_like(noise_model.heard)
+    feedback = noise_model.is_covered if is_series else np.zeros_like(noise_model.is_covered)
     estimates = estimate_edges(measurements, noise_model, is_series=is_series, feedback=feedback)
     for row, (a, b) in enumerate(measurements.pairs[:_PINNED_PAIRS].tolist()):
         figures[f"network joins {a} and {b}"] = joined[row]

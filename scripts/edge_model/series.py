@@ -4,7 +4,7 @@ import numpy as np
 
 from causal_tasks import Dataset, Graph
 from causal_tasks.data.design.rows import Design
-from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.discovery.running import sort_columns_canonically
 from scripts.edge_model.draws import Rng, build_graph, choose, draw_dag, draw_names, draw_or_zero, draw_subset
 from scripts.edge_model.dynamics import run_process
 from scripts.edge_model.faults import MESSY_KINDS, draw_weights, record_values, vary_constant_columns
@@ -72,7 +72,7 @@ def draw_series(rng: Rng, kind: str) -> tuple[Dataset, Graph, int]:
 
     names = draw_names(rng, nodes)
     dataset = Dataset(tuple(names), values, design=Design(np.arange(rows)))
-    return in_canonical_order(dataset), build_graph(names, reference), max_lag
+    return sort_columns_canonically(dataset), build_graph(names, reference), max_lag
 
 
 def _draw_faults(rng: Rng, kind: str) -> set[str]:

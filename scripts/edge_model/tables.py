@@ -9,7 +9,7 @@ from causal_tasks import Dataset, Graph
 from causal_tasks.data.dataset import standardise
 from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
-from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.discovery.running import sort_columns_canonically
 from scripts.edge_model.discrete_tables import sample_categories, sample_counts, sample_mixed
 from scripts.edge_model.draws import Rng, build_graph, choose, draw_dag, draw_mask, draw_names, draw_subset
 from scripts.edge_model.faults import (
@@ -107,7 +107,7 @@ def draw_table(rng: Rng, kind: str) -> tuple[Dataset, Graph]:
     names = draw_names(rng, nodes)
     if kind in _SIMULATOR_KINDS:
         graph = build_graph(names, edges)
-        return in_canonical_order(_run_simulator(rng, graph, rows, kind)), graph
+        return sort_columns_canonically(_run_simulator(rng, graph, rows, kind)), graph
 
     if kind == "discrete":
         values = sample_categories(rng, edges, rows)
@@ -127,7 +127,7 @@ def draw_table(rng: Rng, kind: str) -> tuple[Dataset, Graph]:
     for column in categorical:
         level_count = int(values[:, column].max()) + 1
         levels[names[column]] = tuple(str(level) for level in range(level_count))
-    return in_canonical_order(Dataset(tuple(names), values, levels)), build_graph(names, edges)
+    return sort_columns_canonically(Dataset(tuple(names), values, levels)), build_graph(names, edges)
 
 
 def _draw_shape(rng: Rng, kind: str) -> tuple[int, int]:

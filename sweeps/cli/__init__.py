@@ -12,7 +12,7 @@ from functools import partial
 from causal_tasks.errors import InputError
 from causal_tasks.io.disk_space import is_write_failure
 from sweeps.cli.command import Command, ExitStatus
-from sweeps.cli.parser.commands import build_parser
+from sweeps.cli.parser import build_parser
 from sweeps.cli.printing.output import say
 from sweeps.cli.printing.streams import reserve_stdout
 
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that `argv` names, and return its exit status. By default, `argv` is the process's own."""
     arguments = build_parser().parse_args(argv)
     command: Command = arguments.handler
-    return guarded(partial(_run_command, command, arguments), resumes=command.resumes, owns_process=argv is None)
+    return run_guarded(partial(_run_command, command, arguments), resumes=command.resumes, owns_process=argv is None)
 
 
 def _run_command(command: Command, arguments: Namespace) -> int:
@@ -35,7 +35,7 @@ def _run_command(command: Command, arguments: Namespace) -> int:
         return int(command.run(arguments))
 
 
-def guarded(command: Callable[[], int], resumes: bool = False, owns_process: bool = False) -> int:
+def run_guarded(command: Callable[[], int], resumes: bool = False, owns_process: bool = False) -> int:
     """Call `command` and return its exit status. Report bad input, a full disk or Ctrl-C without a traceback.
 
     Args:

@@ -17,13 +17,13 @@ from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
-from sweeps.spec.data.datasets import RandomGraph, ScmEntry, SimulatedEntry, TableEntry, TablesEntry
+from sweeps.spec.data.entries import RandomGraph, ScmEntry, SimulatedEntry, TableEntry, TablesEntry
 from sweeps.spec.document import Settings
-from sweeps.spec.prior_kinds import SOURCES
-from sweeps.tasks.fit import FitEntry
+from sweeps.spec.prior_kinds import PRIOR_KINDS
+from sweeps.tasks.discovery.resources import ResourcesEntry
+from sweeps.tasks.fit.planning import FitEntry
 from sweeps.tasks.memorisation import MemorisationEntry
-from sweeps.tasks.resources import ResourcesEntry
-from sweeps.tuning.design import Tune
+from sweeps.tuning.design import TuneSettings
 
 Schema = dict[str, Any]
 
@@ -84,7 +84,7 @@ def format_spec_schema() -> str:
 def _build_root_schema(list_sections: Iterable[str], named_sections: Iterable[str]) -> Schema:
     """Return the schema of a spec's top level, whose sections hold a list of entries or entries by name."""
     tune = _build_model_schema(
-        Tune,
+        TuneSettings,
         test_seeds=_SEEDS,
         test_datasets=_build_entry_list("datasets"),
         search={"additionalProperties": {"anyOf": [{"type": "array"}, _RANGE]}},
@@ -121,13 +121,13 @@ def _build_dataset_schema() -> Schema:
 
 def _build_prior_schema() -> Schema:
     cases = []
-    for source, model in SOURCES.items():
+    for source, model in PRIOR_KINDS.items():
         overrides = {"retrieval": _build_retrieval_schema()} if source == "llm" else {}
         schema = _allow_grid(_build_model_schema(model, **overrides))
         cases.append(_build_condition("source", {"const": source}, then=schema))
     error_rates = {"anyOf": [{"required": ["precision", "recall"]}, {"required": ["accuracy"]}]}
     cases.append(_build_condition("source", {"const": "simulated_expert"}, then=error_rates))
-    sources = _allow_axis({"enum": list(SOURCES)})
+    sources = _allow_axis({"enum": list(PRIOR_KINDS)})
     return {"type": "object", "properties": {"source": sources}, "required": ["source"], "allOf": cases}
 
 

@@ -131,19 +131,19 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
 
     def _make_tasks(self, trials: Sequence[Trial]) -> list[Task]:
         """Return the trials that can run now, and one task for each prior that the others are waiting for."""
-        read_prior = cache(self._ledger.asked_prior)
+        read_prior = cache(self._ledger.read_elicited_prior)
         tasks: list[Task] = []
         for trial in trials:
-            if earlier_outcome := self._ledger.unmeasured(trial):
-                tasks.append(trial.resumed(earlier_outcome))
-            elif trial.asking is None:
+            if earlier_outcome := self._ledger.find_incomplete_outcome(trial):
+                tasks.append(trial.resume_from(earlier_outcome))
+            elif trial.prior_task is None:
                 tasks.append(trial)
-            elif stored_prior := read_prior(trial.asking.key):
-                tasks.append(trial.answered(stored_prior))
+            elif stored_prior := read_prior(trial.prior_task.key):
+                tasks.append(trial.attach_prior(stored_prior))
             else:
-                if trial.asking.key not in self._trials_awaiting_prior:
-                    tasks.append(trial.asking)
-                self._trials_awaiting_prior.setdefault(trial.asking.key, []).append(trial)
+                if trial.prior_task.key not in self._trials_awaiting_prior:
+                    tasks.append(trial.prior_task)
+                self._trials_awaiting_prior.setdefault(trial.prior_task.key, []).append(trial)
         return tasks
 
     def _open_executor(self, trials: Sequence[Trial]) -> Executor:
@@ -179,8 +179,8 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         finished, steps = executor.poll()
         self._folder_watch.check()
         for task, step in steps:
-            self._workspace.keep_files(task.key, step.files)
-            self._ledger.keep_step(task.key, step.number, step.metrics)
+            self._workspace.save_files(task.key, step.files)
+            self._ledger.save_step(task.key, step.number, step.metrics)
             self._tracker.add_step(task.key, step)
         fatal_cause = None
         for task, value in finished:
@@ -193,7 +193,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
     def _settle(self, task: Task, value: Any) -> Sequence[Trial]:
         """Store a task's value or failure, and return the trials that can now run."""
         if getattr(value, "transcript", None):
-            self._workspace.keep_transcript(task.key, value.transcript)
+            self._workspace.save_transcript(task.key, value.transcript)
             value = replace(value, transcript=())
         if isinstance(value, Failure):
             # A prior's failure is the failure of every trial that needs the prior.
@@ -201,13 +201,13 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
             self._uncommitted += [_make_failure_record(trial, value) for trial in failed_trials]
             return ()
         if isinstance(task, Trial):
-            self._workspace.keep_files(task.key, value.files)
+            self._workspace.save_files(task.key, value.files)
             outcome = replace(value, files={}) if value.files else value
             self._uncommitted.append(TrialRecord(task.key, task.labels, outcome))
             return ()
-        self._ledger.keep_asked_prior(task.key, value)
+        self._ledger.save_elicited_prior(task.key, value)
         self._tracker.add_prior(task.key)
-        return [trial.answered(value) for trial in self._trials_awaiting_prior.pop(task.key)]
+        return [trial.attach_prior(value) for trial in self._trials_awaiting_prior.pop(task.key)]
 
 
 def _make_failure_record(trial: Trial, failure: Failure) -> TrialRecord:
@@ -215,7 +215,7 @@ def _make_failure_record(trial: Trial, failure: Failure) -> TrialRecord:
     time_limit = trial.resources.seconds if failure.status == "timeout" else None
     status: Any = failure.status
     outcome = Outcome(status, now, now, error=failure.cause, traceback=failure.traceback, time_limit=time_limit)
-    return TrialRecord(trial.key, trial.labels, trial.after_failure(outcome))
+    return TrialRecord(trial.key, trial.labels, trial.handle_failure(outcome))
 
 
 def _describe_activity(executor: Executor) -> list[str]:

@@ -15,9 +15,9 @@ from cluster.training.trainer import TrainingOptions
 from sweeps.execution.llm_usage import make_account_name
 from sweeps.execution.options import RunOptions
 from sweeps.execution.worker_code import make_startup
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 from sweeps.tasks.plan import Plan
-from sweeps.tasks.plug_ins import content_hash, plug_in_paths
+from sweeps.tasks.plug_ins import hash_path, list_plug_in_paths
 from sweeps.tasks.trial import Trial
 
 
@@ -49,7 +49,7 @@ def open_executor(plan: Plan, folder: Path, options: RunOptions, keeps_work: boo
         return LocalExecutor(settings)
     from cluster.execution.ray_executor import RayExecutor
 
-    modules = plug_in_paths(plan.plug_ins())
+    modules = list_plug_in_paths(plan.list_plug_ins())
     return RayExecutor(
         settings,
         address=options.address,
@@ -87,8 +87,8 @@ def _compute_code_version(plan: Plan, modules: Sequence[Path]) -> str:
     if not modules:
         return ""
     source_hashes = [hashlib.sha256(source.content).hexdigest() for source in plan.code.values()]
-    module_hashes = [(str(path), content_hash(path)) for path in modules]
-    return content_key(source_hashes, module_hashes)
+    module_hashes = [(str(path), hash_path(path)) for path in modules]
+    return compute_content_key(source_hashes, module_hashes)
 
 
 def _may_train(trial: Trial) -> bool:
@@ -118,7 +118,7 @@ def _needs_ray(plan: Plan, options: RunOptions, training: TrainingOptions | None
     # Without Ray, an I/O-bound trial runs in the driver. A plug-in could end the driver, and the driver's copy of the
     # plug-in may be out of date.
     methods = {trial.method for trial in plan.trials}
-    has_other_plug_ins = any(":" in name for name in plan.plug_ins() - methods)
+    has_other_plug_ins = any(":" in name for name in plan.list_plug_ins() - methods)
     if any(has_other_plug_ins or ":" in trial.method for trial in plan.trials if _may_train(trial)):
         return True
     return any(trial.resources.gpus for trial in plan.trials)

@@ -25,11 +25,11 @@ def sync_mlflow(name: str | None, workspace: Workspace, tracking: str | None) ->
     """
     if not workspace.ledger_path.exists():
         raise InputError(f"The workspace {workspace.folder} has no sweeps. Run one, or name another --workspace.")
-    with workspace.writing(), Ledger(workspace) as ledger:
+    with workspace.lock_for_writing(), Ledger(workspace) as ledger:
         if name is not None:
             # Reading the spec raises the error for an unknown name.
-            ledger.spec(name)
-        for sweep_name in ledger.sweep_names():
+            ledger.read_spec(name)
+        for sweep_name in ledger.list_sweep_names():
             whole_sweep = sweep_name.partition("/")[0]
             if name is None or name in (sweep_name, whole_sweep):
                 yield sweep_name, _copy_sweep(sweep_name, workspace, ledger, tracking)
@@ -37,17 +37,17 @@ def sync_mlflow(name: str | None, workspace: Workspace, tracking: str | None) ->
 
 def _copy_sweep(name: str, workspace: Workspace, ledger: Ledger, tracking: str | None) -> str | None:
     """Copy one sweep to MLflow, and return a warning if MLflow is still behind."""
-    _, details = ledger.spec(name)
-    records = ledger.records(name)
+    _, details = ledger.read_spec(name)
+    records = ledger.read_records(name)
     tracking = tracking or details["tracking"]
     finished_keys = [record.key for record in records if record.outcome.status != PENDING]
     with (
-        Tracker(name, tracking, ledger.trials(name), workspace, ledger) as tracker,
+        Tracker(name, tracking, ledger.read_trials(name), workspace, ledger) as tracker,
         Progress(total=len(finished_keys), reused=len(finished_keys), failed=0) as progress,
     ):
         tracker.add_stored_trials(finished_keys)
         tracker.add_stored_priors()
-        tracker.mirror.add("tuning", (partial(replace, run) for run in ledger.tuning_runs(name)))
+        tracker.mirror.add("tuning", (partial(replace, run) for run in ledger.read_tuning_runs(name)))
         is_tuning_search = any("tune.trial" in record.labels.parameters for record in records)
         if not is_tuning_search:
             tracker.add_summaries(records)

@@ -19,8 +19,8 @@ from sweeps.execution.progress import Progress
 from sweeps.execution.tracker import CATCH_UP_ADVICE, Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
-from sweeps.storage.registration import register
-from sweeps.storage.results import results_frame
+from sweeps.storage.registration import register_sweep
+from sweeps.storage.results import build_results_frame
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan, make_plan
 
@@ -83,11 +83,11 @@ def run_sweep(
     """
     options = RunOptions(address=address, cpus=cpus, retry_failed=retry_failed, progress=progress, offline=offline)
     plan = make_plan(load_spec(spec, data, llms))
-    finished = run_plan(plan, Workspace.at(workspace), options)
+    finished = run_plan(plan, Workspace.from_folder(workspace), options)
     for warning in (finished.mlflow_warning, finished.training_warning):
         if warning:
             warnings.warn(warning, stacklevel=2)
-    return results_frame(finished.records)
+    return build_results_frame(finished.records)
 
 
 def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedSweep:
@@ -96,9 +96,9 @@ def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedS
     The workspace is locked for writing throughout. An interrupt during the last copying to MLflow only ends the
     copying, with a warning.
     """
-    with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
-        register(plan, plan.trials, workspace, ledger)
-        statuses = ledger.statuses(plan.trials)
+    with workspace.lock_for_writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
+        register_sweep(plan, plan.trials, workspace, ledger)
+        statuses = ledger.read_statuses(plan.trials)
         if options.retry_failed:
             statuses = {key: status for key, status in statuses.items() if status == "ok"}
         reused = Counter(statuses.values())["ok"]
@@ -117,7 +117,7 @@ def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedS
                 progress.note(", ".join(note for note in notes if note))
                 progress.advance(Counter(record.outcome.status for record in new_records))
 
-        records = ledger.records(plan.name)
+        records = ledger.read_records(plan.name)
         tracker.add_summaries(records)
         try:
             mlflow_warning = tracker.finish(progress)

@@ -21,7 +21,7 @@ from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.runs import Run, build_prior_run, build_step_run, build_trial_run, compute_digest
 from dashboards.mlflow.store import Tracking
 from dashboards.mlflow.summary_runs import build_summary_run, choose_headline_metric
-from dashboards.statistics.summary import Summary, summarise, telling_columns
+from dashboards.statistics.summary import Summary, find_distinguishing_columns, summarise
 from sweeps.execution.progress import Progress, format_time_left
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
@@ -65,7 +65,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         self._lock = threading.Lock()
         self._keys_with_steps: set[str] = set()
         self.expect(trials)
-        self._columns = telling_columns(_list_configurations(trials))
+        self._columns = find_distinguishing_columns(_list_configurations(trials))
 
     def __exit__(self, *_: object) -> None:
         self.mirror.abandon()
@@ -83,7 +83,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         """Make trials known, so that they can be queued by key later."""
         for trial in trials:
             self._trials[trial.key] = trial
-            if prior_task := trial.asking:
+            if prior_task := trial.prior_task:
                 self._prior_labels.setdefault(prior_task.key, trial.labels)
 
     def add_stored_trials(self, keys: Iterable[str]) -> None:
@@ -119,17 +119,17 @@ class Tracker(AbstractContextManager["Tracker"]):
 
     def add_prior(self, key: str) -> None:
         """Queue the LLM prior with this key, if the ledger has it."""
-        prior = self._ledger.asked_prior(key)
+        prior = self._ledger.read_elicited_prior(key)
         if not prior:
             return
         all_columns = self._prior_labels[key].columns()
         columns = {name: value for name, value in all_columns.items() if name.partition(".")[0] in _PRIOR_COLUMN_GROUPS}
-        read_transcript = partial(self._workspace.transcript, key)
+        read_transcript = partial(self._workspace.read_transcript, key)
         self.mirror.add("priors", [partial(build_prior_run, key, columns, prior, read_transcript)])
 
     def add_tuning_run(self, run: Run) -> None:
         """Store a run of a tuning study in the ledger, and queue it."""
-        self._ledger.keep_tuning_run(self._name, run)
+        self._ledger.save_tuning_run(self._name, run)
         self.mirror.add("tuning", [partial(replace, run)])
 
     def add_summaries(self, records: Sequence[TrialRecord]) -> None:
@@ -193,16 +193,16 @@ class Tracker(AbstractContextManager["Tracker"]):
             return key
 
     def _get_truth(self, key: str) -> Graph | None:
-        return self._trials[key].data.truth()
+        return self._trials[key].data.compute_truth()
 
     def _make_trial_run(self, key: str) -> Run:
         """Make the MLflow run of a finished trial. This runs on the mirror's thread."""
         trial = self._trials[key]
-        record = replace(self._mirror_ledger.record(key), labels=trial.labels)
-        read_transcript = partial(self._workspace.transcript, key)
-        read_files = partial(self._workspace.files, key)
-        prior_key = trial.asking.key if trial.asking else ""
-        return build_trial_run(record, trial.data.truth, self._columns, read_transcript, prior_key, read_files)
+        record = replace(self._mirror_ledger.read_record(key), labels=trial.labels)
+        read_transcript = partial(self._workspace.read_transcript, key)
+        read_files = partial(self._workspace.read_files, key)
+        prior_key = trial.prior_task.key if trial.prior_task else ""
+        return build_trial_run(record, trial.data.compute_truth, self._columns, read_transcript, prior_key, read_files)
 
 
 @dataclass(slots=True)

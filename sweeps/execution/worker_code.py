@@ -15,8 +15,8 @@ from sweeps.tasks.plan import Plan
 def make_startup(plan: Plan, libraries: list[Library]) -> Startup:
     """Return the steps that give a worker the plan's plug-ins, as they were hashed, and warm its methods up."""
     folder = str(plan.spec.folder)
-    plug_ins = sorted(name for name in plan.plug_ins() if ":" in name)
-    methods = sorted({name for trial in plan.trials for name in trial.warm_up()})
+    plug_ins = sorted(name for name in plan.list_plug_ins() if ":" in name)
+    methods = sorted({name for trial in plan.trials for name in trial.list_methods_to_load()})
     loaded_names = dict.fromkeys([*plug_ins, *methods])
     return Startup(
         load_code=partial(_load_code, plan.code, libraries, plug_ins, folder),

@@ -16,13 +16,13 @@ from pathlib import Path
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import write_bytes
 from cluster.jobs import offer_file
-from sweeps.cli import guarded
+from sweeps.cli import run_guarded
 from sweeps.cli.printing.output import say
 from sweeps.execution.options import RunOptions
 from sweeps.jobs import snapshot
 from sweeps.jobs.package import INPUTS_FOLDER, SPEC_FILE, JobRequest, load_packed_spec, read_request
-from sweeps.spec.recipes import content_key
-from sweeps.storage.workspace import Workspace, folder_name
+from sweeps.spec.recipes import compute_content_key
+from sweeps.storage.workspace import Workspace, make_folder_name
 
 # This file names the inputs and options of a sweep's latest submission.
 _LATEST_FILE = "latest.json"
@@ -32,7 +32,7 @@ def main() -> int:
     """Carry out the request in the job's working folder, and return the exit status."""
     request = read_request(Path.cwd())
     workspace = _find_workspace(request)
-    submission_folder = workspace.folder / snapshot.SUBMISSIONS_FOLDER / content_key(request.name)
+    submission_folder = workspace.folder / snapshot.SUBMISSIONS_FOLDER / compute_content_key(request.name)
     if Path(INPUTS_FOLDER).is_dir():
         _store_submission(request, workspace, submission_folder)
     elif not (submission_folder / _LATEST_FILE).exists():
@@ -54,7 +54,7 @@ def main() -> int:
 def _find_workspace(request: JobRequest) -> Workspace:
     """Return the sweep's workspace. A relative path is never under the job's working folder, which Ray deletes."""
     root = Path.home() / Path(os.environ.get("CAUSAL_SWEEPS_JOBS") or "causal-sweeps-jobs").expanduser()
-    return Workspace(root / Path(request.workspace or folder_name(request.name)).expanduser())
+    return Workspace(root / Path(request.workspace or make_folder_name(request.name)).expanduser())
 
 
 def _store_submission(request: JobRequest, workspace: Workspace, folder: Path) -> None:
@@ -62,7 +62,7 @@ def _store_submission(request: JobRequest, workspace: Workspace, folder: Path) -
 
     Earlier inputs are removed only once the new ones are complete and recorded as the latest.
     """
-    with workspace.writing():
+    with workspace.lock_for_writing():
         folder.mkdir(parents=True, exist_ok=True)
         inputs = Path(tempfile.mkdtemp(prefix="inputs-", dir=folder))
         shutil.copytree(INPUTS_FOLDER, inputs, dirs_exist_ok=True)
@@ -75,7 +75,7 @@ def _store_submission(request: JobRequest, workspace: Workspace, folder: Path) -
 
 def _run_sweep(request: JobRequest, workspace: Workspace, inputs: Path) -> int:
     """Run or tune the sweep on this cluster, and return the exit status."""
-    from sweeps.cli.commands.running import run_and_tell
+    from sweeps.cli.running import run_and_print
     from sweeps.tasks.plan import make_plan
 
     if request.mlflow:
@@ -84,11 +84,11 @@ def _run_sweep(request: JobRequest, workspace: Workspace, inputs: Path) -> int:
     spec = load_packed_spec(inputs)
     options = RunOptions(address="auto", **request.options)
     if spec.settings.tune is None:
-        return run_and_tell(make_plan(spec), options, str(workspace.folder))
-    from sweeps.cli.commands.tuning import tune_and_tell
+        return run_and_print(make_plan(spec), options, str(workspace.folder))
+    from sweeps.cli.tuning import tune_and_print
 
-    return tune_and_tell(spec, options, str(workspace.folder))
+    return tune_and_print(spec, options, str(workspace.folder))
 
 
 if __name__ == "__main__":
-    sys.exit(guarded(main))
+    sys.exit(run_guarded(main))

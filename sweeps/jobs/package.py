@@ -14,9 +14,9 @@ from typing import Any, Literal
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import read_bytes
 from sweeps.spec.document import Spec, load_spec
-from sweeps.spec.files import files_under
+from sweeps.spec.files import list_files
 from sweeps.tasks.plan import make_plan
-from sweeps.tasks.plug_ins import plug_in_paths
+from sweeps.tasks.plug_ins import list_plug_in_paths
 
 START_COMMAND = "python3 start.py"
 INPUTS_FOLDER = "inputs"
@@ -84,7 +84,7 @@ def _collect_inputs(spec: Spec) -> Iterator[tuple[str, bytes]]:
     plug_ins = _find_plug_ins(spec)
     paths_by_name = {name: path.absolute() for name, path in spec.files.items() if path.exists()}
     packed_paths = {path: _choose_packed_path(path, number) for number, path in enumerate(paths_by_name.values())}
-    packed_plug_ins = {path: Path(path.name) for path in plug_in_paths(plug_ins)}
+    packed_plug_ins = {path: Path(path.name) for path in list_plug_in_paths(plug_ins)}
     for path, packed_path in (packed_paths | packed_plug_ins).items():
         yield from _read_files(path, packed_path)
     contents = {
@@ -99,14 +99,14 @@ def _collect_inputs(spec: Spec) -> Iterator[tuple[str, bytes]]:
 def _find_plug_ins(spec: Spec) -> set[str]:
     """Plan the spec, and return the names of the methods and other plug-ins that running or tuning it can use."""
     if spec.settings.tune is None:
-        return make_plan(spec).plug_ins()
-    from sweeps.tuning.design import Design
+        return make_plan(spec).list_plug_ins()
+    from sweeps.tuning.design import TuningDesign
 
-    design = Design(spec)
-    names = {str(subject.entry["method"]) for subject in (*design.subjects, *design.baselines)}
-    names |= design.plan.plug_ins()
-    default_settings = {subject.name: [subject.defaults()] for subject in design.subjects}
-    names |= design.test_plan(default_settings).plug_ins()
+    design = TuningDesign(spec)
+    names = {str(subject.entry["method"]) for subject in (*design.tuned_methods, *design.baselines)}
+    names |= design.plan.list_plug_ins()
+    default_settings = {subject.name: [subject.find_defaults()] for subject in design.tuned_methods}
+    names |= design.plan_test(default_settings).list_plug_ins()
     return names
 
 
@@ -119,6 +119,6 @@ def _choose_packed_path(path: Path, number: int) -> Path:
 
 def _read_files(path: Path, packed_path: Path) -> Iterator[tuple[str, bytes]]:
     """Yield the packed name and the content of a file, or of each file in a folder."""
-    files = files_under(path) if path.is_dir() else [path]
+    files = list_files(path) if path.is_dir() else [path]
     for file in files:
         yield (packed_path / file.relative_to(path)).as_posix(), read_bytes(file)

@@ -55,7 +55,7 @@ def unpack(file: IO[bytes], workspace: Workspace) -> None:
     if not zipfile.is_zipfile(file):
         raise InputError("The workspace did not arrive whole. Fetch it again.")
     folder = workspace.folder
-    with workspace.writing(), zipfile.ZipFile(file) as archive:
+    with workspace.lock_for_writing(), zipfile.ZipFile(file) as archive:
         check_replaceable(workspace)
         # A null receipt marks a copy that was cut short, which the next copy may replace.
         write_bytes(folder / _RECEIPT_FILE, b"null")

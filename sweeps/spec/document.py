@@ -23,7 +23,7 @@ from sweeps.spec.files import find_file
 from sweeps.spec.grid import MAX_TRIALS
 from sweeps.spec.objects import extract_objects
 
-PRESETS = Path(__file__).parents[1] / "presets"
+PRESETS_FOLDER = Path(__file__).parents[1] / "presets"
 CATALOGUE_PREFIX = "catalogue:"
 MAX_NAME_LENGTH = 100
 SpecLike = str | os.PathLike[str] | Mapping[str, Any]
@@ -171,9 +171,9 @@ class Spec:
         return replace(self, settings=self.settings.model_copy(update=updates))
 
 
-def preset_names() -> list[str]:
+def list_preset_names() -> list[str]:
     """Return the names of the specs that ship with the package."""
-    return sorted(path.stem for path in PRESETS.glob("*.yaml"))
+    return sorted(path.stem for path in PRESETS_FOLDER.glob("*.yaml"))
 
 
 def load_spec(
@@ -208,10 +208,12 @@ def _read_mapping(mapping: Mapping[str, Any]) -> Spec:
 
 def _read_file_or_preset(name: str | os.PathLike[str]) -> Spec:
     path = Path(name).expanduser()
-    if not path.is_file() and str(name) in preset_names():
-        path = PRESETS / f"{name}.yaml"
+    if not path.is_file() and str(name) in list_preset_names():
+        path = PRESETS_FOLDER / f"{name}.yaml"
     elif not path.suffix and not path.exists():
-        raise InputError(f"{str(name)!r} is neither a file nor a preset. {suggest_name(str(name), preset_names())}")
+        raise InputError(
+            f"{str(name)!r} is neither a file nor a preset. {suggest_name(str(name), list_preset_names())}"
+        )
     text = read_text(path)
     document = parse_yaml(text, str(path))
     if not isinstance(document, Mapping):

@@ -11,7 +11,7 @@ def find_file(written_path: str, folder: Path, data_folder: Path | None) -> Path
     return data_folder / path
 
 
-def files_under(folder: Path) -> list[Path]:
+def list_files(folder: Path) -> list[Path]:
     """Return the files in a folder at any depth, leaving out hidden files and Python's caches."""
     paths = sorted(folder.rglob("*"))
     return [path for path in paths if path.is_file() and not _is_ignored(path.relative_to(folder))]

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 
 
 class NamedItem(NamedTuple):
@@ -73,4 +73,4 @@ def make_distinct_key(key: str, key_counts: Counter[str]) -> str:
     """
     key_counts[key] += 1
     count = key_counts[key]
-    return key if count == 1 else content_key(key, count)
+    return key if count == 1 else compute_content_key(key, count)

@@ -16,10 +16,10 @@ from sweeps.spec.labels import flatten_columns
 
 def read_llms(spec: Spec) -> dict[str, Llm]:
     """Return the checked settings of each of a spec's LLMs, by name."""
-    return {name: checked_llm(name, entry) for name, entry in spec.settings.llms.items()}
+    return {name: validate_llm(name, entry) for name, entry in spec.settings.llms.items()}
 
 
-def checked_llm(name: str, entry: Any) -> Llm:
+def validate_llm(name: str, entry: Any) -> Llm:
     """Return the settings of one LLM. Raise `InputError` if they have a fault, or their spending cap cannot hold."""
     if isinstance(entry, Mapping):
         for key, value in entry.items():
@@ -33,7 +33,7 @@ def checked_llm(name: str, entry: Any) -> Llm:
     return llm
 
 
-def llms_from_arguments(arguments: Iterable[str]) -> dict[str, Any]:
+def read_llm_arguments(arguments: Iterable[str]) -> dict[str, Any]:
     """Return the unchecked entries that the values of `--llm` stand for, by name.
 
     Each value is a model's name, or a YAML file that holds either one LLM's settings or `llms` as in a spec.

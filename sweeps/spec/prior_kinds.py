@@ -196,7 +196,7 @@ class _LlmEntry(PriorEntry, Strategy):
         return {"asked": Elicitation(model=llm.to_model(), topic=topic, strategy=strategy, retrieval=documents)}
 
 
-SOURCES: dict[str, type[PriorEntry]] = {
+PRIOR_KINDS: dict[str, type[PriorEntry]] = {
     "bundled": _BundledEntry,
     "file": _FileEntry,
     "simulated_expert": _ExpertEntry,

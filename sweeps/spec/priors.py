@@ -13,7 +13,7 @@ from sweeps.spec.data.source import DataSource, check_only
 from sweeps.spec.document import Spec
 from sweeps.spec.grid import expand
 from sweeps.spec.labels import flatten_columns
-from sweeps.spec.prior_kinds import SOURCES, PriorContext, PriorEntry, PriorVariant
+from sweeps.spec.prior_kinds import PRIOR_KINDS, PriorContext, PriorEntry, PriorVariant
 from sweeps.spec.recipes import PriorRecipe, combine_recipes
 
 
@@ -124,7 +124,7 @@ def read_method_prior(
         entry: The keys of a prior with the source `llm`. They must name one LLM.
         other_prompts: The names of the method's own prompts, which the same file of templates may hold.
     """
-    settings = validate(SOURCES["llm"], replace_items(entry, {"source": "llm", **entry}), "the method's own prior")
+    settings = validate(PRIOR_KINDS["llm"], replace_items(entry, {"source": "llm", **entry}), "the method's own prior")
     (variant,) = settings.list_variants(entry, PriorContext(spec, llms, other_prompts=other_prompts))
     return PriorSource("", entry, settings, variant)
 
@@ -132,11 +132,11 @@ def read_method_prior(
 def _expand_prior(name: str, grid: Any, context: PriorContext) -> Iterator[PriorSource]:
     for cell in expand(grid):
         entry = require_mapping(cell, "priors", "NAME: {source: bundled}", context.spec.document)
-        require_key(entry, ["source"], f"the prior {name!r} needs a `source`: one of {quote_names(SOURCES)}.")
+        require_key(entry, ["source"], f"the prior {name!r} needs a `source`: one of {quote_names(PRIOR_KINDS)}.")
         kind = str(entry["source"])
-        if kind not in SOURCES:
-            raise InputError(f"{locate(entry, 'source')}unknown source {kind!r}. {suggest_name(kind, SOURCES)}")
-        settings = validate(SOURCES[kind], entry, f"the prior {name!r}")
+        if kind not in PRIOR_KINDS:
+            raise InputError(f"{locate(entry, 'source')}unknown source {kind!r}. {suggest_name(kind, PRIOR_KINDS)}")
+        settings = validate(PRIOR_KINDS[kind], entry, f"the prior {name!r}")
         check_only(entry, settings.only, context.data)
         for variant in settings.list_variants(entry, context):
             yield PriorSource(name, entry, settings, variant)

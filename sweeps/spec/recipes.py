@@ -29,7 +29,7 @@ KEY_FORMAT = 1
 _KEY_LENGTH = 16
 
 
-def content_key(*parts: Any) -> str:
+def compute_content_key(*parts: Any) -> str:
     """Return a short hash of values that JSON can hold. The order of a mapping's keys makes no difference."""
     text = json.dumps(parts, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:_KEY_LENGTH]
@@ -43,7 +43,9 @@ class Recipe(BaseModel):
     @cached_property
     def key(self) -> str:
         """The content key leaves out unset fields, so that adding an optional field keeps stored keys valid."""
-        return content_key(type(self).__name__, self.model_dump(mode="json", exclude_none=True, exclude={"folder"}))
+        return compute_content_key(
+            type(self).__name__, self.model_dump(mode="json", exclude_none=True, exclude={"folder"})
+        )
 
 
 class ScmRows(BaseModel):
@@ -95,7 +97,7 @@ class DataRecipe(Recipe):
         """Return the graph behind the data, including any hidden nodes, or None if it is unknown."""
         return self.graph if self.random is None else self.random.draw(self.seed or 0)
 
-    def truth(self) -> Graph | None:
+    def compute_truth(self) -> Graph | None:
         """Return the graph that results are scored against. If nodes are hidden, that is the PAG of the others."""
         graph = self.build_full_graph()
         if not graph or not self.simulation:

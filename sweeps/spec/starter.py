@@ -37,8 +37,8 @@ _COMMENT_WIDTH = 110
 
 
 @dataclass(frozen=True)
-class Survey:
-    """A `Survey` says what a table needs before methods can run on it.
+class TableSurvey:
+    """A `TableSurvey` says what a table needs before methods can run on it.
 
     Attributes:
         dataset: The table as it is with these settings.
@@ -53,7 +53,7 @@ class Survey:
     incomplete_rows: int
 
 
-def survey(frame: pd.DataFrame) -> Survey:
+def survey_table(frame: pd.DataFrame) -> TableSurvey:
     """Find the columns that a table must do without, and choose how to treat its gaps."""
     frame = tidy_column_names(frame)
     excluded: dict[str, str] = {}
@@ -64,7 +64,7 @@ def survey(frame: pd.DataFrame) -> Survey:
             excluded[error.column] = error.reason
 
 
-def _survey_remaining_columns(frame: pd.DataFrame, excluded: Mapping[str, str]) -> Survey:
+def _survey_remaining_columns(frame: pd.DataFrame, excluded: Mapping[str, str]) -> TableSurvey:
     """Survey the columns that are not excluded. Raise `ColumnError` for the first one that cannot be used."""
     missing = "error"
     incomplete_rows = 0
@@ -75,10 +75,12 @@ def _survey_remaining_columns(frame: pd.DataFrame, excluded: Mapping[str, str]) 
         missing = "drop" if can_drop else "impute"
         dataset = build_dataset(frame, list(excluded), missing)
     check_has_density(dataset, dataset.names)
-    return Survey(dataset, excluded, missing, incomplete_rows)
+    return TableSurvey(dataset, excluded, missing, incomplete_rows)
 
 
-def starter_spec(name: str, table: Mapping[str, Any], table_survey: Survey, prior: Mapping[str, str] | None) -> str:
+def format_starter_spec(
+    name: str, table: Mapping[str, Any], table_survey: TableSurvey, prior: Mapping[str, str] | None
+) -> str:
     """Return the text of a first spec.
 
     Args:
@@ -117,7 +119,7 @@ def _choose_objective(table: Mapping[str, Any], dataset: Dataset) -> str:
     return CONTROL_F1 if _has_room_for_controls(dataset) else "held_out_likelihood"
 
 
-def _format_datasets(table: Mapping[str, Any], table_survey: Survey) -> Iterator[str]:
+def _format_datasets(table: Mapping[str, Any], table_survey: TableSurvey) -> Iterator[str]:
     dataset = table_survey.dataset
     yield "datasets:"
     yield f"  # The table has {dataset.rows:,} rows of {len(dataset.names)} variables."
@@ -129,7 +131,7 @@ def _format_datasets(table: Mapping[str, Any], table_survey: Survey) -> Iterator
         yield f"    {line}"
 
 
-def _format_cleaning(table_survey: Survey) -> Iterator[str]:
+def _format_cleaning(table_survey: TableSurvey) -> Iterator[str]:
     """Yield the keys that leave out unusable columns and treat gaps."""
     if table_survey.excluded:
         for reason in table_survey.excluded.values():

@@ -92,29 +92,29 @@ class Ledger(AbstractContextManager["Ledger"]):
                 step_rows = ((record.key, step, json.dumps(metrics)) for step, metrics in enumerate(outcome.steps))
                 database.executemany("INSERT INTO steps VALUES (?, ?, ?)", step_rows)
 
-    def keep_step(self, trial: str, step: int, metrics: Mapping[str, float]) -> None:
+    def save_step(self, trial: str, step: int, metrics: Mapping[str, float]) -> None:
         """Store a step of a running trial. Any later steps are dropped, being from an attempt that was cut short."""
         with self._database as database:
             database.execute("DELETE FROM steps WHERE trial = ? AND step >= ?", (trial, step))
             database.execute("INSERT INTO steps VALUES (?, ?, ?)", (trial, step, json.dumps(metrics)))
 
-    def keep_asked_prior(self, key: str, asked: ElicitedPrior) -> None:
+    def save_elicited_prior(self, key: str, asked: ElicitedPrior) -> None:
         """Store an LLM's prior and the metrics of asking for it, without the transcript."""
         row = (key, json.dumps(vars(asked.prior)), json.dumps(asked.metrics))
         with self._database as database:
             database.execute("REPLACE INTO asked_priors VALUES (?, ?, ?)", row)
 
-    def keep_tuning_run(self, name: str, run: Run) -> None:
+    def save_tuning_run(self, name: str, run: Run) -> None:
         """Store an MLflow run of a sweep's search, so that MLflow can catch up later."""
         with self._database as database:
             database.execute("REPLACE INTO tuning_runs VALUES (?, ?, ?)", (name, run.identity, serialise_run(run)))
 
-    def tuning_runs(self, name: str) -> list[Run]:
+    def read_tuning_runs(self, name: str) -> list[Run]:
         """Return the MLflow runs of a sweep's search, in the order in which they were stored."""
         rows = self._database.execute("SELECT content FROM tuning_runs WHERE sweep = ? ORDER BY rowid", (name,))
         return [deserialise_run(content) for (content,) in rows]
 
-    def asked_prior(self, key: str) -> ElicitedPrior | None:
+    def read_elicited_prior(self, key: str) -> ElicitedPrior | None:
         """Return an LLM's prior, or None if it is not stored. Its transcript is left in the workspace's files."""
         row = self._database.execute("SELECT prior, metrics FROM asked_priors WHERE key = ?", (key,)).fetchone()
         if row is None:
@@ -122,16 +122,16 @@ class Ledger(AbstractContextManager["Ledger"]):
         prior, metrics = row
         return ElicitedPrior(Prior(**self._parse_json(prior)), self._parse_json(metrics))
 
-    def transcript_keys(self, name: str) -> set[str]:
+    def list_transcript_keys(self, name: str) -> set[str]:
         """Return the keys of a sweep's trials and of their LLM priors. Only some of them have a transcript."""
         keys = set()
-        for trial in self.trials(name):
+        for trial in self.read_trials(name):
             keys.add(trial.key)
-            if trial.asking:
-                keys.add(trial.asking.key)
+            if trial.prior_task:
+                keys.add(trial.prior_task.key)
         return keys
 
-    def statuses(self, trials: Iterable[Trial]) -> dict[str, str]:
+    def read_statuses(self, trials: Iterable[Trial]) -> dict[str, str]:
         """Return, by key, the status of each of these trials that need not run again.
 
         A timeout stands only if the trial's limit has not been raised since. An outcome does not stand if it is
@@ -144,41 +144,41 @@ class Ledger(AbstractContextManager["Ledger"]):
         statuses = {}
         for trial in trials:
             row = self._database.execute(query, (trial.key, trial.resources.seconds)).fetchone()
-            if row and not self.unmeasured(trial):
+            if row and not self.find_incomplete_outcome(trial):
                 statuses[trial.key] = row[0]
         return statuses
 
-    def unmeasured(self, trial: Trial) -> Outcome | None:
+    def find_incomplete_outcome(self, trial: Trial) -> Outcome | None:
         """Return a trial's outcome if it is `ok` but lacks one of the requested metrics, and otherwise None."""
         if not trial.requested_metrics:
             return None
         query = "SELECT 1 FROM trials WHERE key = ? AND status = 'ok' AND NOT is_outdated"
         if not self._database.execute(query, (trial.key,)).fetchone():
             return None
-        outcome = self.record(trial.key).outcome
+        outcome = self.read_record(trial.key).outcome
         return None if set(trial.requested_metrics) <= set(outcome.scored) else outcome
 
     def predates_marks(self, name: str) -> bool:
         """Return whether a release that put no marks on its MLflow runs has run that sweep."""
         return bool(self._database.execute("SELECT 1 FROM sweeps_before_marks WHERE name = ?", (name,)).fetchone())
 
-    def sweep_names(self) -> list[str]:
+    def list_sweep_names(self) -> list[str]:
         """Return the names of all sweeps. The most recently planned comes last."""
         return [name for (name,) in self._database.execute("SELECT name FROM sweeps ORDER BY planned")]
 
-    def spec(self, name: str) -> tuple[str, dict[str, Any]]:
+    def read_spec(self, name: str) -> tuple[str, dict[str, Any]]:
         """Return the text of a sweep's latest spec, and the details that the sweep was registered with."""
         self._check_has_sweep(name)
         text, details = self._database.execute("SELECT spec, details FROM sweeps WHERE name = ?", (name,)).fetchone()
         return text, self._parse_json(details)
 
-    def trials(self, name: str) -> list[Trial]:
+    def read_trials(self, name: str) -> list[Trial]:
         """Return the trials of a sweep's latest spec, in its order."""
         self._check_has_sweep(name)
         rows = self._database.execute(f"SELECT key, sweep_trials.labels, kind, task {_FROM_SWEEP}", (name,))
         return [self._reader.parse_trial(*row) for row in rows]
 
-    def records(self, name: str) -> list[TrialRecord]:
+    def read_records(self, name: str) -> list[TrialRecord]:
         """Return the records of the trials of a sweep's latest spec, in its order. Pending trials are included."""
         self._check_has_sweep(name)
         steps_query = "SELECT trial, metrics FROM sweep_trials JOIN steps USING (trial) WHERE sweep = ? ORDER BY step"
@@ -195,7 +195,7 @@ class Ledger(AbstractContextManager["Ledger"]):
                 records.append(self._complete_scores(record))
         return records
 
-    def record(self, key: str) -> TrialRecord:
+    def read_record(self, key: str) -> TrialRecord:
         """Return the record of one stored trial, with the labels under which it was last planned."""
         rows = self._database.execute("SELECT labels, status, outcome FROM trials WHERE key = ?", (key,))
         labels, status, outcome = rows.fetchone()
@@ -203,7 +203,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         steps = [metrics for (metrics,) in step_rows]
         return self._complete_scores(self._reader.parse_record(key, labels, status, outcome, steps))
 
-    def find(self, key_start: str) -> tuple[Trial, TrialRecord]:
+    def find_trial(self, key_start: str) -> tuple[Trial, TrialRecord]:
         """Return the trial whose key starts this way, and its record. Raise `InputError` unless exactly one does."""
         rows = self._database.execute(
             "SELECT key, labels, kind, task FROM trials WHERE substr(key, 1, ?) = ? LIMIT 2",
@@ -216,27 +216,27 @@ class Ledger(AbstractContextManager["Ledger"]):
         if len(rows) > 1:
             raise InputError(f"Several trials start with {key_start!r}. Give more of the key.")
         trial = self._reader.parse_trial(*rows[0])
-        return trial, self.record(trial.key)
+        return trial, self.read_record(trial.key)
 
-    def answered(self, trial: Trial) -> Trial | None:
+    def attach_prior(self, trial: Trial) -> Trial | None:
         """Return a trial with the LLM's prior that it needs, or None if that prior is not stored yet."""
-        if trial.asking is None:
+        if trial.prior_task is None:
             return trial
-        elicited_prior = self.asked_prior(trial.asking.key)
-        return trial.answered(elicited_prior) if elicited_prior else None
+        elicited_prior = self.read_elicited_prior(trial.prior_task.key)
+        return trial.attach_prior(elicited_prior) if elicited_prior else None
 
     def _complete_scores(self, record: TrialRecord) -> TrialRecord:
         """Compute the metrics that are newer than a record's outcome. They are not written back."""
         if is_fully_scored(record.outcome):
             return record
         rows = self._database.execute("SELECT key, labels, kind, task FROM trials WHERE key = ?", (record.key,))
-        trial = self.answered(self._reader.parse_trial(*rows.fetchone()))
+        trial = self.attach_prior(self._reader.parse_trial(*rows.fetchone()))
         if trial is None:
             return record
         return replace(record, outcome=trial.complete_scores(record.outcome))
 
     def _check_has_sweep(self, name: str) -> None:
-        names = self.sweep_names()
+        names = self.list_sweep_names()
         if name not in names:
             hint = suggest_name(name, names) if names else "It has none: run one, or name another --workspace."
             raise InputError(f"The workspace {self._workspace.folder} has no sweep {name!r}. {hint}")

@@ -13,11 +13,11 @@ from sweeps.spec.document import CATALOGUE_PREFIX
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
-from sweeps.tasks.plug_ins import content_hash, plug_in_paths
+from sweeps.tasks.plug_ins import hash_path, list_plug_in_paths
 from sweeps.tasks.trial import Trial
 
 
-def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger, **details: Any) -> None:
+def register_sweep(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger, **details: Any) -> None:
     """Store a plan's spec and tables, the hashes of its files, and the versions of its software.
 
     Args:
@@ -28,7 +28,7 @@ def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: 
         details: Further facts to store with the sweep, as values that JSON can hold.
     """
     for table_hash, table in plan.tables.items():
-        workspace.keep_table(table_hash, table)
+        workspace.save_table(table_hash, table)
     if (workspace.folder / CACHE_FILE).exists():
         # Opening the cache for writing migrates it, which erases any credentials that it holds.
         with ReplyCache(workspace.folder, write=True):
@@ -44,8 +44,8 @@ def register(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: 
 def _hash_files(plan: Plan) -> dict[str, str]:
     """Hash the files that whoever repeats the sweep will need. The catalogue's are left out, since they are fetched."""
     paths = {name: path for name, path in plan.spec.files.items() if not name.startswith(CATALOGUE_PREFIX)}
-    paths |= {path.name: path for path in plug_in_paths(plan.plug_ins())}
-    return {name: content_hash(path) for name, path in paths.items() if path.exists()}
+    paths |= {path.name: path for path in list_plug_in_paths(plan.list_plug_ins())}
+    return {name: hash_path(path) for name, path in paths.items() if path.exists()}
 
 
 def _read_software_versions(plan: Plan) -> dict[str, str]:

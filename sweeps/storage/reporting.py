@@ -14,13 +14,13 @@ from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.runs import Run
 from dashboards.mlflow.store import Tracking
 from dashboards.mlflow.ui.pages import Page
-from dashboards.report.assembly import sweep_report
-from dashboards.report.formats.folder import PAGE, report_files, write_folder
+from dashboards.report.assembly import build_sweep_report
+from dashboards.report.formats.folder import PAGE_FILE, render_report_files, write_folder
 from dashboards.statistics.sweep_view import Sweep
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.storage.ledger import Ledger
-from sweeps.storage.results import results_frame
-from sweeps.storage.workspace import Workspace, folder_name
+from sweeps.storage.results import build_results_frame
+from sweeps.storage.workspace import Workspace, make_folder_name
 from sweeps.tasks.discovery.trial import DiscoveryTrial
 from sweeps.tasks.trial import Trial
 
@@ -33,12 +33,12 @@ class _TrialLookup:
     def __init__(self, trials: Sequence[Trial], ledger: Ledger, workspace: Workspace) -> None:
         self._workspace = workspace
         self._trials = {trial.key: trial for trial in trials}
-        prior_keys = {trial.asking.key for trial in trials if trial.asking}
-        self._elicited_priors = {key: ledger.asked_prior(key) for key in prior_keys}
+        prior_keys = {trial.prior_task.key for trial in trials if trial.prior_task}
+        self._elicited_priors = {key: ledger.read_elicited_prior(key) for key in prior_keys}
 
     def compute_truth(self, key: str) -> Graph | None:
         """Return the trial's true graph, if it has one."""
-        return self._trials[key].data.truth()
+        return self._trials[key].data.compute_truth()
 
     def draw_prior(self, key: str) -> Prior | None:
         """Return the prior that the trial was given, if any."""
@@ -46,8 +46,8 @@ class _TrialLookup:
         if recipe is None:
             return None
         trial = self._trials[key]
-        elicited_prior = self._elicited_priors[trial.asking.key] if trial.asking else None
-        return recipe.draw(trial.data.truth(), trial.seed, elicited_prior)
+        elicited_prior = self._elicited_priors[trial.prior_task.key] if trial.prior_task else None
+        return recipe.draw(trial.data.compute_truth(), trial.seed, elicited_prior)
 
     def build_constraints(self, key: str) -> Prior | None:
         """Return the required and forbidden edges of the trial's prior, if it has a prior."""
@@ -56,7 +56,7 @@ class _TrialLookup:
 
     def read_file(self, key: str, file_name: str) -> bytes | None:
         """Return the content of one of the trial's files, or None if it has no such file."""
-        path = self._workspace.files_folder(key) / file_name
+        path = self._workspace.get_files_folder(key) / file_name
         return path.read_bytes() if path.is_file() else None
 
     def _get_prior_recipe(self, key: str) -> PriorRecipe | None:
@@ -76,19 +76,19 @@ def read_sweep(name: str, workspace: Workspace, metric: str | None = None) -> Sw
         InputError: If there is no such sweep, or none of its trials has that metric.
     """
     with Ledger(workspace) as ledger:
-        spec_text, details = ledger.spec(name)
-        sweep_names = ledger.sweep_names()
-        records = ledger.records(name)
-        trials = ledger.trials(name)
+        spec_text, details = ledger.read_spec(name)
+        sweep_names = ledger.list_sweep_names()
+        records = ledger.read_records(name)
+        trials = ledger.read_trials(name)
         is_search = "objectives" in details or any("tune.trial" in trial.labels.parameters for trial in trials)
         if is_search:
             records = []
             test_name = f"{name}/held-out"
             # A test from before the search was last planned is a test of other settings.
             if test_name in sweep_names[sweep_names.index(name) :]:
-                records = ledger.records(test_name)
-                trials += ledger.trials(test_name)
-        tuning_runs = ledger.tuning_runs(name)
+                records = ledger.read_records(test_name)
+                trials += ledger.read_trials(test_name)
+        tuning_runs = ledger.read_tuning_runs(name)
         lookup = _TrialLookup(trials, ledger, workspace)
 
     is_latest = sweep_names[-1].partition("/")[0] == name.partition("/")[0]
@@ -128,10 +128,10 @@ def write_report(
         The path of the page, and a warning if MLflow did not get it.
     """
     sweep = read_sweep(name, workspace, metric)
-    folder = folder or workspace.folder / "reports" / folder_name(name)
-    files = report_files(sweep_report(sweep, results_frame(sweep.records)))
+    folder = folder or workspace.folder / "reports" / make_folder_name(name)
+    files = render_report_files(build_sweep_report(sweep, build_results_frame(sweep.records)))
     write_folder(files, folder)
-    return folder / PAGE, _copy_to_mlflow(name, files[PAGE], workspace)
+    return folder / PAGE_FILE, _copy_to_mlflow(name, files[PAGE_FILE], workspace)
 
 
 def _copy_to_mlflow(name: str, page: bytes, workspace: Workspace) -> str | None:
@@ -151,8 +151,8 @@ def _copy_to_mlflow(name: str, page: bytes, workspace: Workspace) -> str | None:
         finished=now,
         parameters={},
         metrics=[],
-        files=lambda: {PAGE: page},
-        page=lambda location: Page(f"[Open the report]({location.format_artifact_url(PAGE)})"),
+        files=lambda: {PAGE_FILE: page},
+        page=lambda location: Page(f"[Open the report]({location.format_artifact_url(PAGE_FILE)})"),
     )
     mirror.add("report", [lambda: run])
     mirror.close()

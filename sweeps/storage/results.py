@@ -50,15 +50,15 @@ def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = F
         >>> list(sweeps.load_results("first").seed)
         [0, 1]
     """
-    with Ledger(Workspace.at(workspace)) as ledger:
-        records = ledger.records(name)
-        frame = results_frame(records)
+    with Ledger(Workspace.from_folder(workspace)) as ledger:
+        records = ledger.read_records(name)
+        frame = build_results_frame(records)
         if not graphs:
             return frame
-        recipes = {trial.key: trial.data for trial in ledger.trials(name)}
+        recipes = {trial.key: trial.data for trial in ledger.read_trials(name)}
     # Many trials share their data, so each true graph is computed once.
     distinct_recipes = {recipe.key: recipe for recipe in recipes.values()}
-    truths = {key: recipe.truth() for key, recipe in distinct_recipes.items()}
+    truths = {key: recipe.compute_truth() for key, recipe in distinct_recipes.items()}
     outcomes = {record.key: record.outcome for record in records}
     return frame.assign(
         graph=[outcomes[key].graph for key in frame.trial],
@@ -67,7 +67,7 @@ def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = F
     )
 
 
-def results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:
+def build_results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:
     """Return the table that `load_results` describes, with a row for each record that is not pending."""
     finished = [record for record in records if record.outcome.status != PENDING]
     parameters = list(dict.fromkeys(name for record in finished for name in record.labels.parameters))

@@ -18,7 +18,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.io.disk_space import check_space, is_write_failure
 from causal_tasks.io.text import write_bytes
 from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceLike, resolve_workspace_folder
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 
 # File systems limit a name to about 255 bytes. A sweep's name that comes near that is cut, and a hash is added.
 _LONG_NAME_BYTES = 200
@@ -28,12 +28,12 @@ _NAME_HASH_LENGTH = 8
 _LOCK_WAIT_SECONDS = 1
 
 
-def folder_name(sweep: str) -> str:
+def make_folder_name(sweep: str) -> str:
     """Return a name for a sweep's folder that is safe on disk, and that no other sweep has."""
     safe_name = re.sub(r"[^\w -]", "_", sweep)
     if safe_name == sweep and len(safe_name.encode()) < _LONG_NAME_BYTES:
         return safe_name
-    return f"{safe_name[:_CUT_NAME_LENGTH]}-{content_key(sweep)[:_NAME_HASH_LENGTH]}"
+    return f"{safe_name[:_CUT_NAME_LENGTH]}-{compute_content_key(sweep)[:_NAME_HASH_LENGTH]}"
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Workspace:
     folder: Path
 
     @classmethod
-    def at(cls, folder: WorkspaceLike) -> "Workspace":
+    def from_folder(cls, folder: WorkspaceLike) -> "Workspace":
         """Return the workspace in that folder, or the default workspace for None."""
         return cls(resolve_workspace_folder(folder))
 
@@ -53,7 +53,7 @@ class Workspace:
         return self.folder / "ledger.db"
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def lock_for_writing(self) -> Iterator[None]:
         """Hold the workspace's lock during the block, creating the folder if need be.
 
         Raises:
@@ -92,7 +92,7 @@ class Workspace:
         except OSError:
             return False
 
-    def keep_table(self, content_hash: str, table: Dataset) -> None:
+    def save_table(self, content_hash: str, table: Dataset) -> None:
         """Store a copy of real data, so that a trial can be run again after the file has moved or changed."""
         path = self._get_table_path(content_hash)
         if path.exists():
@@ -112,7 +112,7 @@ class Workspace:
             )
         partial_path.replace(path)
 
-    def table(self, content_hash: str) -> Dataset:
+    def read_table(self, content_hash: str) -> Dataset:
         """Return the stored copy of a real table. Raise `InputError` if it is gone."""
         path = self._get_table_path(content_hash)
         if not path.exists():
@@ -124,30 +124,30 @@ class Workspace:
             design = Design(**{name: arrays[name] for name in vars(Design()) if name in arrays})
             return Dataset(tuple(columns["names"]), arrays["values"], levels, images, design)
 
-    def keep_transcript(self, key: str, entries: Iterable[Mapping[str, Any]]) -> None:
+    def save_transcript(self, key: str, entries: Iterable[Mapping[str, Any]]) -> None:
         """Store the exchanges that a trial or a prior had with an LLM, one to a line."""
         text = "".join(f"{json.dumps(entry)}\n" for entry in entries)
         write_bytes(self._get_transcript_path(key), text.encode())
 
-    def transcript(self, key: str) -> list[dict[str, Any]]:
+    def read_transcript(self, key: str) -> list[dict[str, Any]]:
         """Return the exchanges that a trial or a prior had with an LLM. The list is empty if none are stored."""
         path = self._get_transcript_path(key)
         if not path.exists():
             return []
         return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
-    def keep_files(self, trial: str, files: Mapping[str, bytes]) -> None:
+    def save_files(self, trial: str, files: Mapping[str, bytes]) -> None:
         """Store a trial's files, given the trial's key and their content by relative path."""
         for name, content in files.items():
-            write_bytes(self.files_folder(trial) / name, content)
+            write_bytes(self.get_files_folder(trial) / name, content)
 
-    def files(self, trial: str) -> dict[str, bytes]:
+    def read_files(self, trial: str) -> dict[str, bytes]:
         """Return the content of a trial's files by relative path, leaving out any that are only partly written."""
-        folder = self.files_folder(trial)
+        folder = self.get_files_folder(trial)
         paths = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix != ".partial"]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
-    def files_folder(self, trial: str) -> Path:
+    def get_files_folder(self, trial: str) -> Path:
         """Return the folder for the files of the trial with that key. It may not exist."""
         return self.folder / "trials" / trial
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from causal_tasks.data.dataset import Dataset, split_rows
 from causal_tasks.data.diagnostics import diagnose
-from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.discovery.running import sort_columns_canonically
 from causal_tasks.evaluation.controls.columns import Controls, add_controls
 from causal_tasks.graphs.graph import Graph
 from cluster.task import Services, Task
@@ -42,8 +42,8 @@ class DataTask(Task):
         """Load or simulate the rows, hold some out, and then add the control columns."""
         recipe = self._recipe
         seed = recipe.seed or 0
-        truth = recipe.truth()
-        dataset = in_canonical_order(services.table(recipe.table) if recipe.table else recipe.simulate())
+        truth = recipe.compute_truth()
+        dataset = sort_columns_canonically(services.table(recipe.table) if recipe.table else recipe.simulate())
 
         diagnostics = {}
         is_plain_simulation = not (recipe.table or dataset.levels or dataset.images or dataset.design.keys)
@@ -55,5 +55,5 @@ class DataTask(Task):
         controls = None
         if recipe.controls is not None:
             controls = add_controls(dataset, recipe.controls.decoys, recipe.controls.planted, seed)
-            controls = replace(controls, dataset=in_canonical_order(controls.dataset))
+            controls = replace(controls, dataset=sort_columns_canonically(controls.dataset))
         return TrialData(dataset, truth, diagnostics, held_out, controls)

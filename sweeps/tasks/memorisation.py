@@ -27,7 +27,7 @@ from sweeps.spec.document import Spec
 from sweeps.spec.grid import check_size, count_section_cells, expand_section
 from sweeps.spec.labels import NamedItem, disambiguate, flatten_columns, make_distinct_key
 from sweeps.spec.llms import make_llm_columns, select_llm_names
-from sweeps.spec.recipes import DataRecipe, content_key
+from sweeps.spec.recipes import DataRecipe, compute_content_key
 from sweeps.tasks.discovery.planner import Planner
 from sweeps.tasks.trial import Trial
 
@@ -103,7 +103,7 @@ def plan_memorisation_trials(planner: Planner) -> list[MemorisationTrial]:
             columns = origin | _make_columns(cell) | make_llm_columns(llm_name, llms[llm_name])
             labels = Labels(dataset=dataset, seed=seed, method=method, prior="", parameters=columns)
             parameters = _make_parameters(cell, llms[llm_name], seed)
-            key = content_key(MemorisationTrial.kind, MEMORISATION_VERSION, parameters, cell.data.key, seed)
+            key = compute_content_key(MemorisationTrial.kind, MEMORISATION_VERSION, parameters, cell.data.key, seed)
             row_key = key + labels.make_configuration_key()
             if row_key in trials:
                 continue

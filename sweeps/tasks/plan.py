@@ -39,7 +39,7 @@ class Plan:
     llms: Mapping[str, Llm]
     code: Sources
 
-    def plug_ins(self) -> set[str]:
+    def list_plug_ins(self) -> set[str]:
         """Return the names of all the plan's methods, and of the user's own mechanisms and metrics."""
         methods = {trial.method for trial in self.trials}
         mechanisms = {trial.data.simulation.mechanism for trial in self.trials if trial.data.simulation}

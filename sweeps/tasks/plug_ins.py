@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from causal_tasks.plug_ins.sources import OWN_PACKAGES, find_imports, is_installed
-from sweeps.spec.files import files_under
+from sweeps.spec.files import list_files
 
 
-def plug_in_paths(names: Iterable[str]) -> list[Path]:
+def list_plug_in_paths(names: Iterable[str]) -> list[Path]:
     """Return each plug-in's top-level module or package, and those beside it that it imports.
 
     Code that is compiled for this machine is left out, as are the installed libraries that plug-ins import.
@@ -53,10 +53,10 @@ def _is_pure_python(path: Path) -> bool:
     return path.suffix == ".py" and path.is_file()
 
 
-def content_hash(path: Path) -> str:
+def hash_path(path: Path) -> str:
     """Return the SHA-256 hash of a file, or of a folder's files and their names."""
     if path.is_dir():
-        listing = [(file.relative_to(path).as_posix(), content_hash(file)) for file in files_under(path)]
+        listing = [(file.relative_to(path).as_posix(), hash_path(file)) for file in list_files(path)]
         return hashlib.sha256(json.dumps(listing).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -35,7 +35,7 @@ class Trial(Task):
         seed: The seed of the trial's random streams.
         resources: What the trial reserves, and its limits.
         llms: The names of the LLMs that the trial asks as it runs.
-        asking: The task that asks an LLM for the trial's prior, until the driver has stored that prior.
+        prior_task: The task that asks an LLM for the trial's prior, until the driver has stored that prior.
         elicited_prior: The LLM's prior, once the driver has stored it.
     """
 
@@ -48,7 +48,7 @@ class Trial(Task):
     seed: int
     resources: Resources = _ONE_CPU
     llms: tuple[str, ...] = ()
-    asking: PriorTask | None = None
+    prior_task: PriorTask | None = None
     elicited_prior: ElicitedPrior | None = None
 
     @property
@@ -75,11 +75,11 @@ class Trial(Task):
         """Rebuild a trial from the fields that `serialise` returned, together with `key` and `labels`."""
         return cls(**fields)
 
-    def answered(self, elicited_prior: ElicitedPrior) -> Self:
+    def attach_prior(self, elicited_prior: ElicitedPrior) -> Self:
         """Return a copy that holds the LLM's prior, and no longer waits for it."""
-        return replace(self, asking=None, elicited_prior=elicited_prior)
+        return replace(self, prior_task=None, elicited_prior=elicited_prior)
 
-    def resumed(self, outcome: Outcome) -> Self:
+    def resume_from(self, outcome: Outcome) -> Self:
         """Return a copy that only adds the requested metrics that this earlier outcome lacks."""
         return self
 
@@ -87,11 +87,11 @@ class Trial(Task):
         """Return a stored outcome with the metrics that have been registered since it was stored."""
         return outcome
 
-    def after_failure(self, failure: Outcome) -> Outcome:
+    def handle_failure(self, failure: Outcome) -> Outcome:
         """Return the outcome to store when running the trial has failed."""
         return failure
 
-    def warm_up(self) -> tuple[str, ...]:
+    def list_methods_to_load(self) -> tuple[str, ...]:
         """Return the methods that the trial's worker should load first, outside any time limit."""
         return ()
 

@@ -23,7 +23,7 @@ from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Spec, parse_seeds
 from sweeps.spec.grid import check_size, count_cells
 from sweeps.spec.llms import read_llms
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 from sweeps.tasks.discovery.method_grid import MethodCell
 from sweeps.tasks.discovery.planner import Planner
 from sweeps.tasks.discovery.trial import DiscoveryTrial
@@ -31,7 +31,7 @@ from sweeps.tasks.plan import Plan, collect_tables
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.objectives import needs_truth, read_objectives
 from sweeps.tuning.space import list_extremes, list_searchable_names, read_space
-from sweeps.tuning.subject import Subject, labelled
+from sweeps.tuning.tuned_method import TunedMethod, label_winners
 
 _DEFAULT_SEED_COUNT = 5
 # A data set gets these if an objective needs held-out rows or controls, and the spec gives none.
@@ -39,7 +39,7 @@ _DEFAULT_HELD_OUT = 0.2
 _DEFAULT_CONTROLS = ControlCounts(decoys=3, planted=3)
 
 
-class Tune(Parameters):
+class TuneSettings(Parameters):
     """This class holds the keys of a spec's `tune`.
 
     Attributes:
@@ -69,7 +69,7 @@ class Tune(Parameters):
         return seeds if isinstance(value, list | tuple | range) else len(seeds)
 
 
-class Design:
+class TuningDesign:
     """This class holds a tuning spec that has been read and checked, and plans the trials of its search and its test.
 
     Attributes:
@@ -81,7 +81,7 @@ class Design:
         test_seeds: The seeds of the final test.
         sources: The data sets of the search.
         test_sources: The data sets of the final test.
-        subjects: The methods that are tuned.
+        tuned_methods: The methods that are tuned.
         baselines: The methods that have none of the searched parameters. They only join the final test.
         plan: The tables, LLMs and code of the search. Its trials are samples from the search space, and are not run.
 
@@ -96,7 +96,7 @@ class Design:
                 "A tuning spec has `datasets`, `methods` and `tune: {search: {...}}`, and no memorisation or fits."
             )
         self._tune_entry = spec.document["tune"]
-        self.tune = validate(Tune, self._tune_entry, "`tune`")
+        self.tune = validate(TuneSettings, self._tune_entry, "`tune`")
         with locate_errors(self._tune_entry, "objective"):
             self.objectives = read_objectives(self.tune.objective)
         needed_metrics = filter(None, map(find_source_metric, self.objectives))
@@ -112,15 +112,17 @@ class Design:
             all_sources = [*self.sources, *test_only_sources]
             self._planner = Planner(self.spec, all_sources, read_llms(self.spec))
             methods = self._read_methods()
-            self.subjects = [replace(method, key=self._compute_key(method)) for method in methods if method.space]
+            self.tuned_methods = [replace(method, key=self._compute_key(method)) for method in methods if method.space]
             self.baselines = [method for method in methods if not method.space]
-            probes = [trial for method in self.subjects for trial in self._plan_probes(method)]
+            probes = [trial for method in self.tuned_methods for trial in self._plan_probes(method)]
             tables = collect_tables(all_sources)
             self.plan = Plan(settings.name, self.spec, probes, tables, self._planner.llms, collect_sources())
             # Planning the final test now finds its faults before the search has run.
-            self.test_plan({method.name: [method.defaults()] for method in self.subjects})
+            self.plan_test({method.name: [method.find_defaults()] for method in self.tuned_methods})
 
-    def trials(self, method: Subject, settings: Mapping[str, Any], number: int, seeds: Sequence[int]) -> list[Trial]:
+    def plan_trials(
+        self, method: TunedMethod, settings: Mapping[str, Any], number: int, seeds: Sequence[int]
+    ) -> list[Trial]:
         """Return the trials that score one setting of a method on the search's data sets.
 
         Args:
@@ -135,7 +137,7 @@ class Design:
             raise InputError(f"`only` keeps the prior of {method.entry['method']!r} from every data set.")
         return self._unshare_work_if_timed(trials)
 
-    def test_plan(self, winners: Mapping[str, Sequence[Mapping[str, Any]]]) -> Plan:
+    def plan_test(self, winners: Mapping[str, Sequence[Mapping[str, Any]]]) -> Plan:
         """Plan the final test of the baselines, and of each tuned method's defaults and winners.
 
         Args:
@@ -144,14 +146,14 @@ class Design:
         cells = []
         for baseline in self.baselines:
             cells += self._list_test_cells(baseline, "baseline", {})
-        for method in self.subjects:
-            cells += self._list_test_cells(method, "default", method.defaults())
-            for label, settings in labelled(winners[method.name]).items():
+        for method in self.tuned_methods:
+            cells += self._list_test_cells(method, "default", method.find_defaults())
+            for label, settings in label_winners(winners[method.name]).items():
                 cells += self._list_test_cells(method, label, settings)
         trials = self._planner.plan_trials(cells, self.test_sources, self.test_seeds)
         return replace(self.plan, name=f"{self.plan.name}/held-out", trials=self._unshare_work_if_timed(trials))
 
-    def _list_test_cells(self, method: Subject, label: str, settings: Mapping[str, Any]) -> list[MethodCell]:
+    def _list_test_cells(self, method: TunedMethod, label: str, settings: Mapping[str, Any]) -> list[MethodCell]:
         columns = {"tune.study": method.name, "tune.settings": label}
         return self._planner.methods.expand_entry(method.make_entry(settings), columns)
 
@@ -159,7 +161,7 @@ class Design:
         """Turn shared work off if time is an objective, since it would make every setting but the first look quick."""
         if set(TIMES).isdisjoint(self.objectives):
             return list(trials)
-        return [replace(trial, key=content_key(trial.key, "alone"), shared_work="") for trial in trials]
+        return [replace(trial, key=compute_content_key(trial.key, "alone"), shared_work="") for trial in trials]
 
     def _choose_test_seeds(self) -> tuple[int, ...]:
         test_seeds = self.tune.test_seeds
@@ -204,17 +206,17 @@ class Design:
             return source.hold_out(_DEFAULT_HELD_OUT)
         return source
 
-    def _read_methods(self) -> list[Subject]:
+    def _read_methods(self) -> list[TunedMethod]:
         """Return each distinct cell of `methods`, with its search space. That of a baseline is empty."""
         search = self._tune_entry["search"]
         entries = list(self._planner.methods.iterate_entries())
         _check_searched_names(search, entries)
-        methods: list[Subject] = []
+        methods: list[TunedMethod] = []
         for entry in entries:
             name = entry["method"]
             number = 1 + sum(other.entry["method"] == name for other in methods)
             numbered_name = f"{name} ({number})" if number > 1 else name
-            method = Subject(entry, read_space(find_method(name), search), numbered_name)
+            method = TunedMethod(entry, read_space(find_method(name), search), numbered_name)
             duplicate = next((other for other in methods if other.fixed_keys == method.fixed_keys), None)
             if duplicate is None:
                 methods.append(method)
@@ -224,23 +226,23 @@ class Design:
                     raise InputError(f"{locate(entry, key)}{key!r} is searched, so it cannot be a list too.")
         return methods
 
-    def _compute_key(self, method: Subject) -> str:
+    def _compute_key(self, method: TunedMethod) -> str:
         """Hash all that the values of a method's study depend on, so that a changed spec starts a new study."""
         probe_keys = sorted(trial.key for trial in self._plan_probes(method))
         space = {name: distribution_to_json(distribution) for name, distribution in method.space.items()}
         settings = (self.seeds, list(self.objectives.items()), self.tune.prune_after, self.tune.seed)
-        return content_key(probe_keys, space, settings)
+        return compute_content_key(probe_keys, space, settings)
 
-    def _plan_probes(self, method: Subject) -> list[Trial]:
+    def _plan_probes(self, method: TunedMethod) -> list[Trial]:
         """Plan the defaults, and each parameter at its extremes, so that a bad range is refused before any run."""
-        defaults = method.defaults()
+        defaults = method.find_defaults()
         first_seed = self.seeds[:1]
-        trials = self.trials(method, defaults, 0, first_seed)
+        trials = self.plan_trials(method, defaults, 0, first_seed)
         # This copy of the entry has the lines of `search`, so that an error points there.
         relocated = replace(method, entry=replace_items(self._tune_entry["search"], method.entry))
         for name, distribution in method.space.items():
             for value in list_extremes(distribution):
-                trials += self.trials(relocated, {**defaults, name: value}, 0, first_seed)
+                trials += self.plan_trials(relocated, {**defaults, name: value}, 0, first_seed)
         return trials
 
 

@@ -119,9 +119,9 @@ class SearchDriver:
                 new_trials.append(trial)
         self._ledger.add_trials(self._design.plan.name, new_trials)
         self._tracker.expect(new_trials)
-        stored_statuses = self._ledger.statuses(new_trials)
+        stored_statuses = self._ledger.read_statuses(new_trials)
         self._finished_keys.update(stored_statuses)
         self._tracker.add_stored_trials(stored_statuses)
 
     def _read_outcome(self, key: str) -> Outcome:
-        return self._ledger.record(key).outcome
+        return self._ledger.read_record(key).outcome

@@ -10,7 +10,7 @@ from optuna.storages.journal import JournalFileBackend
 from causal_tasks.errors import InputError
 
 
-def journal_path(folder: Path) -> Path:
+def get_journal_path(folder: Path) -> Path:
     """Return the path of the Optuna journal in a workspace's folder."""
     return folder / "optuna.log"
 
@@ -24,7 +24,7 @@ def open_journal(folder: Path) -> JournalStorage:
         InputError: If the journal is damaged in another way.
     """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    path = journal_path(folder)
+    path = get_journal_path(folder)
     path.with_suffix(".log.lock").unlink(missing_ok=True)
     if path.exists():
         content = path.read_bytes()

@@ -15,10 +15,10 @@ from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.randomness import derive_rng
 from causal_tasks.records import Outcome
 from sweeps.tasks.trial import Trial
-from sweeps.tuning.design import Design
+from sweeps.tuning.design import TuningDesign
 from sweeps.tuning.objectives import dominates
 from sweeps.tuning.space import is_in_distribution, suggest_settings
-from sweeps.tuning.subject import Subject
+from sweeps.tuning.tuned_method import TunedMethod
 
 # An Optuna trial has these user attributes: the objectives' means at each stage that it has passed, the number of seeds
 # that it has begun, and the reason why it failed.
@@ -59,7 +59,7 @@ class Search:
     pruned. The first candidate has the method's defaults, if they lie in the search space.
     """
 
-    def __init__(self, design: Design, method: Subject, storage: JournalStorage) -> None:
+    def __init__(self, design: TuningDesign, method: TunedMethod, storage: JournalStorage) -> None:
         self.design = design
         self.method = method
         self._storage = storage
@@ -89,7 +89,7 @@ class Search:
         seeds = self.design.seeds[: optuna_trial.user_attrs.get(SEEDS_ATTRIBUTE, 0)]
         if not seeds:
             return []
-        return self.design.trials(self.method, optuna_trial.params, optuna_trial.number, seeds)
+        return self.design.plan_trials(self.method, optuna_trial.params, optuna_trial.number, seeds)
 
     def start_candidate(self) -> Candidate:
         """Resume an Optuna trial that a stopped run left open, or else start a new one."""
@@ -125,7 +125,7 @@ class Search:
     def _initialise_study(self) -> None:
         with warnings.catch_warnings(action="ignore"):
             self.study.set_metric_names(list(self.design.objectives))
-        defaults = self.method.defaults()
+        defaults = self.method.find_defaults()
         if all(is_in_distribution(value, self.method.space[name]) for name, value in defaults.items()):
             self.study.enqueue_trial(defaults)
 
@@ -149,7 +149,7 @@ class Search:
         end = self._stage_ends[stage]
         seeds = self.design.seeds[start:end]
         try:
-            trials = self.design.trials(self.method, candidate.settings, candidate.optuna_trial.number, seeds)
+            trials = self.design.plan_trials(self.method, candidate.settings, candidate.optuna_trial.number, seeds)
         except InputError as error:
             return self._finish(candidate, TrialState.FAIL, str(error))
         # Where no seed matters, going on costs nothing, so the candidate is not pruned.

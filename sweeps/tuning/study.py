@@ -20,10 +20,10 @@ from sweeps.execution.runner import FinishedSweep, run_plan
 from sweeps.execution.tracker import Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
-from sweeps.storage.registration import register
-from sweeps.storage.results import results_frame
+from sweeps.storage.registration import register_sweep
+from sweeps.storage.results import build_results_frame
 from sweeps.storage.workspace import Workspace
-from sweeps.tuning.design import Design
+from sweeps.tuning.design import TuningDesign
 from sweeps.tuning.driver import SearchDriver
 from sweeps.tuning.journal import open_journal
 from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, Search
@@ -33,7 +33,7 @@ from sweeps.tuning.tuned_spec import format_tuned_spec, save_tuned_spec
 
 
 @dataclass(frozen=True)
-class Tuned:
+class TuningResult:
     """This class holds what a search found, and how its winners did in the final test.
 
     Attributes:
@@ -86,7 +86,7 @@ def tune(
     offline: bool = False,
     data: str | os.PathLike[str] | None = None,
     llms: Mapping[str, Any] | None = None,
-) -> Tuned:
+) -> TuningResult:
     """Run or resume the search that a spec's `tune` describes, and then test its winners beside the defaults.
 
     Args:
@@ -114,14 +114,14 @@ def tune(
         ['pc']
     """
     options = RunOptions(address=address, cpus=cpus, progress=progress, offline=offline)
-    design = Design(load_spec(spec, data, llms))
-    result, notes = run_study(design, Workspace.at(workspace), options)
+    design = TuningDesign(load_spec(spec, data, llms))
+    result, notes = run_study(design, Workspace.from_folder(workspace), options)
     for warning in notes.warnings:
         warnings.warn(warning, stacklevel=2)
     return result
 
 
-def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tuple[Tuned, StudyNotes]:
+def run_study(design: TuningDesign, workspace: Workspace, options: RunOptions) -> tuple[TuningResult, StudyNotes]:
     """Run or resume the searches, save the winners as a spec, and run the final test."""
     notes = StudyNotes()
     meter = SpendingMeter(design.plan, workspace)
@@ -134,26 +134,26 @@ def run_study(design: Design, workspace: Workspace, options: RunOptions) -> tupl
             spec_path = save_tuned_spec(design, results.spec_text)
         except OSError as error:
             notes.warnings.append(f"Cannot save the tuned spec ({error.strerror}). Here it is:\n{results.spec_text}")
-        notes.test = run_plan(design.test_plan(results.winners), workspace, options)
+        notes.test = run_plan(design.plan_test(results.winners), workspace, options)
         mlflow_warning = mlflow_warning or notes.test.mlflow_warning
     notes.warnings += [warning for warning in (mlflow_warning, leakage_warning) if warning]
     notes.spending = meter.report()
-    held_out = results_frame(notes.test.records if notes.test else ())
-    return Tuned(results.winners, results.importances, results.trials, held_out, spec_path), notes
+    held_out = build_results_frame(notes.test.records if notes.test else ())
+    return TuningResult(results.winners, results.importances, results.trials, held_out, spec_path), notes
 
 
 def _run_searches(
-    design: Design, workspace: Workspace, options: RunOptions, leakage_warning: str | None
+    design: TuningDesign, workspace: Workspace, options: RunOptions, leakage_warning: str | None
 ) -> _SearchResults:
     """Run each tuned method's search with the workspace locked, pick the winners, and copy it all to MLflow."""
     plan = design.plan
-    with workspace.writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
+    with workspace.lock_for_writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
         storage = open_journal(workspace.folder)
-        searched = {method.name: list(method.space) for method in design.subjects}
+        searched = {method.name: list(method.space) for method in design.tuned_methods}
         objectives = dict(design.objectives)
-        register(plan, [], workspace, ledger, objectives=objectives, searched=searched, leakage=leakage_warning)
+        register_sweep(plan, [], workspace, ledger, objectives=objectives, searched=searched, leakage=leakage_warning)
         tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
-        searches = [Search(design, method, storage) for method in design.subjects]
+        searches = [Search(design, method, storage) for method in design.tuned_methods]
         progress = stack.enter_context(_make_progress(searches, shown=options.progress))
         tracker.add_stored_priors()
         with Dispatcher(plan, workspace, ledger, options, tracker, progress, keeps_work=True) as dispatcher:
@@ -165,7 +165,7 @@ def _run_searches(
         winners = {}
         for search in searches:
             name = search.method.name
-            best_trials[name] = select_winners(search, lambda key: ledger.record(key).outcome)
+            best_trials[name] = select_winners(search, lambda key: ledger.read_record(key).outcome)
             importances[name] = compute_importances(search)
             winners[name] = [trial.params for trial in best_trials[name]]
         spec_text = format_tuned_spec(design, winners) if any(winners.values()) else ""
@@ -183,7 +183,7 @@ def _make_progress(searches: Sequence[Search], shown: bool) -> Progress:
     return Progress(finished + remaining, finished - failed, failed, shown, "Optuna trials")
 
 
-def _describe_leakage(design: Design) -> str | None:
+def _describe_leakage(design: TuningDesign) -> str | None:
     """Return a warning if the final test uses a real table that the search uses too."""
     searched_tables = {source.recipe.table for source in design.sources} - {None}
     names = dict.fromkeys(source.name for source in design.test_sources if source.recipe.table in searched_tables)

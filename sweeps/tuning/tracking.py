@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from optuna.trial import FrozenTrial, TrialState
 
 from dashboards.mlflow.runs import Run
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, STAGE_MEANS_ATTRIBUTE, Search
 
 _MLFLOW_STATUSES = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
@@ -31,8 +31,8 @@ def build_trial_run(search: Search, trial: FrozenTrial) -> Run:
         name += " pruned"
     finished = trial.datetime_complete.timestamp() if trial.datetime_complete else 0
     return Run(
-        identity=content_key(search.study.study_name, trial.number),
-        revision=content_key(finished),
+        identity=compute_content_key(search.study.study_name, trial.number),
+        revision=compute_content_key(finished),
         name=name,
         status=_MLFLOW_STATUSES[trial.state],
         started=trial.datetime_start.timestamp() if trial.datetime_start else 0,
@@ -63,8 +63,8 @@ def build_study_run(
     files = {"tuned.yaml": spec_text} if spec_text else {}
     now = time.time()
     return Run(
-        identity=content_key(search.study.study_name),
-        revision=content_key(metrics, spec_text),
+        identity=compute_content_key(search.study.study_name),
+        revision=compute_content_key(metrics, spec_text),
         name=f"{search.method.name} study",
         status="FINISHED",
         started=now,

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.io.yaml_files import format_yaml
-from sweeps.spec.document import MAX_NAME_LENGTH, PRESETS
-from sweeps.tuning.design import Design
+from sweeps.spec.document import MAX_NAME_LENGTH, PRESETS_FOLDER
+from sweeps.tuning.design import TuningDesign
 
 # This leaves room for the suffix of the tuned spec's name.
 _MAX_STEM_LENGTH = MAX_NAME_LENGTH - 10
 
 
-def format_tuned_spec(design: Design, winners: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
+def format_tuned_spec(design: TuningDesign, winners: Mapping[str, Sequence[Mapping[str, Any]]]) -> str:
     """Return the text of a spec that runs the winners and the baselines on all the data sets, under the test seeds."""
     settings = design.spec.settings
-    entries = [method.make_entry(winner) for method in design.subjects for winner in winners[method.name]]
+    entries = [method.make_entry(winner) for method in design.tuned_methods for winner in winners[method.name]]
     entries += [dict(baseline.entry) for baseline in design.baselines]
     changes = {
         "name": f"{settings.name[:_MAX_STEM_LENGTH]}-tuned",
@@ -41,13 +41,13 @@ def _mark_literal_lists(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {key: {"value": value} if isinstance(value, list | tuple) else value for key, value in entry.items()}
 
 
-def save_tuned_spec(design: Design, text: str) -> Path:
+def save_tuned_spec(design: TuningDesign, text: str) -> Path:
     """Save a tuned spec beside the original, where its paths and plug-ins are found, and return its path.
 
     The tuned spec of a preset goes to the current folder. A file with other content is never replaced: the new one
     gets a number instead.
     """
-    folder = Path.cwd() if design.spec.folder == PRESETS else design.spec.folder
+    folder = Path.cwd() if design.spec.folder == PRESETS_FOLDER else design.spec.folder
     path = folder / f"{design.plan.name}-tuned.yaml"
     number = 1
     while path.exists():

@@ -122,7 +122,7 @@ def test_random_graphs_by_degree_and_with_hubs():
 
 @pytest.mark.parametrize("seed", range(25))
 def test_the_pag_of_a_dag_is_what_andreys_fci_finds_from_its_independences(seed):
-    dag, settings = random_dag(seed, 8, 9 + seed % 4), shared_parameters.TestBased()
+    dag, settings = random_dag(seed, 8, 9 + seed % 4), shared_parameters.IndependenceTestParameters()
     data = from_graph.simulate(dag, Simulation(hidden=2, rows=20), seed)
     oracle = reference_fci._Adapter(data.values, Oracle(dag, data.names), settings)
     found = reference_fci._run_andrey_fci(data, oracle, settings, Constraints(None, data.names))

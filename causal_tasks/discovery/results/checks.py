@@ -56,7 +56,7 @@ def validate_result(result: Any, nodes: Collection[str]) -> Any:
     return replace(
         result,
         probabilities=probabilities,
-        metrics=checked_metrics(result.metrics),
+        metrics=validate_metrics(result.metrics),
         files=validate_files(result.files),
         disagreements=[_validate_disagreement(disagreement) for disagreement in result.disagreements] or (),
         transcript=[_validate_transcript_entry(entry) for entry in result.transcript] or (),
@@ -66,7 +66,7 @@ def validate_result(result: Any, nodes: Collection[str]) -> Any:
     )
 
 
-def checked_metrics(metrics: Any) -> dict[str, float]:
+def validate_metrics(metrics: Any) -> dict[str, float]:
     """Return the metrics as Python numbers by name, or raise `TypeError` if they are anything else."""
     validated = {}
     for name, value in _get_items(metrics, "metrics"):

@@ -13,7 +13,7 @@ from causal_tasks.graphs.graph import LaggedEdge
 from causal_tasks.io.cells import escape_formula, format_csv_rows
 
 
-def with_coefficients(result: Result, dataset: Dataset) -> Result:
+def add_coefficients(result: Result, dataset: Dataset) -> Result:
     """Return the result with the coefficient of each edge, which it also lists in the file `coefficients.csv`.
 
     Each node is regressed on its parents by ordinary least squares, so that no penalty shrinks the coefficients.

@@ -10,7 +10,7 @@ from causal_tasks.graphs.graph import UNDIRECTED, Graph, Pair
 from causal_tasks.priors.constraints import Constraints
 
 # A result lists a smaller probability only for an edge of its graph.
-LEAST_LISTED = 1e-3
+MIN_LISTED_PROBABILITY = 1e-3
 # A probability that rounding has put this far below the threshold still reaches it.
 _THRESHOLD_TOLERANCE = 1e-5
 
@@ -32,7 +32,7 @@ class PairMatrix(Mapping[Pair, float]):
         return self.matrix.size
 
 
-def likeliest_graph(
+def build_likeliest_graph(
     names: Sequence[str],
     probabilities: np.ndarray,
     constraints: Constraints,
@@ -83,11 +83,11 @@ def choose_arrows(
     return graph
 
 
-def listed_probabilities(names: Sequence[str], probabilities: np.ndarray, graph: Graph) -> dict[Pair, float]:
+def list_edge_probabilities(names: Sequence[str], probabilities: np.ndarray, graph: Graph) -> dict[Pair, float]:
     """Return, by (cause, effect), the probabilities of the graph's edges and all others that are not negligible."""
     listed = {
         (names[cause], names[effect]): float(probabilities[cause, effect])
-        for cause, effect in np.argwhere(probabilities >= LEAST_LISTED).tolist()
+        for cause, effect in np.argwhere(probabilities >= MIN_LISTED_PROBABILITY).tolist()
     }
     by_name = PairMatrix(names, probabilities)
     for pair in sorted(find_directions(graph)):

@@ -11,7 +11,7 @@ LAGS_FILE = "lags.csv"
 LaggedArrow = tuple[int, int, int]
 
 
-def summarised(
+def summarise_lagged_edges(
     names: Sequence[str], arrows: Iterable[LaggedArrow], undirected: Iterable[tuple[int, int]] = ()
 ) -> tuple[Graph, list[LaggedEdge]]:
     """Return the summary graph, which has no self-loops, and the lagged edges by name.

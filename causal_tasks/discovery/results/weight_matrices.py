@@ -6,19 +6,19 @@ columns are effects.
 
 import numpy as np
 
-from causal_tasks.discovery.results.lagged_edges import LaggedArrow, summarised
+from causal_tasks.discovery.results.lagged_edges import LaggedArrow, summarise_lagged_edges
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.priors.constraints import Constraints
 
 
-def allowed_weights(constraints: Constraints, lags: int) -> np.ndarray:
+def find_allowed_weights(constraints: Constraints, lags: int) -> np.ndarray:
     """Return a mask of the weights that may differ from 0, with a block for lag 0 and one for each of the `lags`."""
     lagged_blocks = [~constraints.forbidden] * lags
     return np.vstack([constraints.allowed, *lagged_blocks])
 
 
-def thresholded(constraints: Constraints, weights: np.ndarray, threshold: float) -> Result:
+def threshold_weights(constraints: Constraints, weights: np.ndarray, threshold: float) -> Result:
     """Return the graph of the edges whose weight reaches `threshold` in magnitude, at any lag.
 
     A continuous constraint leaves lag 0 only nearly acyclic. Its edges are therefore added strongest first, and one
@@ -50,5 +50,5 @@ def thresholded(constraints: Constraints, weights: np.ndarray, threshold: float)
 
     for block, cause, effect in np.argwhere(magnitudes[1:] >= threshold).tolist():
         arrows.append((cause, effect, block + 1))
-    graph, lags = summarised(names, arrows)
+    graph, lags = summarise_lagged_edges(names, arrows)
     return Result(graph, metrics=metrics, lags=lags if len(magnitudes) > 1 else ())

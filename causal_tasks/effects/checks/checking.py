@@ -15,7 +15,7 @@ from causal_tasks.data.design.checks import check_varies_within_groups, describe
 from causal_tasks.data.design.series import Series, format_lagged_name
 from causal_tasks.data.determinism import get_determined_columns
 from causal_tasks.data.loading.user_table import UserTable, make_user_table
-from causal_tasks.discovery.running import in_canonical_order
+from causal_tasks.discovery.running import sort_columns_canonically
 from causal_tasks.effects.checks.claims import Claim, list_claims
 from causal_tasks.effects.checks.permutation import compare_with_shuffled
 from causal_tasks.effects.checks.violations import TEST_COLUMNS, ClaimTester, find_violations, may_hide_colliders
@@ -158,7 +158,7 @@ def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, see
     matched = match_graph(reference, table, extra_nodes=() if reference.lists_nodes else table.columns())
     loaded = table.dataset(matched.observed)
     check_varies_within_groups(loaded)
-    dataset = in_canonical_order(loaded)
+    dataset = sort_columns_canonically(loaded)
     notes = list(matched.notes)
     if warning := describe_autocorrelation(dataset):
         notes.append(warning)
@@ -169,10 +169,10 @@ def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, see
             f"Other columns determine {quote_names(determined)}. A test that is given those columns sees no "
             "dependence, so it can miss a missing edge, or find a true edge unsupported."
         )
-    return check_in(dataset, matched.graph, settings, check_seed(seed), notes, matched.selected)
+    return check_dataset(dataset, matched.graph, settings, check_seed(seed), notes, matched.selected)
 
 
-def check_in(
+def check_dataset(
     dataset: Dataset,
     graph: Graph,
     settings: CheckSettings,

@@ -15,8 +15,8 @@ from causal_tasks.data.design.series import Series
 from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.data.levels import format_level
 from causal_tasks.data.preprocessing.patterns.search import is_shared
-from causal_tasks.discovery.running import in_canonical_order
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.running import sort_columns_canonically
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.effects.questions.levels import order_levels
 from causal_tasks.effects.questions.series_question import SeriesQuestion
 from causal_tasks.effects.questions.subgroups import Subgroup
@@ -56,7 +56,7 @@ class Study:
         self._settings = settings
         self._max_lag = max_lag
         self.notes: list[str] = []
-        self._dataset = self._encode_outcome(in_canonical_order(loaded))
+        self._dataset = self._encode_outcome(sort_columns_canonically(loaded))
         self._check_scale()
         self._level_codes = self._find_level_codes()
 
@@ -117,7 +117,7 @@ class Study:
 
     @cached_property
     def _series(self) -> Series:
-        parameters = validate(OnSeries, {"max_lag": self._max_lag}, "`effect`")
+        parameters = validate(TimeSeriesParameters, {"max_lag": self._max_lag}, "`effect`")
         return Series(self._dataset, parameters.max_lag)
 
     @cached_property

@@ -7,7 +7,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import ANY_DESIGN, AnyData, Blind
+from causal_tasks.discovery.shared_parameters import ANY_DESIGN, AnyDataParameters, DataFreeParameters
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.graphs.graph import Graph
@@ -16,13 +16,13 @@ from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-class RandomParameters(AnyData):
+class RandomParameters(AnyDataParameters):
     """The random control takes the number of edges to draw."""
 
     edges: int | None = Field(default=None, ge=0, description="default: as many as there are columns")
 
 
-def empty(dataset: Dataset, prior: Prior | None, parameters: Blind, context: Context) -> Result:
+def empty(dataset: Dataset, prior: Prior | None, parameters: DataFreeParameters, context: Context) -> Result:
     """Return the graph that has no edges but the required ones, as a control."""
     return Result(Graph(dataset.names, prior.constrained("required") if prior else ()))
 
@@ -47,7 +47,7 @@ def random(dataset: Dataset, prior: Prior | None, parameters: RandomParameters, 
     return Result(Graph(dataset.names, constraints.name_edges(edges)))
 
 
-def true_cpdag(dataset: Dataset, prior: Prior | None, parameters: Blind, context: Context) -> Result:
+def true_cpdag(dataset: Dataset, prior: Prior | None, parameters: DataFreeParameters, context: Context) -> Result:
     """Return the true graph's equivalence class. This oracle is a ceiling for PC and GES, and not a competitor.
 
     It needs a whole true DAG that obeys the constraints. The directions that those decide are added to the class.
@@ -66,6 +66,6 @@ def true_cpdag(dataset: Dataset, prior: Prior | None, parameters: Blind, context
     return Result(constraints.find_equivalence_class(context.truth))
 
 
-EMPTY = Method(empty, Blind, role="control", handles=(*ANY_DESIGN, "constraints", "cycles", "determined"))
+EMPTY = Method(empty, DataFreeParameters, role="control", handles=(*ANY_DESIGN, "constraints", "cycles", "determined"))
 RANDOM = Method(random, RandomParameters, role="control", handles=(*ANY_DESIGN, "constraints", "determined"))
-TRUE_CPDAG = Method(true_cpdag, Blind, oracle=True, handles=(*ANY_DESIGN, "constraints", "determined"))
+TRUE_CPDAG = Method(true_cpdag, DataFreeParameters, oracle=True, handles=(*ANY_DESIGN, "constraints", "determined"))

@@ -12,9 +12,9 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.bootstrap import bootstrap
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.edge_probabilities import likeliest_graph, listed_probabilities
+from causal_tasks.discovery.results.edge_probabilities import build_likeliest_graph, list_edge_probabilities
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import TestBased, tag_test_based
+from causal_tasks.discovery.shared_parameters import IndependenceTestParameters, tag_test_based
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.methods.constraint_based.pc import PcParameters, pc
@@ -25,7 +25,7 @@ from causal_tasks.priors.prior import Prior
 _DECIMALS = 6
 
 
-class PriorAverageParameters(TestBased):
+class PriorAverageParameters(IndependenceTestParameters):
     """The average takes the settings of PC's tests, and these for the bootstrap and the mixture."""
 
     resamples: int = Field(default=50, ge=1, le=100_000, description="of the rows, each with a run of PC")
@@ -101,8 +101,8 @@ def prior_average(dataset: Dataset, prior: Prior, parameters: PriorAverageParame
     probabilities[constraints.required] = 1
     probabilities.round(_DECIMALS, out=probabilities)
 
-    graph = likeliest_graph(names, probabilities, constraints, parameters.edge_threshold)
-    return Result(graph, listed_probabilities(names, probabilities, graph))
+    graph = build_likeliest_graph(names, probabilities, constraints, parameters.edge_threshold)
+    return Result(graph, list_edge_probabilities(names, probabilities, graph))
 
 
 PRIOR_AVERAGE = Method(

@@ -4,13 +4,13 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import ANY_DESIGN, Blind
+from causal_tasks.discovery.shared_parameters import ANY_DESIGN, DataFreeParameters
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior, PriorThreshold
 
 
-class PriorOnlyParameters(Blind):
+class PriorOnlyParameters(DataFreeParameters):
     """This baseline takes the probability from which an edge counts as stated."""
 
     prior_threshold: PriorThreshold = 0.5

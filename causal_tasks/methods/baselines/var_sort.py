@@ -6,9 +6,9 @@ from sklearn.linear_model import LassoLarsIC
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.coefficients import with_coefficients
+from causal_tasks.discovery.results.coefficients import add_coefficients
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import Deterministic
+from causal_tasks.discovery.shared_parameters import DeterministicParameters
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.third_party import silence_output
 from causal_tasks.priors.constraints import Constraints
@@ -18,7 +18,7 @@ from causal_tasks.priors.prior import Prior
 _LOG_VARIANCE_DECIMALS = 9
 
 
-def var_sort(dataset: Dataset, prior: Prior | None, parameters: Deterministic, context: Context) -> Result:
+def var_sort(dataset: Dataset, prior: Prior | None, parameters: DeterministicParameters, context: Context) -> Result:
     """Order the columns by raw variance, and regress each on those before it by adaptive lasso.
 
     It assumes that variance grows along the causal order, as it does in many simulators (Reisach, Seiler and Weichwald,
@@ -38,7 +38,7 @@ def var_sort(dataset: Dataset, prior: Prior | None, parameters: Deterministic, c
         if len(candidates):
             causes = candidates[_select_regressors(values[:, candidates], values[:, effect])]
             arrows += [(dataset.names[cause], dataset.names[effect]) for cause in causes]
-    return with_coefficients(Result(Graph(dataset.names, arrows)), dataset)
+    return add_coefficients(Result(Graph(dataset.names, arrows)), dataset)
 
 
 def _select_regressors(regressors: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -49,4 +49,4 @@ def _select_regressors(regressors: np.ndarray, target: np.ndarray) -> np.ndarray
     return np.flatnonzero(lasso.coef_)
 
 
-VAR_SORT = Method(var_sort, Deterministic, role="variance_control", handles=("constraints",))
+VAR_SORT = Method(var_sort, DeterministicParameters, role="variance_control", handles=("constraints",))

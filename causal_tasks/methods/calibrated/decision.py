@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from causal_tasks.graphs.graph import Graph, LaggedEdge
-from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY, Witness
+from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY, ExpertNoiseModel
 from causal_tasks.priors.constraints import find_reachable
 
 # An edge or a pair is likely if it is at least as likely as not.
@@ -57,7 +57,7 @@ def mark_likely_edges(edge_probabilities: np.ndarray) -> np.ndarray:
     return np.asarray(is_joined & (edge_probabilities > edge_probabilities.T))
 
 
-def mark_stated_feedback(noise_model: Witness) -> np.ndarray:
+def mark_stated_feedback(noise_model: ExpertNoiseModel) -> np.ndarray:
     """Return a mask of the edges that lie on a cycle of stated edges, and run against no path of required ones."""
     is_stated = noise_model.stated_edges >= MIN_STATED_PROBABILITY
     _, components = connected_components(is_stated, connection="strong")
@@ -82,7 +82,7 @@ def compute_f1_threshold(edge_probabilities: np.ndarray, is_series: bool = False
 
 
 def drop_unlikely_additions(
-    edge_probabilities: np.ndarray, noise_model: Witness, two_way: np.ndarray | float = 0
+    edge_probabilities: np.ndarray, noise_model: ExpertNoiseModel, two_way: np.ndarray | float = 0
 ) -> np.ndarray:
     """Return the probabilities with 0 for each pair that the prior leaves out and that is less likely than not.
 
@@ -92,6 +92,6 @@ def drop_unlikely_additions(
         two_way: Each pair's probability of an edge each way.
     """
     stated_edges = noise_model.stated_edges
-    is_left_out = noise_model.heard & (np.maximum(stated_edges, stated_edges.T) < _LEFT_OUT_PROBABILITY)
+    is_left_out = noise_model.is_covered & (np.maximum(stated_edges, stated_edges.T) < _LEFT_OUT_PROBABILITY)
     is_unlikely = edge_probabilities + edge_probabilities.T - two_way < LIKELY
     return np.where(is_left_out & is_unlikely, 0, edge_probabilities)

@@ -71,8 +71,8 @@ def build_rate_grid(trust_directions: bool = False) -> RateGrid:
     return RateGrid(np.log(joint_prior).ravel(), np.log(likelihoods).reshape(len(likelihoods), -1))
 
 
-class Witness:
-    """An `Witness` turns a prior into log weights of edges, by how reliable the prior seems beside a graph.
+class ExpertNoiseModel:
+    """An `ExpertNoiseModel` turns a prior into log weights of edges, by how reliable the prior seems beside a graph.
 
     All matrices have causes in rows.
 
@@ -103,14 +103,14 @@ class Witness:
             is_unknown &= ~(forbidden & ~forbidden.T)
         stated_pairs = self.stated_edges + self.stated_edges.T
         has_no_view = (is_unknown | is_unknown.T) & (stated_pairs == 0)
-        self.heard = ~has_no_view & ~np.eye(len(names), dtype=bool)
+        self.is_covered = ~has_no_view & ~np.eye(len(names), dtype=bool)
 
         # For each edge, these are the shares of its pair's report that state it, state its reverse, and state neither.
         claims = self.stated_edges / np.maximum(stated_pairs, 1)
-        self._report_shares = np.array([claims, claims.T, 1 - claims - claims.T]) * self.heard
+        self._report_shares = np.array([claims, claims.T, 1 - claims - claims.T]) * self.is_covered
         self._report_totals = self._report_shares.sum(axis=(1, 2)) / 2
 
-    def add_evidence(self, likelihood_ratios: np.ndarray) -> "Witness":
+    def add_evidence(self, likelihood_ratios: np.ndarray) -> "ExpertNoiseModel":
         """Return a copy in which further evidence multiplies each edge's odds by these ratios."""
         updated = copy(self)
         updated._fixed_weights = self._fixed_weights + np.log(likelihood_ratios)
@@ -149,9 +149,9 @@ class Witness:
         return log_likelihoods[:, drawn]
 
 
-def build_noise_model(prior: Prior | None, dataset: Dataset, trust_directions: bool) -> Witness:
+def build_noise_model(prior: Prior | None, dataset: Dataset, trust_directions: bool) -> ExpertNoiseModel:
     """Return the model of a prior over a data set's columns, with constraints that its rows cannot outweigh."""
-    return Witness(prior, dataset.names, CONSTRAINT_NATS_PER_ROW * dataset.rows, trust_directions)
+    return ExpertNoiseModel(prior, dataset.names, CONSTRAINT_NATS_PER_ROW * dataset.rows, trust_directions)
 
 
 def _read_beliefs(prior: Prior | None, names: Sequence[str], trust_directions: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -8,9 +8,9 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.rows import Design
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.edge_evidence import judge_edges
+from causal_tasks.discovery.edge_evidence import compute_edge_verdicts
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.edge_probabilities import PairMatrix, listed_probabilities
+from causal_tasks.discovery.results.edge_probabilities import PairMatrix, list_edge_probabilities
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import ANY_DESIGN
 from causal_tasks.discovery.tags import LlmUse, Tags
@@ -43,7 +43,7 @@ def calibrated(dataset: Dataset, prior: Prior | None, parameters: CalibratedPara
     estimate, questions_result = _estimate_graph(dataset, prior, parameters, context)
     graph = estimate.graph
     edge_probabilities = PairMatrix(dataset.names, estimate.edge_probabilities)
-    evidence = judge_edges(graph, prior, parameters, context) if parameters.robust else {}
+    evidence = compute_edge_verdicts(graph, prior, parameters, context) if parameters.robust else {}
     notes = [*estimate.notes, *questions_result.notes]
     expected_edges = float(estimate.edge_probabilities.sum())
     metrics = {"expected_edges": expected_edges, **estimate.metrics, **questions_result.metrics}
@@ -69,7 +69,7 @@ def calibrated(dataset: Dataset, prior: Prior | None, parameters: CalibratedPara
 
     return replace(
         questions_result,
-        probabilities=listed_probabilities(dataset.names, estimate.edge_probabilities, graph),
+        probabilities=list_edge_probabilities(dataset.names, estimate.edge_probabilities, graph),
         metrics=metrics,
         disagreements=disagreements,
         notes=notes,
@@ -121,7 +121,9 @@ def _describe_llm_use(parameters: CalibratedParameters) -> LlmUse:
     if ask is None:
         return LlmUse()
     # Each pair is asked about in both orders.
-    return LlmUse(max_calls=lambda variables: 2 * ask.budget(variables), prompts=("pairwise",), expert=ask.expert)
+    return LlmUse(
+        max_calls=lambda variables: 2 * ask.count_questions(variables), prompts=("pairwise",), expert=ask.expert
+    )
 
 
 CALIBRATED = Method(

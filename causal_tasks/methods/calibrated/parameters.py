@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.ranks import find_discrete_columns
-from causal_tasks.discovery.expert_settings import Ask
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.expert_settings import AskSettings
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.errors import InputError
 
 _MAX_COLUMNS = 1200
@@ -17,7 +17,7 @@ _MAX_LEVELS = 50
 _SINGLE_SCORE_THRESHOLD = 0.5
 
 
-class CalibratedParameters(OnSeries):
+class CalibratedParameters(TimeSeriesParameters):
     """`CalibratedParameters` holds the settings of `calibrated`."""
 
     robust: bool = Field(
@@ -44,7 +44,7 @@ class CalibratedParameters(OnSeries):
         description="the number of independent runs to average; by default there is one",
         exclude_if=lambda restarts: restarts == 1,
     )
-    ask: Ask | None = Field(
+    ask: AskSettings | None = Field(
         default=None, description="the expert to ask about undecided pairs, as {expert: KEY, questions: N}"
     )
 

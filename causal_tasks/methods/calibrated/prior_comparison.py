@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from causal_tasks.discovery.results.edge_probabilities import LEAST_LISTED, PairMatrix, find_directions
+from causal_tasks.discovery.results.edge_probabilities import MIN_LISTED_PROBABILITY, PairMatrix, find_directions
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY
 from causal_tasks.priors.prior import Disagreement, Prior
@@ -32,7 +32,7 @@ def estimate_reliability(prior: Prior, edge_probabilities: PairMatrix) -> dict[s
         "estimated_prior_precision": expected_right / len(stated),
         "estimated_prior_reversed": expected_reversed / len(stated),
     }
-    if expected_edges > LEAST_LISTED:
+    if expected_edges > MIN_LISTED_PROBABILITY:
         metrics["estimated_prior_recall"] = min(expected_right / expected_edges, 1)
     return metrics
 

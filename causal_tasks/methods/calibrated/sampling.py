@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.search.exact_averaging import ExactSampler
 from causal_tasks.search.order_sampling import OrderSampler
 
@@ -13,7 +13,7 @@ _BURN_IN_STEPS_PER_SEARCH = 3
 
 def draw_graphs(
     sampler: ExactSampler | OrderSampler,
-    noise_model: Witness,
+    noise_model: ExpertNoiseModel,
     weights: np.ndarray,
     rng: np.random.Generator,
     *,

@@ -149,7 +149,7 @@ class Agent:
         fit = self.scorer.try_fit(graph) if self.scorer else None
         if self.scorer is None or fit is None:
             return ScoredDraft(iteration, graph)
-        log_likelihoods = fit.likelihoods()
+        log_likelihoods = fit.compute_likelihoods()
         fit_metrics = {name: log_likelihoods[name] for name in ("log_likelihood", "training_log_likelihood")}
         score: float | None = fit_metrics["log_likelihood"]
         if self._parameters.verify:
@@ -186,7 +186,9 @@ def _make_scorer(
     if lags:
         return SeriesGraphScorer(lags, parameters, context)
     scorer_class = ImageGraphScorer if parameters.decide == "weigh" and dataset.images else GraphScorer
-    return scorer_class(dataset, parameters.dscm_settings(), parameters.folds, context.seed, context.services.trainer)
+    return scorer_class(
+        dataset, parameters.build_training_settings(), parameters.folds, context.seed, context.services.trainer
+    )
 
 
 def _find_proposed_moves(proposals: Iterable[Proposal], draft: Draft) -> dict[Move, str]:

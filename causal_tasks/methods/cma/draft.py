@@ -103,7 +103,7 @@ class Draft:
             return Move("reverse" if wanted else "remove", *current)
         return Move("add", *wanted) if wanted else None
 
-    def moves(self) -> Iterator[Move]:
+    def iterate_moves(self) -> Iterator[Move]:
         """Yield every addition, removal and reversal that has no obstacle."""
         for a, b in permutations(self.parents, 2):
             candidates = [self.find_move_to(a, b, wanted=(a, b))]
@@ -198,7 +198,7 @@ class SummaryDraft(Draft):
         """Return the edge that the move makes, or else the one that it removes."""
         return move.new_edge or (move.cause, move.effect)
 
-    def moves(self) -> Iterator[Move]:
+    def iterate_moves(self) -> Iterator[Move]:
         """Yield every addition and removal that has no obstacle."""
         for cause, effect in self.iterate_pairs():
             move = Move("remove" if self.find_edge(cause, effect) else "add", cause, effect)

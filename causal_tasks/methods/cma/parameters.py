@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.discovery.tags import LlmUse, Tags
 from causal_tasks.dscm.fitting import check_fit
 from causal_tasks.dscm.settings import Training
@@ -28,7 +28,7 @@ from causal_tasks.priors.prior import PriorThreshold
 _CHAINS_VERSION = 2
 
 
-class CmaParameters(OnSeries):
+class CmaParameters(TimeSeriesParameters):
     """These are the parameters of the agent, most of which switch a step of its loop on or off."""
 
     global_phase: bool = Field(default=True, description="the LLM drafts and amends the whole graph")
@@ -98,7 +98,7 @@ class CmaParameters(OnSeries):
             raise ValueError("an agent takes no `bootstrap`; run it under several seeds")
         return self
 
-    def dscm_settings(self) -> Training:
+    def build_training_settings(self) -> Training:
         """Return the settings with which each mechanism is trained, in the form that `fit` chooses."""
         form = "linear" if self.fit == "linear" else "flow"
         return replace(Training.from_mapping(self.training), form=form)
@@ -106,7 +106,7 @@ class CmaParameters(OnSeries):
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` for data that cannot be fitted, or that these parameters do not suit."""
         if self.fit != "none":
-            held_out_shares = [self.dscm_settings().held_out]
+            held_out_shares = [self.build_training_settings().held_out]
             if self.verify or self.decide == "weigh" or self.chains == "auto":
                 # These cross-validate, and so also hold out one fold at a time.
                 held_out_shares.append(1 / self.folds)

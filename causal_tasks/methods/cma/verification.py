@@ -69,7 +69,7 @@ def amend_by_verification(
 
 def _list_candidates(draft: Draft, proposed_moves: Mapping[Move, str], decided_pairs: set[Hashable]) -> list[Move]:
     """Return the possible moves on undecided pairs. In a summary graph, a reversal counts only if it was proposed."""
-    moves = [move for move in draft.moves() if move.pair.isdisjoint(draft.sinks)]
+    moves = [move for move in draft.iterate_moves() if move.pair.isdisjoint(draft.sinks)]
     if draft.allows_feedback:
         for move in proposed_moves:
             if move.action == "reverse" and draft.find_edge(move.cause, move.effect) and not draft.find_obstacle(move):

@@ -89,7 +89,7 @@ def _find_favoured_moves(
     """Yield the moves on undecided pairs whose log odds are positive. A move that no fit could save is not fitted."""
     prior_log_odds: dict[Move, float] = {}
     bounds: dict[Move, _EvidenceBounds] = {}
-    for move in draft.moves():
+    for move in draft.iterate_moves():
         if draft.get_pair_key(move) in decided_pairs:
             continue
         # The dependence that comes from a chain's shared noise would otherwise come back as edges into the chain.

@@ -7,7 +7,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import TestBased, WithReference, tag_test_based
+from causal_tasks.discovery.shared_parameters import IndependenceTestParameters, ReferenceCodeParameters, tag_test_based
 from causal_tasks.graphs.algorithms.fci_rules import ARROW, TAIL, PagOrientation, convert_endpoint_matrix
 from causal_tasks.graphs.graph import PAG
 from causal_tasks.independence.base import Link, Separation
@@ -18,7 +18,7 @@ from causal_tasks.search.possible_d_sep import separate_by_possible_d_sep
 from causal_tasks.search.skeleton import find_skeleton, make_link
 
 
-class FciParameters(TestBased, WithReference):
+class FciParameters(IndependenceTestParameters, ReferenceCodeParameters):
     """FCI takes the settings of the tests, and `reference` to run a published implementation."""
 
 

@@ -8,9 +8,14 @@ from pydantic import Field
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.lagged_edges import summarised
+from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import ANY_DESIGN, OnSeries, TestBased, tag_test_based
+from causal_tasks.discovery.shared_parameters import (
+    ANY_DESIGN,
+    IndependenceTestParameters,
+    TimeSeriesParameters,
+    tag_test_based,
+)
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import DIRECTED, Graph
@@ -27,7 +32,7 @@ from causal_tasks.search.pruning import choose_links_to_prune
 from causal_tasks.search.skeleton import find_skeleton, make_link, separate_removed
 
 
-class PcParameters(TestBased, OnSeries):
+class PcParameters(IndependenceTestParameters, TimeSeriesParameters):
     """PC takes the settings of the tests and of time series, and these for pruning.
 
     Args:
@@ -139,7 +144,7 @@ def _search_table(
 def _search_series(
     context: Context, parameters: PcParameters, constraints: Constraints, soft_edges: SoftPriorEdges, prior_first: bool
 ) -> Result:
-    series = parameters.series(context)
+    series = parameters.share_series(context)
     size = len(context.dataset.names)
     shared_test = context.shared(
         f"{parameters.test} on {parameters.series_label}",
@@ -171,7 +176,7 @@ def _search_series(
     arrows = [(column % size, effect, column // size) for column, effect, mark in edges if mark == DIRECTED]
     arrows += skeleton.find_lost_required_edges(arrows)
     undirected = [(a, b) for a, b, mark in edges if mark != DIRECTED]
-    graph, lags = summarised(series.names, arrows, undirected)
+    graph, lags = summarise_lagged_edges(series.names, arrows, undirected)
     return Result(graph, metrics={**refusals, "pruned_edges": len(pruned), **test.get_metrics()}, lags=lags)
 
 

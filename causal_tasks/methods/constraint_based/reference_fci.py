@@ -11,7 +11,7 @@ from causallearn.search.ConstraintBased.FCI import fci as causal_learn_fci
 from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.shared_parameters import TestBased
+from causal_tasks.discovery.shared_parameters import IndependenceTestParameters
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
 from causal_tasks.graphs.graph import PAG, Graph
@@ -26,7 +26,7 @@ _TEST_NAME = "causal_sweeps"
 class _Adapter(CIT_Base):
     """An `_Adapter` presents one of our tests as a function from two columns and a conditioning set to a p-value."""
 
-    def __init__(self, data: np.ndarray, test: CountedTest, parameters: TestBased) -> None:
+    def __init__(self, data: np.ndarray, test: CountedTest, parameters: IndependenceTestParameters) -> None:
         self.method = _TEST_NAME
         self._test = test
         self._parameters = parameters
@@ -57,7 +57,9 @@ class _NodeName(str):
         return int(self)
 
 
-def run_reference_fci(dataset: Dataset, constraints: Constraints, parameters: TestBased, test: CountedTest) -> Graph:
+def run_reference_fci(
+    dataset: Dataset, constraints: Constraints, parameters: IndependenceTestParameters, test: CountedTest
+) -> Graph:
     """Return the PAG that the published implementation finds with this test."""
     if constraints:
         return _run_andrey_fci(dataset, _Adapter(dataset.values, test, parameters), parameters, constraints)
@@ -75,7 +77,9 @@ def run_reference_fci(dataset: Dataset, constraints: Constraints, parameters: Te
     return convert_endpoint_matrix(dataset.names, general_graph.graph, PAG)
 
 
-def _run_andrey_fci(dataset: Dataset, adapter: _Adapter, parameters: TestBased, constraints: Constraints) -> Graph:
+def _run_andrey_fci(
+    dataset: Dataset, adapter: _Adapter, parameters: IndependenceTestParameters, constraints: Constraints
+) -> Graph:
     """Return the PAG that Andrey's FCI finds, or raise `InputError` if the constraints contradict the tests."""
     # This import loads Andrey, which only a run with constraints needs.
     from causal_tasks.methods.adapters.andrey_internals import run_fci

@@ -14,8 +14,8 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.results.weight_matrices import allowed_weights, thresholded
-from causal_tasks.discovery.shared_parameters import Lagged, tag_lagged
+from causal_tasks.discovery.results.weight_matrices import find_allowed_weights, threshold_weights
+from causal_tasks.discovery.shared_parameters import LaggedWeightParameters, tag_lagged
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 from causal_tasks.runtime.torch_runs import make_trainable, use_one_thread
@@ -38,7 +38,7 @@ _MAX_PENALTY = 1e20
 _MAX_ROUNDS = 100
 
 
-class DagGnnParameters(Lagged):
+class DagGnnParameters(LaggedWeightParameters):
     """DAG-GNN takes the settings for weights and lags, and these for the length of its training."""
 
     epochs: int = Field(default=300, ge=1, description="the most passes over the data per round of the constraint")
@@ -56,10 +56,10 @@ def dag_gnn(dataset: Dataset, prior: Prior | None, parameters: DagGnnParameters,
     """
     constraints = Constraints(prior, dataset.names)
     with use_one_thread():
-        inputs = torch.tensor(parameters.windows(dataset), dtype=torch.float32)
-        model = _Autoencoder(allowed_weights(constraints, parameters.lags), context.stream("dag_gnn"))
+        inputs = torch.tensor(parameters.build_window_matrix(dataset), dtype=torch.float32)
+        model = _Autoencoder(find_allowed_weights(constraints, parameters.lags), context.stream("dag_gnn"))
         weights = _Trainer(model, inputs, parameters, context).fit()
-    return thresholded(constraints, weights, parameters.threshold)
+    return threshold_weights(constraints, weights, parameters.threshold)
 
 
 class _Mlp(NamedTuple):

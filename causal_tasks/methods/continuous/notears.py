@@ -15,10 +15,10 @@ from scipy.optimize import Bounds, minimize
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.coefficients import with_coefficients
+from causal_tasks.discovery.results.coefficients import add_coefficients
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.results.weight_matrices import allowed_weights, thresholded
-from causal_tasks.discovery.shared_parameters import Lagged, tag_lagged
+from causal_tasks.discovery.results.weight_matrices import find_allowed_weights, threshold_weights
+from causal_tasks.discovery.shared_parameters import LaggedWeightParameters, tag_lagged
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
@@ -40,7 +40,7 @@ _MAX_ROUNDS = 100
 Loss = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 
 
-class NotearsParameters(Lagged):
+class NotearsParameters(LaggedWeightParameters):
     """NOTEARS takes the settings for weights and lags, a model of the effects, and a sparsity penalty."""
 
     model: Literal["linear", "mlp"] = "linear"
@@ -69,10 +69,10 @@ def notears(dataset: Dataset, prior: Prior | None, parameters: NotearsParameters
     lags are as in DYNOTEARS (Pamfil et al., 2020).
     """
     constraints = Constraints(prior, dataset.names)
-    weights = _fit_weights(parameters.windows(dataset), constraints, parameters, context)
-    result = thresholded(constraints, weights, parameters.threshold)
+    weights = _fit_weights(parameters.build_window_matrix(dataset), constraints, parameters, context)
+    result = threshold_weights(constraints, weights, parameters.threshold)
     if parameters.model == "linear":
-        return with_coefficients(result, parameters.lagged(dataset))
+        return add_coefficients(result, parameters.build_window_table(dataset))
     return result
 
 
@@ -98,7 +98,7 @@ def _fit_weights(
 
     is_required = np.tile(constraints.required, (parameters.lags + 1, 1))
     l1 = np.where(is_required, 0.0, parameters.l1 or 0.0)[:, :, None]
-    allowed = allowed_weights(constraints, parameters.lags)
+    allowed = find_allowed_weights(constraints, parameters.lags)
     problem = _AcyclicProblem(loss, parts, other_weights, allowed, l1)
     return np.linalg.norm(problem.solve(context), axis=2)
 

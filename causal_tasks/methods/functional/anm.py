@@ -8,7 +8,7 @@ from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import Alpha, Deterministic, MaxDepth, load_kernel_code
+from causal_tasks.discovery.shared_parameters import Alpha, DeterministicParameters, MaxDepth, load_kernel_code
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.independence.counting import CountedTest
@@ -26,7 +26,7 @@ _SIGNAL_TO_NOISE_RATIOS = np.geomspace(1e-3, 1e8, 45)[:, None]
 _KERNEL_ERROR = 1e-11
 
 
-class AnmParameters(Deterministic):
+class AnmParameters(DeterministicParameters):
     """These settings apply to the search for the skeleton, as they do in PC."""
 
     alpha: Alpha = 0.05

@@ -3,9 +3,9 @@
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.coefficients import with_coefficients
+from causal_tasks.discovery.results.coefficients import add_coefficients
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import Deterministic, ScaleSensitive, WithReference
+from causal_tasks.discovery.shared_parameters import DeterministicParameters, ReferenceCodeParameters, ScalingParameters
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.andrey_internals import fit_direct_lingam
 from causal_tasks.methods.adapters.third_party import check_has_lingam
@@ -13,7 +13,7 @@ from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-class DirectLingamParameters(ScaleSensitive, WithReference, Deterministic):
+class DirectLingamParameters(ScalingParameters, ReferenceCodeParameters, DeterministicParameters):
     """DirectLiNGAM takes `standardise`, and `reference` to run the lingam package's implementation."""
 
     def check_data(self, dataset: Dataset) -> None:
@@ -34,7 +34,7 @@ def direct_lingam(
     It assumes a DAG with linear effects, non-Gaussian noise and no hidden confounders (Shimizu et al., 2011).
     """
     constraints = Constraints(prior, dataset.names)
-    values = parameters.values(dataset)
+    values = parameters.scale_values(dataset)
     if parameters.reference:
         # This import loads the lingam package.
         from causal_tasks.methods.functional.lingam import run_reference_direct_lingam
@@ -43,7 +43,7 @@ def direct_lingam(
     else:
         edges = fit_direct_lingam(values, constraints) != 0
     graph = Graph(dataset.names, constraints.name_edges(edges | constraints.required))
-    return with_coefficients(Result(graph), dataset)
+    return add_coefficients(Result(graph), dataset)
 
 
 DIRECT_LINGAM = Method(direct_lingam, DirectLingamParameters, handles=("constraints",))

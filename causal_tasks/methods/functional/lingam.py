@@ -10,9 +10,9 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.coefficients import with_coefficients
+from causal_tasks.discovery.results.coefficients import add_coefficients
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import ScaleSensitive
+from causal_tasks.discovery.shared_parameters import ScalingParameters
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.third_party import HAS_LINGAM, check_has_lingam, silence_output
 from causal_tasks.priors.constraints import Constraints, find_reachable
@@ -27,7 +27,7 @@ _NO_PATH = 0
 _UNKNOWN = -1
 
 
-class IcaLingamParameters(ScaleSensitive):
+class IcaLingamParameters(ScalingParameters):
     """ICA-LiNGAM takes only `standardise`."""
 
     def check_data(self, dataset: Dataset) -> None:
@@ -45,9 +45,9 @@ def ica_lingam(dataset: Dataset, prior: None, parameters: IcaLingamParameters, c
     It assumes a DAG with linear effects, non-Gaussian noise and no hidden confounders (Shimizu et al., 2006).
     """
     model = lingam.ICALiNGAM(random_state=int(context.stream("ica").integers(2**32)))
-    edges = _fit_edges(model, parameters.values(dataset))
+    edges = _fit_edges(model, parameters.scale_values(dataset))
     arrows = [(dataset.names[cause], dataset.names[effect]) for cause, effect in np.argwhere(edges)]
-    return with_coefficients(Result(Graph(dataset.names, arrows)), dataset)
+    return add_coefficients(Result(Graph(dataset.names, arrows)), dataset)
 
 
 def run_reference_direct_lingam(values: np.ndarray, constraints: Constraints) -> np.ndarray:

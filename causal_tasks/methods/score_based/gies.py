@@ -8,7 +8,7 @@ from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import Deterministic
+from causal_tasks.discovery.shared_parameters import DeterministicParameters
 from causal_tasks.errors import InputError, quote_names
 from causal_tasks.methods.adapters.andrey import convert_andrey_graph, fix_andrey_settings, make_andrey_knowledge
 from causal_tasks.methods.score_based.parameters import PENALTY_DESCRIPTION
@@ -16,7 +16,7 @@ from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-class GiesParameters(Deterministic):
+class GiesParameters(DeterministicParameters):
     """These are the parameters of GIES, whose score is always the linear Gaussian BIC."""
 
     penalty: float = Field(default=1.0, gt=0, description=PENALTY_DESCRIPTION)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from causal_tasks.data.checks import check_is_continuous, check_is_discrete, check_is_not_determined
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.method import MethodParameters
-from causal_tasks.discovery.shared_parameters import Deterministic, WithReference, load_kernel_code
+from causal_tasks.discovery.shared_parameters import DeterministicParameters, ReferenceCodeParameters, load_kernel_code
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.errors import InputError
 from causal_tasks.independence.contingency import MAX_LEVELS
@@ -55,7 +55,7 @@ def tag_score_based(parameters: ScoreParameters, dataset: Dataset) -> Tags:
     return Tags(shared_work=shared_work)
 
 
-class _ReferenceScoreParameters(ScoreParameters, WithReference):
+class _ReferenceScoreParameters(ScoreParameters, ReferenceCodeParameters):
     """These are the parameters of a search that causal-learn also has."""
 
     @model_validator(mode="after")
@@ -65,7 +65,7 @@ class _ReferenceScoreParameters(ScoreParameters, WithReference):
         return self
 
 
-class GesParameters(_ReferenceScoreParameters, Deterministic):
+class GesParameters(_ReferenceScoreParameters, DeterministicParameters):
     """These are the parameters of GES."""
 
 

@@ -7,8 +7,8 @@ from scipy.special import fdtrc
 from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.coefficients import with_coefficients
-from causal_tasks.discovery.results.lagged_edges import summarised
+from causal_tasks.discovery.results.coefficients import add_coefficients
+from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters, check_enough_rows
 from causal_tasks.priors.constraints import Constraints
@@ -34,7 +34,7 @@ def granger(dataset: Dataset, prior: Prior | None, parameters: GrangerParameters
 
     It assumes linear effects and no hidden confounders, and it sees no effect within one step (Granger, 1969).
     """
-    windows = parameters.series(context).windows()
+    windows = parameters.share_series(context).windows()
     check_enough_rows(windows)
     constraints = Constraints(prior, dataset.names)
     size = len(dataset.names)
@@ -46,8 +46,8 @@ def granger(dataset: Dataset, prior: Prior | None, parameters: GrangerParameters
             if joint_p < parameters.alpha or constraints.required[cause, effect]:
                 is_kept = (p_by_lag < parameters.alpha) | (p_by_lag == p_by_lag.min())
                 arrows += [(cause, effect, lag) for lag in np.flatnonzero(is_kept) + 1]
-    graph, lags = summarised(dataset.names, arrows)
-    return with_coefficients(Result(graph, lags=lags), windows)
+    graph, lags = summarise_lagged_edges(dataset.names, arrows)
+    return add_coefficients(Result(graph, lags=lags), windows)
 
 
 def compute_p_values(windows: np.ndarray, size: int, effect: int, causes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,11 @@
 """This module holds the parameters and checks that the methods for time series share."""
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.discovery.shared_parameters import Deterministic, OnSeries
+from causal_tasks.discovery.shared_parameters import DeterministicParameters, TimeSeriesParameters
 from causal_tasks.errors import InputError
 
 
-class SeriesOnlyParameters(OnSeries, Deterministic):
+class SeriesOnlyParameters(TimeSeriesParameters, DeterministicParameters):
     """This is the base of the parameters of a deterministic method that takes nothing but time series."""
 
     def check_data(self, dataset: Dataset) -> None:

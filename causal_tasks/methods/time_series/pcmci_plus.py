@@ -6,7 +6,7 @@ from pydantic import Field
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.lagged_edges import summarised
+from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.errors import InputError
 from causal_tasks.methods.adapters.andrey_internals import run_pcmci_plus
@@ -29,7 +29,7 @@ def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, c
 
     It assumes a stationary series with linear effects, no hidden confounders and no cycles within a step (Runge, 2020).
     """
-    series = parameters.series(context)
+    series = parameters.share_series(context)
     size = len(dataset.names)
     # A lagged cause is conditioned on its own lagged parents, so the windows reach twice as far back.
     reach = 2 * series.max_lag
@@ -51,7 +51,7 @@ def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, c
     arrows = [(a, b, lag) for lag, a, b in np.argwhere(is_linked).tolist() if lag > 0 or is_directed[a, b]]
     # A link that two colliders claim has no direction either.
     is_undirected = is_linked[0] & ~is_directed & ~is_directed.T
-    graph, lags = summarised(dataset.names, arrows, np.argwhere(np.triu(is_undirected)).tolist())
+    graph, lags = summarise_lagged_edges(dataset.names, arrows, np.argwhere(np.triu(is_undirected)).tolist())
     return Result(graph, metrics={"conflicts": conflicts}, lags=lags)
 
 

@@ -10,7 +10,7 @@ from causal_tasks.data.design.series import count_preceding_rows
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import ScaleSensitive
+from causal_tasks.discovery.shared_parameters import ScalingParameters
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
@@ -26,7 +26,7 @@ _MAX_ACTIVATIONS = 2_000_000
 _FEW_SERIES = 5
 
 
-class TcdfParameters(ScaleSensitive):
+class TcdfParameters(ScalingParameters):
     """TCDF takes `standardise`, the shape and training of its networks, and the strictness of its check."""
 
     kernel_size: int = Field(default=4, ge=2, le=100, description="rows that a layer sees, and its dilation factor")
@@ -52,7 +52,7 @@ def tcdf(dataset: Dataset, prior: None, parameters: TcdfParameters, context: Con
     causes even for a series that is white noise.
     """
     names = dataset.names
-    series = torch.tensor(parameters.values(dataset).T, dtype=torch.float32)
+    series = torch.tensor(parameters.scale_values(dataset).T, dtype=torch.float32)
     targets_at_once = max(_MAX_ACTIVATIONS // series.numel(), 1)
     edges = []
     for start in range(0, len(names), targets_at_once):

@@ -8,8 +8,8 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
-from causal_tasks.discovery.results.coefficients import with_coefficients
-from causal_tasks.discovery.results.lagged_edges import summarised
+from causal_tasks.discovery.results.coefficients import add_coefficients
+from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.methods.adapters.third_party import check_has_lingam
 from causal_tasks.methods.functional.lingam import find_forward_edges, select_edges
@@ -36,7 +36,7 @@ def var_lingam(dataset: Dataset, prior: Prior | None, parameters: VarLingamParam
     It assumes linear effects, non-Gaussian noise, no hidden confounders and no cycles within a step (Hyvärinen et al.,
     2010).
     """
-    series = parameters.series(context)
+    series = parameters.share_series(context)
     windows = series.windows()
     check_enough_rows(windows)
     constraints = Constraints(prior, dataset.names)
@@ -59,8 +59,8 @@ def var_lingam(dataset: Dataset, prior: Prior | None, parameters: VarLingamParam
         is_selected[columns[strongest], effect] = True
 
     arrows = [(column % size, effect, column // size) for column, effect in np.argwhere(is_selected).tolist()]
-    graph, lags = summarised(dataset.names, arrows)
-    return with_coefficients(Result(graph, lags=lags), windows)
+    graph, lags = summarise_lagged_edges(dataset.names, arrows)
+    return add_coefficients(Result(graph, lags=lags), windows)
 
 
 VAR_LINGAM = Method(var_lingam, VarLingamParameters, handles=("time", "constraints"))

@@ -7,8 +7,9 @@ from causal_tasks.records import METHOD_LABEL_COLUMN, TrialRecord
 from dashboards.mlflow.summary_runs import CHART_TAG, INTERVAL_TAG, choose_headline_metric, format_mean_name
 from dashboards.mlflow.ui.pages import DESCRIPTION_TAG, SUMMARY_PART, TRIALS_PART, PageLocation, escape_markdown
 from dashboards.mlflow.ui.views import build_configuration_tag, build_ranking_tag, build_table_view
-from dashboards.report.findings import answers, contests, distrust
-from dashboards.report.wording import counted, listed
+from dashboards.report.findings import describe_findings, summarise_caveats
+from dashboards.report.leaderboards import build_leaderboards
+from dashboards.report.wording import format_count, format_names
 from dashboards.statistics.sweep_view import Sweep
 
 # A tag holds at most 5,000 characters.
@@ -30,7 +31,7 @@ def build_summary_tags(
         place: Where the experiment is.
     """
     sweep = Sweep("", records)
-    findings = [*answers(sweep, contests(sweep)), distrust(sweep)]
+    findings = [*describe_findings(sweep, build_leaderboards(sweep)), summarise_caveats(sweep)]
     paragraphs = [*map(escape_markdown, findings), _describe_trials(records)]
     links = f"See the [charts and graphs]({place.format_ranking_url(SUMMARY_PART, compareRunsMode='CHART')})"
     if has_trials:
@@ -76,11 +77,11 @@ def _order_columns(columns: Sequence[str]) -> list[str]:
 def _describe_trials(records: Sequence[TrialRecord]) -> str:
     """Return a sentence that counts the trials and the seeds, and names the methods and the data sets."""
     trial_labels = [record.labels for record in records]
-    methods = listed(labels.parameters.get(METHOD_LABEL_COLUMN, labels.method) for labels in trial_labels)
-    datasets = listed(labels.dataset for labels in trial_labels)
+    methods = format_names(labels.parameters.get(METHOD_LABEL_COLUMN, labels.method) for labels in trial_labels)
+    datasets = format_names(labels.dataset for labels in trial_labels)
     names = escape_markdown(f"{methods}, on {datasets}"[:_MAX_NAMES_LENGTH])
     seed_count = len({labels.seed for labels in trial_labels})
-    return f"The sweep ran {counted(len(records), 'trial')} under {counted(seed_count, 'seed')}: {names}."
+    return f"The sweep ran {format_count(len(records), 'trial')} under {format_count(seed_count, 'seed')}: {names}."
 
 
 def _join_within_limit(paragraphs: Sequence[str], ending: str) -> str:

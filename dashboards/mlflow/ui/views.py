@@ -8,7 +8,7 @@ from typing import Any
 
 from dashboards.mlflow.store import RANKING_VIEW, VIEW_TAG_PREFIX
 from dashboards.mlflow.ui.pages import GRAPH_IMAGE_KEY, format_configuration_filter
-from dashboards.statistics.sweep_view import sign_of
+from dashboards.statistics.sweep_view import get_metric_sign
 
 _MAX_PARAMETER_COLUMNS = 6
 # With these widths in pixels, a name, a mean, its interval and bar, and three parameters fit a window of 1,280. The
@@ -48,7 +48,7 @@ def build_table_view(
     }
     return {
         "orderByKey": f"metrics.`{ranked_by}`",
-        "orderByAsc": sign_of(ranked_by) < 0,
+        "orderByAsc": get_metric_sign(ranked_by) < 0,
         "selectedColumns": columns,
         "columnOrder": [*_FIRST_COLUMN_WIDTHS, *columns],
         "columnWidths": _FIRST_COLUMN_WIDTHS | widths,

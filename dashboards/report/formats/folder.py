@@ -14,21 +14,21 @@ from dashboards.report.formats.latex import format_latex, format_latex_table
 from dashboards.report.formats.markdown import format_markdown, format_markdown_table
 from dashboards.report.formats.page import format_page
 
-PAGE = "report.html"
+PAGE_FILE = "report.html"
 # This file lists the files of the last report, which are the only ones that may be replaced or removed.
 _MANIFEST_FILE = ".report-files.json"
 
 
-def report_files(report: Report) -> dict[str, bytes]:
+def render_report_files(report: Report) -> dict[str, bytes]:
     """Return the content of all of a report's files, by their paths within its folder."""
     texts = {
-        PAGE: format_page(report),
+        PAGE_FILE: format_page(report),
         "report.md": format_markdown(report),
         "report.tex": format_latex(report),
         **report.files,
     }
     figures = {}
-    for block in report.blocks():
+    for block in report.iterate_blocks():
         if isinstance(block, Table):
             texts[f"tables/{block.name}.csv"] = _format_csv_table(block)
             texts[f"tables/{block.name}.md"] = format_markdown_table(block)

@@ -14,7 +14,7 @@ from dashboards.blocks import (
     Strong,
     Table,
     Text,
-    printable,
+    make_printable,
 )
 
 _PREAMBLE = r"""\documentclass{article}
@@ -103,7 +103,7 @@ def format_latex_table(table: Table) -> str:
 
 def escape_latex(text: str) -> str:
     """Return LaTeX that prints the text as it is, in bold if it is a `Strong`."""
-    composed = unicodedata.normalize("NFC", printable(text))
+    composed = unicodedata.normalize("NFC", make_printable(text))
     escaped = "".join(map(_escape_character, composed))
     # The commas and possessives of ordinary prose need no protection.
     escaped = escaped.replace(",{} ", ", ").replace("\\textquotesingle{}s ", "'s ")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
+from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, make_printable
 
 _SPECIAL_CHARACTER = re.compile(
     r"[\\`*_\[\]<>|#&$~@]"  # These characters are markup anywhere.
@@ -34,7 +34,7 @@ def format_markdown_table(table: Table) -> str:
 
 def _escape(text: str) -> str:
     """Return Markdown that shows the text as it is, in bold if it is a `Strong`."""
-    escaped = _SPECIAL_CHARACTER.sub(r"\\\g<0>", printable(text).strip())
+    escaped = _SPECIAL_CHARACTER.sub(r"\\\g<0>", make_printable(text).strip())
     return f"**{escaped}**" if isinstance(text, Strong) else escaped
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
 
-from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, printable
+from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, make_printable
 
 _CONTENT_SECURITY_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -67,7 +67,7 @@ def format_page(report: Report) -> str:
 
 def _escape(text: str) -> str:
     """Return HTML that shows the text as it is, in bold if it is a `Strong`."""
-    escaped = html.escape(printable(text))
+    escaped = html.escape(make_printable(text))
     return f"<strong>{escaped}</strong>" if isinstance(text, Strong) else escaped
 
 

@@ -46,8 +46,8 @@ def _is_matched_by_variance_control(configurations: Sequence[Configuration]) -> 
 
 def _has_weak_edge(configurations: Sequence[Configuration]) -> bool:
     for configuration in configurations:
-        weakest = configuration.of("weakest_edge")
-        rows = configuration.of("rows")
+        weakest = configuration.estimate("weakest_edge")
+        rows = configuration.estimate("rows")
         if weakest and rows and weakest.mean < _DETECTABLE_STANDARD_ERRORS / rows.mean**0.5:
             return True
     return False

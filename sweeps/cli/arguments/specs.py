@@ -3,10 +3,10 @@
 from argparse import Namespace
 
 from sweeps.spec.document import Spec, load_spec
-from sweeps.spec.llms import llms_from_arguments
+from sweeps.spec.llms import read_llm_arguments
 
 
 def load_spec_argument(arguments: Namespace) -> Spec:
     """Load SPEC, and apply `--data`, `--llm` and, if the command has it, `--tracking`."""
-    spec = load_spec(arguments.spec, arguments.data, llms_from_arguments(arguments.llm))
+    spec = load_spec(arguments.spec, arguments.data, read_llm_arguments(arguments.llm))
     return spec.with_settings(tracking=getattr(arguments, "tracking", None))

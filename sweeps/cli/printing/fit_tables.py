@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from causal_tasks.records import TrialRecord
-from dashboards.statistics.anova import Anova, fits_anova, fits_by_data
+from dashboards.statistics.anova import Anova, compare_fits, group_fits_by_data
 from dashboards.statistics.summary import Summary
 from sweeps.cli.printing.output import write, write_table
 from sweeps.cli.printing.summary_cells import format_half_width, format_mean, format_ok_count
@@ -13,18 +13,18 @@ _MIN_P_SHOWN = 0.001
 
 def write_fits(records: Sequence[TrialRecord]) -> None:
     """Write, for each data set, the mean likelihoods of its fits and the tests of whether they differ."""
-    for position, (dataset, fits) in enumerate(fits_by_data(records).items()):
+    for position, (dataset, fits) in enumerate(group_fits_by_data(records).items()):
         if position > 0:
             write("\n")
         rows = [[name, *_format_likelihoods(summary)] for name, summary in fits.items()]
         write_table([f"fits to {dataset}", "held-out log-likelihood", "95% interval", "in sample", "ok"], rows)
-        if anova := fits_anova(fits):
+        if anova := compare_fits(fits):
             _write_anova(anova)
 
 
 def _format_likelihoods(summary: Summary) -> list[str]:
-    held_out = summary.of("log_likelihood")
-    in_sample = summary.of("training_log_likelihood")
+    held_out = summary.estimate("log_likelihood")
+    in_sample = summary.estimate("training_log_likelihood")
     return [
         format_mean(held_out, digits=4),
         format_half_width(held_out, digits=4),

@@ -9,11 +9,11 @@ from causal_tasks.methods.cma.action_tables import ACTIONS
 from causal_tasks.methods.registry import find_method
 from causal_tasks.records import TrialRecord
 from dashboards.statistics import memorisation_verdict
-from dashboards.statistics.memorisation_table import NOTE, memorisation_table
-from dashboards.statistics.summary import short_name, summarise, telling_columns
+from dashboards.statistics.memorisation_table import NOTE, build_memorisation_table
+from dashboards.statistics.summary import find_distinguishing_columns, format_short_name, summarise
 from sweeps.cli.printing.output import say, write, write_table
 from sweeps.execution.llm_usage import format_dollars, format_spending
-from sweeps.tasks.discovery import DiscoveryTrial
+from sweeps.tasks.discovery.trial import DiscoveryTrial
 from sweeps.tasks.trial import Trial
 
 
@@ -62,13 +62,15 @@ def write_agent_calls(trials: Iterable[Trial]) -> None:
 def write_watched_edges(records: Sequence[TrialRecord]) -> None:
     """Write how each agent would act on the edges that its parameter `watch` names, if there are any."""
     summaries = summarise(record for record in records if "method.watch" in record.labels.parameters)
-    columns = telling_columns([summary.configuration for summary in summaries])
+    columns = find_distinguishing_columns([summary.configuration for summary in summaries])
     rows = []
     for summary in summaries:
         edges = [metric.removeprefix("keep.") for metric in summary.estimates if metric.startswith("keep.")]
         for edge in edges:
             shares = [summary.estimates[f"{action}.{edge}"].mean for action in ACTIONS]
-            rows.append([edge, short_name(summary.configuration, columns), *(f"{share:.2f}" for share in shares)])
+            rows.append(
+                [edge, format_short_name(summary.configuration, columns), *(f"{share:.2f}" for share in shares)]
+            )
     if rows:
         write("\n")
         write_table(["edge", "agent", "add if absent", "keep if there", "flip", "remove"], sorted(rows))
@@ -76,9 +78,9 @@ def write_watched_edges(records: Sequence[TrialRecord]) -> None:
 
 def write_memorisation(records: Sequence[TrialRecord]) -> None:
     """Write the scores of the memorisation tests, and the verdicts that they allow."""
-    write_table(*memorisation_table(records))
+    write_table(*build_memorisation_table(records))
     write(f"{NOTE}\n")
-    if verdict_rows := memorisation_verdict.verdicts(records):
+    if verdict_rows := memorisation_verdict.find_memorisation_verdicts(records):
         write("\n")
         write_table(memorisation_verdict.HEADER, verdict_rows)
         if any(row.verdict == memorisation_verdict.NOT_SHOWN for row in verdict_rows):

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from causal_tasks.errors import quote_names
 from causal_tasks.evaluation.metrics import PARTIAL_TRUTH_REASON
 from causal_tasks.records import TrialRecord
-from dashboards.statistics.contamination import contamination_warnings
-from dashboards.statistics.summary import Summary, asked_for, summarise, telling_columns
+from dashboards.statistics.contamination import list_contamination_warnings
+from dashboards.statistics.summary import Summary, find_distinguishing_columns, list_requested_metrics, summarise
 from sweeps.cli.printing.fit_tables import write_fits
 from sweeps.cli.printing.llm_tables import write_memorisation, write_watched_edges
 from sweeps.cli.printing.output import write, write_table
@@ -48,7 +48,7 @@ def write_scores(records: Sequence[TrialRecord], max_rows: int | None = None) ->
     shown = summaries[:max_rows]
     _write_means(shown, _choose_label_columns(summaries))
     _write_caveats(shown)
-    for warning in contamination_warnings(trial.labels for trial in trials):
+    for warning in list_contamination_warnings(trial.labels for trial in trials):
         write(f"{warning}\n")
     write_watched_edges(trials)
     if len(summaries) > MAX_READABLE_ROWS:
@@ -61,14 +61,14 @@ def _choose_label_columns(summaries: Sequence[Summary]) -> list[str]:
     configurations = [summary.configuration for summary in summaries]
     return [
         column
-        for column in telling_columns(configurations)
+        for column in find_distinguishing_columns(configurations)
         if any(configuration.get(column) != "" for configuration in configurations)
     ]
 
 
 def _write_means(summaries: Sequence[Summary], label_columns: Sequence[str]) -> None:
-    scores = [name for name in _SCORE_TITLES if any(summary.of(name) for summary in summaries)]
-    extra_metrics = list(asked_for(summaries))
+    scores = [name for name in _SCORE_TITLES if any(summary.estimate(name) for summary in summaries)]
+    extra_metrics = list(list_requested_metrics(summaries))
     if any(summary.trials[0].labels.role == "agent" for summary in summaries):
         extra_metrics = [*_AGENT_METRICS, *extra_metrics]
     header = _shorten_columns(label_columns)
@@ -97,10 +97,10 @@ def _get_label(summary: Summary, column: str) -> object:
 def _format_means(summary: Summary, scores: Sequence[str], extra_metrics: Sequence[str]) -> list[str]:
     cells = []
     for name in scores:
-        score = summary.of(name)
+        score = summary.estimate(name)
         cells += [format_mean(score, digits=3), format_half_width(score, digits=3)]
-    cells.append(format_mean(summary.of("predicted_edges"), digits=1))
-    cells += [format_mean(summary.of(name), digits=3) for name in extra_metrics]
+    cells.append(format_mean(summary.estimate("predicted_edges"), digits=1))
+    cells += [format_mean(summary.estimate(name), digits=3) for name in extra_metrics]
     cells.append(format_ok_count(summary))
     return cells
 
@@ -118,19 +118,24 @@ def _write_caveats(summaries: Sequence[Summary]) -> None:
 
 
 def _write_rankings(trials: Sequence[TrialRecord]) -> None:
-    from dashboards.report.parts.performance.overall import CONTROLS_HEADER, HEADER, list_control_rows, ranking_row
-    from dashboards.statistics.ranking import rankings
-    from dashboards.statistics.sweep_view import cells_of
+    from dashboards.report.parts.performance.overall import (
+        CONTROLS_HEADER,
+        RANKING_HEADER,
+        format_ranking_row,
+        list_control_rows,
+    )
+    from dashboards.statistics.ranking import compute_rankings
+    from dashboards.statistics.sweep_view import build_configurations
 
-    cells = cells_of(trials)
+    cells = build_configurations(trials)
     rows = [
-        [ranking.prior, *ranking_row(standing, ranking)]
-        for ranking in rankings(cells)[:_MAX_RANKINGS]
+        [ranking.prior, *format_ranking_row(standing, ranking)]
+        for ranking in compute_rankings(cells)[:_MAX_RANKINGS]
         for standing in ranking.standings[:_MAX_ROWS_PER_RANKING]
     ]
     if rows:
         write("\nThe best over all data sets, with 95% intervals over them:\n")
-        write_table(["prior", *HEADER], rows)
+        write_table(["prior", *RANKING_HEADER], rows)
     control_rankings = list(list_control_rows(cells).items())[:_MAX_RANKINGS]
     if control_rankings:
         write("\nThe best on the control columns, where fewer decoys kept is better:\n")

@@ -8,7 +8,6 @@ from typing import Any
 from causal_tasks.errors import InputError
 from causal_tasks.io.yaml_files import locate, restore_written_text
 from sweeps.spec.checks import require_key, require_mapping
-from sweeps.spec.data.entries import RandomGraph, ScmEntry, SimulatedEntry, TableEntry, TablesEntry  # noqa: F401
 from sweeps.spec.data.metadata import GraphReader, read_named_graph
 from sweeps.spec.data.simulated import read_scm_source, read_simulated_source
 from sweeps.spec.data.source import DataSource
@@ -16,7 +15,7 @@ from sweeps.spec.data.tables import TableReader
 from sweeps.spec.document import Spec
 from sweeps.spec.grid import expand_section
 from sweeps.spec.labels import NamedItem, disambiguate, flatten_columns
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 
 
 def read_data_sources(spec: Spec, entries: list[Any]) -> list[DataSource]:
@@ -71,8 +70,8 @@ def _make_distinct(sources: Sequence[DataSource], origins: Sequence[Mapping[str,
     items = []
     for source, origin in zip(sources, origins, strict=True):
         recipe_keys = [replicate.recipe.key for replicate in source.replicates or [source]]
-        content = content_key(recipe_keys, source.variables.model_dump())
-        items.append(NamedItem(content_key(source.name, source.parameters), content, origin))
+        content = compute_content_key(recipe_keys, source.variables.model_dump())
+        items.append(NamedItem(compute_content_key(source.name, source.parameters), content, origin))
 
     distinct: dict[Hashable, DataSource] = {}
     for source, item, (suffix, columns) in zip(sources, items, disambiguate(items), strict=True):

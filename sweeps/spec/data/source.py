@@ -74,7 +74,7 @@ class DataSource:
     @cached_property
     def truth(self) -> Graph | None:
         """This is the true graph, if it is known. For a random graph it is one draw."""
-        return self.recipe.truth()
+        return self.recipe.compute_truth()
 
     @property
     def is_random(self) -> bool:

@@ -33,7 +33,7 @@ def retire_misread_priors(database: sqlite3.Connection, workspace: Workspace) ->
             elicitation = recipes[recipe_keys[0]].asked if recipe_keys else None
             if elicitation is None:
                 continue
-            transcript = workspace.transcript(key)
+            transcript = workspace.read_transcript(key)
             has_replies = bool(transcript) and all(cache.get(entry["key"]) for entry in transcript)
             is_misread = has_replies and _gives_another_prior(elicitation, cache, Prior(**json.loads(prior)))
             if not is_misread and not is_mostly_unanswered(json.loads(metrics)):

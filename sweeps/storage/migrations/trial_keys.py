@@ -12,7 +12,7 @@ from itertools import combinations, product
 from typing import Any
 
 from causal_tasks.llm.prompts.topic import Consultation
-from sweeps.spec.recipes import content_key
+from sweeps.spec.recipes import compute_content_key
 from sweeps.storage.workspace import Workspace
 
 # Each of these phrases stood for version 2 of the part that it maps to. They were joined in this order.
@@ -51,8 +51,8 @@ def copy_trials_to_new_keys(database: sqlite3.Connection, workspace: Workspace |
             while old_key in tasks:
                 _copy_trial(database, workspace, old_key, new_key, new_task)
                 count += 1
-                old_key = content_key(first_old_key, count)
-                new_key = content_key(first_new_key, count)
+                old_key = compute_content_key(first_old_key, count)
+                new_key = compute_content_key(first_new_key, count)
 
 
 def _list_fit_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -64,8 +64,8 @@ def _list_fit_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, A
     new_parameters["versions"] = _read_versions(old_parameters["revision"])
     for version in _VERSIONS:
         yield (
-            content_key("fit", version, _KEY_FORMAT, old_parameters, task["data"], task["seed"]),
-            content_key("fit", version, _KEY_FORMAT, new_parameters, task["data"], task["seed"]),
+            compute_content_key("fit", version, _KEY_FORMAT, old_parameters, task["data"], task["seed"]),
+            compute_content_key("fit", version, _KEY_FORMAT, new_parameters, task["data"], task["seed"]),
             {**task, "parameters": new_parameters},
         )
 
@@ -94,11 +94,11 @@ def _read_versions(phrases: str) -> dict[str, int]:
 
 def _make_discovery_key(task: dict[str, Any], version: object, seed: int | None) -> str:
     settings = {name: value for name, value in task["parameters"].items() if value is not None}
-    key = content_key("discovery", _KEY_FORMAT, task["method"], version, settings, task.get("prior"))
+    key = compute_content_key("discovery", _KEY_FORMAT, task["method"], version, settings, task.get("prior"))
     if task.get("consultation"):
         consultation = Consultation.model_validate(task["consultation"])
-        key = content_key(key, consultation.model_dump(mode="json", exclude_none=True))
-    return content_key(key, task["data"], seed)
+        key = compute_content_key(key, consultation.model_dump(mode="json", exclude_none=True))
+    return compute_content_key(key, task["data"], seed)
 
 
 def _copy_trial(
@@ -114,7 +114,7 @@ def _copy_trial(
     )
     if workspace is None:
         return
-    if workspace.files_folder(old_key).exists():
-        shutil.copytree(workspace.files_folder(old_key), workspace.files_folder(new_key), dirs_exist_ok=True)
-    if transcript := workspace.transcript(old_key):
-        workspace.keep_transcript(new_key, transcript)
+    if workspace.get_files_folder(old_key).exists():
+        shutil.copytree(workspace.get_files_folder(old_key), workspace.get_files_folder(new_key), dirs_exist_ok=True)
+    if transcript := workspace.read_transcript(old_key):
+        workspace.save_transcript(new_key, transcript)

@@ -22,11 +22,11 @@ from sweeps.spec.document import Spec
 from sweeps.spec.labels import flatten_columns
 from sweeps.spec.llms import make_llm_columns
 from sweeps.spec.priors import CombinedPriorSource, PriorSource
-from sweeps.spec.recipes import KEY_FORMAT, DataRecipe, PriorRecipe, combine_recipes, content_key
+from sweeps.spec.recipes import KEY_FORMAT, DataRecipe, PriorRecipe, combine_recipes, compute_content_key
 from sweeps.tasks.discovery.method_grid import MethodCell
+from sweeps.tasks.discovery.resources import read_resources
 from sweeps.tasks.discovery.trial import DiscoveryTrial
 from sweeps.tasks.prior import PriorTask
-from sweeps.tasks.resources import read_resources
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Configuration:
         labels: The labels of the trials, which differ only in their seeds.
         is_random: Whether the seed can change the result.
         shared_work: The name of the work that trials on the same data can share, if any.
-        asking: The task that asks an LLM for the trials' prior, if they need one.
+        prior_task: The task that asks an LLM for the trials' prior, if they need one.
         trial_fields: The other fields of the trials. All the trials hold the same objects, which saves memory.
     """
 
@@ -46,12 +46,12 @@ class Configuration:
     labels: Labels
     is_random: bool
     shared_work: str
-    asking: PriorTask | None
+    prior_task: PriorTask | None
     trial_fields: Mapping[str, Any]
 
     def compute_trial_key(self, data: DataRecipe, seed: int) -> str:
         """Return the content key of the trial on these data. The seed is part of it only if it can matter."""
-        return content_key(self.key, data.key, seed if self.is_random else None)
+        return compute_content_key(self.key, data.key, seed if self.is_random else None)
 
     def make_trial(self, key: str, data: DataRecipe, seed: int) -> DiscoveryTrial:
         """Return the trial on these data under this seed."""
@@ -63,7 +63,7 @@ class Configuration:
             data=data,
             seed=seed,
             shared_work=shared_work,
-            asking=self.asking,
+            prior_task=self.prior_task,
             **self.trial_fields,
         )
 
@@ -92,13 +92,13 @@ class ConfigurationBuilder:
             if cell.is_for(source):
                 configuration = self._build(source, cell)
                 labels = configuration.labels
-                distinct.setdefault(content_key(cell.name, labels.prior, labels.parameters), configuration)
+                distinct.setdefault(compute_content_key(cell.name, labels.prior, labels.parameters), configuration)
         return list(distinct.values())
 
     def _build(self, source: DataSource, cell: MethodCell) -> Configuration:
         method = find_method(cell.name)
         prior = self._get_prior_recipe(source, cell)
-        asking = self._make_prior_task(cell.prior, prior) if cell.prior and prior else None
+        prior_task = self._make_prior_task(cell.prior, prior) if cell.prior and prior else None
         with locate_errors(cell.entry, about=f"{cell.name!r} on {source.name!r}: "):
             run = prepare_run(
                 cell.name,
@@ -150,7 +150,7 @@ class ConfigurationBuilder:
             labels=labels,
             is_random=bool(is_random or has_simulated_expert),
             shared_work=run.tags.shared_work,
-            asking=asking,
+            prior_task=prior_task,
             trial_fields=trial_fields,
         )
 
@@ -173,9 +173,9 @@ class ConfigurationBuilder:
         version: object = self._compute_version(cell.name)
         if part_versions := {**run.tags.versions, **source.method_sample.design.versions}:
             version = [version, part_versions]
-        key = content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior.key if prior else None)
+        key = compute_content_key("discovery", KEY_FORMAT, cell.name, version, settings, prior.key if prior else None)
         if consultation:
-            key = content_key(key, consultation.model_dump(mode="json", exclude_none=True))
+            key = compute_content_key(key, consultation.model_dump(mode="json", exclude_none=True))
         return key
 
     def _make_cell_columns(self, cell: MethodCell) -> dict[str, Any]:

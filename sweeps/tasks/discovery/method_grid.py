@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 from typing import Any
 
-from causal_tasks.discovery.expert_settings import ME
-from causal_tasks.discovery.llm_options import NEEDS_LLM, RETRIEVAL_AND_PRIOR
+from causal_tasks.discovery.expert_settings import USER_EXPERT
+from causal_tasks.discovery.llm_options import PRIOR_ALONE_ADVICE, RETRIEVAL_WITH_PRIOR_MESSAGE
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.preparation import check_has_prior, check_takes_beliefs
 from causal_tasks.discovery.tags import LlmUse
@@ -24,7 +24,7 @@ from sweeps.spec.document import Spec
 from sweeps.spec.grid import MAX_TRIALS, expand_section
 from sweeps.spec.llms import select_llm_names
 from sweeps.spec.priors import PriorSource, combine_prior_sources, read_method_prior, read_prior_sources
-from sweeps.tasks.resources import RESOURCES_KEY, takes_resources
+from sweeps.tasks.discovery.resources import RESOURCES_KEY, takes_resources
 
 # A prior that stands for an LLM expert may have only these keys.
 _LLM_EXPERT_KEYS = {"source", "llm", "prompt", "only", "strategy"}
@@ -163,7 +163,7 @@ class MethodGrid:
         valid_names = [*self._priors, *self._llms]
         if name in valid_names:
             return
-        if name == ME:
+        if name == USER_EXPERT:
             raise InputError(
                 "A sweep's workers have no terminal. Answer with `discover --method calibrated --ask expert=me`, "
                 "and give the file of answers as a prior."
@@ -178,13 +178,13 @@ class MethodGrid:
         asks_while_running = llm_use.max_calls(2) > 0
         strategy = None if cell.prior else llm_use.own_prior
         if cell.prior and entry.get("retrieval"):
-            raise InputError(f"{locate(entry, 'retrieval')}{RETRIEVAL_AND_PRIOR}")
+            raise InputError(f"{locate(entry, 'retrieval')}{RETRIEVAL_WITH_PRIOR_MESSAGE}")
         if not asks_while_running and not strategy:
             yield cell
             return
         if not self._llms:
             raise InputError(
-                f"{locate(entry)}{cell.name!r} needs an LLM: add one under `llms`, or with --llm. {NEEDS_LLM}"
+                f"{locate(entry)}{cell.name!r} needs an LLM: add one under `llms`, or with --llm. {PRIOR_ALONE_ADVICE}"
             )
         for llm in select_llm_names(entry, restore_written_text(entry.get("llm")), self._llms):
             prior = cell.prior

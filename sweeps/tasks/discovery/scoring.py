@@ -46,7 +46,7 @@ def report_iteration(
     metrics = select_finite({**iteration.metrics, **shown_scores})
     picture = draw_svg(graph, data.truth, f"iteration {iteration.number}").encode(errors="replace")
     iteration = replace(iteration, metrics=metrics, files={**iteration.files, "graph.svg": picture})
-    report(Step(started, iteration.number, metrics, iteration.paths()))
+    report(Step(started, iteration.number, metrics, iteration.get_files_by_path()))
     return iteration
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from causal_tasks.data.design.checks import describe_autocorrelation
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.llm_options import with_asked
+from causal_tasks.discovery.llm_options import merge_prior_metrics
 from causal_tasks.discovery.preparation import PreparedRun
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.running import execute_run
@@ -102,35 +102,35 @@ class DiscoveryTrial(Trial):
         """Rebuild a trial from its stored fields, with the task that asks for its prior."""
         arguments = dict(fields)
         prior = fields["prior"]
-        asking = PriorTask(prior.asked_key, prior.asked) if prior and prior.asked else None
+        prior_task = PriorTask(prior.asked_key, prior.asked) if prior and prior.asked else None
         if consultation := fields.get("consultation"):
             arguments["consultation"] = Consultation.model_validate(consultation)
-        return cls(**arguments, asking=asking)
+        return cls(**arguments, prior_task=prior_task)
 
-    def answered(self, elicited_prior: ElicitedPrior) -> Self:
+    def attach_prior(self, elicited_prior: ElicitedPrior) -> Self:
         """Return a copy that holds the LLM's prior. It drops the questions, which may hold a user's whole library."""
         other_parts = {name: getattr(self.prior, name, None) for name in PriorRecipe.model_fields if name != "asked"}
-        return replace(self, asking=None, elicited_prior=elicited_prior, prior=PriorRecipe(**other_parts))
+        return replace(self, prior_task=None, elicited_prior=elicited_prior, prior=PriorRecipe(**other_parts))
 
-    def resumed(self, outcome: Outcome) -> Self:
+    def resume_from(self, outcome: Outcome) -> Self:
         """Return a copy that only adds the missing metrics to this outcome, on a CPU and without an LLM."""
         resources = Resources(seconds=self.resources.seconds) if self.resources.io_bound else self.resources
-        return replace(self, earlier_outcome=outcome, resources=resources, llms=(), asking=None, shared_work="")
+        return replace(self, earlier_outcome=outcome, resources=resources, llms=(), prior_task=None, shared_work="")
 
-    def after_failure(self, failure: Outcome) -> Outcome:
+    def handle_failure(self, failure: Outcome) -> Outcome:
         """Return the failure, or the earlier outcome with a note if only the added metrics failed."""
         if self.earlier_outcome is None:
             return failure
         undefined = {**self.earlier_outcome.undefined, "metrics": f"they failed: {failure.error}"}
         return replace(self.earlier_outcome, undefined=undefined)
 
-    def warm_up(self) -> tuple[str, ...]:
+    def list_methods_to_load(self) -> tuple[str, ...]:
         """Return the trial's method, unless the trial holds no worker."""
         return () if self.resources.io_bound else (self.method,)
 
     def complete_scores(self, outcome: Outcome) -> Outcome:
         """Return a stored outcome with the scores against the truth that it lacks."""
-        truth = self.data.truth()
+        truth = self.data.compute_truth()
         return self._score_against_truth(outcome, truth, self._draw_prior(truth))
 
     def compute_outcome(self, services: Services) -> Outcome:
@@ -165,7 +165,7 @@ class DiscoveryTrial(Trial):
         metrics |= control_scores.values
         metrics |= score_held_out_rows(data, result.graph, services)
         metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
-        metrics = with_asked(metrics, self.elicited_prior.metrics if self.elicited_prior else {})
+        metrics = merge_prior_metrics(metrics, self.elicited_prior.metrics if self.elicited_prior else {})
         metrics |= {"seconds": seconds, "cpu_seconds": self._count_cpu_seconds(services) - cpu_start}
         not_finite = {name: "it was not finite" for name, value in metrics.items() if not math.isfinite(value)}
         outcome = Outcome(

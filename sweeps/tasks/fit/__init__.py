@@ -1,3 +1,1 @@
 """This package plans and runs the trials in which a deep SCM is fitted to a given graph."""
-
-from sweeps.tasks.fit.planning import FitEntry  # noqa: F401

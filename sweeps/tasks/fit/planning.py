@@ -27,7 +27,7 @@ from sweeps.spec.data.source import DataSource, check_only
 from sweeps.spec.document import Spec
 from sweeps.spec.grid import check_size, count_section_cells, expand_section, is_literal
 from sweeps.spec.labels import NamedItem, disambiguate, flatten_columns, make_distinct_key
-from sweeps.spec.recipes import KEY_FORMAT, content_key
+from sweeps.spec.recipes import KEY_FORMAT, compute_content_key
 from sweeps.tasks.discovery.planner import Planner
 from sweeps.tasks.fit.trial import COUNTERFACTUALS_VERSION, FitTrial
 
@@ -151,7 +151,7 @@ def plan_fit_trials(planner: Planner) -> list[FitTrial]:
         for seed in seeds:
             data = source.make_recipe(seed)
             for columns, parameters in configurations:
-                key = content_key(FitTrial.kind, DSCM_VERSION, KEY_FORMAT, parameters, data.key, seed)
+                key = compute_content_key(FitTrial.kind, DSCM_VERSION, KEY_FORMAT, parameters, data.key, seed)
                 trial = FitTrial(
                     key=make_distinct_key(key, key_counts),
                     labels=Labels(dataset=source.name, seed=seed, method=_METHOD_NAME, prior="", parameters=columns),
@@ -209,10 +209,10 @@ def _list_configurations(source: DataSource, all_cells: Sequence[_FitCell]) -> l
     configurations = [cell.configure(source) for cell in cells]
     graphs = []
     for cell, configuration in zip(cells, configurations, strict=True):
-        graphs.append(NamedItem(cell.name, content_key(configuration.parameters["nodes"]), cell.origin))
+        graphs.append(NamedItem(cell.name, compute_content_key(configuration.parameters["nodes"]), cell.origin))
 
     distinct = {}
     for cell, configuration, (suffix, origin) in zip(cells, configurations, disambiguate(graphs), strict=True):
         columns = {"fit.graph": cell.name + suffix, **origin, **configuration.columns}
-        distinct[content_key(columns)] = _Configuration(columns, configuration.parameters)
+        distinct[compute_content_key(columns)] = _Configuration(columns, configuration.parameters)
     return list(distinct.values())

@@ -66,7 +66,7 @@ class FitTrial(Trial):
         scores = Scores()
         if data.truth and data.truth.nodes == graph.nodes:
             scores = score(graph, data.truth)
-        metrics = fit.likelihoods() | scores.values | fitter.metrics()
+        metrics = fit.compute_likelihoods() | scores.values | fitter.metrics()
         metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
         files = {MODEL_FILE: serialise_model(fit)}
         notes = []

@@ -5,7 +5,7 @@ import pytest
 import torch
 from pyro.distributions.transforms import Spline
 
-from benchmarks.plain_pyro import held_out_likelihood
+from benchmarks.deep_scms.plain_pyro import compute_held_out_likelihood
 from causal_tasks import Dataset, InputError
 from causal_tasks.dscm.family import Family, group_into_stacks
 from causal_tasks.dscm.fitting import Diverged, Fitter
@@ -73,7 +73,7 @@ def test_training_reaches_what_plain_pyro_does():
     family = families(0, Training(epochs=120, patience=0, batch_size=512), rows=1500)[0]
     (fitted,) = train_families([family])
     assert fitted.losses[:, 1].min() < fitted.losses[0, 1] - 0.5
-    assert fitted.held_out.mean() == pytest.approx(held_out_likelihood(family, 120), abs=0.05)
+    assert fitted.held_out.mean() == pytest.approx(compute_held_out_likelihood(family, 120), abs=0.05)
 
 
 def test_no_digit_of_a_family_depends_on_its_batch_mates():

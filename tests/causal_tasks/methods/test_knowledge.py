@@ -7,7 +7,7 @@ import pytest
 from causal_tasks import InputError, Prior, discover, elicit
 from causal_tasks.llm.prompts.topic import Topic
 from causal_tasks.llm.settings import Model
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.priors.combination import build_tier_prior, combine_priors
 from causal_tasks.priors.elicitation.recipe import Elicitation
 from causal_tasks.priors.elicitation.strategy import Strategy
@@ -129,9 +129,9 @@ def test_a_pair_that_is_forbidden_both_ways_makes_no_collider():
 
 def test_tiers_neither_testify_nor_silence_a_prior():
     tiers = build_tier_prior([["a"], ["b", "c"]], "abc")
-    assert not Witness(tiers, "abc", 1, trust_directions=True).heard.any()
+    assert not ExpertNoiseModel(tiers, "abc", 1, trust_directions=True).is_covered.any()
     with_beliefs = combine_priors({"tiers": tiers, "mine": Prior([("a", "b")])})
-    assert Witness(with_beliefs, "abc", 1, trust_directions=True).heard.sum() == 6
+    assert ExpertNoiseModel(with_beliefs, "abc", 1, trust_directions=True).is_covered.sum() == 6
 
 
 def asked(answer, known=None, is_series=False, **settings):

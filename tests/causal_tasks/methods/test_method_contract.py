@@ -21,7 +21,7 @@ from causal_tasks import Graph, InputError, Method, MethodParameters, Prior, dis
 from causal_tasks.data.design.columns import DesignColumns
 from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.running import in_canonical_order, run_method
+from causal_tasks.discovery.running import run_method, sort_columns_canonically
 from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
 from tests.examples import frame_of, random_dag
 from tests.processes import ROOT
@@ -74,7 +74,7 @@ def run(case, frame, constraints=None):
     prior = [*(prior or ()), *constraints] if constraints else prior
     if not method.oracle:
         return discover(frame, name, prior, seed=3, **settings)
-    data = in_canonical_order(build_dataset(frame))
+    data = sort_columns_canonically(build_dataset(frame))
     return run_method(method, None, method.parameters(), Context(data, 3, truth=TRUTH))
 
 
@@ -150,7 +150,7 @@ def test_no_dag_is_made_of_a_required_cycle(name):
 
 
 def test_a_method_cannot_write_to_its_data():
-    data = in_canonical_order(build_dataset(table("pc")))
+    data = sort_columns_canonically(build_dataset(table("pc")))
     with pytest.raises(ValueError, match="read-only"):
         data.values[0, 0] = 1
 
@@ -158,7 +158,7 @@ def test_a_method_cannot_write_to_its_data():
 @pytest.mark.parametrize("name", [name for name in BUILTIN_METHODS if not find_method(name).parameters().is_random()])
 def test_a_method_that_claims_to_ignore_the_seed_does(name):
     method, dag = find_method(name), random_dag(0, 5, 6)
-    data = in_canonical_order(
+    data = sort_columns_canonically(
         build_dataset(frame_of(dag, rows=80), design_columns=DesignColumns(time=QUICK.get(name, {}).get("time")))
     )
     prior = Prior(tuple(dag.arrows[:2])) if method.prior == "required" else None

@@ -8,8 +8,8 @@ from scipy.optimize import approx_fprime
 
 from causal_tasks import InputError, discover, score
 from causal_tasks.data.dataset import standardise
-from causal_tasks.discovery.bootstrap import consensus, edge_frequencies, resampled_rows
-from causal_tasks.discovery.results.weight_matrices import thresholded
+from causal_tasks.discovery.bootstrap import build_consensus_graph, compute_edge_frequencies, draw_resample_rows
+from causal_tasks.discovery.results.weight_matrices import threshold_weights
 from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.graphs.algorithms.fci_rules import convert_endpoint_matrix
 from causal_tasks.methods.adapters import third_party
@@ -130,7 +130,7 @@ def test_tcdfs_attention_threshold(scores, attended):
 
 
 def test_thresholding_drops_the_weakest_edge_of_a_cycle():
-    result = thresholded(Constraints(None, "abc"), np.array([[9, 1.0, 0.1], [0, 0, -0.8], [0.5, 0, 0]]), 0.3)
+    result = threshold_weights(Constraints(None, "abc"), np.array([[9, 1.0, 0.1], [0, 0, -0.8], [0.5, 0, 0]]), 0.3)
     assert (result.graph, result.metrics) == (graph("a-->b b-->c"), {"cycle_repairs": 1})
 
 
@@ -150,15 +150,15 @@ def test_the_blind_controls():
 
 def test_consensus_and_frequencies():
     graphs = [graph(text, "abcd") for text in ("a-->b c-->d b-->c", "a-->b d-->c", "a---b", "a-->b")]
-    assert consensus(graphs) == graph("a-->b c---d")
-    assert edge_frequencies(graphs) == {
+    assert build_consensus_graph(graphs) == graph("a-->b c---d")
+    assert compute_edge_frequencies(graphs) == {
         **{("a", "b"): 0.875, ("b", "a"): 0.125},
         **{("b", "c"): 0.25, ("c", "d"): 0.25, ("d", "c"): 0.25},
     }
 
 
 def test_a_consensus_of_dags_has_no_cycle():
-    found = consensus([graph(text) for text in ("a-->b b-->c", "b-->c c-->a", "c-->a a-->b")])
+    found = build_consensus_graph([graph(text) for text in ("a-->b b-->c", "b-->c c-->a", "c-->a a-->b")])
     assert (len(found.edges), found.has_cycle) == (3, False)
 
 
@@ -171,7 +171,7 @@ def test_bootstrap_tells_firm_edges_from_absent_ones(test):
 
 
 def test_resampling_suits_the_method():
-    rows, half, blocks = (resampled_rows(400, way, np.random.default_rng(0)) for way in ("rows", "half", "blocks"))
+    rows, half, blocks = (draw_resample_rows(400, way, np.random.default_rng(0)) for way in ("rows", "half", "blocks"))
     assert (len(rows), len(half), len(set(half)), len(blocks)) == (400, 200, 200, 400)
     assert 230 < len(set(rows)) < 275
     assert (np.diff(blocks) == 1).mean() > 0.95

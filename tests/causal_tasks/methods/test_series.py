@@ -16,7 +16,7 @@ from causal_tasks.data.simulation.from_graph import simulate
 from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.data.simulation.time_series import draw_lagged_edges
 from causal_tasks.graphs.random_dag import RandomDag
-from causal_tasks.methods.calibrated.series.stepwise import stepwise
+from causal_tasks.methods.calibrated.series.stepwise import select_features
 from causal_tasks.methods.time_series.granger import compute_p_values
 from tests.examples import frame_of, graph
 from tests.scripted_llm import agent_script, changes
@@ -245,7 +245,7 @@ def test_stepwise_evidence_is_the_bic_of_least_squares():
     values[:, 0] += values[:, 2] + 0.5 * values[:, 4]
     values = (values - values.mean(axis=0)) / values.std(axis=0)
     handicaps, entries = np.array([np.inf, 0, 0, 0, 0, 0]), np.full(6, 0.5)
-    found, chosen, gains = stepwise(
+    found, chosen, gains = select_features(
         values.T @ values / 300, 0, np.array([1]), handicaps, np.arange(6), entries, 300, 3.0
     )
 

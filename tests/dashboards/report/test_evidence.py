@@ -18,7 +18,7 @@ from dashboards.mlflow.ui.pages import PageLocation
 from dashboards.plots.figures import use_report_style
 from dashboards.plots.graph_figures import draw_frequency_matrices, draw_graph_figure
 from dashboards.report.parts.structure.graphs import report_graphs
-from sweeps.cli.commands.stored import _in_full
+from sweeps.cli.printing.trial_details import describe_trial
 from tests.examples import frame_of, graph, random_dag
 from tests.reports import sweep_of, trials, words_in
 
@@ -106,10 +106,10 @@ def test_mlflow_and_show_have_it_unless_the_trial_was_stored_without(truth, tmp_
     assert "a,d,untested,False" in files["evidence.csv"]
     assert set(words_in(files["graph.svg"])) >= LEGEND
     assert "1 contradicted" in run.page(PageLocation(str, "1", "2")).description
-    assert {"source": "b", "target": "c", "evidence": "contradicted"} in _in_full(record)["evidence"]
+    assert {"source": "b", "target": "c", "evidence": "contradicted"} in describe_trial(record)["evidence"]
     (earlier,) = make_records(evidence={}, seeds=1)
     assert "evidence" not in json.dumps(
-        [build_trial_run(earlier, lambda: truth, ["method"]).files(), _in_full(earlier)]
+        [build_trial_run(earlier, lambda: truth, ["method"]).files(), describe_trial(earlier)]
     )
 
 

@@ -10,12 +10,12 @@ from scipy import stats
 from causal_tasks.priors.prior import Belief, Prior, Reason
 from causal_tasks.priors.reasons import REASONS_FILE, format_reasons_csv
 from dashboards.plots.figures import use_report_style
-from dashboards.report.findings import answers, distrust
-from dashboards.report.leaderboards import contests
+from dashboards.report.findings import describe_findings, summarise_caveats
+from dashboards.report.leaderboards import build_leaderboards
 from dashboards.report.parts.performance import comparisons, swept_settings
 from dashboards.report.parts.performance.headline import draw_headline_figure
 from dashboards.report.parts.structure.edges import report_edges
-from dashboards.statistics.summary import estimate
+from dashboards.statistics.summary import estimate_mean
 from tests.examples import graph
 from tests.reports import sweep_of, trials, words_in
 
@@ -31,7 +31,7 @@ def _styled():
 
 def opening(*groups, **others):
     sweep = sweep_of(*groups, **others)
-    return list(answers(sweep, contests(sweep)))
+    return list(describe_findings(sweep, build_leaderboards(sweep)))
 
 
 def test_it_says_what_won_by_how_much_and_how_sure_that_is():
@@ -55,7 +55,7 @@ def test_a_prior_is_not_credited_with_what_its_method_does_alone():
 
 def test_real_and_simulated_data_are_never_pooled():
     real = [trials(name, f1s, data="r", settings=REAL) for name, f1s in (("pc", HIGH), ("ges", LOW))]
-    found = contests(sweep_of(trials("pc", LOW), trials("ges", HIGH), *real))
+    found = build_leaderboards(sweep_of(trials("pc", LOW), trials("ges", HIGH), *real))
     assert [(each.datasets, each.kind, next(iter(each.scores))) for each in found] == [
         (["d"], "simulated", "ges"),
         (["r"], "real", "pc"),
@@ -65,25 +65,25 @@ def test_real_and_simulated_data_are_never_pooled():
 
 def test_it_says_what_to_distrust():
     expert = {"prior.source": "simulated_expert"}
-    assert distrust(sweep_of(trials("pc_prior", [0.5, None, None], "p", settings=expert))) == (
+    assert summarise_caveats(sweep_of(trials("pc_prior", [0.5, None, None], "p", settings=expert))) == (
         "Read these results with care. The means leave out 2 trials that failed or ran out of time. "
         "The simulated expert's prior is derived from the true graph. All the data are simulated."
     )
-    assert distrust(sweep_of(trials("pc", [0.5], settings=REAL))) == ""
+    assert summarise_caveats(sweep_of(trials("pc", [0.5], settings=REAL))) == ""
 
 
 def test_with_a_measure_that_is_better_when_lower_the_lowest_wins():
     alone, hybrid = trials("pc", HIGH, shd=10 * HIGH), trials("pc_prior", LOW, "p", shd=10 * LOW)
     sweep = sweep_of(alone, hybrid, trials("prior_only", HIGH, "p", shd=20 * HIGH), metric="shd")
-    assert "'pc_prior p' has the lowest mean SHD, 2.36." in next(answers(sweep, contests(sweep)))
+    assert "'pc_prior p' has the lowest mean SHD, 2.36." in next(describe_findings(sweep, build_leaderboards(sweep)))
     assert [row["verdict"] for row in list(comparisons.report_hybrids(sweep))[-1].records] == ["beats both"]
 
 
 def test_no_interval_passes_what_its_metric_can_be():
-    found = estimate([1, 1, 0.9])
-    assert found.ends("f1") == (pytest.approx(found.mean - found.half_width), 1)
-    assert found.ends("log_likelihood")[1] > 1
-    assert estimate([0, 0, 1]).ends("shd")[0] == 0
+    found = estimate_mean([1, 1, 0.9])
+    assert found.compute_interval("f1") == (pytest.approx(found.mean - found.half_width), 1)
+    assert found.compute_interval("log_likelihood")[1] > 1
+    assert estimate_mean([0, 0, 1]).compute_interval("shd")[0] == 0
 
 
 def test_edges_come_with_their_probability_reason_and_any_dispute_with_the_prior():

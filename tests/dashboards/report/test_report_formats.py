@@ -14,8 +14,8 @@ from markdown_it import MarkdownIt
 from pypdf import PdfReader
 
 from causal_tasks import Graph, InputError
-from dashboards.report.assembly import sweep_report
-from dashboards.report.formats.folder import report_files, write_folder
+from dashboards.report.assembly import build_sweep_report
+from dashboards.report.formats.folder import render_report_files, write_folder
 from dashboards.report.formats.latex import escape_latex
 from tests.reports import AWKWARD, sweep_of, trials, words_in
 
@@ -24,7 +24,7 @@ def made():
     graph = Graph(AWKWARD, pairwise(AWKWARD))
     groups = [trials("pc_prior", [0.5, 0.6, None], name, "=data", graph, prior_f1=[0.1, 0.3, 0]) for name in AWKWARD]
     sweep = sweep_of(*groups, truth=graph, name=AWKWARD[0], spec_text="```\n</pre>\\end{document}")
-    return report_files(sweep_report(sweep, pd.DataFrame()))
+    return render_report_files(build_sweep_report(sweep, pd.DataFrame()))
 
 
 @pytest.fixture(scope="module")

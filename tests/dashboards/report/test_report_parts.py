@@ -10,7 +10,7 @@ from dashboards.plots.graph_figures import draw_graph_figure
 from dashboards.report.parts import caveats
 from dashboards.report.parts.performance import comparisons, scores, swept_settings, trade_offs
 from dashboards.report.parts.structure.consensus import compute_consensus
-from dashboards.statistics.anova import fits_anova, fits_by_data
+from dashboards.statistics.anova import compare_fits, group_fits_by_data
 from tests.reports import TRUTH, sweep_of, trials, words_in
 
 LOW, MIDDLE, HIGH = [0.2, 0.25, 0.22, 0.3, 0.21], [0.5, 0.52, 0.49, 0.55, 0.5], [0.8, 0.85, 0.83, 0.82, 0.81]
@@ -92,8 +92,8 @@ def test_fits_that_differ_only_in_their_question_are_compared_once():
         return trials("dscm", values, settings={"fit.graph": graph, "fit.do": do}, **dict.fromkeys(NODES, values))
 
     records = sweep_of(fit("one", HIGH, "a=1"), fit("one", HIGH, "a=2"), fit("two", LOW)).records
-    (found,) = fits_by_data(records).values()
-    assert fits_anova(found).f == pytest.approx(stats.f_oneway(HIGH, LOW).statistic)
+    (found,) = group_fits_by_data(records).values()
+    assert compare_fits(found).f == pytest.approx(stats.f_oneway(HIGH, LOW).statistic)
 
 
 def test_each_axis_gets_a_curve_and_two_a_heat_map():

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from causal_tasks import InputError
-from dashboards.report.two_sweeps import comparison
+from dashboards.report.two_sweeps import build_comparison_report
 from dashboards.statistics.differences import (
     Difference,
     apply_holm_correction,
@@ -53,7 +53,7 @@ def test_few_tables_of_equal_methods_show_any_difference(monkeypatch):
 
 
 def compared(first, second):
-    report = comparison(sweep_of(*first, name="one"), sweep_of(*second, name="two"), "f1", draws=False)
+    report = build_comparison_report(sweep_of(*first, name="one"), sweep_of(*second, name="two"), "f1", draws=False)
     return " ".join(text.text for text in report.opening), report.sections["Differences"][0].records
 
 

@@ -2,15 +2,15 @@ import pytest
 from scipy import stats
 
 from causal_tasks.records import Labels, Outcome, TrialRecord
-from dashboards.statistics.summary import estimate, summarise, telling_columns
+from dashboards.statistics.summary import estimate_mean, find_distinguishing_columns, summarise
 
 
 def test_the_interval_is_students():
     values = [0.2, 0.5, 0.55, 0.9]
-    found = estimate(values)
+    found = estimate_mean(values)
     expected = stats.ttest_1samp(values, 0).confidence_interval(0.95)
     assert (found.mean - found.half_width, found.mean + found.half_width) == pytest.approx(expected)
-    assert estimate([0.2]).half_width is None
+    assert estimate_mean([0.2]).half_width is None
 
 
 def test_failures_are_counted_but_not_averaged():
@@ -39,4 +39,4 @@ def test_only_parameters_that_tell_rows_apart_are_shown():
         for mechanism, high in [("linear", 2), ("mlp", 1)]
         for alpha in (0.01, 0.05)
     ]
-    assert telling_columns(rows) == ["dataset", "simulate.mechanism", "method", "method.alpha", "prior"]
+    assert find_distinguishing_columns(rows) == ["dataset", "simulate.mechanism", "method", "method.alpha", "prior"]

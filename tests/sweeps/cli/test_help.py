@@ -10,7 +10,7 @@ import pytest
 from sweeps.cli import commands
 from sweeps.cli.command import ParentCommand
 from sweeps.cli.commands.groups import COMMAND_GROUPS
-from sweeps.cli.parser.commands import build_parser
+from sweeps.cli.parser import build_parser
 
 
 def list_commands():

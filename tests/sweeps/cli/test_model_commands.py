@@ -84,8 +84,8 @@ def test_a_folder_of_synthetic_pictures(cli, table, tmp_path):
     data = {"table": "b.csv", "images": {"synthetic_image": "slices"}}
     document = {"name": "b", "datasets": [data], "fits": [{"graph": "synthetic_brains"}]}
     ((content_hash, dataset),) = make_plan(load_spec(document)).tables.items()
-    (workspace := Workspace(tmp_path)).keep_table(content_hash, dataset)
-    assert workspace.table(content_hash).content_hash() == content_hash
+    (workspace := Workspace(tmp_path)).save_table(content_hash, dataset)
+    assert workspace.read_table(content_hash).content_hash() == content_hash
     Image.new("L", (32, 32)).save("slices/synthetic-000003.png")
     assert content_hash not in make_plan(load_spec(document)).tables
 

@@ -12,7 +12,7 @@ import yaml
 
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
-from sweeps.tuning.design import Design
+from sweeps.tuning.design import TuningDesign
 from tests.processes import ROOT
 from tests.reports import AWKWARD
 from tests.specs import spec
@@ -47,8 +47,8 @@ def test_what_the_comments_offer_works(cli, frame):
         Path(name).write_text("cause,effect\na,b\n")
     text = re.sub(r"# (?=graph:|priors:|llms:|tune:|- \{|  \w)", "", Path("t.yaml").read_text())
     Path("t.yaml").write_text(text.replace(", alpha: [0.01, 0.05]", ""))
-    design = Design(load_spec("t.yaml"))
-    assert ([each.entry["method"] for each in design.subjects], len(design.baselines)) == (["pc", "pc_prior"], 3)
+    design = TuningDesign(load_spec("t.yaml"))
+    assert ([each.entry["method"] for each in design.tuned_methods], len(design.baselines)) == (["pc", "pc_prior"], 3)
 
 
 def test_init_replaces_nothing_and_leaves_no_spec_that_cannot_run(cli, frame):

@@ -23,7 +23,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def plan_table(**entry):
     plan = make_plan(load_spec(spec({"method": "empty"}, datasets=[entry])))
     (table,) = plan.tables.values()
-    return table, plan.trials[0].data.truth()
+    return table, plan.trials[0].data.compute_truth()
 
 
 def test_a_table_comes_with_its_graph_and_keys_unless_the_spec_overrules_them(catalogue):

@@ -1,7 +1,7 @@
 import pytest
 
 from causal_tasks import InputError
-from sweeps.spec.document import load_spec, preset_names
+from sweeps.spec.document import list_preset_names, load_spec
 from sweeps.spec.grid import expand
 from sweeps.tasks.plan import make_plan
 from tests.specs import write_spec
@@ -103,7 +103,8 @@ LARGE_PRESETS = ("networks", "real")
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.slow) if name in LARGE_PRESETS else name for name in preset_names()]
+    "name",
+    [pytest.param(name, marks=pytest.mark.slow) if name in LARGE_PRESETS else name for name in list_preset_names()],
 )
 def test_every_preset_plans(name, request):
     if name in LARGE_PRESETS or "table: arctic_sea_ice" in load_spec(name).text:

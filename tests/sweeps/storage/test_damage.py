@@ -33,7 +33,7 @@ def overwrite(path, start, length):
 @pytest.mark.parametrize("is_current", [False, True])
 def test_a_ledger_that_is_damaged_anywhere_gives_its_results_or_advice(stored, cli, is_current):
     if is_current:
-        Ledger(Workspace.at(stored), write=True).__exit__()
+        Ledger(Workspace.from_folder(stored), write=True).__exit__()
     path = stored / "ledger.db"
     whole = path.read_bytes()
     expected = cli("results", "stored", "--workspace", stored)[1]

@@ -41,8 +41,8 @@ def test_a_reader_migrates_a_copy_and_a_writer_the_file(stored, monkeypatch):
 
     monkeypatch.setattr(ledger_schema, "MIGRATIONS", (*ledger_schema.MIGRATIONS, "CREATE TABLE later (x);"))
     assert (len(load_results("stored", stored)), version()) == (6, 1)
-    with Ledger(Workspace.at(stored), write=True) as ledger:
-        assert (len(ledger.records("stored")), version()) == (6, len(ledger_schema.MIGRATIONS))
+    with Ledger(Workspace.from_folder(stored), write=True) as ledger:
+        assert (len(ledger.read_records("stored")), version()) == (6, len(ledger_schema.MIGRATIONS))
 
 
 def test_a_newer_or_damaged_ledger_is_refused_untouched(stored):
@@ -52,7 +52,7 @@ def test_a_newer_or_damaged_ledger_is_refused_untouched(stored):
         load_results("stored", stored)
     (stored / "ledger.db").write_bytes(b"not a database" * 100)
     with pytest.raises(InputError, match="Cannot open the ledger"):
-        Ledger(Workspace.at(stored), write=True)
+        Ledger(Workspace.from_folder(stored), write=True)
     assert (stored / "ledger.db").read_bytes() == b"not a database" * 100
 
 
@@ -64,7 +64,7 @@ def test_reading_creates_nothing(tmp_path, cli):
 
 
 def test_a_second_driver_is_refused_while_readers_are_welcome(stored, cli):
-    with Workspace.at(stored).writing():
+    with Workspace.from_folder(stored).lock_for_writing():
         status, _, message = cli("run", "demo", "--workspace", stored)
         assert (status, "Another sweep is running" in message) == (2, True)
         assert "running" in cli("status", "--workspace", stored)[1]

@@ -43,7 +43,7 @@ def test_every_stored_trial_is_reused_with_its_files(stored, name, cli):
 def test_stored_trials_get_the_tags_that_a_new_plan_gives_them(stored):
     planned = make_plan(load_spec(stored.parent / "counts.yaml")).trials
     with Ledger(Workspace(stored)) as ledger:
-        migrated = [record.labels for record in ledger.records("counts")]
+        migrated = [record.labels for record in ledger.read_records("counts")]
     assert migrated == [trial.labels for trial in planned]
     assert {labels.role for labels in migrated} == {"competitor", "prior_alone", "agent"}
 
@@ -60,7 +60,7 @@ def test_probabilities_that_were_never_valid_are_dropped(stored):
         update = "UPDATE trials SET outcome = json_set(outcome, '$.probabilities', json(?)) WHERE key = ?"
         database.execute(update, (probabilities, key))
     with Ledger(Workspace(stored)) as ledger:
-        assert ledger.record(key).outcome.probabilities == [["x", "visits", 0.9]]
+        assert ledger.read_record(key).outcome.probabilities == [["x", "visits", 0.9]]
 
 
 @pytest.mark.parametrize(
@@ -73,4 +73,4 @@ def test_a_trial_from_before_a_parameter_existed_keeps_its_behaviour(stored, met
             "UPDATE trials SET task = json_set(task, '$.method', ?, '$.parameters', json('{}'))", (method,)
         )
     with Ledger(Workspace(stored)) as ledger:
-        assert ledger.trials("tests")[0].parameters == earlier
+        assert ledger.read_trials("tests")[0].parameters == earlier

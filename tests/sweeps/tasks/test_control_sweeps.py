@@ -10,7 +10,7 @@ from cluster.task import Services
 from sweeps import load_results
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
-from sweeps.tuning.design import Design
+from sweeps.tuning.design import TuningDesign
 from tests.examples import frame_of, graph
 from tests.reports import reported
 from tests.specs import mlflow_runs, spec, write_spec
@@ -75,7 +75,7 @@ def test_an_llm_is_asked_the_same_with_and_without_controls():
     )
     trials = make_plan(load_spec(document)).trials
     assert len({trial.key for trial in trials}) == 3
-    assert len({trial.asking.key for trial in trials}) == 1
+    assert len({trial.prior_task.key for trial in trials}) == 1
     with pytest.raises(InputError, match="never asked about control columns"):
         make_plan(load_spec(document | {"methods": [{"method": "cma"}]}))
 
@@ -114,7 +114,7 @@ def test_controls_reach_the_score_table_results_mlflow_the_report_and_rerun(tmp_
 
 def design_search(objective, **table):
     tune = {"objective": objective, "search": {"alpha": {"low": 0.001, "high": 0.5}}}
-    return Design(load_spec(spec({"method": "pc"}, datasets=[table], tune=tune)))
+    return TuningDesign(load_spec(spec({"method": "pc"}, datasets=[table], tune=tune)))
 
 
 def test_a_search_on_controls_needs_no_truth_and_adds_them_if_need_be():

@@ -9,7 +9,7 @@ from scipy import stats
 from causal_tasks import InputError, dscm
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from dashboards.mlflow.store import Tracking
-from dashboards.statistics.anova import anova
+from dashboards.statistics.anova import compute_anova
 from sweeps import load_results, run_sweep
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
@@ -126,9 +126,9 @@ def test_a_bad_fit_is_refused_at_planning(tmp_path, fit, message):
 def test_anova_and_tukey_agree_with_scipy():
     rng = np.random.default_rng(0)
     groups = {"z": rng.normal(0, 1, 9), "a": rng.normal(1, 1, 12), "m": rng.normal(0.2, 1, 7)}
-    found, tukey = anova(groups), stats.tukey_hsd(*groups.values())
+    found, tukey = compute_anova(groups), stats.tukey_hsd(*groups.values())
     assert (found.f, found.p) == pytest.approx(tuple(stats.f_oneway(*groups.values())))
     for contrast, (i, j) in zip(found.contrasts, [(1, 0), (2, 0), (2, 1)], strict=True):
         assert (contrast.second, contrast.first) == (list(groups)[i], list(groups)[j])
         assert (contrast.difference, contrast.p) == pytest.approx((tukey.statistic[i, j], tukey.pvalue[i, j]))
-    assert anova({"a": [1, 1], "b": [2, 2], "c": [3]}) is None
+    assert compute_anova({"a": [1, 1], "b": [2, 2], "c": [3]}) is None

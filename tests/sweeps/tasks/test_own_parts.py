@@ -11,7 +11,7 @@ from causal_tasks import InputError, check, effect, simulate
 from sweeps import load_results, run_sweep
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
-from sweeps.tuning.design import Design
+from sweeps.tuning.design import TuningDesign
 from tests.examples import graph
 from tests.specs import spec, write_spec
 
@@ -135,7 +135,7 @@ def test_objects_in_a_spec_are_the_same_trials_as_their_files():
 def test_the_checks_score_is_an_objective_that_needs_no_truth():
     simulate(DAG).to_csv("t.csv", index=False)
     tune = {"objective": "check_score", "search": {"alpha": {"low": 0.01, "high": 0.2}}}
-    trial = Design(load_spec(spec(datasets=[{"table": "t.csv"}], tune=tune))).plan.trials[0]
+    trial = TuningDesign(load_spec(spec(datasets=[{"table": "t.csv"}], tune=tune))).plan.trials[0]
     assert (trial.metrics, trial.data.held_out) == (("check 3",), None)
 
 

@@ -111,13 +111,13 @@ def test_different_tables_of_one_name_are_not_pooled(tmp_path):
 
 def test_a_partial_truth_is_complete_for_data_simulated_from_it():
     (trial,) = trials(spec(datasets=[{**SMALL_DATA, "graph": "sweden_transport"}]))
-    assert not trial.data.truth().is_partial
+    assert not trial.data.compute_truth().is_partial
 
 
 def test_random_graphs_are_drawn_per_seed():
     first, second = trials(spec(seeds=2, datasets=[{**SMALL_DATA, "graph": {"random": {"nodes": 9, "edges": 12}}}]))
     assert first.labels.dataset == "random_9_12"
-    assert first.data.truth() != second.data.truth()
+    assert first.data.compute_truth() != second.data.compute_truth()
 
 
 def test_categories_are_refused_at_planning(tmp_path):
@@ -133,7 +133,7 @@ def test_a_prior_can_take_on_the_graphs_forbidden_edges():
     with pytest.raises(InputError, match="lists forbidden edges"):
         trials(document)
     (trial,) = trials({**document, "datasets": [{**SMALL_DATA, "graph": "sweden_transport"}]})
-    assert len(trial.prior.draw(trial.data.truth(), 0, None).constrained("forbidden")) == 10
+    assert len(trial.prior.draw(trial.data.compute_truth(), 0, None).constrained("forbidden")) == 10
 
 
 def test_an_oracle_or_a_discrete_test_that_cannot_run_is_refused_at_planning(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from causal_tasks import InputError
 from causal_tasks.io.yaml_files import format_yaml, parse_yaml, restore_written_text
 from sweeps.spec.document import load_spec
-from sweeps.tuning.design import Design
+from sweeps.tuning.design import TuningDesign
 from sweeps.tuning.selection import apply_one_standard_error_rule
 from tests.specs import write_spec
 
@@ -21,7 +21,7 @@ tune:
 
 
 def design_of(tmp_path, text):
-    return Design(load_spec(write_spec(tmp_path, text)))
+    return TuningDesign(load_spec(write_spec(tmp_path, text)))
 
 
 @pytest.mark.parametrize(
@@ -52,15 +52,15 @@ def test_a_bad_tuning_spec_is_refused_with_its_cause(tmp_path, cli, old, new, me
 
 def test_a_study_is_the_same_with_more_trials_and_another_on_other_data(tmp_path):
     changes = [("", ""), ("test_seeds: 2", "trials: 99"), ("asia", "cancer"), ("0.2", "0.3"), ("f1", "shd")]
-    keys = [design_of(tmp_path, GOOD.replace(*change)).subjects[0].key for change in changes]
+    keys = [design_of(tmp_path, GOOD.replace(*change)).tuned_methods[0].key for change in changes]
     assert (keys[0] == keys[1], len(set(keys))) == (True, 4)
 
 
 def test_held_out_graphs_are_tested_and_never_searched(tmp_path):
     design = design_of(tmp_path, GOOD.replace("test_seeds: 2", "test_datasets: [{graph: cancer, simulate: {}}]"))
-    (subject,) = design.subjects
-    assert {trial.labels.dataset for trial in design.trials(subject, {}, 0, design.seeds)} == {"asia"}
-    assert {trial.labels.dataset for trial in design.test_plan({"pc": [{"alpha": 0.1}]}).trials} == {"cancer"}
+    (subject,) = design.tuned_methods
+    assert {trial.labels.dataset for trial in design.plan_trials(subject, {}, 0, design.seeds)} == {"asia"}
+    assert {trial.labels.dataset for trial in design.plan_test({"pc": [{"alpha": 0.1}]}).trials} == {"cancer"}
 
 
 def test_plan_counts_a_studys_trials(tmp_path, cli):

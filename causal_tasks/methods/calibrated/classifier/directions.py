@@ -7,7 +7,7 @@ import numpy as np
 
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 
@@ -19,7 +19,7 @@ _MIN_DIRECTION_SHARE = 0.6
 _MIN_ASYMMETRY = 3.0
 
 
-def mark_prior_preferences(noise_model: Witness) -> np.ndarray:
+def mark_prior_preferences(noise_model: ExpertNoiseModel) -> np.ndarray:
     """Return a symmetric mask of the pairs for which the prior favours one direction, or rules one out."""
     stated_edges = noise_model.stated_edges
     is_favoured = np.abs(stated_edges - stated_edges.T) >= _MIN_PREFERENCE

@@ -15,7 +15,7 @@ from causal_tasks.methods.calibrated.classifier.measurements import (
     read_both_ways,
     read_effects,
 )
-from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY, Witness
+from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY, ExpertNoiseModel
 from causal_tasks.priors.constraints import find_reachable
 
 EdgeFeatures = dict[str, np.ndarray]
@@ -63,13 +63,15 @@ def build_data_features(measurements: PairMeasurements, is_series: bool) -> Edge
     return features | _build_table_features(measurements)
 
 
-def build_prior_features(measurements: PairMeasurements, noise_model: Witness, is_series: bool) -> EdgeFeatures:
+def build_prior_features(
+    measurements: PairMeasurements, noise_model: ExpertNoiseModel, is_series: bool
+) -> EdgeFeatures:
     """Return what the prior says of each pair and around it, and how far the data bear that out."""
     pairs = measurements.pairs
     columns = measurements.columns
     required = noise_model.constraints.required
     claims = np.maximum(noise_model.stated_edges, required)[:columns, :columns]
-    is_covered = (noise_model.heard | required | required.T)[:columns, :columns]
+    is_covered = (noise_model.is_covered | required | required.T)[:columns, :columns]
     stated = (claims >= MIN_STATED_PROBABILITY).astype(float)
     has_stated_path = find_reachable(stated) & ~np.eye(columns, dtype=bool)
     matrices = {

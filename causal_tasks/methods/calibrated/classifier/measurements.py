@@ -13,7 +13,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.ranks import compute_normal_scores, measure_non_normality
 from causal_tasks.independence.pair_evidence.conditional import Dependence
 from causal_tasks.independence.pair_evidence.pairs import PairEvidence, PairTests
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 
 # The data are scored in two views: as normal scores of their ranks, and as they are.
 VIEWS = ("ranks", "values")
@@ -71,7 +71,7 @@ def iterate_edges(pairs: np.ndarray) -> Iterator[tuple[tuple[int, int], int, int
         yield (row, 1), b, a
 
 
-def choose_pairs(noise_model: Witness, posteriors: Iterable[np.ndarray], tests: PairTests) -> np.ndarray:
+def choose_pairs(noise_model: ExpertNoiseModel, posteriors: Iterable[np.ndarray], tests: PairTests) -> np.ndarray:
     """Return the pairs that the prior or a posterior proposes, and each column with its strongest partner.
 
     Args:

@@ -11,7 +11,7 @@ from causal_tasks.methods.calibrated.classifier.features import EdgeFeatures, bu
 from causal_tasks.methods.calibrated.classifier.measurements import PairMeasurements, read_both_ways, read_effects
 from causal_tasks.methods.calibrated.classifier.network import EDGE_ROLE, MISFIT_ROLE, load_classifier
 from causal_tasks.methods.calibrated.decision import LIKELY
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.priors.constraints import Constraints
 
 # The cautious estimate takes over where a pair is this likely to break many assumptions.
@@ -54,7 +54,7 @@ class EdgeEstimates(NamedTuple):
 
 def estimate_edges(
     measurements: PairMeasurements,
-    noise_model: Witness,
+    noise_model: ExpertNoiseModel,
     *,
     is_series: bool,
     feedback: np.ndarray,
@@ -85,7 +85,7 @@ def estimate_edges(
 
 
 def _mix_estimates(
-    measurements: PairMeasurements, noise_model: Witness, is_series: bool
+    measurements: PairMeasurements, noise_model: ExpertNoiseModel, is_series: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each pair's states as a mixture of the sharp and the cautious estimate, and the weight of the latter."""
     pairs = measurements.pairs
@@ -97,7 +97,7 @@ def _mix_estimates(
     cautious = estimate_cautiously(measurements, read_both_ways(noise_model.stated_edges, pairs), is_series)
     # Where the prior has no view there is no claim to fall back on.
     without_claim = sharp if is_series else soften_directions(sharp, measurements)
-    is_covered = noise_model.heard[*pairs.T]
+    is_covered = noise_model.is_covered[*pairs.T]
     cautious = np.where(is_covered[:, None], cautious, without_claim)
 
     misfit_log_odds = load_classifier(MISFIT_ROLE, is_series).predict_log_odds(data_features)

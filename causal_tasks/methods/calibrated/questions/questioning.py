@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.expert_settings import ME, Ask
+from causal_tasks.discovery.expert_settings import USER_EXPERT, AskSettings
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.io.cells import escape_formula, format_csv_rows
@@ -27,7 +27,11 @@ _DEFAULT_ANSWERS_FILE = "answers.csv"
 
 
 def consult_expert(
-    initial: GraphEstimate, update_estimate: EstimateUpdater, constraints: Constraints, ask: Ask, context: Context
+    initial: GraphEstimate,
+    update_estimate: EstimateUpdater,
+    constraints: Constraints,
+    ask: AskSettings,
+    context: Context,
 ) -> Consultation:
     """Ask the expert, and return the estimate after the answers with a record of the questions.
 
@@ -44,12 +48,12 @@ def consult_expert(
     question = partial(_ask_in_batches, initial, update_estimate, constraints, ask, context)
     if context.services.expert is not None:
         return question(PriorExpert(context.services.expert))
-    if ask.expert == ME:
+    if ask.expert == USER_EXPERT:
         return _consult_user(question, ask, context)
     return _consult_llm(question, context)
 
 
-def _consult_user(question: Callable[[Expert], Consultation], ask: Ask, context: Context) -> Consultation:
+def _consult_user(question: Callable[[Expert], Consultation], ask: AskSettings, context: Context) -> Consultation:
     path = Path(ask.answers or _DEFAULT_ANSWERS_FILE).expanduser()
     topic = context.services.topic
     descriptions = topic.variables if topic else {}
@@ -77,15 +81,15 @@ def _ask_in_batches(
     initial: GraphEstimate,
     update_estimate: EstimateUpdater,
     constraints: Constraints,
-    ask: Ask,
+    ask: AskSettings,
     context: Context,
     expert: Expert,
 ) -> Consultation:
     """Ask until the budget is spent, nothing is left to gain, or the expert stops."""
     names = context.dataset.names
     is_series = context.dataset.design.steps is not None
-    budget = ask.budget(len(names))
-    batch_size = ask.batch_size(len(names))
+    budget = ask.count_questions(len(names))
+    batch_size = ask.choose_batch_size(len(names))
     open_pairs = context.stream("questions").permutation(_find_open_pairs(constraints, is_series)).tolist()
     answers = _index_by_position(expert.earlier_answers, names)
     # An earlier attempt with an LLM may have reported steps and files of its own.

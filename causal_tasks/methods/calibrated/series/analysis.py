@@ -8,7 +8,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.series import Series
 from causal_tasks.data.preprocessing.ranks import rank_dataset
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.shared_parameters import OnSeries
+from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.methods.calibrated.classifier.measurements import measure_margins
 from causal_tasks.methods.calibrated.series.diagnostics import (
     correlate_columns,
@@ -69,8 +69,8 @@ class SeriesAnalysis:
         self.column_figures = measure_margins(series.dataset, is_serial=True) | measure_noise(residuals, series.max_lag)
 
 
-def series_reader(
-    parameters: OnSeries,
+def share_series_analysis(
+    parameters: TimeSeriesParameters,
     constraints: Constraints,
     context: Context,
     flexible: bool = True,
@@ -79,7 +79,7 @@ def series_reader(
 ) -> SeriesAnalysis:
     """Return the analysis of the context's series, which is made once for all runs with these arguments."""
     label = f"evidence of {parameters.series_label} {flexible} {penalty} {steps} {constraints.compute_label()}"
-    series = parameters.series(context)
+    series = parameters.share_series(context)
     return context.shared(label, lambda: SeriesAnalysis(series, constraints, flexible, penalty, steps, context.seed))
 
 

@@ -29,7 +29,7 @@ def choose_summary_edges(edge_probabilities: np.ndarray, two_way: np.ndarray, th
     return np.asarray((is_main_edge | is_feedback_edge) & (edge_probabilities > 0))
 
 
-def lags_of(analysis: SeriesAnalysis, edges: np.ndarray, edge_probabilities: np.ndarray) -> list[LaggedArrow]:
+def choose_lags(analysis: SeriesAnalysis, edges: np.ndarray, edge_probabilities: np.ndarray) -> list[LaggedArrow]:
     """Return each variable's own lags, and those of the `edges`: the lags that most graphs have, or else the strongest.
 
     Surer edges come first, and none may close a cycle within one step.

@@ -4,9 +4,9 @@ import networkx as nx
 import numpy as np
 
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.edge_evidence import share_tests
+from causal_tasks.discovery.edge_evidence import share_pair_tests
 from causal_tasks.discovery.results.edge_probabilities import choose_arrows
-from causal_tasks.discovery.results.lagged_edges import summarised
+from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.methods.calibrated.classifier.directions import mark_prior_preferences
 from causal_tasks.methods.calibrated.classifier.probabilities import EdgeEstimates, estimate_edges
 from causal_tasks.methods.calibrated.decision import (
@@ -16,10 +16,10 @@ from causal_tasks.methods.calibrated.decision import (
     compute_f1_threshold,
     drop_unlikely_additions,
 )
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.methods.calibrated.parameters import CalibratedParameters
-from causal_tasks.methods.calibrated.series.analysis import SeriesAnalysis, series_reader
-from causal_tasks.methods.calibrated.series.decision import choose_summary_edges, describe_lags, lags_of
+from causal_tasks.methods.calibrated.series.analysis import SeriesAnalysis, share_series_analysis
+from causal_tasks.methods.calibrated.series.decision import choose_lags, choose_summary_edges, describe_lags
 from causal_tasks.methods.calibrated.series.pair_features import measure_series
 from causal_tasks.priors.constraints import check_required_edges
 from causal_tasks.priors.prior import Prior
@@ -29,11 +29,11 @@ _MIN_DIRECTION_SHARE = 0.75
 
 
 def fit_series(
-    prior: Prior | None, noise_model: Witness, parameters: CalibratedParameters, context: Context
+    prior: Prior | None, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, context: Context
 ) -> tuple[GraphEstimate, EstimateUpdater]:
     """Return the summary graph and lags of the context's series, and a function that updates them by answers."""
     constraints = noise_model.constraints
-    analysis = series_reader(
+    analysis = share_series_analysis(
         parameters,
         constraints,
         context,
@@ -41,7 +41,7 @@ def fit_series(
         penalty=parameters.penalty,
         steps=parameters.steps_per_view,
     )
-    measurements = measure_series(analysis, share_tests(parameters, context), noise_model)
+    measurements = measure_series(analysis, share_pair_tests(parameters, context), noise_model)
     estimates = estimate_edges(
         measurements, noise_model, is_series=True, feedback=~constraints.forbidden, penalty=parameters.penalty
     )
@@ -56,7 +56,7 @@ def fit_series(
 
 
 def _choose_graph(
-    estimates: EdgeEstimates, analysis: SeriesAnalysis, noise_model: Witness, parameters: CalibratedParameters
+    estimates: EdgeEstimates, analysis: SeriesAnalysis, noise_model: ExpertNoiseModel, parameters: CalibratedParameters
 ) -> GraphEstimate:
     """Choose the edges of the summary graph, then their directions, and then their lags."""
     edge_probabilities, two_way, caution_weights = estimates
@@ -72,8 +72,8 @@ def _choose_graph(
         edges = nx.to_numpy_array(acyclic, range(len(names))) > 0
 
     is_undirected = edges & ~edges.T & ~_mark_favoured_directions(estimates, analysis, noise_model)
-    lagged_arrows = lags_of(analysis, edges & ~is_undirected, edge_probabilities)
-    graph, lags = summarised(names, lagged_arrows, np.argwhere(is_undirected).tolist())
+    lagged_arrows = choose_lags(analysis, edges & ~is_undirected, edge_probabilities)
+    graph, lags = summarise_lagged_edges(names, lagged_arrows, np.argwhere(is_undirected).tolist())
     return GraphEstimate(
         graph=graph,
         edge_probabilities=edge_probabilities,
@@ -85,7 +85,9 @@ def _choose_graph(
     )
 
 
-def _mark_favoured_directions(estimates: EdgeEstimates, analysis: SeriesAnalysis, noise_model: Witness) -> np.ndarray:
+def _mark_favoured_directions(
+    estimates: EdgeEstimates, analysis: SeriesAnalysis, noise_model: ExpertNoiseModel
+) -> np.ndarray:
     """Return a mask of the edges whose direction the probabilities, a lag or the prior settle."""
     one_way = estimates.edge_probabilities - estimates.two_way
     is_much_likelier = one_way >= _MIN_DIRECTION_SHARE * (one_way + one_way.T)

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from scipy.special import expit
 
-from causal_tasks.methods.calibrated.expert_noise import CONSTRAINT_NATS_PER_ROW, Witness
+from causal_tasks.methods.calibrated.expert_noise import CONSTRAINT_NATS_PER_ROW, ExpertNoiseModel
 from causal_tasks.methods.calibrated.sampling import draw_graphs
 from causal_tasks.methods.calibrated.series.lag_scores import LagScore
 from causal_tasks.scores.column_sets import make_mask
@@ -66,7 +66,7 @@ def _count_drawn_families(
 ) -> Counter[tuple[int, int]]:
     """Draw graphs within one step, and count how often each node has each bit mask of parents."""
     nodes = range(score.columns)
-    no_prior = Witness(None, [str(node) for node in nodes], constraint_weight=0)
+    no_prior = ExpertNoiseModel(None, [str(node) for node in nodes], constraint_weight=0)
     penalties = CONSTRAINT_NATS_PER_ROW * max(score.rows) * forbidden
     sampler = OrderSampler(score, rng.permutation(score.columns).tolist())
     weights = no_prior.compute_initial_weights()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.methods.calibrated.series.stepwise import stepwise
+from causal_tasks.methods.calibrated.series.stepwise import select_features
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.scores.column_sets import iterate_columns
 from causal_tasks.scores.local_score import LocalScore, rank_candidates
@@ -159,7 +159,7 @@ class LagScore(LocalScore):
         is_parent[parent_list] = True
         may_act_with_lag = ~self._forbidden[self._variables, node] & (self._variables != excluded_cause)
         is_offered = np.where(self._is_past, may_act_with_lag, is_parent[self._variables])
-        selection: tuple[float, np.ndarray, np.ndarray] = stepwise(
+        selection: tuple[float, np.ndarray, np.ndarray] = select_features(
             self._covariances[node],
             self._linear_features[node],
             self._linear_features[parent_list],

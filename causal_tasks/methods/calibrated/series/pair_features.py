@@ -11,11 +11,11 @@ from causal_tasks.methods.calibrated.classifier.measurements import (
     read_effects,
 )
 from causal_tasks.methods.calibrated.decision import LIKELY
-from causal_tasks.methods.calibrated.expert_noise import Witness
-from causal_tasks.methods.calibrated.series.analysis import SeriesAnalysis, series_reader  # noqa: F401
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
+from causal_tasks.methods.calibrated.series.analysis import SeriesAnalysis
 
 
-def measure_series(analysis: SeriesAnalysis, tests: PairTests, noise_model: Witness) -> PairMeasurements:
+def measure_series(analysis: SeriesAnalysis, tests: PairTests, noise_model: ExpertNoiseModel) -> PairMeasurements:
     """Measure every pair that the prior or the data propose.
 
     Args:

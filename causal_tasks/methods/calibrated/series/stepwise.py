@@ -17,7 +17,7 @@ _MIN_VARIANCE = 1e-9
 
 
 @compile_kernel
-def stepwise(
+def select_features(
     covariance: np.ndarray,
     target: int,
     forced: np.ndarray,

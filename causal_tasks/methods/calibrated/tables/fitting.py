@@ -19,7 +19,7 @@ from causal_tasks.data.preprocessing.groups import (
 from causal_tasks.data.preprocessing.ranks import find_discrete_columns
 from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.edge_evidence import share_tests
+from causal_tasks.discovery.edge_evidence import share_pair_tests
 from causal_tasks.discovery.results.edge_probabilities import choose_arrows
 from causal_tasks.independence.imputation import draw_informative_gaps
 from causal_tasks.methods.calibrated.classifier.directions import (
@@ -35,7 +35,7 @@ from causal_tasks.methods.calibrated.decision import (
     drop_unlikely_additions,
     mark_stated_feedback,
 )
-from causal_tasks.methods.calibrated.expert_noise import Witness, build_noise_model
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel, build_noise_model
 from causal_tasks.methods.calibrated.notes import describe_columns, describe_rows, describe_sorting
 from causal_tasks.methods.calibrated.parameters import CalibratedParameters, label_shared_work
 from causal_tasks.methods.calibrated.questions.evidence import apply_likelihood_ratios
@@ -72,7 +72,7 @@ class _PreparedTable(NamedTuple):
     """
 
     dataset: Dataset
-    noise_model: Witness
+    noise_model: ExpertNoiseModel
     sorted_by: Sequence[str]
 
 
@@ -115,7 +115,7 @@ class _SharedAnalysis(NamedTuple):
 
 
 def fit_table(
-    prior: Prior | None, noise_model: Witness, parameters: CalibratedParameters, context: Context
+    prior: Prior | None, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, context: Context
 ) -> tuple[GraphEstimate, EstimateUpdater]:
     """Return the estimate for the context's table, and a function that updates it by an expert's answers."""
     names = context.dataset.names
@@ -157,7 +157,7 @@ def fit_table(
 
 
 def fit_table_with_restarts(
-    prior: Prior | None, noise_model: Witness, parameters: CalibratedParameters, context: Context
+    prior: Prior | None, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, context: Context
 ) -> GraphEstimate:
     """Average the probabilities of runs under several seeds. The first has the context's seed, and gives the notes."""
     further_runs = (parameters.restarts or 1) - 1
@@ -181,14 +181,14 @@ def fit_table_with_restarts(
 
 
 def _fit_under_seed(
-    dataset: Dataset, prior: Prior | None, noise_model: Witness, parameters: CalibratedParameters, seed: int
+    dataset: Dataset, prior: Prior | None, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, seed: int
 ) -> GraphEstimate:
     estimate, _ = fit_table(prior, noise_model, parameters, Context(dataset, seed))
     return estimate
 
 
 def _prepare_table(
-    prior: Prior | None, noise_model: Witness, parameters: CalibratedParameters, context: Context
+    prior: Prior | None, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, context: Context
 ) -> _PreparedTable:
     """Settle the order of the rows, and centre the numbers within any groups.
 
@@ -222,7 +222,7 @@ def _add_group_beliefs(prior: Prior | None, names: Sequence[str], is_robust: boo
 
 
 def _fit_robustly(
-    table: _PreparedTable, noise_model: Witness, parameters: CalibratedParameters, context: Context
+    table: _PreparedTable, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, context: Context
 ) -> _TableFit:
     """Analyse the data alone, measure each pair under the prior, and classify the pairs.
 
@@ -237,7 +237,7 @@ def _fit_robustly(
     if parameters.feedback and is_autocorrelated:
         feedback = mark_stated_feedback(noise_model)
 
-    tests = share_tests(parameters, context)
+    tests = share_pair_tests(parameters, context)
     measurements = measure_table(analysis, tests, table.noise_model, context.stream("calibrated"))
     estimates = estimate_edges(
         measurements, noise_model, is_series=False, feedback=feedback, penalty=parameters.penalty
@@ -283,7 +283,7 @@ def _analyse_table(dataset: Dataset, parameters: CalibratedParameters, seed: int
 def _update_robustly(
     edge_probabilities: np.ndarray,
     analysis: TableAnalysis,
-    noise_model: Witness,
+    noise_model: ExpertNoiseModel,
     likelihood_ratios: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -329,7 +329,7 @@ def _fit_single_score(table: _PreparedTable, parameters: CalibratedParameters, c
 
 def _choose_edges(
     edge_probabilities: np.ndarray,
-    noise_model: Witness,
+    noise_model: ExpertNoiseModel,
     parameters: CalibratedParameters,
     feedback: np.ndarray | None,
 ) -> tuple[nx.DiGraph, float]:

@@ -18,7 +18,7 @@ from causal_tasks.methods.calibrated.classifier.measurements import (
     read_effects,
 )
 from causal_tasks.methods.calibrated.decision import LIKELY
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.methods.calibrated.tables.analysis import TableAnalysis
 from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.scores.linear_score import compute_squared_partial_correlations
@@ -26,7 +26,7 @@ from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 
 
 def measure_table(
-    analysis: TableAnalysis, tests: PairTests, noise_model: Witness, rng: np.random.Generator
+    analysis: TableAnalysis, tests: PairTests, noise_model: ExpertNoiseModel, rng: np.random.Generator
 ) -> PairMeasurements:
     """Measure every pair that the prior or the data propose.
 
@@ -57,10 +57,10 @@ def measure_table(
 
 
 def _sample_posteriors(
-    analysis: TableAnalysis, noise_model: Witness, rng: np.random.Generator
+    analysis: TableAnalysis, noise_model: ExpertNoiseModel, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """Return each view's edge probabilities, from the data alone and with the prior."""
-    has_beliefs = noise_model.heard.any()
+    has_beliefs = noise_model.is_covered.any()
     has_constraints = bool(noise_model.constraints)
     posteriors = {}
     for view, posterior in (("ranks", analysis.ranks), ("values", analysis.values)):

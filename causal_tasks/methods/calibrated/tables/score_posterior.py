@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.methods.calibrated.sampling import draw_graphs
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.search.order_sampling import OrderSampler
@@ -53,13 +53,13 @@ class ScorePosterior:
         else:
             self._sampler = start._sampler.fork(scores=score)
 
-        no_prior = Witness(None, names, constraint_weight=0)
+        no_prior = ExpertNoiseModel(None, names, constraint_weight=0)
         searches = _SMALL_GRAPH_SEARCHES if score.columns <= _MAX_SMALL_GRAPH else _SEARCHES
         sample = self._average(self._sampler, no_prior, no_prior.compute_initial_weights(), rng, searches)
         self.without_prior = sample.edge_probabilities
         self._last_graph = sample.graphs[-1]
 
-    def sample_with_prior(self, noise_model: Witness, rng: np.random.Generator) -> PosteriorSample:
+    def sample_with_prior(self, noise_model: ExpertNoiseModel, rng: np.random.Generator) -> PosteriorSample:
         """Sample again under a prior, whose reliability is first judged against a graph from the data alone."""
         sampler = self._sampler.fork(noise_model.constraints.required)
         weights = noise_model.draw_weights(self._last_graph, rng)
@@ -68,7 +68,7 @@ class ScorePosterior:
     def _average(
         self,
         sampler: OrderSampler,
-        noise_model: Witness,
+        noise_model: ExpertNoiseModel,
         weights: np.ndarray,
         rng: np.random.Generator,
         searches: int,

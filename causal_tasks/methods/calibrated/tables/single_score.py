@@ -3,7 +3,7 @@
 import networkx as nx
 import numpy as np
 
-from causal_tasks.methods.calibrated.expert_noise import Witness
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
 from causal_tasks.methods.calibrated.sampling import draw_graphs
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.search.exact_averaging import ExactSampler
@@ -15,7 +15,7 @@ _SEARCHES = 6
 
 
 def sample_edge_probabilities(
-    score: MarginalLikelihoodScore, noise_model: Witness, samples: int, rng: np.random.Generator
+    score: MarginalLikelihoodScore, noise_model: ExpertNoiseModel, samples: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Return each edge's posterior probability, with causes in rows, as a mean over `samples` Gibbs steps."""
     sampler = _build_sampler(score, noise_model.constraints.required, rng)

@@ -8,8 +8,8 @@ from causal_tasks.data.design.series import format_lagged_name
 from causal_tasks.discovery.context import Context
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.graphs.graph import Graph, LaggedEdge
-from causal_tasks.methods.calibrated.series.decision import lags_of
-from causal_tasks.methods.calibrated.series.pair_features import series_reader
+from causal_tasks.methods.calibrated.series.analysis import share_series_analysis
+from causal_tasks.methods.calibrated.series.decision import choose_lags
 from causal_tasks.methods.cma.parameters import CmaParameters
 from causal_tasks.methods.cma.scorers.table import GraphScorer, NodeAndParents
 from causal_tasks.priors.constraints import Constraints
@@ -26,10 +26,10 @@ class SeriesLags:
 
     def __init__(self, parameters: CmaParameters, constraints: Constraints, context: Context) -> None:
         names = constraints.names
-        reader = series_reader(parameters, constraints, context)
+        reader = share_series_analysis(parameters, constraints, context)
         mean_probabilities = np.mean([posterior.summary for posterior in reader.posteriors.values()], axis=0)
         is_possible = ~constraints.forbidden & ~np.eye(len(names), dtype=bool)
-        arrows = lags_of(reader, is_possible, mean_probabilities)
+        arrows = choose_lags(reader, is_possible, mean_probabilities)
         self._edges = [LaggedEdge(names[cause], names[effect], lag) for cause, effect, lag in arrows]
 
         windows = reader.series.windows()
@@ -52,7 +52,7 @@ class SeriesGraphScorer(GraphScorer):
     """A `SeriesGraphScorer` fits a summary graph over windows, in which earlier steps are roots named like `x[t-1]`."""
 
     def __init__(self, lags: SeriesLags, parameters: CmaParameters, context: Context) -> None:
-        training = parameters.dscm_settings()
+        training = parameters.build_training_settings()
         super().__init__(lags.windows, training, parameters.folds, context.seed, context.services.trainer)
         self._lags = lags
         self._scored_nodes = context.dataset.names

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from dashboards.blocks import Block
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
 from dashboards.report.wording import describe_omissions
-from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, list_names
 
 _MAX_DRAWN_SEEDS = 20
@@ -41,7 +41,7 @@ def report_agents(sweep: Sweep) -> Iterator[Block]:
             for agent in by_data[data]:
                 if histories := _list_histories(agent, metric):
                     _draw_histories(panel, histories, plot.add_series(agent.name))
-            label = "gain in log-likelihood" if metric == _LIKELIHOOD else metric_name(metric)
+            label = "gain in log-likelihood" if metric == _LIKELIHOOD else format_metric_name(metric)
             panel.set(xlabel="iteration", ylabel=label)
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         caption = (

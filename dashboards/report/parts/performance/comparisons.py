@@ -9,8 +9,8 @@ from dashboards.blocks import Block, ColumnGroup, Fold, Strong, Table, Text
 from dashboards.report.wording import ABSENT, build_csv_fields, format_difference, introduce_names, quote
 from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
 from dashboards.statistics.differences import Difference, apply_holm_correction
-from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.sweep_view import Configuration, Sweep, sign_of, sort_competitors
+from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.sweep_view import Configuration, Sweep, get_metric_sign, sort_competitors
 
 _BEATS_BOTH = "beats both"
 _UNTESTED = "no test"
@@ -80,7 +80,7 @@ def report_differences_from_best(sweep: Sweep) -> Iterator[Block]:
     if not parts:
         return
     caption = (
-        f"Each difference is a method's {metric_name(sweep.metric)} minus that of the best method. "
+        f"Each difference is a method's {format_metric_name(sweep.metric)} minus that of the best method. "
         + _describe_tests("all pairs of methods on that data set, since the best was picked on these same seeds")
         + _describe_omitted_rows(len(records))
     )
@@ -113,7 +113,7 @@ def _compare_hybrids(sweep: Sweep) -> list[_HybridComparison]:
 
 def _summarise_hybrids(comparisons: Sequence[_HybridComparison], metric: str) -> Iterator[Text]:
     """Yield counts of the verdicts, and say what the sweep lacks for the comparisons that could not be made."""
-    sign = sign_of(metric)
+    sign = get_metric_sign(metric)
     verdicts = Counter(case.decide_verdict(sign) for case in comparisons)
     if tested_count := len(comparisons) - verdicts[_UNTESTED]:
         worse_count = sum(count for verdict, count in verdicts.items() if verdict.startswith("worse"))
@@ -132,7 +132,7 @@ def _summarise_hybrids(comparisons: Sequence[_HybridComparison], metric: str) ->
         )
     if any(case.over_prior is None for case in comparisons):
         yield Text(
-            f"The {metric_name(metric)} of some priors alone is unknown. "
+            f"The {format_metric_name(metric)} of some priors alone is unknown. "
             "To measure it, run the method 'prior_only' with each prior.",
             is_warning=True,
         )
@@ -148,7 +148,7 @@ def _build_hybrids_table(comparisons: Sequence[_HybridComparison], metric: str) 
     records = []
     for case in comparisons:
         hybrid = case.hybrid
-        verdict = case.decide_verdict(sign_of(metric))
+        verdict = case.decide_verdict(get_metric_sign(metric))
         baseline_name = case.baseline.name if case.baseline else ""
         records.append(
             {"data": hybrid.data, "hybrid": hybrid.name, "data_only": baseline_name, "verdict": verdict}
@@ -160,7 +160,7 @@ def _build_hybrids_table(comparisons: Sequence[_HybridComparison], metric: str) 
             row += format_difference(case.over_baseline) + format_difference(case.over_prior)
             parts.setdefault(f"On the data set {quote(hybrid.data)}", []).append(row)
     caption = (
-        f"Each difference is a hybrid's {metric_name(metric)} minus that of its data-only baseline, or of its "
+        f"Each difference is a hybrid's {format_metric_name(metric)} minus that of its data-only baseline, or of its "
         "prior alone. The baseline is the method that does the same without a prior, with the same test and the "
         f"nearest settings. {_describe_tests('the whole table')}{_describe_omitted_rows(len(records))}"
     )

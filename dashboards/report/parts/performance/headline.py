@@ -9,7 +9,7 @@ from dashboards.blocks import Figure
 from dashboards.plots.figures import Plot, wrap_label
 from dashboards.report.leaderboards import Leaderboard
 from dashboards.report.wording import quote
-from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.ranking import ALL_PRIORS, OWN_PRIOR
 
 _MAX_METHODS = 10
@@ -64,9 +64,9 @@ def _draw_leaderboard(panel: Axes, leaderboard: Leaderboard) -> None:
     for row, name in enumerate(names):
         score = leaderboard.scores[name]
         colour = _LEADER_COLOUR if row == 0 else _OTHER_COLOUR
-        panel.plot(score.ends(leaderboard.metric), [row, row], color=colour, linewidth=1.4)
+        panel.plot(score.compute_interval(leaderboard.metric), [row, row], color=colour, linewidth=1.4)
         panel.plot(score.mean, row, "D" if row == 0 else "o", color=colour, markersize=5)
     panel.set_yticks(range(len(names)), [wrap_label(name, _LABEL_CHARACTERS) for name in names])
-    panel.set(ylim=(len(names) - 0.4, -0.6), xlabel=metric_name(leaderboard.metric))
+    panel.set(ylim=(len(names) - 0.4, -0.6), xlabel=format_metric_name(leaderboard.metric))
     panel.locator_params(axis="x", nbins=5)
     panel.grid(axis="x", color="#E4E4E4")

@@ -9,13 +9,13 @@ from causal_tasks.evaluation.controls.metric_names import CONTROL_F1, CONTROL_SI
 from dashboards.blocks import Block, Fold, Strong, Table
 from dashboards.report.wording import ABSENT, build_csv_fields, describe_prior, format_estimate, format_number
 from dashboards.statistics.differences import ROUNDING_ERROR
-from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.ranking import Ranking, Standing, rankings
-from dashboards.statistics.summary import Estimate, estimate
-from dashboards.statistics.sweep_view import Configuration, Sweep, sign_of
+from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.ranking import Ranking, Standing, compute_rankings
+from dashboards.statistics.summary import Estimate, estimate_mean
+from dashboards.statistics.sweep_view import Configuration, Sweep, get_metric_sign
 
-HEADER = ("method", "mean F1", "mean rank", "minus prior", "at worst", "data sets")
-CONTROLS_HEADER = ("method", *map(metric_name, CONTROL_SIGNS), "mean rank", "data sets")
+RANKING_HEADER = ("method", "mean F1", "mean rank", "minus prior", "at worst", "data sets")
+CONTROLS_HEADER = ("method", *map(format_metric_name, CONTROL_SIGNS), "mean rank", "data sets")
 _MAX_RANKINGS = 12
 _MAX_METHOD_ROWS = 20
 _MAX_METHOD_COLUMNS = 7
@@ -33,11 +33,11 @@ class _ControlStanding(NamedTuple):
 
 def report_rankings(sweep: Sweep) -> Iterator[Block]:
     """Yield a table of the methods' ranking under each prior, and tables of their scores on each data set."""
-    all_rankings = rankings(sweep.configurations, sweep.metric)
+    all_rankings = compute_rankings(sweep.configurations, sweep.metric)
     if not all_rankings:
         return
     shown = all_rankings[:_MAX_RANKINGS]
-    metric = metric_name(sweep.metric)
+    metric = format_metric_name(sweep.metric)
     caption = (
         f"The methods are ranked under each prior, best first. Each data set counts once, with its mean {metric} over "
         "its seeds, and over its priors if it has several. Intervals are 95% t intervals over the data sets. The "
@@ -48,10 +48,10 @@ def report_rankings(sweep: Sweep) -> Iterator[Block]:
         caption += _SEE_CSV
     parts = {}
     for ranking in shown:
-        rows = [ranking_row(standing, ranking) for standing in ranking.standings[:_MAX_METHOD_ROWS]]
+        rows = [format_ranking_row(standing, ranking) for standing in ranking.standings[:_MAX_METHOD_ROWS]]
         parts[f"With {describe_prior(ranking.prior)}"] = rows
     records = [_build_ranking_record(ranking, standing) for ranking in all_rankings for standing in ranking.standings]
-    header = [title.replace("F1", metric) for title in HEADER]
+    header = [title.replace("F1", metric) for title in RANKING_HEADER]
     yield Table("ranking", caption, header, parts, records=records)
     tables = [_build_dataset_table(ranking, f"ranking-{number}") for number, ranking in enumerate(shown, start=1)]
     yield Fold(f"Mean {metric} on each data set", tables)
@@ -82,12 +82,12 @@ def report_control_rankings(sweep: Sweep) -> Iterator[Block]:
     yield Table("controls", caption, CONTROLS_HEADER, parts, records=records)
 
 
-def ranking_row(standing: Standing, ranking: Ranking) -> list[str]:
-    """Return a method's row under `HEADER`."""
+def format_ranking_row(standing: Standing, ranking: Ranking) -> list[str]:
+    """Return a method's row under `RANKING_HEADER`."""
     gains = list(standing.over_prior.values())
     # The gains are all zero for the prior alone, and are then not shown.
     if any(gains):
-        mean_gain = format_estimate(estimate(gains), "+.3f")
+        mean_gain = format_estimate(estimate_mean(gains), "+.3f")
         worst_gain = format_number(_find_worst_gain(gains, ranking.metric), "+.2f")
     else:
         mean_gain = ABSENT
@@ -110,7 +110,7 @@ def list_control_rows(configurations: Sequence[Configuration]) -> dict[str, list
 
 def _rank_on_controls(configurations: Sequence[Configuration]) -> dict[str, list[_ControlStanding]]:
     """Return, for each prior, the methods in order of their control F1."""
-    rankings_by_metric = {metric: rankings(configurations, metric) for metric in CONTROL_SIGNS}
+    rankings_by_metric = {metric: compute_rankings(configurations, metric) for metric in CONTROL_SIGNS}
     means: dict[tuple[str, str], dict[str, Estimate]] = defaultdict(dict)
     for metric in CONTROL_SIGNS:
         for ranking in rankings_by_metric[metric]:
@@ -138,7 +138,7 @@ def _format_coverage(standing: Standing, ranking: Ranking) -> str:
 
 
 def _find_worst_gain(gains: Sequence[float], metric: str) -> float:
-    return min(gains) if sign_of(metric) > 0 else max(gains)
+    return min(gains) if get_metric_sign(metric) > 0 else max(gains)
 
 
 def _build_standing_fields(ranking: Ranking, standing: Standing) -> dict[str, Any]:
@@ -153,7 +153,7 @@ def _build_standing_fields(ranking: Ranking, standing: Standing) -> dict[str, An
 def _build_ranking_record(ranking: Ranking, standing: Standing) -> dict[str, Any]:
     record = _build_standing_fields(ranking, standing) | build_csv_fields(ranking.metric, standing.overall)
     if gains := list(standing.over_prior.values()):
-        record |= build_csv_fields("over_prior", estimate(gains))
+        record |= build_csv_fields("over_prior", estimate_mean(gains))
         record["least_over_prior"] = _find_worst_gain(gains, ranking.metric)
     # These estimates are over data sets, so they have no counts of trials.
     return {name: value for name, value in record.items() if not name.endswith("_trials")}
@@ -162,7 +162,7 @@ def _build_ranking_record(ranking: Ranking, standing: Standing) -> dict[str, Any
 def _build_dataset_table(ranking: Ranking, name: str) -> Table:
     """Return a table with a row for each data set and a column for each of the best methods."""
     standings = ranking.standings[:_MAX_METHOD_COLUMNS]
-    sign = sign_of(ranking.metric)
+    sign = get_metric_sign(ranking.metric)
     rows = []
     for data in ranking.datasets[:_MAX_DATASET_ROWS]:
         rows.append([data, *_format_scores([standing.scores.get(data) for standing in standings], sign)])
@@ -172,7 +172,7 @@ def _build_dataset_table(ranking: Ranking, name: str) -> Table:
         for data, score in standing.scores.items()
     ]
     caption = (
-        f"The table gives each method's mean {metric_name(ranking.metric)} with "
+        f"The table gives each method's mean {format_metric_name(ranking.metric)} with "
         f"{describe_prior(ranking.prior)}. The best in each row is in bold."
     )
     if len(standings) < len(ranking.standings) or len(rows) < len(ranking.datasets):

@@ -10,7 +10,7 @@ import numpy as np
 from causal_tasks.evaluation.probabilities import BIN_EDGES, MIN_CONFIDENT_PROBABILITY
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
-from dashboards.report.wording import describe_prior, format_number, listed, quote
+from dashboards.report.wording import describe_prior, format_names, format_number, quote
 from dashboards.statistics.ranking import NO_PRIOR, name_methods
 from dashboards.statistics.sweep_view import Configuration, Sweep, group_by, group_by_data
 
@@ -48,7 +48,7 @@ def report_probabilities(sweep: Sweep) -> Iterator[Block]:
     if overconfident:
         yield Text(
             f"These methods are overconfident, since fewer than {_MIN_CONFIDENT_PRECISION:.0%} of their confident "
-            f"edges are true: {listed(overconfident)}.",
+            f"edges are true: {format_names(overconfident)}.",
             is_warning=True,
         )
     yield _draw_reliability(series, list(dict.fromkeys(names[configuration] for configuration in configurations)))

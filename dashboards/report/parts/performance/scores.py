@@ -8,8 +8,8 @@ from causal_tasks.records import PENDING
 from dashboards.blocks import Block, ColumnGroup, Strong, Table, Text
 from dashboards.report.wording import ABSENT, build_metric_fields, format_estimate, format_successes, quote
 from dashboards.statistics.differences import ROUNDING_ERROR
-from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.summary import asked_for
+from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.summary import list_requested_metrics
 from dashboards.statistics.sweep_view import (
     COMPETITOR,
     CONTROL,
@@ -18,10 +18,10 @@ from dashboards.statistics.sweep_view import (
     Sweep,
     choose_main_metric,
     find_best,
+    get_metric_sign,
     group_by_data,
     is_defined,
     is_ranked_by,
-    sign_of,
 )
 
 _METRICS_WITH_TRUTH = ("precision", "recall", "f1")
@@ -51,7 +51,7 @@ def report_scores(sweep: Sweep) -> Iterator[Block]:
     for number, datasets in enumerate(batches[:_MAX_TABLES], start=1):
         configurations = [configuration for data in datasets for configuration in sweep.by_data[data]]
         yield _build_table(f"scores-{number}", configurations, _choose_metrics(sweep, configurations))
-        if requested := asked_for(configurations):
+        if requested := list_requested_metrics(configurations):
             yield _build_table(f"metrics-{number}", configurations, requested)
     if len(batches) > _MAX_TABLES:
         yield Text("There are more data sets than are shown here. The file summary.csv has them all.")
@@ -77,7 +77,7 @@ def report_failures(sweep: Sweep) -> Iterator[Block]:
 
 def build_summary_record(configuration: Configuration, metrics: Sequence[str] = _SUMMARY_METRICS) -> dict[str, Any]:
     """Return a configuration as a CSV row. The report's metric and those that the spec asks for join `metrics`."""
-    all_metrics = [*metrics, configuration.preferred_metric, *asked_for([configuration])]
+    all_metrics = [*metrics, configuration.preferred_metric, *list_requested_metrics([configuration])]
     statuses = configuration.statuses
     return {
         "data": configuration.data,
@@ -144,7 +144,7 @@ def _build_table(name: str, configurations: Sequence[Configuration], metrics: Se
             configuration = by_method_and_data.get((method, data))
             row += _format_entries(configuration, metrics, main_metric if configuration in leaders else None)
         rows_by_role[role].append(row)
-    dataset_header = [*map(metric_name, metrics), "ok"]
+    dataset_header = [*map(format_metric_name, metrics), "ok"]
     return Table(
         name,
         caption,
@@ -185,8 +185,8 @@ def _write_caption(configurations: Sequence[Configuration], metrics: Sequence[st
     if any(_is_partly_defined(configuration, metric) for configuration in configurations for metric in metrics):
         caption += " A count in brackets means that only that many trials define the metric."
     if bold_metric:
-        extreme = "highest" if sign_of(bold_metric) > 0 else "lowest"
-        caption += f" The {extreme} {metric_name(bold_metric)} among the methods is in bold."
+        extreme = "highest" if get_metric_sign(bold_metric) > 0 else "lowest"
+        caption += f" The {extreme} {format_metric_name(bold_metric)} among the methods is in bold."
     return caption
 
 
@@ -201,7 +201,7 @@ def _format_entries(configuration: Configuration | None, metrics: Sequence[str],
         return [ABSENT] * (len(metrics) + 1)
     entries = []
     for metric in metrics:
-        text = format_estimate(configuration.of(metric), ".1f" if metric == "predicted_edges" else ".2f")
+        text = format_estimate(configuration.estimate(metric), ".1f" if metric == "predicted_edges" else ".2f")
         if _is_partly_defined(configuration, metric):
             text += f" ({len(configuration.values(metric))})"
         entries.append(Strong(text) if metric == bold_metric else text)

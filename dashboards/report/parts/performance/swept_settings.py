@@ -21,13 +21,13 @@ from dashboards.plots.figures import (
     wrap_label,
 )
 from dashboards.report.wording import describe_omissions, quote
-from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.summary import (
     Estimate,
-    estimate,
+    estimate_mean,
+    find_distinguishing_columns,
+    format_short_name,
     is_about_data,
-    short_name,
-    telling_columns,
 )
 from dashboards.statistics.sweep_view import Configuration, Sweep, choose_main_metric, group_by
 
@@ -71,7 +71,7 @@ def report_swept_settings(sweep: Sweep) -> Iterator[Block]:
         _GridPoint(source.key, source.trials, source.data, source.name, source.preferred_metric)
         for source in sweep.configurations
     ]
-    columns = telling_columns([point.settings for point in all_points])
+    columns = find_distinguishing_columns([point.settings for point in all_points])
     points = [point for point in all_points if point.statuses["ok"]]
     swept = [column for column in columns if column not in _NAMING_COLUMNS]
     for setting in swept:
@@ -106,14 +106,14 @@ def _pool_scores(points: Sequence[_GridPoint], metric: str) -> Estimate | None:
     shared_seeds = set(scores[0]).intersection(*scores)
     if not shared_seeds:
         return None
-    return estimate([fmean(by_seed[seed] for by_seed in scores) for seed in shared_seeds])
+    return estimate_mean([fmean(by_seed[seed] for by_seed in scores) for seed in shared_seeds])
 
 
 def _group_into_panels(slices: Sequence[Sequence[_GridPoint]], fixed: Sequence[str]) -> dict[str, list[_GridPoint]]:
     """Return the points on each data set, which is named by those of the `fixed` columns that describe the data."""
     data_columns = [column for column in fixed if is_about_data(column)]
     points = (point for group in slices for point in group)
-    return group_by(points, lambda point: short_name(point.settings, data_columns))
+    return group_by(points, lambda point: format_short_name(point.settings, data_columns))
 
 
 def _draw_curves(
@@ -139,7 +139,7 @@ def _draw_curves(
     series_keys: dict[_GridPoint, tuple[str, str]] = {}
     for group in slices:
         span = repr(_list_values(group, setting))
-        series_keys |= {point: (short_name(point.settings, series_columns), span) for point in group}
+        series_keys |= {point: (format_short_name(point.settings, series_columns), span) for point in group}
     for panel, points in zip(plot.panels, panels.values(), strict=False):
         metric = choose_main_metric(points)
         series = group_by(points, lambda point: series_keys[point])
@@ -149,13 +149,13 @@ def _draw_curves(
             offset = _CATEGORY_WIDTH * ((position + 0.5) / len(series) - 0.5)
             places = list(scores) if _is_numeric(values) else [values.index(value) + offset for value in scores]
             draw_estimates(panel, places, list(scores.values()), metric, plot.add_series(name))
-        panel.set(xlabel=wrap_label(setting), ylabel=metric_name(metric))
+        panel.set(xlabel=wrap_label(setting), ylabel=format_metric_name(metric))
         _scale_x_axis(panel, values)
     return plot.finish(format_file_name("by", setting), caption)
 
 
 def _name_series(slices: Sequence[Sequence[_GridPoint]], series_columns: Sequence[str]) -> set[str]:
-    return {short_name(group[0].settings, series_columns) for group in slices}
+    return {format_short_name(group[0].settings, series_columns) for group in slices}
 
 
 def _scale_x_axis(panel: Axes, values: Sequence[Any]) -> None:
@@ -171,7 +171,7 @@ def _scale_x_axis(panel: Axes, values: Sequence[Any]) -> None:
 def _draw_heat_maps(points: Sequence[_GridPoint], columns: Sequence[str], swept: Sequence[str]) -> Iterator[Figure]:
     """Yield a figure for each method, prior and pair of swept settings of which at least one is numeric."""
     method_settings = [setting for setting in swept if not is_about_data(setting)]
-    by_method = group_by(points, lambda point: (short_name(point.settings, ["method"]), point.labels.prior))
+    by_method = group_by(points, lambda point: (format_short_name(point.settings, ["method"]), point.labels.prior))
     number = 0
     for pair in combinations(method_settings, 2):
         across, down = pair
@@ -213,7 +213,7 @@ def _draw_heat_map(panel: Axes, points: Sequence[_GridPoint], across: str, down:
         step = 1 + len(values) // _MAX_HEAT_MAP_TICKS
         axis.set_ticks(np.arange(0, len(values), step) + 0.5, map(_format_tick, values[::step]), fontsize=7.5)
     panel.set(xlabel=wrap_label(across), ylabel=wrap_label(down))
-    add_colour_bar(mesh, [panel], label=metric_name(metric))
+    add_colour_bar(mesh, [panel], label=format_metric_name(metric))
 
 
 def _label_means(panel: Axes, means: np.ndarray, midpoint: float) -> None:

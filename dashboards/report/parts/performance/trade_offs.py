@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 
 from dashboards.blocks import Block, Figure
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot, draw_estimates, format_file_name, set_log_axis
-from dashboards.statistics.metric_names import metric_name
-from dashboards.statistics.summary import estimate, short_name, telling_columns
+from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.summary import estimate_mean, find_distinguishing_columns, format_short_name
 from dashboards.statistics.sweep_view import Configuration, Sweep, find_best, group_by, group_by_data
 
 _GREY = "#777777"
@@ -32,7 +32,7 @@ def report_trade_offs(sweep: Sweep) -> Iterator[Block]:
     """Yield figures of the score against the prior's own F1, a trial's time, and the LLM's cost."""
     scored = group_by_data(competitor for competitor in sweep.competitors if competitor.has_metric(sweep.metric))
     by_data = dict(islice(scored.items(), MAX_PANELS))
-    metric = metric_name(sweep.metric)
+    metric = format_metric_name(sweep.metric)
     if sweep.metric == "f1":
         yield from _draw_against_prior_quality(by_data)
     if any(len(configurations) > 1 for configurations in by_data.values()):
@@ -83,7 +83,7 @@ def _draw_against_cost(
         is_understated = costs[configuration].is_understated
         if len(sweep.methods) <= MAX_SERIES:
             return configuration.name, is_understated
-        return short_name(configuration.settings, ["method"]), is_understated
+        return format_short_name(configuration.settings, ["method"]), is_understated
 
     plot = Plot(list(panels), order=sweep.methods)
     for panel, configurations in zip(plot.panels, panels.values(), strict=True):
@@ -95,7 +95,7 @@ def _draw_against_cost(
         amounts = [costs[configuration].amount for configuration in configurations]
         if max(amounts) > _MIN_LOG_RATIO * min(amounts):
             set_log_axis(panel, amounts)
-        panel.set(xlabel=unit, ylabel=metric_name(sweep.metric))
+        panel.set(xlabel=unit, ylabel=format_metric_name(sweep.metric))
     yield plot.finish(format_file_name(sweep.metric, "by", name), caption)
 
 
@@ -109,15 +109,15 @@ def _draw_against_prior_quality(by_data: _ByData) -> Iterator[Figure]:
     if not panels:
         return
     all_settings = [hybrid.settings for hybrids in panels.values() for hybrid in hybrids]
-    columns = [column for column in telling_columns(all_settings) if column.partition(".")[0] == "method"]
+    columns = [column for column in find_distinguishing_columns(all_settings) if column.partition(".")[0] == "method"]
     overrides = {}
-    if len({short_name(settings, columns) for settings in all_settings}) > MAX_SERIES:
+    if len({format_short_name(settings, columns) for settings in all_settings}) > MAX_SERIES:
         # Each series then holds all the settings of one method, which no line should join.
         columns = ["method"]
         overrides["linestyle"] = "none"
     plot = Plot(list(panels))
     for panel, (data, hybrids) in zip(plot.panels, panels.items(), strict=True):
-        for series, members in group_by(hybrids, lambda hybrid: short_name(hybrid.settings, columns)).items():
+        for series, members in group_by(hybrids, lambda hybrid: format_short_name(hybrid.settings, columns)).items():
             members.sort(key=_compute_prior_f1)
             style = plot.add_series(series, **overrides)
             _draw_scores(panel, list(map(_compute_prior_f1, members)), members, "f1", style)
@@ -140,5 +140,5 @@ def _compute_prior_f1(hybrid: Configuration) -> float:
 def _draw_scores(
     panel: Axes, places: Sequence[float], configurations: Sequence[Configuration], metric: str, style: Mapping[str, Any]
 ) -> None:
-    scores = [estimate(configuration.values(metric)) for configuration in configurations]
+    scores = [estimate_mean(configuration.values(metric)) for configuration in configurations]
     draw_estimates(panel, places, scores, metric, style)

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, Plot
-from dashboards.statistics.metric_names import metric_name
+from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import SearchStep, Sweep, group_by
 
 _PANEL_SIZE = (4.2, 2.7)
@@ -49,7 +49,7 @@ def _draw_history(optuna_trials: Sequence[SearchStep], objectives: Mapping[str, 
         sign = objectives[objective]
         best_so_far = sign * np.maximum.accumulate(sign * np.array(values))
         panel.step(numbers, best_so_far, where="post", **plot.add_series("the best so far", color="black"))
-        panel.set(xlabel="Optuna trial", ylabel=metric_name(objective))
+        panel.set(xlabel="Optuna trial", ylabel=format_metric_name(objective))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     states = Counter(run.tags["state"] for run in optuna_trials)
     caption = (

@@ -20,8 +20,8 @@ from dashboards.report.wording import (
     format_three_figures,
     quote,
 )
-from dashboards.statistics.anova import Contrast, fits_anova, fits_by_data
-from dashboards.statistics.summary import Estimate, Summary, estimate
+from dashboards.statistics.anova import Contrast, compare_fits, group_fits_by_data
+from dashboards.statistics.summary import Estimate, Summary, estimate_mean
 from dashboards.statistics.sweep_view import Sweep
 
 _LIKELIHOODS = ("log_likelihood", "training_log_likelihood")
@@ -49,7 +49,7 @@ def report_fits(sweep: Sweep) -> Iterator[Block]:
     records = [record for record in sweep.records if record.is_fit]
     if not records:
         return
-    by_data = fits_by_data(records)
+    by_data = group_fits_by_data(records)
     yield _build_likelihood_table(by_data)
     yield from _report_contrasts(by_data)
     if interventions := _collect_interventions(sweep, by_data):
@@ -64,7 +64,7 @@ def _build_likelihood_table(by_data: _Fits) -> Table:
     records = []
     for data, fits in by_data.items():
         for name, fit in fits.items():
-            likelihoods = [format_estimate(fit.of(metric), ".4f") for metric in _LIKELIHOODS]
+            likelihoods = [format_estimate(fit.estimate(metric), ".4f") for metric in _LIKELIHOODS]
             parts.setdefault(f"On the data set {quote(data)}", []).append([name, *likelihoods, format_successes(fit)])
             fields = build_metric_fields(fit, _LIKELIHOODS)
             records.append({"data": data, "fit": name, **fields, "ok": fit.statuses["ok"]})
@@ -79,7 +79,7 @@ def _report_contrasts(by_data: _Fits) -> Iterator[Table]:
     parts = {}
     records = []
     for data, fits in by_data.items():
-        test = fits_anova(fits)
+        test = compare_fits(fits)
         if test is None:
             continue
         title = f"On the data set {quote(data)}: F{test.degrees} = {test.f:.4g}, p: {format_p_value(test.p)}"
@@ -132,7 +132,7 @@ def _read_effects(sweep: Sweep, fit: Summary) -> _Effects:
         estimates = {}
         for quantity in _QUANTITIES:
             if values := rows[quantity].dropna().tolist():
-                estimates[quantity] = estimate(values if has_intervals else [fmean(values)])
+                estimates[quantity] = estimate_mean(values if has_intervals else [fmean(values)])
         effects[node if measure == "mean" else f"{node}, {measure}"] = estimates
     return effects
 

@@ -18,10 +18,10 @@ def _run(arguments: Namespace) -> int:
     from sweeps.cli.commands.clusters.sweep_jobs import find_head_workspace, make_jobs_client, submit_request
     from sweeps.jobs import snapshot
     from sweeps.jobs.package import JobRequest
-    from sweeps.storage.workspace import Workspace, folder_name
+    from sweeps.storage.workspace import Workspace, make_folder_name
 
-    folder = arguments.out or f"fetched/{folder_name(arguments.name)}"
-    local_copy = Workspace.at(folder)
+    folder = arguments.out or f"fetched/{make_folder_name(arguments.name)}"
+    local_copy = Workspace.from_folder(folder)
     snapshot.check_replaceable(local_copy)
     client = make_jobs_client(arguments)
     request = JobRequest("send", arguments.name, find_head_workspace(client, arguments))

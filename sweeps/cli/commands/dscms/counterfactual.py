@@ -92,12 +92,12 @@ def _find_model_file(arguments: Namespace) -> Path:
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
 
-    workspace = Workspace.at(arguments.workspace)
+    workspace = Workspace.from_folder(arguments.workspace)
     if Path(arguments.model).exists() or not re.fullmatch("[0-9a-fA-F]+", arguments.model):
         return Path(arguments.model).expanduser()
     with Ledger(workspace) as ledger:
-        trial, record = ledger.find(arguments.model)
-    path = workspace.files_folder(trial.key) / MODEL_FILE
+        trial, record = ledger.find_trial(arguments.model)
+    path = workspace.get_files_folder(trial.key) / MODEL_FILE
     if not path.exists():
         raise InputError(f"The trial {trial.key} ({trial.method}, {record.outcome.status}) has no model.")
     return path

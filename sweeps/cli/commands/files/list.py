@@ -96,11 +96,11 @@ def _describe_parameter(name: str, field: "FieldInfo") -> list[str | None]:
 
 
 def _write_presets() -> None:
-    from sweeps.spec.document import PRESETS, preset_names
+    from sweeps.spec.document import PRESETS_FOLDER, list_preset_names
 
     rows = []
-    for name in preset_names():
-        opening_comment = (PRESETS / f"{name}.yaml").read_text(encoding="utf-8").splitlines()[0]
+    for name in list_preset_names():
+        opening_comment = (PRESETS_FOLDER / f"{name}.yaml").read_text(encoding="utf-8").splitlines()[0]
         rows.append([name, opening_comment.lstrip("# ")])
     write_table(["preset", "runs"], rows)
 

@@ -44,14 +44,14 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from causal_tasks.graphs.builtin_graphs import load_graph
-    from sweeps.cli.commands.running import run_and_tell
+    from sweeps.cli.running import run_and_print
     from sweeps.execution.options import RunOptions
     from sweeps.spec.document import load_spec
-    from sweeps.spec.llms import llms_from_arguments
+    from sweeps.spec.llms import read_llm_arguments
     from sweeps.tasks.plan import make_plan
 
     reference = load_graph(arguments.graph)
-    llms = llms_from_arguments(arguments.llm)
+    llms = read_llm_arguments(arguments.llm)
     published = arguments.published or reference.published
     if published or llms:
         _check_date(published)
@@ -68,7 +68,7 @@ def _run(arguments: Namespace) -> int:
     write("\n")
     write_table(["llm", "model", "training cutoff", "could it have seen the graph?"], rows)
     write("\n")
-    return run_and_tell(plan, RunOptions(offline=arguments.offline), arguments.workspace)
+    return run_and_print(plan, RunOptions(offline=arguments.offline), arguments.workspace)
 
 
 def _check_date(published: str) -> None:

@@ -21,12 +21,12 @@ def _run(arguments: Namespace) -> int:
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
 
-    workspace = Workspace.at(arguments.workspace)
+    workspace = Workspace.from_folder(arguments.workspace)
     reply_keys = None
     if arguments.sweep is not None:
         with Ledger(workspace) as ledger:
-            task_keys = ledger.transcript_keys(arguments.sweep)
-        reply_keys = {entry["key"] for task_key in task_keys for entry in workspace.transcript(task_key)}
+            task_keys = ledger.list_transcript_keys(arguments.sweep)
+        reply_keys = {entry["key"] for task_key in task_keys for entry in workspace.read_transcript(task_key)}
     with ReplyCache(workspace.folder) as cache:
         lines = list(export_lines(cache, reply_keys))
     # The first line is a header.

@@ -18,7 +18,7 @@ def _run(arguments: Namespace) -> int:
     from causal_tasks.llm.gateway.cache_files import import_file
     from sweeps.storage.workspace import Workspace
 
-    with ReplyCache(Workspace.at(arguments.workspace).folder, write=True) as cache:
+    with ReplyCache(Workspace.from_folder(arguments.workspace).folder, write=True) as cache:
         counts = import_file(cache, arguments.file)
     say(f"Added {counts['added']:,} replies; {counts['present']:,} were there already.")
     if counts["different"]:

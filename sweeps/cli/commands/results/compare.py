@@ -20,17 +20,17 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from dashboards.blocks import Table, Text
-    from dashboards.report.formats.folder import PAGE, report_files, write_folder
-    from dashboards.report.two_sweeps import comparison
+    from dashboards.report.formats.folder import PAGE_FILE, render_report_files, write_folder
+    from dashboards.report.two_sweeps import build_comparison_report
     from sweeps.storage.reporting import read_sweep
     from sweeps.storage.workspace import Workspace
 
-    first = read_sweep(arguments.first, Workspace.at(arguments.workspace))
-    second = read_sweep(arguments.second, Workspace.at(arguments.other_workspace or arguments.workspace))
+    first = read_sweep(arguments.first, Workspace.from_folder(arguments.workspace))
+    second = read_sweep(arguments.second, Workspace.from_folder(arguments.other_workspace or arguments.workspace))
     if arguments.other_workspace:
         second = replace(second, name=f"{second.name} in {arguments.other_workspace}")
-    report = comparison(first, second, arguments.metric, draws=arguments.out is not None)
-    for block in report.blocks():
+    report = build_comparison_report(first, second, arguments.metric, draws=arguments.out is not None)
+    for block in report.iterate_blocks():
         if isinstance(block, Text):
             write(f"{block.text}\n")
         elif isinstance(block, Table):
@@ -39,8 +39,8 @@ def _run(arguments: Namespace) -> int:
             write_table(["data", *block.header], rows)
             write(f"{block.caption}\n")
     if arguments.out:
-        write_folder(report_files(report), arguments.out)
-        say(f"This page shows the same comparison, with a figure: {arguments.out / PAGE}")
+        write_folder(render_report_files(report), arguments.out)
+        say(f"This page shows the same comparison, with a figure: {arguments.out / PAGE_FILE}")
     return ExitStatus.OK
 
 

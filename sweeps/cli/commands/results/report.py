@@ -24,7 +24,9 @@ def _run(arguments: Namespace) -> int:
     from sweeps.storage.reporting import write_report
     from sweeps.storage.workspace import Workspace
 
-    page, warning = write_report(arguments.name, Workspace.at(arguments.workspace), arguments.out, arguments.metric)
+    page, warning = write_report(
+        arguments.name, Workspace.from_folder(arguments.workspace), arguments.out, arguments.metric
+    )
     if warning:
         say(f"warning: {warning}")
     say("Open this page in a browser. Markdown, LaTeX, CSV and the figures are beside it.")

@@ -24,20 +24,20 @@ def _run(arguments: Namespace) -> int:
     from causal_tasks.llm.gateway.local import replay
     from causal_tasks.records import TrialRecord
     from cluster.task import Services
-    from sweeps.cli.commands.stored import _in_full
+    from sweeps.cli.printing.trial_details import describe_trial
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
 
-    workspace = Workspace.at(arguments.workspace)
+    workspace = Workspace.from_folder(arguments.workspace)
     with Ledger(workspace) as ledger:
-        planned, stored = ledger.find(arguments.trial)
-        trial = ledger.answered(planned)
+        planned, stored = ledger.find_trial(arguments.trial)
+        trial = ledger.attach_prior(planned)
     if trial is None or (trial.is_llm_only and stored.outcome.status != "ok"):
         raise InputError("The LLM has not yet answered for this trial. Run its sweep first.")
     chats = [partial(replay, trial.model, workspace.folder)] if trial.model else []
-    outcome = trial.run(Services(workspace.table, chats))
+    outcome = trial.run(Services(workspace.read_table, chats))
     repeated = TrialRecord(trial.key, trial.labels, outcome)
-    write_json(_in_full(repeated))
+    write_json(describe_trial(repeated))
     return _compare_with_stored(repeated, stored, is_plug_in=":" in trial.method)
 
 

@@ -31,14 +31,14 @@ def _run(arguments: Namespace) -> int:
     from causal_tasks.io.cells import format_frame_csv
     from sweeps.cli.printing.answers import list_json_rows
     from sweeps.storage.ledger import Ledger
-    from sweeps.storage.results import results_frame
+    from sweeps.storage.results import build_results_frame
     from sweeps.storage.workspace import Workspace
 
     if arguments.format == "parquet" and is_data_stream_a_terminal():
         raise InputError("Parquet is binary. Redirect it to a file: `> results.parquet`.")
-    with Ledger(Workspace.at(arguments.workspace)) as ledger:
-        records = ledger.records(arguments.name)
-    frame = results_frame(records)
+    with Ledger(Workspace.from_folder(arguments.workspace)) as ledger:
+        records = ledger.read_records(arguments.name)
+    frame = build_results_frame(records)
     if arguments.format == "json":
         write_json(list_json_rows(frame))
     elif arguments.format == "parquet":

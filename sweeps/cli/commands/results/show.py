@@ -14,20 +14,20 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
-    from sweeps.cli.commands.stored import _in_full
+    from sweeps.cli.printing.trial_details import describe_trial
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
 
-    workspace = Workspace.at(arguments.workspace)
+    workspace = Workspace.from_folder(arguments.workspace)
     with Ledger(workspace) as ledger:
-        trial, record = ledger.find(arguments.trial)
-    description = _in_full(record)
-    folder = workspace.files_folder(trial.key)
+        trial, record = ledger.find_trial(arguments.trial)
+    description = describe_trial(record)
+    folder = workspace.get_files_folder(trial.key)
     if folder.exists():
         description["files"] = str(folder)
     if arguments.transcript:
-        tasks = [task for task in (trial.asking, trial) if task]
-        description["transcript"] = [entry for task in tasks for entry in workspace.transcript(task.key)]
+        tasks = [task for task in (trial.prior_task, trial) if task]
+        description["transcript"] = [entry for task in tasks for entry in workspace.read_transcript(task.key)]
     write_json(description)
     return ExitStatus.OK
 

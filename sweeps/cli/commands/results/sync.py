@@ -18,7 +18,7 @@ def _run(arguments: Namespace) -> int:
     from sweeps.storage.workspace import Workspace
 
     is_behind = False
-    for name, warning in sync_mlflow(arguments.name, Workspace.at(arguments.workspace), arguments.tracking):
+    for name, warning in sync_mlflow(arguments.name, Workspace.from_folder(arguments.workspace), arguments.tracking):
         say(f"{name}: {warning or 'MLflow is up to date.'}")
         if warning:
             is_behind = True

@@ -42,7 +42,7 @@ def _run(arguments: Namespace) -> int:
     from dashboards.mlflow.store import Tracking
     from sweeps.storage.workspace import Workspace
 
-    tracking = Tracking.from_folder(Workspace.at(arguments.workspace).folder)
+    tracking = Tracking.from_folder(Workspace.from_folder(arguments.workspace).folder)
     if tracking.is_server:
         say(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {remove_credentials(tracking.uri)}")
         return ExitStatus.OK

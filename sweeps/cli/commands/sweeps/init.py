@@ -15,7 +15,7 @@ from sweeps.cli.printing.output import format_command, say, write
 
 if TYPE_CHECKING:
     from causal_tasks.evaluation.catalogue_tables import CatalogueTable
-    from sweeps.spec.starter import Survey
+    from sweeps.spec.starter import TableSurvey
 
 _MAX_NAME_LENGTH = 100
 
@@ -48,7 +48,7 @@ def _run(arguments: Namespace) -> int:
     from sweeps.cli.arguments.catalogue import find_catalogue_table
     from sweeps.cli.spec_schema import format_spec_schema
     from sweeps.spec.document import load_spec
-    from sweeps.spec.starter import SCHEMA_FILE, starter_spec
+    from sweeps.spec.starter import SCHEMA_FILE, format_starter_spec
     from sweeps.tasks.plan import make_plan
 
     path: Path = arguments.out or Path(f"{derive_name_from_path(arguments.table.absolute())}.yaml")
@@ -64,7 +64,7 @@ def _run(arguments: Namespace) -> int:
         dataset_entry["variables"] = variables_path.name
     # MLflow keeps the name "Default" for an experiment of its own.
     name = path.stem.strip()[:_MAX_NAME_LENGTH].replace("Default", "default")
-    text = starter_spec(name, dataset_entry, table_survey, prior_entry)
+    text = format_starter_spec(name, dataset_entry, table_survey, prior_entry)
     if arguments.encoding:
         text += "\n# The files above are read in this encoding, unless they are Unicode.\n"
         text += f"encoding: {json.dumps(arguments.encoding)}\n"
@@ -84,15 +84,15 @@ def _run(arguments: Namespace) -> int:
     return ExitStatus.OK
 
 
-def _survey_table(arguments: Namespace, catalogue_table: "CatalogueTable | None") -> "Survey":
+def _survey_table(arguments: Namespace, catalogue_table: "CatalogueTable | None") -> "TableSurvey":
     """Find the columns to leave out and the way to treat gaps. A catalogue table has settled both already."""
     from causal_tasks.data.loading.table_files import read_frame
-    from sweeps.spec.starter import Survey, survey
+    from sweeps.spec.starter import TableSurvey, survey_table
 
     if catalogue_table:
-        return Survey(catalogue_table.dataset, excluded={}, missing="error", incomplete_rows=0)
+        return TableSurvey(catalogue_table.dataset, excluded={}, missing="error", incomplete_rows=0)
     try:
-        return survey(read_frame(arguments.table, (), arguments.decimal, arguments.sheet))
+        return survey_table(read_frame(arguments.table, (), arguments.decimal, arguments.sheet))
     except InputError as error:
         message = str(error)
         if str(arguments.table) not in message:
@@ -157,7 +157,7 @@ def _write_variables(path: Path, tiers: Sequence[str], catalogue_table: "Catalog
     write_bytes(path, f"# Nothing causes a column of an earlier tier. `*` stands for all the others.\n{text}".encode())
 
 
-def _report_survey(table_survey: "Survey", has_tiers: bool) -> None:
+def _report_survey(table_survey: "TableSurvey", has_tiers: bool) -> None:
     from sweeps.cli.arguments.tables import format_tier_advice
 
     for reason in table_survey.excluded.values():

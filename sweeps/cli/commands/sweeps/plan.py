@@ -28,7 +28,7 @@ def _run(arguments: Namespace) -> int:
     from sweeps.storage.workspace import Workspace
 
     spec = load_spec_argument(arguments)
-    workspace = Workspace.at(arguments.workspace)
+    workspace = Workspace.from_folder(arguments.workspace)
     if spec.settings.tune is None:
         _write_sweep_plan(spec, workspace)
     else:
@@ -42,7 +42,7 @@ def _write_sweep_plan(spec: "Spec", workspace: "Workspace") -> None:
 
     plan = make_plan(spec)
     with Ledger(workspace) as ledger:
-        statuses = ledger.statuses(plan.trials)
+        statuses = ledger.read_statuses(plan.trials)
     state_counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for trial in plan.trials:
         state = _describe_status(statuses.get(trial.key))
@@ -65,13 +65,13 @@ def _describe_status(status: str | None) -> str:
 
 
 def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
-    from sweeps.tuning.design import Design
+    from sweeps.tuning.design import TuningDesign
 
-    design = Design(spec)
+    design = TuningDesign(spec)
     optuna_trials = design.tune.trials
     rows = []
-    for subject in design.subjects:
-        default_trials = design.trials(subject, subject.defaults(), 0, design.seeds)
+    for subject in design.tuned_methods:
+        default_trials = design.plan_trials(subject, subject.find_defaults(), 0, design.seeds)
         trials_each = len({trial.key for trial in default_trials})
         rows.append([subject.name, ", ".join(subject.space), optuna_trials, trials_each, optuna_trials * trials_each])
     write_table(["study", "searches", "Optuna trials", "trials each", "at most"], rows)
@@ -80,7 +80,7 @@ def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
 
 def _write_llm_estimates(plan: "Plan", trials_to_run: "Sequence[Trial]", workspace: "Workspace") -> None:
     """Write what the LLMs will cost, and warn if they may have seen the true graphs."""
-    from dashboards.statistics.contamination import contamination_warnings
+    from dashboards.statistics.contamination import list_contamination_warnings
     from sweeps.cli.printing.llm_tables import write_agent_calls, write_estimates
     from sweeps.execution.llm_usage import SpendingMeter, estimate_llm_usage
 
@@ -88,7 +88,7 @@ def _write_llm_estimates(plan: "Plan", trials_to_run: "Sequence[Trial]", workspa
         write("\n")
         write_estimates(estimate_llm_usage(plan, trials_to_run, workspace), plan.llms, spent)
         write_agent_calls(trials_to_run)
-    for warning in contamination_warnings(trial.labels for trial in plan.trials):
+    for warning in list_contamination_warnings(trial.labels for trial in plan.trials):
         write(f"warning: {warning}\n")
 
 

@@ -19,7 +19,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from sweeps.cli.arguments.specs import load_spec_argument
-    from sweeps.cli.commands.running import run_and_tell
+    from sweeps.cli.running import run_and_print
     from sweeps.execution.options import RunOptions
     from sweeps.tasks.plan import make_plan
 
@@ -29,7 +29,7 @@ def _run(arguments: Namespace) -> int:
     spec = load_spec_argument(arguments)
     if spec.settings.tune is not None:
         say("This runs the methods as written. To search their parameters, use the command `tune`.")
-    return run_and_tell(make_plan(spec), run_options, arguments.workspace)
+    return run_and_print(make_plan(spec), run_options, arguments.workspace)
 
 
 COMMAND = Command(

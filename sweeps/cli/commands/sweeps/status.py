@@ -24,11 +24,11 @@ def _run(arguments: Namespace) -> int:
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
 
-    workspace = Workspace.at(arguments.workspace)
+    workspace = Workspace.from_folder(arguments.workspace)
     with Ledger(workspace) as ledger:
-        all_names = ledger.sweep_names()
+        all_names = ledger.list_sweep_names()
         shown_names = all_names if arguments.name is None else [arguments.name]
-        records_by_sweep = {name: ledger.records(name) for name in shown_names}
+        records_by_sweep = {name: ledger.read_records(name) for name in shown_names}
     if not records_by_sweep:
         say(f"The workspace {workspace.folder} has no sweeps.")
         return ExitStatus.OK

@@ -17,11 +17,11 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from sweeps.cli.arguments.specs import load_spec_argument
-    from sweeps.cli.commands.tuning import tune_and_tell
+    from sweeps.cli.tuning import tune_and_print
     from sweeps.execution.options import RunOptions
 
     run_options = RunOptions(address=arguments.address, cpus=arguments.cpus, offline=arguments.offline)
-    return tune_and_tell(load_spec_argument(arguments), run_options, arguments.workspace)
+    return tune_and_print(load_spec_argument(arguments), run_options, arguments.workspace)
 
 
 COMMAND = Command(

@@ -78,7 +78,7 @@ def _run(arguments: Namespace) -> int:
     from causal_tasks.graphs.files import format_graph_file
     from causal_tasks.graphs.formats.spreadsheet import format_edge_list_csv
     from causal_tasks.graphs.reference import ReferenceGraph
-    from causal_tasks.methods.discover import discover_in
+    from causal_tasks.methods.discover import discover_from_dataset
     from sweeps.cli.commands.tables.discover_inputs import prepare_inputs
     from sweeps.cli.commands.tables.discover_notes import report_result
 
@@ -86,7 +86,7 @@ def _run(arguments: Namespace) -> int:
     dataset = inputs.dataset
     if inputs.table.options.missing == "drop":
         say(f"Using the {dataset.rows} complete rows.")
-    result = discover_in(
+    result = discover_from_dataset(
         dataset, inputs.method_name, inputs.priors, arguments.seed, inputs.parameters, inputs.tiers, arguments.cpus
     )
     edge_list = format_edge_list_csv(result.graph, result.probabilities, result.lags, result.evidence)

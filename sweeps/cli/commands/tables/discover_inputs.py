@@ -9,8 +9,8 @@ from typing import Any
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.images import with_images
 from causal_tasks.data.loading.user_table import UserTable
-from causal_tasks.discovery.expert_settings import LLM, Ask
-from causal_tasks.discovery.llm_options import Consulting
+from causal_tasks.discovery.expert_settings import LLM_EXPERT, AskSettings
+from causal_tasks.discovery.llm_options import LlmOptions
 from causal_tasks.discovery.method import Method
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import check_writable
@@ -29,7 +29,7 @@ from causal_tasks.priors.prior import Prior
 from sweeps.cli.arguments.assignments import parse_image_paths, parse_settings
 from sweeps.cli.arguments.tables import read_table_argument
 from sweeps.cli.commands.tables.discover_notes import report_llm_replies
-from sweeps.spec.llms import checked_llm, llms_from_arguments
+from sweeps.spec.llms import read_llm_arguments, validate_llm
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _apply_llm_options(arguments: Namespace, inputs: DiscoveryInputs, method: Me
     if method.takes_expert:
         _move_expert_settings(ask_settings, parameters, arguments.llm)
     asks_expert = method.takes_expert and isinstance(parameters.get("ask"), Mapping)
-    method_calls_llm = method.waits or (asks_expert and parameters["ask"].get("expert") == LLM)
+    method_calls_llm = method.waits or (asks_expert and parameters["ask"].get("expert") == LLM_EXPERT)
     if not (arguments.llm or ask_settings or asks_expert):
         return
     is_series = inputs.dataset.design.steps is not None
@@ -118,27 +118,27 @@ def _apply_llm_options(arguments: Namespace, inputs: DiscoveryInputs, method: Me
 
 def _move_expert_settings(ask_settings: dict[str, Any], parameters: dict[str, Any], llms: Sequence[str]) -> None:
     """Move the settings that concern the method's expert from `ask_settings` to its parameter `ask`."""
-    expert_settings = {key: ask_settings.pop(key) for key in Ask.model_fields if key in ask_settings}
+    expert_settings = {key: ask_settings.pop(key) for key in AskSettings.model_fields if key in ask_settings}
     if expert_settings:
         parameters["ask"] = expert_settings
     if llms and isinstance(parameters.get("ask"), Mapping):
         # The LLM is the default expert, and the user may also name it as `--llm` does.
-        expert = parameters["ask"].setdefault("expert", LLM)
+        expert = parameters["ask"].setdefault("expert", LLM_EXPERT)
         if str(expert) in llms:
-            parameters["ask"]["expert"] = LLM
+            parameters["ask"]["expert"] = LLM_EXPERT
 
 
 def _check_method_can_run(inputs: DiscoveryInputs, known_prior: Prior | None) -> None:
     """Refuse parameters or data that the method cannot take, before any LLM call is paid for."""
-    parameters = {key: value for key, value in inputs.parameters.items() if key not in Consulting.model_fields}
+    parameters = {key: value for key, value in inputs.parameters.items() if key not in LlmOptions.model_fields}
     prepare_chosen_run(inputs.dataset, inputs.method_name, known_prior, parameters, expects_beliefs=True)
 
 
 def _load_single_llm(arguments: Namespace) -> Llm:
-    llms = llms_from_arguments(arguments.llm)
+    llms = read_llm_arguments(arguments.llm)
     if len(llms) != 1:
         raise InputError("To ask an LLM, give exactly one LLM with --llm.")
-    return checked_llm(*llms.popitem())
+    return validate_llm(*llms.popitem())
 
 
 def _elicit_prior(

@@ -60,7 +60,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 @show_library_messages()
 def _run(arguments: Namespace) -> int:
-    from causal_tasks.effects.estimation import effect_in_table
+    from causal_tasks.effects.estimation import estimate_table_effect
     from causal_tasks.effects.settings import EffectSettings
     from causal_tasks.methods.registry import find_method
     from causal_tasks.parameters import validate
@@ -75,7 +75,7 @@ def _run(arguments: Namespace) -> int:
         find_method(arguments.method, str(Path.cwd()))
     settings = validate(EffectSettings, effect_values, "--set")
     table = read_table_argument(arguments, as_text=[settings.cluster] if settings.cluster else [])
-    answer = effect_in_table(
+    answer = estimate_table_effect(
         table,
         arguments.of,
         arguments.on,

@@ -10,7 +10,7 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from causal_tasks import Dataset, Prior
-from causal_tasks.methods.calibrated.expert_noise import Witness, build_rate_grid
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel, build_rate_grid
 from causal_tasks.methods.calibrated.tables.single_score import sample_edge_probabilities
 from causal_tasks.scores.column_sets import iterate_columns
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
@@ -74,7 +74,7 @@ def test_the_reliability_is_integrated_out_as_brute_force_does():
             log_prior + np.array([right, backwards, edges - right - backwards, false, 6 - edges - false]) @ chances
         )
         logs.append(evidence_of(scores, graph) + log_beta(1 + edges, 2 + 6 - edges) + report)
-    noise_model = Witness(Prior(tuple(("abcd"[a], "abcd"[b]) for a, b in stated)), "abcd", 1e6)
+    noise_model = ExpertNoiseModel(Prior(tuple(("abcd"[a], "abcd"[b]) for a, b in stated)), "abcd", 1e6)
     found = sample_edge_probabilities(scores, noise_model, 3000, np.random.default_rng(0))
     assert found == pytest.approx(averaged(graphs, logs), abs=0.025)
 

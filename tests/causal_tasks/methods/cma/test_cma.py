@@ -152,7 +152,7 @@ def test_a_pair_is_bidirectional_within_five_points_and_above_none(forwards, bac
 def test_a_draft_allows_exactly_the_moves_that_keep_it_a_dag():
     rng, draft = np.random.default_rng(0), Draft("abcdef", [], [], ())
     for _ in range(60):
-        arrows, legal = set(draft.to_graph().arrows), set(draft.moves())
+        arrows, legal = set(draft.to_graph().arrows), set(draft.iterate_moves())
         for a, b in arrows:
             assert Move("remove", a, b) in legal
             assert (Move("reverse", a, b) in legal) == Graph("abcdef", arrows - {(a, b)} | {(b, a)}).is_dag

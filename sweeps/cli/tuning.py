@@ -7,23 +7,23 @@ from statistics import fmean
 
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import TrialRecord
-from dashboards.statistics.summary import estimate
+from dashboards.statistics.summary import estimate_mean
 from sweeps.cli.command import ExitStatus
 from sweeps.cli.printing.failures import MAX_CAUSE_LENGTH, has_failures, write_failures
 from sweeps.cli.printing.output import format_command, say, write, write_table
 from sweeps.execution.options import RunOptions
 from sweeps.spec.document import Spec
 from sweeps.storage.workspace import Workspace
-from sweeps.tuning.design import Design
-from sweeps.tuning.journal import journal_path
-from sweeps.tuning.study import Tuned, run_study
-from sweeps.tuning.subject import labelled
+from sweeps.tuning.design import TuningDesign
+from sweeps.tuning.journal import get_journal_path
+from sweeps.tuning.study import TuningResult, run_study
+from sweeps.tuning.tuned_method import label_winners
 
 _OPTUNA_STATES = ("complete", "pruned", "fail")
 _MAX_CAUSES_SHOWN = 5
 
 
-def tune_and_tell(spec: Spec, options: RunOptions, named_workspace: str | None) -> int:
+def tune_and_print(spec: Spec, options: RunOptions, named_workspace: str | None) -> int:
     """Run a search, print the best settings and the commands to try next, and return the exit status.
 
     Args:
@@ -31,8 +31,8 @@ def tune_and_tell(spec: Spec, options: RunOptions, named_workspace: str | None) 
         options: Where the search runs, and what it may use.
         named_workspace: The workspace as the user wrote it, which the printed commands repeat, or None for the default.
     """
-    design = Design(spec)
-    workspace = Workspace.at(named_workspace)
+    design = TuningDesign(spec)
+    workspace = Workspace.from_folder(named_workspace)
     try:
         tuned, notes = run_study(design, workspace, options)
     except Blocked as reason:
@@ -54,13 +54,13 @@ def tune_and_tell(spec: Spec, options: RunOptions, named_workspace: str | None) 
         say(f"Run the tuned spec: {format_command('run', str(tuned.spec_path), workspace=named_workspace)}")
     say(f"Write a report: {format_command('report', design.plan.name, workspace=named_workspace)}")
     say(f"See the search: {format_command('ui', workspace=named_workspace)}")
-    say(f"            or: {shlex.join(['optuna-dashboard', str(journal_path(workspace.folder))])}")
+    say(f"            or: {shlex.join(['optuna-dashboard', str(get_journal_path(workspace.folder))])}")
     if "fail" in set(tuned.trials.state) or has_failures(test_records):
         return ExitStatus.FAILED
     return ExitStatus.OK
 
 
-def _write_trial_counts(tuned: Tuned) -> None:
+def _write_trial_counts(tuned: TuningResult) -> None:
     """Write how many Optuna trials of each study ended in each state, and the commonest errors."""
     counts = tuned.trials.groupby(["study", "state"]).size()
     rows = [[study, *(counts.get((study, state), 0) for state in _OPTUNA_STATES)] for study in tuned.winners]
@@ -71,21 +71,21 @@ def _write_trial_counts(tuned: Tuned) -> None:
         write(f"{count} failed: {' '.join(str(cause).split())}\n")
 
 
-def _write_best_settings(design: Design, tuned: Tuned) -> None:
+def _write_best_settings(design: TuningDesign, tuned: TuningResult) -> None:
     """Write a table for each study, with each parameter's default, best values and importance."""
-    for subject in design.subjects:
+    for subject in design.tuned_methods:
         best_settings = tuned.winners[subject.name]
         if not best_settings:
             continue
         importances = tuned.importances[subject.name]
         rows = []
         for parameter in subject.space:
-            values = [_format_value(settings[parameter]) for settings in (subject.defaults(), *best_settings)]
+            values = [_format_value(settings[parameter]) for settings in (subject.find_defaults(), *best_settings)]
             shares = [f"{by_parameter.get(parameter, 0):.0%}" for by_parameter in importances.values()]
             rows.append([parameter, *values, *shares])
         importance_titles = [f"importance for {objective}" for objective in importances]
         write("\n")
-        write_table([subject.name, "default", *labelled(best_settings), *importance_titles], rows)
+        write_table([subject.name, "default", *label_winners(best_settings), *importance_titles], rows)
 
 
 def _format_value(value: object) -> str:
@@ -94,7 +94,7 @@ def _format_value(value: object) -> str:
     return "null" if value is None else str(value)
 
 
-def _write_test_scores(design: Design, records: Sequence[TrialRecord]) -> None:
+def _write_test_scores(design: TuningDesign, records: Sequence[TrialRecord]) -> None:
     """Write a row for each setting, over all data sets. Its difference from the defaults is paired by seed."""
     held_out = "data sets" if design.tune.test_datasets else "seeds"
     write(f"\nOn the test {held_out}: means, with 95% intervals over {len(design.test_seeds)} seeds.\n")
@@ -147,6 +147,6 @@ def _average_by_seed(records: Sequence[TrialRecord], metric: str) -> Mapping[int
 
 
 def _format_interval(values: Sequence[float], mean_format: str) -> str:
-    interval = estimate(values)
+    interval = estimate_mean(values)
     mean = format(interval.mean, mean_format)
     return mean if interval.half_width is None else f"{mean} ± {interval.half_width:.3f}"

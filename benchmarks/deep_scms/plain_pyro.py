@@ -72,7 +72,7 @@ class _ConditionalFlow(nn.Module):
             return float(self.make_distribution(features).log_prob(values).mean())
 
 
-def held_out_likelihood(family: Family, epochs: int) -> float:
+def compute_held_out_likelihood(family: Family, epochs: int) -> float:
     """Train a continuous family for that many epochs, and return the mean log-likelihood of its held-out rows."""
     pyro.enable_validation(False)
     pyro.clear_param_store()

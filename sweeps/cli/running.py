@@ -16,7 +16,7 @@ from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
 
 
-def run_and_tell(planned: Plan, options: RunOptions, named_workspace: str | None) -> int:
+def run_and_print(planned: Plan, options: RunOptions, named_workspace: str | None) -> int:
     """Run a sweep, print its scores and the commands to try next, and return the exit status.
 
     Args:
@@ -24,7 +24,7 @@ def run_and_tell(planned: Plan, options: RunOptions, named_workspace: str | None
         options: Where the sweep runs, and what it may use.
         named_workspace: The workspace as the user wrote it, which the printed commands repeat, or None for the default.
     """
-    workspace = Workspace.at(named_workspace)
+    workspace = Workspace.from_folder(named_workspace)
     finished = run_plan(planned, workspace, options)
     hidden_rows = write_scores(finished.records, MAX_READABLE_ROWS)
     write_failures(finished.records)
@@ -45,7 +45,7 @@ def _report_llm_usage(planned: Plan, finished: FinishedSweep) -> None:
     # Several trials may share one prior, so the metrics are kept by the key of the task that asked the LLM.
     metrics_by_llm: dict[str, dict[str, Mapping[str, float]]] = defaultdict(dict)
     for trial, record in zip(planned.trials, finished.records, strict=True):
-        llm_task = trial if trial.llms else trial.asking
+        llm_task = trial if trial.llms else trial.prior_task
         if llm_task and record.outcome.status == "ok":
             metrics_by_llm[llm_task.llms[0]][llm_task.key] = record.outcome.metrics
     for line in finished.spending:

@@ -6,7 +6,7 @@ from causal_tasks.priors.prior import Disagreement
 from causal_tasks.records import TrialRecord
 
 
-def _in_full(record: TrialRecord) -> dict[str, Any]:
+def describe_trial(record: TrialRecord) -> dict[str, Any]:
     """Return the trial's labels and outcome, ready for JSON. Empty parts are left out, except a graph's edges."""
     outcome = record.outcome
     edges = [list(edge) for edge in outcome.graph.edges] if outcome.graph else None

@@ -10,8 +10,8 @@ from sweeps.tuning.space import Space, list_extremes
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A `Subject` is one cell of `methods`, with the space in which its parameters are searched.
+class TunedMethod:
+    """A `TunedMethod` is one cell of `methods`, with the space in which its parameters are searched.
 
     Attributes:
         entry: The cell as the spec writes it.
@@ -34,7 +34,7 @@ class Subject:
         """Return the entry with these values of the searched parameters."""
         return replace_items(self.entry, {**self.entry, **settings})
 
-    def defaults(self) -> dict[str, Any]:
+    def find_defaults(self) -> dict[str, Any]:
         """Return the values that the searched parameters would have without tuning.
 
         One that has no default, such as a required prior, takes its first choice or the low end of its range.
@@ -54,7 +54,7 @@ class Subject:
         return defaults
 
 
-def labelled(winners: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+def label_winners(winners: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
     """Return a method's winning settings by their labels, which are "tuned" for one, or "tuned 1" and so on."""
     if len(winners) == 1:
         return {"tuned": winners[0]}

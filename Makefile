@@ -41,12 +41,7 @@ setup: .venv/installed
 
 benchmarks: setup
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite dowhy
-	for name in peer_speed one_run_scaling fisher_z_speed shared_work kci_speed kci_memory anm_speed rcot_scale neural_parity llm_pool \
-			calibrated_real calibrated_networks calibrated_accuracy calibrated_robustness calibrated_scale \
-			tuning_cost tuning_objectives \
-			series_accuracy designs answers effect_worlds unrelated_series trial_effects active_questions \
-			dscm_speed dscm_images effect_coverage cma_speed cma_accuracy threshold_sweep core_scaling many_trials mirror_speed busy_workers; do \
-		$(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks all
 
 docs schema: setup
 	$(BIN)/causal-sweeps schema > docs/spec.schema.json

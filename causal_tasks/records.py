@@ -36,7 +36,7 @@ class Labels:
     baseline: str = ""
     keeps_prior_from: float | None = None
 
-    def columns(self) -> dict[str, Any]:
+    def get_columns(self) -> dict[str, Any]:
         """Return the data set, seed, method, prior and parameters, as the columns of a table of results."""
         return {
             "dataset": self.dataset,
@@ -46,13 +46,13 @@ class Labels:
             **self.parameters,
         }
 
-    def configuration(self) -> dict[str, Any]:
+    def get_configuration(self) -> dict[str, Any]:
         """Return all the columns but the seed."""
-        return {name: value for name, value in self.columns().items() if name != "seed"}
+        return {name: value for name, value in self.get_columns().items() if name != "seed"}
 
     def make_configuration_key(self) -> str:
         """Return a text that is equal for trials whose columns differ only in the seed."""
-        return json.dumps(self.configuration(), sort_keys=True)
+        return json.dumps(self.get_configuration(), sort_keys=True)
 
 
 @dataclass(frozen=True)

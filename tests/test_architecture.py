@@ -1,4 +1,4 @@
-"""These tests keep the source tree in the shape that docs/development.md describes."""
+"""These tests keep the source tree in the shape that docs/architecture.md describes."""
 
 import ast
 import re
@@ -58,3 +58,16 @@ def test_every_imported_library_is_declared():
     for library in libraries:
         names = {name.lower().replace("_", "-") for name in distributions.get(library, [library])}
         assert names & declared, library
+
+
+def test_no_line_packs_several_assignments():
+    packed = []
+    for path in SOURCES:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Assign) and all(
+                isinstance(side, ast.Tuple) for side in (node.targets[0], node.value)
+            ):
+                is_swap = sorted(map(ast.unparse, node.targets[0].elts)) == sorted(map(ast.unparse, node.value.elts))
+                if not is_swap:
+                    packed.append(f"{path}:{node.lineno}")
+    assert packed == []

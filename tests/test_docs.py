@@ -85,7 +85,7 @@ def test_the_dscm_example_runs(tmp_path, cli, monkeypatch):
     exec(blocks("docs/reference/deep-scms.md", "python")[0], names)
     assert names["older"].tau.mean() > names["frame"].tau.mean()
     (tmp_path / "model.yaml").write_text(blocks("docs/reference/deep-scms.md", "yaml")[0])
-    assert read_description("model.yaml")[0].graph().edges
+    assert read_description("model.yaml")[0].to_graph().edges
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

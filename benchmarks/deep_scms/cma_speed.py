@@ -89,7 +89,9 @@ def _script_revisions(truth: Graph) -> list[list[Move]]:
         moves: list[Move] = []
         for action in _ACTIONS:
             changed_pairs = {move.pair for move in moves}
-            candidates = [move for move in draft.moves() if move.action == action and move.pair not in changed_pairs]
+            candidates = [
+                move for move in draft.iterate_moves() if move.action == action and move.pair not in changed_pairs
+            ]
             moves.append(draft.attempt("", candidates[rng.integers(len(candidates))], "").move)
         revisions.append(moves)
     return revisions

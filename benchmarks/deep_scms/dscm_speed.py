@@ -36,7 +36,7 @@ def run(sampled: int) -> Iterator[Table]:
     prepare_timing()
     table = Table(["fit", "stops early", "ours (s)", "Pyro (s)", "speed-up", "our held-out likelihood", "Pyro's"])
     scm = SCMS["neuropathic"]
-    scm_graph = scm.reference("").graph
+    scm_graph = scm.build_reference_graph("").graph
     differences = []
     for training in (Training(), Training(patience=0)):
         for graph, mechanism in CASES:

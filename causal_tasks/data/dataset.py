@@ -93,7 +93,7 @@ class Dataset:
         digest.update(self.values.astype("<f8").tobytes())
         for name, pixels in sorted(self.images.items()):
             digest.update(json.dumps([name, pixels.shape]).encode() + pixels.astype("<f4").tobytes())
-        for name, part in self.design.arrays().items():
+        for name, part in self.design.get_arrays().items():
             digest.update(name.encode() + part.astype("<i8").tobytes())
         return digest.hexdigest()
 

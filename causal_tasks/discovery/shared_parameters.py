@@ -168,7 +168,7 @@ class LaggedWeightParameters(ScalingParameters):
             return dataset
         design = dataset.design if dataset.design.steps is not None else Design(np.arange(dataset.rows))
         series = Series(replace(dataset, design=design), max_lag=1, detrend=False)
-        return series.windows(self.lags)
+        return series.build_windows(self.lags)
 
     def build_window_matrix(self, dataset: Dataset) -> np.ndarray:
         """Return a matrix in which each centred row is followed by the `lags` rows before it, the nearest first."""

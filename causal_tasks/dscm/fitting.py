@@ -18,7 +18,7 @@ NodeWithParents = tuple[Node, Sequence[Node]]
 
 
 class Diverged(InputError):
-    """Training diverged, so there is no model.
+    """`Diverged` is raised when training diverges, so that there is no model.
 
     Example:
         >>> issubclass(causal_tasks.dscm.Diverged, causal_tasks.InputError)
@@ -169,7 +169,7 @@ class Fitter:
         """Return the type that a column's node gets when no description states one."""
         return self._get_column(Node(name)).variable.type
 
-    def metrics(self) -> dict[str, float]:
+    def get_metrics(self) -> dict[str, float]:
         """Return the numbers of families that were trained and reused so far."""
         return {"families_trained": self.trained, "families_reused": self.reused}
 

@@ -50,7 +50,7 @@ class Model:
     @property
     def graph(self) -> Graph:
         """This is the graph that the model was fitted to."""
-        return self._fit.description.graph()
+        return self._fit.description.to_graph()
 
     def summary(self) -> pd.DataFrame:
         """Return a row for each node, with its held-out `log_likelihood` in nats per row and its standard error."""

@@ -122,7 +122,7 @@ def estimate_table_effect(
 ) -> Effect:
     """Estimate an effect as `effect` does, from a table and settings that are already validated."""
     frame = tidy_column_names(table.frame)
-    variables = NameMatcher(table.columns())
+    variables = NameMatcher(table.get_columns())
     cause = variables.require(tidy(of), "`of`", "the table")
     outcome = variables.require(tidy(on), "`on`", "the table")
     if cause == outcome:

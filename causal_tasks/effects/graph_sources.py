@@ -69,7 +69,7 @@ def prepare_given_graph(
     ends = (cause, outcome)
     excluded = tuple(name for name in table.options.exclude if not (filters.find(name) and nodes.find(name)))
     table = replace(table, options=table.options.model_copy(update={"exclude": excluded}))
-    if cluster and cluster not in ends and not nodes.find(cluster) and cluster in table.columns():
+    if cluster and cluster not in ends and not nodes.find(cluster) and cluster in table.get_columns():
         table = table.exclude([cluster])
 
     matched = match_graph(reference, table, extra_nodes=() if reference.lists_nodes else ends, needed=ends)
@@ -86,12 +86,12 @@ def prepare_given_graph(
 
 def _load_with_auxiliaries(table: UserTable, observed: Collection[str]) -> LoadedTable:
     """Load the graph's columns. If they have gaps, also load every other usable column, since it may decide those."""
-    loaded = table.dataset(observed)
+    loaded = table.load_dataset(observed)
     if loaded.design.gaps is None or loaded.design.steps is not None:
         return loaded
     while True:
         try:
-            return table.dataset()
+            return table.load_dataset()
         except ColumnError as error:
             if error.column in observed:
                 return loaded
@@ -115,7 +115,7 @@ def prepare_discovery(
     Raises:
         InputError: If the table, the prior or the method cannot be used.
     """
-    if settings.cluster in set(table.columns()) - {cause, outcome}:
+    if settings.cluster in set(table.get_columns()) - {cause, outcome}:
         table = table.exclude([str(settings.cluster)])
     table, loaded = table.load_variables(needed=(cause, outcome))
     tier_prior = build_tier_prior(table.variables.tiers, loaded.variables, table.left_out)

@@ -51,7 +51,7 @@ def match_graph(
     spelling = {node: all_columns.find(node) or node for node in reference.graph.nodes}
     node_names = {*spelling.values(), *extra_nodes}
     constant = [name for name in frame if name in node_names and name not in needed and _is_constant(frame[name])]
-    variables = [name for name in table.columns() if name not in constant]
+    variables = [name for name in table.get_columns() if name not in constant]
     unobserved = [node for node, name in spelling.items() if name not in variables]
 
     unmatched_columns = [name for name in variables if name not in spelling.values()]

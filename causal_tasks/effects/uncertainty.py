@@ -53,7 +53,7 @@ def _draw_graph(names: Sequence[str], probabilities: np.ndarray, is_series: bool
     for a, b in arrows:
         if not orientation.direct(a, b):
             orientation.direct(b, a)
-    return orientation.graph(names)
+    return orientation.to_graph(names)
 
 
 def discover_in_resamples(

@@ -88,7 +88,7 @@ class Memorisation(Probe):
         for kind in kinds:
             _add_recall_scores(scores, kind, answer, shown, whole)
         _add_headline_scores(scores, kinds[-1])
-        scores.values.update(questioner.metrics())
+        scores.values.update(questioner.get_metrics())
         return MemorisationResult(scores, questioner.transcript)
 
     def _shuffle_and_rename(self, graph: Graph, seed: int) -> _GraphPart:

@@ -51,7 +51,7 @@ class Network(Parameters):
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
         # This raises an error if there is a cycle or an unknown parent.
-        self.graph().causal_order()
+        self.to_graph().causal_order()
         for name, node in self.nodes.items():
             self._check_node(name, node)
         return self
@@ -74,7 +74,7 @@ class Network(Parameters):
         if any(regression.sd < 0 for regression in node.regressions):
             raise ValueError(f"{name!r} has a negative sd")
 
-    def graph(self) -> Graph:
+    def to_graph(self) -> Graph:
         """Return the network's DAG."""
         edges = []
         for name, node in self.nodes.items():

@@ -37,7 +37,7 @@ def _make_testwise_test(name: str, dataset: Dataset, seed: int) -> IndependenceT
     columns = len(dataset.names)
     dataset = add_group_column(dataset) if name in _CATEGORICAL_TESTS else remove_group_effects(dataset)
     has_group_column = len(dataset.names) > columns
-    if dataset.design.arrays() or has_group_column:
+    if dataset.design.get_arrays() or has_group_column:
         return _UsableRowsTest(name, dataset, columns, seed)
     return _make_plain_test(name, dataset, seed)
 

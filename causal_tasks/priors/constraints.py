@@ -123,7 +123,7 @@ class Constraints:
             if not self.allowed[effect, cause]:
                 orientation.direct(cause, effect)
         orientation.propagate()
-        return orientation.graph(self.names)
+        return orientation.to_graph(self.names)
 
     def find_violations(self, graph: Graph) -> list[Pair]:
         """Return the required edges that the graph lacks, and the forbidden ones that it has or leaves possible."""

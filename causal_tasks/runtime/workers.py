@@ -108,6 +108,7 @@ class TimedFunction:
         self._thread_pools = ThreadpoolController()
 
     def __call__(self, item: Any) -> tuple[Any, float]:
+        """Compute one item on one thread, and return its value with the processor seconds that it took."""
         start = time.process_time()
         with self._thread_pools.limit(limits=1):
             value = self._function(item)

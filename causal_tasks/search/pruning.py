@@ -22,7 +22,7 @@ def choose_links_to_prune(
         lowest_p: Whether to choose the lowest p-values, which are the strongest dependences.
         kept: The links that are never chosen.
     """
-    edges = orientation.edges()
+    edges = orientation.list_edges()
     count = round(fraction * len(edges))
     if count == 0:
         return set()

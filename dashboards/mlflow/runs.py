@@ -98,7 +98,7 @@ def build_trial_run(
         own_files: A function that returns the files that the trial saved, by path.
     """
     outcome = record.outcome
-    parameters = {"trial": record.key, **record.labels.columns()}
+    parameters = {"trial": record.key, **record.labels.get_columns()}
     name = format_run_name(parameters, [*columns, "seed"])
     metrics = list(_list_metric_points(outcome))
     tags = {
@@ -130,7 +130,7 @@ def build_trial_run(
 
 def build_step_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
     """Return a run with one step of a trial that is still running. The trial's own run will complete it."""
-    parameters = {"trial": key, **labels.columns()}
+    parameters = {"trial": key, **labels.get_columns()}
     return Run(
         identity=key,
         revision="running",

@@ -58,7 +58,7 @@ class Summary:
     @property
     def configuration(self) -> dict[str, Any]:
         """This maps the name of each column that the trials share to its value."""
-        return self.trials[0].labels.configuration()
+        return self.trials[0].labels.get_configuration()
 
     @property
     def statuses(self) -> Counter[str]:

@@ -51,7 +51,7 @@ class Configuration(Summary):
     @property
     def settings(self) -> dict[str, Any]:
         """These are the data set, method, prior and parameters, by the names of their columns."""
-        return self.labels.configuration()
+        return self.labels.get_configuration()
 
     @property
     def method(self) -> str:

@@ -122,7 +122,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         prior = self._ledger.read_elicited_prior(key)
         if not prior:
             return
-        all_columns = self._prior_labels[key].columns()
+        all_columns = self._prior_labels[key].get_columns()
         columns = {name: value for name, value in all_columns.items() if name.partition(".")[0] in _PRIOR_COLUMN_GROUPS}
         read_transcript = partial(self._workspace.read_transcript, key)
         self.mirror.add("priors", [partial(build_prior_run, key, columns, prior, read_transcript)])
@@ -235,4 +235,4 @@ def _list_configurations(trials: Iterable[Trial]) -> list[dict[str, object]]:
     for trial in trials:
         labels = trial.labels
         distinct_labels[id(labels.parameters), labels.dataset, labels.method, labels.prior] = labels
-    return [labels.configuration() for labels in distinct_labels.values()]
+    return [labels.get_configuration() for labels in distinct_labels.values()]

@@ -108,7 +108,7 @@ class Workspace:
                 values=table.values,
                 columns=columns,
                 allow_pickle=False,
-                **table.design.arrays(),
+                **table.design.get_arrays(),
             )
         partial_path.replace(path)
 

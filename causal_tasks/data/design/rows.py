@@ -29,7 +29,7 @@ class Design:
     gaps: np.ndarray | None = None
     imputed: np.ndarray | None = None
 
-    def arrays(self) -> dict[str, np.ndarray]:
+    def get_arrays(self) -> dict[str, np.ndarray]:
         """Return the parts that are not None, by name."""
         return {name: values for name, values in vars(self).items() if values is not None}
 
@@ -55,7 +55,7 @@ class Design:
 
     def take(self, rows: np.ndarray) -> "Design":
         """Return the design of some rows, given as positions or as a boolean mask."""
-        return Design(**{name: values[rows] for name, values in self.arrays().items()})
+        return Design(**{name: values[rows] for name, values in self.get_arrays().items()})
 
     def select(self, columns: Sequence[int]) -> "Design":
         """Return the design of the columns at the given positions."""
@@ -68,7 +68,7 @@ class Design:
         return replace(self, **masks)
 
     def _get_cell_masks(self) -> dict[str, np.ndarray]:
-        return {name: part for name, part in self.arrays().items() if part.ndim == 2}
+        return {name: part for name, part in self.get_arrays().items() if part.ndim == 2}
 
     def number_batches(self) -> np.ndarray | None:
         """Return a number for each row's combination of group and experiment, or None if there are neither."""

@@ -78,7 +78,7 @@ class Series:
         """Return the rows that end a window of so many lags."""
         return np.flatnonzero((self.preceding_rows >= lags) & ~self.is_spare)
 
-    def windows(self, lags: int | None = None, source: Dataset | None = None) -> Dataset:
+    def build_windows(self, lags: int | None = None, source: Dataset | None = None) -> Dataset:
         """Return each row beside the rows before it.
 
         Args:

@@ -71,15 +71,15 @@ class UserTable:
         """`left_out` names the columns that are not variables."""
         return self.options.list_non_variables()
 
-    def columns(self) -> list[str]:
+    def get_columns(self) -> list[str]:
         """Return the names of the columns that are variables."""
         unwanted = NameMatcher(self.left_out)
         return [name for name in tidy_column_names(self.frame) if not unwanted.find(name)]
 
-    def dataset(self, only: Collection[str] | None = None) -> LoadedTable:
+    def load_dataset(self, only: Collection[str] | None = None) -> LoadedTable:
         """Load all variables, or `only` some of them. The other columns are not checked, and so may hold anything."""
         options = self.options
-        unused = [name for name in self.columns() if only is not None and name not in only]
+        unused = [name for name in self.get_columns() if only is not None and name not in only]
         exclude = [*options.exclude, *unused]
         return build_dataset(
             self.frame, exclude, options.missing, self.variables.types, design_columns=options.get_design_columns()
@@ -97,9 +97,9 @@ class UserTable:
         table = self
         while True:
             try:
-                return table, table.dataset()
+                return table, table.load_dataset()
             except UselessColumnError as error:
-                if error.column in needed or len(table.columns()) <= 2:
+                if error.column in needed or len(table.get_columns()) <= 2:
                     raise
                 _logger.warning("%s", f"{error.reason} It is left out. {error.alternative}".rstrip())
                 table = table.exclude([error.column])

@@ -33,7 +33,7 @@ def remove_group_effects(dataset: Dataset, kept: tuple[int, ...] = ()) -> Datase
     values = centre_within_groups(dataset, kept)
     design = replace(dataset.design, groups=None)
     is_small = np.bincount(groups)[groups] < _SMALL_GROUP
-    if not is_small.any() or design.arrays() or dataset.levels or kept:
+    if not is_small.any() or design.get_arrays() or dataset.levels or kept:
         return replace(dataset, values=values, design=design)
 
     means = values.mean(axis=0)

@@ -78,7 +78,7 @@ def find_row_structure(dataset: Dataset, seed: int) -> RowStructure:
     rows = dataset.rows
     if not numeric:
         return RowStructure(dataset, rows)
-    if dataset.design.arrays():
+    if dataset.design.get_arrays():
         # Experiments look like batches and outliers, and the placeholders in gaps can look like anything.
         return RowStructure(rank_dataset(dataset), rows)
     values = np.array(dataset.values)

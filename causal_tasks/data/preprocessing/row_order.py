@@ -80,7 +80,7 @@ def has_serial_dependence(values: np.ndarray, batches: np.ndarray) -> bool:
 
 def _order_by_values(dataset: Dataset) -> Dataset:
     """Sort the rows by all that is known of them, and then shuffle them in a fixed way."""
-    everything = np.column_stack([dataset.values, *dataset.design.arrays().values()])
+    everything = np.column_stack([dataset.values, *dataset.design.get_arrays().values()])
     order = np.lexsort(everything.T)
     return dataset.take(order[np.random.default_rng(0).permutation(dataset.rows)])
 

@@ -52,7 +52,7 @@ class Scm:
     domain: str
     equations: Mapping[str, Equation]
 
-    def reference(self, name: str) -> ReferenceGraph:
+    def build_reference_graph(self, name: str) -> ReferenceGraph:
         """Return the model's graph under that name, with the descriptions of its nodes."""
         edges = [(parent, node) for node, equation in self.equations.items() for parent in equation.parents]
         descriptions = {node: equation.description for node, equation in self.equations.items()}

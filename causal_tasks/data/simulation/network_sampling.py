@@ -20,7 +20,7 @@ def sample_network(network: Network, rows: int, seed: int, is_set: Mapping[str, 
             discrete node are equally likely.
     """
     columns: dict[str, np.ndarray] = {}
-    for name in network.graph().causal_order():
+    for name in network.to_graph().causal_order():
         node = network.nodes[name]
         rng = derive_rng(seed, "noise", name)
         # A configuration numbers a combination of the discrete parents' levels.

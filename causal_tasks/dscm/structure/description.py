@@ -61,7 +61,7 @@ class Description:
     def __post_init__(self) -> None:
         object.__setattr__(self, "nodes", _normalise_nodes(self.nodes))
         # These calls raise `InputError` for a cycle, be it of arrows alone or through a chain.
-        self.graph().causal_order()
+        self.to_graph().causal_order()
         self.list_components()
 
     @classmethod
@@ -96,7 +96,7 @@ class Description:
         """These are the names of the nodes, in sorted order."""
         return [node.name for node in self.nodes]
 
-    def graph(self) -> Graph:
+    def to_graph(self) -> Graph:
         """Return the model's graph, in which every two members of a chain are joined by `---`."""
         edges = [(parent, node.name, DIRECTED) for node in self.nodes for parent in node.parents]
         chained_nodes = [node for node in self.nodes if node.chain]

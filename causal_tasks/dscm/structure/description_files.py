@@ -99,7 +99,7 @@ def _read_file_or_builtin(
 ) -> tuple[Description, bool]:
     if source in SCMS:
         name = str(source)
-        return Description.from_graph(SCMS[name].reference(name).graph), True
+        return Description.from_graph(SCMS[name].build_reference_graph(name).graph), True
     path = folder / Path(source).expanduser()
     document = _read_document(path) if path.suffix.lower() in (".json", ".yaml", ".yml") else None
     lists_edges = isinstance(document, Mapping) and ("edges" in document or "links" in document)

@@ -155,8 +155,8 @@ def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, see
     """Check a graph as `check` does, from a table and settings that are already validated."""
     reference = read_reference_graph(graph)
     # A bare list of edges says that the table's other columns have none.
-    matched = match_graph(reference, table, extra_nodes=() if reference.lists_nodes else table.columns())
-    loaded = table.dataset(matched.observed)
+    matched = match_graph(reference, table, extra_nodes=() if reference.lists_nodes else table.get_columns())
+    loaded = table.load_dataset(matched.observed)
     check_varies_within_groups(loaded)
     dataset = sort_columns_canonically(loaded)
     notes = list(matched.notes)
@@ -200,7 +200,7 @@ def check_dataset(
     max_lag = 0
     if dataset.design.steps is not None:
         series = Series(dataset, settings.max_lag)
-        dataset = series.windows()
+        dataset = series.build_windows()
         max_lag = series.max_lag
         notes += series.notes
 

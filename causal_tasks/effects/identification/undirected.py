@@ -94,4 +94,4 @@ def _apply_meek_rules(graph: Graph) -> Graph:
     for a, b in graph.arrows:
         orientation.direct(positions[a], positions[b])
     orientation.propagate()
-    return Graph(graph.nodes, [*orientation.graph(graph.nodes).edges, *bidirected])
+    return Graph(graph.nodes, [*orientation.to_graph(graph.nodes).edges, *bidirected])

@@ -23,7 +23,7 @@ def compute_cpdag(graph: Graph) -> Graph:
             orientation.direct(a, middle)
             orientation.direct(b, middle)
     orientation.propagate()
-    return orientation.graph(graph.nodes)
+    return orientation.to_graph(graph.nodes)
 
 
 def is_cpdag(graph: Graph) -> bool:

@@ -91,12 +91,12 @@ class Orientation:
         # Rule 4: a --- c --> d --> b, where a and d are adjacent, and c and b are not.
         return any((self.parents[d] & self.undirected[a]) - shielded[b] for d in self.parents[b] & self.neighbours[a])
 
-    def edges(self) -> list[tuple[int, int, str]]:
+    def list_edges(self) -> list[tuple[int, int, str]]:
         """Return the edges as sorted (source, target, mark) triples."""
         directed = [(cause, effect, DIRECTED) for effect, causes in enumerate(self.parents) for cause in causes]
         undirected = [(a, b, UNDIRECTED) for a, adjacent in enumerate(self.undirected) for b in adjacent if a < b]
         return sorted(directed + undirected)
 
-    def graph(self, names: Sequence[str]) -> Graph:
+    def to_graph(self, names: Sequence[str]) -> Graph:
         """Return the edges as a graph in which node i is called `names[i]`."""
         return Graph(names, [(names[a], names[b], mark) for a, b, mark in self.edges()])

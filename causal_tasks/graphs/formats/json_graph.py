@@ -22,7 +22,7 @@ def parse(text: str) -> ReferenceGraph:
         raise InputError(f"line {error.lineno}: not valid JSON ({error.msg}).") from None
     if isinstance(document, dict) and isinstance(document.get("nodes"), dict):
         network = _read_network(document["nodes"])
-        return ReferenceGraph(network.graph(), network=network)
+        return ReferenceGraph(network.to_graph(), network=network)
     if not isinstance(document, dict) or "edges" not in document:
         raise InputError('A graph needs {"nodes": [...], "edges": [[cause, effect], ...]}.')
     reference = _read_graph(document)

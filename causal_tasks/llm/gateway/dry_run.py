@@ -52,6 +52,7 @@ class DryRunChat:
         self._missing_requests: dict[str, Request] = {}
 
     def __call__(self, requests: Sequence[Request]) -> list[Reply]:
+        """Return the cached reply to each request, or an empty one that counts as a miss."""
         # A prior's repeats ask from several threads.
         with self._lock:
             return [self._look_up(request) for request in requests]

@@ -134,7 +134,7 @@ class Questioner:
             self._record(summary, replace(reply, text="(vectors)"), problem=None)
         return replies
 
-    def metrics(self) -> dict[str, float]:
+    def get_metrics(self) -> dict[str, float]:
         """Return the counts, and also `llm_usd` if the cost of every reply is known."""
         values: dict[str, float] = dict(self.counts)
         costs = [entry["usd"] for entry in self.transcript]

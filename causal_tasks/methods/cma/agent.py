@@ -163,7 +163,7 @@ class Agent:
         """Return the metrics of the LLM calls and the trainings so far."""
         costs: dict[str, float] = {}
         if self.questioner:
-            costs |= self.questioner.metrics()
+            costs |= self.questioner.get_metrics()
         if self.scorer:
             costs |= self.scorer.compute_costs()
         return costs

@@ -24,7 +24,8 @@ from causal_tasks.names import NameMatcher
 from causal_tasks.parameters import Texts
 from causal_tasks.priors.prior import PriorThreshold
 
-# Raise this when `chains: auto` gives other results.
+# Only an explicit `chains: auto` has this version. The default uses chains too, so a change to them must raise the
+# version of the whole agent.
 _CHAINS_VERSION = 2
 
 

@@ -137,7 +137,7 @@ def _search_table(
     pruned = choose_links_to_prune(
         orientation, test, parameters.prune_fraction, prunes_strongest, constraints.required_links
     )
-    edges = [(names[a], names[b], mark) for a, b, mark in orientation.edges() if make_link(a, b) not in pruned]
+    edges = [(names[a], names[b], mark) for a, b, mark in orientation.list_edges() if make_link(a, b) not in pruned]
     return Result(Graph(names, edges), metrics={**refusals, "pruned_edges": len(pruned), **test.get_metrics()})
 
 
@@ -148,7 +148,7 @@ def _search_series(
     size = len(context.dataset.names)
     shared_test = context.shared(
         f"{parameters.test} on {parameters.series_label}",
-        lambda: make_dataset_test(parameters.test, series.windows(), context.seed),
+        lambda: make_dataset_test(parameters.test, series.build_windows(), context.seed),
     )
     test = CountedTest(shared_test, context.services.workers)
     skeleton = LaggedSkeleton(test, constraints, soft_edges, alpha=parameters.alpha, max_depth=parameters.max_depth)
@@ -160,7 +160,7 @@ def _search_series(
         orientation,
         skeleton.separations,
         contemporaneous_constraints,
-        experimental=find_experimental_directions(series.windows(0), contemporaneous_links),
+        experimental=find_experimental_directions(series.build_windows(0), contemporaneous_links),
         stated=stated,
         prior_first=prior_first,
     )
@@ -172,7 +172,7 @@ def _search_series(
     prunes_strongest = parameters.prune == "lowest_p"
     pruned = choose_links_to_prune(orientation, test, fraction, prunes_strongest, exempt)
 
-    edges = [(a, b, mark) for a, b, mark in orientation.edges() if make_link(a, b) not in pruned]
+    edges = [(a, b, mark) for a, b, mark in orientation.list_edges() if make_link(a, b) not in pruned]
     arrows = [(column % size, effect, column // size) for column, effect, mark in edges if mark == DIRECTED]
     arrows += skeleton.find_lost_required_edges(arrows)
     undirected = [(a, b) for a, b, mark in edges if mark != DIRECTED]

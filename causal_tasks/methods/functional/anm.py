@@ -58,7 +58,7 @@ def anm(dataset: Dataset, prior: Prior | None, parameters: AnmParameters, contex
         if not orientation.direct(cause, effect):
             orientation.direct(effect, cause)
             cycle_repairs += 1
-    return Result(orientation.graph(dataset.names), metrics={"cycle_repairs": cycle_repairs, **test.get_metrics()})
+    return Result(orientation.to_graph(dataset.names), metrics={"cycle_repairs": cycle_repairs, **test.get_metrics()})
 
 
 def _test_both_directions(values: np.ndarray, orientation: Orientation) -> dict[Arrow, float]:

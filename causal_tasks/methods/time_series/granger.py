@@ -34,7 +34,7 @@ def granger(dataset: Dataset, prior: Prior | None, parameters: GrangerParameters
 
     It assumes linear effects and no hidden confounders, and it sees no effect within one step (Granger, 1969).
     """
-    windows = parameters.share_series(context).windows()
+    windows = parameters.share_series(context).build_windows()
     check_enough_rows(windows)
     constraints = Constraints(prior, dataset.names)
     size = len(dataset.names)

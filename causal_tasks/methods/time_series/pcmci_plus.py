@@ -38,7 +38,7 @@ def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, c
         raise InputError(
             f"Only {rows} rows have the {reach} before them that PCMCI+ needs. Lower `max_lag`, or use 'pc'."
         )
-    windows = series.windows(reach)
+    windows = series.build_windows(reach)
     values = np.ascontiguousarray(windows.values)
     constant_columns = np.flatnonzero(np.ptp(values, axis=0) == 0)
     if constant_columns.size:

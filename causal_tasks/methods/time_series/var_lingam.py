@@ -37,7 +37,7 @@ def var_lingam(dataset: Dataset, prior: Prior | None, parameters: VarLingamParam
     2010).
     """
     series = parameters.share_series(context)
-    windows = series.windows()
+    windows = series.build_windows()
     check_enough_rows(windows)
     constraints = Constraints(prior, dataset.names)
     size = len(dataset.names)

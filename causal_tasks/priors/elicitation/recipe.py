@@ -89,7 +89,7 @@ class Elicitation(Parameters):
             prior = aggregate_votes(votes, self.topic.variables, origin)
 
         merged = Questioner.merge(chat, questioners.values())
-        metrics = {"llm_invented_names": 0, **merged.metrics(), "prior_unknown_pairs": len(prior.unknown())}
+        metrics = {"llm_invented_names": 0, **merged.get_metrics(), "prior_unknown_pairs": len(prior.unknown())}
         if self.retrieval:
             metrics["embedding_tokens"] = embedding_record.counts["llm_prompt_tokens"]
         return ElicitedPrior(prior, metrics, [*embedding_record.transcript, *merged.transcript]), merged

@@ -32,7 +32,7 @@ def read_scm_source(spec: Spec, entry: Mapping[str, Any]) -> DataSource:
     with locate_errors(entry, "scm"):
         scm = find_scm(settings.scm)
         scm.check_rows(rows)
-    reference = scm.reference(settings.scm)
+    reference = scm.build_reference_graph(settings.scm)
     source = DataSource(
         name=settings.name or settings.scm,
         parameters={"simulate.rows": rows},

@@ -37,7 +37,7 @@ def find_tables(spec: Spec, folder: str) -> Iterator[TableFiles]:
         where = f"in {spec.data_folder / folder}" if spec.data_folder else "here. Name their folder with --data"
         raise InputError(
             f"There is no table with a reference graph {where}. Give each a folder of its own, as NAME/data.csv and "
-            "NAME/graph.json; docs/real-data.md has the layout."
+            "NAME/graph.json; docs/guides/own-table.md has the layout."
         )
     for table, graphs in graphs_by_table.items():
         if not graphs:

@@ -181,7 +181,7 @@ class TableReader:
         if is_builtin or settings.table in self._spec.objects:
             table = load_builtin_table(settings.table) if is_builtin else self._spec.objects[settings.table]
             frame = make_user_table(table, None).frame
-            return UserTable(with_images(frame, images), settings, variables).dataset()
+            return UserTable(with_images(frame, images), settings, variables).load_dataset()
         if catalogue_table:
             types = catalogue_table.variables.types | variables.types
             return read_dataset(catalogue_table.path, settings, types, images)

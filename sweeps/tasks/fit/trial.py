@@ -62,11 +62,11 @@ class FitTrial(Trial):
         fitter = Fitter(data.dataset, Training(**self.parameters["training"]), self.seed, services.train)
         fit = fitter.fit(description)
 
-        graph = description.graph()
+        graph = description.to_graph()
         scores = Scores()
         if data.truth and data.truth.nodes == graph.nodes:
             scores = score(graph, data.truth)
-        metrics = fit.compute_likelihoods() | scores.values | fitter.metrics()
+        metrics = fit.compute_likelihoods() | scores.values | fitter.get_metrics()
         metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
         files = {MODEL_FILE: serialise_model(fit)}
         notes = []

@@ -12,7 +12,7 @@ from causal_tasks.data.loading.user_table import make_user_table
 
 
 def load(frame, **keys):
-    return make_user_table(frame, None, **keys).dataset()
+    return make_user_table(frame, None, **keys).load_dataset()
 
 
 @pytest.mark.parametrize("name", PATTERNS)

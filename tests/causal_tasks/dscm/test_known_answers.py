@@ -152,7 +152,7 @@ def test_the_printed_equations_keep_their_digits():
     """The noise of tau is 5e-5 of its spread."""
     scm = SCMS["neuropathic"]
     frame = scm.sample(2000, 0).to_frame()
-    model = dscm.fit(frame, scm.reference("").graph, epochs=30)
+    model = dscm.fit(frame, scm.build_reference_graph("").graph, epochs=30)
     true = stats.norm.logpdf(frame.tau, (frame.age**3 + frame.av45 + 110) / 6, np.sqrt(0.2) / 6)
     assert model.log_likelihood(frame).tau.mean() == pytest.approx(true.mean(), abs=0.03)
     found = model.counterfactual(frame, {"age": 56.0})

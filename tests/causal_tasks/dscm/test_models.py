@@ -99,10 +99,10 @@ def test_bad_settings_are_named(settings, message):
 
 def test_marks_become_arrows_or_chains():
     graph = Graph("abcde", [("a", "b", "o->"), ("b", "c", "---"), ("d", "e", "<->")])
-    assert Description.from_graph(graph, "chain").graph() == Graph(
+    assert Description.from_graph(graph, "chain").to_graph() == Graph(
         "abcde", [("a", "b"), ("b", "c", "---"), ("d", "e", "---")]
     )
-    assert Description.from_graph(graph, "orient").graph() == Graph(
+    assert Description.from_graph(graph, "orient").to_graph() == Graph(
         "abcde", [("a", "b"), ("b", "c"), ("d", "e", "---")]
     )
 

@@ -111,7 +111,7 @@ def test_a_graph_that_differs_in_one_edge_trains_one_family():
     own = fitter()
     own.fit(read_description(["a -> b", "b -> c", "c -> d"])[0])
     own.fit(read_description(["a -> b", "b -> c", "c -> d", "a -> d"])[0])
-    assert own.metrics() == {"families_trained": 5, "families_reused": 3}
+    assert own.get_metrics() == {"families_trained": 5, "families_reused": 3}
 
 
 def test_a_key_follows_all_that_shapes_the_mechanism():

@@ -15,7 +15,7 @@ ROWS = 3000
 
 
 def make_dataset(columns, **keys):
-    return make_user_table(pd.DataFrame(columns), None, **keys).dataset()
+    return make_user_table(pd.DataFrame(columns), None, **keys).load_dataset()
 
 
 def draw_normal(rows=ROWS, names="abc"):

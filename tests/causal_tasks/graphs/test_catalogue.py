@@ -67,7 +67,7 @@ def test_each_pair_holds_the_sampled_rows_under_the_same_names(catalogue, shared
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_has_the_edges_of_its_graph_and_the_published_distribution(name, catalogue, shared_data):
     network = load_network(name)
-    assert network.graph() == read_graph(name)
+    assert network.to_graph() == read_graph(name)
     folder = shared_data / name.removesuffix("_network")
     if (folder / "network.bif").exists():
         assert network == load_graph(str(folder / "network.bif")).network
@@ -75,7 +75,7 @@ def test_a_network_has_the_edges_of_its_graph_and_the_published_distribution(nam
         # Those rows were drawn by another program, which wrote the level "None" as "Nil".
         expected = pd.read_csv(folder / "data.csv", dtype=str, keep_default_na=False).replace("Nil", "None")
         drawn = simulate(name, rows=5000, mechanism="network").astype(str)
-        for edge in network.graph().arrows:
+        for edge in network.to_graph().arrows:
             shares = [frame.value_counts(list(edge), normalize=True) for frame in (drawn, expected)]
             assert shares[0].sub(shares[1], fill_value=0).abs().max() < 0.06, edge
 

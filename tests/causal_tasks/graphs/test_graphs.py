@@ -80,7 +80,7 @@ def test_meek_rules_are_complete_under_background_knowledge():
             orientation.direct(at(a), at(b))
         orientation.propagate()
         agreeing = [other for other in equivalent_dags(dag) if set(known) <= set(other.arrows)]
-        assert orientation.graph(dag.nodes) == shared_directions(agreeing)
+        assert orientation.to_graph(dag.nodes) == shared_directions(agreeing)
 
 
 @pytest.mark.parametrize("text", ["a-->b b---c", "a---b b---c c---d d---a", "a-->b", "a<->b"])

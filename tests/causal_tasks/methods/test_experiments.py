@@ -46,9 +46,9 @@ def test_categories_can_be_set():
     copy = {"levels": ["no", "yes"], "probabilities": [[0.95, 0.05], [0.2, 0.8]]}
     nodes = {"z": {"levels": ["no", "yes"], "probabilities": [[0.8, 0.2]]}, "y": {**copy, "given": ["z"]}}
     network = Network.model_validate({"nodes": nodes})
-    frame = simulate(network.graph(), Simulation(mechanism="network", intervened=0.5), 0, network).to_frame()
+    frame = simulate(network.to_graph(), Simulation(mechanism="network", intervened=0.5), 0, network).to_frame()
     assert (frame.y[frame.intervened == "y"] == "yes").mean() == pytest.approx(0.5, abs=0.1)
-    assert run(frame, "pc", test="chisq").graph == run(frame, "calibrated").graph == network.graph()
+    assert run(frame, "pc", test="chisq").graph == run(frame, "calibrated").graph == network.to_graph()
 
 
 def test_the_simulator_cuts_a_target_from_its_causes_and_leaves_other_rows_as_they_were():

@@ -212,7 +212,7 @@ def test_a_bootstrap_keeps_runs_of_rows_and_the_lags():
 
 def test_grangers_p_values_equal_statsmodels():
     frame = series(120)
-    windows = Series(build_dataset(frame, design_columns=DesignColumns(time="rows")), 2).windows()
+    windows = Series(build_dataset(frame, design_columns=DesignColumns(time="rows")), 2).build_windows()
     fitted = VAR(frame.to_numpy()).fit(2)
     # Its test has the whole system's degrees of freedom, so the statistics are compared.
     statistics = [fitted.test_causality(0, cause).test_statistic for cause in range(4)]
@@ -261,7 +261,7 @@ def test_stepwise_evidence_is_the_bic_of_least_squares():
 def test_the_simulator_has_the_lags_that_it_says_and_stays_bounded():
     truth = RandomDag(nodes=5, edges=6, feedback=0.5).draw(3)
     data = simulate(truth, Simulation(max_lag=2, rows=20_000), 3)
-    windows = Series(data, 2, detrend=False).windows().to_frame()
+    windows = Series(data, 2, detrend=False).build_windows().to_frame()
     edges = {*draw_lagged_edges(truth, 2, 3), *((node, node, 1) for node in truth.nodes)}
     assert (truth.has_cycle, len(truth.edges), {edge[2] for edge in edges}) == (True, 9, {0, 1, 2})
     for node in truth.nodes:

@@ -71,7 +71,7 @@ def _consult_llm(question: Callable[[Expert], Consultation], context: Context) -
     def attempt(attempts: int) -> tuple[Consultation, Questioner]:
         questioner = Questioner(chat, attempts)
         estimate, result = question(LlmExpert(questioner, Briefing(topic, repeat=0, anonymise=False)))
-        metrics = {**result.metrics, **questioner.metrics()}
+        metrics = {**result.metrics, **questioner.get_metrics()}
         return (estimate, replace(result, metrics=metrics, transcript=questioner.transcript)), questioner
 
     return run_until_answered(attempt)

@@ -59,7 +59,7 @@ class SeriesAnalysis:
         self.posteriors = {}
         for view, dataset in views.items():
             curved = flexible and view == "values"
-            score = LagScore(series.windows(source=dataset), constraints, curved, penalty, _MAX_ROWS[view], rng)
+            score = LagScore(series.build_windows(source=dataset), constraints, curved, penalty, _MAX_ROWS[view], rng)
             self.posteriors[view] = LagPosterior(score, constraints.forbidden, steps, rng)
 
         variables = len(series.names)

@@ -32,7 +32,7 @@ class SeriesLags:
         arrows = choose_lags(reader, is_possible, mean_probabilities)
         self._edges = [LaggedEdge(names[cause], names[effect], lag) for cause, effect, lag in arrows]
 
-        windows = reader.series.windows()
+        windows = reader.series.build_windows()
         used_columns = {*names, *(format_lagged_name(edge.source, edge.lag) for edge in self._edges)}
         self.windows = windows.select([position for position, name in enumerate(windows.names) if name in used_columns])
 

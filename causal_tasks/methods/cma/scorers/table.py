@@ -37,7 +37,7 @@ class GraphScorer:
 
     def compute_costs(self) -> dict[str, float]:
         """Return the metrics of the trainings so far."""
-        return self._fitter.metrics()
+        return self._fitter.get_metrics()
 
     def try_fit(self, graph: Graph) -> Fit | None:
         """Fit the part of the graph that is scored, and return None if the fit diverges."""

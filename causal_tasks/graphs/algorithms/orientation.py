@@ -99,4 +99,4 @@ class Orientation:
 
     def to_graph(self, names: Sequence[str]) -> Graph:
         """Return the edges as a graph in which node i is called `names[i]`."""
-        return Graph(names, [(names[a], names[b], mark) for a, b, mark in self.edges()])
+        return Graph(names, [(names[a], names[b], mark) for a, b, mark in self.list_edges()])

@@ -43,7 +43,7 @@ def validate(model: type[ModelT], settings: Any, what: str) -> ModelT:
 
     Args:
         model: The class to build.
-        given: The mapping of keys to values. If it was read from YAML, an error names the file and the line.
+        settings: The mapping of keys to values. If it was read from YAML, an error names the file and the line.
         what: The words for the mapping in an error, such as "the network".
 
     Raises:

@@ -37,7 +37,7 @@ class SearchOutcome(NamedTuple):
     """A `SearchOutcome` is the result of a test's own search for separating sets.
 
     Args:
-        found: The separating set of each pair that has one.
+        separations: The separating set of each pair that has one.
         undecided: The pairs that the search could not decide, which must be tested by queries.
         tests: The number of tests that were made.
     """

@@ -26,7 +26,7 @@ class Estimate:
         prompt_tokens: The likely number of tokens in the prompts of those calls.
         completion_tokens: The likely number of tokens in their replies.
         usd: Their likely cost, or None if the price is not known.
-        most_usd: Their cost if each used all that is reserved for it, or None if the price is not known.
+        worst_case_usd: Their cost if each used all that is reserved for it, or None if the price is not known.
     """
 
     cached: int

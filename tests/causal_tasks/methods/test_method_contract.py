@@ -118,7 +118,7 @@ def test_constraints_against_the_data_are_honoured_or_refused_with_the_reason(ca
     required = [(EFFECT, second), (third, first)]
     forbidden = [(third, EFFECT), (EFFECT, third), (EFFECT, first), (second, third)]
     constraints = [(*pair, None, "required") for pair in required] + [(*pair, None, "forbidden") for pair in forbidden]
-    if case in ("ica_lingam", "tcdf", "pcmci_plus"):
+    if "constraints" not in find_method(CASES[case][0]).handles:
         with pytest.raises(InputError, match="its search has no way to hold one edge in or out"):
             run(case, table(case), constraints)
         return
@@ -225,3 +225,8 @@ def test_a_declaration_among_the_parameters_is_refused_with_its_place():
 
     with pytest.raises(InputError, match=r"Settings.resampling\(\) is never called.*Tags\(resampling="):
         Method(lambda *_: None, Settings)
+
+
+def test_the_main_methods_take_constraints():
+    documented = ("pc", "fci", "ges", "boss", "flop", "calibrated", "cma", "direct_lingam", "notears", "granger")
+    assert [name for name in documented if "constraints" not in find_method(name).handles] == []

@@ -163,7 +163,7 @@ def test_a_killed_agent_pays_for_no_reply_or_fit_again(server, tmp_path):
     with Started(*PROGRAM, "run", path, cwd=tmp_path) as run:
         wait_until(lambda: len(steps_in_mlflow(workspace, "f1")) == 2)
         # First the agents' actor alone, which starts the trial again; then everything.
-        agents = [process for process in run.family() if "WaitingTasks" in process.name() + "".join(process.cmdline())]
+        agents = [process for process in run.family() if "IoBoundWorker" in process.name() + "".join(process.cmdline())]
         assert len(agents) == 1
         kill(agents)
         wait_until(lambda: agent_runs() == 2 and len(steps_in_mlflow(workspace, "f1")) == 2)

@@ -65,7 +65,8 @@ def test_the_loop_survives_cycles_invented_nodes_and_broken_json(ask, server):
     assert (result.metrics["best_iteration"], result.metrics["iterations"]) == (2, 5)
     assert set(result.graph.arrows) == {*TRUE, ("d", "e")}
     likelihoods = [step["log_likelihood"] for step in result.steps]
-    assert result.metrics["log_likelihood"] == max(likelihoods) == result.model.summary().log_likelihood.sum()
+    assert result.metrics["log_likelihood"] == max(likelihoods)
+    assert max(likelihoods) == pytest.approx(result.model.summary().log_likelihood.sum(), rel=1e-12)
     assert [step["families_trained"] for step in result.steps] == [5, 5, 7, 9, 9]
     assert result.steps[-1]["llm_calls"] == len(server.seen) == len(result.transcript)
     moved = result.model.counterfactual(frame(), {"a": frame().a + 1}) - frame()

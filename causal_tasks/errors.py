@@ -18,12 +18,21 @@ class InputError(ValueError):
     """
 
 
+def count_shown(total: int, limit: int) -> int:
+    """Return how many of a list's `total` items to show, if a long list is cut to `limit`.
+
+    One item over the limit is shown too, since "and 1 more" would take its place and say less.
+    """
+    return total if total <= limit + 1 else limit
+
+
 def quote_names(names: Iterable[object]) -> str:
     """Return the names in quotes and separated by commas, for a message. A long list is cut short."""
     quoted_names = [repr(str(name)) for name in names]
-    listing = ", ".join(quoted_names[:_MAX_NAMES_SHOWN])
-    if len(quoted_names) > _MAX_NAMES_SHOWN:
-        return f"{listing} and {len(quoted_names) - _MAX_NAMES_SHOWN} more"
+    shown = count_shown(len(quoted_names), _MAX_NAMES_SHOWN)
+    listing = ", ".join(quoted_names[:shown])
+    if len(quoted_names) > shown:
+        return f"{listing} and {len(quoted_names) - shown} more"
     return listing
 
 

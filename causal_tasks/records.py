@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.graph import Graph, Pair
 
 PENDING = "pending"
 # This column holds the name that a spec gives a method.
@@ -24,6 +24,8 @@ class Labels:
         parameters: The trial's settings under dotted names, such as `method.alpha`.
         contamination: A verdict on whether the trial's LLM may have been trained on its true graph. It is empty if
             the trial lacks either.
+        dropped_after: The number of seeds after which a race dropped the trial's configuration, or 0 if none did.
+        dropped_on: The metric of that race.
     """
 
     dataset: str
@@ -35,6 +37,8 @@ class Labels:
     role: Role = "competitor"
     baseline: str = ""
     keeps_prior_from: float | None = None
+    dropped_after: int = 0
+    dropped_on: str = ""
 
     def get_columns(self) -> dict[str, Any]:
         """Return the data set, seed, method, prior and parameters, as the columns of a table of results."""
@@ -92,6 +96,12 @@ class Outcome:
     reliability: Sequence[Sequence[float]] = ()
     scored: Sequence[str] = ("graph 1", "prior 1")
     evidence: Sequence[Sequence[str]] = ()
+
+    def index_probabilities(self) -> dict[Pair, float] | None:
+        """Return the edge probabilities by (cause, effect), or None if the outcome has none."""
+        if self.probabilities is None:
+            return None
+        return {(cause, effect): probability for cause, effect, probability in self.probabilities}
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,8 @@ class Services:
         shared: The work that tasks with the same `shared_work` label have in common.
         values: The values of needed tasks that are already known, by key.
         workers: The processes over which the task may spread its parts.
-        untimed: A context manager within which an I/O-bound task's time counts towards neither its seconds nor its
-            limit.
+        untimed: A context manager for work that is not the task's own, such as loading code. An I/O-bound task's time
+            within it counts towards neither its seconds nor its limit.
     """
 
     table: Callable[[str], Dataset]
@@ -100,11 +100,13 @@ class Failure:
         status: The kind of failure. "blocked" is not the task's fault, and "fatal" ends the whole run, as a wrong API
             key does.
         traceback: The traceback or other details, if there are any.
+        seconds: The time that the task ran before it failed, or 0 if that is unknown.
     """
 
     cause: str
     status: Literal["failed", "timeout", "blocked", "fatal"] = "failed"
     traceback: str = ""
+    seconds: float = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "cause", shorten_text(self.cause, _MAX_CAUSE_LENGTH))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from causal_tasks.errors import quote_names
+from causal_tasks.errors import count_shown, quote_names
 
 _MAX_SHOWN_CANDIDATES = 5
 _TITLES = {"difference": "Effect", "ratio": "Ratio", "odds_ratio": "Odds ratio"}
@@ -85,13 +85,14 @@ class Effect:
     def _format_candidates(self) -> Iterator[str]:
         if len(self.candidates) < 2:
             return
-        for row in self.candidates.head(_MAX_SHOWN_CANDIDATES).itertuples():
+        shown = count_shown(len(self.candidates), _MAX_SHOWN_CANDIDATES)
+        for row in self.candidates.head(shown).itertuples():
             description = "no effect"
             if row.adjustment is not None:
                 description = f"given {quote_names(row.adjustment) or 'nothing'}"
             yield f"  {row.weight:4.0%}  {row.estimate:.4g} ({row.low:.4g} to {row.high:.4g}), {description}"
-        if len(self.candidates) > _MAX_SHOWN_CANDIDATES:
-            yield f"  and {len(self.candidates) - _MAX_SHOWN_CANDIDATES} more."
+        if len(self.candidates) > shown:
+            yield f"  and {len(self.candidates) - shown} more."
 
     def _format_contrasts(self) -> Iterator[str]:
         if len(self.contrasts):

@@ -31,7 +31,7 @@ ERRORS = [
     "brier",
     "effect_error",
 ]
-_COSTS = [*TIMES, "tests", "predicted_edges", "llm_usd", "llm_calls"]
+_COSTS = [*TIMES, "peak_memory_gb", "tests", "predicted_edges", "llm_usd", "llm_calls"]
 # A metric's sign is 1 if higher is better, and -1 if lower is.
 SIGNS = dict.fromkeys(HIGHER_IS_BETTER, 1) | dict.fromkeys(ERRORS + _COSTS, -1) | CONTROL_SIGNS
 _BETWEEN_0_AND_1 = {
@@ -54,6 +54,7 @@ _BETWEEN_0_AND_1 = {
     "shared_work",
     "chosen_threshold",
     "check_consistent",
+    "check_score",
 }
 _NON_NEGATIVE = {
     *ERRORS,
@@ -63,6 +64,7 @@ _NON_NEGATIVE = {
     "confident_edges",
     "condition_number",
     "bhd",
+    "effect_width",
     "conflicts",
     "cycle_repairs",
     "pruned_edges",

@@ -2,7 +2,12 @@
 
 from collections.abc import Mapping
 
-from causal_tasks.graphs.graph import SYMMETRIC_MARKS, Edge, Pair
+from causal_tasks.graphs.graph import SYMMETRIC_MARKS, Edge, Graph, Pair
+
+
+def list_edge_probabilities(graph: Graph, probabilities: Mapping[Pair, float] | None) -> dict[Edge, float | None]:
+    """Return what `compute_edge_probability` gives for each edge of a graph."""
+    return {edge: compute_edge_probability(edge, probabilities) for edge in graph.edges}
 
 
 def compute_edge_probability(edge: Edge, probabilities: Mapping[Pair, float] | None) -> float | None:

@@ -20,13 +20,12 @@ _KEYWORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
 class _LocatedDict(dict[str, Any]):
-    """This mapping knows its file, the line on which it starts, and the line of each key."""
+    """This mapping knows where it starts and where each key is, as the words with which an error starts."""
 
-    def __init__(self, items: Mapping[str, Any], file: str, line: int, lines: Mapping[str, int]) -> None:
+    def __init__(self, items: Mapping[str, Any], place: str, places: Mapping[str, str]) -> None:
         super().__init__(items)
-        self.file = file
-        self.line = line
-        self.lines = lines
+        self.place = place
+        self.places = places
 
 
 class _WrittenInt(int):
@@ -51,16 +50,22 @@ def restore_written_text(value: Any) -> Any:
 def replace_items(original: Mapping[str, Any], items: Mapping[str, Any]) -> dict[str, Any]:
     """Return a mapping of `items` that keeps the file and the lines of `original`."""
     if isinstance(original, _LocatedDict):
-        return _LocatedDict(items, original.file, original.line, original.lines)
+        return _LocatedDict(items, original.place, original.places)
     return dict(items)
+
+
+def set_item(original: Mapping[str, Any], key: str, value: Any, place: str) -> dict[str, Any]:
+    """Return a copy of a mapping with one key set. `locate` gives `place` for it, so it may come from another file."""
+    places = original.places if isinstance(original, _LocatedDict) else {}
+    return _LocatedDict({**original, key: value}, locate(original), {**places, key: place})
 
 
 def locate(value: Any, *path: str) -> str:
     """Return "FILE, line N: " for the deepest known key of `path`, or "" if the value is not from a file."""
-    place = f"{value.file}, line {value.line}: " if isinstance(value, _LocatedDict) else ""
+    place = value.place if isinstance(value, _LocatedDict) else ""
     for key in path:
-        if isinstance(value, _LocatedDict) and key in value.lines:
-            place = f"{value.file}, line {value.lines[key]}: "
+        if isinstance(value, _LocatedDict) and key in value.places:
+            place = value.places[key]
         value = value.get(key) if isinstance(value, Mapping) else None
     return place
 
@@ -176,6 +181,7 @@ class _ValueBuilder:
                 raise InputError(f"{self._file}, line {line}: {key!r} is already set on line {lines[key]}. Keep one.")
             items[key] = self.build(value_node, depth + 1)
             lines[key] = line
+        places = {key: f"{self._file}, line {line}: " for key, line in lines.items()}
         merged = items.pop("<<", [])
         if not isinstance(merged, list):
             merged = [merged]
@@ -183,8 +189,8 @@ class _ValueBuilder:
             if not isinstance(inherited, _LocatedDict):
                 raise InputError(f"{self._file}, line {lines['<<']}: '<<' merges mappings only.")
             items = {**inherited, **items}
-            lines = {**inherited.lines, **lines}
-        return _LocatedDict(items, self._file, node.start_mark.line + 1, lines)
+            places = {**inherited.places, **places}
+        return _LocatedDict(items, f"{self._file}, line {node.start_mark.line + 1}: ", places)
 
 
 def _parse_plain_scalar(text: str) -> Any:

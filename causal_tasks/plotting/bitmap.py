@@ -3,13 +3,15 @@
 Matplotlib would take several times as long, and has settings that all threads share.
 """
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.edge_probabilities import list_edge_probabilities
+from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.plotting.scene import build_scene
 from causal_tasks.plotting.shapes import (
     DEJAVU_SCALE,
@@ -29,9 +31,9 @@ from causal_tasks.plotting.shapes import (
 _OVERSAMPLING = 2
 
 
-def draw_bitmap(graph: Graph, truth: Graph | None) -> Image.Image:
-    """Return a bitmap of a graph, in the colours of any truth."""
-    return paint_bitmap(build_scene(graph, truth))
+def draw_bitmap(graph: Graph, truth: Graph | None, probabilities: Mapping[Pair, float] | None = None) -> Image.Image:
+    """Return a bitmap of a graph. Any truth gives the edges their colours, and any probabilities their widths."""
+    return paint_bitmap(build_scene(graph, truth, probabilities=list_edge_probabilities(graph, probabilities)))
 
 
 def paint_bitmap(scene: Scene) -> Image.Image:

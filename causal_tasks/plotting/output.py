@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causal_tasks.errors import InputError, quote_names
-from causal_tasks.graphs.edge_probabilities import compute_edge_probability
+from causal_tasks.graphs.edge_probabilities import list_edge_probabilities
 from causal_tasks.graphs.formats.spreadsheet import format_edge_list_csv
 from causal_tasks.graphs.graph import Graph, LaggedEdge, Pair
 from causal_tasks.graphs.verdicts import Evidence
@@ -72,8 +72,7 @@ def render_preview(
 
 
 def _build_result_scene(graph: Graph, probabilities: Mapping[Pair, float] | None, evidence: Evidence | None) -> Scene:
-    edge_probabilities = {edge: compute_edge_probability(edge, probabilities) for edge in graph.edges}
-    return build_scene(graph, probabilities=edge_probabilities, evidence=evidence)
+    return build_scene(graph, probabilities=list_edge_probabilities(graph, probabilities), evidence=evidence)
 
 
 def _encode_picture(scene: Scene, suffix: str) -> bytes:

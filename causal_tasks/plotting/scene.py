@@ -67,6 +67,8 @@ _LEGEND_LINE_LENGTH = 30
 _LEGEND_LABEL_GAP = 6
 _LEGEND_ENTRY_GAP = 12
 _EVIDENCE_LEGEND_TITLE = "The data:"
+_WIDTH_LEGEND_TITLE = "Width shows probability:"
+_WIDTH_LEGEND_PROBABILITIES = (0.25, 0.5, 1)
 # XML cannot hold most of these characters, and fonts cannot show them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -92,7 +94,8 @@ def build_scene(
         graph: The graph to draw.
         truth: The true graph. It fixes the places of the nodes, gives each edge the colour and dashes of its status,
             and adds the edges that are missing.
-        probabilities: The probabilities of edges. An edge that has one is the wider the more probable it is.
+        probabilities: The probabilities of edges. An edge that has one is the wider the more probable it is,
+            and a legend says so.
         evidence: What the data said about each pair. An edge with a verdict gets a badge.
         title: A line of text to put at the top.
     """
@@ -103,6 +106,8 @@ def build_scene(
         header.append(_build_title(title, _locate_header_row(len(header))))
     if truth is not None and compared:
         header.append(_build_status_legend(compared, _locate_header_row(len(header))))
+    if any(probability is not None for probability in (probabilities or {}).values()):
+        header.append(_build_width_legend(_locate_header_row(len(header))))
     if verdict_counts := count_verdicts(graph.edges, evidence):
         header.append(_build_evidence_legend(verdict_counts, _locate_header_row(len(header))))
     width = max([layout.width, *(row.width for row in header)])
@@ -147,8 +152,8 @@ def _build_edge(edge: Edge, status: str, probability: float | None, route: np.nd
     colour, width, dashes = EDGE_STYLES[status]
     description = status
     if probability is not None:
-        width = _WIDTH_AT_PROBABILITY_ZERO + _WIDTH_PER_PROBABILITY * min(probability, 1)
-        description = f"probability {probability:.2f}"
+        width = _compute_width(probability)
+        description = f"{status}, probability {probability:.2f}"
     points = route.copy()
     marks = []
     for end, mark in zip((0, 2), _END_MARKS[edge.mark], strict=True):
@@ -158,6 +163,10 @@ def _build_edge(edge: Edge, status: str, probability: float | None, route: np.nd
             points[end] += _LINE_SETBACK * backwards
     tooltip = _remove_unprintable(f"{edge.source} {edge.mark} {edge.target}: {description}")
     return Group(status, [Curve(points, colour, width, dashes), *marks], tooltip), points
+
+
+def _compute_width(probability: float) -> float:
+    return _WIDTH_AT_PROBABILITY_ZERO + _WIDTH_PER_PROBABILITY * min(probability, 1)
 
 
 def _find_direction(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -203,14 +212,29 @@ def _build_title(title: str, y: float) -> _HeaderRow:
 def _build_status_legend(compared: Sequence[ComparedEdge], y: float) -> _HeaderRow:
     """Return a row with a sample line and a count for each status that occurs."""
     counts = Counter(status for _, status in compared)
+    styles = {
+        format_legend_label(status, counts[status]): style for status, style in EDGE_STYLES.items() if counts[status]
+    }
+    return _build_line_legend("", styles, y)
+
+
+def _build_width_legend(y: float) -> _HeaderRow:
+    """Return a row with sample lines of the widths that a few probabilities give."""
+    colour = EDGE_STYLES[comparison.UNSCORED].colour
+    styles = {f"{value:g}": EdgeStyle(colour, _compute_width(value)) for value in _WIDTH_LEGEND_PROBABILITIES}
+    return _build_line_legend(_WIDTH_LEGEND_TITLE, styles, y)
+
+
+def _build_line_legend(title: str, styles: Mapping[str, EdgeStyle], y: float) -> _HeaderRow:
+    """Return a row with any title, and then a sample line before each label."""
     shapes: list[Shape] = []
     x: float = _MARGIN
-    for status, style in EDGE_STYLES.items():
-        if not counts[status]:
-            continue
+    if title:
+        shapes.append(Text(x, y, (title,)))
+        x += measure_text_width(title) + _LEGEND_LABEL_GAP
+    for label, style in styles.items():
         points = np.array([(x, y), (x + _LEGEND_LINE_LENGTH / 2, y), (x + _LEGEND_LINE_LENGTH, y)])
         x += _LEGEND_LINE_LENGTH + _LEGEND_LABEL_GAP
-        label = format_legend_label(status, counts[status])
         shapes += [Curve(points, *style), Text(x, y, (label,))]
         x += measure_text_width(label) + _LEGEND_ENTRY_GAP
     return _HeaderRow(Group("legend", shapes), x)

@@ -1,10 +1,12 @@
 """This backend paints a scene as SVG text."""
 
+from collections.abc import Mapping
 from html import escape
 
 import numpy as np
 
-from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.edge_probabilities import list_edge_probabilities
+from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.verdicts import Evidence
 from causal_tasks.plotting.scene import build_scene
 from causal_tasks.plotting.shapes import (
@@ -26,9 +28,19 @@ _BASELINE_DROP = 0.35
 _DEFAULT_STROKE_WIDTH = 1
 
 
-def draw_svg(predicted: Graph, truth: Graph | None, title: str, evidence: Evidence | None = None) -> str:
-    """Return the SVG of a graph under a title, in the colours of any truth and with the badges of any evidence."""
-    return paint_svg(build_scene(predicted, truth, evidence=evidence, title=title))
+def draw_svg(
+    predicted: Graph,
+    truth: Graph | None,
+    title: str,
+    evidence: Evidence | None = None,
+    probabilities: Mapping[Pair, float] | None = None,
+) -> str:
+    """Return the SVG of a graph under a title.
+
+    Any truth gives the edges their colours, any evidence their badges, and any probabilities their widths.
+    """
+    edge_probabilities = list_edge_probabilities(predicted, probabilities)
+    return paint_svg(build_scene(predicted, truth, probabilities=edge_probabilities, evidence=evidence, title=title))
 
 
 def paint_svg(scene: Scene) -> str:

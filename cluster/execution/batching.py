@@ -57,12 +57,14 @@ class Group:
 
     Attributes:
         tasks: The tasks, in the order in which they run.
+        rank: The group's place in the order of all queues. A retry comes before the rest.
         is_retry: Whether the tasks are left over from a batch that ended early.
         crashes: The number of times that the first task has crashed its process.
         losses: The number of times that the first task was lost through no fault of its own.
     """
 
     tasks: list[Task]
+    rank: int = -1
     is_retry: bool = False
     crashes: int = 0
     losses: int = 0

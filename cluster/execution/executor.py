@@ -16,6 +16,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,7 @@ class Executor(AbstractContextManager["Executor"]):
         self._stack = ExitStack()
         self._id = uuid.uuid4().hex
         self._batch_numbers = count()
+        self._submitted = 0
         self._queues: dict[QueueKey, deque[Group]] = defaultdict(deque)
         self._sent: dict[int, SentBatch] = {}
         self._finished: list[tuple[Task, Any]] = []
@@ -148,8 +150,14 @@ class Executor(AbstractContextManager["Executor"]):
         start_times = [sent.notice_at for sent in self._sent.values() if sent.notice is Notice.STARTING]
         return time.time() - min(start_times) if start_times else 0
 
+    @property
+    def running_seconds(self) -> float:
+        """The workers' CPUs have been held this long, in all, by tasks whose results have not arrived yet."""
+        now = time.time()
+        return sum(max(now - sent.reported_at, 0) * sent.queue.resources.cpus for sent in self._sent.values())
+
     def submit(self, tasks: Iterable[Task]) -> None:
-        """Queue tasks. Each of them appears exactly once among the finished tasks that `poll` returns."""
+        """Queue tasks in this order. Each appears exactly once among the finished tasks that `poll` returns."""
         groups: dict[tuple[QueueKey, str], list[Task]] = defaultdict(list)
         for task in tasks:
             label = task.key if task.resources.io_bound else (task.shared_work or task.key)
@@ -159,7 +167,20 @@ class Executor(AbstractContextManager["Executor"]):
             self._shared_values.add_user(task)
             self.unfinished += 1
         for (queue, _), members in groups.items():
-            self._queues[queue].append(Group(members))
+            self._queues[queue].append(Group(members, rank=self._submitted))
+            self._submitted += len(members)
+
+    def reorder(self, keys: Sequence[str]) -> None:
+        """Put the queued tasks in the order of these keys, after retries and after any tasks that are not listed.
+
+        Tasks that share work stay together and in their order, at the place of the first.
+        """
+        ranks = {key: rank for rank, key in enumerate(keys)}
+        for queue, groups in self._queues.items():
+            for group in groups:
+                if not group.is_retry:
+                    group.rank = ranks.get(group.tasks[0].key, -1)
+            self._queues[queue] = deque(sorted(groups, key=attrgetter("rank")))
 
     def poll(self) -> tuple[list[tuple[Task, Any]], list[tuple[Task, Any]]]:
         """Move the work on, wait briefly, and return what has happened.
@@ -190,9 +211,10 @@ class Executor(AbstractContextManager["Executor"]):
     def _dispatch(self) -> None:
         """Send batches from each queue until the queue is empty or has reached its limit."""
         in_flight = Counter(sent.queue for sent in self._sent.values())
-        for queue, groups in self._queues.items():
-            if not groups:
-                continue
+        # Where the queues compete for the same CPUs, the one whose turn it is gets them.
+        waiting = sorted((queue for queue, groups in self._queues.items() if groups), key=self._get_next_rank)
+        for queue in waiting:
+            groups = self._queues[queue]
             limit = self._get_queue_limit(queue, in_flight)
             workers = max(self.workers, 1)
             held_back: list[Group] = []
@@ -208,6 +230,9 @@ class Executor(AbstractContextManager["Executor"]):
                 self._send(queue, group, extra_tasks)
                 in_flight[queue] += 1
             groups.extendleft(reversed(held_back))
+
+    def _get_next_rank(self, queue: QueueKey) -> int:
+        return self._queues[queue][0].rank
 
     def _get_queue_limit(self, queue: QueueKey, in_flight: Mapping[QueueKey, int]) -> int:
         """Return how many batches of this queue may be in flight."""

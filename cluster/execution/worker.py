@@ -100,7 +100,10 @@ def run_batch(batch: Batch, services: Services, send: Callable[[int, Any], None]
             os._exit(1)
         if failure := _check_subprocess_code(subprocess_seconds):
             value = failure
-        results[position] = (value, time.monotonic() - start)
+        seconds = time.monotonic() - start
+        if isinstance(value, Failure):
+            value = replace(value, seconds=seconds)
+        results[position] = (value, seconds)
     if batch.kept_label:
         # A user's own method may share something that cannot be pickled. The work then stays in this process.
         with suppress(Exception):

@@ -31,7 +31,9 @@ services:
       - --host=0.0.0.0
       - --workers=2
       - --backend-store-uri=postgresql+psycopg://mlflow@database/mlflow
-      - --artifacts-destination=/data/artifacts
+      # These two let sweeps write hundreds of runs in a request, and have the server draw their files when asked.
+      - --app-name=causal-sweeps
+      - --artifacts-destination=causal-sweeps+file:///data/artifacts
       - --allowed-hosts=${MLFLOW_HOST:-localhost}:5000,${MLFLOW_BIND:-127.0.0.1}:5000,localhost:*,127.0.0.1:*
       # The UI's searches are refused unless its own address is listed here.
       - --cors-allowed-origins=http://${MLFLOW_HOST:-localhost}:5000,http://${MLFLOW_BIND:-127.0.0.1}:5000

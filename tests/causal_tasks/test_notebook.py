@@ -72,9 +72,10 @@ def test_a_result_draws_its_probabilities_and_names_stay_text(tmp_path):
     names = ["<b>&", "$x_$", "c"]
     result = Result(Graph(names, [names[:2], names[1:]]), {tuple(names[:2]): 1.0, tuple(names[1:]): 0.25})
     picture = ElementTree.fromstring(result._repr_svg_())
-    assert sorted(float(each.get("stroke-width")) for each in picture.iter() if each.get("stroke-width")) == [1.1, 3.5]
-    assert {each.text for each in picture.findall(".//{*}text")} == set(names)
-    assert {text.get_text() for text in result.plot().axes[0].texts} == set(names)
+    (body,) = picture.findall("{*}g[@class='graph']")
+    assert sorted(float(each.get("stroke-width")) for each in body.iter() if each.get("stroke-width")) == [1.1, 3.5]
+    assert {each.text for each in body.findall(".//{*}text")} == set(names)
+    assert {text.get_text() for text in result.plot().axes[0].texts} > set(names)
     assert result.to_frame().probability.tolist() == [0.25, 1]
     for name, start in (
         ("g.png", b"\x89PNG"),

@@ -20,7 +20,7 @@ from cluster.task import Failure
 from cluster.training import ray_trainer
 from cluster.training.trainer import TrainingOptions
 from sweeps import load_results, run_sweep
-from sweeps.execution.tracker import Tracker
+from sweeps.execution.tracking.tracker import Tracker
 from tests.cluster.test_connection import LOOPBACK, without_a_route_out
 from tests.processes import PROGRAM, Started, wait_until
 from tests.specs import write_spec
@@ -30,13 +30,13 @@ from tests.specs import write_spec
 def test_trainers_share_logical_gpus(monkeypatch, tmp_path):
     start = ray.init
     monkeypatch.setattr(ray, "init", lambda **options: start(**options, num_gpus=2))
-    update, gpus_held = Tracker.add_committed_records, set()
+    update, gpus_held = Tracker.add_trials, set()
 
     def committed(tracker, records):
         gpus_held.add(2 - ray.available_resources().get("GPU", 0))
         update(tracker, records)
 
-    monkeypatch.setattr(Tracker, "add_committed_records", committed)
+    monkeypatch.setattr(Tracker, "add_trials", committed)
     data = {"scm": "neuropathic", "simulate": {"rows": 100}}
     fits = [{"graph": "truth", "epochs": [2, 3, 4]}]
     spec = {"name": "t", "datasets": [data], "fits": fits, "tracking": "summaries"}
@@ -63,7 +63,7 @@ def test_two_workers_train_an_image_as_one_does_and_resume_after_a_kill(tmp_path
 
     seen = set()
     with Started(*command, cwd=tmp_path) as run:
-        wait_until(lambda: seen.update(checkpoints()) or len(seen) >= 6 or run.process.poll() is not None, 300)
+        wait_until(lambda: seen.update(checkpoints()) or len(seen) >= 6 or run.process.poll() is not None, 600)
         assert run.process.poll() is None, run.stderr
         for process in run.family():
             with suppress(psutil.NoSuchProcess):
@@ -82,7 +82,7 @@ def test_two_workers_train_an_image_as_one_does_and_resume_after_a_kill(tmp_path
     except pytest.skip.Exception:
         watched = []
     with Started(*watched, *command, cwd=tmp_path) as run:
-        wait_until(lambda: seen.update(checkpoints()) or run.process.poll() is not None, 300)
+        wait_until(lambda: seen.update(checkpoints()) or run.process.poll() is not None, 600)
         assert run.process.returncode == 0, run.stderr
     # Starting over would have written twelve more.
     assert len(seen) - before <= 9

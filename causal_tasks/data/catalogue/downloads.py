@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from causal_tasks.data.catalogue.entries import Entry
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, count_shown
 
 CACHE_VARIABLE = "CAUSAL_SWEEPS_CACHE"
 MIRROR_VARIABLE = "CAUSAL_SWEEPS_MIRROR"
@@ -87,7 +87,8 @@ def _format_advice(entry: Entry) -> str:
         f"Run `causal-sweeps fetch {entry.name}` on a machine with a network, and copy its cache folder to "
         f"{find_cache_folder()}. Or download by hand:"
     ]
-    lines += [f"  {PUBLISHERS}{quote(path)}\n    to {_locate_file(path)}" for path in missing[:_MAX_FILES_LISTED]]
-    if len(missing) > _MAX_FILES_LISTED:
-        lines.append(f"  and {len(missing) - _MAX_FILES_LISTED} more files of the same repository.")
+    shown = count_shown(len(missing), _MAX_FILES_LISTED)
+    lines += [f"  {PUBLISHERS}{quote(path)}\n    to {_locate_file(path)}" for path in missing[:shown]]
+    if len(missing) > shown:
+        lines.append(f"  and {len(missing) - shown} more files of the same repository.")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ from causal_tasks.io.database import StoreKind, open_database
 
 # A released migration never changes. Add another one instead.
 MIGRATIONS = ("CREATE TABLE families (key TEXT PRIMARY KEY, fitted BLOB NOT NULL);",)
+FAMILIES_FILE = "families.db"
 _KIND = StoreKind(
     "the store of trained families", "Delete it. That loses no result, only the time to train them again."
 )
@@ -19,7 +20,7 @@ class FamilyStore(AbstractContextManager["FamilyStore"]):
     """A `FamilyStore` maps families' keys to their mechanisms, in the file `families.db` of a workspace's folder."""
 
     def __init__(self, folder: Path, write: bool = False) -> None:
-        self._database = open_database(folder / "families.db", MIGRATIONS, write, _KIND)
+        self._database = open_database(folder / FAMILIES_FILE, MIGRATIONS, write, _KIND)
 
     def __exit__(self, *_: object) -> None:
         self._database.close()
@@ -35,4 +36,10 @@ class FamilyStore(AbstractContextManager["FamilyStore"]):
         """Store mechanisms under their families' keys, in one transaction. A key that is there keeps its mechanism."""
         with self._database as database:
             rows = ((key, serialise_mechanism(mechanism)) for key, mechanism in fitted.items())
+            database.executemany("INSERT OR IGNORE INTO families VALUES (?, ?)", rows)
+
+    def add_from(self, other: "FamilyStore") -> None:
+        """Store the mechanisms that only another store has, in one transaction."""
+        with self._database as database:
+            rows = other._database.execute("SELECT key, fitted FROM families")
             database.executemany("INSERT OR IGNORE INTO families VALUES (?, ?)", rows)

@@ -20,7 +20,7 @@ from causal_tasks.effects.checks.claims import Claim, list_claims
 from causal_tasks.effects.checks.permutation import compare_with_shuffled
 from causal_tasks.effects.checks.violations import TEST_COLUMNS, ClaimTester, find_violations, may_hide_colliders
 from causal_tasks.effects.matching import match_graph
-from causal_tasks.errors import InputError, quote_names
+from causal_tasks.errors import InputError, count_shown, quote_names
 from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.parameters import Parameters, validate
@@ -98,15 +98,16 @@ class Check:
         if self.independences:
             verdict = "is consistent with" if self.consistent else "does not fit"
             yield f"The graph {verdict} the rows: {count} of its {self.independences:,} independences fail."
-        for row in self.violations.head(_MAX_SHOWN_VIOLATIONS).itertuples():
+        shown = count_shown(count, _MAX_SHOWN_VIOLATIONS)
+        for row in self.violations.head(shown).itertuples():
             conditions = f" given {quote_names(row.given)}" if row.given else ""
             x = format_lagged_name(row.x, getattr(row, "lag", 0))
             yield (
                 f"  {x!r} and {row.y!r} are dependent{conditions} (correlation {row.effect_size:.2f}, "
                 f"p = {row.adjusted_p_value:.1g}), so an edge or a common cause is missing."
             )
-        if count > _MAX_SHOWN_VIOLATIONS:
-            yield f"  and {count - _MAX_SHOWN_VIOLATIONS:,} more."
+        if count > shown:
+            yield f"  and {count - shown:,} more."
 
 
 def check(

@@ -1,5 +1,6 @@
 """This module records what has been spent against an LLM's caps."""
 
+import secrets
 import time
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ from causal_tasks.llm.chat import Blocked
 from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.llm.gateway.rate_limiter import WINDOW_SECONDS
 from causal_tasks.llm.settings import Llm
+
+_SPENDER_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -21,20 +24,21 @@ class Account:
     """An `Account` counts requests and dollars. A request is charged its worst case before it is sent.
 
     The counts are kept in the cache's database, so that one transaction stores a reply and settles its charge.
+    Each instance adds to a row of its own, which nothing else ever changes. So caches can be copied and merged in any
+    order, and every request still counts exactly once.
     """
 
     def __init__(self, cache: ReplyCache, name: str, llm: Llm) -> None:
         self._database = cache.database
         self._name = name
         self._llm = llm
+        self._spender = secrets.token_hex(_SPENDER_BYTES)
 
     def read_spending(self) -> tuple[int, float]:
         """Return the requests made and the dollars spent, including those that are only reserved so far."""
-        row = self._database.execute("SELECT requests, usd FROM accounts WHERE name = ?", (self._name,)).fetchone()
-        if row is None:
-            return 0, 0.0
-        requests, usd = row
-        return requests, max(usd, 0.0)
+        query = "SELECT total(requests), total(usd) FROM spending WHERE account = ?"
+        requests, usd = self._database.execute(query, (self._name,)).fetchone()
+        return int(requests), max(usd, 0.0)
 
     def read_recent_requests(self) -> list[tuple[float, int]]:
         """Return the age in seconds, and the tokens, of each request that still counts towards the rate limits."""
@@ -73,7 +77,7 @@ class Account:
 
     def _add(self, requests: int, usd: float) -> None:
         self._database.execute(
-            "INSERT INTO accounts VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET requests = requests + excluded.requests, usd = usd + excluded.usd",
-            (self._name, requests, usd),
+            "INSERT INTO spending VALUES (?, ?, 1, ?, ?) ON CONFLICT DO UPDATE "
+            "SET revision = revision + 1, requests = requests + excluded.requests, usd = usd + excluded.usd",
+            (self._name, self._spender, requests, usd),
         )

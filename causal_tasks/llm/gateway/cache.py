@@ -62,6 +62,23 @@ def _remove_stored_credentials(database: sqlite3.Connection) -> bool:
     return has_changed
 
 
+def _split_accounts_by_spender(database: sqlite3.Connection) -> bool:
+    """Make each account's total its first row of spending. Return False, since no secret was taken out.
+
+    The spender is named by a hash of what the cache has bought and when, so that copies of one cache agree on it.
+    """
+    database.execute(
+        "CREATE TABLE spending (account TEXT NOT NULL, spender TEXT NOT NULL, revision INTEGER NOT NULL, "
+        "requests INTEGER NOT NULL, usd REAL NOT NULL, PRIMARY KEY (account, spender))"
+    )
+    history = hashlib.sha256()
+    for query in ("SELECT * FROM accounts ORDER BY name", "SELECT * FROM recent_requests ORDER BY id"):
+        history.update(json.dumps(database.execute(query).fetchall()).encode())
+    database.execute("INSERT INTO spending SELECT name, ?, 1, requests, usd FROM accounts", (history.hexdigest(),))
+    database.execute("DROP TABLE accounts")
+    return False
+
+
 # A released step never changes; add another.
 MIGRATIONS: tuple[Migration, ...] = (
     """
@@ -78,6 +95,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     INSERT INTO unnamed_endpoints SELECT key, NULL FROM replies WHERE json_extract(request, '$.api_base') IS NULL;
     """,
     _remove_stored_credentials,
+    _split_accounts_by_spender,
 )
 CACHE_FILE = "llm_cache.db"
 _STORE_KIND = StoreKind(

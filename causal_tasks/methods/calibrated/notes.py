@@ -10,6 +10,7 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.ranks import find_numeric_columns, measure_non_normality
 from causal_tasks.data.preprocessing.row_dependence import RowStructure
+from causal_tasks.errors import count_shown
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Edge, Graph, Pair
 from causal_tasks.graphs.verdicts import Evidence, count_verdicts
 from causal_tasks.methods.calibrated.decision import LIKELY
@@ -187,7 +188,8 @@ def _format_names(names: Iterable[str]) -> str:
 
 
 def _join_first_few(texts: Sequence[str]) -> str:
-    named = ", ".join(texts[:_MAX_NAMED])
-    if len(texts) > _MAX_NAMED:
-        return f"{named} and {len(texts) - _MAX_NAMED} more"
+    shown = count_shown(len(texts), _MAX_NAMED)
+    named = ", ".join(texts[:shown])
+    if len(texts) > shown:
+        return f"{named} and {len(texts) - shown} more"
     return named

@@ -54,6 +54,21 @@ def test_without_a_truth_edges_with_no_direction_are_laid_out_in_layers_too():
     assert float(places["a"]["y"]) < float(places["b"]["y"]) != float(places["c"]["y"]) < float(places["d"]["y"])
 
 
+def test_an_edge_is_as_wide_as_the_legends_line_for_its_probability_and_keeps_its_status():
+    predicted = graph("a-->b c-->b")
+    svg = draw_svg(predicted, graph("a-->b b-->c"), "", probabilities={("a", "b"): 1, ("c", "b"): 0.25})
+    groups = list(ElementTree.fromstring(svg).iterfind(".//{*}g"))
+    legend = next(group for group in groups if group[0].text == "Width shows probability:")
+    samples = {label.text: line.get("stroke-width") for line, label in zip(legend[1::2], legend[2::2], strict=True)}
+    edges = {group[0].text: group[1].get("stroke-width") for group in groups if "-->" in (group[0].text or "")}
+    assert edges == {
+        "a --> b: right, probability 1.00": samples["1"],
+        "c --> b: reversed, probability 0.25": samples["0.25"],
+    }
+    assert float(samples["1"]) > 3 * float(samples["0.25"])
+    assert "probability" not in draw_svg(predicted, None, "")
+
+
 def test_nodes_stay_put_whatever_was_predicted():
     truth = random_dag(0)
     assert nodes_of(draw_svg(random_dag(1), truth, "one")) == nodes_of(draw_svg(random_dag(2), truth, "another"))

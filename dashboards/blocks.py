@@ -26,6 +26,14 @@ class Listing:
     text: str
 
 
+@dataclass(frozen=True)
+class Link:
+    """A `Link` is a sentence that leads to a section of the same report, which `heading` names."""
+
+    text: str
+    heading: str
+
+
 class ColumnGroup(NamedTuple):
     """A `ColumnGroup` is a title above `width` adjacent columns of a table."""
 
@@ -65,12 +73,24 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """A `Figure` holds one picture as SVG and as PDF. Two narrow figures fit side by side."""
+    """A `Figure` holds one picture as SVG and as PDF.
+
+    Attributes:
+        name: The name of the figure's files.
+        caption: The sentences that explain the figure.
+        svg: The picture as SVG.
+        pdf: The picture as PDF.
+        width: Its natural width in CSS pixels.
+        min_width: The width in CSS pixels below which its smallest text cannot be read.
+        is_narrow: Whether another figure may fit beside it.
+    """
 
     name: str
     caption: str
     svg: bytes
     pdf: bytes
+    width: int
+    min_width: int
     is_narrow: bool = False
 
 
@@ -83,7 +103,7 @@ class Fold:
     is_open: bool = False
 
 
-Block = Text | Listing | Table | Figure | Fold
+Block = Text | Link | Listing | Table | Figure | Fold
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,22 @@
-"""This module holds every use of MLflow's private modules, private attributes and database tables.
+"""This module holds the uses of MLflow's private modules, private attributes and database tables.
 
-MLflow may change any of these in any release, so check this module when moving MLflow's pin. Importing MLflow takes
-seconds, so each function imports only what it needs.
+MLflow may change any of these in any release, so check this module, `writers/sql.py` and `files/repository.py` when
+moving MLflow's pin. Importing MLflow takes seconds, so each function imports only what it needs.
 """
 
 import sqlite3
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from dashboards.mlflow.writers.rows import DRAWING_PREFIX, PACKED_TAG_PREFIX
+
+# A server's workers find the value of `--artifacts-destination` here.
+ARTIFACTS_DESTINATION_VARIABLE = "_MLFLOW_SERVER_ARTIFACT_DESTINATION"
 # MLflow stores the absolute address of files in these columns of these tables.
 _ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri"}
 _BUSY_TIMEOUT_SECONDS = 30
@@ -72,6 +77,13 @@ def relocate_experiment_artifacts(uri: str, experiment_id: str, old_location: st
         for table, column in _ARTIFACT_COLUMNS.items():
             query = f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE experiment_id = :id"
             database.execute(text(query), values)
+        if not old_location.startswith("file:"):
+            # A server drew these runs' files, and now the plug-in must.
+            query = (
+                f"UPDATE runs SET artifact_uri = '{DRAWING_PREFIX}' || artifact_uri WHERE experiment_id = :id "
+                f"AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = '{PACKED_TAG_PREFIX}0')"
+            )
+            database.execute(text(query), values)
     _clear_artifact_cache()
 
 
@@ -83,6 +95,52 @@ def fetch_databricks_user(uri: str) -> str:
 
     response = http_request_safe(get_databricks_host_creds(uri), "/api/2.0/preview/scim/v2/Me", "GET")
     return str(response.json()["userName"])
+
+
+def get_client_store(client: Any) -> Any:
+    """Return the store behind an `MlflowClient`."""
+    return client._tracking_client.store
+
+
+def send_request(store: Any, method: str, path: str, **options: Any) -> Any:
+    """Send a request to the server of a REST store, with the client's credentials, and return the response."""
+    from mlflow.utils.rest_utils import http_request
+
+    return http_request(store.get_host_creds(), path, method, raise_on_status=False, **options)
+
+
+def open_artifact_repository(artifact_uri: str, tracking_uri: str) -> Any:
+    """Return the repository of the files at an address, without reading their run as the client does."""
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
+
+    uri = add_databricks_profile_info_to_artifact_uri(artifact_uri, tracking_uri)
+    return get_artifact_repository(uri, tracking_uri=tracking_uri)
+
+
+def read_run(tracking_uri: str | None, run_id: str) -> Any:
+    """Return a run from the store at that address. Without one, use the store of this server or of this program."""
+    from mlflow import MlflowClient
+    from mlflow.store.artifact.host_policy import is_tracking_server_process
+
+    if tracking_uri is None and is_tracking_server_process():
+        return get_server_store().get_run(run_id)
+    return MlflowClient(tracking_uri).get_run(run_id)
+
+
+def get_server_store() -> Any:
+    """Return the store of the MLflow server that this process is a worker of."""
+    from mlflow.server.handlers import _get_tracking_store
+
+    return _get_tracking_store()
+
+
+def add_api_route(app: Any, path: str, method: str, handler: Callable[[], Any]) -> None:
+    """Add a route to the server's Flask application, with the prefix, guard and error replies of MLflow's own."""
+    from mlflow.server.handlers import _add_static_prefix, _disable_if_artifacts_only, catch_mlflow_exception
+
+    guarded_handler = catch_mlflow_exception(_disable_if_artifacts_only(handler))
+    app.add_url_rule(_add_static_prefix(path), path, guarded_handler, methods=[method])
 
 
 def open_tracing_client(uri: str) -> Any:

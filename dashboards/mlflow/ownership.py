@@ -2,7 +2,6 @@
 
 import json
 import secrets
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -11,12 +10,9 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from dashboards.mlflow import internals
-from dashboards.mlflow.store import ARTIFACTS_FOLDER, Tracking
+from dashboards.mlflow.store import ARTIFACTS_FOLDER, SERVED_FILES_SCHEME, Tracking
+from dashboards.mlflow.writers.rows import CONTENT_TAG, MARK_TAG
 
-# MLflow chooses run ids itself, so a run is recognised by this tag, whose value is "identity/revision".
-CONTENT_TAG = "causal_sweeps.content"
-# The UI hides tags that start with "mlflow.".
-MARK_TAG = "mlflow.causal_sweeps.mark"
 _SWEEP_TAG = "mlflow.causal_sweeps.sweep"
 _MARKS_FILE = "mlflow_marks.jsonl"
 _MARKS_FORMAT = 1
@@ -55,20 +51,33 @@ class Owner:
             self._workspace_marks.add(mark)
         return self._writer_mark
 
-    def is_owner(self, tags: Mapping[str, str]) -> bool:
-        """Return whether the run or experiment with those tags is certainly this workspace's."""
-        if MARK_TAG not in tags:
-            # Nobody else writes to the embedded store.
+    def is_own_mark(self, mark: str) -> bool:
+        """Return whether a run or an experiment with that mark, which is "" for none, is certainly this workspace's."""
+        if not mark:
+            # No other workspace writes to the embedded store without marks.
             return self._tracking.named_uri is None
-        if tags[MARK_TAG] not in self._workspace_marks:
+        if mark not in self._workspace_marks:
             self._read_marks()
-        return tags[MARK_TAG] in self._workspace_marks
+        return mark in self._workspace_marks
+
+    def has_experiment(self, client: Any, name: str) -> bool:
+        """Return whether this workspace's experiment `SWEEP` or `SWEEP/PART` exists, and is not deleted."""
+        _, experiment = self._locate_experiment(client, name)
+        return experiment is not None and experiment.lifecycle_stage != "deleted"
 
     def open_experiment(self, client: Any, name: str) -> str:
         """Return the id of this workspace's experiment `SWEEP` or `SWEEP/PART`, which is made if it is missing.
 
         Where another workspace has that sweep's name, this one's experiments go by `SWEEP (2)`, and so on.
         """
+        sweep = name.partition("/")[0]
+        numbered_name, experiment = self._locate_experiment(client, name)
+        if experiment is None:
+            return self._create_experiment(client, numbered_name, sweep)
+        return self._adopt_experiment(client, experiment, sweep)
+
+    def _locate_experiment(self, client: Any, name: str) -> tuple[str, Any]:
+        """Return the name that one of this workspace's experiments goes by, and the experiment if it exists."""
         sweep, slash, part = name.partition("/")
         for number in count(1):
             prefix = sweep if number == 1 else f"{sweep} ({number})"
@@ -76,9 +85,9 @@ class Owner:
             experiment = self._find_experiment(client, numbered_name)
             if experiment is None:
                 if self._is_prefix_available(client, prefix, sweep):
-                    return self._create_experiment(client, numbered_name, sweep)
+                    return numbered_name, None
             elif self._is_usable(client, experiment, sweep):
-                return self._adopt_experiment(client, experiment, sweep)
+                return numbered_name, experiment
         raise AssertionError("The numbers never end.")
 
     def _read_marks(self) -> None:
@@ -112,14 +121,20 @@ class Owner:
         if MARK_TAG not in experiment.tags:
             client.set_experiment_tag(experiment_id, _SWEEP_TAG, sweep)
             client.set_experiment_tag(experiment_id, MARK_TAG, self.issue_mark())
-        if self._find_other_workspace(experiment):
+        if new_location := self._find_new_location(experiment):
             internals.relocate_experiment_artifacts(
-                self._tracking.uri,
-                experiment_id,
-                old_location=experiment.artifact_location,
-                new_location=self._tracking.artifact_location,
+                self._tracking.uri, experiment_id, experiment.artifact_location, new_location
             )
         return str(experiment_id)
+
+    def _find_new_location(self, experiment: Any) -> str | None:
+        """Return where an experiment's files are now, if the store has an address that does not lead there."""
+        if self._find_other_workspace(experiment):
+            return self._tracking.artifact_location
+        # This workspace made the experiment through its own `ui`, which served the files from the workspace's folder.
+        if self._tracking.named_uri is None and experiment.artifact_location.startswith(SERVED_FILES_SCHEME):
+            return f"{self._tracking.artifact_location}{experiment.artifact_location.removeprefix(SERVED_FILES_SCHEME)}"
+        return None
 
     def _is_usable(self, client: Any, experiment: Any, sweep: str) -> bool:
         """Return whether this workspace may write a sweep's runs to an existing experiment."""
@@ -130,7 +145,7 @@ class Owner:
         if other_workspace and (other_workspace / "ledger.db").exists():
             return False
         if MARK_TAG in experiment.tags or self._tracking.named_uri is None:
-            return self.is_owner(experiment.tags)
+            return self.is_own_mark(experiment.tags.get(MARK_TAG, ""))
         if self._predates_marks:
             return True
         # An experiment that holds no sweep may have been made for this one, for example by an administrator.

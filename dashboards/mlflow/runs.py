@@ -10,38 +10,43 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
-from causal_tasks.graphs.edge_probabilities import compute_edge_probability
-from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, format_edge_list_csv, format_evidence_csv
-from causal_tasks.graphs.graph import Graph, Pair
-from causal_tasks.graphs.verdicts import Evidence, find_verdict, read_evidence, summarise_verdicts
-from causal_tasks.io.cells import escape_formula, format_csv_rows, parse_name_cell
+from causal_tasks.errors import shorten_text
+from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE
+from causal_tasks.graphs.graph import Graph
+from causal_tasks.graphs.verdicts import read_evidence, summarise_verdicts
+from causal_tasks.io.cells import parse_name_cell
 from causal_tasks.plotting.bitmap import draw_bitmap
-from causal_tasks.plotting.comparison import MISSING, compare_edges
-from causal_tasks.plotting.svg import draw_svg
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
-from causal_tasks.priors.files.prior_files import format_disagreements_csv, format_prior_csv
+from causal_tasks.priors.files.prior_files import format_prior_csv
 from causal_tasks.priors.reasons import REASONS_FILE, format_reasons_csv
 from causal_tasks.records import Labels, Outcome, Step, TrialRecord
-from dashboards.mlflow.transcripts import format_transcript
+from dashboards.mlflow.files.packing import pack_outcome
+from dashboards.mlflow.files.transcripts import format_transcript
+from dashboards.mlflow.files.trial_files import EDGES_FILE, ERROR_FILE, GRAPH_FILE, build_outcome_files
+from dashboards.mlflow.store import RANKING_VIEW
 from dashboards.mlflow.ui.iterations import ITERATIONS_FILE, find_iteration_pictures, render_iterations_page
-from dashboards.mlflow.ui.pages import CONFIGURATION_TAG, MAX_IMAGE_NODES, Page, PageLocation, escape_markdown
-from dashboards.statistics.summary import format_short_name, is_about_data
+from dashboards.mlflow.ui.pages import MAX_IMAGE_NODES, PRIORS_PART, Page, PageLocation, escape_markdown
+from dashboards.mlflow.writers.rows import CONFIGURATION_TAG, RunStatus
+from dashboards.statistics.summary import format_short_name
 
 TranscriptReader = Callable[[], Sequence[Mapping[str, Any]]]
 # A point of a metric is its name, its value and its step.
 MetricPoint = tuple[str, float, int]
 
-RUNNING = "RUNNING"
-_MLFLOW_STATUSES = {"ok": "FINISHED", "failed": "FAILED", "timeout": "KILLED", "blocked": "KILLED"}
+RUNNING: RunStatus = "RUNNING"
+_MLFLOW_STATUSES: dict[str, RunStatus] = {
+    "ok": "FINISHED",
+    "failed": "FAILED",
+    "timeout": "KILLED",
+    "blocked": "KILLED",
+}
 _FULL_HISTORY_PREFIX = "every_iteration."
 _ITERATION_EDGES_PATH = re.compile(r"iterations/(\d+)/edges\.csv")
-_EDGES_FILE = "edges.csv"
-_GRAPH_FILE = "graph.svg"
 _TRANSCRIPT_FILE = "transcript.txt"
-_PROBABILITY_DIGITS = 12
-_FIELDS_NOT_STORED = ("transcript", "page", "continues")
+_PRIOR_FILE = "prior.csv"
+_MAX_SHOWN_ERROR_LENGTH = 600
+_STORED_FIELDS = ("identity", "revision", "name", "status", "started", "finished", "parameters", "metrics", "tags")
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,15 @@ class Run:
         transcript: A function that returns the run's exchanges with an LLM.
         page: A function that builds the run's page, given where that is.
         continues: Whether to keep the steps that were written while the trial ran. Otherwise they are dropped.
+        is_summary: Whether the run sums up trials, so that it changes as more of them end.
+        pack: A function that returns the tags from which all the run's files can be drawn, or no tags if they cannot.
+        is_one_of_many: Whether the run's sweep is so large that drawing every run's files would hold it up.
     """
 
     identity: str
     revision: str
     name: str
-    status: str
+    status: RunStatus
     started: float
     finished: float
     parameters: Mapping[str, Any]
@@ -77,35 +85,61 @@ class Run:
     transcript: TranscriptReader = list
     page: Callable[[PageLocation], Page] = lambda location: Page()
     continues: bool = True
+    is_summary: bool = False
+    pack: Callable[[], Mapping[str, str]] = dict
+    is_one_of_many: bool = False
+
+    @property
+    def content(self) -> str:
+        """This text names the run's identity and its revision."""
+        return f"{self.identity}/{self.revision}"
+
+    @property
+    def is_step(self) -> bool:
+        """This is true if the run holds one step of a trial that is still running."""
+        return self.status == RUNNING and not self.is_summary
+
+    @property
+    def is_provisional(self) -> bool:
+        """This is true if the run sums up the trials that have ended so far, in a sweep that is still running."""
+        return self.status == RUNNING and self.is_summary
 
 
-def build_trial_run(
-    record: TrialRecord,
-    truth: Callable[[], Graph | None],
-    columns: Sequence[str],
-    transcript: TranscriptReader = list,
-    asked_prior: str = "",
-    own_files: Callable[[], Mapping[str, bytes]] = dict,
-) -> Run:
+@dataclass(frozen=True)
+class TrialSources:
+    """`TrialSources` hold what a trial's run shows beside its record.
+
+    Attributes:
+        truth: A function that returns the true graph, if there is one.
+        transcript: A function that returns the trial's exchanges with an LLM.
+        saved_files: A function that returns the files that the trial saved, by path.
+        asked_prior: The key of the prior's own run, which has the prior's transcript.
+    """
+
+    truth: Callable[[], Graph | None] = lambda: None
+    transcript: TranscriptReader = list
+    saved_files: Callable[[], Mapping[str, bytes]] = dict
+    asked_prior: str = ""
+
+
+def build_trial_run(record: TrialRecord, name: str, sources: TrialSources, is_one_of_many: bool = False) -> Run:
     """Return the run of a trial that has ended.
 
     Args:
         record: The trial's labels and outcome.
-        truth: A function that returns the true graph, if there is one.
-        columns: The settings that differ within the sweep, which name the run.
-        transcript: A function that returns the trial's exchanges with an LLM.
-        asked_prior: The key of the prior's own run, which has the prior's transcript.
-        own_files: A function that returns the files that the trial saved, by path.
+        name: The name of the trial's configuration on its data set.
+        sources: What else the run shows.
+        is_one_of_many: Whether the sweep is large enough for its runs' files to be drawn on demand.
     """
     outcome = record.outcome
     parameters = {"trial": record.key, **record.labels.get_columns()}
-    name = format_run_name(parameters, [*columns, "seed"])
+    name = _name_trial(name, record.labels)
     metrics = list(_list_metric_points(outcome))
     tags = {
         "trial": record.key,
         "status": outcome.status,
         "error": outcome.error,
-        "asked_prior": asked_prior,
+        "asked_prior": sources.asked_prior,
         "contamination": record.labels.contamination,
         CONFIGURATION_TAG: compute_digest(record.labels.make_configuration_key()),
     }
@@ -121,25 +155,27 @@ def build_trial_run(
         parameters=parameters,
         metrics=metrics,
         tags=tags,
-        files=partial(_build_trial_files, outcome, name, truth, transcript, own_files),
-        transcript=transcript,
-        page=partial(_build_trial_page, outcome, truth, own_files),
+        files=partial(_build_trial_files, outcome, name, sources),
+        transcript=sources.transcript,
+        page=partial(_build_trial_page, outcome, sources),
         continues=not any(metric.startswith(_FULL_HISTORY_PREFIX) for metric, _, _ in metrics),
+        pack=partial(_pack_trial, outcome, sources),
+        is_one_of_many=is_one_of_many,
     )
 
 
-def build_step_run(key: str, labels: Labels, columns: Sequence[str], step: Step) -> Run:
+def build_step_run(key: str, labels: Labels, name: str, step: Step) -> Run:
     """Return a run with one step of a trial that is still running. The trial's own run will complete it."""
     parameters = {"trial": key, **labels.get_columns()}
     return Run(
         identity=key,
         revision="running",
-        name=format_run_name(parameters, [*columns, "seed"]),
+        name=_name_trial(name, labels),
         status=RUNNING,
         started=step.started,
         finished=0,
         parameters=parameters,
-        metrics=[(name, value, step.number) for name, value in step.metrics.items()],
+        metrics=[(metric, value, step.number) for metric, value in step.metrics.items()],
         tags={"trial": key, "status": "running"},
         files=lambda: step.files,
     )
@@ -150,12 +186,15 @@ def build_prior_run(key: str, columns: Mapping[str, Any], asked: ElicitedPrior, 
 
     def build_files() -> dict[str, str | bytes]:
         files: dict[str, str | bytes] = {
-            "prior.csv": format_prior_csv(asked.prior),
+            _PRIOR_FILE: format_prior_csv(asked.prior),
             _TRANSCRIPT_FILE: format_transcript(transcript()),
         }
         if asked.prior.reasons:
             files[REASONS_FILE] = format_reasons_csv(asked.prior.reasons)
         return files
+
+    def build_page(location: PageLocation) -> Page:
+        return Page(f"See {location.format_file_link('the prior', _PRIOR_FILE)}. {_describe_exchanges(location)}")
 
     now = time.time()
     return Run(
@@ -170,35 +209,33 @@ def build_prior_run(key: str, columns: Mapping[str, Any], asked: ElicitedPrior, 
         tags={"asked_prior": key},
         files=build_files,
         transcript=transcript,
+        page=build_page,
     )
 
 
-def format_run_name(parameters: Mapping[str, Any], columns: Sequence[str]) -> str:
-    """Name a run by the values of `columns`. The method comes before the data, since MLflow's lists cut names short."""
-    data_columns = [column for column in columns if is_about_data(column)]
-    method_columns = [column for column in columns if column not in data_columns]
-    name = f"{format_short_name(parameters, method_columns)} · {format_short_name(parameters, data_columns)}"
-    # A search would take a name with `=` in it for a filter.
-    return name.replace("=", " ")
-
-
 def serialise_run(run: Run) -> str:
-    """Return a run as JSON. Its files must be text, and its transcript and its page are left out."""
-    fields = {name: value for name, value in vars(run).items() if name not in _FIELDS_NOT_STORED}
-    fields["files"] = run.files()
-    return json.dumps(fields)
+    """Return a run's values and files as JSON. Its files must be text."""
+    return json.dumps({name: getattr(run, name) for name in _STORED_FIELDS} | {"files": run.files()})
 
 
 def deserialise_run(text: str) -> Run:
-    """Read back a run that `serialise_run` wrote."""
+    """Read back a run that `serialise_run` wrote. Its page links to its files."""
     fields = json.loads(text)
     files = fields.pop("files")
-    return Run(**fields, files=files.copy)
+
+    def build_page(location: PageLocation) -> Page:
+        return Page(" ".join(f"See {location.format_file_link(path, path)}." for path in files))
+
+    return Run(**fields, files=files.copy, page=build_page)
 
 
 def compute_digest(value: object) -> str:
     """Return a short hash of a value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _name_trial(configuration_name: str, labels: Labels) -> str:
+    return f"{configuration_name} seed {labels.seed}"
 
 
 def _list_metric_points(outcome: Outcome) -> Iterator[MetricPoint]:
@@ -208,6 +245,9 @@ def _list_metric_points(outcome: Outcome) -> Iterator[MetricPoint]:
     stops at that iteration instead, and the full history goes under a name of its own.
     """
     steps = outcome.steps
+    if not steps:
+        yield from ((name, value, 0) for name, value in outcome.metrics.items())
+        return
     returned_step = int(outcome.metrics.get("best_iteration", len(steps)))
     step_metrics = [name for step in steps for name in step]
     for name in dict.fromkeys([*outcome.metrics, *step_metrics]):
@@ -223,86 +263,51 @@ def _list_metric_points(outcome: Outcome) -> Iterator[MetricPoint]:
             yield name, result, len(steps) if history else 0
 
 
-def _build_trial_files(
-    outcome: Outcome,
-    title: str,
-    read_truth: Callable[[], Graph | None],
-    read_transcript: TranscriptReader,
-    read_saved_files: Callable[[], Mapping[str, bytes]],
-) -> dict[str, str | bytes]:
+def _pack_trial(outcome: Outcome, sources: TrialSources) -> Mapping[str, str]:
+    has_other_files = outcome.status == "ok" and (
+        outcome.graph is None or sources.transcript() or sources.saved_files()
+    )
+    return {} if has_other_files else pack_outcome(outcome, sources.truth())
+
+
+def _build_trial_files(outcome: Outcome, title: str, sources: TrialSources) -> dict[str, str | bytes]:
     """Return the artifacts of a trial's run, by path."""
+    files: dict[str, str | bytes] = {}
+    files.update(build_outcome_files(outcome, sources.truth(), title))
     if outcome.status != "ok":
-        return {"error.txt": f"{outcome.error}\n\n{outcome.traceback}"}
-    graph = outcome.graph
-    if graph is None:
-        return {_TRANSCRIPT_FILE: format_transcript(read_transcript())}
-    probabilities = None
-    if outcome.probabilities is not None:
-        probabilities = {(source, target): probability for source, target, probability in outcome.probabilities}
-    evidence = read_evidence(outcome.evidence)
-    truth = read_truth()
-    files: dict[str, str | bytes] = {
-        _EDGES_FILE: _format_edges_csv(graph, probabilities, truth, evidence),
-        _GRAPH_FILE: draw_svg(graph, truth, title, evidence),
-    }
-    if evidence:
-        files[EVIDENCE_FILE] = format_evidence_csv(graph, evidence)
-    if probabilities:
-        files["probabilities.csv"] = format_edge_list_csv(Graph(graph.nodes, probabilities), probabilities)
-    if outcome.disagreements:
-        files["disagreements.csv"] = format_disagreements_csv(outcome.disagreements)
-    if outcome.notes:
-        files["notes.txt"] = "".join(f"{note}\n" for note in outcome.notes)
-    if transcript := read_transcript():
+        return files
+    transcript = sources.transcript()
+    if transcript or outcome.graph is None:
         files[_TRANSCRIPT_FILE] = format_transcript(transcript)
-    saved_files = read_saved_files()
+    saved_files = sources.saved_files()
     files.update(saved_files)
     if pictures := find_iteration_pictures(saved_files):
-        files[ITERATIONS_FILE] = render_iterations_page(pictures, int(outcome.metrics.get("best_iteration", 0)))
+        returned_iteration = int(outcome.metrics.get("best_iteration", 0))
+        files[ITERATIONS_FILE] = render_iterations_page(pictures, outcome.steps, returned_iteration)
     return files
 
 
-def _format_edges_csv(
-    graph: Graph, probabilities: Mapping[Pair, float] | None, truth: Graph | None, evidence: Evidence
-) -> str:
-    """Return the graph's edges as CSV. With a truth, each has its status, and the missing edges follow."""
-    if truth is None:
-        return format_edge_list_csv(graph, probabilities, evidence=evidence)
-    header: list[object] = ["source", "target", "mark"]
-    if probabilities is not None:
-        header.append("probability")
-    header.append("verdict")
-    if evidence:
-        header.append("evidence")
-    rows = [header]
-    for edge, status in compare_edges(graph, truth):
-        # A missing edge has no mark, so that it is not read back as one of the graph's.
-        mark = "" if status == MISSING else edge.mark
-        row: list[object] = [escape_formula(edge.source), escape_formula(edge.target), mark]
-        if probabilities is not None:
-            row.append(round(compute_edge_probability(edge, probabilities) or 0, _PROBABILITY_DIGITS))
-        row.append(status)
-        if evidence:
-            row.append(find_verdict(edge, evidence))
-        rows.append(row)
-    return format_csv_rows(rows)
-
-
-def _build_trial_page(
-    outcome: Outcome,
-    read_truth: Callable[[], Graph | None],
-    read_saved_files: Callable[[], Mapping[str, bytes]],
-    location: PageLocation,
-) -> Page:
+def _build_trial_page(outcome: Outcome, sources: TrialSources, location: PageLocation) -> Page:
     """Return a page that links to the trial's files, and has an image of the graph of each of its iterations."""
+    if outcome.status != "ok":
+        cause = escape_markdown(shorten_text(outcome.error, _MAX_SHOWN_ERROR_LENGTH))
+        link = location.format_file_link("the whole error", ERROR_FILE)
+        return Page(f"**This trial did not succeed.** {cause}\n\nRead {link}.")
+    exchanges = _describe_exchanges(location) if sources.transcript() else ""
     graph = outcome.graph
     if graph is None:
-        return Page()
-    saved_files = read_saved_files()
-    truth = read_truth()
+        return Page(exchanges)
+    saved_files = sources.saved_files()
+    truth = sources.truth()
     description = _describe_files(
         saved_files, location, has_truth=truth is not None, has_evidence=bool(outcome.evidence)
     )
+    if exchanges:
+        description += f" {exchanges}"
+    if sources.asked_prior:
+        search = f"tags.asked_prior = '{sources.asked_prior}'"
+        prior_url = location.format_view_url(PRIORS_PART, RANKING_VIEW, searchFilter=search)
+        description += f" [The run of its prior]({prior_url}) has the LLM's replies."
     if summary := summarise_verdicts(graph.edges, read_evidence(outcome.evidence)):
         description += f"\n\n{summary}"
     images = {}
@@ -317,12 +322,9 @@ def _describe_files(
     saved_files: Mapping[str, bytes], location: PageLocation, *, has_truth: bool, has_evidence: bool
 ) -> str:
     """Return Markdown sentences that link to a trial's main files."""
-
-    def format_link(text: str, path: str) -> str:
-        return f"[{escape_markdown(text)}]({location.format_artifact_url(quote(path))})"
-
-    graph_link = format_link("the graph beside the truth" if has_truth else "the graph", _GRAPH_FILE)
-    sentences = [f"See {graph_link} and {format_link('its edges', _EDGES_FILE)}."]
+    format_link = location.format_file_link
+    graph_link = format_link("the graph beside the truth" if has_truth else "the graph", GRAPH_FILE)
+    sentences = [f"See {graph_link} and {format_link('its edges', EDGES_FILE)}."]
     if has_evidence:
         sentences.append(f"Read {format_link('the evidence', EVIDENCE_FILE)} on each edge.")
     if pictures := [path for path in saved_files if path.endswith(".png") and "/" not in path]:
@@ -331,6 +333,11 @@ def _describe_files(
     if find_iteration_pictures(saved_files):
         sentences.append(f"You can {format_link('step through its iterations', ITERATIONS_FILE)}.")
     return " ".join(sentences)
+
+
+def _describe_exchanges(location: PageLocation) -> str:
+    transcript_link = location.format_file_link("as text", _TRANSCRIPT_FILE)
+    return f"Read the prompts and replies [as traces]({location.format_traces_url()}) or {transcript_link}."
 
 
 def _draw_edge_list(edge_list: bytes, nodes: Sequence[str], truth: Graph | None) -> Any:

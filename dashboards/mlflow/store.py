@@ -16,8 +16,12 @@ from urllib.parse import quote, urlencode, urlsplit
 from causal_tasks.io.database import is_damage
 from causal_tasks.runtime.environment import set_default_environment
 from dashboards.mlflow import internals
+from dashboards.mlflow.files import plug_in
+from dashboards.mlflow.writers.rows import DRAWING_PREFIX
 
 ARTIFACTS_FOLDER = "mlartifacts"
+# The address of files that a server stores and serves for its clients starts like this.
+SERVED_FILES_SCHEME = "mlflow-artifacts:"
 # MLflow keeps a saved view in an experiment's tag, whose name is this prefix followed by the view's.
 VIEW_TAG_PREFIX = "mlflow.sharedViewState."
 # A sweep's experiments open on the saved view of this name.
@@ -135,8 +139,9 @@ class Tracking:
     def build_server_command(self, host: str, port: int) -> tuple[list[str], dict[str, str]]:
         """Return the arguments and the environment that start an MLflow server on this store."""
         arguments = [sys.executable, "-m", "mlflow", "server", "--host", host, "--port", str(port), "--workers", "1"]
-        arguments += ["--no-serve-artifacts", "--default-artifact-root", str(self.artifact_location)]
-        # An installation whose metadata lacks the plug-in still gets MLflow's plain server.
+        # An installation whose metadata lacks the plug-ins still gets MLflow's plain server.
+        prefix = DRAWING_PREFIX if plug_in.is_installed() else ""
+        arguments += ["--artifacts-destination", f"{prefix}{self.artifact_location}"]
         if _APP_NAME in entry_points(group="mlflow.app").names:
             arguments += ["--app-name", _APP_NAME]
         return arguments, {**_ENVIRONMENT, **os.environ, "MLFLOW_BACKEND_STORE_URI": self.uri}

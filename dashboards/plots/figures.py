@@ -15,6 +15,7 @@ from matplotlib import figure, ticker
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 
 from dashboards.blocks import Figure, make_printable
 from dashboards.statistics.summary import Estimate
@@ -40,6 +41,8 @@ _SETTINGS: Any = {
 # These lengths are in inches.
 _MIN_FIGURE_WIDTH = 5
 _MAX_NARROW_WIDTH = 7.5
+# Text of the usual size can still be read if a figure of this width shrinks to a window of 800 pixels.
+_MAX_FIGURE_WIDTH = 9.9
 _FIGURE_PADDING = 0.2
 _LEGEND_CHARACTER_WIDTH = 0.075
 _LEGEND_HANDLE_WIDTH = 0.7
@@ -50,6 +53,9 @@ _WIDE_RANGE_RATIO = 30
 # An axis reaches beyond its data by this factor if it is logarithmic, and beyond 0 and 1 by this much if it shows F1.
 _LOG_MARGIN = 1.3
 _F1_MARGIN = 0.03
+_CSS_PIXELS_PER_INCH = 96
+_POINTS_PER_INCH = 72
+_MIN_READABLE_PIXELS = 9
 
 
 @contextmanager
@@ -70,6 +76,11 @@ def wrap_label(text: object, width: int = 38) -> str:
 def count_panel_columns(panel_count: int) -> int:
     """Return the number of panels in a row. That is at most three, and four panels make a square."""
     return 2 if panel_count == 4 else min(panel_count, 3)
+
+
+def count_fitting_panels(panel_width: float) -> int:
+    """Return how many panels of this width in inches fit in a row that a narrow window can show."""
+    return max(int(_MAX_FIGURE_WIDTH / panel_width), 1)
 
 
 class Plot:
@@ -215,4 +226,14 @@ def export_figure(drawing: figure.Figure, name: str, caption: str) -> Figure:
     drawing.set_layout_engine("none")
     svg = io.BytesIO()
     drawing.savefig(svg, format="svg", metadata={"Date": None})
-    return Figure(name, caption, svg.getvalue(), pdf.getvalue(), is_narrow=drawing.get_figwidth() < _MAX_NARROW_WIDTH)
+    width = math.ceil(drawing.get_figwidth() * _CSS_PIXELS_PER_INCH)
+    min_width = math.floor(width * _compute_min_scale(drawing))
+    is_narrow = drawing.get_figwidth() < _MAX_NARROW_WIDTH
+    return Figure(name, caption, svg.getvalue(), pdf.getvalue(), width, min_width, is_narrow)
+
+
+def _compute_min_scale(drawing: figure.Figure) -> float:
+    """Return the factor by which a figure may shrink on a screen before its smallest text cannot be read."""
+    sizes = [float(text.get_fontsize()) for text in drawing.findobj(Text) if text.get_text()]
+    smallest_pixels = min(sizes, default=math.inf) * _CSS_PIXELS_PER_INCH / _POINTS_PER_INCH
+    return min(_MIN_READABLE_PIXELS / smallest_pixels, 1)

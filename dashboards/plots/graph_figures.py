@@ -24,13 +24,16 @@ _MAX_ARROWS = 40
 _MAX_NODES_IN_SMALL_PANELS = 15
 _MAX_SMALL_PANELS = 9
 _MAX_NAME_LENGTH = 90
+_NAME_POINTS = 8
 # At this scale the names of nodes are a little smaller than the text of other figures.
 _PIXELS_PER_INCH = 116
 # These lengths of a matrix are in inches.
-_CELL_SIDE = 0.125
+_CELL_SIDE = 0.135
 _MIN_SIDE = 3
-_MIN_SMALL_SIDE = 2.3
-_NAME_CHARACTER_WIDTH = 0.06
+_MIN_SMALL_SIDE = 2
+_NAME_CHARACTER_WIDTH = 0.066
+# The names of nodes keep their size in a window of 800 pixels if a figure is no wider than this.
+_MAX_WIDTH = 7.9
 _AXIS_LABEL_ROOM = 0.5
 _COLOUR_BAR_ROOM = 0.9
 _TITLE_ROOM = 0.45
@@ -183,20 +186,21 @@ def _shorten_name(name: str) -> str:
 def _create_matrix_plot(titles: Sequence[str], order: Sequence[str]) -> Plot:
     """Return an empty matrix for each title. Only the leftmost and the lowest panels name the nodes."""
     names = [make_printable(_shorten_name(name)) for name in order]
-    columns = count_panel_columns(len(titles))
-    rows = math.ceil(len(titles) / columns)
     names_room = _NAME_CHARACTER_WIDTH * max(map(len, names)) + _AXIS_LABEL_ROOM
     side = max(_CELL_SIDE * len(order), _MIN_SMALL_SIDE if len(titles) > 1 else _MIN_SIDE)
+    fitting_columns = int((_MAX_WIDTH - names_room - _COLOUR_BAR_ROOM) / side)
+    columns = max(min(count_panel_columns(len(titles)), fitting_columns), 1)
+    rows = math.ceil(len(titles) / columns)
     panel_size = (side + (names_room + _COLOUR_BAR_ROOM) / columns, side + _TITLE_ROOM + names_room / rows)
-    plot = Plot(titles, panel_size, title_width=int(_TITLE_CHARACTERS_PER_INCH * side))
+    plot = Plot(titles, panel_size, across=columns, title_width=int(_TITLE_CHARACTERS_PER_INCH * side))
     borders = np.arange(len(order) + 1) - 0.5
     for position, panel in enumerate(plot.panels):
         panel.set(xlim=(borders[0], borders[-1]), ylim=(borders[-1], borders[0]), xticks=[], yticks=[])
         if position + columns >= len(titles):
-            panel.set_xticks(range(len(order)), names, rotation=90, fontsize=7)
+            panel.set_xticks(range(len(order)), names, rotation=90, fontsize=_NAME_POINTS)
             panel.set_xlabel("effect")
         if position % columns == 0:
-            panel.set_yticks(range(len(order)), names, fontsize=7)
+            panel.set_yticks(range(len(order)), names, fontsize=_NAME_POINTS)
             panel.set_ylabel("cause")
         dark_borders = borders[::_CELLS_BETWEEN_DARK_LINES]
         for draw_lines in (panel.hlines, panel.vlines):

@@ -31,6 +31,7 @@ from dashboards.statistics.sweep_view import Sweep
 # Each heading has the functions that yield its blocks. A section without blocks is left out.
 _SECTIONS = {
     "Ranking over all data sets": (overall.report_rankings, overall.report_control_rankings),
+    graphs.BEST_GRAPHS_HEADING: (graphs.report_best_graphs,),
     "Scores on each data set": (scores.report_scores, comparisons.report_differences_from_best),
     "Do the hybrids help?": (comparisons.report_hybrids,),
     "Edge probabilities": (probabilities.report_probabilities,),
@@ -79,6 +80,7 @@ def list_sweep_warnings(sweep: Sweep) -> list[Text]:
 def _report_findings(sweep: Sweep) -> Iterator[Block]:
     leaderboards = build_leaderboards(sweep)
     yield from map(Text, describe_findings(sweep, leaderboards))
+    yield from graphs.link_to_best_graphs(sweep)
     if main_caveats := summarise_caveats(sweep):
         yield Text(main_caveats, is_warning=True)
     if leaderboards:
@@ -104,5 +106,5 @@ def _report_status(sweep: Sweep) -> Iterator[Block]:
         yield Text(
             "A trial runs one method on one data set with one seed, and a configuration is all the trials that differ "
             "only in their seed. The name of a method or data set is followed by the settings that distinguish it, "
-            "such as its independence test or the name of its prior."
+            "such as its independence test or the name of its prior. A name means the same throughout this report."
         )

@@ -2,26 +2,55 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from dashboards.report.leaderboards import Leaderboard
 from dashboards.report.parts.caveats import list_brief_caveats
-from dashboards.report.wording import describe_prior, format_count, format_estimate, introduce_names, quote
+from dashboards.report.wording import (
+    describe_doubt,
+    describe_prior,
+    format_count,
+    format_estimate,
+    format_gap,
+    format_number,
+    introduce_names,
+    keep_first,
+    quote,
+)
 from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
-from dashboards.statistics.differences import Difference
+from dashboards.statistics.differences import SIGNIFICANCE_LEVEL, Difference, apply_holm_correction, estimate_difference
+from dashboards.statistics.final_test import Finalist, list_finalists
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.ranking import ALL_PRIORS
-from dashboards.statistics.summary import Estimate, estimate_mean
-from dashboards.statistics.sweep_view import Configuration, Sweep, get_metric_sign, group_by_data, is_defined
+from dashboards.statistics.summary import ROUNDING_ERROR
+from dashboards.statistics.sweep_view import (
+    Configuration,
+    Sweep,
+    choose_main_metric,
+    get_metric_sign,
+    group_by_data,
+    is_defined,
+    list_names,
+)
 
 _MAX_CAVEATS = 4
+_MAX_TUNED_SETTINGS = 4
 
 
 def describe_findings(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iterator[str]:
-    """Yield a paragraph for each leaderboard, or one that says why the sweep has no winner."""
+    """Yield a paragraph on what any tuning gained, and one for each leaderboard or on why there is no winner."""
+    if tuning := " ".join(_describe_tuning(sweep)):
+        yield tuning
     for position, leaderboard in enumerate(leaderboards):
         winner = _describe_winner(leaderboard, is_first=position == 0)
-        yield " ".join([*winner, *_describe_value_of_prior(sweep, leaderboard)])
+        sentences = [*winner, *_describe_value_of_prior(sweep, leaderboard)]
+        if leaderboard.unranked:
+            names = introduce_names("method", leaderboard.unranked)
+            sentences.append(f"The comparison leaves out {names}, for lack of a score on some data sets.")
+        yield " ".join(sentences)
+    if race := describe_race(sweep):
+        yield race
     if leaderboards:
         return
     if is_defined("f1", sweep.configurations):
@@ -31,6 +60,21 @@ def describe_findings(sweep: Sweep, leaderboards: Sequence[Leaderboard]) -> Iter
             "The data have no true graph and no held-out rows, so the methods cannot be ranked. "
             "The report shows the edges that they found under Graphs."
         )
+
+
+def describe_race(sweep: Sweep) -> str:
+    """Return a paragraph on the configurations that a race dropped, or "" if it dropped none."""
+    dropped = [configuration for configuration in sweep.configurations if configuration.dropped_after]
+    if not dropped:
+        return ""
+    fewest = min(configuration.dropped_after for configuration in dropped)
+    most = max(configuration.dropped_after for configuration in dropped)
+    seeds = f"{fewest}" if fewest == most else f"{fewest} to {most}"
+    return (
+        f"A race on {format_metric_name(dropped[0].labels.dropped_on)} dropped {len(dropped):,} of the "
+        f"{len(sweep.configurations):,} configurations, after {seeds} seeds. "
+        "They are tested and ranked by their gaps to the others on the seeds that they have in common."
+    )
 
 
 def summarise_caveats(sweep: Sweep) -> str:
@@ -49,10 +93,69 @@ def summarise_caveats(sweep: Sweep) -> str:
     caveats += list_brief_caveats(sweep)
     if not caveats:
         return ""
-    sentences = ["Read these results with care.", *caveats[:_MAX_CAVEATS]]
-    if len(caveats) > _MAX_CAVEATS:
-        sentences.append(f"The report lists {format_count(len(caveats) - _MAX_CAVEATS, 'more caveat')} under Warnings.")
+    shown = keep_first(caveats, _MAX_CAVEATS)
+    sentences = ["Read these results with care.", *shown]
+    if len(caveats) > len(shown):
+        sentences.append(f"The report lists {len(caveats) - len(shown)} more caveats under Warnings.")
     return " ".join(sentences)
+
+
+def _describe_tuning(sweep: Sweep) -> Iterator[str]:
+    """Yield sentences that compare each tuned setting with its method's defaults, on the search's first objective."""
+    tuned = [finalist for finalist in list_finalists(sweep.configurations) if finalist.defaults]
+    if not tuned:
+        return
+    metric = next(iter(sweep.details.get("objectives", ())), choose_main_metric(sweep.configurations))
+    changes = apply_holm_correction(
+        [None if finalist.repeats_defaults else finalist.compare_with_defaults(metric) for finalist in tuned]
+    )
+    shown = keep_first(zip(tuned, changes, strict=True), _MAX_TUNED_SETTINGS)
+    for finalist, change in shown:
+        yield _describe_finalist(finalist, change, metric)
+    if len(tuned) > len(shown):
+        yield f"The tables below have {len(tuned) - len(shown)} more tuned settings."
+
+
+def _describe_finalist(finalist: Finalist, change: Difference | None, metric: str) -> str:
+    assert finalist.defaults is not None
+    tuned = quote(finalist.name)
+    defaults = quote(finalist.defaults.name)
+    if finalist.repeats_defaults:
+        return finalist.describe_repeat()
+    metric_name = format_metric_name(metric)
+    if change is None:
+        return f"The final test has no seed on which both {tuned} and {defaults} have a value of {metric_name}."
+    if change.is_constant and change.mean == 0:
+        return f"Tuning chose other settings, but {tuned} has the same {metric_name} as {defaults} on every test seed."
+    return (
+        f"In the final test, the {metric_name} of {tuned} differs from that of {defaults} by "
+        f"{_describe_gap(change, metric, 'seeds', '+.3f')}"
+    )
+
+
+def _describe_gap(gap: Difference, metric: str, units: str, number_format: str) -> str:
+    """Return the end of a sentence: the size of a gap, how sure it is, and the reason if that could surprise."""
+    size = format_number(gap.mean, number_format)
+    if gap.is_constant:
+        size += f" on each of the {gap.count} {units}"
+    elif gap.half_width is None:
+        return f"{size}. That rests on one trial of each, so it has no interval."
+    elif gap.is_symmetric(metric, number_format):
+        size = f"{format_estimate(gap, metric, number_format)} (95% interval over {gap.count} {units})"
+    else:
+        low, high = (format_number(end, number_format) for end in gap.compute_interval(metric))
+        size += f" (95% interval over {gap.count} {units}: {low} to {high})"
+    if gap.sign:
+        return f"{size}, which is statistically significant."
+    if gap.is_lost_to_correction:
+        return f"{size}. That interval excludes zero, but the gap is {describe_doubt(gap)}."
+    if gap.is_constant and gap.p is None:
+        return f"{size}. The seeds change nothing here, so they cannot show how another sample would come out."
+    if gap.is_constant and gap.p is not None and gap.p >= SIGNIFICANCE_LEVEL:
+        return f"{size}. So few {units} cannot make a constant gap statistically significant."
+    if gap.is_constant:
+        return f"{size}, which is {describe_doubt(gap)}."
+    return f"{size}, which is not statistically significant."
 
 
 def _describe_scope(leaderboard: Leaderboard) -> str:
@@ -72,7 +175,7 @@ def _describe_scope(leaderboard: Leaderboard) -> str:
         priors = introduce_names("prior", leaderboard.priors)
     if len(leaderboard.scores) == 1:
         return f"{scope}, with {priors}"
-    return f"{scope}, with {priors} for those that take one"
+    return f"{scope}, with {priors} for those that have one"
 
 
 def _describe_winner(leaderboard: Leaderboard, is_first: bool) -> Iterator[str]:
@@ -82,23 +185,25 @@ def _describe_winner(leaderboard: Leaderboard, is_first: bool) -> Iterator[str]:
     metric = format_metric_name(leaderboard.metric)
     scope = _describe_scope(leaderboard)
     if not others:
-        yield f"Only the method {quote(winner)} has a score on {scope}."
-        yield f"It has a mean {metric} of {mean:.2f}."
+        yield f"The method {quote(winner)} has a mean {metric} of {format_number(mean)} on {scope}."
+        yield "There is no other method to rank it against."
         return
     extreme = "highest" if get_metric_sign(leaderboard.metric) > 0 else "lowest"
     opening = "This sweep compares" if is_first else "The sweep also compares"
     yield f"{opening} {len(leaderboard.scores):,} methods on {scope}."
-    yield f"The method {quote(winner)} has the {extreme} mean {metric}, {mean:.2f}."
+    yield f"The method {quote(winner)} has the {extreme} mean {metric}, {format_number(mean)}."
     lead = leaderboard.lead
     if lead is None:
         return
-    margin = f"It leads the runner-up, {quote(others[0])}, by {abs(lead.mean):.3f}"
-    if lead.half_width is None:
-        yield f"{margin}. That rests on one trial of each, so it has no interval."
+    runner_up = quote(others[0])
+    units = leaderboard.sampling_unit
+    if abs(lead.mean) < ROUNDING_ERROR:
+        extent = f" on each of the {lead.count} {units}" if lead.is_constant else ""
+        yield f"It ties with {runner_up}{extent}."
         return
-    interval = f"± {lead.half_width:.3f} (95% interval over {lead.count} {leaderboard.sampling_unit})"
-    significance = "is statistically significant" if lead.sign else "is not statistically significant"
-    yield f"{margin} {interval}, which {significance}."
+    # A lead is positive, also where lower scores are better.
+    lead = replace(lead, mean=get_metric_sign(leaderboard.metric) * lead.mean)
+    yield f"It leads the runner-up, {runner_up}, by {_describe_gap(lead, leaderboard.metric, units, '.3f')}"
 
 
 def _describe_value_of_prior(sweep: Sweep, leaderboard: Leaderboard) -> Iterator[str]:
@@ -113,13 +218,13 @@ def _describe_value_of_prior(sweep: Sweep, leaderboard: Leaderboard) -> Iterator
         for hybrid, baseline in zip(hybrids, baselines, strict=True)
     ]
     over_priors = [compare_with_prior(sweep, hybrid, metric) for hybrid in hybrids]
+    unit = "seed" if len(leaderboard.datasets) == 1 else "data set"
     clauses = []
     if gain := _pool_differences(hybrids, over_baselines):
-        is_own_baseline = hybrids[0].baseline == hybrids[0].method
-        baseline_name = "the same method" if is_own_baseline else f"the method {quote(hybrids[0].baseline)}"
-        clauses.append(f"by {format_estimate(gain, '+.3f')} from that of {baseline_name} without the prior")
+        names = introduce_names("method", list_names(filter(None, baselines)))
+        clauses.append(f"by {format_gap(gain, metric, unit)} from that of {names} without the prior")
     if gain := _pool_differences(hybrids, over_priors):
-        clauses.append(f"by {format_estimate(gain, '+.3f')} from that of the prior alone")
+        clauses.append(f"by {format_gap(gain, metric, unit)} from that of the prior alone")
     if clauses:
         yield f"The winner's {format_metric_name(metric)} differs {', and '.join(clauses)}."
     if not all(baselines):
@@ -131,7 +236,7 @@ def _find_scored_baseline(sweep: Sweep, hybrid: Configuration, metric: str) -> C
     return find_baseline(hybrid, candidates)
 
 
-def _pool_differences(hybrids: Sequence[Configuration], differences: Sequence[Difference | None]) -> Estimate | None:
+def _pool_differences(hybrids: Sequence[Configuration], differences: Sequence[Difference | None]) -> Difference | None:
     """Return the mean of the hybrids' differences, in which each data set counts once, or None if any is missing.
 
     The difference of a single hybrid keeps its interval over the seeds.
@@ -141,4 +246,5 @@ def _pool_differences(hybrids: Sequence[Configuration], differences: Sequence[Di
     means = {hybrid: difference.mean for hybrid, difference in zip(hybrids, differences, strict=True) if difference}
     if len(means) < len(hybrids):
         return None
-    return estimate_mean([fmean(means[hybrid] for hybrid in group) for group in group_by_data(hybrids).values()])
+    by_data = group_by_data(hybrids)
+    return estimate_difference([fmean(means[hybrid] for hybrid in group) for group in by_data.values()])

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from dashboards.report.wording import keep_first
 from dashboards.statistics.comparators import compare_configurations
 from dashboards.statistics.differences import Difference, apply_holm_correction, compute_paired_difference
-from dashboards.statistics.ranking import NO_PRIOR, Ranking, compute_rankings, name_methods
+from dashboards.statistics.final_test import drop_repeated_defaults
+from dashboards.statistics.ranking import NO_PRIOR, Ranking, compute_rankings
 from dashboards.statistics.summary import Estimate, estimate_mean
 from dashboards.statistics.sweep_view import (
     Configuration,
@@ -29,9 +32,12 @@ class Leaderboard(NamedTuple):
         datasets: The names of the data sets.
         priors: The names of the priors that the methods were given. `ALL_PRIORS` stands for a mean over priors.
         metric: The metric by which the methods are ordered.
-        scores: Each method's mean score, best first.
+        scores: Each method's mean score by its name, best first.
         lead: The best method's score minus the runner-up's, if there is a runner-up to compare it with.
         leaders: The configurations of the best method.
+        unranked: The names of the methods that are left out, because they lack a score on some data set.
+        dropped: The names of the methods that a race dropped, if there is one data set. Their scores are shifted as
+            for ranking.
     """
 
     kind: str
@@ -41,6 +47,8 @@ class Leaderboard(NamedTuple):
     scores: dict[str, Estimate]
     lead: Difference | None
     leaders: Sequence[Configuration]
+    unranked: Sequence[str] = ()
+    dropped: Sequence[str] = ()
 
     @property
     def sampling_unit(self) -> str:
@@ -60,13 +68,14 @@ def build_leaderboards(sweep: Sweep) -> list[Leaderboard]:
         metric = metrics[configuration.data]
         return metric != sweep.metric, configuration.is_real, metric
 
+    competitors = drop_repeated_defaults(sweep.competitors)
     leaderboards = []
-    for (_, is_real, metric), configurations in sorted(group_by(sweep.competitors, get_group).items()):
+    for (_, is_real, metric), configurations in sorted(group_by(competitors, get_group).items()):
         if not is_ranked_by(configurations, metric):
             continue
         if leaderboard := _build_leaderboard(configurations, metric, kind="real" if is_real else "simulated"):
             leaderboards.append(leaderboard)
-    return leaderboards[:_MAX_LEADERBOARDS]
+    return keep_first(leaderboards, _MAX_LEADERBOARDS)
 
 
 def _build_leaderboard(configurations: Sequence[Configuration], metric: str, kind: str) -> Leaderboard | None:
@@ -77,27 +86,25 @@ def _build_leaderboard(configurations: Sequence[Configuration], metric: str, kin
         return _build_for_one_dataset(scored, metric, kind)
     ranked = compute_rankings(configurations, metric)
     if ranked and any(standing.mean_rank is not None for standing in ranked[0].standings):
-        return _build_from_ranking(ranked[0], configurations, kind)
+        return _build_from_ranking(ranked[0], kind)
     if len(list_names(scored)) == 1:
         return _build_for_one_method(scored, metric, kind)
     return None
 
 
 def _build_for_one_dataset(scored: Sequence[Configuration], metric: str, kind: str) -> Leaderboard:
-    methods_with_prior = {configuration.method for configuration in scored if configuration.has_prior}
     scores = {}
     for configuration in scored:
-        name = configuration.name
-        if configuration.method in methods_with_prior and not configuration.has_prior:
-            name += f", {NO_PRIOR}"
-        scores[name] = estimate_mean(configuration.values(metric))
+        score = estimate_mean(configuration.values(metric))
+        scores[configuration.name] = replace(score, mean=score.mean + configuration.compute_seed_shift(metric))
+    dropped = [configuration.name for configuration in scored if configuration.dropped_after]
     lead = None
     if len(scored) > 1:
         lead = _correct_lead(compare_configurations(scored[0], scored[1], metric), len(scores))
-    return Leaderboard(kind, [scored[0].data], _list_priors(scored), metric, scores, lead, leaders=scored[:1])
+    return Leaderboard(kind, [scored[0].data], _list_priors(scored), metric, scores, lead, scored[:1], dropped=dropped)
 
 
-def _build_from_ranking(ranking: Ranking, configurations: Sequence[Configuration], kind: str) -> Leaderboard:
+def _build_from_ranking(ranking: Ranking, kind: str) -> Leaderboard:
     """Return the leaderboard of the methods that have a score on all the ranking's data sets."""
     standings = [standing for standing in ranking.standings if standing.mean_rank is not None]
     scores = {standing.method: standing.overall for standing in standings}
@@ -106,16 +113,10 @@ def _build_from_ranking(ranking: Ranking, configurations: Sequence[Configuration
         best = dict(enumerate(standings[0].scores[data] for data in ranking.datasets))
         runner_up = dict(enumerate(standings[1].scores[data] for data in ranking.datasets))
         lead = _correct_lead(compute_paired_difference(best, runner_up), len(scores))
-    method_names = name_methods(configurations)
-    leaders = [
-        configuration
-        for configuration in sort_competitors(configurations, ranking.metric)
-        if method_names[configuration] == standings[0].method
-        and configuration.data in ranking.datasets
-        and (not configuration.has_prior or configuration in ranking.configurations)
-    ]
     priors = [] if ranking.prior == NO_PRIOR else [ranking.prior]
-    return Leaderboard(kind, ranking.datasets, priors, ranking.metric, scores, lead, leaders)
+    leaders = standings[0].configurations
+    unranked = [standing.method for standing in ranking.standings if standing.mean_rank is None]
+    return Leaderboard(kind, ranking.datasets, priors, ranking.metric, scores, lead, leaders, unranked)
 
 
 def _build_for_one_method(scored: Sequence[Configuration], metric: str, kind: str) -> Leaderboard:

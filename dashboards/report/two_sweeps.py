@@ -7,7 +7,16 @@ from causal_tasks.errors import InputError, suggest_name
 from dashboards.blocks import Block, Figure, Report, Strong, Table, Text
 from dashboards.plots.figures import Plot, use_report_style, wrap_label
 from dashboards.report.assembly import list_sweep_warnings
-from dashboards.report.wording import build_csv_fields, format_difference, format_estimate, format_names, quote
+from dashboards.report.wording import (
+    CUT_INTERVALS,
+    build_csv_fields,
+    describe_verdict,
+    format_count,
+    format_difference,
+    format_estimate,
+    format_names,
+    quote,
+)
 from dashboards.statistics.differences import (
     SIGNIFICANCE_LEVEL,
     Difference,
@@ -35,15 +44,13 @@ class _Match(NamedTuple):
 
     @property
     def data(self) -> str:
-        """This is the more detailed of the two names of the data set."""
-        return max(self.a.data, self.b.data, key=len)
+        """This is the data set's name, or its name in each sweep if those differ."""
+        return " → ".join(dict.fromkeys([self.a.data, self.b.data]))
 
     @property
     def name(self) -> str:
-        """This is the more detailed of the two names of the method, or both if the methods differ."""
-        if self.a.method != self.b.method:
-            return f"{self.a.name} → {self.b.name}"
-        return max(self.a.name, self.b.name, key=len)
+        """This is the method's name, or its name in each sweep if those differ."""
+        return " → ".join(dict.fromkeys([self.a.name, self.b.name]))
 
     def is_paired(self, metric: str) -> bool:
         """Return whether the two share at least two seeds, or the only seed that one of them has."""
@@ -54,7 +61,9 @@ class _Match(NamedTuple):
     def compute_difference(self, metric: str) -> Difference | None:
         """Return B's score minus A's."""
         if self.is_paired(metric):
-            return compute_paired_difference(self.b.get_scores_by_seed(metric), self.a.get_scores_by_seed(metric))
+            a_scores = self.a.get_scores_by_seed(metric)
+            b_scores = self.b.get_scores_by_seed(metric)
+            return compute_paired_difference(b_scores, a_scores, is_one_table=self.a.is_real and self.b.is_real)
         return compute_unpaired_difference(self.b.values(metric), self.a.values(metric))
 
 
@@ -95,9 +104,9 @@ def build_comparison_report(first: Sweep, second: Sweep, metric: str, draws: boo
 
 
 def _list_scored_configurations(sweep: Sweep, metric: str) -> list[Configuration]:
-    scored = [
-        configuration for configuration in build_configurations(sweep.records) if configuration.has_metric(metric)
-    ]
+    # The discovery trials are named apart from the others, as in the sweep's own report.
+    others = build_configurations(record for record in sweep.records if record.is_fit or record.is_memorisation)
+    scored = [configuration for configuration in [*sweep.configurations, *others] if configuration.has_metric(metric)]
     if not scored:
         available = {name for record in sweep.records for name in record.outcome.metrics}
         raise InputError(
@@ -143,6 +152,11 @@ def _describe_differences(
         f"B's mean {format_metric_name(metric)} is significantly higher than A's in {signs.count(1)} of "
         f"{len(matches)} configurations, and significantly lower in {signs.count(-1)}."
     )
+    if constant_count := sum(difference.is_unproven_constant for difference in differences if difference):
+        yield (
+            f"In {format_count(constant_count, 'other configuration')}, the two differ by the same amount on every "
+            "seed. The table says why that does not count as significant."
+        )
 
 
 def _list_changes(match: _Match) -> list[str]:
@@ -162,25 +176,29 @@ def _build_table(matches: Sequence[_Match], differences: Sequence[Difference | N
         a_score = match.a.estimate(metric)
         b_score = match.b.estimate(metric)
         is_paired = match.is_paired(metric)
-        change, count, p = format_difference(difference)
+        change, count, p = format_difference(difference, metric)
         if difference and difference.sign:
             change = Strong(change)
         if not is_paired:
             count += " unpaired"
-        row = [match.name, format_estimate(a_score, ".3f"), format_estimate(b_score, ".3f"), change, count, p]
+        scores = [format_estimate(score, metric, ".3f") for score in (a_score, b_score)]
+        verdict = describe_verdict(difference, positive="B is higher", negative="B is lower")
+        row = [match.name, verdict, *scores, change, count, p]
         parts.setdefault(match.data, []).append(row)
         records.append(
             {"data": match.data, "method": match.name, "paired": is_paired}
-            | build_csv_fields("a", a_score)
-            | build_csv_fields("b", b_score)
-            | build_csv_fields("b_less_a", difference)
+            | build_csv_fields("a", a_score, metric)
+            | build_csv_fields("b", b_score, metric)
+            | build_csv_fields("b_less_a", difference, metric)
         )
     caption = (
         f"The table gives each sweep's mean {format_metric_name(metric)} ± its 95% interval. A difference is paired "
         "over the n seeds that the sweeps share, and an unpaired one has Welch's test. The p-values have Holm's "
-        f"correction over the whole table, and a difference is significant if p < {SIGNIFICANCE_LEVEL}."
+        f"correction over the whole table, and a difference is significant if p < {SIGNIFICANCE_LEVEL}. "
+        f"{CUT_INTERVALS} An arrow joins the names that a configuration has in A and in B."
     )
-    return Table("comparison", caption, ["method", "A", "B", "B minus A", "n", "p"], parts, records=records)
+    header = ["method", "verdict", "A", "B", "B minus A", "n", "p"]
+    return Table("comparison", caption, header, parts, text_columns=2, records=records)
 
 
 def _draw_forest_plot(matches: Sequence[_Match], differences: Sequence[Difference | None], metric: str) -> Figure:
@@ -192,9 +210,12 @@ def _draw_forest_plot(matches: Sequence[_Match], differences: Sequence[Differenc
             continue
         if difference.sign:
             style = plot.add_series(f"p < {SIGNIFICANCE_LEVEL}", **marker)
+        elif difference.is_unproven_constant:
+            style = plot.add_series("the same gap on every seed", **(marker | {"marker": "s"}), markerfacecolor="white")
         else:
-            style = plot.add_series("not significant", **marker, markerfacecolor="white")
-        panel.errorbar([difference.mean], [row], xerr=[difference.half_width or 0], **style)
+            style = plot.add_series("not significant after the correction", **marker, markerfacecolor="white")
+        low, high = difference.compute_interval(metric)
+        panel.errorbar([difference.mean], [row], xerr=[[difference.mean - low], [high - difference.mean]], **style)
     panel.axvline(0, color="black", linewidth=0.8)
     labels = [wrap_label(f"{match.data}: {match.name}", _LABEL_CHARACTERS) for match in matches]
     panel.set_yticks(range(len(matches)), labels, fontsize=8)

@@ -22,7 +22,7 @@ def compare_configurations(first: Configuration, second: Configuration, metric: 
     elif second.is_seed_free and second_scores:
         (score,) = second_scores.values()
         second_scores = dict.fromkeys(first_scores, score)
-    return compute_paired_difference(first_scores, second_scores)
+    return compute_paired_difference(first_scores, second_scores, is_one_table=first.is_real)
 
 
 def find_baseline(hybrid: Configuration, candidates: Sequence[Configuration]) -> Configuration | None:
@@ -45,7 +45,7 @@ def find_baseline(hybrid: Configuration, candidates: Sequence[Configuration]) ->
 def compare_with_prior(sweep: Sweep, hybrid: Configuration, metric: str) -> Difference | None:
     """Return the hybrid's score minus that of its prior alone, paired by seed."""
     prior_scores = find_prior_scores(hybrid, sweep.by_data[hybrid.data], metric)
-    return compute_paired_difference(hybrid.get_scores_by_seed(metric), prior_scores)
+    return compute_paired_difference(hybrid.get_scores_by_seed(metric), prior_scores, is_one_table=hybrid.is_real)
 
 
 def find_prior_scores(hybrid: Configuration, candidates: Iterable[Configuration], metric: str) -> dict[int, float]:

@@ -5,15 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
 
-from dashboards.statistics.summary import Estimate, estimate_mean
+from dashboards.statistics.summary import ROUNDING_ERROR, Estimate, estimate_mean
 
 SIGNIFICANCE_LEVEL = 0.05
-# Scores that differ by less than this are the same score, rounded differently.
-ROUNDING_ERROR = 1e-12
-# In a larger family of tests, Holm's factors are almost the same as Bonferroni's, which is cheaper to apply.
-_MAX_HOLM_FAMILY_SIZE = 100_000
 
 
 @dataclass(frozen=True)
@@ -23,10 +18,32 @@ class Difference(Estimate):
     Attributes:
         p: The two-sided p-value. It is None if no test is possible, as with a single pair.
         adjusted_p: The p-value after `apply_holm_correction`. It is None until then.
+        family_size: The number of comparisons for which `adjusted_p` is corrected.
+        is_constant: Whether there are several pairs, and all of them differ by the same amount. Such a difference has
+            no interval, since no spread was seen from which to estimate one.
     """
 
     p: float | None = None
     adjusted_p: float | None = None
+    family_size: int = 1
+    is_constant: bool = False
+
+    def get_range(self, metric: str) -> tuple[float, float]:
+        """Return the lowest and the highest difference that two values of the metric can have."""
+        minimum, maximum = super().get_range(metric)
+        return minimum - maximum, maximum - minimum
+
+    @property
+    def is_lost_to_correction(self) -> bool:
+        """This is true if the interval excludes zero, and yet the difference is not significant once corrected."""
+        if self.is_constant or self.p is None or self.adjusted_p is None:
+            return False
+        return self.p < SIGNIFICANCE_LEVEL <= self.adjusted_p
+
+    @property
+    def is_unproven_constant(self) -> bool:
+        """This is true if every pair has the same gap, but the pairs are too few for a sign test or allow no test."""
+        return self.is_constant and self.mean != 0 and not self.sign
 
     @property
     def sign(self) -> int:
@@ -36,25 +53,41 @@ class Difference(Estimate):
         return 0
 
 
-def compute_paired_difference(first: Mapping[int, float], second: Mapping[int, float]) -> Difference | None:
+def compute_paired_difference(
+    first: Mapping[int, float], second: Mapping[int, float], is_one_table: bool = False
+) -> Difference | None:
     """Return the first scores minus the second, over the keys that both have, or None if they share no key.
 
-    The p-value is from Student's paired t test. That is undefined if all the differences are equal, and a sign test
-    then takes its place.
+    Args:
+        first: Scores by seed.
+        second: Other scores by seed.
+        is_one_table: Whether all the seeds use the same real table.
     """
-    differences = np.array([first[key] - second[key] for key in first if key in second])
-    count = len(differences)
-    if count == 0:
-        return None
+    differences = [first[key] - second[key] for key in first if key in second]
+    return estimate_difference(differences, is_one_table) if differences else None
+
+
+def estimate_difference(paired_differences: Sequence[float], is_one_table: bool = False) -> Difference:
+    """Return the mean of one or more paired differences, with Student's t test of whether it is zero.
+
+    That test is undefined if all the differences are equal, and a sign test then takes its place. If they all come
+    from one real table, there is no test, because the seeds have only repeated a single observation.
+    """
+    differences = np.array(paired_differences, dtype=float)
     differences[np.abs(differences) < ROUNDING_ERROR] = 0
     average = estimate_mean(differences.tolist())
+    count = average.count
     if count < 2:
+        return Difference(average.mean, count, half_width=None)
+    if np.ptp(differences) >= ROUNDING_ERROR:
+        return Difference(average.mean, count, average.half_width, float(stats.ttest_1samp(differences, 0).pvalue))
+    if average.mean == 0:
+        p = 1.0
+    elif is_one_table:
         p = None
-    elif np.ptp(differences) < ROUNDING_ERROR:
-        p = 1.0 if differences[0] == 0 else float(stats.binomtest(count, count).pvalue)
     else:
-        p = float(stats.ttest_1samp(differences, 0).pvalue)
-    return Difference(average.mean, count, average.half_width, p)
+        p = float(stats.binomtest(count, count).pvalue)
+    return Difference(average.mean, count, half_width=None, p=p, is_constant=True)
 
 
 def compute_unpaired_difference(first: Sequence[float], second: Sequence[float]) -> Difference | None:
@@ -82,16 +115,17 @@ def apply_holm_correction(differences: Sequence[Difference | None], family_size:
     p_values = [difference.p for difference in differences if difference and difference.p is not None]
     if not p_values:
         return list(differences)
-    if family_size > _MAX_HOLM_FAMILY_SIZE:
-        adjusted = np.minimum(np.array(p_values) * family_size, 1)
-    else:
-        unmade_tests = [1.0] * (family_size - len(p_values))
-        adjusted = multipletests(p_values + unmade_tests, method="holm")[1]
+    family_size = max(family_size, len(p_values))
+    # statsmodels' `multipletests` collects garbage on every call, which takes seconds while a large sweep is loaded.
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
+    factors = family_size - np.arange(len(p_values))
+    adjusted[order] = np.minimum(np.maximum.accumulate(factors * np.array(p_values)[order]), 1)
     remaining = iter(adjusted)
     corrected: list[Difference | None] = []
     for difference in differences:
         if difference and difference.p is not None:
-            corrected.append(replace(difference, adjusted_p=float(next(remaining))))
+            corrected.append(replace(difference, adjusted_p=float(next(remaining)), family_size=family_size))
         else:
             corrected.append(difference)
     return corrected

@@ -7,8 +7,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from causal_tasks.records import TrialRecord
+from dashboards.statistics.differences import Difference, estimate_difference
+from dashboards.statistics.estimate_text import format_mean_and_interval
 from dashboards.statistics.memorisation_table import format_graph_name
-from dashboards.statistics.summary import Estimate, estimate_mean, summarise
+from dashboards.statistics.summary import summarise
 
 MEMORISED = "memorised"
 NOT_SHOWN = "not shown"
@@ -59,7 +61,7 @@ class _Evidence:
     name_f1s: list[float]
     edge_f1s: list[float]
     anonymised_f1s: list[float]
-    title_gain: Estimate | None
+    title_gain: Difference | None
 
 
 def find_memorisation_verdicts(records: Iterable[TrialRecord]) -> list[Verdict]:
@@ -93,7 +95,7 @@ def _collect_evidence(by_control: Mapping[str, _Scores], is_scored: list[bool]) 
         name_f1s=_select_test(right_title, "M1"),
         edge_f1s=_select_test(right_title, "M2"),
         anonymised_f1s=_select_test(by_control.get("anonymised", {}), "M2"),
-        title_gain=estimate_mean(gains) if len(gains) >= _MIN_SETTINGS else None,
+        title_gain=estimate_difference(gains) if len(gains) >= _MIN_SETTINGS else None,
     )
 
 
@@ -128,5 +130,5 @@ def _format_evidence(evidence: _Evidence) -> str:
             edges += f" ({fmean(evidence.anonymised_f1s):.2f} anonymised)"
         facts.append(edges)
     if gain := evidence.title_gain:
-        facts.append(f"the right title adds {gain.mean:+.2f} ± {gain.half_width:.2f}")
+        facts.append(f"the right title adds {format_mean_and_interval(gain, 'f1', '+.2f')}")
     return ", ".join(facts)

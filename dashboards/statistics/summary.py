@@ -13,6 +13,8 @@ from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
 from causal_tasks.evaluation.metric_ranges import get_metric_range
 from causal_tasks.records import METHOD_LABEL_COLUMN, TrialRecord
 
+# Scores that differ by less than this are the same score, rounded differently.
+ROUNDING_ERROR = 1e-12
 # A two-sided 95% interval ends at this quantile.
 _UPPER_QUANTILE = 0.975
 _ALWAYS_SHOWN = ("dataset", "method", "prior")
@@ -36,13 +38,27 @@ class Estimate:
     count: int
     half_width: float | None
 
+    def get_range(self, metric: str) -> tuple[float, float]:
+        """Return the lowest and the highest value that the mean can take, if it is a mean of this metric."""
+        return get_metric_range(metric)
+
     def compute_interval(self, metric: str = "") -> tuple[float, float]:
-        """Return the low and high ends of the interval, clipped to the values that the metric can take."""
-        minimum, maximum = get_metric_range(metric)
+        """Return the low and high ends of the interval, clipped to the values that the metric allows."""
+        minimum, maximum = self.get_range(metric)
         half_width = self.half_width or 0
         low = max(self.mean - half_width, min(minimum, self.mean))
         high = min(self.mean + half_width, max(maximum, self.mean))
         return low, high
+
+    def is_symmetric(self, metric: str, number_format: str) -> bool:
+        """Return whether "mean ± half-width" stays within what the metric allows, both exactly and as it is printed."""
+        minimum, maximum = self.get_range(metric)
+        half_width = self.half_width or 0
+        printed_mean = float(format(self.mean, number_format))
+        printed_half_width = float(format(half_width, number_format))
+        low = min(self.mean - half_width, printed_mean - printed_half_width)
+        high = max(self.mean + half_width, printed_mean + printed_half_width)
+        return minimum - ROUNDING_ERROR <= low and high <= maximum + ROUNDING_ERROR
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +75,11 @@ class Summary:
     def configuration(self) -> dict[str, Any]:
         """This maps the name of each column that the trials share to its value."""
         return self.trials[0].labels.get_configuration()
+
+    @property
+    def dropped_after(self) -> int:
+        """A race dropped the configuration after this many seeds. The number is 0 if none did."""
+        return self.trials[0].labels.dropped_after
 
     @property
     def statuses(self) -> Counter[str]:

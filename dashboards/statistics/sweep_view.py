@@ -4,11 +4,12 @@ import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any, Protocol, TypeVar
 
-from causal_tasks.evaluation.metric_ranges import SIGNS
+from causal_tasks.evaluation.metric_ranges import SIGNS, get_metric_range
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import METHOD_LABEL_COLUMN, Labels, TrialRecord
@@ -25,6 +26,9 @@ COMPETITOR = "method"
 CONTROL = "control"
 ORACLE = "oracle"
 
+# A dropped configuration is ranked at least this far behind the best survivor, which is more than a rounding error.
+_RACE_MARGIN = 1e-6
+
 _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 
@@ -35,13 +39,16 @@ class Configuration(Summary):
 
     Attributes:
         data: A name for the data set, which no other data set of the sweep has.
-        name: A name for the method with its parameters and prior, which is the same on every data set.
+        name: A name for the method with its parameters and prior, which is the same on every data set. Every report,
+            figure and table calls the configuration by this name.
         preferred_metric: The metric that the report uses, if the trials have it.
+        survivors: If a race dropped this configuration, the competitors on its data set that got all their seeds.
     """
 
     data: str
     name: str
     preferred_metric: str = "f1"
+    survivors: Sequence["Configuration"] = ()
 
     @property
     def labels(self) -> Labels:
@@ -124,9 +131,38 @@ class Configuration(Summary):
         return score.mean if score else -math.inf
 
     def compute_signed_mean(self, metric: str) -> float:
-        """Return the metric's mean, negated if lower is better. Without any value it is minus infinity, the worst."""
+        """Return the mean by which to rank, negated if lower is better. Without any value it is minus infinity."""
         score = self.estimate(metric)
-        return get_metric_sign(metric) * score.mean if score else -math.inf
+        if score is None:
+            return -math.inf
+        return get_metric_sign(metric) * (score.mean + self.compute_seed_shift(metric))
+
+    def compute_seed_shift(self, metric: str) -> float:
+        """Return what to add to the mean of a dropped configuration in order to rank it. For any other it is 0.
+
+        Its few seeds may have been easy or hard ones. The shifted mean is as far from the survivors' mean as it was on
+        the seeds that they have in common. On the race's own metric it stays behind the best survivor.
+        """
+        if not self.survivors:
+            return 0
+        own_scores = self.get_scores_by_seed(metric)
+        means = []
+        shifts = []
+        for survivor in self.survivors:
+            scores = survivor.get_scores_by_seed(metric)
+            if scores and own_scores:
+                means.append(fmean(scores.values()))
+                common_scores = [scores[seed] for seed in own_scores if seed in scores]
+                shifts.append(means[-1] - fmean(common_scores) if common_scores else 0)
+        if not shifts:
+            return 0
+        own_mean = fmean(own_scores.values())
+        minimum, maximum = get_metric_range(metric)
+        shifted = min(max(own_mean + fmean(shifts), minimum), maximum)
+        if metric == self.labels.dropped_on:
+            sign = get_metric_sign(metric)
+            shifted = sign * min(sign * shifted, max(sign * mean for mean in means) - _RACE_MARGIN)
+        return shifted - own_mean
 
 
 class SearchStep(Protocol):
@@ -220,9 +256,19 @@ def build_configurations(records: Iterable[TrialRecord], preferred_metric: str =
         method_settings.append({name: value for name, value in settings.items() if not is_about_data(name)})
     data_names = make_unique_names(data_settings)
     method_names = make_unique_names(method_settings)
+    return link_survivors(
+        [
+            Configuration(summary.key, summary.trials, data, name, preferred_metric)
+            for summary, data, name in zip(summaries, data_names, method_names, strict=True)
+        ]
+    )
+
+
+def link_survivors(configurations: Sequence[Configuration]) -> list[Configuration]:
+    """Return the configurations, having given each that a race dropped the survivors on its data set."""
+    survivors = group_by_data(each for each in configurations if each.role == COMPETITOR and not each.dropped_after)
     return [
-        Configuration(summary.key, summary.trials, data, name, preferred_metric)
-        for summary, data, name in zip(summaries, data_names, method_names, strict=True)
+        replace(each, survivors=survivors.get(each.data, ())) if each.dropped_after else each for each in configurations
     ]
 
 
@@ -265,6 +311,15 @@ def group_by_data(configurations: Iterable[Configuration]) -> dict[str, list[Con
 def list_names(configurations: Iterable[Configuration]) -> list[str]:
     """Return the distinct names of the configurations, in the order in which they come."""
     return list(dict.fromkeys(configuration.name for configuration in configurations))
+
+
+def name_group(configurations: Iterable[Configuration], pooled_name: str) -> str:
+    """Return the name of a row or a series: the one name that its configurations share, or else `pooled_name`.
+
+    `pooled_name` must say what is pooled, after a comma, so that nobody takes it for a single configuration's name.
+    """
+    names = list_names(configurations)
+    return names[0] if len(names) == 1 else pooled_name
 
 
 def is_defined(metric: str, configurations: Iterable[Configuration]) -> bool:

@@ -10,6 +10,7 @@ from sweeps.cli.printing.failures import has_failures, write_failures
 from sweeps.cli.printing.llm_tables import warn_of_unusable_answers
 from sweeps.cli.printing.output import format_command, say
 from sweeps.cli.printing.score_table import MAX_READABLE_ROWS, write_scores
+from sweeps.cli.skipped_pairs import write_skipped_pairs
 from sweeps.execution.options import RunOptions
 from sweeps.execution.runner import FinishedSweep, run_plan
 from sweeps.storage.workspace import Workspace
@@ -27,13 +28,15 @@ def run_and_print(planned: Plan, options: RunOptions, named_workspace: str | Non
     workspace = Workspace.from_folder(named_workspace)
     finished = run_plan(planned, workspace, options)
     hidden_rows = write_scores(finished.records, MAX_READABLE_ROWS)
+    write_skipped_pairs(planned.skipped)
     write_failures(finished.records)
     say("")
-    _report_llm_usage(planned, finished)
-    if finished.training_warning:
-        say(f"warning: {finished.training_warning}")
+    report_llm_usage(planned, finished)
+    for warning in filter(None, (finished.training_warning, finished.race_warning)):
+        say(f"warning: {warning}")
     if hidden_rows:
-        say(f"{hidden_rows} more configurations: {format_command('status', planned.name, workspace=named_workspace)}")
+        command = format_command("status", planned.name, "--all", workspace=named_workspace)
+        say(f"{hidden_rows} more configurations: {command}")
     if any(record.outcome.status in ("failed", "timeout") for record in finished.records):
         say(f"See a failure in full: {format_command('show', 'EXAMPLE', workspace=named_workspace)}")
     say(f"Write a report: {format_command('report', planned.name, workspace=named_workspace)}")
@@ -41,10 +44,13 @@ def run_and_print(planned: Plan, options: RunOptions, named_workspace: str | Non
     return ExitStatus.FAILED if has_failures(finished.records) else ExitStatus.OK
 
 
-def _report_llm_usage(planned: Plan, finished: FinishedSweep) -> None:
+def report_llm_usage(planned: Plan, finished: FinishedSweep) -> None:
+    """Say what each LLM has cost, and warn of any that gave many unusable answers."""
     # Several trials may share one prior, so the metrics are kept by the key of the task that asked the LLM.
     metrics_by_llm: dict[str, dict[str, Mapping[str, float]]] = defaultdict(dict)
-    for trial, record in zip(planned.trials, finished.records, strict=True):
+    trials = {trial.key: trial for trial in planned.trials}
+    for record in finished.records:
+        trial = trials[record.key]
         llm_task = trial if trial.llms else trial.prior_task
         if llm_task and record.outcome.status == "ok":
             metrics_by_llm[llm_task.llms[0]][llm_task.key] = record.outcome.metrics

@@ -35,6 +35,13 @@ _PROMPT = {"type": ["string", "null"], "description": "Give a file of templates,
 _MECHANISM = {"anyOf": [{"enum": ["linear", "mlp", "network"]}, _PLUG_IN_NAME]}
 _SEEDS = {"type": ["integer", "array"], "minimum": 1, "items": {"type": "integer", "minimum": 0}}
 _METRICS = {"type": ["string", "array"], "description": "Give `check`, `effects`, or `module:name` for your own."}
+_ONLY = {"description": "Give the names of the data sets that this method meets."}
+_EXTENDS = {**_TEXT, "description": "Give the spec file or the preset to start from."}
+_EXCLUDE = {
+    "type": ["array", "null"],
+    "items": {"type": "object", "minProperties": 1},
+    "description": "Each entry maps result columns to the values whose trials are left out.",
+}
 _RANGE = {
     "type": "object",
     "properties": {
@@ -89,13 +96,17 @@ def _build_root_schema(list_sections: Iterable[str], named_sections: Iterable[st
         test_datasets=_build_entry_list("datasets"),
         search={"additionalProperties": {"anyOf": [{"type": "array"}, _RANGE]}},
     )
+    # A spec that extends another may leave a required key to its base, and removes what it inherits with null.
+    tune |= {"type": ["object", "null"], "required": []}
     return _build_model_schema(
         Settings,
+        extends=_EXTENDS,
+        exclude=_EXCLUDE,
         seeds={**_SEEDS, "description": "Give the number of seeds, or a list of them."},
         tune=tune,
         metrics=_METRICS,
-        **{name: _build_entry_list(name) for name in list_sections},
-        **{name: {"type": "object", "additionalProperties": _allow_one_or_more(name)} for name in named_sections},
+        **{name: _build_entry_list(name) | {"type": ["array", "null"]} for name in list_sections},
+        **{name: _build_named_entries(name) for name in named_sections},
     )
 
 
@@ -158,6 +169,7 @@ def _build_method_schema(name: str) -> Schema:
     schema = _allow_grid(_build_model_schema(method.parameters, **spec_keys))
     schema["properties"]["method"] = {"description": (method.run.__doc__ or "").splitlines()[0]}
     schema["properties"]["resources"] = _refer_to("resources")
+    schema["properties"]["only"] = _allow_axis(_TEXT | _ONLY)
     return schema
 
 
@@ -219,6 +231,11 @@ def _allow_axis(schema: Schema) -> Schema:
 
 def _build_entry_list(definition: str) -> Schema:
     return {"type": "array", "minItems": 1, "items": _allow_one_or_more(definition)}
+
+
+def _build_named_entries(definition: str) -> Schema:
+    entry = {"if": {"type": "null"}, "else": _allow_one_or_more(definition)}
+    return {"type": ["object", "null"], "additionalProperties": entry}
 
 
 def _allow_one_or_more(definition: str) -> Schema:

@@ -1,16 +1,19 @@
 """This module runs a parameter search and prints its outcome, for `tune` and the jobs on a cluster."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from statistics import fmean
+from collections.abc import Sequence
 
+from causal_tasks.errors import count_shown
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import TrialRecord
+from dashboards.statistics.estimate_text import format_mean_and_interval
+from dashboards.statistics.final_test import Finalist, list_finalists
 from dashboards.statistics.summary import estimate_mean
+from dashboards.statistics.sweep_view import build_configurations
 from sweeps.cli.command import ExitStatus
 from sweeps.cli.printing.failures import MAX_CAUSE_LENGTH, has_failures, write_failures
 from sweeps.cli.printing.output import format_command, say, write, write_table
+from sweeps.cli.skipped_pairs import write_skipped_pairs
 from sweeps.execution.options import RunOptions
 from sweeps.spec.document import Spec
 from sweeps.storage.workspace import Workspace
@@ -45,6 +48,7 @@ def tune_and_print(spec: Spec, options: RunOptions, named_workspace: str | None)
         test_records = notes.test.records
         _write_test_scores(design, test_records)
         write_failures(test_records)
+    write_skipped_pairs(design.plan.skipped)
     say("")
     for line in notes.spending:
         say(line)
@@ -67,8 +71,11 @@ def _write_trial_counts(tuned: TuningResult) -> None:
     write_table(["study", "complete", "pruned", "failed"], rows)
     errors = tuned.trials.error[tuned.trials.error != ""]
     cause_counts = errors.str[:MAX_CAUSE_LENGTH].value_counts()
-    for cause, count in cause_counts.head(_MAX_CAUSES_SHOWN).items():
+    shown = count_shown(len(cause_counts), _MAX_CAUSES_SHOWN)
+    for cause, count in cause_counts.head(shown).items():
         write(f"{count} failed: {' '.join(str(cause).split())}\n")
+    if len(cause_counts) > shown:
+        write(f"and {len(cause_counts) - shown} more causes\n")
 
 
 def _write_best_settings(design: TuningDesign, tuned: TuningResult) -> None:
@@ -98,55 +105,34 @@ def _write_test_scores(design: TuningDesign, records: Sequence[TrialRecord]) -> 
     """Write a row for each setting, over all data sets. Its difference from the defaults is paired by seed."""
     held_out = "data sets" if design.tune.test_datasets else "seeds"
     write(f"\nOn the test {held_out}: means, with 95% intervals over {len(design.test_seeds)} seeds.\n")
-    groups: dict[tuple[str, str], list[TrialRecord]] = defaultdict(list)
-    for record in records:
-        parameters = record.labels.parameters
-        groups[parameters["tune.study"], parameters["tune.settings"]].append(record)
-    header = ["method", "settings"]
+    header = ["method"]
     for objective in design.objectives:
         header += [objective, "change"]
+    finalists = list_finalists(build_configurations(records))
     rows = []
-    for (study, label), members in groups.items():
-        baseline = () if label == "default" else groups.get((study, "default"), ())
-        row = [study, label]
+    for finalist in finalists:
+        row = [finalist.name]
         for objective in design.objectives:
-            row += _format_score_and_change(members, baseline, objective)
-        scored = sum(all(name in record.outcome.metrics for name in design.objectives) for record in members)
-        rows.append([*row, f"{scored}/{len(members)}"])
+            row += [_format_score(finalist, objective), _format_change(finalist, objective)]
+        trials = [trial for configuration in finalist.configurations for trial in configuration.trials]
+        scored = sum(all(name in trial.outcome.metrics for name in design.objectives) for trial in trials)
+        rows.append([*row, f"{scored}/{len(trials)}"])
     write_table([*header, "scored"], rows)
+    if len({frozenset(member.data for member in finalist.configurations) for finalist in finalists}) > 1:
+        write("The methods met different data sets, so compare only the rows of one method.\n")
+    for finalist in finalists:
+        if finalist.repeats_defaults:
+            write(f"{finalist.describe_repeat()}\n")
 
 
-def _format_score_and_change(records: Sequence[TrialRecord], baseline: Sequence[TrialRecord], metric: str) -> list[str]:
-    scores = _average_by_seed(records, metric)
-    baseline_scores = _average_by_seed(baseline, metric)
-    changes = [scores[seed] - baseline_scores[seed] for seed in scores if seed in baseline_scores]
-    return [
-        _format_interval(list(scores.values()), ".3f") if scores else "-",
-        _format_interval(changes, "+.3f") if changes else "",
-    ]
+def _format_score(finalist: Finalist, metric: str) -> str:
+    scores = list(finalist.average_by_seed(metric).values())
+    return format_mean_and_interval(estimate_mean(scores), metric, ".3f") if scores else "-"
 
 
-def _average_by_seed(records: Sequence[TrialRecord], metric: str) -> Mapping[int, float]:
-    """Return each seed's mean over the configurations, leaving out the seeds under which one lacks the metric.
-
-    A trial that no seed can change has run under the first seed only, and counts under every seed.
-    """
-    by_configuration: dict[str, dict[int, float | None]] = defaultdict(dict)
-    for record in records:
-        configuration = record.labels.make_configuration_key()
-        by_configuration[configuration][record.labels.seed] = record.outcome.metrics.get(metric)
-    means = {}
-    for seed in dict.fromkeys(record.labels.seed for record in records):
-        values = []
-        for by_seed in by_configuration.values():
-            first_value = next(iter(by_seed.values()))
-            values.append(by_seed.get(seed, first_value))
-        if None not in values:
-            means[seed] = fmean(value for value in values if value is not None)
-    return means
-
-
-def _format_interval(values: Sequence[float], mean_format: str) -> str:
-    interval = estimate_mean(values)
-    mean = format(interval.mean, mean_format)
-    return mean if interval.half_width is None else f"{mean} ± {interval.half_width:.3f}"
+def _format_change(finalist: Finalist, metric: str) -> str:
+    change = finalist.compare_with_defaults(metric)
+    if change is None or finalist.repeats_defaults:
+        return ""
+    text = format_mean_and_interval(change, metric, "+.3f")
+    return f"{text} (on every seed)" if change.is_constant else text

@@ -15,15 +15,17 @@ from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.llm.gateway.dry_run import DryRunChat
 from causal_tasks.llm.gateway.local import build_offline_error
 from causal_tasks.plug_ins.loading import SLOW_IMPORT_SECONDS
-from causal_tasks.records import Outcome, TrialRecord
+from causal_tasks.records import Outcome, Step, TrialRecord
 from cluster.execution.executor import Executor
 from cluster.task import Failure, Task
 from sweeps.execution.executors import check_resources, open_executor
+from sweeps.execution.forecast.schedule import Schedule
 from sweeps.execution.llm_usage import run_from_cache
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
-from sweeps.execution.tracker import Tracker
+from sweeps.execution.tracking.tracker import Tracker
 from sweeps.storage.ledger import Ledger
+from sweeps.storage.trial_costs import TrialCost
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
 from sweeps.tasks.trial import Trial
@@ -37,12 +39,15 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
     A trial that needs an LLM's prior is held back until that prior has been stored. The executor is opened only when
     there is work for it, so a sweep that is already finished starts no Ray.
 
+    Trials start in the order that `order_trials` describes. If the progress line has a schedule, the dispatcher tells
+    it what each trial took, and reorders the queue as it learns. Otherwise lengths are guessed from the data's size.
+
     Args:
         plan: The plan that the trials belong to.
         workspace: The workspace, which receives the trials' files and transcripts.
         ledger: The workspace's ledger, open for writing.
         options: The options of this run.
-        tracker: The tracker that copies outcomes to MLflow.
+        tracker: The tracker that copies outcomes to MLflow, or None to leave MLflow alone.
         progress: The progress line.
         keeps_work: Whether shared work is kept for the trials that are added later.
     """
@@ -53,7 +58,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         workspace: Workspace,
         ledger: Ledger,
         options: RunOptions,
-        tracker: Tracker,
+        tracker: Tracker | None,
         progress: Progress,
         keeps_work: bool = False,
     ) -> None:
@@ -83,7 +88,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
     def note(self) -> str:
         """This text tells the progress line what else is happening."""
         notes = _describe_activity(self._executor) if self._executor else []
-        if tracker_note := self._tracker.note:
+        if self._tracker and (tracker_note := self._tracker.note):
             notes.append(tracker_note)
         return ", ".join(notes)
 
@@ -95,7 +100,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         return None
 
     def add(self, trials: Sequence[Trial]) -> None:
-        """Have the trials run, each after the LLM's prior that it needs."""
+        """Have the trials run, each after the LLM's prior that it needs. Give them in the order of their plan."""
         tasks = self._make_tasks(trials)
         if any(task.is_llm_only for task in tasks):
             # The cache is opened for writing, so that a workspace which cannot hold it is reported as such, and not
@@ -105,7 +110,7 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         if tasks:
             if self._executor is None:
                 self._executor = self._open_executor(trials)
-            self._executor.submit(tasks)
+            self._submit(self._executor, tasks)
 
     def iterate_records(self) -> Iterator[list[TrialRecord]]:
         """Yield records as they are committed, in lists that may be empty. Trials may be added between two lists.
@@ -124,7 +129,8 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
                 self._ledger.commit(record for record in records if record.outcome.status == "ok")
                 self._workspace.check_space()
             self._ledger.commit(records)
-            self._tracker.add_committed_records(records)
+            if self._tracker:
+                self._tracker.add_trials(record.key for record in records)
             yield records
             if fatal_cause:
                 raise InputError(fatal_cause)
@@ -153,9 +159,21 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         )
         for message in check_resources(executor, trials):
             _logger.warning(message)
-        # The mirror must not start earlier, because Ray's start changes the environment that MLflow reads on import.
-        self._tracker.mirror.start()
+        # The tracker must not start earlier, because Ray's start changes the environment that MLflow reads on import.
+        if self._tracker:
+            self._tracker.start()
         return executor
+
+    def _submit(self, executor: Executor, tasks: Sequence[Task]) -> None:
+        """Queue the priors, and then the trials in the order in which they should start."""
+        trials = [task for task in tasks if isinstance(task, Trial)]
+        schedule = self._progress.schedule
+        if trials and schedule and schedule.covers(trials):
+            trials = schedule.start(trials, executor.workers)
+        elif len(trials) > 1:
+            trials = Schedule(trials, self._plan.tables).start(trials, executor.workers)
+        priors = [task for task in tasks if not isinstance(task, Trial)]
+        executor.submit([*priors, *trials])
 
     def _answer_from_cache(self, task: Task, replies: ReplyCache) -> Sequence[Task]:
         """Settle a task from cached replies if possible, and return the tasks that then have to run.
@@ -179,43 +197,68 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         finished, steps = executor.poll()
         self._folder_watch.check()
         for task, step in steps:
-            self._workspace.save_files(task.key, step.files)
-            self._ledger.save_step(task.key, step.number, step.metrics)
-            self._tracker.add_step(task.key, step)
+            self._keep_step(task, step)
         fatal_cause = None
+        ready_trials: list[Trial] = []
         for task, value in finished:
             if isinstance(value, Failure) and value.status == "fatal":
                 fatal_cause = value.cause
-            elif ready_trials := self._settle(task, value):
-                executor.submit(ready_trials)
+            else:
+                ready_trials += self._settle(task, value)
+        if ready_trials:
+            self._submit(executor, ready_trials)
+        schedule = self._progress.schedule
+        if schedule and (keys := schedule.update(executor.workers, executor.running_seconds)):
+            executor.reorder(keys)
         return fatal_cause
 
     def _settle(self, task: Task, value: Any) -> Sequence[Trial]:
         """Store a task's value or failure, and return the trials that can now run."""
-        if getattr(value, "transcript", None):
-            self._workspace.save_transcript(task.key, value.transcript)
-            value = replace(value, transcript=())
         if isinstance(value, Failure):
             # A prior's failure is the failure of every trial that needs the prior.
             failed_trials = [task] if isinstance(task, Trial) else self._trials_awaiting_prior.pop(task.key)
-            self._uncommitted += [_make_failure_record(trial, value) for trial in failed_trials]
+            for trial in failed_trials:
+                self._keep_outcome(trial, _make_failure_outcome(trial, value))
             return ()
         if isinstance(task, Trial):
-            self._workspace.save_files(task.key, value.files)
-            outcome = replace(value, files={}) if value.files else value
-            self._uncommitted.append(TrialRecord(task.key, task.labels, outcome))
+            self._keep_outcome(task, value)
             return ()
+        if value.transcript:
+            self._workspace.save_transcript(task.key, value.transcript)
+            value = replace(value, transcript=())
         self._ledger.save_elicited_prior(task.key, value)
-        self._tracker.add_prior(task.key)
+        if self._tracker:
+            self._tracker.add_prior(task.key)
         return [trial.attach_prior(value) for trial in self._trials_awaiting_prior.pop(task.key)]
 
+    def _keep_step(self, task: Task, step: Step) -> None:
+        """Store a step of a trial that is still running."""
+        self._workspace.save_files(task.key, step.files)
+        self._ledger.save_step(task.key, step.number, step.metrics)
+        if self._tracker:
+            self._tracker.add_step(task.key, step)
 
-def _make_failure_record(trial: Trial, failure: Failure) -> TrialRecord:
+    def _keep_outcome(self, trial: Trial, outcome: Outcome) -> None:
+        """Store a trial's transcript and files, and hold its outcome for the next commit."""
+        if outcome.transcript:
+            self._workspace.save_transcript(trial.key, outcome.transcript)
+            outcome = replace(outcome, transcript=())
+        if outcome.files:
+            self._workspace.save_files(trial.key, outcome.files)
+            outcome = replace(outcome, files={})
+        self._uncommitted.append(TrialRecord(trial.key, trial.labels, outcome))
+        if self._progress.schedule:
+            self._progress.schedule.record(trial.key, TrialCost.from_outcome(trial, outcome))
+
+
+def _make_failure_outcome(trial: Trial, failure: Failure) -> Outcome:
     now = time.time()
     time_limit = trial.resources.seconds if failure.status == "timeout" else None
     status: Any = failure.status
-    outcome = Outcome(status, now, now, error=failure.cause, traceback=failure.traceback, time_limit=time_limit)
-    return TrialRecord(trial.key, trial.labels, trial.handle_failure(outcome))
+    # An I/O-bound trial mostly waited, which is no cost of its own.
+    started = now if trial.resources.io_bound else now - failure.seconds
+    outcome = Outcome(status, started, now, error=failure.cause, traceback=failure.traceback, time_limit=time_limit)
+    return trial.handle_failure(outcome)
 
 
 def _describe_activity(executor: Executor) -> list[str]:

@@ -91,14 +91,14 @@ def _compute_code_version(plan: Plan, modules: Sequence[Path]) -> str:
     return compute_content_key(source_hashes, module_hashes)
 
 
-def _may_train(trial: Trial) -> bool:
+def may_train(trial: Trial) -> bool:
     """Return whether a trial may call the trainer, as any I/O-bound trial may that does more than ask an LLM."""
     return trial.resources.io_bound and not trial.is_llm_only
 
 
 def _make_training_options(plan: Plan) -> TrainingOptions | None:
     """Return the spec's `trainers` with the longest time limit of any trial that may train, or None if none may."""
-    time_limits = {trial.resources.seconds for trial in plan.trials if _may_train(trial)}
+    time_limits = {trial.resources.seconds for trial in plan.trials if may_train(trial)}
     if not time_limits:
         return None
     trainers = plan.spec.settings.trainers.model_dump()
@@ -119,7 +119,7 @@ def _needs_ray(plan: Plan, options: RunOptions, training: TrainingOptions | None
     # plug-in may be out of date.
     methods = {trial.method for trial in plan.trials}
     has_other_plug_ins = any(":" in name for name in plan.list_plug_ins() - methods)
-    if any(has_other_plug_ins or ":" in trial.method for trial in plan.trials if _may_train(trial)):
+    if any(has_other_plug_ins or ":" in trial.method for trial in plan.trials if may_train(trial)):
         return True
     return any(trial.resources.gpus for trial in plan.trials)
 

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
 
@@ -11,13 +12,19 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from sweeps.execution.forecast.schedule import Schedule
+from sweeps.tasks.trial import Trial
+
 _LOG_EVERY_SECONDS = 15
 _BAR_WIDTH = 16
 
 
 def format_time_left(started_at: float, done: int, left: int) -> str:
     """Format the time that `left` items will take, given that `done` items were finished since `started_at`."""
-    seconds = (time.monotonic() - started_at) * left / done
+    return _format_seconds_left((time.monotonic() - started_at) * left / done)
+
+
+def _format_seconds_left(seconds: float) -> str:
     return f"{timedelta(seconds=round(seconds))} left"
 
 
@@ -30,9 +37,20 @@ class Progress(AbstractContextManager["Progress"]):
         failed: The number that failed in an earlier run, and are not run again.
         shown: Whether to show anything.
         unit: The word for what is counted.
+        schedule: The model of how long the trials take, which gives the time left. Without one, the items that are
+            left are taken to be as long as those that are done.
     """
 
-    def __init__(self, total: int, reused: int, failed: int, shown: bool = True, unit: str = "trials") -> None:
+    def __init__(
+        self,
+        total: int,
+        reused: int,
+        failed: int,
+        shown: bool = True,
+        unit: str = "trials",
+        schedule: Schedule | None = None,
+    ) -> None:
+        self.schedule = schedule
         self.total = total
         self.reused = reused
         self.failed = failed
@@ -78,13 +96,23 @@ class Progress(AbstractContextManager["Progress"]):
         self._ran += statuses.total()
         self._log_if_due()
 
+    def skip(self, trials: Sequence[Trial]) -> None:
+        """Take trials out of the total and the time left. They must be among those to run, and never be dispatched."""
+        self.total -= len(trials)
+        self._to_run -= len(trials)
+        if self.schedule:
+            self.schedule.skip(trials)
+
     def _format_line(self) -> str:
         left = self._to_run - self._ran
         counts = f"{self.done} done, {self.reused} reused, {self.failed} failed"
         parts = [f"{self.total - left}/{self.total} {self._unit}: {counts}"]
         if self.blocked:
             parts.append(f"{self.blocked} blocked")
-        if left and self._ran:
+        if left and self.schedule:
+            if self.schedule.seconds_left is not None:
+                parts.append(_format_seconds_left(self.schedule.seconds_left))
+        elif left and self._ran:
             parts.append(format_time_left(self._started_at, self._ran, left))
         if note := self._note:
             parts.append(note)

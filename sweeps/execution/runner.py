@@ -13,10 +13,13 @@ import pandas as pd
 from causal_tasks.io.workspace_folder import WorkspaceLike
 from causal_tasks.records import TrialRecord
 from sweeps.execution.dispatch import Dispatcher
+from sweeps.execution.forecast.schedule import Schedule
 from sweeps.execution.llm_usage import SpendingMeter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
-from sweeps.execution.tracker import CATCH_UP_ADVICE, Tracker
+from sweeps.execution.racing.rounds import Rounds
+from sweeps.execution.shards.folders import take_earlier_replies
+from sweeps.execution.tracking.tracker import CATCH_UP_ADVICE, Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.registration import register_sweep
@@ -35,6 +38,7 @@ class FinishedSweep:
         spending: One line for each LLM, on what it has cost.
         mlflow_warning: A warning if MLflow does not have every run.
         training_warning: A warning if the trainers did not use the GPUs that they reserved.
+        race_warning: A warning if a race had no scores to go by.
     """
 
     records: Sequence[TrialRecord]
@@ -42,6 +46,7 @@ class FinishedSweep:
     spending: Sequence[str]
     mlflow_warning: str | None
     training_warning: str | None
+    race_warning: str | None = None
 
 
 def run_sweep(
@@ -84,7 +89,7 @@ def run_sweep(
     options = RunOptions(address=address, cpus=cpus, retry_failed=retry_failed, progress=progress, offline=offline)
     plan = make_plan(load_spec(spec, data, llms))
     finished = run_plan(plan, Workspace.from_folder(workspace), options)
-    for warning in (finished.mlflow_warning, finished.training_warning):
+    for warning in (finished.mlflow_warning, finished.training_warning, finished.race_warning):
         if warning:
             warnings.warn(warning, stacklevel=2)
     return build_results_frame(finished.records)
@@ -96,37 +101,46 @@ def run_plan(plan: Plan, workspace: Workspace, options: RunOptions) -> FinishedS
     The workspace is locked for writing throughout. An interrupt during the last copying to MLflow only ends the
     copying, with a warning.
     """
+    if plan.llms:
+        # Shards that were never merged may have paid for some of the questions already.
+        take_earlier_replies(workspace, workspace)
     with workspace.lock_for_writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
-        register_sweep(plan, plan.trials, workspace, ledger)
+        race = plan.spec.settings.race
+        register_sweep(plan, [] if race else plan.trials, workspace, ledger)
         statuses = ledger.read_statuses(plan.trials)
         if options.retry_failed:
             statuses = {key: status for key, status in statuses.items() if status == "ok"}
         reused = Counter(statuses.values())["ok"]
         failed = len(statuses) - reused
-        progress = stack.enter_context(Progress(len(plan.trials), reused, failed, shown=options.progress))
-        tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
+        schedule = Schedule.load(plan, plan.trials, statuses, workspace)
+        progress = Progress(len(plan.trials), reused, failed, shown=options.progress, schedule=schedule)
+        stack.enter_context(progress)
+        tracking = plan.spec.settings.tracking
+        tracker = stack.enter_context(Tracker(plan.name, tracking, workspace, ledger, len(plan.trials)))
         meter = SpendingMeter(plan, workspace)
-        tracker.add_stored_trials(statuses)
-        tracker.add_stored_priors()
+        rounds = Rounds(plan, race, statuses, ledger, tracker, progress) if race else None
 
         with Dispatcher(plan, workspace, ledger, options, tracker, progress) as dispatcher:
-            dispatcher.add([trial for trial in plan.trials if trial.key not in statuses])
+            dispatcher.add(rounds.start() if rounds else [trial for trial in plan.trials if trial.key not in statuses])
             progress.start_clock()
             for new_records in dispatcher.iterate_records():
                 notes = (meter.format_note(), dispatcher.note)
                 progress.note(", ".join(note for note in notes if note))
                 progress.advance(Counter(record.outcome.status for record in new_records))
+                if rounds and (next_trials := rounds.advance(new_records)):
+                    dispatcher.add(next_trials)
 
+        tracker.close()
         records = ledger.read_records(plan.name)
-        tracker.add_summaries(records)
         try:
             mlflow_warning = tracker.finish(progress)
         except KeyboardInterrupt:
-            mlflow_warning = f"MLflow is {tracker.mirror.backlog:,} runs behind. {CATCH_UP_ADVICE}"
+            mlflow_warning = f"{tracker.describe_backlog()}. {CATCH_UP_ADVICE}"
     return FinishedSweep(
         records=records,
-        experiment_ids=tracker.mirror.experiment_ids,
+        experiment_ids=tracker.experiment_ids,
         spending=meter.report(),
         mlflow_warning=mlflow_warning,
         training_warning=dispatcher.warning,
+        race_warning=rounds.race.warning if rounds else None,
     )

@@ -75,7 +75,9 @@ def load_packed_spec(inputs: Path) -> Spec:
     files = {name: inputs / packed_path for name, packed_path in contents["files"].items()}
     data_folder = inputs if contents.get("has_data_folder") else None
     spec = load_spec(inputs / SPEC_FILE).with_settings(**contents["settings"])
-    return replace(spec, files=files, data_folder=data_folder)
+    # The packed plug-ins lie beside the spec, whichever folders they came from.
+    settings = spec.settings.model_copy(update={"plug_ins": {}})
+    return replace(spec, settings=settings, files=files, data_folder=data_folder)
 
 
 def _collect_inputs(spec: Spec) -> Iterator[tuple[str, bytes]]:

@@ -3,7 +3,7 @@
 import glob
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, Self
@@ -13,15 +13,18 @@ from pydantic import Field, field_validator, model_validator
 from causal_tasks.data.catalogue.cache import fetch_file
 from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.io.text import read_text
-from causal_tasks.io.yaml_files import locate, parse_yaml, replace_items
+from causal_tasks.io.yaml_files import format_yaml, locate, parse_yaml, replace_items
 from causal_tasks.llm.credentials import describe_written_credential, find_written_credentials
 from causal_tasks.llm.settings import CREDENTIALS_IN_ADDRESS
 from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.plug_ins.loading import forget_sources
 from causal_tasks.randomness import check_seed
-from sweeps.spec.files import find_file
+from sweeps.spec.composition.inheritance import EXTENDS_KEY, WrittenSpec, apply_extends
+from sweeps.spec.composition.overrides import NAMED_SECTIONS, apply_override
+from sweeps.spec.files import find_file, has_module
 from sweeps.spec.grid import MAX_TRIALS
 from sweeps.spec.objects import extract_objects
+from sweeps.spec.race import RaceSettings
 
 PRESETS_FOLDER = Path(__file__).parents[1] / "presets"
 CATALOGUE_PREFIX = "catalogue:"
@@ -48,9 +51,13 @@ class Trainers(Parameters):
 
 
 class Settings(Parameters):
-    """`Settings` are the top-level keys of a spec. The entries of each section are left as they were written."""
+    """`Settings` are the top-level keys of a spec. The entries of each section are left as they were written.
+
+    `extends` is always None here, because it is applied before the settings are checked.
+    """
 
     name: Text
+    extends: Text | None = None
     seeds: tuple[int, ...] = (0,)
     datasets: list[Any] = Field(default=[], min_length=1)
     llms: dict[str, Any] = Field(default_factory=dict)
@@ -58,10 +65,13 @@ class Settings(Parameters):
     methods: list[Any] = Field(default=[], min_length=1)
     memorisation: list[Any] = Field(default=[], min_length=1)
     fits: list[Any] = Field(default=[], min_length=1)
+    exclude: list[Any] = Field(default_factory=list)
     metrics: Texts = ()
+    plug_ins: dict[str, Text] = Field(default_factory=dict)
     encoding: Text | None = None
     trainers: Trainers = Trainers()
     tune: dict[str, Any] | None = None
+    race: RaceSettings | None = None
     limits: Limits = Limits()
     tracking: Literal["trials", "summaries"] = "trials"
 
@@ -74,6 +84,12 @@ class Settings(Parameters):
             raise ValueError("it needs 'datasets'")
         if not self.methods and (self.tune is not None or not self.fits):
             raise ValueError("it needs 'methods'")
+        return self
+
+    @model_validator(mode="after")
+    def _check_race_is_not_tuned(self) -> Self:
+        if self.race is not None and self.tune is not None:
+            raise ValueError("it cannot have both `race` and `tune`, since a search drops poor settings by itself")
         return self
 
     @field_validator("name")
@@ -115,9 +131,10 @@ class Spec:
 
     Attributes:
         settings: The checked top level.
-        document: The spec as it was written. If it came from a file, it knows the line of each key.
+        document: The spec's keys, with `extends` and `--set` applied. It knows the file and the line of each key.
         folder: The folder that its paths are relative to.
-        text: The text of the spec, which the ledger stores.
+        text: The text of the spec, which the ledger stores. It needs no other spec: if `extends` or `--set` is used,
+            it is `document` as YAML, and otherwise it is the user's own text.
         data_folder: A second folder in which to look for its paths.
         files: The place where each written path was found. Paths that are here from the start are not looked for.
         objects: The tables, graphs and priors that were given in place of paths, by the names that stand for them.
@@ -134,13 +151,34 @@ class Spec:
     def resolve_path(self, written_path: str) -> Path:
         """Return the file that a path in the spec stands for, and record it in `files`."""
         if written_path not in self.files:
-            self.files[written_path] = find_file(written_path, self.folder, self.data_folder)
+            self.files[written_path] = self._find_file(written_path)
         return self.files[written_path]
 
     def has_file(self, written_path: str) -> bool:
         """Return whether that path names a file. Unlike `resolve_path`, this records nothing in `files`."""
-        path = self.files.get(written_path) or find_file(written_path, self.folder, self.data_folder)
+        path = self.files.get(written_path) or self._find_file(written_path)
         return path.is_file()
+
+    def _find_file(self, written_path: str) -> Path:
+        """Look among the presets' files last, since a spec that extends a preset names them as the preset does."""
+        path = find_file(written_path, self.folder, self.data_folder)
+        preset_file = PRESETS_FOLDER / written_path
+        is_preset_file = preset_file.parent == PRESETS_FOLDER and preset_file.suffix != ".yaml" and preset_file.exists()
+        return preset_file if is_preset_file and not path.exists() else path
+
+    def find_plug_in_folder(self, *names: str) -> str:
+        """Return the folder in which to look for the first plug-in among these names of methods or functions.
+
+        It is the folder that `plug_ins` gives, if the module is there. Otherwise it is the spec's own folder, which is
+        where a copy of the spec on another machine has its plug-ins.
+        """
+        plug_in = next((name for name in names if ":" in name), "")
+        module = plug_in.partition(":")[0].partition(".")[0]
+        if module in self.settings.plug_ins:
+            folder = self.folder / Path(self.settings.plug_ins[module]).expanduser()
+            if has_module(folder, module):
+                return str(folder.resolve())
+        return str(self.folder)
 
     def find_catalogue_file(self, name: str, file_name: str) -> Path:
         """Return a converted file of the catalogue. It is recorded in `files`, so that a job carries it along."""
@@ -177,7 +215,10 @@ def list_preset_names() -> list[str]:
 
 
 def load_spec(
-    spec: SpecLike, data: str | os.PathLike[str] | None = None, llms: Mapping[str, Any] | None = None
+    spec: SpecLike,
+    data: str | os.PathLike[str] | None = None,
+    llms: Mapping[str, Any] | None = None,
+    overrides: Iterable[str] = (),
 ) -> Spec:
     """Read a spec and check its top level.
 
@@ -185,12 +226,20 @@ def load_spec(
         spec: The spec, as a file, the name of a preset or a mapping.
         data: A second folder in which to look for the spec's files.
         llms: The LLMs to use in place of the spec's own.
+        overrides: The values of `--set`, such as `seeds=3`. They are applied in order, after `extends`.
 
     Raises:
         InputError: If the spec cannot be read, its top level has a fault, or it holds a credential.
     """
-    loaded = _read_mapping(spec) if isinstance(spec, Mapping) else _read_file_or_preset(spec)
-    _check_has_no_credentials(loaded.document)
+    objects: Mapping[str, Any] = {}
+    if isinstance(spec, Mapping):
+        mapping, objects = extract_objects(spec)
+        written = WrittenSpec(mapping, json.dumps(mapping, default=str, indent=2))
+    else:
+        written = _read_file_or_preset(str(spec), Path())
+    document, text = _compose(written, list(overrides))
+    loaded = Spec(validate(Settings, document, "the spec"), document, written.folder, text, objects=objects)
+    _check_has_no_credentials(document)
     forget_sources()
     if data is not None:
         data_folder = Path(data).expanduser().absolute()
@@ -200,26 +249,42 @@ def load_spec(
     return loaded.with_settings(llms=dict(llms or {}))
 
 
-def _read_mapping(mapping: Mapping[str, Any]) -> Spec:
-    document, objects = extract_objects(mapping)
-    text = json.dumps(document, default=str, indent=2)
-    return Spec(validate(Settings, document, "the spec"), document, Path.cwd(), text, objects=objects)
-
-
-def _read_file_or_preset(name: str | os.PathLike[str]) -> Spec:
-    path = Path(name).expanduser()
-    if not path.is_file() and str(name) in list_preset_names():
+def _read_file_or_preset(name: str, folder: Path) -> WrittenSpec:
+    """Read the file of that name, relative to `folder`, or else the preset. The spec's default name is the file's."""
+    path = folder / Path(name).expanduser()
+    is_preset = not path.is_file() and name in list_preset_names()
+    if is_preset:
         path = PRESETS_FOLDER / f"{name}.yaml"
     elif not path.suffix and not path.exists():
-        raise InputError(
-            f"{str(name)!r} is neither a file nor a preset. {suggest_name(str(name), list_preset_names())}"
-        )
+        raise InputError(f"{name!r} is neither a file nor a preset. {suggest_name(name, list_preset_names())}")
     text = read_text(path)
     document = parse_yaml(text, str(path))
     if not isinstance(document, Mapping):
         raise InputError(f"{path} must be a mapping with `datasets` and `methods`. Is it a sweep spec?")
-    document = replace_items(document, {"name": path.stem, **document})
-    return Spec(validate(Settings, document, "the spec"), document, path.absolute().parent, text)
+    return WrittenSpec(replace_items(document, {"name": path.stem, **document}), text, path, is_preset)
+
+
+def _compose(written: WrittenSpec, overrides: list[str]) -> tuple[Mapping[str, Any], str]:
+    """Return the keys and the text of a spec, with `extends` and the overrides applied."""
+    if written.document.get(EXTENDS_KEY) is None and not overrides:
+        return written.document, written.text
+    document = apply_extends(written, _read_file_or_preset)
+    for assignment in overrides:
+        document = apply_override(document, assignment)
+    document = _remove_nulls(document)
+    return document, format_yaml(document)
+
+
+def _remove_nulls(document: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Remove each top-level key, prior and LLM that is null. A misspelt key stays, so that it is reported."""
+    kept = {key: value for key, value in document.items() if value is not None or key not in Settings.model_fields}
+    for section in NAMED_SECTIONS:
+        entries = kept.get(section)
+        if isinstance(entries, Mapping):
+            kept[section] = replace_items(
+                entries, {name: entry for name, entry in entries.items() if entry is not None}
+            )
+    return replace_items(document, kept)
 
 
 def _check_has_no_credentials(document: Mapping[str, Any]) -> None:

@@ -11,6 +11,11 @@ def find_file(written_path: str, folder: Path, data_folder: Path | None) -> Path
     return data_folder / path
 
 
+def has_module(folder: Path, module: str) -> bool:
+    """Return whether a folder holds the top-level module or package of that name."""
+    return (folder / f"{module}.py").is_file() or any((folder / module).rglob("*.py"))
+
+
 def list_files(folder: Path) -> list[Path]:
     """Return the files in a folder at any depth, leaving out hidden files and Python's caches."""
     paths = sorted(folder.rglob("*"))

@@ -2,18 +2,18 @@
 
 import json
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
 from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.evaluation.registry import is_fully_scored
-from causal_tasks.io.database import StoreKind, open_database
+from causal_tasks.io.database import Database, StoreKind, open_database
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.prior import Prior
-from causal_tasks.records import Outcome, TrialRecord
+from causal_tasks.records import PENDING, Labels, Outcome, TrialRecord
 from dashboards.mlflow.runs import Run, deserialise_run, serialise_run
 from sweeps.storage import ledger_schema
 from sweeps.storage.ledger_rows import RowReader, list_recipes, serialise_outcome, serialise_task
@@ -47,17 +47,23 @@ class Ledger(AbstractContextManager["Ledger"]):
     def __exit__(self, *_: object) -> None:
         self._database.close()
 
+    @property
+    def database(self) -> Database:
+        """The database is for the modules of this package that move or remove whole rows."""
+        return self._database
+
     def register(self, name: str, spec_text: str, details: Mapping[str, Any], trials: Sequence[Trial]) -> None:
         """Make `trials` the content of the sweep `name`. Trials of its earlier specs stay, to be reused."""
         with self._database as database:
             row = (name, spec_text, time.time(), json.dumps(details))
             database.execute("REPLACE INTO sweeps VALUES (?, ?, ?, ?)", row)
             database.execute("DELETE FROM sweep_trials WHERE sweep = ?", (name,))
+            database.execute("DELETE FROM shard_plans WHERE sweep = ?", (name,))
             database.execute("DELETE FROM tuning_runs WHERE sweep = ?", (name,))
             self.add_trials(name, trials)
 
-    def add_trials(self, name: str, trials: Sequence[Trial]) -> None:
-        """Add trials to the end of a sweep. One that is stored already keeps its outcome."""
+    def add_trials(self, name: str, trials: Sequence[Trial], positions: Sequence[int] | None = None) -> None:
+        """Add trials to a sweep, at these positions or else at its end. One that is stored keeps its outcome."""
         recipes = {recipe.key: recipe for trial in trials for recipe in list_recipes(trial)}
         labels = [json.dumps(vars(trial.labels)) for trial in trials]
         with self._database as database:
@@ -74,10 +80,18 @@ class Ledger(AbstractContextManager["Ledger"]):
                 "WHERE task != excluded.task OR labels != excluded.labels",
                 trial_rows,
             )
-            (last,) = database.execute("SELECT max(position) FROM sweep_trials WHERE sweep = ?", (name,)).fetchone()
-            first = 0 if last is None else last + 1
-            sweep_rows = ((name, first + number, trial.key, labels[number]) for number, trial in enumerate(trials))
+            if positions is None:
+                query = "SELECT coalesce(max(position) + 1, 0) FROM sweep_trials WHERE sweep = ?"
+                (first,) = database.execute(query, (name,)).fetchone()
+                positions = range(first, first + len(trials))
+            sweep_rows = ((name, positions[number], trial.key, labels[number]) for number, trial in enumerate(trials))
             database.executemany("INSERT INTO sweep_trials VALUES (?, ?, ?, ?)", sweep_rows)
+
+    def relabel_trials(self, name: str, labels: Mapping[int, Labels]) -> None:
+        """Give other labels to some of a sweep's trials, which are given by their positions."""
+        rows = ((json.dumps(vars(each)), name, position) for position, each in labels.items())
+        with self._database as database:
+            database.executemany("UPDATE sweep_trials SET labels = ? WHERE sweep = ? AND position = ?", rows)
 
     def commit(self, records: Iterable[TrialRecord]) -> None:
         """Store the outcomes and the steps of finished trials, in one transaction."""
@@ -113,6 +127,12 @@ class Ledger(AbstractContextManager["Ledger"]):
         """Return the MLflow runs of a sweep's search, in the order in which they were stored."""
         rows = self._database.execute("SELECT content FROM tuning_runs WHERE sweep = ? ORDER BY rowid", (name,))
         return [deserialise_run(content) for (content,) in rows]
+
+    def read_tuning_run(self, name: str, identity: str) -> Run:
+        """Return one of the MLflow runs of a sweep's search."""
+        query = "SELECT content FROM tuning_runs WHERE sweep = ? AND identity = ?"
+        (content,) = self._database.execute(query, (name, identity)).fetchone()
+        return deserialise_run(content)
 
     def read_elicited_prior(self, key: str) -> ElicitedPrior | None:
         """Return an LLM's prior, or None if it is not stored. Its transcript is left in the workspace's files."""
@@ -172,11 +192,25 @@ class Ledger(AbstractContextManager["Ledger"]):
         text, details = self._database.execute("SELECT spec, details FROM sweeps WHERE name = ?", (name,)).fetchone()
         return text, self._parse_json(details)
 
-    def read_trials(self, name: str) -> list[Trial]:
-        """Return the trials of a sweep's latest spec, in its order."""
+    def read_trials(self, name: str, known_keys: Container[str] = ()) -> list[Trial]:
+        """Return the trials of a sweep's latest spec, in its order, except those with the known keys."""
         self._check_has_sweep(name)
         rows = self._database.execute(f"SELECT key, sweep_trials.labels, kind, task {_FROM_SWEEP}", (name,))
-        return [self._reader.parse_trial(*row) for row in rows]
+        return [self._reader.parse_trial(key, *fields) for key, *fields in rows if key not in known_keys]
+
+    def read_trial(self, key: str) -> Trial:
+        """Return one stored trial, with the labels under which it was last planned."""
+        rows = self._database.execute("SELECT key, labels, kind, task FROM trials WHERE key = ?", (key,))
+        return self._reader.parse_trial(*rows.fetchone())
+
+    def count_statuses(self, name: str) -> Counter[str]:
+        """Return how many of a sweep's trials have each status."""
+        return Counter(status for (status,) in self._database.execute(f"SELECT status {_FROM_SWEEP}", (name,)))
+
+    def list_finished_keys(self, name: str) -> list[str]:
+        """Return the keys of those of a sweep's trials that have an outcome, in its order."""
+        rows = self._database.execute(f"SELECT key, status {_FROM_SWEEP}", (name,))
+        return [key for key, status in rows if status != PENDING]
 
     def read_records(self, name: str) -> list[TrialRecord]:
         """Return the records of the trials of a sweep's latest spec, in its order. Pending trials are included."""
@@ -195,13 +229,13 @@ class Ledger(AbstractContextManager["Ledger"]):
                 records.append(self._complete_scores(record))
         return records
 
-    def read_record(self, key: str) -> TrialRecord:
-        """Return the record of one stored trial, with the labels under which it was last planned."""
+    def read_record(self, key: str, labels: Labels | None = None) -> TrialRecord:
+        """Return the record of one stored trial, with these labels, or else those under which it was last planned."""
         rows = self._database.execute("SELECT labels, status, outcome FROM trials WHERE key = ?", (key,))
-        labels, status, outcome = rows.fetchone()
+        stored_labels, status, outcome = rows.fetchone()
         step_rows = self._database.execute("SELECT metrics FROM steps WHERE trial = ? ORDER BY step", (key,))
         steps = [metrics for (metrics,) in step_rows]
-        return self._complete_scores(self._reader.parse_record(key, labels, status, outcome, steps))
+        return self._complete_scores(self._reader.parse_record(key, labels or stored_labels, status, outcome, steps))
 
     def find_trial(self, key_start: str) -> tuple[Trial, TrialRecord]:
         """Return the trial whose key starts this way, and its record. Raise `InputError` unless exactly one does."""
@@ -229,8 +263,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         """Compute the metrics that are newer than a record's outcome. They are not written back."""
         if is_fully_scored(record.outcome):
             return record
-        rows = self._database.execute("SELECT key, labels, kind, task FROM trials WHERE key = ?", (record.key,))
-        trial = self.attach_prior(self._reader.parse_trial(*rows.fetchone()))
+        trial = self.attach_prior(self.read_trial(record.key))
         if trial is None:
             return record
         return replace(record, outcome=trial.complete_scores(record.outcome))

@@ -64,14 +64,16 @@ class RowReader:
         self._interned_mappings: dict[str, dict[str, Any]] = {}
 
     def parse_record(
-        self, key: str, labels: str, status: str, outcome: str | None, steps: Sequence[str]
+        self, key: str, labels: Labels | str, status: str, outcome: str | None, steps: Sequence[str]
     ) -> TrialRecord:
-        """Return a trial's record, given the JSON of its labels, its outcome if it has one, and its steps."""
+        """Return a trial's record, given its labels or their JSON, and the JSON of any outcome and of its steps."""
         fields: dict[str, Any] = self._parse_json(outcome or "{}")
         if fields:
             self._intern_outcome(fields)
         step_metrics = [self._parse_json(step) for step in steps]
-        return TrialRecord(key, self._parse_labels(labels), Outcome(status, steps=step_metrics, **fields))
+        if isinstance(labels, str):
+            labels = self._parse_labels(labels)
+        return TrialRecord(key, labels, Outcome(status, steps=step_metrics, **fields))
 
     def parse_trial(self, key: str, labels: str, kind: str, task: str) -> Trial:
         """Return a trial of that kind, given the JSON of its labels and its task."""

@@ -46,4 +46,10 @@ MIGRATIONS: tuple[Migration, ...] = (
     "CREATE TABLE sweeps_before_marks AS SELECT name FROM sweeps;",
     remove_stored_credentials,
     migrate_to_format_9,
+    # A shard has only its own trials in `sweep_trials`, and keeps the whole sweep here for the merge.
+    """
+    CREATE TABLE shard_plans (
+        sweep TEXT PRIMARY KEY REFERENCES sweeps, shards BLOB NOT NULL, trials BLOB NOT NULL, recipes BLOB NOT NULL
+    );
+    """,
 )

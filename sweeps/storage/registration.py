@@ -10,6 +10,7 @@ from causal_tasks.llm.gateway.cache import CACHE_FILE, ReplyCache
 from cluster.software import read_versions
 from dashboards.addresses import remove_credentials
 from sweeps.spec.document import CATALOGUE_PREFIX
+from sweeps.storage.inputs.snapshot import save_inputs
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
@@ -18,7 +19,7 @@ from sweeps.tasks.trial import Trial
 
 
 def register_sweep(plan: Plan, trials: Sequence[Trial], workspace: Workspace, ledger: Ledger, **details: Any) -> None:
-    """Store a plan's spec and tables, the hashes of its files, and the versions of its software.
+    """Store a plan's spec, tables, modules and files, its git commit, and the versions of its software.
 
     Args:
         plan: The plan of the sweep.
@@ -35,6 +36,9 @@ def register_sweep(plan: Plan, trials: Sequence[Trial], workspace: Workspace, le
             pass
     settings = plan.spec.settings
     details |= {"tracking": settings.tracking, "software": _read_software_versions(plan), "files": _hash_files(plan)}
+    if plan.skipped:
+        details["skipped"] = [vars(pair) for pair in plan.skipped]
+    details |= save_inputs(plan, workspace)
     # LLMs that replace the spec's own are not in its text.
     if settings.llms != plan.spec.document.get("llms", {}):
         details["llms"] = json.loads(remove_credentials(json.dumps(settings.llms, default=str)))

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from causal_tasks.errors import InputError, suggest_name
@@ -18,6 +19,8 @@ from dashboards.report.assembly import build_sweep_report
 from dashboards.report.formats.folder import PAGE_FILE, render_report_files, write_folder
 from dashboards.statistics.sweep_view import Sweep
 from sweeps.spec.recipes import PriorRecipe
+from sweeps.storage.inputs.repeat import build_repeat_files
+from sweeps.storage.inputs.replies import export_replies, may_quote_rows
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import build_results_frame
 from sweeps.storage.workspace import Workspace, make_folder_name
@@ -83,9 +86,7 @@ def read_sweep(name: str, workspace: Workspace, metric: str | None = None) -> Sw
         is_search = "objectives" in details or any("tune.trial" in trial.labels.parameters for trial in trials)
         if is_search:
             records = []
-            test_name = f"{name}/held-out"
-            # A test from before the search was last planned is a test of other settings.
-            if test_name in sweep_names[sweep_names.index(name) :]:
+            if test_name := find_final_test(name, sweep_names):
                 records = ledger.read_records(test_name)
                 trials += ledger.read_trials(test_name)
         tuning_runs = ledger.read_tuning_runs(name)
@@ -109,6 +110,13 @@ def read_sweep(name: str, workspace: Workspace, metric: str | None = None) -> Sw
     )
 
 
+def find_final_test(name: str, sweep_names: Sequence[str]) -> str | None:
+    """Return the name of a search's final test if it has one, given the names of all sweeps in the ledger's order."""
+    test_name = f"{name}/held-out"
+    # A test from before the search was last planned is a test of other settings.
+    return test_name if test_name in sweep_names[sweep_names.index(name) :] else None
+
+
 def _choose_metric(name: str, records: Sequence[TrialRecord], requested: str | None) -> str:
     available = {metric for record in records if not record.is_fit for metric in record.outcome.metrics}
     if requested is None:
@@ -119,17 +127,52 @@ def _choose_metric(name: str, records: Sequence[TrialRecord], requested: str | N
     return requested
 
 
+def render_report(
+    name: str, workspace: Workspace, metric: str | None, with_inputs: bool, replies: bytes | None = None
+) -> dict[str, bytes]:
+    """Return the files of a sweep's report by path, with those from which the sweep can be repeated.
+
+    Args:
+        name: The name of the sweep.
+        workspace: The workspace that holds it.
+        metric: The metric to compare methods by.
+        with_inputs: Whether to include the user's modules and files, and the LLM replies. People publish reports, and
+            these may be private.
+        replies: The sweep's LLM replies. By default, they are taken from the workspace's cache.
+    """
+    sweep = read_sweep(name, workspace, metric)
+    trials = _read_trials_with_llms(sweep, workspace) if with_inputs else []
+    if with_inputs and not any(trial.model and may_quote_rows(trial) for trial in trials):
+        replies = replies or export_replies(trials, workspace)
+    else:
+        # Such replies stay private, and the others alone could not repeat the sweep offline.
+        replies = None
+    repeat_files, repeat_plan = build_repeat_files(sweep.spec_text, sweep.details, replies, workspace, with_inputs)
+    sweep = replace(sweep, details={**sweep.details, "repeat": repeat_plan})
+    return render_report_files(build_sweep_report(sweep, build_results_frame(sweep.records))) | repeat_files
+
+
+def _read_trials_with_llms(sweep: Sweep, workspace: Workspace) -> list[Trial]:
+    """Return the trials of a sweep, and of its final test, that rest on an LLM's replies."""
+    if not sweep.is_search and not any("llm.name" in record.labels.parameters for record in sweep.records):
+        return []
+    with Ledger(workspace) as ledger:
+        trials = ledger.read_trials(sweep.name)
+        if test_name := find_final_test(sweep.name, ledger.list_sweep_names()):
+            trials += ledger.read_trials(test_name)
+    return [trial for trial in trials if trial.model or trial.prior_task]
+
+
 def write_report(
-    name: str, workspace: Workspace, folder: Path | None, metric: str | None = None
+    name: str, workspace: Workspace, folder: Path | None, metric: str | None = None, with_inputs: bool = False
 ) -> tuple[Path, str | None]:
     """Write a sweep's report to a folder, which by default is in the workspace, and copy its page to MLflow.
 
     Returns:
         The path of the page, and a warning if MLflow did not get it.
     """
-    sweep = read_sweep(name, workspace, metric)
+    files = render_report(name, workspace, metric, with_inputs)
     folder = folder or workspace.folder / "reports" / make_folder_name(name)
-    files = render_report_files(build_sweep_report(sweep, build_results_frame(sweep.records)))
     write_folder(files, folder)
     return folder / PAGE_FILE, _copy_to_mlflow(name, files[PAGE_FILE], workspace)
 
@@ -158,6 +201,7 @@ def _copy_to_mlflow(name: str, page: bytes, workspace: Workspace) -> str | None:
     mirror.close()
     mirror.start()
     mirror.wait(None)
-    if not mirror.backlog:
+    status = mirror.status
+    if not status.backlog:
         return None
-    return mirror.describe_damage() or f"MLflow did not take the report ({mirror.error or mirror.refusal})."
+    return tracking.describe_damage() or f"MLflow did not take the report ({status.error or status.refusal})."

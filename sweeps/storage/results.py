@@ -11,7 +11,6 @@ from causal_tasks.io.workspace_folder import WorkspaceLike
 from causal_tasks.records import PENDING, TrialRecord
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
-from sweeps.tasks.discovery.scoring import index_probabilities
 
 _FIRST_COLUMNS = ("trial", "status", "dataset", "seed", "method", "prior")
 # These columns are attributes of a record. Every other column is a parameter or a metric.
@@ -25,6 +24,7 @@ _COLUMN_GETTERS = {
     "contamination": attrgetter("labels.contamination"),
     "error": attrgetter("outcome.error"),
 }
+_DROPPED_COLUMN = "dropped_after"
 # These columns are present even when no trial defines them, so that scripts can count on them.
 _FIRST_METRICS = ("precision", "recall", "f1", "shd", "seconds")
 _PARAMETER_ORDER = ("graph", "table", "simulate", "method", "prior", "memorisation", "fit", "llm", "tune")
@@ -63,7 +63,7 @@ def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = F
     return frame.assign(
         graph=[outcomes[key].graph for key in frame.trial],
         truth=[truths[recipes[key].key] for key in frame.trial],
-        probabilities=[index_probabilities(outcomes[key]) for key in frame.trial],
+        probabilities=[outcomes[key].index_probabilities() for key in frame.trial],
     )
 
 
@@ -74,6 +74,8 @@ def build_results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:
     parameters.sort(key=lambda name: _PARAMETER_ORDER.index(name.partition(".")[0]))
     if any(record.labels.contamination for record in finished):
         parameters.append("contamination")
+    if any(record.labels.dropped_after for record in finished):
+        parameters.append(_DROPPED_COLUMN)
     metrics = dict.fromkeys(name for record in finished for name in record.outcome.metrics)
     columns = dict.fromkeys([*_FIRST_COLUMNS, *parameters, *_FIRST_METRICS, *metrics, "error"])
     # The table is built by columns, since a dictionary for each of 100,000 rows would be most of the driver's memory.
@@ -82,6 +84,8 @@ def build_results_frame(records: Iterable[TrialRecord]) -> pd.DataFrame:
 
 
 def _build_column(records: Sequence[TrialRecord], name: str) -> Any:
+    if name == _DROPPED_COLUMN:
+        return pd.Series([record.labels.dropped_after or None for record in records], dtype="Int64")
     if name in _COLUMN_GETTERS:
         return list(map(_COLUMN_GETTERS[name], records))
     values = [record.labels.parameters.get(name, record.outcome.metrics.get(name, nan)) for record in records]

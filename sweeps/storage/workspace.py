@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,12 +21,17 @@ from causal_tasks.io.text import write_bytes
 from causal_tasks.io.workspace_folder import FolderWatch, WorkspaceLike, resolve_workspace_folder
 from sweeps.spec.recipes import compute_content_key
 
+LEDGER_FILE = "ledger.db"
+JOURNAL_FILE = "optuna.log"
 # File systems limit a name to about 255 bytes. A sweep's name that comes near that is cut, and a hash is added.
 _LONG_NAME_BYTES = 200
 _CUT_NAME_LENGTH = 50
 _NAME_HASH_LENGTH = 8
 # This wait outlasts a reader that takes the lock only to see whether a sweep is running.
 _LOCK_WAIT_SECONDS = 1
+_LOCK_FILE = "driver.lock"
+# The files in these folders are named by hashes of their content.
+_INPUT_FOLDERS = ("tables", "inputs")
 
 
 def make_folder_name(sweep: str) -> str:
@@ -50,7 +56,16 @@ class Workspace:
     @property
     def ledger_path(self) -> Path:
         """The ledger's database is this file."""
-        return self.folder / "ledger.db"
+        return self.folder / LEDGER_FILE
+
+    @property
+    def shards_folder(self) -> Path:
+        """The shards that were started in this workspace each have a workspace of their own in this folder."""
+        return self.folder / "shards"
+
+    def list_shards(self) -> list["Workspace"]:
+        """Return the workspaces in `shards_folder`, by name."""
+        return [Workspace(path.parent) for path in sorted(self.shards_folder.glob(f"*/{LEDGER_FILE}"))]
 
     @contextmanager
     def lock_for_writing(self) -> Iterator[None]:
@@ -84,6 +99,8 @@ class Workspace:
 
     def has_writer(self) -> bool:
         """Return whether a running sweep holds the workspace's lock."""
+        if not (self.folder / _LOCK_FILE).exists():
+            return False
         try:
             with self._make_lock().acquire(blocking=False):
                 return False
@@ -144,8 +161,36 @@ class Workspace:
     def read_files(self, trial: str) -> dict[str, bytes]:
         """Return the content of a trial's files by relative path, leaving out any that are only partly written."""
         folder = self.get_files_folder(trial)
+        if not folder.exists():
+            return {}
         paths = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.suffix != ".partial"]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+    def copy_files(self, key: str, source: "Workspace") -> None:
+        """Give a trial or a prior the files and the transcript that it has in `source`, in place of any others."""
+        self.delete_files(key)
+        self.save_files(key, source.read_files(key))
+        transcript_path = source._get_transcript_path(key)
+        if transcript_path.exists():
+            write_bytes(self._get_transcript_path(key), transcript_path.read_bytes())
+
+    def delete_files(self, key: str) -> None:
+        """Delete the files and the transcript of a trial or a prior. The cache keeps the transcript's replies."""
+        if self.get_files_folder(key).exists():
+            shutil.rmtree(self.get_files_folder(key))
+        self._get_transcript_path(key).unlink(missing_ok=True)
+
+    def list_table_paths(self) -> list[Path]:
+        """Return the files that hold the copies of real tables."""
+        return sorted((self.folder / "tables").glob("*.npz"))
+
+    def copy_inputs(self, source: "Workspace") -> None:
+        """Copy the real tables and the other inputs that `source` has and this workspace lacks."""
+        for folder in _INPUT_FOLDERS:
+            for path in (source.folder / folder).glob("*"):
+                copy_path = self.folder / folder / path.name
+                if path.is_file() and path.suffix != ".partial" and not copy_path.exists():
+                    write_bytes(copy_path, path.read_bytes())
 
     def get_files_folder(self, trial: str) -> Path:
         """Return the folder for the files of the trial with that key. It may not exist."""
@@ -153,7 +198,7 @@ class Workspace:
 
     def _make_lock(self) -> FileLock:
         """Return a lock that the system releases when its holder dies, so a killed driver leaves nothing to clean."""
-        return FileLock(self.folder / "driver.lock")
+        return FileLock(self.folder / _LOCK_FILE)
 
     def _acquire_lock(self) -> FileLock:
         lock = self._make_lock()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import use_encoding
+from causal_tasks.io.yaml_files import locate
 from causal_tasks.llm.settings import Llm
 from causal_tasks.plug_ins.loading import collect_sources
 from causal_tasks.plug_ins.sources import Sources
@@ -14,7 +15,9 @@ from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Settings, Spec
 from sweeps.spec.grid import check_size, count_section_cells
 from sweeps.spec.llms import read_llms
+from sweeps.tasks.discovery.method_grid import protect_only
 from sweeps.tasks.discovery.planner import Planner
+from sweeps.tasks.omissions import SkippedPair
 from sweeps.tasks.registry import TRIAL_KINDS
 from sweeps.tasks.trial import Trial
 
@@ -30,6 +33,7 @@ class Plan:
         tables: The real data, by content hash.
         llms: The LLMs and embedders, by name.
         code: The source code of the plug-ins, as the trials' keys hash it.
+        skipped: The pairs of a method and a data set that it cannot take, which have no trials.
     """
 
     name: str
@@ -38,6 +42,7 @@ class Plan:
     tables: Mapping[str, Dataset]
     llms: Mapping[str, Llm]
     code: Sources
+    skipped: Sequence[SkippedPair] = ()
 
     def list_plug_ins(self) -> set[str]:
         """Return the names of all the plan's methods, and of the user's own mechanisms and metrics."""
@@ -64,9 +69,12 @@ def make_plan(spec: Spec) -> Plan:
         planner = Planner(spec, sources, llms)
         trials = [trial for plan_trials in TRIAL_KINDS.values() for trial in plan_trials(planner)]
         check_size(len(trials))
-        if not trials:
-            raise InputError("The spec gives no trials: `only` keeps every prior from every data set.")
-        return Plan(spec.settings.name, spec, trials, collect_tables(sources), planner.llms, collect_sources())
+        kept, skipped = planner.omissions.select_trials(trials)
+        if not kept and spec.settings.exclude:
+            raise InputError(f"{locate(spec.document, 'exclude')}The spec gives no trials: `exclude` leaves out all.")
+        if not kept:
+            raise InputError("The spec gives no trials: `only` keeps every method or its prior from every data set.")
+        return Plan(spec.settings.name, spec, kept, collect_tables(sources), planner.llms, collect_sources(), skipped)
 
 
 def collect_tables(sources: Sequence[DataSource]) -> dict[str, Dataset]:
@@ -81,7 +89,7 @@ def collect_tables(sources: Sequence[DataSource]) -> dict[str, Dataset]:
 
 def _check_grid_size(settings: Settings) -> None:
     """Refuse an absurd grid at once, before anything is expanded or read."""
-    cells = count_section_cells(settings.datasets) * count_section_cells(settings.methods)
+    cells = count_section_cells(settings.datasets) * count_section_cells(protect_only(settings.methods))
     has_tables = any(
         isinstance(entry, Mapping) and ("table" in entry or "tables" in entry) for entry in settings.datasets
     )

@@ -1,5 +1,6 @@
 """This module defines what all kinds of trial share."""
 
+import os
 import time
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,10 +13,11 @@ from causal_tasks.errors import InputError
 from causal_tasks.llm.settings import Model
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.records import Labels, Outcome, Step
+from cluster.processes.memory import MemoryMeter
 from cluster.resources import Resources
 from cluster.task import Failure, Services, Task, TaskError
 from sweeps.spec.recipes import DataRecipe
-from sweeps.tasks.data import DataTask
+from sweeps.tasks.data import DataTask, TrialData
 from sweeps.tasks.prior import PriorTask
 
 _ONE_CPU = Resources()
@@ -101,8 +103,10 @@ class Trial(Task):
 
     def run(self, services: Services) -> Outcome:
         """Return the trial's outcome. A trial that computes without holding a worker keeps its own time and limit."""
-        if not self.resources.io_bound or self.is_llm_only:
+        if self.is_llm_only:
             return self.compute_outcome(services)
+        if not self.resources.io_bound:
+            return self._run_and_measure_memory(services)
         timer = _WorkTimer(services, self.resources.seconds)
         timed_services = replace(services, train=timer.train, report=timer.report, untimed=timer.pause)
         try:
@@ -112,6 +116,23 @@ class Trial(Task):
         seconds = timer.check_time()
         times = {"seconds": seconds, "cpu_seconds": seconds, "shared_work": int(timer.used_shared_work)}
         return replace(outcome, metrics={**outcome.metrics, **times})
+
+    def _run_and_measure_memory(self, services: Services) -> Outcome:
+        """Return the outcome with its peak memory. Only a trial that has a process to itself can be measured."""
+        data: TrialData = services.get_value(self.needs[0])
+        input_bytes = sum(array.nbytes for array in (data.dataset.values, *data.dataset.images.values()))
+        with MemoryMeter(input_bytes) as meter:
+            outcome = self.compute_outcome(replace(services, untimed=meter.load_code))
+        # Shared work can move to another process, whose size is another.
+        size_before_sharing = services.shared.setdefault(f"size of process {os.getpid()}", meter.start_bytes)
+        if outcome.metrics.get("shared_work"):
+            # The trial needs the memory of the work that it reuses.
+            meter.start_bytes = min(meter.start_bytes, size_before_sharing)
+        return self.add_peak_memory(outcome, meter.peak_gb)
+
+    def add_peak_memory(self, outcome: Outcome, peak_gb: float) -> Outcome:
+        """Return the outcome with the memory that computing it took."""
+        return replace(outcome, metrics={**outcome.metrics, "peak_memory_gb": peak_gb})
 
 
 class _WorkTimer:

@@ -24,9 +24,10 @@ from sweeps.spec.document import Spec, parse_seeds
 from sweeps.spec.grid import check_size, count_cells
 from sweeps.spec.llms import read_llms
 from sweeps.spec.recipes import compute_content_key
-from sweeps.tasks.discovery.method_grid import MethodCell
+from sweeps.tasks.discovery.method_grid import MethodCell, protect_only
 from sweeps.tasks.discovery.planner import Planner
 from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.omissions import Omissions, Refusal, SkippedPair, list_skipped_pairs
 from sweeps.tasks.plan import Plan, collect_tables
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.objectives import needs_truth, read_objectives
@@ -95,6 +96,11 @@ class TuningDesign:
             raise InputError(
                 "A tuning spec has `datasets`, `methods` and `tune: {search: {...}}`, and no memorisation or fits."
             )
+        if settings.exclude:
+            raise InputError(
+                f"{locate(spec.document, 'exclude')}a search takes no `exclude`, because it must score all settings on "
+                "the same data. Give a method `only`, or narrow `search`. `exclude: null` removes an inherited one."
+            )
         self._tune_entry = spec.document["tune"]
         self.tune = validate(TuneSettings, self._tune_entry, "`tune`")
         with locate_errors(self._tune_entry, "objective"):
@@ -104,7 +110,8 @@ class TuningDesign:
         self.is_truth_free = not set(TRUTH_FREE).isdisjoint(self.objectives)
         self.seeds = settings.seeds if "seeds" in spec.document else tuple(range(_DEFAULT_SEED_COUNT))
         self.test_seeds = self._choose_test_seeds()
-        check_size(count_cells(settings.datasets) * count_cells(settings.methods) * len(self.seeds) * self.tune.trials)
+        cell_count = count_cells(settings.datasets) * count_cells(protect_only(settings.methods))
+        check_size(cell_count * len(self.seeds) * self.tune.trials)
 
         with use_encoding(settings.encoding):
             self.sources, test_only_sources = self._read_sources()
@@ -112,13 +119,16 @@ class TuningDesign:
             all_sources = [*self.sources, *test_only_sources]
             self._planner = Planner(self.spec, all_sources, read_llms(self.spec))
             methods = self._read_methods()
+            self._refusals: list[Refusal] = []
+            self._search_sources = {method.name: self._select_sources(method) for method in methods if method.space}
             self.tuned_methods = [replace(method, key=self._compute_key(method)) for method in methods if method.space]
             self.baselines = [method for method in methods if not method.space]
             probes = [trial for method in self.tuned_methods for trial in self._plan_probes(method)]
             tables = collect_tables(all_sources)
             self.plan = Plan(settings.name, self.spec, probes, tables, self._planner.llms, collect_sources())
             # Planning the final test now finds its faults before the search has run.
-            self.plan_test({method.name: [method.find_defaults()] for method in self.tuned_methods})
+            test = self.plan_test({method.name: [method.find_defaults()] for method in self.tuned_methods})
+            self.plan = replace(self.plan, skipped=self._list_skipped_pairs(test))
 
     def plan_trials(
         self, method: TunedMethod, settings: Mapping[str, Any], number: int, seeds: Sequence[int]
@@ -132,9 +142,9 @@ class TuningDesign:
             seeds: The seeds to run. A trial that no seed can change is listed under each, with the same key.
         """
         cells = self._planner.methods.expand_entry(method.make_entry(settings), {"tune.trial": number})
-        trials = self._planner.plan_trials(cells, self.sources, seeds, every_seed=True)
+        trials = self._planner.plan_trials(cells, self._search_sources[method.name], seeds, every_seed=True)
         if not trials:
-            raise InputError(f"`only` keeps the prior of {method.entry['method']!r} from every data set.")
+            raise InputError(f"`only` keeps {method.entry['method']!r} or its prior from every data set of the search.")
         return self._unshare_work_if_timed(trials)
 
     def plan_test(self, winners: Mapping[str, Sequence[Mapping[str, Any]]]) -> Plan:
@@ -150,8 +160,39 @@ class TuningDesign:
             cells += self._list_test_cells(method, "default", method.find_defaults())
             for label, settings in label_winners(winners[method.name]).items():
                 cells += self._list_test_cells(method, label, settings)
-        trials = self._planner.plan_trials(cells, self.test_sources, self.test_seeds)
-        return replace(self.plan, name=f"{self.plan.name}/held-out", trials=self._unshare_work_if_timed(trials))
+        omissions = Omissions(self.spec)
+        trials = self._planner.plan_trials(cells, self.test_sources, self.test_seeds, omissions=omissions)
+        trials, skipped = omissions.select_trials(trials)
+        name = f"{self.plan.name}/held-out"
+        return replace(self.plan, name=name, trials=self._unshare_work_if_timed(trials), skipped=skipped)
+
+    def _select_sources(self, method: TunedMethod) -> list[DataSource]:
+        """Return the data sets of a method's search, which leaves out those that none of its settings can take.
+
+        One that only some settings can take stays, and planning then refuses it: settings are comparable only if they
+        are scored on the same data. All stay if the method can take none, so that planning gives the reason.
+        """
+        cells = [
+            cell for entry in self._list_probe_entries(method) for cell in self._planner.methods.expand_entry(entry)
+        ]
+        kept = []
+        skipped = []
+        for source in self.sources:
+            refusals = [self._planner.describe_refusal(source, cell) for cell in cells if cell.is_for(source)]
+            if refusals and all(refusal.mismatch for refusal in refusals):
+                skipped.append(refusals[0])
+            else:
+                kept.append(source)
+        if not any(cell.is_for(source) for source in kept for cell in cells):
+            return self.sources
+        self._refusals += skipped
+        return kept
+
+    def _list_skipped_pairs(self, test: Plan) -> list[SkippedPair]:
+        """Return the pairs that the final test skips, and then any others that the search does."""
+        test_pairs = {(pair.method, pair.dataset) for pair in test.skipped}
+        search_pairs = list_skipped_pairs(self._refusals, [*self.plan.trials, *test.trials])
+        return [*test.skipped, *(pair for pair in search_pairs if (pair.method, pair.dataset) not in test_pairs)]
 
     def _list_test_cells(self, method: TunedMethod, label: str, settings: Mapping[str, Any]) -> list[MethodCell]:
         columns = {"tune.study": method.name, "tune.settings": label}
@@ -235,15 +276,18 @@ class TuningDesign:
 
     def _plan_probes(self, method: TunedMethod) -> list[Trial]:
         """Plan the defaults, and each parameter at its extremes, so that a bad range is refused before any run."""
-        defaults = method.find_defaults()
-        first_seed = self.seeds[:1]
-        trials = self.plan_trials(method, defaults, 0, first_seed)
-        # This copy of the entry has the lines of `search`, so that an error points there.
-        relocated = replace(method, entry=replace_items(self._tune_entry["search"], method.entry))
+        probes = [replace(method, entry=entry) for entry in self._list_probe_entries(method)]
+        return [trial for probe in probes for trial in self.plan_trials(probe, {}, 0, self.seeds[:1])]
+
+    def _list_probe_entries(self, method: TunedMethod) -> list[Mapping[str, Any]]:
+        """Return a method's entry with its defaults, and then with each parameter at each of its extremes."""
+        default_entry = method.make_entry(method.find_defaults())
+        entries: list[Mapping[str, Any]] = [default_entry]
         for name, distribution in method.space.items():
             for value in list_extremes(distribution):
-                trials += self.plan_trials(relocated, {**defaults, name: value}, 0, first_seed)
-        return trials
+                # This copy of the entry has the lines of `search`, so that an error points there.
+                entries.append(replace_items(self._tune_entry["search"], {**default_entry, name: value}))
+        return entries
 
 
 def _check_searched_names(search: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> None:

@@ -9,7 +9,7 @@ from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import Outcome, TrialRecord
 from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.progress import Progress
-from sweeps.execution.tracker import Tracker
+from sweeps.execution.tracking.tracker import Tracker
 from sweeps.storage.ledger import Ledger
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.search import Candidate, Search
@@ -118,10 +118,9 @@ class SearchDriver:
                 self._registered_keys.add(trial.key)
                 new_trials.append(trial)
         self._ledger.add_trials(self._design.plan.name, new_trials)
-        self._tracker.expect(new_trials)
         stored_statuses = self._ledger.read_statuses(new_trials)
         self._finished_keys.update(stored_statuses)
-        self._tracker.add_stored_trials(stored_statuses)
+        self._tracker.add_trials(stored_statuses)
 
     def _read_outcome(self, key: str) -> Outcome:
         return self._ledger.read_record(key).outcome

@@ -8,11 +8,12 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
 from causal_tasks.errors import InputError
+from sweeps.storage.workspace import JOURNAL_FILE
 
 
 def get_journal_path(folder: Path) -> Path:
     """Return the path of the Optuna journal in a workspace's folder."""
-    return folder / "optuna.log"
+    return folder / JOURNAL_FILE
 
 
 def open_journal(folder: Path) -> JournalStorage:

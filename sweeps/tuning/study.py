@@ -17,7 +17,7 @@ from sweeps.execution.llm_usage import SpendingMeter
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
 from sweeps.execution.runner import FinishedSweep, run_plan
-from sweeps.execution.tracker import Tracker
+from sweeps.execution.tracking.tracker import Tracker
 from sweeps.spec.document import SpecLike, load_spec
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.registration import register_sweep
@@ -152,13 +152,13 @@ def _run_searches(
         searched = {method.name: list(method.space) for method in design.tuned_methods}
         objectives = dict(design.objectives)
         register_sweep(plan, [], workspace, ledger, objectives=objectives, searched=searched, leakage=leakage_warning)
-        tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, plan.trials, workspace, ledger))
+        trial_count = design.tune.trials * len(plan.trials)
+        tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, workspace, ledger, trial_count))
         searches = [Search(design, method, storage) for method in design.tuned_methods]
         progress = stack.enter_context(_make_progress(searches, shown=options.progress))
-        tracker.add_stored_priors()
         with Dispatcher(plan, workspace, ledger, options, tracker, progress, keeps_work=True) as dispatcher:
             SearchDriver(searches, ledger, tracker).run(dispatcher, progress)
-        tracker.mirror.start()
+        tracker.start()
 
         best_trials = {}
         importances = {}

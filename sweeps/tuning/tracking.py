@@ -6,10 +6,15 @@ from collections.abc import Mapping, Sequence
 from optuna.trial import FrozenTrial, TrialState
 
 from dashboards.mlflow.runs import Run
+from dashboards.mlflow.writers.rows import RunStatus
 from sweeps.spec.recipes import compute_content_key
 from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, STAGE_MEANS_ATTRIBUTE, Search
 
-_MLFLOW_STATUSES = {TrialState.COMPLETE: "FINISHED", TrialState.PRUNED: "KILLED", TrialState.FAIL: "FAILED"}
+_MLFLOW_STATUSES: dict[TrialState, RunStatus] = {
+    TrialState.COMPLETE: "FINISHED",
+    TrialState.PRUNED: "KILLED",
+    TrialState.FAIL: "FAILED",
+}
 
 
 def build_trial_run(search: Search, trial: FrozenTrial) -> Run:

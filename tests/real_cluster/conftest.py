@@ -5,8 +5,8 @@ import pytest
 
 from causal_tasks.graphs.builtin_graphs import load_graph
 from tests.examples import frame_of
+from tests.mlflow_stores import MlflowServer
 from tests.real_cluster import network
-from tests.real_cluster.servers import MlflowServer
 from tests.real_cluster.sweeping import GRID, run_alone
 
 PLUG_IN = """

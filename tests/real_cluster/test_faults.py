@@ -9,9 +9,9 @@ import pytest
 
 from causal_tasks.graphs.builtin_graphs import load_graph
 from tests.llm_server import LlmServer, Response
+from tests.mlflow_stores import MlflowServer, postgresql
 from tests.processes import ROOT, wait_until
 from tests.real_cluster.network import named
-from tests.real_cluster.servers import MlflowServer, postgresql
 from tests.real_cluster.sweeping import GRID, Sweep, run_alone
 from tests.scripted_llm import knowing
 from tests.specs import SCRIPTED, spec
@@ -111,7 +111,7 @@ def test_a_killed_trainer_llm_pool_and_agents_process(project, cluster, mlflow):
 
 def test_mlflow_on_postgresql_down_for_a_while(project, cluster, undisturbed, tmp_path, monkeypatch):
     sweep = Sweep(project, cluster, GRID | {"limits": {}})
-    with postgresql(tmp_path) as store, MlflowServer(tmp_path, store) as server:
+    with postgresql() as store, MlflowServer(tmp_path, store) as server:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
         with sweep.run() as run:
             sweep.reach(15, run)

@@ -4,17 +4,19 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from dashboards.mlflow.store import RANKING_VIEW, format_runs_url
+from dashboards.mlflow.store import format_runs_url
+from dashboards.mlflow.writers.rows import CONFIGURATION_TAG
 
-DESCRIPTION_TAG = "mlflow.note.content"
-CONFIGURATION_TAG = "configuration"
 GRAPH_IMAGE_KEY = "graph"
 # A larger graph gets no image on its run's page.
 MAX_IMAGE_NODES = 40
 # A sweep has an experiment for each of its parts. That of the trials bears the sweep's own name.
 TRIALS_PART = ""
 SUMMARY_PART = "summary"
+PRIORS_PART = "priors"
+TUNING_PART = "tuning"
 # Markdown would read these characters as markup, or as part of an address to link to.
 _MARKUP = re.compile(r"[][<>&*`\\|~#!\n\r]|_(?!\w)|(?<!\w)_|:(?=//)|\.(?<=www\.)|@")
 
@@ -32,9 +34,21 @@ class PageLocation(NamedTuple):
     experiment_id: str
     run_id: str = ""
 
-    def format_ranking_url(self, part: str, **query: str) -> str:
-        """Return the relative address of the saved ranking of a part of the sweep."""
-        return format_runs_url("", self.find_experiment_id(part), viewStateShareKey=RANKING_VIEW, **query)
+    def format_view_url(self, part: str, view: str, **query: str) -> str:
+        """Return the relative address of a part of the sweep, in the saved view with that key."""
+        return format_runs_url("", self.find_experiment_id(part), viewStateShareKey=view, **query)
+
+    def format_file_link(self, text: str, path: str) -> str:
+        """Return a Markdown link to one of the run's files."""
+        return f"[{escape_markdown(text)}]({self.format_artifact_url(quote(path))})"
+
+    def format_picture(self, text: str, path: str) -> str:
+        """Return the Markdown that shows one of the run's files as a picture, which `text` describes."""
+        return f"![{escape_markdown(text)}](get-artifact?path={quote(path)}&run_uuid={self.run_id})"
+
+    def format_traces_url(self) -> str:
+        """Return the relative address of the run's traces."""
+        return f"#/experiments/{self.experiment_id}/runs/{self.run_id}/evaluations?workflowType=machine_learning"
 
     def format_artifact_url(self, path: str) -> str:
         """Return the relative address of one of the run's files."""

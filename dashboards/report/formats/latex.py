@@ -8,6 +8,7 @@ from dashboards.blocks import (
     ColumnGroup,
     Figure,
     Fold,
+    Link,
     Listing,
     Report,
     Row,
@@ -37,6 +38,8 @@ _TEXT_SYMBOLS = {
     "–": "endash",
     "—": "emdash",
     "…": "ellipsis",
+    "†": "dagger",
+    "‡": "daggerdbl",
     "°": "degree",
     "µ": "mu",
     "€": "euro",
@@ -160,6 +163,8 @@ def _format_block(block: Block) -> str:
     match block:
         case Text(text, is_warning):
             return f"\\textbf{{Warning.}} {escape_latex(text)}" if is_warning else escape_latex(text)
+        case Link(text, heading):
+            return escape_latex(f"{text} (Section: {heading}.)")
         case Listing(text):
             lines = "".join(map(_format_listing_line, text.splitlines()))
             return f"{{\\ttfamily\\footnotesize\\raggedright\\setlength{{\\parskip}}{{0pt}}\n{lines}}}"

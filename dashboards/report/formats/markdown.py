@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dashboards.blocks import Block, Figure, Fold, Listing, Report, Row, Strong, Table, Text, make_printable
+from dashboards.blocks import Block, Figure, Fold, Link, Listing, Report, Row, Strong, Table, Text, make_printable
 
 _SPECIAL_CHARACTER = re.compile(
     r"[\\`*_\[\]<>|#&$~@]"  # These characters are markup anywhere.
@@ -50,6 +50,9 @@ def _format_block(block: Block) -> str:
     match block:
         case Text(text, is_warning):
             return f"> **Warning.** {_escape(text)}" if is_warning else _escape(text)
+        case Link(text, heading):
+            # This is how GitHub and MkDocs name a heading of plain words.
+            return f"[{_escape(text)}](#{heading.lower().replace(' ', '-')})"
         case Listing(text):
             # A fence must be longer than any run of backticks that it encloses.
             longest_run = max(map(len, re.findall("`+", text)), default=0)

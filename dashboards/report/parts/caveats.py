@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from dashboards.blocks import Block, Text
-from dashboards.report.wording import introduce_names
+from dashboards.blocks import Block, Table, Text
+from dashboards.report.wording import format_count, introduce_names, keep_first
 from dashboards.statistics.comparators import compare_configurations
 from dashboards.statistics.differences import SIGNIFICANCE_LEVEL
 from dashboards.statistics.sweep_view import Configuration, Sweep, find_best
@@ -16,6 +16,7 @@ _MIN_COLLINEAR_CONDITION_NUMBER = 1e8
 _MAX_MATCHING_GAP = 0.05
 # A linear test detects a partial correlation of about this many standard errors, each of which is 1 / sqrt(rows).
 _DETECTABLE_STANDARD_ERRORS = 2
+_MAX_SKIPPED_ROWS = 60
 
 
 class _Check(NamedTuple):
@@ -116,6 +117,8 @@ def list_brief_caveats(sweep: Sweep) -> list[str]:
     sentences = []
     if _get_leakage_warning(sweep):
         sentences.append("The search saw the rows of its final test.")
+    if pairs := {(pair["method"], pair["dataset"]) for pair in sweep.details.get("skipped", ())}:
+        sentences.append(f"A method was skipped on data that it cannot take, in {format_count(len(pairs), 'case')}.")
     total = len(sweep.by_data)
     for check in _CHECKS:
         if affected := _find_affected_datasets(sweep, check):
@@ -139,6 +142,28 @@ def report_caveats(sweep: Sweep) -> Iterator[Block]:
         )
     if leakage_warning := _get_leakage_warning(sweep):
         yield Text(leakage_warning, is_warning=True)
+    yield from _report_skipped_pairs(sweep)
+
+
+def _report_skipped_pairs(sweep: Sweep) -> Iterator[Block]:
+    """Yield a table of the methods that could not take a data set, and a warning for data that got no trials."""
+    pairs = sweep.details.get("skipped", [])
+    if not pairs:
+        return
+    if unused := [pair["dataset"] for pair in pairs if pair["is_dataset_unused"]]:
+        yield Text(f"No method ran on {introduce_names('data set', unused)}.", is_warning=True)
+    rows = [
+        [pair["dataset"], pair["method"], pair["reason"], str(pair["configurations"]), str(pair["remaining"])]
+        for pair in keep_first(pairs, _MAX_SKIPPED_ROWS)
+    ]
+    caption = (
+        "These methods were skipped on data sets that they cannot take. The last two columns count the configurations "
+        "that were skipped, and those of the same pair that ran. A method that lacks a data set gets no overall rank."
+    )
+    if len(rows) < len(pairs):
+        caption += " The CSV file also has the pairs that are not shown."
+    header = ["data set", "method", "reason", "skipped", "run"]
+    yield Table("skipped", caption, header, {"": rows}, text_columns=3, records=pairs)
 
 
 def _find_affected_datasets(sweep: Sweep, check: _Check) -> list[str]:

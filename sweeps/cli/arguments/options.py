@@ -65,6 +65,14 @@ def add_offline(parser: ArgumentParser) -> None:
 def add_spec(parser: ArgumentParser) -> None:
     """Add the positional SPEC, and the options that `load_spec_argument` applies to it."""
     parser.add_argument("spec", metavar="SPEC", help="Give a spec file, or a name from `list presets`.")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="overrides",
+        metavar="KEY=VALUE",
+        help="Change a value of the spec, as in seeds=3 or methods.pc.alpha=0.01. You can repeat this option.",
+    )
     parser.add_argument("--data", metavar="DIR", help="Look for the spec's files in this folder too.")
     add_llm(parser, "Use this LLM in place of the spec's LLMs.")
 

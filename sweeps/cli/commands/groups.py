@@ -11,6 +11,7 @@ from sweeps.cli.commands.llms import audit, cache, prompts
 from sweeps.cli.commands.results import compare, report, rerun, results, show, sync, ui
 from sweeps.cli.commands.sweeps import init, plan, run, status, tune
 from sweeps.cli.commands.tables import check, discover, effect
+from sweeps.cli.commands.workspaces import export, forget, merge, verify
 
 COMMAND_GROUPS: Mapping[str, Sequence[Command | ParentCommand]] = {
     "Your own table": [discover.COMMAND, check.COMMAND, effect.COMMAND],
@@ -30,6 +31,7 @@ COMMAND_GROUPS: Mapping[str, Sequence[Command | ParentCommand]] = {
         show.COMMAND,
         rerun.COMMAND,
     ],
+    "Joining, removing and sharing results": [merge.COMMAND, forget.COMMAND, export.COMMAND, verify.COMMAND],
     "Clusters": [submit.COMMAND, job.COMMAND],
     "LLMs": [audit.COMMAND, prompts.COMMAND, cache.COMMAND],
     "Deep structural causal models (SCMs)": [fit.COMMAND, counterfactual.COMMAND],

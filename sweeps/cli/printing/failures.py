@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from causal_tasks.errors import count_shown
 from causal_tasks.records import TrialRecord
 from sweeps.cli.printing.output import write, write_table
 
@@ -28,6 +29,7 @@ def write_failures(records: Iterable[TrialRecord]) -> None:
     rows = [(len(keys), status, keys[0], cause) for (status, cause), keys in keys_by_cause.items()]
     rows.sort(key=lambda row: -row[0])
     write("\n")
-    write_table(["trials", "status", "example", "cause"], rows[:_MAX_CAUSES_SHOWN])
-    if len(rows) > _MAX_CAUSES_SHOWN:
-        write(f"and {len(rows) - _MAX_CAUSES_SHOWN} more causes, in the `error` column of the results\n")
+    shown = count_shown(len(rows), _MAX_CAUSES_SHOWN)
+    write_table(["trials", "status", "example", "cause"], rows[:shown])
+    if len(rows) > shown:
+        write(f"and {len(rows) - shown} more causes, in the `error` column of the results\n")

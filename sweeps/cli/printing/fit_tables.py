@@ -6,7 +6,7 @@ from causal_tasks.records import TrialRecord
 from dashboards.statistics.anova import Anova, compare_fits, group_fits_by_data
 from dashboards.statistics.summary import Summary
 from sweeps.cli.printing.output import write, write_table
-from sweeps.cli.printing.summary_cells import format_half_width, format_mean, format_ok_count
+from sweeps.cli.printing.summary_cells import format_interval_cell, format_mean, format_ok_count
 
 _MIN_P_SHOWN = 0.001
 
@@ -27,7 +27,7 @@ def _format_likelihoods(summary: Summary) -> list[str]:
     in_sample = summary.estimate("training_log_likelihood")
     return [
         format_mean(held_out, digits=4),
-        format_half_width(held_out, digits=4),
+        format_interval_cell(held_out, "log_likelihood", digits=4),
         format_mean(in_sample, digits=4),
         format_ok_count(summary),
     ]

@@ -1,19 +1,17 @@
 """This module prints what LLMs will cost, and how they answered."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from causal_tasks.llm.gateway.dry_run import Estimate
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.cma.action_tables import ACTIONS
-from causal_tasks.methods.registry import find_method
 from causal_tasks.records import TrialRecord
 from dashboards.statistics import memorisation_verdict
 from dashboards.statistics.memorisation_table import NOTE, build_memorisation_table
-from dashboards.statistics.summary import find_distinguishing_columns, format_short_name, summarise
+from dashboards.statistics.sweep_view import Configuration
 from sweeps.cli.printing.output import say, write, write_table
+from sweeps.execution.forecast.needs import count_agent_calls
 from sweeps.execution.llm_usage import format_dollars, format_spending
-from sweeps.tasks.discovery.trial import DiscoveryTrial
 from sweeps.tasks.trial import Trial
 
 
@@ -49,31 +47,24 @@ def write_agent_calls(trials: Iterable[Trial]) -> None:
 
     The prompts of those calls depend on fits that are yet to be made, so they cannot be looked up in the cache.
     """
-    max_calls: Counter[str] = Counter()
-    for trial in trials:
-        if isinstance(trial, DiscoveryTrial) and trial.consultation:
-            method = find_method(trial.method, trial.folder)
-            llm_use = method.get_llm_use(method.parameters.model_validate(trial.parameters))
-            max_calls[trial.llms[0]] += llm_use.max_calls(len(trial.consultation.topic.variables))
-    for name, count in max_calls.items():
+    for name, count in count_agent_calls(trials).items():
         write(f"Beside those, methods make up to {count:,} calls to {name!r} as they run.\n")
 
 
-def write_watched_edges(records: Sequence[TrialRecord]) -> None:
+def write_watched_edges(configurations: Sequence[Configuration]) -> None:
     """Write how each agent would act on the edges that its parameter `watch` names, if there are any."""
-    summaries = summarise(record for record in records if "method.watch" in record.labels.parameters)
-    columns = find_distinguishing_columns([summary.configuration for summary in summaries])
     rows = []
-    for summary in summaries:
-        edges = [metric.removeprefix("keep.") for metric in summary.estimates if metric.startswith("keep.")]
+    for agent in configurations:
+        if "method.watch" not in agent.settings:
+            continue
+        estimates = agent.estimates
+        edges = [metric.removeprefix("keep.") for metric in estimates if metric.startswith("keep.")]
         for edge in edges:
-            shares = [summary.estimates[f"{action}.{edge}"].mean for action in ACTIONS]
-            rows.append(
-                [edge, format_short_name(summary.configuration, columns), *(f"{share:.2f}" for share in shares)]
-            )
+            shares = [estimates[f"{action}.{edge}"].mean for action in ACTIONS]
+            rows.append([edge, agent.data, agent.name, *(f"{share:.2f}" for share in shares)])
     if rows:
         write("\n")
-        write_table(["edge", "agent", "add if absent", "keep if there", "flip", "remove"], sorted(rows))
+        write_table(["edge", "dataset", "agent", "add if absent", "keep if there", "flip", "remove"], sorted(rows))
 
 
 def write_memorisation(records: Sequence[TrialRecord]) -> None:

@@ -67,7 +67,7 @@ def read_simulated_source(spec: Spec, entry: Mapping[str, Any], read_graph: Grap
     mechanism_hash = None
     mechanism_folder = None
     if simulation.has_custom_mechanism:
-        mechanism_folder = str(spec.folder)
+        mechanism_folder = spec.find_plug_in_folder(simulation.mechanism)
         with locate_errors(entry, "simulate", "mechanism"):
             import_function(simulation.mechanism, "mechanism", mechanism_folder)
         mechanism_hash = hash_source(simulation.mechanism)

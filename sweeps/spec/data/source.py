@@ -105,10 +105,14 @@ class DataSource:
         """Return whether an entry with this value of `only` applies to the source."""
         return only is None or not self.names.isdisjoint(only)
 
-    def build_topic(self) -> Topic:
-        """Return what an LLM is told about the variables. Raise `InputError` for a random graph."""
+    def check_has_meaning(self) -> None:
+        """Raise `InputError` if an LLM could know nothing about the variables."""
         if self.recipe.random is not None:
             raise InputError("The nodes of a random graph mean nothing, so an LLM has nothing to go on.")
+
+    def build_topic(self) -> Topic:
+        """Return what an LLM is told about the variables. Raise `InputError` for a random graph."""
+        self.check_has_meaning()
         is_series = self.sample.design.steps is not None
         return build_topic(self.sample.variables, self.variables, self.reference, self.excluded, is_series)
 

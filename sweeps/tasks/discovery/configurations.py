@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -24,8 +25,10 @@ from sweeps.spec.llms import make_llm_columns
 from sweeps.spec.priors import CombinedPriorSource, PriorSource
 from sweeps.spec.recipes import KEY_FORMAT, DataRecipe, PriorRecipe, combine_recipes, compute_content_key
 from sweeps.tasks.discovery.method_grid import MethodCell
+from sweeps.tasks.discovery.mismatches import check_suits_source, find_mismatch
 from sweeps.tasks.discovery.resources import read_resources
 from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.omissions import Omissions, Refusal
 from sweeps.tasks.prior import PriorTask
 
 
@@ -80,20 +83,73 @@ class ConfigurationBuilder:
         self._spec = spec
         metric_names = dict.fromkeys(spec.settings.metrics)
         with locate_errors(spec.document, "metrics"):
-            self._metrics = tuple(make_metric_label(name, str(spec.folder)) for name in metric_names)
+            self._metrics = tuple(make_metric_label(name, spec.find_plug_in_folder(name)) for name in metric_names)
+        self._find_folder = cache(lambda method: spec.find_plug_in_folder(method, *metric_names))
         self._compute_version = cache(compute_method_version)
         # The keys are the ids of a prior and a source. Each value holds its source, so that the id cannot be reused.
         self._prior_recipes: dict[tuple[int, int], tuple[PriorRecipe | None, DataSource]] = {}
 
-    def list_configurations(self, source: DataSource, cells: Sequence[MethodCell]) -> list[Configuration]:
-        """Return the configuration of each cell that is for this source. Cells with the same labels count once."""
+    def list_configurations(
+        self, source: DataSource, cells: Sequence[MethodCell], omissions: Omissions | None = None
+    ) -> list[Configuration]:
+        """Return the configuration of each cell that is for this source. Cells with the same labels count once.
+
+        Args:
+            source: The data set.
+            cells: The methods.
+            omissions: The record of the cells that cannot be planned. Without it, such a cell raises `InputError`.
+        """
         distinct: dict[str, Configuration] = {}
         for cell in cells:
-            if cell.is_for(source):
+            if not cell.is_for(source):
+                continue
+            try:
                 configuration = self._build(source, cell)
-                labels = configuration.labels
-                distinct.setdefault(compute_content_key(cell.name, labels.prior, labels.parameters), configuration)
+            except InputError as error:
+                if omissions is None:
+                    raise
+                omissions.record_refusal(self.describe_refusal(source, cell, str(error)))
+                continue
+            if omissions is not None:
+                omissions.record_planned(cell.settings_key)
+            labels = configuration.labels
+            distinct.setdefault(compute_content_key(cell.name, labels.prior, labels.parameters), configuration)
         return list(distinct.values())
+
+    def describe_refusal(self, source: DataSource, cell: MethodCell, message: str = "") -> Refusal:
+        """Return the columns of a cell on a source, and any mismatch between the two.
+
+        Args:
+            source: The data set.
+            cell: The method.
+            message: The error that planning the cell gave. A mismatch takes its place.
+        """
+        about = f"{cell.name!r} on {source.name!r}: "
+        with locate_errors(cell.entry, about=about):
+            mismatch = find_mismatch(source, cell)
+        if mismatch is not None:
+            message = f"{locate(cell.entry)}{about}{mismatch}"
+        parameters = cell.parameters
+        # A method of the user's own may refuse the data even as it adapts its parameters to them.
+        with suppress(InputError):
+            parameters = parameters.adapt_to(source.method_sample)
+        labels = self._make_labels(source, cell, parameters.model_dump(mode="json"))
+        return Refusal(labels.get_configuration(), cell.settings_key, message, mismatch)
+
+    def _make_labels(self, source: DataSource, cell: MethodCell, values: Mapping[str, Any]) -> Labels:
+        """Return the labels of a cell on a source, given the `values` of its parameters there."""
+        method = find_method(cell.name)
+        method_columns = flatten_columns("method", {**values, "oracle": method.oracle or None})
+        return Labels(
+            dataset=source.name,
+            seed=0,
+            method=cell.name,
+            prior=cell.prior.name if cell.prior else "",
+            parameters={**source.parameters, **method_columns, **self._make_cell_columns(cell)},
+            contamination=self._assess_contamination(source, cell),
+            role=method.role,
+            baseline=method.baseline,
+        )
 
     def _build(self, source: DataSource, cell: MethodCell) -> Configuration:
         method = find_method(cell.name)
@@ -109,9 +165,8 @@ class ConfigurationBuilder:
                 expects_beliefs=bool(prior and not prior.is_only_constraints),
                 truth=source.truth,
             )
+            check_suits_source(source, cell, run)
             consultation = self._make_consultation(source, cell) if cell.llm else None
-            if source.recipe.held_out and run.tags.resampling == "blocks":
-                raise InputError("Holding out rows at random would break the time order that this method needs.")
         # A method of the user's own may want its CPUs on one node, for threads.
         is_parallel = cell.name in BUILTIN_METHODS and run.is_parallel
         limits = self._spec.settings.limits
@@ -119,18 +174,7 @@ class ConfigurationBuilder:
         expert = cell.expert.make_recipe(source) if cell.expert and not cell.llm else None
 
         values = run.parameters.model_dump(mode="json")
-        method_columns = flatten_columns("method", {**values, "oracle": method.oracle or None})
-        labels = Labels(
-            dataset=source.name,
-            seed=0,
-            method=cell.name,
-            prior=cell.prior.name if cell.prior else "",
-            parameters={**source.parameters, **method_columns, **self._make_cell_columns(cell)},
-            contamination=self._assess_contamination(source, cell),
-            role=method.role,
-            baseline=method.baseline,
-            keeps_prior_from=run.tags.keeps_prior_from,
-        )
+        labels = replace(self._make_labels(source, cell, values), keeps_prior_from=run.tags.keeps_prior_from)
         key = self._compute_key(source, cell, run, values, prior=prior, expert=expert, consultation=consultation)
         is_random = source.is_random or run.parameters.is_random() or run.parameters.bootstrap
         has_simulated_expert = prior and prior.expert
@@ -142,7 +186,7 @@ class ConfigurationBuilder:
             "prior": prior,
             "expert": expert,
             "consultation": consultation,
-            "folder": str(self._spec.folder),
+            "folder": self._find_folder(cell.name),
             "metrics": self._metrics,
         }
         return Configuration(
@@ -195,11 +239,6 @@ class ConfigurationBuilder:
         return columns
 
     def _make_consultation(self, source: DataSource, cell: MethodCell) -> Consultation:
-        if source.recipe.controls:
-            raise InputError(
-                "It asks an LLM as it runs, and an LLM is never asked about control columns. "
-                "Remove `controls`, or give the LLM's answers as a prior."
-            )
         topic = source.build_topic().select_templates(cell.templates, cell.llm_use.prompts)
         return Consultation(model=self.llms[cell.llm].to_model(), topic=topic)
 

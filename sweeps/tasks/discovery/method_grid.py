@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
@@ -16,18 +17,24 @@ from causal_tasks.io.yaml_files import locate, replace_items, restore_written_te
 from causal_tasks.llm.prompts.templates import STRATEGY_PROMPTS, read_templates
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.registry import find_method
-from causal_tasks.parameters import validate
+from causal_tasks.parameters import Parameters, Texts, validate
 from causal_tasks.records import METHOD_LABEL_COLUMN
 from sweeps.spec.checks import locate_errors, require_key, require_mapping
-from sweeps.spec.data.source import DataSource
+from sweeps.spec.data.source import DataSource, check_only
 from sweeps.spec.document import Spec
-from sweeps.spec.grid import MAX_TRIALS, expand_section
+from sweeps.spec.grid import MAX_TRIALS, expand, expand_section, is_literal
 from sweeps.spec.llms import select_llm_names
 from sweeps.spec.priors import PriorSource, combine_prior_sources, read_method_prior, read_prior_sources
 from sweeps.tasks.discovery.resources import RESOURCES_KEY, takes_resources
 
 # A prior that stands for an LLM expert may have only these keys.
 _LLM_EXPERT_KEYS = {"source", "llm", "prompt", "only", "strategy"}
+
+
+class _DataSelection(Parameters):
+    """A `_DataSelection` holds the names of the data sets that a method meets."""
+
+    only: Texts
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class MethodCell:
         llm: The name of the LLM that the method asks as it runs, if any.
         expert: The prior that answers the method's questions, or that stands for the LLM that does.
         templates: The templates that replace the method's default prompts.
+        only: The names of the data sets that the method meets, or None if it meets all.
     """
 
     name: str
@@ -53,14 +61,22 @@ class MethodCell:
     llm: str = ""
     expert: PriorSource | None = None
     templates: Mapping[str, str] = field(default_factory=dict)
+    only: tuple[str, ...] | None = None
 
     @property
     def llm_use(self) -> LlmUse:
         """This says what the method asks of an LLM or an expert under these parameters."""
         return find_method(self.name).get_llm_use(self.parameters)
 
+    @cached_property
+    def settings_key(self) -> str:
+        """This text is equal for cells that have the same method and parameters, whatever their priors and LLMs."""
+        return f"{self.name} {self.parameters.model_dump_json(exclude_unset=True)}"
+
     def is_for(self, source: DataSource) -> bool:
-        """Return whether both the prior and the expert, where there are any, are to be used on that data set."""
+        """Return whether the method, and its prior and expert if it has any, are to be used on that data set."""
+        if not source.is_selected_by(self.only):
+            return False
         return all(prior.is_for(source) for prior in (self.prior, self.expert) if prior)
 
 
@@ -85,12 +101,17 @@ class MethodGrid:
 
     def iterate_entries(self) -> Iterator[Mapping[str, Any]]:
         """Yield each combination of the lists in the spec's `methods`, having checked that its method exists."""
-        for cell in expand_section(self._spec.settings.methods):
+        for cell in expand_section(protect_only(self._spec.settings.methods)):
             entry = require_mapping(cell, "methods", "{method: pc}", self._spec.document)
             require_key(entry, ["method"], "each of `methods` needs the key `method`.")
+            name = str(entry["method"])
             with locate_errors(entry, "method"):
-                find_method(str(entry["method"]), str(self._spec.folder))
-            yield entry
+                method = find_method(name, self._spec.find_plug_in_folder(name))
+            if "only" in entry and "only" not in _list_planning_keys(method):
+                # The method has a parameter of that name, whose list is an axis like any other.
+                yield from (replace_items(entry, {**entry, "only": value}) for value in expand(entry["only"]))
+            else:
+                yield entry
 
     def list_cells(self) -> list[MethodCell]:
         """Return the cells of all the spec's methods. The list ends as soon as it is too long for a sweep."""
@@ -113,23 +134,37 @@ class MethodGrid:
         parameter_keys = {key: value for key, value in entry.items() if key not in planning_keys}
         parameters = validate(method.parameters, replace_items(entry, parameter_keys), f"method {name!r}")
 
+        only = self._read_only(entry) if "only" in planning_keys else None
         prior_names = _read_prior_names(entry)
         with locate_errors(entry, "prior"):
-            self._check_priors(name, method, prior_names)
-        cells = [MethodCell(name, parameters, prior, entry, columns) for prior in self._combine_priors(prior_names)]
+            self._check_priors(name, method, prior_names, only)
+        priors = self._combine_priors(prior_names)
+        cells = [MethodCell(name, parameters, prior, entry, columns, only=only) for prior in priors]
         if method.get_llm_use(parameters).expert:
             return [variant for cell in cells for variant in self._expand_experts(cell)]
         if method.waits:
             return [variant for cell in cells for variant in self._expand_llms(cell)]
         return cells
 
-    def _check_priors(self, name: str, method: Method, prior_names: Sequence[str]) -> None:
+    def _read_only(self, entry: Mapping[str, Any]) -> tuple[str, ...] | None:
+        """Return the names in an entry's `only`, having checked that each is one of the data sets."""
+        names = entry.get("only")
+        if names is None:
+            return None
+        selection = replace_items(entry, {"only": names["value"] if is_literal(names) else names})
+        only = validate(_DataSelection, selection, f"method {entry['method']!r}").only
+        if not only:
+            raise InputError(f"{locate(entry, 'only')}an empty list gives no trials. Name a data set, or remove it.")
+        check_only(entry, only, self._sources)
+        return only
+
+    def _check_priors(self, name: str, method: Method, prior_names: Sequence[str], only: Sequence[str] | None) -> None:
         if prior_names and "constraints" not in method.handles:
             check_takes_beliefs(name, method)
         for prior_name in prior_names:
             if prior_name not in self._priors:
                 raise InputError(f"`priors` has no {prior_name!r}. {suggest_name(prior_name, self._priors)}")
-        has_prior = bool(prior_names) or all(source.tiers for source in self._sources)
+        has_prior = bool(prior_names) or all(source.tiers for source in self._sources if source.is_selected_by(only))
         check_has_prior(name, method, has_prior)
 
     def _combine_priors(self, names: tuple[str, ...]) -> list[PriorSource | None]:
@@ -218,6 +253,19 @@ class MethodGrid:
         return replace(cell, templates=templates, columns={**cell.columns, "method.prompt": str(prompt)})
 
 
+def protect_only(entries: Sequence[Any]) -> list[Any]:
+    """Return entries of `methods` whose `only` passes through the grid as it was written, since its list is no axis."""
+    protected: list[Any] = []
+    for entry in entries:
+        if isinstance(entry, list | tuple):
+            protected.append(protect_only(entry))
+        elif isinstance(entry, Mapping) and "only" in entry:
+            protected.append(replace_items(entry, {**entry, "only": {"value": entry["only"]}}))
+        else:
+            protected.append(entry)
+    return protected
+
+
 def _list_planning_keys(method: Method) -> list[str]:
     """Return the keys of a method's entry that planning reads, and that are not parameters of the method."""
     keys = ["method", "prior"]
@@ -227,8 +275,7 @@ def _list_planning_keys(method: Method) -> list[str]:
         keys.append("prompt")
     if takes_resources(method):
         keys.append(RESOURCES_KEY)
-    if "label" not in method.parameters.model_fields:
-        keys.append("label")
+    keys += [key for key in ("label", "only") if key not in method.parameters.model_fields]
     return keys
 
 

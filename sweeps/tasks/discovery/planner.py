@@ -11,6 +11,7 @@ from sweeps.spec.labels import make_distinct_key
 from sweeps.tasks.discovery.configurations import ConfigurationBuilder
 from sweeps.tasks.discovery.method_grid import MethodCell, MethodGrid
 from sweeps.tasks.discovery.trial import DiscoveryTrial
+from sweeps.tasks.omissions import Omissions, Refusal
 
 
 class Planner:
@@ -21,6 +22,7 @@ class Planner:
         sources: All the data sets that trials may be planned on.
         chat_llms: The spec's LLMs, by name.
         methods: The grid that turns entries of `methods` into cells.
+        omissions: The record of the spec's cells that cannot be planned.
     """
 
     def __init__(self, spec: Spec, sources: Sequence[DataSource], llms: Mapping[str, Llm]) -> None:
@@ -28,12 +30,17 @@ class Planner:
         self.sources = sources
         self.chat_llms = llms
         self.methods = MethodGrid(spec, sources, llms)
+        self.omissions = Omissions(spec)
         self._builder = ConfigurationBuilder(spec, llms)
 
     @property
     def llms(self) -> Mapping[str, Llm]:
         """This mapping holds the spec's LLMs, and gains each embedder that a planned trial needs."""
         return self._builder.llms
+
+    def describe_refusal(self, source: DataSource, cell: MethodCell) -> Refusal:
+        """Return the columns of a cell on a source, and why its method cannot take the source if that is so."""
+        return self._builder.describe_refusal(source, cell)
 
     def plan_trials(
         self,
@@ -42,6 +49,7 @@ class Planner:
         seeds: Sequence[int],
         *,
         every_seed: bool = False,
+        omissions: Omissions | None = None,
     ) -> list[DiscoveryTrial]:
         """Return the trials of these cells, ordered by data source, then by seed, then by cell.
 
@@ -51,9 +59,10 @@ class Planner:
             seeds: The seeds to run them under.
             every_seed: Whether to list a trial that no seed can change under every seed, each time with the same key.
                 Otherwise it is listed only under the first, and all keys are distinct.
+            omissions: The record of the cells that cannot be planned. Without it, such a cell raises `InputError`.
         """
         check_size(len(sources) * len(cells))
-        configurations_by_source = [self._builder.list_configurations(source, cells) for source in sources]
+        configurations_by_source = [self._builder.list_configurations(source, cells, omissions) for source in sources]
         trial_count = 0
         for configurations in configurations_by_source:
             trial_count += sum(len(seeds) if configuration.is_random else 1 for configuration in configurations)
@@ -76,4 +85,5 @@ class Planner:
 
 def plan_discovery_trials(planner: Planner) -> list[DiscoveryTrial]:
     """Return the trials of all the spec's methods, on all its data sets and under all its seeds."""
-    return planner.plan_trials(planner.methods.list_cells(), planner.sources, planner.spec.settings.seeds)
+    cells = planner.methods.list_cells()
+    return planner.plan_trials(cells, planner.sources, planner.spec.settings.seeds, omissions=planner.omissions)

@@ -8,20 +8,13 @@ from dataclasses import replace
 from causal_tasks.discovery.services import Iteration
 from causal_tasks.evaluation.data_metrics import MetricInputs, compute_metric
 from causal_tasks.evaluation.metrics import score
-from causal_tasks.graphs.graph import Graph, Pair
+from causal_tasks.graphs.graph import Graph
 from causal_tasks.plotting.svg import draw_svg
 from causal_tasks.records import Outcome, Step
 from cluster.task import Services
 from sweeps.tasks.data import TrialData
 
 _ITERATION_METRICS = ("predicted_edges", "precision", "recall", "f1", "shd", "nhd", "bhd", "nhd_ratio")
-
-
-def index_probabilities(outcome: Outcome) -> dict[Pair, float] | None:
-    """Return an outcome's edge probabilities by (cause, effect), or None if it has none."""
-    if outcome.probabilities is None:
-        return None
-    return {(cause, effect): probability for cause, effect, probability in outcome.probabilities}
 
 
 def select_finite(metrics: Mapping[str, float]) -> dict[str, float]:

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -30,9 +31,9 @@ from cluster.task import Services
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.discovery.controls import MethodInputs, include_controls, separate_controls
+from sweeps.tasks.discovery.recorded_chat import RecordedChat
 from sweeps.tasks.discovery.scoring import (
     add_requested_metrics,
-    index_probabilities,
     report_iteration,
     score_held_out_rows,
     select_finite,
@@ -124,6 +125,10 @@ class DiscoveryTrial(Trial):
         undefined = {**self.earlier_outcome.undefined, "metrics": f"they failed: {failure.error}"}
         return replace(self.earlier_outcome, undefined=undefined)
 
+    def add_peak_memory(self, outcome: Outcome, peak_gb: float) -> Outcome:
+        """Return the outcome with its memory, unless the method ran earlier and only metrics were added now."""
+        return outcome if self.earlier_outcome else Trial.add_peak_memory(self, outcome, peak_gb)
+
     def list_methods_to_load(self) -> tuple[str, ...]:
         """Return the trial's method, unless the trial holds no worker."""
         return () if self.resources.io_bound else (self.method,)
@@ -141,21 +146,25 @@ class DiscoveryTrial(Trial):
         if outcome.graph is None or not missing_metrics:
             return outcome
         # A metric sees only what is stored, so that it gives the same value now and later.
-        result = Result(outcome.graph, index_probabilities(outcome))
+        result = Result(outcome.graph, outcome.index_probabilities())
         inputs = MetricInputs(result, data.dataset, data.truth, self.data.compute_true_effects, self.seed)
         return add_requested_metrics(outcome, missing_metrics, inputs, self.folder)
 
     def _run_method(self, services: Services, data: TrialData) -> Outcome:
         started = time.time()
         cpu_start = self._count_cpu_seconds(services)
-        with services.untimed():
+        loading = _LoadingTimer(services.untimed)
+        services = replace(services, untimed=loading.pause)
+        # Any other trial's worker has loaded the method as it started.
+        with services.untimed() if self.resources.io_bound else nullcontext():
             method = find_method(self.method, self.folder)
         prior = self._draw_prior(data.truth)
         parameters = method.parameters.model_validate(self.parameters)
         expert = self.expert.draw(data.truth, self.seed, None) if self.expert else None
         truth = data.truth if method.oracle else None
         inputs = include_controls(MethodInputs(data.dataset, prior, expert, truth), data.controls)
-        context = self._make_context(inputs, data, services, started)
+        chats = [RecordedChat(chat) for chat in services.chats]
+        context = self._make_context(inputs, data, replace(services, chats=chats), started)
         # The plan has checked this run already.
         run = PreparedRun(self.method, method, parameters, method.get_tags(parameters, inputs.dataset))
         result, seconds = execute_run(run, inputs.prior, context, services.untimed)
@@ -166,11 +175,13 @@ class DiscoveryTrial(Trial):
         metrics |= score_held_out_rows(data, result.graph, services)
         metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
         metrics = merge_prior_metrics(metrics, self.elicited_prior.metrics if self.elicited_prior else {})
-        metrics |= {"seconds": seconds, "cpu_seconds": self._count_cpu_seconds(services) - cpu_start}
+        cpu_seconds = self._count_cpu_seconds(services) - cpu_start - loading.cpu_seconds
+        metrics |= {"seconds": seconds, "cpu_seconds": cpu_seconds}
         not_finite = {name: "it was not finite" for name, value in metrics.items() if not math.isfinite(value)}
         outcome = Outcome(
             status="ok",
-            started=started,
+            # The steps of an I/O-bound trial have named its start already.
+            started=started if self.resources.io_bound else started + loading.seconds,
             finished=time.time(),
             metrics=select_finite(metrics),
             undefined=control_scores.undefined | not_finite,
@@ -181,7 +192,7 @@ class DiscoveryTrial(Trial):
             steps=[select_finite(step) for step in context.steps],
             software=list_loaded_versions(),
             files=result.files,
-            transcript=result.transcript,
+            transcript=result.transcript or tuple(entry for chat in chats for entry in chat.transcript),
             notes=[*self._list_warnings(data, run, services.shared), *map(str, result.notes)],
             scored=(),
         )
@@ -220,7 +231,7 @@ class DiscoveryTrial(Trial):
     def _score_against_truth(self, outcome: Outcome, truth: Graph | None, prior: Prior | None) -> Outcome:
         if not outcome.graph:
             return outcome
-        probabilities = index_probabilities(outcome)
+        probabilities = outcome.index_probabilities()
         stated_edges = None
         if prior:
             if self.labels.role == "prior_alone":
@@ -230,6 +241,25 @@ class DiscoveryTrial(Trial):
             if not is_only_tiers:
                 stated_edges = prior.stated(self.parameters.get("prior_threshold", _DEFAULT_PRIOR_THRESHOLD))
         return add_missing_scores(outcome, Prediction(outcome.graph, probabilities, stated_edges), truth)
+
+
+class _LoadingTimer:
+    """A `_LoadingTimer` counts the time of loading code, which falls to whichever trial is first in a worker."""
+
+    def __init__(self, untimed: Callable[[], AbstractContextManager[object]]) -> None:
+        self.seconds = 0.0
+        self.cpu_seconds = 0.0
+        self._untimed = untimed
+
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        """Count the time of the block, and keep it out of the worker's other measures too."""
+        start = time.monotonic()
+        cpu_start = time.process_time()
+        with self._untimed():
+            yield
+        self.seconds += time.monotonic() - start
+        self.cpu_seconds += time.process_time() - cpu_start
 
 
 def _list_probabilities(result: Result) -> list[tuple[str, str, float]] | None:

@@ -30,6 +30,7 @@ from sweeps.spec.labels import NamedItem, disambiguate, flatten_columns, make_di
 from sweeps.spec.recipes import KEY_FORMAT, compute_content_key
 from sweeps.tasks.discovery.planner import Planner
 from sweeps.tasks.fit.trial import COUNTERFACTUALS_VERSION, FitTrial
+from sweeps.tasks.omissions import Omissions, Refusal
 
 _METHOD_NAME = "dscm"
 # As a value of `graph`, this stands for each data set's true graph.
@@ -101,8 +102,8 @@ class _FitCell:
         sample = source.sample
         interventions = self.settings.do
         with locate_errors(self.entry, about=f"the fit {self.name!r} on {source.name!r}: "):
+            self._check_suits(source)
             description = self._match_description(source).apply_table_types(source.variables.types)
-            check_plain_design(sample)
             check_fit(sample, description, self._training, source.rows)
             check_interventions(interventions, sample, description)
 
@@ -125,11 +126,27 @@ class _FitCell:
             parameters["versions"] = versions
         return _Configuration({**source.parameters, **fit_columns}, parameters)
 
+    def describe_refusal(self, source: DataSource, message: str) -> Refusal:
+        """Return the columns of the fit on a source that `configure` refused with this message, and any mismatch."""
+        mismatch = None
+        try:
+            self._check_suits(source)
+        except InputError as error:
+            mismatch = str(error)
+        settings = {"graph": self.name, **asdict(self._training), "do": "; ".join(self.settings.do) or None}
+        columns = {"dataset": source.name, "method": _METHOD_NAME, "prior": "", **source.parameters}
+        return Refusal(columns | flatten_columns("fit", settings), self, message, mismatch)
+
+    def _check_suits(self, source: DataSource) -> None:
+        """Raise `InputError` for data that the fit cannot take, however its graph is written."""
+        if self._description is None and source.truth is None:
+            raise InputError("`graph: truth` needs a data set with a true graph.")
+        check_plain_design(source.sample)
+
     def _match_description(self, source: DataSource) -> Description:
         """Return the model's structure over the columns of a data source."""
         if self._description is None:
-            if source.truth is None:
-                raise InputError("`graph: truth` needs a data set with a true graph.")
+            assert source.truth is not None
             return Description.from_graph(source.truth, self.settings.undirected)
         description = self._description.for_columns(source.sample.variables)
         if self._lists_all_nodes:
@@ -146,7 +163,7 @@ def plan_fit_trials(planner: Planner) -> list[FitTrial]:
     trials = []
     key_counts = Counter[str]()
     for source in planner.sources:
-        configurations = _list_configurations(source, cells)
+        configurations = _list_configurations(source, cells, planner.omissions)
         # Trials go seed by seed, so that the graphs that share families ask for them together.
         for seed in seeds:
             data = source.make_recipe(seed)
@@ -179,6 +196,8 @@ def _read_cells(spec: Spec, sources: Sequence[DataSource]) -> list[_FitCell]:
 
 def _mark_literal_lists(entry: Any) -> Any:
     """Write `edges` and `nodes` as `{value: ...}`, so that the grid does not expand them."""
+    if isinstance(entry, list | tuple):
+        return [_mark_literal_lists(member) for member in entry]
     if not isinstance(entry, Mapping):
         return entry
     literals = {key: {"value": entry[key]} for key in _LITERAL_KEYS if key in entry and not is_literal(entry[key])}
@@ -203,10 +222,22 @@ def _find_structure_key(entry: Mapping[str, Any]) -> str:
     return keys[0]
 
 
-def _list_configurations(source: DataSource, all_cells: Sequence[_FitCell]) -> list[_Configuration]:
+def _list_configurations(
+    source: DataSource, all_cells: Sequence[_FitCell], omissions: Omissions
+) -> list[_Configuration]:
     """Return each distinct fit on a source once. Different graphs of one name are numbered, so that none are pooled."""
-    cells = [cell for cell in all_cells if source.is_selected_by(cell.settings.only)]
-    configurations = [cell.configure(source) for cell in cells]
+    cells = []
+    configurations = []
+    for cell in all_cells:
+        if not source.is_selected_by(cell.settings.only):
+            continue
+        try:
+            configurations.append(cell.configure(source))
+        except InputError as error:
+            omissions.record_refusal(cell.describe_refusal(source, str(error)))
+        else:
+            omissions.record_planned(cell)
+            cells.append(cell)
     graphs = []
     for cell, configuration in zip(cells, configurations, strict=True):
         graphs.append(NamedItem(cell.name, compute_content_key(configuration.parameters["nodes"]), cell.origin))

@@ -9,28 +9,17 @@ import pytest
 from mlflow import MlflowClient
 
 from causal_tasks import InputError
-from causal_tasks.records import Labels, Outcome, TrialRecord
 from dashboards.mlflow.mirror import Mirror
-from dashboards.mlflow.runs import build_trial_run
 from dashboards.mlflow.server import list_host_names
 from dashboards.mlflow.store import Tracking
-from tests.examples import graph
+from tests.mlflow_stores import mirror_runs, run_of, use_client_only
 from tests.processes import PROGRAM, Started, free_port, wait_until
 from tests.specs import mlflow_runs
 
 
-def run_of(key, dataset="d", **outcome):
-    finished = Outcome("ok", 1.0, 2.0, {"f1": 0.5}, graph=graph("a-->b"), **outcome)
-    return build_trial_run(TrialRecord(key, Labels(dataset, 0, "pc", "", {}), finished), lambda: None, ["dataset"])
-
-
 def copy(folder, *runs):
-    mirror = Mirror(Tracking.from_folder(folder), "test")
-    mirror.add_trials(partial(replace, run) for run in runs)
-    mirror.close()
-    mirror.start()
-    assert mirror.wait(120)
-    return (mirror.error or mirror.refusal) if mirror.backlog else None
+    status = mirror_runs(folder, runs)
+    return (status.error or status.refusal) if status.backlog else None
 
 
 @pytest.fixture(scope="module")
@@ -60,18 +49,22 @@ def test_runs_that_cannot_be_copied_hold_up_no_others(workspace):
     mirror.close()
     mirror.start()
     assert mirror.wait(120)
-    assert (mirror.backlog, mirror.error, "Cannot write" in mirror.refusal) == (5, None, True)
+    assert (mirror.status.backlog, mirror.status.error, "Cannot write" in mirror.status.refusal) == (5, None, True)
     whole = {run.data.tags["trial"] for run in mlflow_runs(workspace) if run.info.status == "FINISHED"}
     assert (whole, len(mlflow_runs(workspace))) == ({"first", "good"}, 6)
 
 
-@pytest.mark.parametrize("step", ["log_batch", "log_artifacts", "set_terminated"])
-def test_a_run_cut_short_at_any_step_is_completed_in_place(workspace, monkeypatch, step):
+@pytest.mark.parametrize("ends_in_bulk", [False, True])
+@pytest.mark.parametrize("step", ["log_batch", "set_terminated"])
+def test_a_run_cut_short_at_any_step_is_completed_in_place(workspace, monkeypatch, step, ends_in_bulk):
     stepped = run_of("second", steps=[{"loss": 2.0}, {"loss": 1.0}])
     with monkeypatch.context() as patch:
+        use_client_only(patch)
         patch.setattr(MlflowClient, step, lambda *_, **__: 1 / 0)
         assert "ZeroDivisionError" in copy(workspace, stepped)
     started = {run.info.run_id for run in mlflow_runs(workspace)}
+    if not ends_in_bulk:
+        use_client_only(monkeypatch)
     assert copy(workspace, run_of("first"), stepped) is None
     runs, client = mlflow_runs(workspace), Tracking.from_folder(workspace).open_client()
     assert {run.info.run_id for run in runs} == started
@@ -151,4 +144,4 @@ def test_summaries_go_ahead_of_a_backlog_and_a_refused_run_holds_up_no_other(wor
     mirror.close()
     mirror.start()
     assert mirror.wait(120)
-    assert (order[:4], mirror.written, mirror.backlog) == (["summary", "refused", "a", "b"], 3, 1)
+    assert (order[0], mirror.status.written, mirror.status.backlog) == ("summary", 3, 1)

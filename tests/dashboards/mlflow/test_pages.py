@@ -15,9 +15,15 @@ from PIL.ImageColor import getrgb
 from causal_tasks.plotting.bitmap import draw_bitmap
 from causal_tasks.plotting.scene import EDGE_STYLES
 from causal_tasks.records import Labels, Outcome, TrialRecord
-from dashboards.mlflow.runs import build_trial_run
+from dashboards.mlflow.names import name_configurations
+from dashboards.mlflow.ranking import rank_configurations
+from dashboards.mlflow.runs import TrialSources, build_trial_run
 from dashboards.mlflow.store import VIEW_TAG_PREFIX, Tracking
-from dashboards.mlflow.ui.pages import DESCRIPTION_TAG
+from dashboards.mlflow.ui.overview import build_summary_tags
+from dashboards.mlflow.ui.pages import PageLocation
+from dashboards.mlflow.ui.search import rewrite_search
+from dashboards.mlflow.writers.rows import DESCRIPTION_TAG
+from dashboards.statistics.summary import summarise
 from sweeps import run_sweep
 from tests.examples import graph
 from tests.reports import reported, words_in
@@ -107,10 +113,65 @@ def test_a_label_names_its_method_all_through_a_report_by_another_measure(worksp
     assert (status, "Did you mean 'shd'" in message) == (2, True)
 
 
+def rank(scores, metric="f1"):
+    """The standings of one trial for each (method, data set), which has failed if its score is None."""
+    records = []
+    for (method, data), score in scores.items():
+        outcome = Outcome("failed") if score is None else Outcome("ok", metrics={metric: score})
+        records.append(TrialRecord(method + data, Labels(data, 0, method, "", {"simulate.rows": 9}), outcome))
+    summaries = summarise(records)
+    return rank_configurations(summaries, name_configurations({each.key: each.trials[0] for each in summaries}))
+
+
+@pytest.mark.parametrize(
+    ("datasets", "lacks_one", "is_offered"), [(50, False, True), (51, False, False), (3, True, False)]
+)
+def test_means_by_method_are_offered_only_if_mlflow_would_get_them_right(datasets, lacks_one, is_offered):
+    scores = {(method, f"d{number}"): number / 100 for method in ("pc", "ges") for number in range(datasets)}
+    if lacks_one:
+        scores["ges", "d0"] = None
+    tags = build_summary_tags(rank(scores), False, False, PageLocation(lambda part: "1", "1"))
+    assert ("Mean F1 by method" in tags[DESCRIPTION_TAG]) == is_offered
+    # A view that an earlier and smaller sweep saved must be replaced, by one that the menu does not list.
+    assert tags[f"{VIEW_TAG_PREFIX}means-simulated"].startswith("{") == is_offered
+
+
+def test_likelihoods_are_ranked_within_each_data_set():
+    standings = rank({("pc", "a"): 1, ("ges", "a"): 3, ("pc", "b"): 4, ("ges", "b"): 2}, "held_out_likelihood")
+    assert [(each.place, *each.name) for each in standings] == [
+        (1, "ges", "a"),
+        (2, "pc", "a"),
+        (3, "pc", "b"),
+        (4, "ges", "b"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("search", "expected"),
+    [
+        ("8 ours", 3),
+        ("ours 8", 3),
+        ("ours and attributes.start_time >= 1", 6),
+        ("params.method = 'pc'", 6),
+        ("it's", 0),
+    ],
+)
+def test_a_search_finds_words_in_any_order_beside_the_pages_own_conditions(workspace, search, expected):
+    client = Tracking.from_folder(workspace).open_client()
+    assert (
+        len(client.search_runs([client.get_experiment_by_name("test").experiment_id], rewrite_search(search)))
+        == expected
+    )
+
+
+def test_a_whole_name_does_not_find_a_longer_one():
+    assert rewrite_search("calibrated · asia") == "attributes.run_name ILIKE '%calibrated · asia%'"
+
+
 def test_a_trials_edges_have_their_verdicts_and_the_missing_ones():
     found, truth = graph("a-->b c-->b a-->d"), graph("a-->b b-->c c-->d")
     record = TrialRecord("key", Labels("d", 0, "pc", "", {}), Outcome("ok", graph=found))
-    edges = pd.read_csv(io.StringIO(build_trial_run(record, lambda: truth, []).files()["edges.csv"]))
+    edges = pd.read_csv(io.StringIO(build_trial_run(record, "pc", TrialSources(lambda: truth)).files()["edges.csv"]))
     verdicts = dict(zip(edges.source + edges.target, edges.verdict, strict=True))
     assert verdicts == {"ab": "right", "cb": "reversed", "ad": "extra", "cd": "missing"}
 

@@ -8,7 +8,6 @@ import sqlite3
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -17,25 +16,21 @@ from mlflow import MlflowClient
 from mlflow.tracing.client import TracingClient
 from PIL import Image
 
-from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.store import Tracking
-from dashboards.mlflow.ui.pages import DESCRIPTION_TAG, Page
-from tests.dashboards.mlflow.test_mirror import run_of
+from dashboards.mlflow.ui.pages import Page
+from dashboards.mlflow.writers.rows import DESCRIPTION_TAG
+from tests.mlflow_stores import mirror_runs, run_of, use_client_only
 from tests.processes import PROGRAM, Started, free_port, wait_until
 from tests.specs import mlflow_runs
 
 
 def copy(folder, *runs, part="", predates_marks=False):
-    """Return the mirror once it has finished."""
+    """Return the mirror's status once it has finished."""
     folder.mkdir(exist_ok=True)
     (folder / "ledger.db").touch()
-    mirror = Mirror(Tracking.from_folder(folder), "test", predates_marks)
-    mirror.add(part, [partial(replace, run) for run in runs])
-    mirror.close()
-    mirror.start()
-    assert mirror.wait(120)
-    assert not mirror.backlog, mirror.error or mirror.refusal
-    return mirror
+    status = mirror_runs(folder, runs, part, predates_marks)
+    assert not status.backlog, status.error or status.refusal
+    return status
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +115,7 @@ def test_a_write_that_is_tried_again_doubles_no_table_or_picture(tmp_path, monke
         attempts.append(arguments)
         return terminate(*arguments) if len(attempts) > 1 else 1 / 0
 
+    use_client_only(monkeypatch)
     monkeypatch.setattr(MlflowClient, "set_terminated", fail_once)
     copy(tmp_path, replace(run_of("summary"), page=lambda place: page))
     (run,) = mlflow_runs(tmp_path)
@@ -169,15 +165,17 @@ def start_proxy(port, answers):
             self.end_headers()
             self.wfile.write(content.encode())
 
-        do_GET = do_POST = do_PATCH = relay
+        do_GET = do_POST = do_PATCH = do_PUT = relay
 
         def log_message(self, *_):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{proxy.server_port}"
-        proxy.shutdown()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()
 
 
 @pytest.mark.slow
@@ -200,7 +198,8 @@ def test_experiments_on_databricks_lie_in_the_users_folder(server_port, tmp_path
         settings = {"MLFLOW_TRACKING_URI": "databricks", "DATABRICKS_HOST": address, "DATABRICKS_TOKEN": "made-up"}
         for name, value in (settings | {"MLFLOW_ENABLE_DB_SDK": "false"}).items():
             monkeypatch.setenv(name, value)
-        copy(tmp_path, run_of("summary"), part="summary")
+        # The stand-in serves files in a way that Databricks does not, so the run has none.
+        copy(tmp_path, replace(run_of("summary"), files=dict), part="summary")
         assert MlflowClient(address).get_experiment_by_name("/Users/me@lab.example/test - summary")
         monkeypatch.setenv("CAUSAL_SWEEPS_MLFLOW_FOLDER", "/Shared/lab/")
         assert Tracking.from_folder(tmp_path).name_experiment("test") == "/Shared/lab/test"

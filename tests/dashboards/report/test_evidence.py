@@ -13,7 +13,7 @@ from causal_tasks.plotting.badges import RADIUS, place_badges
 from causal_tasks.priors.conversion import convert_to_prior
 from causal_tasks.priors.prior import Belief, Prior
 from dashboards.blocks import Figure, Table
-from dashboards.mlflow.runs import build_trial_run
+from dashboards.mlflow.runs import TrialSources, build_trial_run
 from dashboards.mlflow.ui.pages import PageLocation
 from dashboards.plots.figures import use_report_style
 from dashboards.plots.graph_figures import draw_frequency_matrices, draw_graph_figure
@@ -98,7 +98,7 @@ def test_discover_prints_the_evidence_and_warns_of_contradicted_edges(cli, tmp_p
 @pytest.mark.parametrize("truth", [None, graph("a-->b a-->d c-->d")], ids=["alone", "against a truth"])
 def test_mlflow_and_show_have_it_unless_the_trial_was_stored_without(truth, tmp_path):
     (record,) = make_records(seeds=1)
-    run = build_trial_run(record, lambda: truth, ["method"])
+    run = build_trial_run(record, "pc", TrialSources(lambda: truth))
     files = run.files()
     (tmp_path / "edges.csv").write_text(files["edges.csv"])
     assert read_graph(tmp_path / "edges.csv") == GRAPH
@@ -109,7 +109,7 @@ def test_mlflow_and_show_have_it_unless_the_trial_was_stored_without(truth, tmp_
     assert {"source": "b", "target": "c", "evidence": "contradicted"} in describe_trial(record)["evidence"]
     (earlier,) = make_records(evidence={}, seeds=1)
     assert "evidence" not in json.dumps(
-        [build_trial_run(earlier, lambda: truth, ["method"]).files(), describe_trial(earlier)]
+        [build_trial_run(earlier, "pc", TrialSources(lambda: truth)).files(), describe_trial(earlier)]
     )
 
 

@@ -1,6 +1,5 @@
 """The report's opening, its tables of edges, and its choice of measure."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -50,7 +49,7 @@ def test_a_prior_is_not_credited_with_what_its_method_does_alone():
     (without,) = opening(hybrid, trials("pc", LOW))
     assert without.endswith("It was not run without the prior, so what the prior adds is unknown.")
     (beside,) = opening(hybrid, trials("pc", LOW), trials("calibrated", HIGH))
-    assert re.search(r"\+0.003 (± 0.000 )?from that of the same method without the prior, and by \+0.589", beside)
+    assert "+0.003 (on every seed) from that of the method 'calibrated' without the prior, and by +0.589" in beside
 
 
 def test_real_and_simulated_data_are_never_pooled():

@@ -28,13 +28,13 @@ def test_failures_are_counted_and_controls_and_oracles_never_lead():
     oracle = trials("true_cpdag", [1, 1], settings={"method.oracle": True})
     sweep = sweep_of(trials("pc", [0.4, 0.6, None]), trials("ges", [0.1, 0.1]), trials("var_sort", [0.9, 0.9]), oracle)
     (table,) = scores.report_scores(sweep)
-    assert table.parts[""][0] == ["pc", *["0.50 ± 1.27"] * 3, "2/3"]
+    assert table.parts[""][0] == ["pc", *["0.50 (0.00 to 1.00)"] * 3, "2/3"]
     assert [table.parts[role][0][0] for role in ("Controls", "Oracles, which see the true graph")] == [
         "var_sort",
         "true_cpdag",
     ]
     assert [row[0] for rows in table.parts.values() for row in rows if isinstance(row[3], Strong)] == ["pc"]
-    assert next(scores.report_failures(sweep)).parts[""] == [["pc", "failed", "<i>broke</i>", "1"]]
+    assert next(scores.report_failures(sweep)).parts[""] == [["pc", "d", "failed", "<i>broke</i>", "1"]]
 
 
 @pytest.mark.parametrize(

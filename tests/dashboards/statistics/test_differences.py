@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
 from causal_tasks import InputError
 from dashboards.report.two_sweeps import build_comparison_report
@@ -38,9 +39,14 @@ def test_holms_steps():
     assert apply_holm_correction(given, family_size=10)[2].adjusted_p == pytest.approx(0.1)
 
 
-def test_few_tables_of_equal_methods_show_any_difference(monkeypatch):
-    # statsmodels collects garbage in each call, which takes a second with every library loaded.
-    monkeypatch.setattr("gc.collect", lambda: 0)
+def test_holms_correction_agrees_with_statsmodels():
+    p_values = (np.random.default_rng(0).random(30) ** 4).round(3).tolist()
+    found = apply_holm_correction([Difference(1, 5, 0, p) for p in p_values], family_size=40)
+    expected = multipletests(p_values + [1] * 10, method="holm")[1][:30]
+    assert [each.adjusted_p for each in found] == pytest.approx(expected)
+
+
+def test_few_tables_of_equal_methods_show_any_difference():
     rng = np.random.default_rng(0)
     tables = [
         apply_holm_correction(

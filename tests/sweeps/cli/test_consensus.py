@@ -92,11 +92,6 @@ RECITED = knowing(ASIA.graph)
 )
 @pytest.mark.slow
 def test_an_audit_ends_in_a_verdict(cli, server, reply, verdict, monkeypatch):
-    # Writing MLflow's runs would take most of the time.
-    monkeypatch.setattr("sweeps.execution.tracker.Tracker.add_stored_trials", lambda *_: None)
-    monkeypatch.setattr(
-        "sweeps.execution.tracker.Tracker.add_summaries", lambda self, records: self.mirror.add("summary", [])
-    )
     monkeypatch.setattr("sweeps.execution.executors._needs_ray", lambda *_: False)
     server.answer = lambda seen: reply(seen.prompt)
     Path("m.json").write_text(json.dumps(server.llm()))

@@ -28,7 +28,7 @@ def test_a_report_agrees_with_the_results_is_logged_once_and_repeats_its_sweep(c
     methods, priors = [{"method": "pc"}, {"method": "pc_prior", "prior": "p"}], {"source": "file", "path": "prior.csv"}
     results = run_sweep(write_spec(tmp_path, spec(*methods, seeds=5, priors={"p": priors}, tracking="summaries")))
     for _ in range(2):
-        table = reported(cli, "test", tmp_path / "out")
+        table = reported(cli, "test", tmp_path / "out", "--with-inputs")
     f1 = results.pivot(index="seed", columns="method", values="f1")
     assert list(table("scores-1").f1) == pytest.approx(list(f1.mean()))
     assert table("hybrids").over_data_only_p[0] == pytest.approx(stats.ttest_rel(f1.pc_prior, f1.pc).pvalue)
@@ -39,8 +39,8 @@ def test_a_report_agrees_with_the_results_is_logged_once_and_repeats_its_sweep(c
     (run,) = mlflow_runs(tmp_path / ".causal-sweeps", "test/report")
     logged = Path(run.info.artifact_uri.removeprefix("file://"), "report.html")
     assert logged.read_bytes() == Path("out/report.html").read_bytes()
-    assert "causal-sweeps run spec.yaml --data DIR" in logged.read_text()
-    again = run_sweep("out/spec.yaml", "elsewhere", data=tmp_path)
+    assert "causal-sweeps run repeat/spec.yaml" in logged.read_text()
+    again = run_sweep("out/repeat/spec.yaml", "elsewhere")
     assert again[["trial", "f1"]].equals(results[["trial", "f1"]])
 
 

@@ -11,8 +11,10 @@ from mlflow import MlflowClient
 from causal_tasks import InputError
 from causal_tasks.io import disk_space
 from cluster.execution import executor
+from dashboards.mlflow.writers.sql import SqlWriter
 from sweeps import load_results, run_sweep, tune
 from sweeps.storage.ledger import Ledger
+from tests.mlflow_stores import use_client_only
 from tests.processes import free_port
 from tests.specs import (
     SCRIPTED,
@@ -78,17 +80,20 @@ def test_a_full_disk_stops_the_sweep_clearly_and_it_resumes(tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-def test_mlflow_is_caught_up_within_the_sweep_when_answers_were_lost(tmp_path, monkeypatch):
-    create, lost = MlflowClient.create_run, []
+@pytest.mark.parametrize(("writer", "call"), [(SqlWriter, "apply"), (MlflowClient, "create_run")])
+def test_mlflow_is_caught_up_within_the_sweep_when_answers_were_lost(tmp_path, monkeypatch, writer, call):
+    write, lost = getattr(writer, call), []
 
     def losing_answers(*arguments):
-        made = create(*arguments)
+        made = write(*arguments)
         if len(lost) < 2:
             lost.append(made)
             raise ConnectionError("the answer was lost")
         return made
 
-    monkeypatch.setattr(MlflowClient, "create_run", losing_answers)
+    if writer is MlflowClient:
+        use_client_only(monkeypatch)
+    monkeypatch.setattr(writer, call, losing_answers)
     results = run_sweep(spec({"method": SCRIPTED, "seconds": 0.3}, seeds=6), tmp_path, progress=False)
     assert len(lost) == 2
     assert_mirrored_once(tmp_path, results)
@@ -108,10 +113,10 @@ def test_sync_catches_up_a_search_and_its_test_without_their_spec(tmp_path, monk
     assert sum(run.data.metrics["trials"] for run in mlflow_runs(tmp_path, "test/held-out/summary")) == len(
         tuned.held_out
     )
-    # Each summary has its table, and its picture in two sizes. No trial has a run, so there are no other files.
+    # Each summary has its table, and its picture in three forms. No trial has a run, so there are no other files.
     summaries = len(mlflow_runs(tmp_path, "test/held-out/summary"))
     files = Counter(path.name if "+" not in path.name else path.suffix for path in tmp_path.glob("mlartifacts/**/*.*"))
-    assert files == {"tuned.yaml": 1, "trials.json": summaries, ".png": summaries, ".webp": summaries}
+    assert files == {"tuned.yaml": 1} | dict.fromkeys(["trials.json", "median_graph.svg", ".png", ".webp"], summaries)
     for _ in range(2):
         assert cli("sync", "--tracking", "trials", "--workspace", tmp_path)[0] == 0
     assert_mirrored_once(tmp_path, load_results("test", tmp_path))

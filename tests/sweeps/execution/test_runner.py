@@ -27,7 +27,7 @@ GRID = spec(
     datasets=[{"graph": "sweden_transport", "simulate": {"mechanism": "mlp", "rows": 120}}],
     priors={"bundled": {"source": "bundled"}},
 )
-TIMING = ["seconds", "cpu_seconds", "shared_work"]
+TIMING = ["seconds", "cpu_seconds", "peak_memory_gb", "shared_work"]
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_one_worker_and_another_order_give_the_same_numbers(workspace, tmp_path)
     first, second = (frame.drop(columns=TIMING).set_index("trial") for frame in (first, second))
     pd.testing.assert_frame_equal(first, second, check_like=True, check_exact=True)
     assert Counter(run.data.metrics["trials"] for run in mlflow_runs(tmp_path, "test/summary")) == {3: 6}
-    assert not list(tmp_path.rglob("*.svg"))
+    assert not list(tmp_path.rglob("graph.svg"))
 
 
 def test_mlflow_holds_every_parameter_and_metric_with_the_graph(workspace, cli):

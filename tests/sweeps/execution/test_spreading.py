@@ -81,7 +81,7 @@ def test_a_trial_spreads_over_more_cpus_than_a_node_has(ray_cluster, tmp_path):
             *methods, seeds=1, tracking="summaries", datasets=[{"graph": "asia", "simulate": {"rows": 200}}]
         )
         found = run_sweep(document, tmp_path / str(cpus), progress=False).set_index("trial").sort_index()
-        return found.drop(columns=["seconds", "cpu_seconds", "shared_work"])
+        return found.drop(columns=["seconds", "cpu_seconds", "peak_memory_gb", "shared_work"])
 
     spread = results(3)
     assert set(spread.status) == {"ok"}

@@ -78,8 +78,10 @@ def test_a_sweep_ranks_the_methods_over_the_tables_and_keeps_their_notes(folder,
     results = load_results("test", tmp_path / "w")
     table = reported(cli, "test", tmp_path / "report", "--workspace", tmp_path / "w")
     expected = results.groupby(["method", "dataset"]).f1.mean().groupby("method").mean()
+    pooled = {method: f"{method}, mean over the priors in 'own'" for method in ("calibrated", "prior_only")}
+    expected = expected.rename(pooled)
     assert table("ranking").set_index("method").f1.to_dict() == pytest.approx(expected.to_dict())
-    assert set(table("probabilities").method) == {"calibrated", "prior_only"}
+    assert set(table("probabilities").method) == set(pooled.values())
     assert (tmp_path / "report" / "figures" / "reliability.svg").exists()
     trial = results.query("method == 'calibrated' and dataset == 'series'").iloc[0]
     assert "The rows are autocorrelated" in cli("show", trial.trial, "--workspace", tmp_path / "w")[1]

@@ -53,7 +53,7 @@ def test_other_metrics_ignore_the_added_columns():
     ]
     for plain, outcome in zip(measure(None), controlled, strict=True):
         assert (outcome.graph, outcome.probabilities) == (plain.graph, plain.probabilities)
-        for name in plain.metrics.keys() - {"seconds", "cpu_seconds"}:
+        for name in plain.metrics.keys() - {"seconds", "cpu_seconds", "peak_memory_gb"}:
             assert outcome.metrics[name] == plain.metrics[name], name
 
 
@@ -76,8 +76,8 @@ def test_an_llm_is_asked_the_same_with_and_without_controls():
     trials = make_plan(load_spec(document)).trials
     assert len({trial.key for trial in trials}) == 3
     assert len({trial.prior_task.key for trial in trials}) == 1
-    with pytest.raises(InputError, match="never asked about control columns"):
-        make_plan(load_spec(document | {"methods": [{"method": "cma"}]}))
+    (skipped,) = make_plan(load_spec(document | {"methods": [{"method": "cma"}]})).skipped
+    assert "never asked about control columns" in skipped.reason
 
 
 @pytest.mark.slow
@@ -92,6 +92,7 @@ def test_controls_reach_the_score_table_results_mlflow_the_report_and_rerun(tmp_
     status, out, _ = cli("run", write_spec(tmp_path, document), "--cpus", 1)
     assert (status, "decoys_kept  planted_found  control_f1" in out) == (0, True)
     results = load_results("test")
+    results["method"] = results.method.replace({"prior_only": "prior_only file"})
     plain = results[results.decoys_kept.isna()]
     controlled = results[results.decoys_kept.notna()]
     table = reported(cli, "test", tmp_path / "report")

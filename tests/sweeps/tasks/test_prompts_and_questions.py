@@ -7,7 +7,8 @@ import pytest
 
 from causal_tasks import InputError, elicit, simulate
 from dashboards.mlflow.store import Tracking
-from dashboards.mlflow.traces import write_traces
+from dashboards.mlflow.writers.rows import RunRows
+from dashboards.mlflow.writers.traces import write_traces
 from sweeps import load_results, run_sweep
 from sweeps.spec.document import load_spec
 from sweeps.tasks.plan import make_plan
@@ -76,7 +77,8 @@ def test_prompts_are_an_axis_and_reasons_reach_files_report_and_traces(server, c
     assert "reasons.csv" in {each.path for each in client.list_artifacts(run.info.run_id)}
     entries = [{"prompt": "p", "reply": "r", "unusable": "it was empty"}] * 201
     for _ in range(2):
-        write_traces(client.tracking_uri, run.info, "again", entries)
+        rows = RunRows(run.info.run_id, "again", "RUNNING", run.info.start_time, None, {}, [], {}, None)
+        write_traces(client.tracking_uri, run.info.experiment_id, rows, entries)
     traces = client.search_traces(locations=[run.info.experiment_id], run_id=run.info.run_id)
     assert sorted(len(each.data.spans) for each in traces) == [2, 201]
     assert sorted(path.name for path in Path.cwd().iterdir() if path.name.startswith("ml")) == []

@@ -36,7 +36,7 @@ def test_a_search_finds_the_top_prunes_is_tested_on_other_seeds_and_can_be_looke
     assert trials.groupby("state").seeds.unique().map(list).to_dict() == {"complete": [5], "pruned": [3]}
     assert len(load_results("test")) == trials.seeds.sum()
     gain = 0.7 - abs(winner["x"] - 0.3)
-    assert re.search(rf"tuned +\S+ ± 0.064 +\+{gain:.3f} ± 0.000 +2/2", out)
+    assert re.search(rf"tuned +\S+ ± 0.064 +\+{gain:.3f} \(on every seed\) +2/2", out)
     assert sorted(tuned.held_out.seed) == [5, 5, 6, 6]
 
     again = run_sweep(tuned.spec_path)

@@ -1,7 +1,6 @@
 """This section plots how the agents' graphs and fits changed from one iteration to the next."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from statistics import fmean
 from typing import Any
 
@@ -10,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
-from dashboards.report.wording import describe_omissions
+from dashboards.report.wording import describe_omissions, keep_first
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, list_names
 
@@ -28,10 +27,11 @@ def report_agents(sweep: Sweep) -> Iterator[Block]:
         if configuration.labels.role == "agent" and any(trial.outcome.steps for trial in configuration.trials)
     ]
     names = list_names(agents)
-    by_data = group_by_data(agent for agent in agents if agent.name in names[:MAX_SERIES])
+    shown = keep_first(names, MAX_SERIES)
+    by_data = group_by_data(agent for agent in agents if agent.name in shown)
     for subject, candidates in _METRICS_BY_SUBJECT.items():
         metrics = {}
-        for data in islice(by_data, MAX_PANELS):
+        for data in keep_first(by_data, MAX_PANELS):
             if metric := _choose_metric(by_data[data], candidates):
                 metrics[data] = metric
         if not metrics:
@@ -49,7 +49,7 @@ def report_agents(sweep: Sweep) -> Iterator[Block]:
             "The thick line is their mean, in which an agent that has stopped keeps its last value. An agent with "
             "'decide: weigh' returns its last iteration, and any other agent returns the one that fits best."
         )
-        yield plot.finish(f"agent-{subject}", caption + describe_omissions(MAX_SERIES, len(names), "agents"))
+        yield plot.finish(f"agent-{subject}", caption + describe_omissions(len(shown), len(names), "agents"))
 
 
 def _choose_metric(agents: Sequence[Configuration], candidates: Sequence[str]) -> str | None:

@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
-from dashboards.report.wording import describe_omissions
+from dashboards.report.wording import describe_omissions, keep_first
 from dashboards.statistics.sweep_view import Configuration, Sweep, group_by_data, list_names
 
 
@@ -17,8 +17,9 @@ def report_questions(sweep: Sweep) -> Iterator[Block]:
     if not askers:
         return
     names = list_names(askers)
-    by_data = group_by_data(configuration for configuration in askers if configuration.name in names[:MAX_SERIES])
-    plot = Plot(list(by_data)[:MAX_PANELS])
+    shown = keep_first(names, MAX_SERIES)
+    by_data = group_by_data(configuration for configuration in askers if configuration.name in shown)
+    plot = Plot(keep_first(by_data, MAX_PANELS))
     for panel, configurations in zip(plot.panels, by_data.values(), strict=False):
         for configuration in configurations:
             curves = _list_curves(configuration)
@@ -31,7 +32,7 @@ def report_questions(sweep: Sweep) -> Iterator[Block]:
         "The curves show the mean F1 against the number of pairs of variables that the expert was asked about. "
         "A trial that had nothing left to ask keeps its last value."
     )
-    yield plot.finish("questions", caption + describe_omissions(MAX_SERIES, len(names), "methods"))
+    yield plot.finish("questions", caption + describe_omissions(len(shown), len(names), "methods"))
 
 
 def _list_curves(configuration: Configuration) -> list[np.ndarray]:

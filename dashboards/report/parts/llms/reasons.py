@@ -9,7 +9,7 @@ from causal_tasks.io.cells import parse_name_cell
 from causal_tasks.priors.reasons import REASONS_FILE
 from causal_tasks.records import TrialRecord
 from dashboards.blocks import Block, Fold, Table, Text
-from dashboards.report.wording import describe_configuration
+from dashboards.report.wording import describe_configuration, keep_first
 from dashboards.statistics.sweep_view import Sweep
 
 _MAX_TABLES = 12
@@ -27,10 +27,11 @@ def report_reasons(sweep: Sweep) -> Iterator[Block]:
                 explained.append((configuration, trial, content))
     if explained:
         yield Text("These are the model's own words. They may be false, and may not be why it gave its answers.")
-    for number, (configuration, trial, content) in enumerate(explained[:_MAX_TABLES], start=1):
+    shown = keep_first(explained, _MAX_TABLES)
+    for number, (configuration, trial, content) in enumerate(shown, start=1):
         table = _build_table(f"reasons-{number}", trial, parse_reasons(content))
         yield Fold(f"Reasons given to {describe_configuration(configuration)}", [table], is_open=number == 1)
-    if len(explained) > _MAX_TABLES:
+    if len(explained) > len(shown):
         yield Text(
             f"Only {_MAX_TABLES} of the {len(explained)} configurations are shown. "
             f"In MLflow, each trial has its reasons in {REASONS_FILE}."
@@ -48,7 +49,7 @@ def _build_table(name: str, trial: TrialRecord, reasons: Sequence[dict[str, str]
     records = sorted(reasons, key=lambda record: record["in_graph"] != "True")
     text_columns = [column for column in ("reason", "reasoning") if any(record[column] for record in records)]
     rows = []
-    for record in records[:_MAX_ROWS]:
+    for record in keep_first(records, _MAX_ROWS):
         kept = "yes" if record["in_graph"] == "True" else "no"
         texts = [shorten_text(record[column], _MAX_REASON_LENGTH) for column in text_columns]
         rows.append([record["cause"], record["effect"], kept, *texts])

@@ -2,23 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_F1, CONTROL_SIGNS
 from dashboards.blocks import Block, Fold, Strong, Table
-from dashboards.report.wording import ABSENT, build_csv_fields, describe_prior, format_estimate, format_number
-from dashboards.statistics.differences import ROUNDING_ERROR
+from dashboards.report.wording import (
+    ABSENT,
+    CUT_INTERVALS,
+    build_csv_fields,
+    describe_prior,
+    format_estimate,
+    format_gap,
+    format_number,
+    keep_first,
+)
+from dashboards.statistics.differences import estimate_difference
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.ranking import Ranking, Standing, compute_rankings
-from dashboards.statistics.summary import Estimate, estimate_mean
+from dashboards.statistics.summary import ROUNDING_ERROR, Estimate
 from dashboards.statistics.sweep_view import Configuration, Sweep, get_metric_sign
 
 RANKING_HEADER = ("method", "mean F1", "mean rank", "minus prior", "at worst", "data sets")
 CONTROLS_HEADER = ("method", *map(format_metric_name, CONTROL_SIGNS), "mean rank", "data sets")
 _MAX_RANKINGS = 12
 _MAX_METHOD_ROWS = 20
-_MAX_METHOD_COLUMNS = 7
 _MAX_DATASET_ROWS = 60
 _SEE_CSV = " The CSV file also has the results that are not shown."
 
@@ -36,21 +43,22 @@ def report_rankings(sweep: Sweep) -> Iterator[Block]:
     all_rankings = compute_rankings(sweep.configurations, sweep.metric)
     if not all_rankings:
         return
-    shown = all_rankings[:_MAX_RANKINGS]
+    shown = keep_first(all_rankings, _MAX_RANKINGS)
     metric = format_metric_name(sweep.metric)
     caption = (
         f"The methods are ranked under each prior, best first. Each data set counts once, with its mean {metric} over "
         "its seeds, and over its priors if it has several. Intervals are 95% t intervals over the data sets. The "
         f"column 'minus prior' is the method's {metric} minus that of the prior alone, and 'at worst' is that "
-        "difference on the least favourable data set. A method that lacks a score on some data set has no rank."
+        "difference on the least favourable data set. A method that lacks a score on some data set has no rank. "
+        f"{CUT_INTERVALS}"
     )
-    if len(all_rankings) > len(shown) or any(len(ranking.standings) > _MAX_METHOD_ROWS for ranking in shown):
-        caption += _SEE_CSV
     parts = {}
     for ranking in shown:
-        rows = [format_ranking_row(standing, ranking) for standing in ranking.standings[:_MAX_METHOD_ROWS]]
-        parts[f"With {describe_prior(ranking.prior)}"] = rows
+        rows = [format_ranking_row(standing, ranking) for standing in keep_first(ranking.standings, _MAX_METHOD_ROWS)]
+        parts[f"With {_describe_priors(ranking)}"] = rows
     records = [_build_ranking_record(ranking, standing) for ranking in all_rankings for standing in ranking.standings]
+    if sum(map(len, parts.values())) < len(records):
+        caption += _SEE_CSV
     header = [title.replace("F1", metric) for title in RANKING_HEADER]
     yield Table("ranking", caption, header, parts, records=records)
     tables = [_build_dataset_table(ranking, f"ranking-{number}") for number, ranking in enumerate(shown, start=1)]
@@ -68,8 +76,9 @@ def report_control_rankings(sweep: Sweep) -> Iterator[Block]:
             means = {metric: average.mean for metric, average in entry.means.items()}
             records.append(_build_standing_fields(entry.ranking, entry.standing) | means)
     parts = {}
-    for prior, entries in islice(by_prior.items(), _MAX_RANKINGS):
-        parts[f"With {describe_prior(prior)}"] = [_format_control_row(entry) for entry in entries[:_MAX_METHOD_ROWS]]
+    for entries in keep_first(by_prior.values(), _MAX_RANKINGS):
+        title = f"With {_describe_priors(entries[0].ranking)}"
+        parts[title] = list(map(_format_control_row, keep_first(entries, _MAX_METHOD_ROWS)))
     caption = (
         "The methods are ranked by control F1, best first, on columns that were added to the tables and whose true "
         "edges are known exactly. A decoy is a shuffled column with an edge that the prior states, so it is better to "
@@ -87,14 +96,14 @@ def format_ranking_row(standing: Standing, ranking: Ranking) -> list[str]:
     gains = list(standing.over_prior.values())
     # The gains are all zero for the prior alone, and are then not shown.
     if any(gains):
-        mean_gain = format_estimate(estimate_mean(gains), "+.3f")
+        mean_gain = format_gap(estimate_difference(gains), ranking.metric, "data set")
         worst_gain = format_number(_find_worst_gain(gains, ranking.metric), "+.2f")
     else:
         mean_gain = ABSENT
         worst_gain = ABSENT
     return [
         standing.method,
-        format_estimate(standing.overall, ".3f"),
+        format_estimate(standing.overall, ranking.metric, ".3f"),
         format_number(standing.mean_rank, ".1f"),
         mean_gain,
         worst_gain,
@@ -127,10 +136,17 @@ def _rank_on_controls(configurations: Sequence[Configuration]) -> dict[str, list
 def _format_control_row(entry: _ControlStanding) -> list[str]:
     return [
         entry.standing.method,
-        *(format_estimate(entry.means.get(metric)) for metric in CONTROL_SIGNS),
+        *(format_estimate(entry.means.get(metric), metric) for metric in CONTROL_SIGNS),
         format_number(entry.standing.mean_rank, ".1f"),
         _format_coverage(entry.standing, entry.ranking),
     ]
+
+
+def _describe_priors(ranking: Ranking) -> str:
+    """Return a phrase for a ranking's prior, which does not claim it for the rows that ran without one."""
+    has_prior = {standing.configurations[0].has_prior for standing in ranking.standings}
+    phrase = describe_prior(ranking.prior)
+    return f"{phrase}, or with none" if len(has_prior) > 1 else phrase
 
 
 def _format_coverage(standing: Standing, ranking: Ranking) -> str:
@@ -151,20 +167,21 @@ def _build_standing_fields(ranking: Ranking, standing: Standing) -> dict[str, An
 
 
 def _build_ranking_record(ranking: Ranking, standing: Standing) -> dict[str, Any]:
-    record = _build_standing_fields(ranking, standing) | build_csv_fields(ranking.metric, standing.overall)
+    record = _build_standing_fields(ranking, standing)
+    record |= build_csv_fields(ranking.metric, standing.overall, ranking.metric)
     if gains := list(standing.over_prior.values()):
-        record |= build_csv_fields("over_prior", estimate_mean(gains))
+        record |= build_csv_fields("over_prior", estimate_difference(gains), ranking.metric)
         record["least_over_prior"] = _find_worst_gain(gains, ranking.metric)
-    # These estimates are over data sets, so they have no counts of trials.
-    return {name: value for name, value in record.items() if not name.endswith("_trials")}
+    # These estimates are over data sets, so they have no counts of trials. A ranking tests nothing.
+    return {name: value for name, value in record.items() if not name.endswith(("_trials", "_p"))}
 
 
 def _build_dataset_table(ranking: Ranking, name: str) -> Table:
-    """Return a table with a row for each data set and a column for each of the best methods."""
-    standings = ranking.standings[:_MAX_METHOD_COLUMNS]
+    """Return a table with a row for each data set and a column for each method of the ranking."""
+    standings = keep_first(ranking.standings, _MAX_METHOD_ROWS)
     sign = get_metric_sign(ranking.metric)
     rows = []
-    for data in ranking.datasets[:_MAX_DATASET_ROWS]:
+    for data in keep_first(ranking.datasets, _MAX_DATASET_ROWS):
         rows.append([data, *_format_scores([standing.scores.get(data) for standing in standings], sign)])
     records = [
         {"data": data, "method": standing.method, ranking.metric: score}
@@ -173,7 +190,7 @@ def _build_dataset_table(ranking: Ranking, name: str) -> Table:
     ]
     caption = (
         f"The table gives each method's mean {format_metric_name(ranking.metric)} with "
-        f"{describe_prior(ranking.prior)}. The best in each row is in bold."
+        f"{_describe_priors(ranking)}. The best in each row is in bold."
     )
     if len(standings) < len(ranking.standings) or len(rows) < len(ranking.datasets):
         caption += _SEE_CSV
@@ -188,6 +205,6 @@ def _format_scores(scores: Sequence[float | None], sign: int) -> Iterator[str]:
         if score is None:
             yield ABSENT
         elif sign * score > best - ROUNDING_ERROR:
-            yield Strong(f"{score:.2f}")
+            yield Strong(format_number(score))
         else:
-            yield f"{score:.2f}"
+            yield format_number(score)

@@ -10,8 +10,8 @@ import numpy as np
 from causal_tasks.evaluation.probabilities import BIN_EDGES, MIN_CONFIDENT_PROBABILITY
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot
-from dashboards.report.wording import describe_prior, format_names, format_number, quote
-from dashboards.statistics.ranking import NO_PRIOR, name_methods
+from dashboards.report.wording import describe_omissions, describe_prior, format_names, format_number, keep_first, quote
+from dashboards.statistics.ranking import NO_PRIOR, group_into_rows, name_methods
 from dashboards.statistics.sweep_view import Configuration, Sweep, group_by, group_by_data
 
 _METRIC_TITLES = {"auroc": "AUROC", "auprc": "AUPRC", "brier": "Brier score"}
@@ -36,12 +36,12 @@ def report_probabilities(sweep: Sweep) -> Iterator[Block]:
     series = {}
     records = []
     for prior, group in group_by(configurations, lambda configuration: configuration.labels.prior or NO_PRIOR).items():
-        series[prior] = group_by(group, lambda configuration: names[configuration])
+        series[prior] = group_into_rows(group, prior, names)
         records += [_build_record(prior, method, members) for method, members in series[prior].items()]
     yield _build_table(records)
-    priors_alone = {names[configuration] for configuration in configurations if configuration.is_prior_alone}
+    priors_alone = {name for rows in series.values() for name, members in rows.items() if members[0].is_prior_alone}
     overconfident = [
-        f"{quote(record['method'])} with {describe_prior(record['prior'])}"
+        quote(record["method"])
         for record in records
         if record["method"] not in priors_alone and _is_overconfident(record)
     ]
@@ -51,7 +51,7 @@ def report_probabilities(sweep: Sweep) -> Iterator[Block]:
             f"edges are true: {format_names(overconfident)}.",
             is_warning=True,
         )
-    yield _draw_reliability(series, list(dict.fromkeys(names[configuration] for configuration in configurations)))
+    yield _draw_reliability(series)
 
 
 def _sum_bins(configurations: Sequence[Configuration]) -> np.ndarray:
@@ -81,7 +81,7 @@ def _is_overconfident(record: Mapping[str, Any]) -> bool:
 
 def _build_table(records: Sequence[Mapping[str, Any]]) -> Table:
     parts: dict[str, list[list[str]]] = {}
-    for record in records[:_MAX_ROWS]:
+    for record in keep_first(records, _MAX_ROWS):
         row = [
             record["method"],
             *(format_number(record.get(metric), ".3f") for metric in _METRIC_TITLES),
@@ -98,13 +98,12 @@ def _build_table(records: Sequence[Mapping[str, Any]]) -> Table:
     return Table("probabilities", caption, header, parts, records=records)
 
 
-def _draw_reliability(series: _Series, methods: Sequence[str]) -> Figure:
+def _draw_reliability(series: _Series) -> Figure:
     """Draw the share of true edges against their mean probability, with a panel for each prior."""
-    plot = Plot([f"with {describe_prior(prior)}" for prior in series][:MAX_PANELS], _PANEL_SIZE, order=methods)
+    shown = keep_first(series, MAX_PANELS)
+    plot = Plot([f"with {describe_prior(prior)}" for prior in shown], _PANEL_SIZE)
     for panel, by_method in zip(plot.panels, series.values(), strict=False):
-        for method in methods[:MAX_SERIES]:
-            if method not in by_method:
-                continue
+        for method in keep_first(by_method, MAX_SERIES):
             bins = _sum_bins(by_method[method])
             # The fullest bin is drawn however few pairs it has.
             is_drawn = bins[:, 0] >= min(_MIN_PAIRS, bins[:, 0].max())
@@ -118,6 +117,7 @@ def _draw_reliability(series: _Series, methods: Sequence[str]) -> Figure:
         f"pairs of all trials are pooled in bins of probability ({ranges}). A method below the diagonal is too sure of "
         f"its edges. Bins with fewer than {_MIN_PAIRS} pairs are left out."
     )
-    if len(methods) > MAX_SERIES or len(series) > MAX_PANELS:
-        caption += f" Only the first {MAX_SERIES} methods and {MAX_PANELS} priors are drawn."
+    caption += describe_omissions(len(shown), len(series), "priors")
+    if any(len(keep_first(by_method, MAX_SERIES)) < len(by_method) for by_method in series.values()):
+        caption += f" A panel has only its first {MAX_SERIES} methods."
     return plot.finish("reliability", caption)

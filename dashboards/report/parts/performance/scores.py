@@ -1,27 +1,38 @@
 """These sections tabulate each method's scores on each data set, and the causes of failed trials."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from causal_tasks.errors import count_shown
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, ColumnGroup, Strong, Table, Text
-from dashboards.report.wording import ABSENT, build_metric_fields, format_estimate, format_successes, quote
-from dashboards.statistics.differences import ROUNDING_ERROR
+from dashboards.report.wording import (
+    ABSENT,
+    CUT_INTERVALS,
+    build_metric_fields,
+    format_estimate,
+    format_names,
+    format_successes,
+    keep_first,
+    quote,
+)
 from dashboards.statistics.metric_names import format_metric_name
-from dashboards.statistics.summary import list_requested_metrics
+from dashboards.statistics.summary import ROUNDING_ERROR, list_requested_metrics
 from dashboards.statistics.sweep_view import (
     COMPETITOR,
     CONTROL,
     ORACLE,
     Configuration,
     Sweep,
+    build_configurations,
     choose_main_metric,
     find_best,
     get_metric_sign,
     group_by_data,
     is_defined,
     is_ranked_by,
+    list_names,
 )
 
 _METRICS_WITH_TRUTH = ("precision", "recall", "f1")
@@ -48,31 +59,39 @@ _SOURCE_DESCRIPTIONS = {
 def report_scores(sweep: Sweep) -> Iterator[Block]:
     """Yield tables with a row for each method and a group of columns for each data set, and say what the priors are."""
     batches = _batch_datasets(sweep)
-    for number, datasets in enumerate(batches[:_MAX_TABLES], start=1):
+    shown = keep_first(batches, _MAX_TABLES)
+    for number, datasets in enumerate(shown, start=1):
         configurations = [configuration for data in datasets for configuration in sweep.by_data[data]]
         yield _build_table(f"scores-{number}", configurations, _choose_metrics(sweep, configurations))
         if requested := list_requested_metrics(configurations):
             yield _build_table(f"metrics-{number}", configurations, requested)
-    if len(batches) > _MAX_TABLES:
+    if len(batches) > len(shown):
         yield Text("There are more data sets than are shown here. The file summary.csv has them all.")
     if descriptions := _describe_priors(sweep):
         yield Text(" ".join(descriptions))
 
 
 def report_failures(sweep: Sweep) -> Iterator[Block]:
-    """Yield a table of the commonest errors."""
-    causes: Counter[tuple[str, str, str]] = Counter()
-    for record in sweep.records:
-        if error := record.outcome.error:
-            causes[record.labels.method, record.outcome.status, error.splitlines()[0][:_MAX_CAUSE_LENGTH]] += 1
-    if not causes:
+    """Yield a table of the commonest errors, with the methods and the data sets that had each."""
+    by_cause: dict[tuple[str, str], list[Configuration]] = defaultdict(list)
+    other_trials = [record for record in sweep.records if record.is_fit or record.is_memorisation]
+    for configuration in [*sweep.configurations, *build_configurations(other_trials)]:
+        for trial in configuration.trials:
+            if error := trial.outcome.error:
+                by_cause[trial.outcome.status, error.splitlines()[0][:_MAX_CAUSE_LENGTH]].append(configuration)
+    if not by_cause:
         return
-    rows = [[*cause, str(count)] for cause, count in causes.most_common(_MAX_CAUSES)]
+    rows = []
+    for (status, cause), failed in keep_first(sorted(by_cause.items(), key=lambda item: -len(item[1])), _MAX_CAUSES):
+        datasets = format_names(configuration.data for configuration in failed)
+        rows.append([format_names(list_names(failed)), datasets, status, cause, str(len(failed))])
     caption = (
-        "These are the commonest causes of failure. The means leave these trials out, "
+        "These are the causes of failure, commonest first. The means leave these trials out, "
         "which may flatter a method that fails on hard cases."
     )
-    yield Table("failures", caption, ["method", "status", "cause", "trials"], {"": rows}, text_columns=3)
+    if len(by_cause) > len(rows):
+        caption += f" The column 'error' of results.csv has {len(by_cause) - len(rows):,} more causes."
+    yield Table("failures", caption, ["method", "data set", "status", "cause", "trials"], {"": rows}, text_columns=4)
 
 
 def build_summary_record(configuration: Configuration, metrics: Sequence[str] = _SUMMARY_METRICS) -> dict[str, Any]:
@@ -85,6 +104,7 @@ def build_summary_record(configuration: Configuration, metrics: Sequence[str] = 
         "role": configuration.role,
         **build_metric_fields(configuration, all_metrics),
         **{status: statuses[status] for status in _STATUSES},
+        **({"dropped_after": configuration.dropped_after} if configuration.dropped_after else {}),
         **configuration.settings,
     }
 
@@ -132,7 +152,7 @@ def _build_table(name: str, configurations: Sequence[Configuration], metrics: Se
         leaders = {leader for group in by_data.values() for leader in _find_leaders(group, main_metric)}
     caption = _write_caption(configurations, metrics, bold_metric=main_metric if leaders else None)
     roles = {configuration.name: configuration.role for configuration in configurations}
-    if len(roles) > _MAX_ROWS:
+    if len(roles) > count_shown(len(roles), _MAX_ROWS):
         caption += f" Only the best {_MAX_ROWS} of the {len(roles):,} methods are shown, and summary.csv has them all."
         kept = _select_best_methods(configurations, main_metric)
         roles = {method: role for method, role in roles.items() if method in kept}
@@ -179,11 +199,13 @@ def _select_best_methods(configurations: Sequence[Configuration], metric: str) -
 
 def _write_caption(configurations: Sequence[Configuration], metrics: Sequence[str], bold_metric: str | None) -> str:
     caption = (
-        "The table gives means over the seeds, ± their 95% t intervals. "
+        f"The table gives means over the seeds, ± their 95% t intervals. {CUT_INTERVALS} "
         "The column 'ok' counts the trials that succeeded, out of those that have ended."
     )
     if any(_is_partly_defined(configuration, metric) for configuration in configurations for metric in metrics):
         caption += " A count in brackets means that only that many trials define the metric."
+    if any(configuration.dropped_after for configuration in configurations):
+        caption += " A method that the race dropped has only its first seeds, which may have been easy or hard ones."
     if bold_metric:
         extreme = "highest" if get_metric_sign(bold_metric) > 0 else "lowest"
         caption += f" The {extreme} {format_metric_name(bold_metric)} among the methods is in bold."
@@ -201,7 +223,7 @@ def _format_entries(configuration: Configuration | None, metrics: Sequence[str],
         return [ABSENT] * (len(metrics) + 1)
     entries = []
     for metric in metrics:
-        text = format_estimate(configuration.estimate(metric), ".1f" if metric == "predicted_edges" else ".2f")
+        text = format_estimate(configuration.estimate(metric), metric, ".1f" if metric == "predicted_edges" else ".2f")
         if _is_partly_defined(configuration, metric):
             text += f" ({len(configuration.values(metric))})"
         entries.append(Strong(text) if metric == bold_metric else text)

@@ -20,7 +20,7 @@ from dashboards.plots.figures import (
     set_log_axis,
     wrap_label,
 )
-from dashboards.report.wording import describe_omissions, quote
+from dashboards.report.wording import describe_omissions, keep_first, quote
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.summary import (
     Estimate,
@@ -29,7 +29,7 @@ from dashboards.statistics.summary import (
     format_short_name,
     is_about_data,
 )
-from dashboards.statistics.sweep_view import Configuration, Sweep, choose_main_metric, group_by
+from dashboards.statistics.sweep_view import Configuration, Sweep, choose_main_metric, group_by, name_group
 
 # These columns name what is compared, so they are never plotted along an axis.
 _NAMING_COLUMNS = ("dataset", "method", "prior", "tune.settings", "tune.study", METHOD_LABEL_COLUMN)
@@ -67,10 +67,7 @@ class _GridPoint(Configuration):
 
 def report_swept_settings(sweep: Sweep) -> Iterator[Block]:
     """Yield a figure for each swept setting, and heat maps for pairs of a method's settings."""
-    all_points = [
-        _GridPoint(source.key, source.trials, source.data, source.name, source.preferred_metric)
-        for source in sweep.configurations
-    ]
+    all_points = [point for configurations in sweep.by_data.values() for point in _make_points(configurations)]
     columns = find_distinguishing_columns([point.settings for point in all_points])
     points = [point for point in all_points if point.statuses["ok"]]
     swept = [column for column in columns if column not in _NAMING_COLUMNS]
@@ -78,6 +75,19 @@ def report_swept_settings(sweep: Sweep) -> Iterator[Block]:
         if slices := _find_slices(points, columns, [setting]):
             yield _draw_curves(slices, columns, setting, sweep.methods)
     yield from islice(_draw_heat_maps(points, columns, swept), _MAX_HEAT_MAPS)
+
+
+def _make_points(configurations: Sequence[Configuration]) -> Iterator[_GridPoint]:
+    """Yield the points of one data set. After a race, each has only the seeds that all of them have."""
+    seed_count = min((source.dropped_after for source in configurations if source.dropped_after), default=None)
+    for source in configurations:
+        yield _GridPoint(source.key, source.trials[:seed_count], source.data, source.name, source.preferred_metric)
+
+
+def _describe_seeds(slices: Sequence[Sequence[_GridPoint]]) -> str:
+    if any(point.dropped_after for group in slices for point in group):
+        return " Because of the race, only the first seeds are used, which every configuration has."
+    return ""
 
 
 def _find_slices(points: Sequence[_GridPoint], columns: Sequence[str], varied: Sequence[str]) -> list[list[_GridPoint]]:
@@ -124,22 +134,28 @@ def _draw_curves(
     panels = _group_into_panels(slices, fixed)
     caption = (
         f"The figure shows how the score depends on the setting {quote(setting)}. "
-        "Points are means over the seeds, with 95% intervals."
+        f"Points are means over the seeds, with 95% intervals.{_describe_seeds(slices)}"
     )
     series_columns = [column for column in fixed if not is_about_data(column)]
-    if len(_name_series(slices, series_columns)) > MAX_SERIES:
+    is_averaged = len(_group_series(slices, series_columns)) > MAX_SERIES
+    if is_averaged:
         series_columns = ["method", "prior"]
         caption += " Each series is averaged over its method's other swept settings."
-    caption += describe_omissions(MAX_PANELS, len(panels), "data sets")
+    shown = keep_first(panels, MAX_PANELS)
+    caption += describe_omissions(len(shown), len(panels), "data sets")
+    pooling = "mean over its settings" if is_averaged else f"by {setting.rpartition('.')[2]}"
+    names = {
+        stem: name_group(members, f"{stem}, {pooling}")
+        for stem, members in _group_series(slices, series_columns).items()
+    }
     # Series that are whole methods keep the look that they have in the other figures.
-    order = methods if _name_series(slices, series_columns) <= set(methods) else ()
-    plot = Plot(list(panels)[:MAX_PANELS], order=order)
+    plot = Plot(shown, order=methods if set(names.values()) <= set(methods) else ())
     values = _list_values([point for group in slices for point in group], setting)
     # Only slices with the same values are averaged, since a curve would otherwise bend where one of them ends.
     series_keys: dict[_GridPoint, tuple[str, str]] = {}
     for group in slices:
         span = repr(_list_values(group, setting))
-        series_keys |= {point: (format_short_name(point.settings, series_columns), span) for point in group}
+        series_keys |= {point: (names[format_short_name(point.settings, series_columns)], span) for point in group}
     for panel, points in zip(plot.panels, panels.values(), strict=False):
         metric = choose_main_metric(points)
         series = group_by(points, lambda point: series_keys[point])
@@ -154,8 +170,9 @@ def _draw_curves(
     return plot.finish(format_file_name("by", setting), caption)
 
 
-def _name_series(slices: Sequence[Sequence[_GridPoint]], series_columns: Sequence[str]) -> set[str]:
-    return {format_short_name(group[0].settings, series_columns) for group in slices}
+def _group_series(slices: Sequence[Sequence[_GridPoint]], series_columns: Sequence[str]) -> dict[str, list[_GridPoint]]:
+    points = (point for group in slices for point in group)
+    return group_by(points, lambda point: format_short_name(point.settings, series_columns))
 
 
 def _scale_x_axis(panel: Axes, values: Sequence[Any]) -> None:
@@ -180,16 +197,17 @@ def _draw_heat_maps(points: Sequence[_GridPoint], columns: Sequence[str], swept:
             if not slices or not any(_is_numeric(_list_values(slices[0], setting)) for setting in pair):
                 continue
             panels = _group_into_panels(slices, [column for column in columns if column not in pair])
-            plot = Plot(list(panels)[:MAX_PANELS], _HEAT_MAP_SIZE)
+            plot = Plot(keep_first(panels, MAX_PANELS), _HEAT_MAP_SIZE, across=min(len(panels), 2))
             for panel, panel_points in zip(plot.panels, panels.values(), strict=False):
                 _draw_heat_map(panel, panel_points, across, down)
             subject = f"{quote(method)} with the prior {quote(prior)}" if prior else quote(method)
             caption = (
                 f"The heat map shows the mean score of the method {subject}, "
-                f"for each value of the settings {quote(across)} and {quote(down)}."
+                f"for each value of the settings {quote(across)} and {quote(down)}.{_describe_seeds(slices)}"
             )
             if len(slices) > len(panels):
                 caption += " The scores are averaged over its other swept settings."
+            caption += describe_omissions(len(plot.panels), len(panels), "data sets")
             number += 1
             yield plot.finish(f"map-{number}", f"{caption} Each panel has a colour scale of its own.")
 

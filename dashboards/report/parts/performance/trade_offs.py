@@ -1,7 +1,6 @@
 """This section plots the score against the quality of the prior, the running time and the cost of the LLM."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,9 +8,19 @@ from matplotlib.axes import Axes
 
 from dashboards.blocks import Block, Figure
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot, draw_estimates, format_file_name, set_log_axis
+from dashboards.report.wording import keep_first
+from dashboards.statistics.final_test import drop_repeated_defaults
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.summary import estimate_mean, find_distinguishing_columns, format_short_name
-from dashboards.statistics.sweep_view import Configuration, Sweep, find_best, group_by, group_by_data
+from dashboards.statistics.sweep_view import (
+    Configuration,
+    Sweep,
+    find_best,
+    group_by,
+    group_by_data,
+    list_names,
+    name_group,
+)
 
 _GREY = "#777777"
 _F1_LIMITS = (-0.03, 1.03)
@@ -30,8 +39,9 @@ class _Cost(NamedTuple):
 
 def report_trade_offs(sweep: Sweep) -> Iterator[Block]:
     """Yield figures of the score against the prior's own F1, a trial's time, and the LLM's cost."""
-    scored = group_by_data(competitor for competitor in sweep.competitors if competitor.has_metric(sweep.metric))
-    by_data = dict(islice(scored.items(), MAX_PANELS))
+    competitors = drop_repeated_defaults(sweep.competitors)
+    scored = group_by_data(competitor for competitor in competitors if competitor.has_metric(sweep.metric))
+    by_data = dict(keep_first(scored.items(), MAX_PANELS))
     metric = format_metric_name(sweep.metric)
     if sweep.metric == "f1":
         yield from _draw_against_prior_quality(by_data)
@@ -79,11 +89,13 @@ def _draw_against_cost(
     if not panels:
         return
 
+    drawn = [configuration for configurations in panels.values() for configuration in configurations]
+    names = {configuration: configuration.name for configuration in drawn}
+    if len(list_names(drawn)) > MAX_SERIES:
+        names = _name_series(drawn, ["method"])
+
     def identify_series(configuration: Configuration) -> tuple[str, bool]:
-        is_understated = costs[configuration].is_understated
-        if len(sweep.methods) <= MAX_SERIES:
-            return configuration.name, is_understated
-        return format_short_name(configuration.settings, ["method"]), is_understated
+        return names[configuration], costs[configuration].is_understated
 
     plot = Plot(list(panels), order=sweep.methods)
     for panel, configurations in zip(plot.panels, panels.values(), strict=True):
@@ -115,9 +127,10 @@ def _draw_against_prior_quality(by_data: _ByData) -> Iterator[Figure]:
         # Each series then holds all the settings of one method, which no line should join.
         columns = ["method"]
         overrides["linestyle"] = "none"
+    names = _name_series([hybrid for hybrids in panels.values() for hybrid in hybrids], columns)
     plot = Plot(list(panels))
     for panel, (data, hybrids) in zip(plot.panels, panels.items(), strict=True):
-        for series, members in group_by(hybrids, lambda hybrid: format_short_name(hybrid.settings, columns)).items():
+        for series, members in group_by(hybrids, lambda hybrid: names[hybrid]).items():
             members.sort(key=_compute_prior_f1)
             style = plot.add_series(series, **overrides)
             _draw_scores(panel, list(map(_compute_prior_f1, members)), members, "f1", style)
@@ -131,6 +144,14 @@ def _draw_against_prior_quality(by_data: _ByData) -> Iterator[Figure]:
         "A hybrid above both grey lines does better than the prior alone and the data alone."
     )
     yield plot.finish("f1-by-prior", caption)
+
+
+def _name_series(configurations: Sequence[Configuration], columns: Sequence[str]) -> dict[Configuration, str]:
+    """Return the name of each configuration's series, which holds all those that agree in the columns."""
+    names: dict[Configuration, str] = {}
+    for stem, members in group_by(configurations, lambda member: format_short_name(member.settings, columns)).items():
+        names |= dict.fromkeys(members, name_group(members, f"{stem}, {len(list_names(members))} variants"))
+    return names
 
 
 def _compute_prior_f1(hybrid: Configuration) -> float:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, Plot
+from dashboards.report.wording import keep_first
+from dashboards.statistics.final_test import list_finalists
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import SearchStep, Sweep, group_by
 
@@ -29,14 +32,16 @@ def report_tuning(sweep: Sweep) -> Iterator[Block]:
             "The final test ran these settings. A parameter's importance is its share of the variance in the first "
             "objective, as estimated by fANOVA."
         )
-        header = ["study", "settings", "parameter", "value", "importance"]
-        yield Table("tuned-settings", caption, header, {"": rows}, text_columns=3)
+        if not any(row[-1] for row in rows):
+            caption += " This search gave too little to estimate it from."
+        header = ["study", "settings", "method", "parameter", "value", "importance"]
+        yield Table("tuned-settings", caption, header, {"": rows}, text_columns=4)
 
 
 def _draw_history(optuna_trials: Sequence[SearchStep], objectives: Mapping[str, int]) -> Figure:
     """Draw a panel for each study and objective. `objectives` has 1 for one to maximise, and -1 for one to minimise."""
     studies = group_by(optuna_trials, lambda run: run.name.rpartition(" #")[0])
-    subjects = [(study, objective) for study in studies for objective in objectives][:MAX_PANELS]
+    subjects = keep_first(product(studies, objectives), MAX_PANELS)
     plot = Plot([study for study, _ in subjects], _PANEL_SIZE)
     for panel, (study, objective) in zip(plot.panels, subjects, strict=True):
         runs = sorted(studies[study], key=lambda run: run.parameters["tune.trial"])
@@ -72,16 +77,15 @@ def _list_last_values(runs: Sequence[SearchStep], state: str, metric: str) -> tu
 def _list_tested_settings(sweep: Sweep) -> list[list[str]]:
     """Return a row for each searched parameter of each set of settings in the final test."""
     importances = _read_importances(sweep)
-    tested = {}
-    for configuration in sweep.configurations:
-        settings = configuration.settings
-        tested[settings["tune.study"], settings["tune.settings"]] = settings
     rows = []
-    for (study, settings_name), settings in tested.items():
+    for finalist in list_finalists(sweep.configurations):
+        settings = finalist.configurations[0].settings
+        study = settings["tune.study"]
+        settings_name = settings["tune.settings"]
         for parameter in sweep.details["searched"].get(study, ()):
             value = settings.get(parameter if parameter == "prior" else f"method.{parameter}")
             importance = "" if settings_name == "default" else importances.get((study, parameter), "")
-            rows.append([study, settings_name, parameter, _format_value(value), importance])
+            rows.append([study, settings_name, finalist.name, parameter, _format_value(value), importance])
     return rows
 
 

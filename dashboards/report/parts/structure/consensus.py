@@ -8,7 +8,7 @@ from causal_tasks.priors.prior import Prior
 from dashboards.blocks import Block, Table
 from dashboards.plots.graph_figures import draw_graph_figure
 from dashboards.report.parts.structure.edge_support import compute_edge_frequencies
-from dashboards.report.wording import CSV_DECIMALS, format_number, quote
+from dashboards.report.wording import CSV_DECIMALS, format_number, keep_first, quote
 from dashboards.statistics.sweep_view import Configuration, Sweep, group_by
 
 _MAX_ROWS = 200
@@ -89,7 +89,7 @@ def _build_table(name: str, data: str, graph: Graph, shares: Mapping[Pair, float
         records.append({"source": source, "target": target, "mark": mark, "forwards": forwards, "backwards": backwards})
     records.sort(key=lambda record: -record["forwards"] - record["backwards"])
     rows = []
-    for record in records[:_MAX_ROWS]:
+    for record in keep_first(records, _MAX_ROWS):
         both_shares = [format_number(record["forwards"]), format_number(record["backwards"])]
         rows.append([record["source"], record["target"], record["mark"], *both_shares])
     caption = (

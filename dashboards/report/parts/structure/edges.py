@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from causal_tasks.errors import shorten_text
+from causal_tasks.errors import count_shown, shorten_text
 from causal_tasks.graphs.graph import DIRECTED, SYMMETRIC_MARKS, Edge, Graph, Pair
 from causal_tasks.graphs.verdicts import CONTRADICTED, VERDICT_MEANINGS, find_verdict, read_evidence
 from causal_tasks.priors.prior import Prior
@@ -12,7 +12,7 @@ from causal_tasks.records import TrialRecord
 from dashboards.blocks import Block, Strong, Table
 from dashboards.report.parts.llms.reasons import parse_reasons
 from dashboards.report.parts.structure.edge_support import EdgeSupport, compute_edge_support
-from dashboards.report.wording import CSV_DECIMALS, describe_configuration, format_number
+from dashboards.report.wording import CSV_DECIMALS, describe_configuration, format_number, keep_first
 from dashboards.statistics.sweep_view import Configuration, Sweep
 
 _MAX_ROWS = 100
@@ -34,7 +34,7 @@ def report_edges(sweep: Sweep, configuration: Configuration, trial: TrialRecord,
     if not records:
         return
     header = list(records[0])
-    rows = [[_format_entry(column, record[column]) for column in header] for record in records[:_MAX_ROWS]]
+    rows = [[_format_entry(column, record[column]) for column in header] for record in keep_first(records, _MAX_ROWS)]
     caption = " ".join(_write_caption(configuration, trial, support, records))
     text_columns = sum(column in _TEXT_COLUMNS for column in header)
     yield Table(name, caption, header, {"": rows}, text_columns=text_columns, records=records)
@@ -128,7 +128,7 @@ def _write_caption(
         yield "Stability is the share of seeds that found the edge. It does not show how another sample would come out."
     if support.fixed_pairs:
         yield "An edge that the method could not remove has no stability."
-    if len(records) > _MAX_ROWS:
+    if len(records) > count_shown(len(records), _MAX_ROWS):
         yield "The CSV file has all the rows."
 
 

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
@@ -18,6 +18,7 @@ from dashboards.report.wording import (
     format_p_value,
     format_successes,
     format_three_figures,
+    keep_first,
     quote,
 )
 from dashboards.statistics.anova import Contrast, compare_fits, group_fits_by_data
@@ -31,6 +32,8 @@ _EFFECTS_CAVEAT = (
     "Intervals are over the seeds, and are given only for simulated data. "
     "Each result is right only if the graph that it assumes is right."
 )
+# A categorical node is measured by the share of rows at each level, so these quantities of it are bounded.
+_SHARE_RANGES = {"observed": (0, 1), "counterfactual": (0, 1), "effect": (-1, 1)}
 _MAX_DRAWN_NODES = 30
 _LABEL_CHARACTERS = 30
 # These lengths of a panel are in inches.
@@ -42,6 +45,17 @@ _BAR_SPACING = 0.25
 _Fits = Mapping[str, Mapping[str, Summary]]
 # This holds the estimates of one intervention by node, and then by quantity.
 _Effects = dict[str, dict[str, Estimate]]
+
+
+@dataclass(frozen=True)
+class _Bounded(Estimate):
+    """A `_Bounded` is an estimate of something that is no metric, and so brings its own range."""
+
+    bounds: tuple[float, float]
+
+    def get_range(self, metric: str) -> tuple[float, float]:
+        """Return the estimate's own range."""
+        return self.bounds
 
 
 def report_fits(sweep: Sweep) -> Iterator[Block]:
@@ -64,7 +78,7 @@ def _build_likelihood_table(by_data: _Fits) -> Table:
     records = []
     for data, fits in by_data.items():
         for name, fit in fits.items():
-            likelihoods = [format_estimate(fit.estimate(metric), ".4f") for metric in _LIKELIHOODS]
+            likelihoods = [format_estimate(fit.estimate(metric), metric, ".4f") for metric in _LIKELIHOODS]
             parts.setdefault(f"On the data set {quote(data)}", []).append([name, *likelihoods, format_successes(fit)])
             fields = build_metric_fields(fit, _LIKELIHOODS)
             records.append({"data": data, "fit": name, **fields, "ok": fit.statuses["ok"]})
@@ -98,7 +112,7 @@ def _format_contrast(contrast: Contrast) -> list[str]:
     difference = Estimate(contrast.difference, count=0, half_width=contrast.high - contrast.difference)
     return [
         f"{contrast.second} minus {contrast.first}",
-        format_estimate(difference, "+.4f"),
+        format_estimate(difference, "log_likelihood", "+.4f"),
         format_p_value(contrast.p),
     ]
 
@@ -132,15 +146,18 @@ def _read_effects(sweep: Sweep, fit: Summary) -> _Effects:
         estimates = {}
         for quantity in _QUANTITIES:
             if values := rows[quantity].dropna().tolist():
-                estimates[quantity] = estimate_mean(values if has_intervals else [fmean(values)])
+                average = estimate_mean(values if has_intervals else [fmean(values)])
+                if measure.startswith("share of") and quantity in _SHARE_RANGES:
+                    average = _Bounded(average.mean, average.count, average.half_width, _SHARE_RANGES[quantity])
+                estimates[quantity] = average
         effects[node if measure == "mean" else f"{node}, {measure}"] = estimates
     return effects
 
 
 def _draw_effect_sizes(interventions: Mapping[str, _Effects]) -> Figure:
     shown = {}
-    for title, effects in islice(interventions.items(), MAX_PANELS):
-        shown[title] = dict(islice(effects.items(), _MAX_DRAWN_NODES))
+    for title, effects in keep_first(interventions.items(), MAX_PANELS):
+        shown[title] = dict(keep_first(effects.items(), _MAX_DRAWN_NODES))
     height = _TITLE_AND_AXIS_HEIGHT + _BAR_SPACING * max(map(len, shown.values()))
     plot = Plot(list(shown), (_PANEL_WIDTH, height), across=min(len(shown), 2))
     for panel, effects in zip(plot.panels, shown.values(), strict=True):
@@ -163,8 +180,8 @@ def _build_effects_table(interventions: Mapping[str, _Effects]) -> Table:
             row = [node]
             record: dict[str, Any] = {"fit": title, "node": node}
             for quantity in _QUANTITIES:
-                row.append(format_three_figures(estimates.get(quantity)))
-                record |= build_csv_fields(quantity, estimates.get(quantity))
+                row.append(format_three_figures(estimates.get(quantity), quantity))
+                record |= build_csv_fields(quantity, estimates.get(quantity), quantity)
             parts.setdefault(title, []).append(row)
             records.append(record)
     caption = (

@@ -1,12 +1,11 @@
 """This section draws the graphs that were found: against the truth, by how often each edge came, and in consensus."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
 
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.graphs.verdicts import read_evidence, summarise_verdicts
 from causal_tasks.records import TrialRecord
-from dashboards.blocks import Block, Fold, Text
+from dashboards.blocks import Block, Fold, Link, Text
 from dashboards.plots.figures import MAX_PANELS
 from dashboards.plots.graph_figures import (
     MAX_FIGURE_NODES,
@@ -24,26 +23,74 @@ from dashboards.report.parts.structure.edge_support import (
     find_fixed_pairs,
 )
 from dashboards.report.parts.structure.edges import report_edges
-from dashboards.report.wording import describe_configuration, quote
+from dashboards.report.wording import describe_configuration, format_number, introduce_names, keep_first, quote
+from dashboards.statistics.final_test import drop_repeated_defaults
+from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import (
     Configuration,
     Sweep,
     choose_main_metric,
+    find_best,
     group_by,
     group_by_data,
     is_ranked_by,
 )
 
+BEST_GRAPHS_HEADING = "Best graphs for the real data"
 _MAX_DRAWN_CONFIGURATIONS = 9
+
+
+def report_best_graphs(sweep: Sweep) -> Iterator[Block]:
+    """Yield the best method's graph for each real table whose true graph is not fully known."""
+    winners = _find_winners_on_real_data(sweep)
+    shown = keep_first(winners, MAX_PANELS)
+    for number, winner in enumerate(shown, start=1):
+        yield from _draw_trial(sweep, winner, _find_median_trial(winner), f"best-graph-{number}", is_best=True)
+    if len(winners) > len(shown):
+        yield Text(f"Only {len(shown)} of the {len(winners)} tables are drawn. MLflow has every trial's graph.")
+    if winners:
+        yield Text(
+            "The best score does not make a graph true, and other methods may score about as well. "
+            "The section Graphs lists each edge with its evidence, and shows what the other methods found."
+        )
+
+
+def link_to_best_graphs(sweep: Sweep) -> Iterator[Block]:
+    """Yield a link to the blocks of `report_best_graphs`, if there are any."""
+    if winners := _find_winners_on_real_data(sweep):
+        tables = introduce_names("real data set", (winner.data for winner in winners))
+        yield Link(f"See the best {'graph' if len(winners) == 1 else 'graphs'} for {tables}.", BEST_GRAPHS_HEADING)
+
+
+def _find_winners_on_real_data(sweep: Sweep) -> list[Configuration]:
+    winners = []
+    for data, configurations in group_by_data(member for member in sweep.competitors if member.is_real).items():
+        truth = sweep.find_truth(data)
+        winner = _find_winner(configurations)
+        if winner and (truth is None or truth.is_partial) and len(winner.graphs[0].nodes) <= MAX_FIGURE_NODES:
+            winners.append(winner)
+    return winners
+
+
+def _find_winner(configurations: Sequence[Configuration]) -> Configuration | None:
+    """Return the best of one data set's configurations that found a graph, or None if nothing ranks them."""
+    metric = choose_main_metric(configurations)
+    if not is_ranked_by(configurations, metric):
+        return None
+    return find_best((configuration for configuration in configurations if configuration.graphs), metric)
 
 
 def report_graphs(sweep: Sweep) -> Iterator[Block]:
     """Yield a fold for each data set, with the graphs that the competitors found on it."""
-    by_data = group_by_data(competitor for competitor in sweep.competitors if competitor.graphs)
-    for number, (data, configurations) in enumerate(islice(by_data.items(), MAX_PANELS), start=1):
-        blocks = list(_report_dataset(sweep, configurations, prefix=f"data-{number}"))
-        yield Fold(f"On the data set {quote(data)}", blocks, is_open=number == 1)
-    if len(by_data) > MAX_PANELS:
+    competitors = drop_repeated_defaults(sweep.competitors)
+    by_data = group_by_data(competitor for competitor in competitors if competitor.graphs)
+    shown = keep_first(by_data, MAX_PANELS)
+    # The first fold is open. It is one with real data if there are any, since there the graph is the result.
+    real_first = sorted(shown, key=lambda data: not by_data[data][0].is_real)
+    for position, data in enumerate(real_first):
+        blocks = list(_report_dataset(sweep, by_data[data], prefix=f"data-{shown.index(data) + 1}"))
+        yield Fold(f"On the data set {quote(data)}", blocks, is_open=position == 0)
+    if len(by_data) > len(shown):
         yield Text(f"Only {MAX_PANELS} of the {len(by_data)} data sets are drawn. MLflow has every trial's graph.")
 
 
@@ -64,9 +111,11 @@ def _report_dataset(sweep: Sweep, configurations: Sequence[Configuration], prefi
             "It was picked on these same seeds."
         )
     yield from _report_frequencies(sweep, shown, nodes, truth, prefix)
-    for number, configuration in enumerate(shown, start=1):
+    winner = _find_winner(configurations) if len(configurations) > 1 else None
+    for configuration in sorted(shown, key=lambda configuration: configuration is not winner):
+        number = shown.index(configuration) + 1
         trial = _find_median_trial(configuration)
-        yield from _draw_trial(sweep, configuration, trial, f"{prefix}-graph-{number}")
+        yield from _draw_trial(sweep, configuration, trial, f"{prefix}-graph-{number}", configuration is winner)
         if configuration.is_real or sweep.is_search:
             yield from report_edges(sweep, configuration, trial, f"{prefix}-edges-{number}")
 
@@ -112,7 +161,9 @@ def _find_median_trial(configuration: Configuration) -> TrialRecord:
     return trials[(len(trials) - 1) // 2]
 
 
-def _draw_trial(sweep: Sweep, configuration: Configuration, trial: TrialRecord, name: str) -> Iterator[Block]:
+def _draw_trial(
+    sweep: Sweep, configuration: Configuration, trial: TrialRecord, name: str, is_best: bool
+) -> Iterator[Block]:
     """Draw one trial's graph. A matrix has no room for both the truth and the evidence, so each gets its own."""
     graph = trial.outcome.graph
     if graph is None:
@@ -123,6 +174,11 @@ def _draw_trial(sweep: Sweep, configuration: Configuration, trial: TrialRecord, 
     widths = {edge: value for edge in graph.edges if (value := support.get_value(edge)) is not None}
     evidence = read_evidence(trial.outcome.evidence)
     sentences = _describe_trial(configuration, trial)
+    if is_best:
+        metric = choose_main_metric([configuration])
+        score = format_number(configuration.compute_mean(metric))
+        sentences.insert(1, f"That method has the best mean {format_metric_name(metric)} there, {score}.")
+        sentences[0] = f"This is the best graph, from {describe_configuration(configuration)}."
     if widths and truth is None and not is_matrix:
         sentences.append(f"The wider an edge, the greater its {support.kind}.")
         if support.fixed_pairs:

@@ -1,22 +1,34 @@
 """The command `report` writes a sweep's report."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sweeps.cli.arguments import options
 from sweeps.cli.command import Command, ExitStatus
 from sweeps.cli.printing.output import say, write
 
+if TYPE_CHECKING:
+    from sweeps.storage.workspace import Workspace
+
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    options.add_sweep_name(parser)
+    parser.add_argument("name", metavar="NAME|FILE", help="Give the sweep's name, or an archive that `export` wrote.")
     parser.add_argument(
         "--out",
         metavar="DIR",
         type=Path,
-        help="Write the report to this folder. The default is reports/NAME in the workspace.",
+        help="Write the report to this folder. The default is reports/NAME in the workspace, or for an archive "
+        "FILE-report in the current folder.",
     )
     parser.add_argument("--metric", help="Rank, compare and draw the methods by this metric. The default is f1.")
+    parser.add_argument(
+        "--with-inputs",
+        action="store_true",
+        help="Add your modules, the files that the spec names and the LLM replies, so that a reader can repeat the "
+        "sweep from the report's folder. Tables are never added.",
+    )
     options.add_workspace(parser)
 
 
@@ -24,21 +36,41 @@ def _run(arguments: Namespace) -> int:
     from sweeps.storage.reporting import write_report
     from sweeps.storage.workspace import Workspace
 
-    page, warning = write_report(
-        arguments.name, Workspace.from_folder(arguments.workspace), arguments.out, arguments.metric
-    )
-    if warning:
-        say(f"warning: {warning}")
+    workspace = Workspace.from_folder(arguments.workspace)
+    if _names_archive(arguments.name, workspace):
+        from sweeps.archive.contents import rebuild_report
+
+        path = Path(arguments.name).expanduser()
+        page = rebuild_report(
+            path, arguments.out or Path(f"{path.stem}-report"), arguments.metric, arguments.with_inputs
+        )
+    else:
+        page, warning = write_report(arguments.name, workspace, arguments.out, arguments.metric, arguments.with_inputs)
+        if warning:
+            say(f"warning: {warning}")
     say("Open this page in a browser. Markdown, LaTeX, CSV and the figures are beside it.")
     write(f"{page}\n")
     return ExitStatus.OK
 
 
+def _names_archive(argument: str, workspace: "Workspace") -> bool:
+    """Return whether the argument is meant as a file. A sweep wins over a file of its name, unless that is a `.zip`."""
+    from sweeps.storage.ledger import Ledger
+
+    is_file = os.path.isfile(os.path.expanduser(argument))  # noqa: PTH111, PTH113 - These never raise an error.
+    is_zip_name = argument.lower().endswith(".zip")
+    if is_file == is_zip_name:
+        return is_file
+    with Ledger(workspace) as ledger:
+        return argument not in ledger.list_sweep_names()
+
+
 COMMAND = Command(
     name="report",
     summary="Write a sweep's report, with tables and figures.",
-    details="The report is an HTML page, with Markdown, LaTeX and CSV files beside it. The sweep may still be running.",
-    examples=["report demo", "report demo --metric shd --out paper/results"],
+    details="The report is an HTML page, with Markdown, LaTeX and CSV files beside it. The sweep may still be "
+    "running. An archive's report is rebuilt without running any of its code.",
+    examples=["report demo", "report demo --metric shd --out paper/results", "report demo.zip"],
     add_arguments=_add_arguments,
     run=_run,
 )

@@ -14,7 +14,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
-    from sweeps.execution.mlflow_sync import sync_mlflow
+    from sweeps.execution.tracking.sync import sync_mlflow
     from sweeps.storage.workspace import Workspace
 
     is_behind = False

@@ -1,13 +1,14 @@
-"""The command `plan` checks a spec, and counts the work that it asks for."""
+"""The command `plan` checks a spec, counts the work that it asks for, and can forecast what that work will take."""
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from causal_tasks.errors import InputError
 from sweeps.cli.arguments import options
 from sweeps.cli.command import Command, ExitStatus
-from sweeps.cli.printing.output import write, write_table
+from sweeps.cli.printing.output import say, write, write_json, write_table
 
 if TYPE_CHECKING:
     from sweeps.spec.document import Spec
@@ -20,27 +21,64 @@ _STATES = ("done", "failed", "to run")
 
 def _add_arguments(parser: ArgumentParser) -> None:
     options.add_spec(parser)
+    parser.add_argument(
+        "--pilot",
+        action="store_true",
+        help="Run a small sample of the trials, and forecast the sweep's time, memory, disk and LLM cost. The sweep "
+        "reuses those trials. No LLM is called.",
+    )
+    parser.add_argument(
+        "--cpus", type=int, metavar="N", help="Forecast the wall time on N cores. The default is this machine's number."
+    )
+    options.add_answer_format(parser)
     options.add_workspace(parser)
 
 
 def _run(arguments: Namespace) -> int:
     from sweeps.cli.arguments.specs import load_spec_argument
     from sweeps.storage.workspace import Workspace
+    from sweeps.tasks.plan import make_plan
 
+    if not arguments.pilot and (arguments.cpus is not None or arguments.format == "json"):
+        raise InputError("--cpus and --format json are for a forecast. Add --pilot.")
     spec = load_spec_argument(arguments)
     workspace = Workspace.from_folder(arguments.workspace)
+    if arguments.pilot:
+        return _run_pilot(spec, workspace, arguments)
     if spec.settings.tune is None:
-        _write_sweep_plan(spec, workspace)
+        _write_sweep_plan(make_plan(spec), workspace)
     else:
         _write_search_plan(spec, workspace)
     return ExitStatus.OK
 
 
-def _write_sweep_plan(spec: "Spec", workspace: "Workspace") -> None:
-    from sweeps.storage.ledger import Ledger
+def _run_pilot(spec: "Spec", workspace: "Workspace", arguments: Namespace) -> int:
+    from sweeps.cli.printing.forecasts import write_forecast
+    from sweeps.execution.forecast.pilot import count_cores, run_pilot
+    from sweeps.execution.forecast.summary import make_forecast
     from sweeps.tasks.plan import make_plan
 
+    if spec.settings.tune is not None:
+        raise InputError(
+            "A pilot cannot forecast a search, since Optuna chooses its trials as it goes. To see what they may cost, "
+            "remove `tune` from a copy of the spec, list some values from each range, and run the pilot on that."
+        )
+    cpus = count_cores() if arguments.cpus is None else arguments.cpus
     plan = make_plan(spec)
+    pilot = run_pilot(plan, workspace, cpus, say)
+    forecast = make_forecast(plan, pilot, workspace, cpus)
+    if arguments.format == "json":
+        write_json(forecast.to_json())
+    else:
+        _write_sweep_plan(plan, workspace)
+        write_forecast(forecast)
+    return ExitStatus.INTERRUPTED if pilot.was_interrupted else ExitStatus.OK
+
+
+def _write_sweep_plan(plan: "Plan", workspace: "Workspace") -> None:
+    from sweeps.cli.skipped_pairs import write_skipped_pairs
+    from sweeps.storage.ledger import Ledger
+
     with Ledger(workspace) as ledger:
         statuses = ledger.read_statuses(plan.trials)
     state_counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -52,6 +90,7 @@ def _write_sweep_plan(spec: "Spec", workspace: "Workspace") -> None:
         for (dataset, method), counts in state_counts.items()
     ]
     write_table(["dataset", "method", "trials", *_STATES], rows)
+    write_skipped_pairs(plan.skipped, shows_all=True)
     _write_llm_estimates(plan, [trial for trial in plan.trials if trial.key not in statuses], workspace)
     totals = sum(state_counts.values(), Counter())
     by_state = ", ".join(f"{totals[state]} {state}" for state in _STATES)
@@ -65,6 +104,7 @@ def _describe_status(status: str | None) -> str:
 
 
 def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
+    from sweeps.cli.skipped_pairs import write_skipped_pairs
     from sweeps.tuning.design import TuningDesign
 
     design = TuningDesign(spec)
@@ -75,6 +115,7 @@ def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
         trials_each = len({trial.key for trial in default_trials})
         rows.append([subject.name, ", ".join(subject.space), optuna_trials, trials_each, optuna_trials * trials_each])
     write_table(["study", "searches", "Optuna trials", "trials each", "at most"], rows)
+    write_skipped_pairs(design.plan.skipped, shows_all=True)
     _write_llm_estimates(design.plan, design.plan.trials, workspace)
 
 
@@ -95,9 +136,9 @@ def _write_llm_estimates(plan: "Plan", trials_to_run: "Sequence[Trial]", workspa
 COMMAND = Command(
     name="plan",
     summary="Check a spec, and count its trials and LLM calls.",
-    details="The command also checks the spec's data and priors, but runs nothing. A trial is one run of one method on "
-    "one data set with one seed.",
-    examples=["plan sweep.yaml"],
+    details="The command also checks the spec's data and priors, but runs nothing without --pilot. A trial is one run "
+    "of one method on one data set with one seed.",
+    examples=["plan sweep.yaml", "plan sweep.yaml --pilot --cpus 64"],
     add_arguments=_add_arguments,
     run=_run,
 )

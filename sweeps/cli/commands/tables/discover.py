@@ -103,7 +103,7 @@ def _run(arguments: Namespace) -> int:
 def _write_files(folder: Path, result: "Result", edge_list: str) -> None:
     from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE, format_evidence_csv
     from causal_tasks.io.text import write_bytes
-    from dashboards.mlflow.transcripts import format_transcript
+    from dashboards.mlflow.files.transcripts import format_transcript
 
     texts = {
         "edges.csv": edge_list,

@@ -5,7 +5,7 @@ from typing import Any
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.errors import quote_names
+from causal_tasks.errors import count_shown, quote_names
 from causal_tasks.graphs.graph import BIDIRECTED, DIRECTED, UNDIRECTED
 from causal_tasks.graphs.verdicts import CONTRADICTED, find_verdict, summarise_verdicts
 from causal_tasks.priors.background import find_caused_background
@@ -55,13 +55,14 @@ def _report_prior(result: Result) -> None:
             "relies on the prior itself."
         )
     undirected = {edge[:2] for edge in result.graph.edges if edge.mark == UNDIRECTED}
-    for cause, effect, verdict, prior, posterior in result.disagreements[:_MAX_DISAGREEMENTS_SHOWN]:
+    shown = count_shown(len(result.disagreements), _MAX_DISAGREEMENTS_SHOWN)
+    for cause, effect, verdict, prior, posterior in result.disagreements[:shown]:
         details = f"prior {prior:.2f}, now {posterior:.2f}"
         if evidence := result.evidence.get((cause, effect)):
             details += f"; evidence: {evidence}"
         mark = UNDIRECTED if (cause, effect) in undirected else DIRECTED
         say(f"  {verdict}: {cause!r} {mark} {effect!r} ({details})")
-    hidden = len(result.disagreements) - _MAX_DISAGREEMENTS_SHOWN
+    hidden = len(result.disagreements) - shown
     if hidden > 0:
         say(f"  and {hidden} more; `causal_tasks.discover(...).disagreements` has them all")
 
@@ -87,10 +88,11 @@ def _report_feedback_and_confounders(result: Result) -> None:
         say(f"  perhaps both ways: {first!r} and {second!r}")
     modelled_pairs = {edge[:2] for edge in result.graph.edges if edge.mark == BIDIRECTED}
     modelled_first = sorted(result.confounders, key=lambda entry: entry[:2] not in modelled_pairs)
-    for first, second, confounder in modelled_first[:_MAX_CONFOUNDERS_SHOWN]:
+    shown = count_shown(len(modelled_first), _MAX_CONFOUNDERS_SHOWN)
+    for first, second, confounder in modelled_first[:shown]:
         label = "modelled as confounded" if (first, second) in modelled_pairs else "perhaps confounded"
         say(f"  {label}: {first!r} and {second!r}, by {confounder!r}")
-    hidden = len(result.confounders) - _MAX_CONFOUNDERS_SHOWN
+    hidden = len(result.confounders) - shown
     if hidden > 0:
         say(f"  and {hidden} more; --out writes them all, with their tests")
 

@@ -1,13 +1,10 @@
 """This module brings MLflow up to date from the ledger alone, without the spec or its files."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 
 from causal_tasks.errors import InputError
-from causal_tasks.records import PENDING
 from sweeps.execution.progress import Progress
-from sweeps.execution.tracker import Tracker
+from sweeps.execution.tracking.tracker import Tracker
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 
@@ -38,17 +35,9 @@ def sync_mlflow(name: str | None, workspace: Workspace, tracking: str | None) ->
 def _copy_sweep(name: str, workspace: Workspace, ledger: Ledger, tracking: str | None) -> str | None:
     """Copy one sweep to MLflow, and return a warning if MLflow is still behind."""
     _, details = ledger.read_spec(name)
-    records = ledger.read_records(name)
-    tracking = tracking or details["tracking"]
-    finished_keys = [record.key for record in records if record.outcome.status != PENDING]
+    trial_count = len(ledger.list_finished_keys(name))
     with (
-        Tracker(name, tracking, ledger.read_trials(name), workspace, ledger) as tracker,
-        Progress(total=len(finished_keys), reused=len(finished_keys), failed=0) as progress,
+        Tracker(name, tracking or details["tracking"], workspace, ledger, trial_count) as tracker,
+        Progress(total=trial_count, reused=trial_count, failed=0) as progress,
     ):
-        tracker.add_stored_trials(finished_keys)
-        tracker.add_stored_priors()
-        tracker.mirror.add("tuning", (partial(replace, run) for run in ledger.read_tuning_runs(name)))
-        is_tuning_search = any("tune.trial" in record.labels.parameters for record in records)
-        if not is_tuning_search:
-            tracker.add_summaries(records)
         return tracker.finish(progress)

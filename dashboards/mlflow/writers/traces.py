@@ -13,6 +13,7 @@ from opentelemetry.trace import SpanContext, Status, StatusCode
 
 from causal_tasks.errors import shorten_text
 from dashboards.mlflow import internals
+from dashboards.mlflow.writers.rows import RunRows
 
 # The UI loads a trace whole, so a long transcript is split into several.
 _EXCHANGES_PER_TRACE = 200
@@ -29,15 +30,15 @@ class _Trace(NamedTuple):
     start_milliseconds: int
 
 
-def write_traces(uri: str, run: Any, name: str, transcript: Sequence[Mapping[str, Any]]) -> None:
+def write_traces(uri: str, experiment_id: str, run: RunRows, transcript: Sequence[Mapping[str, Any]]) -> None:
     """Write each exchange as a span. The ids follow from the run's, so writing again doubles nothing.
 
     MLflow's usual tracing would send the spans to the process's global store, which need not be this one.
 
     Args:
         uri: The address of the tracking store.
-        run: MLflow's `RunInfo` of the run that the traces belong to.
-        name: The name of the traces.
+        experiment_id: The id of the run's experiment.
+        run: The run that the traces belong to, and are named after.
         transcript: The exchanges. Their times are not recorded, so the spans only keep their order.
     """
     client = internals.open_tracing_client(uri)
@@ -45,24 +46,25 @@ def write_traces(uri: str, run: Any, name: str, transcript: Sequence[Mapping[str
     if server_version is not None and server_version < _MIN_SERVER_VERSION:
         return
     for offset in range(0, len(transcript), _EXCHANGES_PER_TRACE):
-        info, spans = _build_trace(run, name, transcript[offset : offset + _EXCHANGES_PER_TRACE], offset)
+        info, spans = _build_trace(experiment_id, run, transcript[offset : offset + _EXCHANGES_PER_TRACE], offset)
         stored_info = _start_trace(client, info)
         if stored_info is None:
             # The run still has its transcript as a file.
             return
         if offset == 0 and stored_info.trace_id != info.trace_id:
-            _delete_earlier_traces(client, run, stored_info.trace_id)
+            _delete_earlier_traces(client, experiment_id, run.run_id, stored_info.trace_id)
         try:
-            client.log_spans(run.experiment_id, spans)
+            client.log_spans(experiment_id, spans)
         except (NotImplementedError, MlflowException):
             # Servers before 3.4, and some hosted ones, keep a trace's spans as one file.
             internals.upload_trace_file(client, stored_info, TraceData(spans))
 
 
 def _build_trace(
-    run: Any, name: str, exchanges: Sequence[Mapping[str, Any]], offset: int
+    experiment_id: str, run: RunRows, exchanges: Sequence[Mapping[str, Any]], offset: int
 ) -> tuple[TraceInfo, list[Span]]:
     """Return a trace and its spans, for exchanges that follow `offset` earlier ones in the transcript."""
+    name = run.name
     trace = _Trace(_hash_to_128_bits(run.run_id, offset), run.start_time)
     preview = f"{name}: exchanges {offset + 1:,} to {offset + len(exchanges):,}"
     root = _build_span(
@@ -71,7 +73,7 @@ def _build_trace(
     spans = [root]
     for position, exchange in enumerate(exchanges, start=1):
         spans.append(_build_exchange_span(trace, position, offset + position, exchange))
-    location = TraceLocation.from_experiment_id(run.experiment_id)
+    location = TraceLocation.from_experiment_id(experiment_id)
     info = TraceInfo(root.trace_id, location, run.start_time, TraceState.OK, request_preview=preview)
     info.execution_duration = 0
     info.trace_metadata = {"mlflow.sourceRun": run.run_id}
@@ -79,11 +81,11 @@ def _build_trace(
     return info, spans
 
 
-def _delete_earlier_traces(client: Any, run: Any, kept_id: str) -> None:
+def _delete_earlier_traces(client: Any, experiment_id: str, run_id: str, kept_id: str) -> None:
     """Delete the traces of an attempt that was cut short. They would stay on a server that chooses the ids itself."""
-    traces = client.search_traces(locations=[run.experiment_id], run_id=run.run_id, include_spans=False)
+    traces = client.search_traces(locations=[experiment_id], run_id=run_id, include_spans=False)
     if earlier_ids := [trace.info.trace_id for trace in traces if trace.info.trace_id != kept_id]:
-        client.delete_traces(run.experiment_id, trace_ids=earlier_ids)
+        client.delete_traces(experiment_id, trace_ids=earlier_ids)
 
 
 def _start_trace(client: Any, info: TraceInfo) -> TraceInfo | None:

@@ -1,0 +1,1 @@
+"""This package exports a sweep as one archive, verifies an archive's results, and rebuilds its report."""

@@ -1,0 +1,1 @@
+"""These commands move results between workspaces and people, or take them out."""

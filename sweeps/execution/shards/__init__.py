@@ -1,0 +1,1 @@
+"""This package splits a sweep into shards, which run on their own and are merged afterwards."""

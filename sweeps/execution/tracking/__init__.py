@@ -1,0 +1,1 @@
+"""This package keeps a sweep's runs in MLflow in step with the ledger, without holding up the driver."""

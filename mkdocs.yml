@@ -30,14 +30,18 @@ nav:
       - getting-started/tutorial.md
   - Guides:
       - guides/large-sweep.md
+      - guides/shards.md
       - guides/mlflow.md
       - guides/tuning.md
       - guides/own-method.md
       - guides/own-table.md
+      - guides/sharing.md
   - Reference:
       - Sweeps:
           - reference/commands.md
           - reference/specs.md
+          - reference/forecasts.md
+          - reference/racing.md
           - reference/workspaces.md
           - reference/clusters.md
           - reference/presets.md

@@ -6,10 +6,8 @@ MLflow. Running the finished sweep again starts no Ray.
 """
 
 import argparse
-import signal
 import time
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 import psutil
@@ -26,63 +24,51 @@ from benchmarks.tables import Table
 
 TITLE = "Many trials"
 
-_THRESHOLDS = [step / 20 for step in range(1, 11)]
+_EDGE_COUNTS = list(range(1, 11))
 _POLL_SECONDS = 0.05
-_COUNT_SUMMARIES = (
-    "SELECT count(*) FROM runs JOIN experiments e USING (experiment_id) "
-    "WHERE e.name = 'many/summary' AND status = 'FINISHED'"
-)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Declare the benchmark's options."""
     parser.add_argument("--trials", type=int, nargs="+", default=[10_000, 100_000])
-    parser.add_argument("--tracking", nargs="+", default=["trials"], choices=["trials", "summaries"])
     add_beside_option(parser)
 
 
-def run(trials: list[int], tracking: list[str], beside: str | None) -> Iterator[Table]:
+def run(trials: list[int], beside: str | None) -> Iterator[Table]:
     """Plan, run and rerun a sweep of each size."""
     figures = ["plan (s)", "trials a second", "driver's ms a trial", "whole run (s)", "driver's GB", "run again (s)"]
-    table = Table(["version", "trials", "tracking", *figures])
+    table = Table(["version", "trials", *figures])
     for version in export_versions(beside):
-        for mode, count in product(tracking, trials):
-            with open_project(_make_spec(count, mode), version) as project:
-                table.add_row(version.label, f"{count:,}", mode, *_measure(project, count, mode))
+        for count in trials:
+            with open_project(_make_spec(count), version) as project:
+                table.add_row(version.label, f"{count:,}", *_measure(project, count))
     yield table
 
 
-def _make_spec(trials: int, tracking: str) -> dict[str, object]:
+def _make_spec(trials: int) -> dict[str, object]:
     return {
         "name": "many",
-        "seeds": trials // len(_THRESHOLDS),
+        "seeds": trials // len(_EDGE_COUNTS),
         "datasets": [{"graph": "cancer", "simulate": {"rows": 50}}],
-        "priors": {"expert": {"source": "simulated_expert", "precision": 1, "recall": 0.5}},
-        "methods": [{"method": "prior_only", "prior": "expert", "prior_threshold": _THRESHOLDS}],
-        "tracking": tracking,
+        "methods": [{"method": "random", "edges": _EDGE_COUNTS}],
+        "tracking": "summaries",
     }
 
 
-def _measure(project: Project, trials: int, tracking: str) -> list[str]:
+def _measure(project: Project, trials: int) -> list[str]:
     plan_seconds = project.time_command("plan", "spec.yaml")
     start = time.time()
     peak_gb = 0.0
     with project.start_sweep(cpus=2) as driver:
         first_time, first_cpu = _wait_for_trial(project, driver, 1)
         last_time, last_cpu = _wait_for_trial(project, driver, trials)
-        while driver.poll() is None and project.count_rows("mlflow.db", _COUNT_SUMMARIES) < len(_THRESHOLDS):
-            peak_gb = max(peak_gb, _read_peak_gb(driver))
-            time.sleep(_POLL_SECONDS)
-        whole_seconds = time.time() - start
-        if tracking == "trials" and driver.poll() is None:
-            # Writing an MLflow run for every trial would take hours.
-            driver.send_signal(signal.SIGINT)
         while driver.poll() is None:
             peak_gb = max(peak_gb, _read_peak_gb(driver))
             time.sleep(_POLL_SECONDS)
+    whole_seconds = time.time() - start
     if project.count_successful_trials() != trials:
         raise RuntimeError(f"Only {project.count_successful_trials()} of {trials} trials succeeded.")
-    rerun_seconds = project.time_command("run", "spec.yaml", "--tracking", "summaries")
+    rerun_seconds = project.time_command("run", "spec.yaml")
     return [
         f"{plan_seconds:.1f}",
         f"{trials / (last_time - first_time):.0f}",

@@ -75,7 +75,7 @@ def _time_trial(entry: dict[str, Any], rows: int, cpus: int) -> tuple[object, fl
     method = {**entry, "resources": {"cpus": cpus}}
     _run_trial(method, nodes=_WARM_UP_NODES, edges=_WARM_UP_NODES, rows=_WARM_UP_ROWS)
     trial = _run_trial(method, nodes=_NODES, edges=_EDGES, rows=rows)
-    return trial.drop(["seconds", "cpu_seconds"]).dropna().to_dict(), trial.seconds
+    return trial.drop(["seconds", "cpu_seconds", "peak_memory_gb"]).dropna().to_dict(), trial.seconds
 
 
 def _run_trial(method: dict[str, Any], nodes: int, edges: int, rows: int) -> pd.Series:

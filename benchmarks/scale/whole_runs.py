@@ -50,14 +50,22 @@ class Project:
         """The workspace is where the command keeps its results."""
         return self.folder / ".causal-sweeps"
 
-    def time_command(self, *arguments: str, cores: int | None = None) -> float:
-        """Run the command, and return its wall seconds. `cores` limits it and everything that it starts."""
+    def write_spec(self, name: str, spec: Mapping[str, Any]) -> None:
+        """Save a spec under that name."""
+        (self.folder / name).write_text(json.dumps(spec))
+
+    def time_command(self, *arguments: str, cores: int | None = None, tracking_uri: str | None = None) -> float:
+        """Run the command, and return its wall seconds.
+
+        `cores` limits it and everything that it starts. `tracking_uri` names an MLflow store to use.
+        """
+        environment = self._make_environment() | ({"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {})
         command = [*_PROGRAM, *arguments]
         if cores:
             allowed = sorted(os.sched_getaffinity(0))[:cores]
             command = ["taskset", "--cpu-list", ",".join(map(str, allowed)), *command]
         start = time.perf_counter()
-        process = subprocess.run(command, cwd=self.folder, env=self._make_environment(), capture_output=True, text=True)
+        process = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
         if process.returncode:
             raise RuntimeError(f"`{' '.join(arguments)}` exited with {process.returncode}:\n{process.stderr}")
         return time.perf_counter() - start
@@ -103,8 +111,9 @@ class Project:
 def open_project(spec: Mapping[str, Any], version: Version = THIS_VERSION) -> Iterator[Project]:
     """Give a temporary project for the spec."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "spec.yaml").write_text(json.dumps(spec))
-        yield Project(Path(folder), version)
+        project = Project(Path(folder), version)
+        project.write_spec("spec.yaml", spec)
+        yield project
 
 
 def add_beside_option(parser: argparse.ArgumentParser) -> None:

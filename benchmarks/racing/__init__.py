@@ -1,0 +1,1 @@
+"""This benchmark measures what racing saves, and what it risks."""

@@ -1,0 +1,1 @@
+"""These benchmarks measure sweeps that run in shards."""

@@ -5,6 +5,7 @@ any other pair at a third. These give a normalised likelihood of the report give
 weighed by marginal likelihood, with no partition function to compute. A probability counts as that share of a claim.
 """
 
+import hashlib
 from collections.abc import Sequence
 from copy import copy
 from functools import cache
@@ -109,6 +110,11 @@ class ExpertNoiseModel:
         claims = self.stated_edges / np.maximum(stated_pairs, 1)
         self._report_shares = np.array([claims, claims.T, 1 - claims - claims.T]) * self.is_covered
         self._report_totals = self._report_shares.sum(axis=(1, 2)) / 2
+
+    def compute_label(self) -> str:
+        """Return a hash of all that the model knows of its prior, for the names of work that several runs share."""
+        matrices = (self.stated_edges, self.is_covered, self._fixed_weights)
+        return hashlib.sha256(b"".join(matrix.tobytes() for matrix in matrices)).hexdigest()
 
     def add_evidence(self, likelihood_ratios: np.ndarray) -> "ExpertNoiseModel":
         """Return a copy in which further evidence multiplies each edge's odds by these ratios."""

@@ -27,6 +27,7 @@ from causal_tasks.methods.calibrated.classifier.directions import (
     mark_asymmetric_arrows,
     mark_prior_preferences,
 )
+from causal_tasks.methods.calibrated.classifier.measurements import PairMeasurements
 from causal_tasks.methods.calibrated.classifier.probabilities import estimate_edges
 from causal_tasks.methods.calibrated.decision import (
     EstimateUpdater,
@@ -111,6 +112,13 @@ class _SharedAnalysis(NamedTuple):
 
     analysis: TableAnalysis
     batches: np.ndarray | None
+    seed: int
+
+
+class _SharedMeasurements(NamedTuple):
+    """A `_SharedMeasurements` holds the measurements of the pairs under one prior, and the seed that drew them."""
+
+    measurements: PairMeasurements
     seed: int
 
 
@@ -238,7 +246,13 @@ def _fit_robustly(
         feedback = mark_stated_feedback(noise_model)
 
     tests = share_pair_tests(parameters, context)
-    measurements = measure_table(analysis, tests, table.noise_model, context.stream("calibrated"))
+    # Runs that differ only in their threshold need not sample under the prior again.
+    measurements, _ = context.shared(
+        f"{label_shared_work(parameters)} under {table.noise_model.compute_label()}",
+        lambda: _SharedMeasurements(
+            measure_table(analysis, tests, table.noise_model, context.stream("calibrated")), context.seed
+        ),
+    )
     estimates = estimate_edges(
         measurements, noise_model, is_series=False, feedback=feedback, penalty=parameters.penalty
     )

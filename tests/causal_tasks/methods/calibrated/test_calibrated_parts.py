@@ -2,6 +2,7 @@
 
 import math
 from itertools import permutations, product
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,11 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from causal_tasks import Dataset, Prior
+from causal_tasks.discovery.context import Context
 from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel, build_rate_grid
+from causal_tasks.methods.calibrated.method import calibrated
+from causal_tasks.methods.calibrated.parameters import CalibratedParameters
+from causal_tasks.methods.calibrated.tables import fitting
 from causal_tasks.methods.calibrated.tables.single_score import sample_edge_probabilities
 from causal_tasks.scores.column_sets import iterate_columns
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
@@ -157,3 +162,21 @@ def test_continuous_parents_of_a_category_agree_with_logistic_regression():
 
 def test_members_are_the_set_bits():
     assert list(iterate_columns(1 << 200 | 0b101)) == [0, 2, 200]
+
+
+def test_thresholds_share_the_sampling_under_a_prior_and_other_priors_and_seeds_do_not(monkeypatch):
+    table = simulated(nodes=3, edges=2, rows=60)
+    right = Prior([("a", "b", 0.9), ("b", "c", 0.9)])
+    wrong = Prior([("c", "a", 0.9)])
+    runs = [(right, 0.3, 0), (right, 0.7, 0), (wrong, 0.7, 0), (wrong, 0.7, 1)]
+
+    def run(prior, threshold, seed, work):
+        parameters = CalibratedParameters(edge_threshold=threshold, samples=10)
+        return calibrated(table, prior, parameters, Context(table, seed, work))
+
+    alone = [run(*arguments, {}) for arguments in runs]
+    measure_table = Mock(wraps=fitting.measure_table)
+    monkeypatch.setattr(fitting, "measure_table", measure_table)
+    work = {}
+    assert [run(*arguments, work) for arguments in runs] == alone
+    assert measure_table.call_count == 3

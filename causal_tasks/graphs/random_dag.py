@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.parameters import Parameters
@@ -18,14 +18,23 @@ _DEGREE_OFFSET = 0.1
 class RandomDag(Parameters):
     """A random DAG has a random causal order, and `edges` of its pairs chosen uniformly. Names do not show the order.
 
+    That is the Erdős-Rényi model G(n, m), so `kind: erdos_renyi` is another name for the default, `uniform`.
     With `kind: scale_free`, each node in turn joins earlier ones in proportion to their degrees.
     """
 
     nodes: int = Field(ge=2, le=2000)
     edges: int = Field(default=-1, ge=0, description="or give `degree`")
     degree: float | None = Field(default=None, ge=0, exclude=True, description="the mean number of edges at a node")
-    kind: Literal["uniform", "scale_free"] = Field(default="uniform", exclude_if=lambda kind: kind == "uniform")
+    kind: Literal["uniform", "erdos_renyi", "scale_free"] = Field(
+        default="uniform", exclude_if=lambda kind: kind == "uniform"
+    )
     feedback: float | None = Field(default=None, ge=0, le=1, description="the share of edges that also run backwards")
+
+    @field_validator("kind")
+    @classmethod
+    def _resolve_kind(cls, kind: str) -> str:
+        """Give the same graphs the same key, by whichever name they were asked for."""
+        return "uniform" if kind == "erdos_renyi" else kind
 
     @model_validator(mode="after")
     def _resolve_edge_count(self) -> Self:

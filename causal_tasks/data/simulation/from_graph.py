@@ -1,7 +1,7 @@
 """This module simulates data from a graph.
 
-The data have linear or MLP mechanisms with additive noise, form a time series, or come from a network's own parameters
-or from a user's function.
+The data have linear, MLP or Gaussian-process mechanisms with additive noise, form a time series, or come from a
+network's own parameters or from a user's function.
 """
 
 from collections.abc import Mapping
@@ -13,9 +13,11 @@ from causal_tasks.data.checks import MAX_MAGNITUDE
 from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.data.design.rows import Design
 from causal_tasks.data.simulation.experiments import assign_experiments, draw_intervention_values
+from causal_tasks.data.simulation.mechanisms.distributions import STANDARD_NORMAL
+from causal_tasks.data.simulation.mechanisms.gaussian_process import apply_additive_process, apply_joint_process
 from causal_tasks.data.simulation.network_sampling import sample_network
 from causal_tasks.data.simulation.plug_in_mechanism import run_custom_mechanism
-from causal_tasks.data.simulation.settings import STANDARD_NORMAL, Simulation
+from causal_tasks.data.simulation.settings import Simulation
 from causal_tasks.data.simulation.time_series import simulate_series
 from causal_tasks.data.simulation.violations import NoiseDisturber, apply_recording_violations
 from causal_tasks.errors import InputError
@@ -26,6 +28,7 @@ from causal_tasks.randomness import derive_rng, shuffle_by_seed
 # This is part of every simulated data set's key. Raise it whenever the same settings give other numbers.
 SIMULATOR_VERSION = 1
 MAX_VALUES = 200_000_000
+_GAUSSIAN_PROCESSES = {"gp": apply_joint_process, "gp_additive": apply_additive_process}
 
 
 def _check_can_simulate(graph: Graph, simulation: Simulation, network: Network | None) -> None:
@@ -83,6 +86,9 @@ def simulate(
     else:
         columns, _ = _simulate_additive_noise(graph, simulation, rows, seed, is_set)
         columns = apply_recording_violations(columns, simulation, rows, seed)
+    # A stored trial may have `per_node` with a user's mechanism, where it means the same.
+    if simulation.scale == "standardised" or (simulation.has_custom_mechanism and simulation.scale == "per_node"):
+        columns = {name: column if name in levels else standardise(column) for name, column in columns.items()}
 
     names = tuple(name for name in shuffle_by_seed(graph.nodes, seed, "columns") if name not in hidden)
     levels = {name: node_levels for name, node_levels in levels.items() if name not in hidden}
@@ -108,10 +114,7 @@ def _simulate_custom(
     violations = simulation.list_violations()
     if levels and violations:
         raise InputError(f"{violations[0]!r} needs numbers, but the mechanism gives categories.")
-    columns = apply_recording_violations(columns, simulation, rows, seed)
-    if simulation.scale == "per_node":
-        columns = {name: column if name in levels else standardise(column) for name, column in columns.items()}
-    return columns, levels
+    return apply_recording_violations(columns, simulation, rows, seed), levels
 
 
 def _simulate_additive_noise(
@@ -133,7 +136,7 @@ def _simulate_additive_noise(
             signal = _apply_mechanism(node, {parent: columns[parent] for parent in parents[node]}, simulation, seed)
             column = disturber.disturb(node, noise, signal) + signal
         else:
-            column = disturber.disturb(node, STANDARD_NORMAL.draw(rng, drawn_rows))
+            column = disturber.disturb(node, simulation.root_distribution.draw(rng, drawn_rows))
         if node in is_set:
             column = np.where(is_set[node], draw_intervention_values(column, seed, node), column)
         if not np.abs(column).max() < MAX_MAGNITUDE:
@@ -155,7 +158,7 @@ def compute_total_effects(graph: Graph, simulation: Simulation, seed: int) -> di
     hidden = simulation.find_hidden_nodes(graph, seed)
     visible = [node for node in graph.nodes if node not in hidden]
     is_set = assign_experiments(visible, simulation.intervened, simulation.targets, simulation.rows, seed)
-    _, divisors = _simulate_additive_noise(graph, simulation, simulation.rows, seed, is_set)
+    columns, divisors = _simulate_additive_noise(graph, simulation, simulation.rows, seed, is_set)
 
     # In both matrices, entry [i, j] is the effect of node i on node j.
     position = {node: index for index, node in enumerate(graph.nodes)}
@@ -168,6 +171,10 @@ def compute_total_effects(graph: Graph, simulation: Simulation, seed: int) -> di
     total = np.eye(len(direct))
     for node in graph.causal_order():
         total[:, position[node]] += total @ direct[:, position[node]]
+    if simulation.scale == "standardised":
+        recorded = apply_recording_violations(columns, simulation, simulation.rows, seed)
+        spreads = np.array([recorded[node].std() for node in graph.nodes])
+        total *= spreads[:, None] / spreads
     return {
         (cause, effect): float(total[position[cause], position[effect]]) for cause, effect in permutations(visible, 2)
     }
@@ -175,6 +182,8 @@ def compute_total_effects(graph: Graph, simulation: Simulation, seed: int) -> di
 
 def _apply_mechanism(node: str, inputs: Mapping[str, np.ndarray], simulation: Simulation, seed: int) -> np.ndarray:
     """Return f(parents) for a node. A linear mechanism is an MLP without hidden layers."""
+    if simulation.mechanism in _GAUSSIAN_PROCESSES:
+        return _GAUSSIAN_PROCESSES[simulation.mechanism](node, inputs, seed)
     hidden_layers = (simulation.layers or 1) - 1
     widths = [simulation.units or 1] * hidden_layers + [1]
     weights = simulation.weights or STANDARD_NORMAL

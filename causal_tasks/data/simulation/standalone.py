@@ -9,7 +9,7 @@ from causal_tasks.data.catalogue.networks import add_published_network
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.simulation import from_graph
 from causal_tasks.data.simulation.builtin_scms import SCMS
-from causal_tasks.data.simulation.settings import ScmSimulation, resolve_simulation
+from causal_tasks.data.simulation.settings import ScmSimulation, check_settings_apply, resolve_simulation
 from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.parameters import validate
 from causal_tasks.randomness import check_seed
@@ -28,7 +28,7 @@ def simulate(graph: GraphLike, seed: int = 0, **settings: Any) -> pd.DataFrame:
         The same rows as a sweep has under that seed, with `time` and `intervened` columns where they apply.
 
     Raises:
-        InputError: For a graph that cannot be simulated, or an unknown setting.
+        InputError: For a graph that cannot be simulated, or a setting that is unknown or would have no effect.
 
     Example:
         >>> causal_tasks.simulate("asia", rows=100, hidden=1).shape
@@ -46,4 +46,5 @@ def simulate_dataset(graph: GraphLike, seed: int, settings: Mapping[str, Any], w
         return scm.sample(rows, check_seed(seed))
     reference = add_published_network(read_reference_graph(graph), graph, settings)
     simulation = resolve_simulation(reference, settings)
+    check_settings_apply(settings, [simulation])
     return from_graph.simulate(reference.graph, simulation, check_seed(seed), reference.network)

@@ -53,8 +53,9 @@ def read_simulated_source(spec: Spec, entry: Mapping[str, Any], read_graph: Grap
     columns = {}
     if isinstance(settings.graph, Mapping):
         random_dag = validate(RandomGraph, settings.graph, "a random graph").random
-        reference = _draw_example_graph(random_dag)
-        columns = _make_random_graph_columns(random_dag, settings.graph["random"].get("degree"))
+        written = settings.graph["random"]
+        reference = _draw_example_graph(random_dag, written.get("kind", random_dag.kind))
+        columns = _make_random_graph_columns(random_dag, written)
     else:
         graph_name = str(restore_written_text(settings.graph))
         with locate_errors(entry, "graph"):
@@ -99,14 +100,17 @@ def read_simulated_source(spec: Spec, entry: Mapping[str, Any], read_graph: Grap
         return source.hold_out(settings.held_out)
 
 
-def _draw_example_graph(random_dag: RandomDag) -> ReferenceGraph:
+def _draw_example_graph(random_dag: RandomDag, kind: str) -> ReferenceGraph:
     """Return the random graph of seed 0, under the name that the results give to all its draws."""
-    kind = random_dag.kind.replace("uniform", "random")
-    return ReferenceGraph(random_dag.draw(0), f"{kind}_{random_dag.nodes}_{random_dag.edges}")
+    prefix = kind.replace("uniform", "random")
+    return ReferenceGraph(random_dag.draw(0), f"{prefix}_{random_dag.nodes}_{random_dag.edges}")
 
 
-def _make_random_graph_columns(random_dag: RandomDag, degree: float | None) -> dict[str, Any]:
+def _make_random_graph_columns(random_dag: RandomDag, written: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the graph's settings as result columns, with those that the user wrote in another form than the key's."""
     settings = random_dag.model_dump()
-    if degree is not None:
-        settings["degree"] = degree
+    if written.get("degree") is not None:
+        settings["degree"] = written["degree"]
+    if written.get("kind") == "erdos_renyi":
+        settings["kind"] = written["kind"]
     return flatten_columns("graph.random", settings)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from causal_tasks.data.simulation.description import list_simulation_notes
 from causal_tasks.errors import shorten_text
 from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE
 from causal_tasks.graphs.graph import Graph
@@ -141,6 +142,7 @@ def build_trial_run(record: TrialRecord, name: str, sources: TrialSources, is_on
         "error": outcome.error,
         "asked_prior": sources.asked_prior,
         "contamination": record.labels.contamination,
+        "simulated": " ".join(list_simulation_notes([record.labels])),
         CONFIGURATION_TAG: compute_digest(record.labels.make_configuration_key()),
     }
     tags |= {f"undefined.{metric}": reason for metric, reason in outcome.undefined.items()}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from causal_tasks.data.simulation.description import list_simulation_notes
 from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, Report, Text
@@ -102,6 +103,8 @@ def _report_status(sweep: Sweep) -> Iterator[Block]:
         seeds = format_count(len({record.labels.seed for record in sweep.records}), "seed")
         counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
         yield Text(f"The sweep {quote(sweep.name)} has {trials} over {seeds}: {counts}.")
+    if notes := list_simulation_notes(record.labels for record in sweep.records if not record.is_memorisation):
+        yield Text(" ".join(notes))
     if sweep.configurations:
         yield Text(
             "A trial runs one method on one data set with one seed, and a configuration is all the trials that differ "

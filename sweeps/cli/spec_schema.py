@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from causal_tasks.data.catalogue.entries import list_entries
 from causal_tasks.data.simulation.builtin_scms import SCMS
-from causal_tasks.data.simulation.settings import Simulation
+from causal_tasks.data.simulation.settings import BUILTIN_MECHANISMS, Simulation
 from causal_tasks.dscm.settings import Training
 from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.llm.retrieval import RetrievalSettings
@@ -32,7 +32,7 @@ _TEXT = {"type": ["string", "number", "boolean"]}
 _PLUG_IN_NAME = {"type": "string", "pattern": ":"}
 _PRIOR_KEY = {"type": [*_TEXT["type"], "null"], "description": "Give a key of `priors`."}
 _PROMPT = {"type": ["string", "null"], "description": "Give a file of templates, or `default`."}
-_MECHANISM = {"anyOf": [{"enum": ["linear", "mlp", "network"]}, _PLUG_IN_NAME]}
+_MECHANISM = {"anyOf": [{"enum": list(BUILTIN_MECHANISMS)}, _PLUG_IN_NAME]}
 _SEEDS = {"type": ["integer", "array"], "minimum": 1, "items": {"type": "integer", "minimum": 0}}
 _METRICS = {"type": ["string", "array"], "description": "Give `check`, `effects`, or `module:name` for your own."}
 _ONLY = {"description": "Give the names of the data sets that this method meets."}

@@ -17,6 +17,13 @@ from causal_tasks.io.text import read_bytes
 _SET_NAMES_BY_GRAPH = {"sachs": "sachs_network"}
 
 
+def has_published_network(graph_name: str) -> bool:
+    """Return whether the catalogue has probability tables for the built-in graph of that name."""
+    name = _SET_NAMES_BY_GRAPH.get(graph_name, graph_name)
+    entry = list_entries().get(name)
+    return entry is not None and (entry.kind == "network" or name == TABLE_WITH_NETWORK)
+
+
 def add_published_network(
     reference: ReferenceGraph,
     graph_argument: object,
@@ -41,12 +48,11 @@ def add_published_network(
         return reference
     if not isinstance(graph_argument, str) or graph_argument not in list_builtin_graphs():
         return reference
-    name = _SET_NAMES_BY_GRAPH.get(graph_argument, graph_argument)
-    entry = list_entries().get(name)
-    if entry is None or (entry.kind != "network" and name != TABLE_WITH_NETWORK):
+    if not has_published_network(graph_argument):
         raise InputError(
             f"The graph {graph_argument!r} has no published probability tables, which the mechanism 'network' needs. "
             "Give a BIF file as the graph, or a network that `causal-sweeps list datasets` shows."
         )
+    name = _SET_NAMES_BY_GRAPH.get(graph_argument, graph_argument)
     network = Network.model_validate_json(read_bytes(find_file(name, NETWORK_FILE)))
     return replace(reference, network=network)

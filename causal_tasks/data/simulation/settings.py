@@ -136,9 +136,7 @@ class Simulation(Violations):
         if self.scale != "raw":
             raise ValueError("a network is sampled on its own scale")
         if active := self.list_violations():
-            raise ValueError(
-                f"a network is sampled as it is, so {active[0]!r} needs a mechanism such as 'linear'"
-            )
+            raise ValueError(f"a network is sampled as it is, so {active[0]!r} needs a mechanism such as 'linear'")
 
 
 _MECHANISM_SETTINGS = ("noise", "weights", "layers", "units")
@@ -190,12 +188,12 @@ def check_settings_apply(settings: Mapping[str, Any], simulations: Sequence[Simu
         simulations: What they were resolved to, with the other cells of the same grid. One cell that takes a setting
             is enough, so that `mechanism: [linear, mlp]` can have `layers`.
     """
-    mechanisms = sorted({simulation.mechanism for simulation in simulations})
     for name in (*_MECHANISM_SETTINGS, "roots"):
         # The roots can be chosen wherever the noise can.
         needed = "noise" if name == "roots" else name
         if settings.get(name) is None or any(getattr(simulation, needed) for simulation in simulations):
             continue
+        mechanisms = sorted({simulation.mechanism for simulation in simulations})
         takers = [mechanism for mechanism, defaults in _MECHANISM_DEFAULTS.items() if needed in defaults]
         raise InputError(
             f"{locate(settings, name)}`{name}` has no effect with the mechanism {' or '.join(map(repr, mechanisms))}. "

@@ -9,7 +9,7 @@ from causal_tasks.data.catalogue.networks import add_published_network
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.simulation import from_graph
 from causal_tasks.data.simulation.builtin_scms import SCMS
-from causal_tasks.data.simulation.settings import ScmSimulation, check_settings_apply, resolve_simulation
+from causal_tasks.data.simulation.settings import ScmSimulation, Simulation, check_settings_apply, resolve_simulation
 from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.parameters import validate
 from causal_tasks.randomness import check_seed
@@ -34,17 +34,23 @@ def simulate(graph: GraphLike, seed: int = 0, **settings: Any) -> pd.DataFrame:
         >>> causal_tasks.simulate("asia", rows=100, hidden=1).shape
         (100, 7)
     """
-    return simulate_dataset(graph, seed, settings, "the simulation").to_frame()
+    dataset, _ = simulate_dataset(graph, seed, settings, "the simulation")
+    return dataset.to_frame()
 
 
-def simulate_dataset(graph: GraphLike, seed: int, settings: Mapping[str, Any], what: str) -> Dataset:
-    """Draw a `Dataset` as `simulate` does. `what` is the name that an error in a built-in SCM's settings gives them."""
+def simulate_dataset(
+    graph: GraphLike, seed: int, settings: Mapping[str, Any], what: str
+) -> tuple[Dataset, Simulation | ScmSimulation]:
+    """Draw a `Dataset` as `simulate` does, and return it with the resolved settings.
+
+    `what` is the name that an error in a built-in SCM's settings gives them.
+    """
     if isinstance(graph, str) and graph in SCMS:
         scm = SCMS[graph]
-        rows = validate(ScmSimulation, settings, what).rows
-        scm.check_rows(rows)
-        return scm.sample(rows, check_seed(seed))
+        scm_simulation = validate(ScmSimulation, settings, what)
+        scm.check_rows(scm_simulation.rows)
+        return scm.sample(scm_simulation.rows, check_seed(seed)), scm_simulation
     reference = add_published_network(read_reference_graph(graph), graph, settings)
     simulation = resolve_simulation(reference, settings)
     check_settings_apply(settings, [simulation])
-    return from_graph.simulate(reference.graph, simulation, check_seed(seed), reference.network)
+    return from_graph.simulate(reference.graph, simulation, check_seed(seed), reference.network), simulation

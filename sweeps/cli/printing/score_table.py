@@ -1,11 +1,12 @@
 """This module prints the tables of mean scores that end a run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from causal_tasks.data.simulation.description import list_simulation_notes
 from causal_tasks.errors import count_shown, quote_names
 from causal_tasks.evaluation.metrics import PARTIAL_TRUTH_REASON
-from causal_tasks.records import TrialRecord
+from causal_tasks.records import Labels, TrialRecord
 from dashboards.statistics.contamination import list_contamination_warnings
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.summary import Summary, list_requested_metrics
@@ -61,6 +62,7 @@ def write_scores(records: Sequence[TrialRecord], max_rows: int | None = None, be
         if trials:
             write("\n")
     if not trials:
+        write_simulation_notes(fit.labels for fit in fits)
         return 0
     configurations = build_configurations(trials)
     is_cut = max_rows is not None and count_shown(len(configurations), max_rows) < len(configurations)
@@ -75,10 +77,17 @@ def write_scores(records: Sequence[TrialRecord], max_rows: int | None = None, be
         shown = [configuration for group in by_data for configuration in group]
     _write_means(shown)
     _write_caveats(shown)
+    write_simulation_notes(record.labels for record in [*trials, *fits])
     for warning in list_contamination_warnings(trial.labels for trial in trials):
         write(f"{warning}\n")
     write_watched_edges(configurations)
     return len(configurations) - len(shown)
+
+
+def write_simulation_notes(trials: Iterable[Labels]) -> None:
+    """Write how the data of these trials were simulated, if any were."""
+    for note in list_simulation_notes(trials):
+        write(f"{note}\n")
 
 
 def _sort_best_first(configurations: Sequence[Configuration]) -> list[Configuration]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from causal_tasks.data.simulation.settings import check_settings_apply
 from causal_tasks.errors import InputError
 from causal_tasks.io.yaml_files import locate, restore_written_text
 from sweeps.spec.checks import require_key, require_mapping
@@ -29,14 +30,25 @@ def read_data_sources(spec: Spec, entries: list[Any]) -> list[DataSource]:
     read_graph = cache(partial(read_named_graph, spec))
     table_reader = TableReader(spec, read_graph)
     sources = []
-    origins = []
-    for cell in expand_section(entries):
-        entry = require_mapping(cell, "datasets", "{graph: asia, simulate: {rows: 1000}}", spec.document)
-        members = table_reader.expand_collection(entry) if "tables" in entry else [entry]
-        for member in members:
-            sources.append(_read_source(spec, member, read_graph, table_reader))
-            origins.append(_make_file_columns(member))
+    origins: list[dict[str, Any]] = []
+    for grid in entries:
+        members = []
+        for cell in expand_section([grid]):
+            entry = require_mapping(cell, "datasets", "{graph: asia, simulate: {rows: 1000}}", spec.document)
+            members += table_reader.expand_collection(entry) if "tables" in entry else [entry]
+        grid_sources = [_read_source(spec, member, read_graph, table_reader) for member in members]
+        _check_simulation_settings(members, grid_sources)
+        sources += grid_sources
+        origins += map(_make_file_columns, members)
     return _make_distinct(sources, origins)
+
+
+def _check_simulation_settings(cells: Sequence[Mapping[str, Any]], sources: Sequence[DataSource]) -> None:
+    """Raise `InputError` for a key of `simulate` that has no effect in any of the cells of one entry."""
+    simulations = [source.recipe.simulation for source in sources if source.recipe.simulation]
+    for cell, source in zip(cells, sources, strict=True):
+        if source.recipe.simulation:
+            check_settings_apply(cell["simulate"], simulations)
 
 
 def _read_source(spec: Spec, entry: Mapping[str, Any], read_graph: GraphReader, tables: TableReader) -> DataSource:

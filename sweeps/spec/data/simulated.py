@@ -35,7 +35,7 @@ def read_scm_source(spec: Spec, entry: Mapping[str, Any]) -> DataSource:
     reference = scm.build_reference_graph(settings.scm)
     source = DataSource(
         name=settings.name or settings.scm,
-        parameters={"simulate.rows": rows},
+        parameters={"simulate.scm": settings.scm, "simulate.rows": rows},
         recipe=DataRecipe(graph=reference.graph, scm=ScmRows(name=settings.scm, rows=rows), version=0),
         sample=scm.sample(min(rows, _SAMPLE_ROWS), 0),
         graph_name=settings.scm,

@@ -101,7 +101,7 @@ def test_diagnostics_against_plain_formulas():
         ({"noise": {"kind": "uniform", "low": 2}}, "low must be below high"),
         ({"noise": {"sdd": 1}}, "Did you mean 'sd'"),
         ({"rows": True}, "expected a number"),
-        ({"mechanism": "gp"}, "'network', or `module:name`, got 'gp'"),
+        ({"mechanism": "tree"}, "'network', or `module:name`, got 'tree'"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

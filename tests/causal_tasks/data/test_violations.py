@@ -84,7 +84,7 @@ def test_selection_keeps_the_number_of_rows_and_joins_independent_causes():
 
 
 def test_a_network_refuses_violations():
-    with pytest.raises(ValueError, match="'skew' needs the mechanism"):
+    with pytest.raises(ValueError, match="'skew' needs a mechanism"):
         Simulation(mechanism="network", skew=1)
 
 

@@ -19,7 +19,11 @@ def keys(document):
 
 def test_keys_ignore_names_limits_order_and_spelt_out_defaults():
     plain = keys(spec({"method": "pc", "alpha": [0.01, 0.05]}, seeds=2))
-    data = {"graph": "cancer", "name": "other", "simulate": {"rows": 80, "noise": {"sd": 1}, "layers": [3, 5]}}
+    data = {
+        "graph": "cancer",
+        "name": "other",
+        "simulate": {"rows": 80, "noise": {"sd": 1}, "roots": ["normal", "noise"]},
+    }
     method = {"method": "pc", "alpha": [0.05, 1e-2, 0.05], "test": "fisherz", "prune_fraction": 0}
     respelt = keys(spec(method, seeds=[1, 0], name="other", datasets=[data], limits={"trial_seconds": 5}))
     assert len(set(plain)) == 4

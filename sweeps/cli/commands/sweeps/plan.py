@@ -76,6 +76,7 @@ def _run_pilot(spec: "Spec", workspace: "Workspace", arguments: Namespace) -> in
 
 
 def _write_sweep_plan(plan: "Plan", workspace: "Workspace") -> None:
+    from sweeps.cli.printing.score_table import write_simulation_notes
     from sweeps.cli.skipped_pairs import write_skipped_pairs
     from sweeps.storage.ledger import Ledger
 
@@ -90,6 +91,7 @@ def _write_sweep_plan(plan: "Plan", workspace: "Workspace") -> None:
         for (dataset, method), counts in state_counts.items()
     ]
     write_table(["dataset", "method", "trials", *_STATES], rows)
+    write_simulation_notes(trial.labels for trial in plan.trials)
     write_skipped_pairs(plan.skipped, shows_all=True)
     _write_llm_estimates(plan, [trial for trial in plan.trials if trial.key not in statuses], workspace)
     totals = sum(state_counts.values(), Counter())
@@ -104,6 +106,7 @@ def _describe_status(status: str | None) -> str:
 
 
 def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
+    from sweeps.cli.printing.score_table import write_simulation_notes
     from sweeps.cli.skipped_pairs import write_skipped_pairs
     from sweeps.tuning.design import TuningDesign
 
@@ -115,6 +118,7 @@ def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
         trials_each = len({trial.key for trial in default_trials})
         rows.append([subject.name, ", ".join(subject.space), optuna_trials, trials_each, optuna_trials * trials_each])
     write_table(["study", "searches", "Optuna trials", "trials each", "at most"], rows)
+    write_simulation_notes(trial.labels for trial in design.plan.trials)
     write_skipped_pairs(design.plan.skipped, shows_all=True)
     _write_llm_estimates(design.plan, design.plan.trials, workspace)
 

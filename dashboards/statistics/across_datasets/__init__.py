@@ -1,0 +1,1 @@
+"""This package compares methods over many data sets, by their ranks and by their wins against each other."""

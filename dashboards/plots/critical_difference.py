@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib import figure, ticker
 from matplotlib.axes import Axes
@@ -142,6 +143,6 @@ def _draw_method(panel: Axes, label: str, rank: float, end: tuple[float, float],
     outwards = -1 if is_left else 1
     name_side = "right" if is_left else "left"
     rank_side = "left" if is_left else "right"
-    placement = {"xy": end, "textcoords": "offset points", "annotation_clip": False}
+    placement: dict[str, Any] = {"xy": end, "textcoords": "offset points", "annotation_clip": False}
     panel.annotate(label, xytext=(4 * outwards, 0), ha=name_side, va="center", **placement)
     panel.annotate(f"{rank:.2f}", xytext=(-outwards, 2), ha=rank_side, color=_LINE_COLOUR, **placement)

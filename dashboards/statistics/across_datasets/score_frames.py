@@ -21,7 +21,7 @@ def name_across_datasets(configurations: Sequence[Configuration]) -> dict[Config
     """
     method_names = name_methods(configurations)
     prior_names = name_priors(configurations)
-    names = {}
+    names: dict[Configuration, str] = {}
     for prior, group in group_by(configurations, lambda member: prior_names.get(member, NO_PRIOR)).items():
         for name, members in group_into_rows(group, prior, method_names).items():
             names |= dict.fromkeys(members, name)

@@ -35,6 +35,7 @@ nav:
       - guides/tuning.md
       - guides/own-method.md
       - guides/own-table.md
+      - guides/paper.md
       - guides/sharing.md
   - Reference:
       - Sweeps:

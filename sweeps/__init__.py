@@ -3,8 +3,13 @@
 from importlib import import_module
 from typing import Any
 
-_HOMES = {"load_results": "storage.results", "run_sweep": "execution.runner", "tune": "tuning.study"}
-__all__ = ["load_results", "run_sweep", "tune"]
+_HOMES = {
+    "load_results": "storage.results",
+    "run_sweep": "execution.runner",
+    "tabulate": "tabulation",
+    "tune": "tuning.study",
+}
+__all__ = ["load_results", "run_sweep", "tabulate", "tune"]
 
 
 def __getattr__(name: str) -> Any:

@@ -74,6 +74,7 @@ def study(tmp_path, monkeypatch, server):
     return {
         "llms.md": ["SPEC"],
         "mlflow.md": ["thresholds.yaml"],
+        "paper.md": ["thresholds.yaml"],
         "sharing.md": ["thresholds.yaml"],
         "reports.md": ["thresholds.yaml", "before.yaml", "after.yaml"],
     }

@@ -18,6 +18,7 @@ from dashboards.report.parts.performance import (
     comparisons,
     overall,
     probabilities,
+    ranks_and_wins,
     scores,
     swept_settings,
     trade_offs,
@@ -32,6 +33,7 @@ from dashboards.statistics.sweep_view import Sweep
 # Each heading has the functions that yield its blocks. A section without blocks is left out.
 _SECTIONS = {
     "Ranking over all data sets": (overall.report_rankings, overall.report_control_rankings),
+    "Critical differences and win rates": (ranks_and_wins.report_ranks_and_wins,),
     graphs.BEST_GRAPHS_HEADING: (graphs.report_best_graphs,),
     "Scores on each data set": (scores.report_scores, comparisons.report_differences_from_best),
     "Do the hybrids help?": (comparisons.report_hybrids,),

@@ -30,7 +30,7 @@ OWN_PRIOR = "the method's own prior"
 _PER_TABLE_SETTINGS = ("prior.path", "prior.run", "llm.model")
 _CONTROLS_PREFIX = "table.controls."
 # Scores are rounded to this many decimals before they are ranked, so that rounding errors do not break ties.
-_RANKED_DECIMALS = 12
+RANKED_DECIMALS = 12
 
 # `Scores` are by data set, and a `ScoreTable` holds them for each method.
 Scores = Mapping[str, float]
@@ -88,7 +88,7 @@ def compute_rankings(configurations: Sequence[Configuration], metric: str = "f1"
     If several priors were run with the same methods, a ranking over all of them comes first. Each data set counts
     once, whatever its number of seeds and priors. Control methods and oracles are left out.
     """
-    competitors = _select_competitors(configurations, metric)
+    competitors = select_competitors(configurations, metric)
     prior_names = name_priors(competitors)
     by_prior = group_by(prior_names, lambda configuration: prior_names[configuration])
     priors_alone = group_by(
@@ -177,7 +177,7 @@ def _get_shared_prior_settings(configuration: Configuration) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if is_about_prior(name) and name not in ignored}
 
 
-def _select_competitors(configurations: Sequence[Configuration], metric: str) -> list[Configuration]:
+def select_competitors(configurations: Sequence[Configuration], metric: str) -> list[Configuration]:
     """Return the configurations that compete on the data sets where anything has a score."""
     configurations = drop_repeated_defaults(configurations)
     if metric not in CONTROL_SIGNS:
@@ -282,7 +282,7 @@ def _compute_mean_ranks(table: ScoreTable, datasets: Sequence[str], sign: int) -
         return {}
     # Rows are methods, and columns are data sets.
     matrix = np.array([[table[method][data] for data in datasets] for method in complete])
-    ranks = rankdata(-sign * matrix.round(_RANKED_DECIMALS), axis=0)
+    ranks = rankdata(-sign * matrix.round(RANKED_DECIMALS), axis=0)
     return dict(zip(complete, ranks.mean(axis=1).tolist(), strict=True))
 
 

@@ -54,6 +54,13 @@ class ArchivedSweep:
         """The LLM replies are in this file, if there are any."""
         return self.archive.folder / REPLIES_FILE
 
+    def check_unchanged(self) -> None:
+        """Raise `InputError` if the archive was changed after its export."""
+        if changes := self.archive.changes:
+            raise InputError(
+                f"{self.archive.path} is not as it was exported: {changes[0]!r} `verify` lists what differs."
+            )
+
     def list_code_files(self) -> list[str]:
         """Return the files of code that the archive holds, whether or not its own list of modules has them."""
         files = (file for file in self.folder.rglob("*") if file.suffix.lower() in _CODE_SUFFIXES)
@@ -135,8 +142,7 @@ def rebuild_report(path: Path, folder: Path, metric: str | None, with_inputs: bo
         InputError: If the archive cannot be read or was changed after its export, or the folder cannot be written.
     """
     with open_archive(path) as sweep, report_damage(path):
-        if changes := sweep.archive.changes:
-            raise InputError(f"{path} is not as it was exported: {changes[0]!r} `verify` lists what differs.")
+        sweep.check_unchanged()
         for file in sweep.inputs.list_other_files():
             write_bytes(get_copy_path(sweep.workspace, file.sha256), (sweep.folder / file.name).read_bytes())
         replies = sweep.replies_path.read_bytes() if sweep.replies_path.is_file() else None

@@ -3,44 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-from causal_tasks.errors import InputError, quote_names, suggest_name
+from causal_tasks.errors import InputError
 from causal_tasks.records import PENDING, TrialRecord
 from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.store import Tracking
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.merging.shard_plans import SHARD_DETAIL
-from sweeps.storage.results import build_results_frame
+from sweeps.storage.selection import Conditions, select_records
 from sweeps.storage.workspace import Workspace
-
-
-class Condition(NamedTuple):
-    """A `Condition` asks that a column of the results have a value, which is given as the user wrote it."""
-
-    column: str
-    text: str
-
-    @classmethod
-    def parse(cls, assignment: str) -> "Condition":
-        """Return the condition `KEY=VALUE`, or raise `InputError` if the text is not of that form."""
-        column, equals, text = assignment.partition("=")
-        if not equals or not column.strip():
-            raise InputError(f"--where takes KEY=VALUE, such as method=pc, got {assignment!r}.")
-        return cls(column.strip(), text.strip())
-
-    def is_met_by(self, record: TrialRecord) -> bool:
-        """Return whether the record has the value. A key may be cut short, and no value asks for an empty cell."""
-        if self.column == "trial":
-            return bool(self.text) and record.key.startswith(self.text.lower())
-        value = _get_cell(record, self.column)
-        if value is None:
-            return not self.text
-        if isinstance(value, bool):
-            return self.text.lower() == str(value).lower()
-        if isinstance(value, int | float):
-            return _is_number(self.text, value)
-        return self.text == str(value)
 
 
 @dataclass(frozen=True)
@@ -60,9 +31,7 @@ class Forgotten:
     is_shard: bool
 
 
-def forget_results(
-    name: str, conditions: Sequence[Condition], workspace: Workspace, *, dry_run: bool = False
-) -> Forgotten:
+def forget_results(name: str, conditions: Conditions, workspace: Workspace, *, dry_run: bool = False) -> Forgotten:
     """Remove the results that meet all the conditions from a sweep, and from the shards in its workspace.
 
     A result that another sweep shares stays readable there, until a run of either sweep computes it anew. LLM replies,
@@ -110,7 +79,7 @@ def withdraw_report(name: str, workspace: Workspace) -> bool:
     return not mirror.status.backlog
 
 
-def _select(name: str, conditions: Sequence[Condition], ledger: Ledger) -> tuple[Forgotten, set[str]]:
+def _select(name: str, conditions: Conditions, ledger: Ledger) -> tuple[Forgotten, set[str]]:
     """Return what would be forgotten, and the keys of the rows to remove. Those include matches that have not run."""
     _, details = ledger.read_spec(name)
     if "objectives" in details or ledger.read_tuning_runs(name):
@@ -122,53 +91,13 @@ def _select(name: str, conditions: Sequence[Condition], ledger: Ledger) -> tuple
     finished = [record for record in records if record.outcome.status != PENDING]
     if not finished:
         raise InputError(f"The sweep {name!r} has no results.")
-    _check_conditions(conditions, finished)
-    keys = {record.key for record in records if all(condition.is_met_by(record) for condition in conditions)}
+    keys = {record.key for record in select_records(records, conditions)}
     chosen = [record for record in finished if record.key in keys]
     if not chosen:
-        raise InputError(f"No result of {name!r} meets all the conditions at once, so nothing was removed.")
+        raise InputError(f"The trials of {name!r} that meet the conditions have no results, so nothing was removed.")
     chosen_keys = {record.key for record in chosen}
     shared_counts = Counter(sweep for sweep, key in _list_other_rows(name, ledger) if key in chosen_keys)
     return Forgotten(chosen, len(finished) - len(chosen), shared_counts, SHARD_DETAIL in details), keys
-
-
-def _check_conditions(conditions: Sequence[Condition], records: Sequence[TrialRecord]) -> None:
-    """Raise `InputError` for a condition whose column is unknown, or that no result meets even alone."""
-    columns = list(build_results_frame(records).columns)
-    for condition in conditions:
-        column, text = condition
-        if column not in columns:
-            raise InputError(f"The results have no column {column!r}. {suggest_name(column, columns)}")
-        matching_keys = {record.key for record in records if condition.is_met_by(record)}
-        if column == "trial" and len(matching_keys) > 1:
-            raise InputError(f"Several trials start with {text!r}. Give more of the key.")
-        if not matching_keys:
-            values = dict.fromkeys(_get_cell(record, column) for record in records)
-            known = quote_names("" if value is None else value for value in values)
-            raise InputError(f"No result has {column}={text}, so nothing was removed. That column holds {known}.")
-
-
-def _get_cell(record: TrialRecord, column: str) -> Any:
-    """Return a record's value in a column of the results, or None if it has none."""
-    outcome = record.outcome
-    cells = {
-        **outcome.metrics,
-        **record.labels.get_columns(),
-        "trial": record.key,
-        "status": outcome.status,
-        "error": outcome.error,
-        "contamination": record.labels.contamination,
-        "dropped_after": record.labels.dropped_after or None,
-    }
-    return cells.get(column)
-
-
-def _is_number(text: str, number: float) -> bool:
-    """Return whether a text spells that number. Whole numbers are compared exactly, since a seed can be huge."""
-    try:
-        return (int(text) if text.isdecimal() else float(text)) == number
-    except ValueError:
-        return False
 
 
 def _list_other_rows(name: str, ledger: Ledger) -> list[tuple[str, str]]:

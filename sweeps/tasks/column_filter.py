@@ -34,7 +34,7 @@ class ColumnFilter:
             values = list(value) if isinstance(value, list | tuple | range) else [value]
             if not values:
                 raise InputError(f"{place}an empty list matches nothing. Give {name!r} a value.")
-            self._conditions.append((_find_column(name, columns, place), list(map(_unwrap_literal, values)), place))
+            self._conditions.append((find_column(name, columns, place), list(map(_unwrap_literal, values)), place))
         if not self._conditions:
             raise InputError(f"{self._place}name at least one column and its value, as in {{method: pc}}.")
 
@@ -66,7 +66,8 @@ def _iterate_conditions(conditions: Mapping[str, Any], prefix: str = "") -> Iter
             yield f"{prefix}{key}", value, locate(conditions, key)
 
 
-def _find_column(name: str, columns: Collection[str], place: str) -> str:
+def find_column(name: str, columns: Collection[str], place: str = "") -> str:
+    """Return the column that has this name or alone ends in it, or raise an `InputError` that starts with `place`."""
     if name in columns:
         return name
     candidates = sorted(column for column in columns if column.endswith(f".{name}"))

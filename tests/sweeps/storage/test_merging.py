@@ -324,9 +324,9 @@ def test_forget_removes_what_meets_every_condition(conditions, left, cli, no_mlf
         (["--all", "--where", "seed=0"], "--all"),
         (["--where", "method"], "KEY=VALUE"),
         (["--where", "methd=pc"], "Did you mean 'method'"),
-        (["--where", "method=p"], "holds 'pc', 'var_sort'"),
-        (["--where", "status=failed"], "holds 'ok'"),
-        (["--where", "trial="], "No result has"),
+        (["--where", "method=p"], "Did you mean 'pc'"),
+        (["--where", "status=failed"], "Choose from 'ok'"),
+        (["--where", "trial="], "no trial has"),
         (["--where", "seed=0", "--where", "seed=1"], "all the conditions at once"),
     ],
 )

@@ -39,7 +39,7 @@ _METRICS_WITH_TRUTH = ("precision", "recall", "f1")
 _METRICS_WITHOUT_TRUTH = ("predicted_edges", "held_out_likelihood", "oct")
 _SUMMARY_METRICS = (*_METRICS_WITH_TRUTH, "shd", *_METRICS_WITHOUT_TRUTH)
 _STATUSES = ("ok", "failed", "timeout", "blocked", PENDING)
-_ROLE_TITLES = {COMPETITOR: "", CONTROL: "Controls", ORACLE: "Oracles, which see the true graph"}
+ROLE_TITLES = {COMPETITOR: "", CONTROL: "Controls", ORACLE: "Oracles, which see the true graph"}
 _DATASETS_PER_TABLE = 3
 _MAX_TABLES = 20
 _MAX_ROWS = 120
@@ -157,7 +157,7 @@ def _build_table(name: str, configurations: Sequence[Configuration], metrics: Se
         kept = _select_best_methods(configurations, main_metric)
         roles = {method: role for method, role in roles.items() if method in kept}
     by_method_and_data = {(configuration.name, configuration.data): configuration for configuration in configurations}
-    rows_by_role: dict[str, list[list[str]]] = {role: [] for role in _ROLE_TITLES}
+    rows_by_role: dict[str, list[list[str]]] = {role: [] for role in ROLE_TITLES}
     for method, role in roles.items():
         row = [method]
         for data in by_data:
@@ -169,7 +169,7 @@ def _build_table(name: str, configurations: Sequence[Configuration], metrics: Se
         name,
         caption,
         header=["method", *dataset_header * len(by_data)],
-        parts={_ROLE_TITLES[role]: rows for role, rows in rows_by_role.items() if rows},
+        parts={ROLE_TITLES[role]: rows for role, rows in rows_by_role.items() if rows},
         column_groups=[ColumnGroup("", 1), *(ColumnGroup(data, len(dataset_header)) for data in by_data)],
         records=[build_summary_record(shown, metrics) for shown in configurations if shown.name in roles],
     )

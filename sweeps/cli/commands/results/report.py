@@ -1,16 +1,11 @@
 """The command `report` writes a sweep's report."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sweeps.cli.arguments import options
 from sweeps.cli.command import Command, ExitStatus
 from sweeps.cli.printing.output import say, write
-
-if TYPE_CHECKING:
-    from sweeps.storage.workspace import Workspace
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -33,11 +28,12 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
+    from sweeps.archive.sweep_or_file import names_archive
     from sweeps.storage.reporting import write_report
     from sweeps.storage.workspace import Workspace
 
     workspace = Workspace.from_folder(arguments.workspace)
-    if _names_archive(arguments.name, workspace):
+    if names_archive(arguments.name, workspace):
         from sweeps.archive.contents import rebuild_report
 
         path = Path(arguments.name).expanduser()
@@ -51,18 +47,6 @@ def _run(arguments: Namespace) -> int:
     say("Open this page in a browser. Markdown, LaTeX, CSV and the figures are beside it.")
     write(f"{page}\n")
     return ExitStatus.OK
-
-
-def _names_archive(argument: str, workspace: "Workspace") -> bool:
-    """Return whether the argument is meant as a file. A sweep wins over a file of its name, unless that is a `.zip`."""
-    from sweeps.storage.ledger import Ledger
-
-    is_file = os.path.isfile(os.path.expanduser(argument))  # noqa: PTH111, PTH113 - These never raise an error.
-    is_zip_name = argument.lower().endswith(".zip")
-    if is_file == is_zip_name:
-        return is_file
-    with Ledger(workspace) as ledger:
-        return argument not in ledger.list_sweep_names()
 
 
 COMMAND = Command(

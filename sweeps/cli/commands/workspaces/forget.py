@@ -29,14 +29,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from sweeps.execution.tracking.sync import sync_mlflow
-    from sweeps.storage.forgetting import Condition, forget_results, withdraw_report
+    from sweeps.storage.forgetting import forget_results, withdraw_report
     from sweeps.storage.workspace import Workspace
 
     if bool(arguments.where) == arguments.all:
         raise InputError("Choose the results with --where KEY=VALUE, or else give --all to remove every one.")
-    conditions = [Condition.parse(assignment) for assignment in arguments.where]
     workspace = Workspace.from_folder(arguments.workspace)
-    forgotten = forget_results(arguments.name, conditions, workspace, dry_run=arguments.dry_run)
+    forgotten = forget_results(arguments.name, arguments.where, workspace, dry_run=arguments.dry_run)
     _print_forgotten(arguments.name, forgotten, arguments.dry_run)
     # A shard has no copy in MLflow, and must not get one.
     if arguments.dry_run or forgotten.is_shard:

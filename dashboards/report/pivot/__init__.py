@@ -1,0 +1,1 @@
+"""This package builds tables whose rows and columns the user chooses."""

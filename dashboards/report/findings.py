@@ -20,7 +20,6 @@ from dashboards.report.wording import (
 )
 from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
 from dashboards.statistics.differences import SIGNIFICANCE_LEVEL, Difference, apply_holm_correction, estimate_difference
-from dashboards.statistics.final_test import Finalist, list_finalists
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.ranking import ALL_PRIORS
 from dashboards.statistics.summary import ROUNDING_ERROR
@@ -33,6 +32,7 @@ from dashboards.statistics.sweep_view import (
     is_defined,
     list_names,
 )
+from dashboards.statistics.tuning.final_test import Finalist, list_finalists
 
 _MAX_CAVEATS = 4
 _MAX_TUNED_SETTINGS = 4

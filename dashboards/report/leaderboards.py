@@ -8,7 +8,6 @@ from typing import NamedTuple
 from dashboards.report.wording import keep_first
 from dashboards.statistics.comparators import compare_configurations
 from dashboards.statistics.differences import Difference, apply_holm_correction, compute_paired_difference
-from dashboards.statistics.final_test import drop_repeated_defaults
 from dashboards.statistics.ranking import NO_PRIOR, Ranking, compute_rankings
 from dashboards.statistics.summary import Estimate, estimate_mean
 from dashboards.statistics.sweep_view import (
@@ -20,6 +19,7 @@ from dashboards.statistics.sweep_view import (
     list_names,
     sort_competitors,
 )
+from dashboards.statistics.tuning.final_test import drop_repeated_defaults
 
 _MAX_LEADERBOARDS = 3
 

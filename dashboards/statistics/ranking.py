@@ -11,7 +11,6 @@ from scipy.stats import rankdata
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
 from dashboards.statistics.comparators import find_prior_scores
-from dashboards.statistics.final_test import drop_repeated_defaults
 from dashboards.statistics.summary import Estimate, estimate_mean, is_about_data, is_about_prior
 from dashboards.statistics.sweep_view import (
     COMPETITOR,
@@ -22,6 +21,7 @@ from dashboards.statistics.sweep_view import (
     make_unique_names,
     name_group,
 )
+from dashboards.statistics.tuning.final_test import drop_repeated_defaults
 
 ALL_PRIORS = "all priors"
 NO_PRIOR = "no prior"

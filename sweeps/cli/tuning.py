@@ -7,9 +7,9 @@ from causal_tasks.errors import count_shown
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.estimate_text import format_mean_and_interval
-from dashboards.statistics.final_test import Finalist, list_finalists
 from dashboards.statistics.summary import estimate_mean
 from dashboards.statistics.sweep_view import build_configurations
+from dashboards.statistics.tuning.final_test import Finalist, list_finalists
 from sweeps.cli.command import ExitStatus
 from sweeps.cli.printing.failures import MAX_CAUSE_LENGTH, has_failures, write_failures
 from sweeps.cli.printing.output import format_command, say, write, write_table

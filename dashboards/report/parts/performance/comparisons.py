@@ -22,9 +22,9 @@ from dashboards.report.wording import (
 )
 from dashboards.statistics.comparators import compare_configurations, compare_with_prior, find_baseline
 from dashboards.statistics.differences import Difference, apply_holm_correction
-from dashboards.statistics.final_test import drop_repeated_defaults
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import Configuration, Sweep, get_metric_sign, group_by_data, sort_competitors
+from dashboards.statistics.tuning.final_test import drop_repeated_defaults
 
 _BEATS_BOTH = "beats both"
 _MAX_ROWS = 300

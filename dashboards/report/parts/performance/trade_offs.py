@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from dashboards.blocks import Block, Figure
 from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot, draw_estimates, format_file_name, set_log_axis
 from dashboards.report.wording import keep_first
-from dashboards.statistics.final_test import drop_repeated_defaults
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.summary import estimate_mean, find_distinguishing_columns, format_short_name
 from dashboards.statistics.sweep_view import (
@@ -21,6 +20,7 @@ from dashboards.statistics.sweep_view import (
     list_names,
     name_group,
 )
+from dashboards.statistics.tuning.final_test import drop_repeated_defaults
 
 _GREY = "#777777"
 _F1_LIMITS = (-0.03, 1.03)

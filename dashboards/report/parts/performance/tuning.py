@@ -11,9 +11,9 @@ from matplotlib.ticker import MaxNLocator
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, Plot
 from dashboards.report.wording import keep_first
-from dashboards.statistics.final_test import list_finalists
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import SearchStep, Sweep, group_by
+from dashboards.statistics.tuning.final_test import list_finalists
 
 _PANEL_SIZE = (4.2, 2.7)
 

@@ -24,7 +24,6 @@ from dashboards.report.parts.structure.edge_support import (
 )
 from dashboards.report.parts.structure.edges import report_edges
 from dashboards.report.wording import describe_configuration, format_number, introduce_names, keep_first, quote
-from dashboards.statistics.final_test import drop_repeated_defaults
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.sweep_view import (
     Configuration,
@@ -35,6 +34,7 @@ from dashboards.statistics.sweep_view import (
     group_by_data,
     is_ranked_by,
 )
+from dashboards.statistics.tuning.final_test import drop_repeated_defaults
 
 BEST_GRAPHS_HEADING = "Best graphs for the real data"
 _MAX_DRAWN_CONFIGURATIONS = 9

@@ -1,0 +1,1 @@
+"""These benchmarks compare the baseline methods with their sources."""

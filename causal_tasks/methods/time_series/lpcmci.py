@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Self
 
 from pydantic import Field
 
@@ -37,6 +39,16 @@ class LpcmciParameters(SeriesOnlyParameters):
     preliminary_iterations: int = Field(
         default=1, ge=0, le=100, description="the searches that only find parents for later tests to condition on"
     )
+
+    def adapt_to(self, dataset: Dataset) -> Self:
+        """Return the parameters with the default `max_lag` fixed, so that it does not grow to reach a long lag.
+
+        The number of LPCMCI's tests can grow exponentially with the lags.
+        """
+        # `check_data` refuses a table that has no default, because it is no series or is too short.
+        with suppress(InputError):
+            return self.model_copy(update={"max_lag": resolve_max_lag(dataset, self.max_lag)})
+        return self
 
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` unless the data are a numeric series that is long enough for its columns and lags."""

@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from causal_tasks import InputError, discover
+from causal_tasks import Dataset, Graph, InputError, discover
+from causal_tasks.data.design.rows import Design
+from causal_tasks.discovery.context import Context
 from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
-from causal_tasks.methods.constraint_based.gfci import read_separations
-from tests.examples import Oracle, graph, random_dag
+from causal_tasks.methods.constraint_based.cdnod import CdnodParameters, cdnod
+from causal_tasks.methods.score_based.gfci import read_separations
+from tests.examples import Oracle, as_networkx, graph, random_dag
 
 ROWS = 600
 
@@ -51,6 +54,21 @@ def test_the_sets_read_from_a_class_separate_every_pair_that_it_does_not_join(se
     assert len(separations) == 8 * 7 // 2 - len(dag.edges)
     oracle = Oracle(dag, dag.nodes)
     assert all(oracle.p_value(a, b, separation.given) == 1 for (a, b), separation in separations.items())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_cdnod_with_perfect_tests_finds_all_that_a_known_root_identifies(seed):
+    dag = random_dag(seed)
+    root = max((node for node, parents in dag.parents().items() if not parents), key=as_networkx(dag).out_degree)
+    names = tuple(node for node in dag.nodes if node != root)
+    dataset = Dataset(names, np.zeros((2, len(names))), design=Design(groups=np.arange(2)))
+    context = Context(dataset, 0, {"kci with contexts": Oracle(dag, [*names, root])})
+    result = cdnod(dataset, None, CdnodParameters(), context)
+
+    # Two further causes of the root direct all of its edges, and tell nothing else.
+    expected = compute_cpdag(Graph([*dag.nodes, "p", "q"], [*dag.arrows, ("p", root), ("q", root)]))
+    assert set(result.graph.edges) == {edge for edge in expected.edges if root not in edge[:2]}
+    assert result.metrics["changing_mechanisms"] == as_networkx(dag).out_degree(root)
 
 
 def test_cdnod_directs_a_chain_from_the_variable_that_changes():

@@ -56,6 +56,7 @@ nav:
           - reference/experiments.md
       - Methods:
           - reference/methods.md
+          - reference/further-methods.md
           - reference/independence-tests.md
           - reference/calibrated.md
           - reference/questions.md

@@ -40,9 +40,20 @@ def fci(dataset: Dataset, prior: Prior | None, parameters: FciParameters, contex
 
         graph = run_reference_fci(dataset, constraints, parameters, test)
         return Result(graph, metrics=test.get_metrics())
+    return find_pag(test, constraints, parameters, {})
 
+
+def find_pag(
+    test: CountedTest,
+    constraints: Constraints,
+    parameters: IndependenceTestParameters,
+    known: Mapping[Link, Separation],
+) -> Result:
+    """Run the stages of FCI. The pairs in `known` are not tested, and keep the separating sets that it gives them."""
     # A pair that is forbidden both ways is tested all the same, since a hidden cause may join it.
-    skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, constraints.required_links, union=True)
+    protected = constraints.required_links
+    skeleton = find_skeleton(test, parameters.alpha, parameters.max_depth, protected, removed=known, union=True)
+    skeleton.separations.update(known)
     marks = _mark_colliders(skeleton.links, skeleton.separations, constraints).marks
     removable = skeleton.links - constraints.required_links
     new_separations, unfinished = separate_by_possible_d_sep(
@@ -56,7 +67,7 @@ def fci(dataset: Dataset, prior: Prior | None, parameters: FciParameters, contex
     notes = []
     if unfinished:
         notes.append(f"For {len(unfinished):,} edges Possible-D-Sep has too many subsets, so only some were tried.")
-    graph = convert_endpoint_matrix(dataset.names, orientation.to_endpoint_matrix(), PAG)
+    graph = convert_endpoint_matrix(constraints.names, orientation.to_endpoint_matrix(), PAG)
     return Result(graph, metrics=test.get_metrics(), notes=notes)
 
 

@@ -1,6 +1,5 @@
 """This module runs the GES of the andrey package, on that package's linear Gaussian BIC or on a `LocalScore`."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 from causal_tasks.data.dataset import Dataset, standardise
@@ -8,27 +7,11 @@ from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.methods.adapters.andrey import convert_andrey_graph, fix_andrey_settings, make_andrey_knowledge
-from causal_tasks.methods.adapters.andrey_internals import AndreyScore, make_andrey_bic, run_andrey_ges
+from causal_tasks.methods.adapters.andrey_internals import AndreyScore, Deviance, make_andrey_bic, run_andrey_ges
 from causal_tasks.methods.score_based.parameters import GesParameters, tag_score_based
 from causal_tasks.methods.score_based.shared_scores import get_shared_score
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
-from causal_tasks.scores.local_score import LocalScore
-
-
-class _Deviance:
-    """A `_Deviance` presents a `LocalScore` as an `AndreyScore`, for which lower is better."""
-
-    def __init__(self, local_score: LocalScore) -> None:
-        self._local_score = local_score
-
-    def score(self, node: int, parents: Sequence[int]) -> float:
-        """Return the deviance of a node given its parents."""
-        return -2 * self._local_score(node, parents)
-
-    def score_many(self, node: int, parent_sets: Sequence[Sequence[int]]) -> list[float]:
-        """Return the deviance of a node given each of several sets of parents."""
-        return [self.score(node, parents) for parents in parent_sets]
 
 
 @fix_andrey_settings()
@@ -54,7 +37,7 @@ def _choose_score(dataset: Dataset, parameters: GesParameters, context: Context)
         # andrey's BIC refuses dependent columns, which a resample can have.
         with suppress(ValueError):
             return make_andrey_bic(standardise(dataset.values), parameters.penalty)
-    return _Deviance(get_shared_score(parameters, context))
+    return Deviance(get_shared_score(parameters, context))
 
 
 GES = Method(run_ges, GesParameters, tags=tag_score_based, handles=("constraints", "determined"))

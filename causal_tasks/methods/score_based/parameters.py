@@ -1,6 +1,6 @@
-"""This module defines the parameters of GES, BOSS and FLOP."""
+"""This module defines the parameters that the searches by score share, and those of GES, BOSS and FLOP."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -23,21 +23,22 @@ class ScoreParameters(MethodParameters):
     """These parameters choose the local score of a search.
 
     Args:
-        score: The linear Gaussian BIC (`bic`), BDeu for categories (`bdeu`), the degenerate Gaussian score for numbers
-            and categories together (`mixed`), or the likelihood of a Gaussian process (`kernel`).
+        score: The linear Gaussian BIC (`bic`), BDeu or BIC for categories (`bdeu`, `multinomial`), the degenerate
+            Gaussian score for numbers and categories together (`mixed`), or the likelihood of a Gaussian process
+            (`kernel`).
         penalty: A multiple of BIC's penalty. It has no effect on `bdeu`.
     """
 
-    score: Literal["bic", "bdeu", "mixed", "kernel"] = "bic"
+    score: Literal["bic", "bdeu", "multinomial", "mixed", "kernel"] = "bic"
     penalty: float = Field(default=1.0, gt=0, description=PENALTY_DESCRIPTION)
 
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` if the score does not suit the data."""
         needed_by = f"the score {self.score!r}"
-        if self.score == "bdeu":
+        if self.score in ("bdeu", "multinomial"):
             if dataset.design.groups is not None:
                 raise InputError(
-                    "The score 'bdeu' cannot allow for `group`. Use 'calibrated', or 'pc' with `test: chisq`."
+                    f"The score {self.score!r} cannot allow for `group`. Use 'calibrated', or 'pc' with `test: chisq`."
                 )
             check_is_discrete(dataset, MAX_LEVELS, needed_by, "Use `score: bic` or `mixed`.")
             return
@@ -45,6 +46,23 @@ class ScoreParameters(MethodParameters):
             check_is_continuous(dataset, needed_by, "Or use `score: mixed`, or `bdeu` if all are categories.")
         # A Gaussian likelihood is infinite for a column without noise.
         check_is_not_determined(dataset, needed_by, "Or use 'calibrated', or `score: bdeu` if all are categories.")
+
+
+class AdaptiveScoreParameters(ScoreParameters):
+    """These are the parameters of a search whose default score follows the types of the columns."""
+
+    score_for_categories: ClassVar[str] = "bdeu"
+
+    score: Literal["bic", "bdeu", "multinomial", "mixed", "kernel"] = Field(
+        default="bic", description="the default is bdeu if all columns are categories, and mixed if some are"
+    )
+
+    def adapt_to(self, dataset: Dataset) -> Self:
+        """Return the parameters with a score that takes categories, if the data have any and no score was chosen."""
+        if not dataset.levels or "score" in self.model_fields_set:
+            return self
+        is_discrete = all(0 < len(dataset.levels.get(name, ())) <= MAX_LEVELS for name in dataset.names)
+        return self.model_copy(update={"score": self.score_for_categories if is_discrete else "mixed"})
 
 
 def tag_score_based(parameters: ScoreParameters, dataset: Dataset) -> Tags:

@@ -9,6 +9,7 @@ from causal_tasks.scores.bdeu import BdeuScore
 from causal_tasks.scores.bic import BicScore, DegenerateGaussianScore
 from causal_tasks.scores.kernel_score import KernelScore
 from causal_tasks.scores.local_score import LocalScore
+from causal_tasks.scores.multinomial import MultinomialScore
 from causal_tasks.scores.penalised_score import PenalisedScore
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ def _make_score(name: str, dataset: Dataset) -> PenalisedScore:
         return BicScore(dataset)
     if name == "bdeu":
         return BdeuScore(dataset.values)
+    if name == "multinomial":
+        return MultinomialScore(dataset.values)
     if name == "kernel":
         return KernelScore(dataset)
     return DegenerateGaussianScore(dataset)

@@ -10,7 +10,7 @@ from causal_tasks.discovery.results.lagged_edges import summarise_lagged_edges
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.errors import InputError
 from causal_tasks.methods.adapters.andrey_internals import run_pcmci_plus
-from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters
+from causal_tasks.methods.time_series.parameters import SeriesOnlyParameters, build_varying_windows
 
 _MIN_SPARE_ROWS = 4
 
@@ -38,15 +38,10 @@ def pcmci_plus(dataset: Dataset, prior: None, parameters: PcmciPlusParameters, c
         raise InputError(
             f"Only {rows} rows have the {reach} before them that PCMCI+ needs. Lower `max_lag`, or use 'pc'."
         )
-    windows = series.build_windows(reach)
-    values = np.ascontiguousarray(windows.values)
-    constant_columns = np.flatnonzero(np.ptp(values, axis=0) == 0)
-    if constant_columns.size:
-        name = windows.names[constant_columns[0]]
-        raise InputError(f"{name!r} is constant over the rows that PCMCI+ can use. Leave it out, or use 'pc'.")
+    windows = build_varying_windows(series, reach, "PCMCI+")
 
     is_linked, is_directed, conflicts = run_pcmci_plus(
-        values, windows.names, size=size, max_lag=series.max_lag, alpha=parameters.alpha
+        windows, size=size, max_lag=series.max_lag, alpha=parameters.alpha
     )
     arrows = [(a, b, lag) for lag, a, b in np.argwhere(is_linked).tolist() if lag > 0 or is_directed[a, b]]
     # A link that two colliders claim has no direction either.

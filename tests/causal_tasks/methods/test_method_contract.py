@@ -33,8 +33,9 @@ QUICK = {
     "cma": {"global_phase": False, "verify": True, "max_iterations": 2, "training": {"epochs": 3}},
     "dag_gnn": {"epochs": 15, "standardise": False},
     "tcdf": {"epochs": 300},
+    "rcd": {"normality_alpha": 1},
     "notears": {"standardise": False},
-} | {name: {"time": "rows"} for name in ("granger", "var_lingam", "pcmci_plus")}
+} | {name: {"time": "rows"} for name in ("granger", "var_lingam", "pcmci_plus", "lpcmci", "cdnod")}
 CASES = {name: (name, QUICK.get(name, {})) for name in BUILTIN_METHODS} | {
     "pc with kci": ("pc", {"test": "kci"}),
     "pc with rcot": ("pc", {"test": "rcot"}),
@@ -63,7 +64,9 @@ def table(case):
         # It finds causes even for white noise, so give the causes a past of their own.
         causes[:, :3] = lfilter([1], [1, -0.7], causes[:, :3], axis=0)
     signal = (causes[:, :3] ** (3 if name == "anm" else 1)).sum(axis=1)
-    effect = np.roll(signal, 1 if name == "tcdf" or {"lags", "time"} & set(settings) else 0) + causes[:, 3]
+    # To CD-NOD, time is only a context.
+    is_lagged = name == "tcdf" or (name != "cdnod" and {"lags", "time"} & set(settings))
+    effect = np.roll(signal, 1 if is_lagged else 0) + causes[:, 3]
     return pd.DataFrame(np.column_stack([causes[:, :3], effect]), columns=[*CAUSES, EFFECT])
 
 
@@ -131,7 +134,7 @@ def test_constraints_against_the_data_are_honoured_or_refused_with_the_reason(ca
     assert case in ("empty", "random") or {first, EFFECT} in [set(edge[:2]) for edge in result.graph.edges]
 
 
-@pytest.mark.parametrize("name", ["ges", "boss", "direct_lingam", "notears", "calibrated", "var_sort"])
+@pytest.mark.parametrize("name", ["ges", "boss", "grasp", "hc", "direct_lingam", "notears", "calibrated", "var_sort"])
 def test_constraints_act_inside_the_search_and_not_after_it(name):
     """With the middle of a chain ruled out as a cause of its end, the start must stand in."""
     a, b, c = np.random.default_rng(0).uniform(-2, 2, (3, 1000))

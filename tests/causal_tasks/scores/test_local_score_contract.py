@@ -25,6 +25,7 @@ from causal_tasks.scores.linear_gaussian import score_linear_family, write_linea
 from causal_tasks.scores.linear_score import LinearScore
 from causal_tasks.scores.local_score import LocalScore
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
+from causal_tasks.scores.multinomial import MultinomialScore
 from causal_tasks.scores.penalised_score import PenalisedScore
 from causal_tasks.scores.usable_rows import make_score_on_usable_rows
 
@@ -79,6 +80,7 @@ CASES = {
     ),
     "degenerate Gaussian": Case(DegenerateGaussianScore, "ac", is_score_equivalent=True),
     "bdeu": Case(lambda data: BdeuScore(data.values), NAMES, is_score_equivalent=True),
+    "multinomial": Case(lambda data: MultinomialScore(data.values), NAMES, is_score_equivalent=True),
     "kernel": Case(KernelScore),
     "marginal likelihood": Case(MarginalLikelihoodScore),
     "marginal likelihood with categories": Case(MarginalLikelihoodScore, "ac"),

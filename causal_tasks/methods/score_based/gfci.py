@@ -20,8 +20,8 @@ from causal_tasks.methods.constraint_based.fci import find_pag
 from causal_tasks.methods.score_based.ges import run_ges
 from causal_tasks.methods.score_based.parameters import (
     PENALTY_DESCRIPTION,
-    AdaptiveScoreParameters,
     GesParameters,
+    ScoreParameters,
     tag_score_based,
 )
 from causal_tasks.priors.constraints import Constraints
@@ -29,7 +29,7 @@ from causal_tasks.priors.prior import Prior
 from causal_tasks.search.skeleton import make_link
 
 
-class GfciParameters(IndependenceTestParameters, AdaptiveScoreParameters):
+class GfciParameters(IndependenceTestParameters, ScoreParameters):
     """GFCI takes the settings of a score and those of the tests. The defaults are Tetrad's."""
 
     penalty: float = Field(default=2.0, gt=0, description=PENALTY_DESCRIPTION)
@@ -38,11 +38,11 @@ class GfciParameters(IndependenceTestParameters, AdaptiveScoreParameters):
     def adapt_to(self, dataset: Dataset) -> Self:
         """Return the parameters with a score and a test that suit the columns, unless they were chosen."""
         with_test = IndependenceTestParameters.adapt_to(self, dataset)
-        return AdaptiveScoreParameters.adapt_to(with_test, dataset)
+        return ScoreParameters.adapt_to(with_test, dataset)
 
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` if the score or the test does not suit the data."""
-        AdaptiveScoreParameters.check_data(self, dataset)
+        ScoreParameters.check_data(self, dataset)
         IndependenceTestParameters.check_data(self, dataset)
 
 

@@ -8,13 +8,13 @@ from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.andrey_internals import run_grasp
-from causal_tasks.methods.score_based.parameters import PENALTY_DESCRIPTION, AdaptiveScoreParameters, tag_score_based
+from causal_tasks.methods.score_based.parameters import PENALTY_DESCRIPTION, ScoreParameters, tag_score_based
 from causal_tasks.methods.score_based.shared_scores import get_shared_score
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-class GraspParameters(AdaptiveScoreParameters):
+class GraspParameters(ScoreParameters):
     """These are the parameters of GRaSP. The defaults are causal-learn's, whose `lambda_value` is half our penalty."""
 
     penalty: float = Field(default=4.0, gt=0, description=PENALTY_DESCRIPTION)

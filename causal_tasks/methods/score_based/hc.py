@@ -11,13 +11,13 @@ from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import DeterministicParameters
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.methods.adapters.andrey_internals import run_hill_climbing
-from causal_tasks.methods.score_based.parameters import AdaptiveScoreParameters, tag_score_based
+from causal_tasks.methods.score_based.parameters import ScoreParameters, tag_score_based
 from causal_tasks.methods.score_based.shared_scores import get_shared_score
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 
 
-class HillClimbingParameters(AdaptiveScoreParameters, DeterministicParameters):
+class HillClimbingParameters(ScoreParameters, DeterministicParameters):
     """Hill climbing takes a score and its penalty. As in bnlearn, the default is BIC on every kind of table."""
 
     score_for_categories = "multinomial"

@@ -17,6 +17,7 @@ PENALTY_DESCRIPTION = "a multiple of BIC's penalty; larger gives fewer edges"
 _START_BUDGET = 200
 _MIN_DEFAULT_STARTS = 2
 _MAX_DEFAULT_STARTS = 20
+_REFERENCE_SCORES = ("bic", "bdeu")
 
 
 class ScoreParameters(MethodParameters):
@@ -29,8 +30,19 @@ class ScoreParameters(MethodParameters):
         penalty: A multiple of BIC's penalty. It has no effect on `bdeu`.
     """
 
-    score: Literal["bic", "bdeu", "multinomial", "mixed", "kernel"] = "bic"
+    score_for_categories: ClassVar[str] = "bdeu"
+
+    score: Literal["bic", "bdeu", "multinomial", "mixed", "kernel"] = Field(
+        default="bic", description="the default is bdeu if all columns are categories, and mixed if some are"
+    )
     penalty: float = Field(default=1.0, gt=0, description=PENALTY_DESCRIPTION)
+
+    def adapt_to(self, dataset: Dataset) -> Self:
+        """Return the parameters with a score that takes categories, if the data have any and no score was chosen."""
+        if not dataset.levels or "score" in self.model_fields_set:
+            return self
+        is_discrete = all(0 < len(dataset.levels.get(name, ())) <= MAX_LEVELS for name in dataset.names)
+        return self.model_copy(update={"score": self.score_for_categories if is_discrete else "mixed"})
 
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` if the score does not suit the data."""
@@ -48,23 +60,6 @@ class ScoreParameters(MethodParameters):
         check_is_not_determined(dataset, needed_by, "Or use 'calibrated', or `score: bdeu` if all are categories.")
 
 
-class AdaptiveScoreParameters(ScoreParameters):
-    """These are the parameters of a search whose default score follows the types of the columns."""
-
-    score_for_categories: ClassVar[str] = "bdeu"
-
-    score: Literal["bic", "bdeu", "multinomial", "mixed", "kernel"] = Field(
-        default="bic", description="the default is bdeu if all columns are categories, and mixed if some are"
-    )
-
-    def adapt_to(self, dataset: Dataset) -> Self:
-        """Return the parameters with a score that takes categories, if the data have any and no score was chosen."""
-        if not dataset.levels or "score" in self.model_fields_set:
-            return self
-        is_discrete = all(0 < len(dataset.levels.get(name, ())) <= MAX_LEVELS for name in dataset.names)
-        return self.model_copy(update={"score": self.score_for_categories if is_discrete else "mixed"})
-
-
 def tag_score_based(parameters: ScoreParameters, dataset: Dataset) -> Tags:
     """Return the tags of a search whose work is the fits of its score."""
     shared_work = f"score {parameters.score}"
@@ -76,9 +71,14 @@ def tag_score_based(parameters: ScoreParameters, dataset: Dataset) -> Tags:
 class _ReferenceScoreParameters(ScoreParameters, ReferenceCodeParameters):
     """These are the parameters of a search that causal-learn also has."""
 
+    def adapt_to(self, dataset: Dataset) -> Self:
+        """Return the parameters with a score for these data, unless `reference` is set and does not take that score."""
+        adapted = super().adapt_to(dataset)
+        return self if self.reference and adapted.score not in _REFERENCE_SCORES else adapted
+
     @model_validator(mode="after")
     def _check_reference_has_score(self) -> Self:
-        if self.reference and self.score not in ("bic", "bdeu"):
+        if self.reference and self.score not in _REFERENCE_SCORES:
             raise ValueError("`reference` takes only the scores 'bic' and 'bdeu'")
         return self
 

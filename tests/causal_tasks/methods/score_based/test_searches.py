@@ -119,11 +119,17 @@ def test_scores_for_mixed_columns_and_for_interactions(name):
     a, b, noise, more = np.random.default_rng(0).normal(size=(4, 400))
     levels = np.digitize(a, [-0.5, 0.5])
     mixed = pd.DataFrame({"a": np.array(["x", "y", "z"])[levels], "b": b, "c": 2.0 * (levels == 1) + b + noise})
-    assert discover(mixed, name, score="mixed").graph == graph("a-->c b-->c")
+    assert discover(mixed, name).graph == graph("a-->c b-->c")
     curved = pd.DataFrame({"a": a, "b": b, "c": a**2 + a * b + np.cos(2 * b) + 0.3 * noise, "d": more})
     assert discover(curved, name, score="kernel").graph == graph("a-->c b-->c", "d")
     with pytest.raises(InputError, match="`score: mixed`"):
-        discover(mixed, name)
+        discover(mixed, name, score="bic")
+
+
+def test_the_reference_code_is_not_given_a_default_score_that_it_lacks():
+    mixed = pd.DataFrame({"a": ["x", "y", "z"] * 20, "b": np.random.default_rng(0).normal(size=60)})
+    with pytest.raises(InputError, match="holds categories"):
+        discover(mixed, "ges", reference=True)
 
 
 def test_the_kernel_score_is_a_gaussian_processs_likelihood(monkeypatch):

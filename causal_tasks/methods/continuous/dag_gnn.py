@@ -55,10 +55,14 @@ def dag_gnn(dataset: Dataset, prior: Prior | None, parameters: DagGnnParameters,
     (Yu et al., 2019). It leans on the columns' variances, and does poorly on standardised data.
     """
     constraints = Constraints(prior, dataset.names)
-    with use_one_thread():
+
+    @use_one_thread()
+    def fit() -> np.ndarray:
         inputs = torch.tensor(parameters.build_window_matrix(dataset), dtype=torch.float32)
         model = _Autoencoder(find_allowed_weights(constraints, parameters.lags), context.stream("dag_gnn"))
-        weights = _Trainer(model, inputs, parameters, context).fit()
+        return _Trainer(model, inputs, parameters, context).fit()
+
+    weights = parameters.share_fit(context, fit, constraints)
     return threshold_weights(constraints, weights, parameters.threshold)
 
 

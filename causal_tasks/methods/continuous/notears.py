@@ -69,7 +69,11 @@ def notears(dataset: Dataset, prior: Prior | None, parameters: NotearsParameters
     lags are as in DYNOTEARS (Pamfil et al., 2020).
     """
     constraints = Constraints(prior, dataset.names)
-    weights = _fit_weights(parameters.build_window_matrix(dataset), constraints, parameters, context)
+
+    def fit() -> np.ndarray:
+        return _fit_weights(parameters.build_window_matrix(dataset), constraints, parameters, context)
+
+    weights = parameters.share_fit(context, fit, constraints)
     result = threshold_weights(constraints, weights, parameters.threshold)
     if parameters.model == "linear":
         return add_coefficients(result, parameters.build_window_table(dataset))

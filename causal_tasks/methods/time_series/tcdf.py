@@ -1,5 +1,7 @@
 """This module holds the Temporal Causal Discovery Framework (TCDF)."""
 
+from typing import ClassVar, NamedTuple
+
 import numpy as np
 import torch
 from pydantic import Field
@@ -10,6 +12,7 @@ from causal_tasks.data.design.series import count_preceding_rows
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
+from causal_tasks.discovery.shared_fits import SharedFitParameters
 from causal_tasks.discovery.shared_parameters import ScalingParameters
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.errors import InputError
@@ -26,8 +29,10 @@ _MAX_ACTIVATIONS = 2_000_000
 _FEW_SERIES = 5
 
 
-class TcdfParameters(ScalingParameters):
+class TcdfParameters(ScalingParameters, SharedFitParameters):
     """TCDF takes `standardise`, the shape and training of its networks, and the strictness of its check."""
+
+    cut_parameter: ClassVar[str] = "significance"
 
     kernel_size: int = Field(default=4, ge=2, le=100, description="rows that a layer sees, and its dilation factor")
     hidden_layers: int = Field(default=0, ge=0, le=5, description="each multiplies the longest lag by kernel_size")
@@ -52,14 +57,34 @@ def tcdf(dataset: Dataset, prior: None, parameters: TcdfParameters, context: Con
     causes even for a series that is white noise.
     """
     names = dataset.names
+    candidates = parameters.share_fit(context, lambda: _find_candidates(dataset, parameters, context))
+    edges = [
+        (names[cause], names[target])
+        for cause, target, gain, permuted_gain in candidates
+        if cause != target and permuted_gain <= parameters.significance * gain
+    ]
+    return Result(Graph(names, edges))
+
+
+class _Candidate(NamedTuple):
+    """A `_Candidate` is a possible cause, with the fall in its target's loss before and after it is shuffled."""
+
+    cause: int
+    target: int
+    gain: np.float32
+    permuted_gain: np.float32
+
+
+def _find_candidates(dataset: Dataset, parameters: TcdfParameters, context: Context) -> list[_Candidate]:
+    """Return the possible causes of every series."""
+    names = dataset.names
     series = torch.tensor(parameters.scale_values(dataset).T, dtype=torch.float32)
     targets_at_once = max(_MAX_ACTIVATIONS // series.numel(), 1)
-    edges = []
+    candidates = []
     for start in range(0, len(names), targets_at_once):
         targets = list(range(start, min(start + targets_at_once, len(names))))
-        arrows = _find_causes(series, targets, parameters, context.stream("tcdf", str(start)))
-        edges += [(names[cause], names[target]) for cause, target in arrows if cause != target]
-    return Result(Graph(names, edges))
+        candidates += _train_and_shuffle(series, targets, parameters, context.stream("tcdf", str(start)))
+    return candidates
 
 
 class _Networks:
@@ -113,10 +138,10 @@ class _Networks:
         return (predictions - observed).square().mean(dim=1)
 
 
-def _find_causes(
+def _train_and_shuffle(
     series: torch.Tensor, targets: list[int], parameters: TcdfParameters, rng: np.random.Generator
-) -> list[tuple[int, int]]:
-    """Train a network for each of the targets, and return the pairs (cause, target) that pass the check."""
+) -> list[_Candidate]:
+    """Train a network for each of the targets, and return the inputs that it attends to."""
     observed = series[targets]
     # A target sees the present of the other series, but only its own past.
     inputs = series.repeat(len(targets), 1, 1)
@@ -132,18 +157,18 @@ def _find_causes(
 
     candidates = [_select_candidates(scores) for scores in networks.attention.detach().numpy()[:, :, 0]]
     time_order = rng.permutation(series.shape[1])
-    arrows = []
+    measured = []
     with torch.no_grad():
         gains = untrained_losses - networks.compute_losses(inputs, observed)
         for cause in sorted(set().union(*candidates)):
             permuted_inputs = inputs.clone()
             permuted_inputs[:, cause] = inputs[:, cause, time_order]
             permuted_gains = untrained_losses - networks.compute_losses(permuted_inputs, observed)
-            is_needed = permuted_gains <= parameters.significance * gains
             for position, target in enumerate(targets):
-                if cause in candidates[position] and is_needed[position]:
-                    arrows.append((cause, target))
-    return arrows
+                if cause in candidates[position]:
+                    gain = gains.numpy()[position]
+                    measured.append(_Candidate(cause, target, gain, permuted_gains.numpy()[position]))
+    return measured
 
 
 def _select_candidates(scores: np.ndarray) -> set[int]:
@@ -162,7 +187,7 @@ def _select_candidates(scores: np.ndarray) -> set[int]:
 
 
 def _tag(parameters: TcdfParameters, dataset: Dataset) -> Tags:
-    return Tags(resampling="blocks")
+    return parameters.make_tags(resampling="blocks")
 
 
 TCDF = Method(tcdf, TcdfParameters, tags=_tag, handles=("time",))

@@ -29,7 +29,7 @@ def steps(count):
 
 
 def notears(count):
-    return {"method": "notears", "threshold": steps(count)}
+    return {"method": "notears", "l1": steps(count)}
 
 
 CHEAP = ({"method": "pc", "alpha": ALPHAS}, {"method": ["var_sort", "empty", "random"]})
@@ -40,7 +40,7 @@ SHAPES = {
     "as many methods as shards": lambda: plan(*CHEAP, notears(8), {"method": "direct_lingam"}, seeds=48),
     "as many settings as shards": lambda: plan(notears(16), rows=list(range(100, 1700, 100)), seeds=1),
     "one seed": lambda: plan(notears(40), graphs=THREE_GRAPHS, rows=[100, 1000], seeds=1),
-    "two dear axes": lambda: plan(notears(7) | {"l1": steps(5)}, graphs=THREE_GRAPHS, seeds=2),
+    "two dear axes": lambda: plan(notears(7) | {"lags": [0, 1, 2, 3, 4]}, graphs=THREE_GRAPHS, seeds=2),
     "few large groups": lambda: plan(
         {"method": "pc", "alpha": steps(40)}, {"method": "ges", "penalty": steps(40)}, graphs=THREE_GRAPHS, seeds=3
     ),

@@ -57,6 +57,7 @@ nav:
       - Methods:
           - reference/methods.md
           - reference/further-methods.md
+          - reference/continuous-methods.md
           - reference/independence-tests.md
           - reference/calibrated.md
           - reference/questions.md

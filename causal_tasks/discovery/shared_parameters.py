@@ -1,7 +1,7 @@
 """This module defines the parameter classes that several methods inherit from, and the tags that go with them."""
 
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +12,7 @@ from causal_tasks.data.design.rows import Design
 from causal_tasks.data.design.series import Series, resolve_max_lag
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import MethodParameters
+from causal_tasks.discovery.shared_fits import SharedFitParameters
 from causal_tasks.discovery.tags import InputFeature, Tags
 from causal_tasks.errors import InputError
 from causal_tasks.independence import TestName
@@ -146,11 +147,18 @@ class ScalingParameters(MethodParameters):
         return dataset.values - dataset.values.mean(axis=0)
 
 
-class LaggedWeightParameters(ScalingParameters):
+class WeightParameters(ScalingParameters, SharedFitParameters):
+    """These are the parameters of a method that fits a matrix of edge weights, and keeps the large ones."""
+
+    cut_parameter: ClassVar[str] = "threshold"
+
+    threshold: float = Field(default=0.3, gt=0, description="the smallest weight that makes an edge")
+
+
+class LaggedWeightParameters(WeightParameters):
     """These are the parameters of a method that fits a matrix of edge weights, with a block for each lag."""
 
     lags: int = Field(default=0, ge=0, le=100, description="earlier rows to use; the result is then a summary graph")
-    threshold: float = Field(default=0.3, gt=0, description="the smallest weight that makes an edge")
 
     def check_data(self, dataset: Dataset) -> None:
         """Raise `InputError` for categories, for a series without `lags`, or for too few rows."""
@@ -180,4 +188,4 @@ class LaggedWeightParameters(ScalingParameters):
 
 def tag_lagged(parameters: LaggedWeightParameters, dataset: Dataset) -> Tags:
     """Return the tags of a method that reads earlier rows if it is given `lags`."""
-    return Tags(resampling="blocks" if parameters.lags else "rows")
+    return parameters.make_tags(resampling="blocks" if parameters.lags else "rows")

@@ -34,6 +34,9 @@ class Tags:
         warm_up: A function that loads what the run needs. It is called before the run is timed.
         keeps_prior_from: The probability from which the method keeps an edge of its prior, whatever the data say.
             Reports do not count such edges as findings.
+        shared_variant: A label without spaces for the settings on which the shared work depends. Trials share a worker
+            only if this is the same too.
+        shares_across_seeds: Whether trials with different seeds can share work. If not, they need not share a worker.
 
     Example:
         >>> def tag(parameters, dataset):
@@ -48,6 +51,8 @@ class Tags:
     versions: Mapping[str, int | str] = field(default_factory=dict)
     warm_up: Callable[[], object] | None = None
     keeps_prior_from: float | None = None
+    shared_variant: str = ""
+    shares_across_seeds: bool = True
 
 
 def _count_no_calls(variables: int) -> int:

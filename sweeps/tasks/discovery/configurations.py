@@ -41,6 +41,8 @@ class Configuration:
         labels: The labels of the trials, which differ only in their seeds.
         is_random: Whether the seed can change the result.
         shared_work: The name of the work that trials on the same data can share, if any.
+        shared_variant: The label of the settings on which that work depends, if any.
+        shares_across_seeds: Whether trials with different seeds can share that work.
         prior_task: The task that asks an LLM for the trials' prior, if they need one.
         trial_fields: The other fields of the trials. All the trials hold the same objects, which saves memory.
     """
@@ -49,6 +51,8 @@ class Configuration:
     labels: Labels
     is_random: bool
     shared_work: str
+    shared_variant: str
+    shares_across_seeds: bool
     prior_task: PriorTask | None
     trial_fields: Mapping[str, Any]
 
@@ -59,7 +63,8 @@ class Configuration:
     def make_trial(self, key: str, data: DataRecipe, seed: int) -> DiscoveryTrial:
         """Return the trial on these data under this seed."""
         labels = replace(self.labels, seed=seed)
-        shared_work = sys.intern(f"{data.key} {self.shared_work}") if self.shared_work else ""
+        scope = data.key + self.shared_variant + ("" if self.shares_across_seeds else f"/{seed}")
+        shared_work = sys.intern(f"{scope} {self.shared_work}") if self.shared_work else ""
         return DiscoveryTrial(
             key=key,
             labels=labels,
@@ -194,6 +199,8 @@ class ConfigurationBuilder:
             labels=labels,
             is_random=bool(is_random or has_simulated_expert),
             shared_work=run.tags.shared_work,
+            shared_variant=run.tags.shared_variant,
+            shares_across_seeds=run.tags.shares_across_seeds,
             prior_task=prior_task,
             trial_fields=trial_fields,
         )

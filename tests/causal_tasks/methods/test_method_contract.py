@@ -35,6 +35,8 @@ QUICK = {
     "tcdf": {"epochs": 300},
     "rcd": {"normality_alpha": 1},
     "notears": {"standardise": False},
+    "dagma": {"standardise": False},
+    "golem": {"standardise": False},
 } | {name: {"time": "rows"} for name in ("granger", "var_lingam", "pcmci_plus", "lpcmci", "cdnod")}
 CASES = {name: (name, QUICK.get(name, {})) for name in BUILTIN_METHODS} | {
     "pc with kci": ("pc", {"test": "kci"}),
@@ -63,7 +65,7 @@ def table(case):
     if name == "tcdf":
         # It finds causes even for white noise, so give the causes a past of their own.
         causes[:, :3] = lfilter([1], [1, -0.7], causes[:, :3], axis=0)
-    signal = (causes[:, :3] ** (3 if name == "anm" else 1)).sum(axis=1)
+    signal = (causes[:, :3] ** (3 if name in ("anm", "cam", "score") else 1)).sum(axis=1)
     # To CD-NOD, time is only a context.
     is_lagged = name == "tcdf" or (name != "cdnod" and {"lags", "time"} & set(settings))
     effect = np.roll(signal, 1 if is_lagged else 0) + causes[:, 3]
@@ -134,7 +136,23 @@ def test_constraints_against_the_data_are_honoured_or_refused_with_the_reason(ca
     assert case in ("empty", "random") or {first, EFFECT} in [set(edge[:2]) for edge in result.graph.edges]
 
 
-@pytest.mark.parametrize("name", ["ges", "boss", "grasp", "hc", "direct_lingam", "notears", "calibrated", "var_sort"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ges",
+        "boss",
+        "grasp",
+        "hc",
+        "direct_lingam",
+        "notears",
+        "calibrated",
+        "var_sort",
+        "dagma",
+        "golem",
+        "cam",
+        "score",
+    ],
+)
 def test_constraints_act_inside_the_search_and_not_after_it(name):
     """With the middle of a chain ruled out as a cause of its end, the start must stand in."""
     a, b, c = np.random.default_rng(0).uniform(-2, 2, (3, 1000))

@@ -60,8 +60,8 @@ def find_missing_codes(column: np.ndarray) -> list[float]:
             continue
         rest = values[low:end]
         rest_counts = counts[low:end]
-        is_low_apart = not low or _is_apart(values[low - 1], counts[:low].sum(), rest, rest_counts)
-        is_high_apart = not high or _is_apart(values[end], counts[end:].sum(), rest, rest_counts)
+        is_low_apart = not low or _is_apart(values[low - 1], counts[:low], rest, rest_counts)
+        is_high_apart = not high or _is_apart(values[end], counts[end:], rest, rest_counts)
         if is_low_apart and is_high_apart:
             return [*values[:low].tolist(), *values[end:].tolist()]
     return []
@@ -80,15 +80,16 @@ def _count_leading_codes(values: np.ndarray) -> int:
     return min(len(values), _MAX_CODES)
 
 
-def _is_apart(code: float, count: int, rest: np.ndarray, rest_counts: np.ndarray) -> bool:
+def _is_apart(code: float, code_counts: np.ndarray, rest: np.ndarray, rest_counts: np.ndarray) -> bool:
     """Return whether the codes at one end of a column lie apart from its other values.
 
     Args:
         code: The code that is nearest to the other values.
-        count: The number of rows that hold any code at that end.
+        code_counts: The number of rows that hold each code at that end.
         rest: The other distinct values, sorted.
         rest_counts: The number of rows that hold each of `rest`.
     """
+    count = code_counts.sum()
     gap = max(rest[0] - code, code - rest[-1])
     spread = rest[-1] - rest[0]
     if abs(code) >= _FILL_VALUE:
@@ -96,8 +97,10 @@ def _is_apart(code: float, count: int, rest: np.ndarray, rest_counts: np.ndarray
     if code in _SHORT_POSITIVE_CODES:
         return _is_beyond_scale(code, count, rest, rest_counts)
     if code < 0 <= rest[0]:
-        # A scale that merely runs down to -1 has it about as often as its neighbour.
-        is_heaped = count >= _MIN_REPEATS and len(rest) > 2 and (rest[0] > 0 or gap > 2 or count > 2 * rest_counts[0])
+        # A scale that merely runs down to -1 has it about as often as its neighbour. One that runs on below -1, as
+        # a rounded difference does, may have many negative rows in all, but no single heap of them.
+        has_heap = code_counts.max() > 2 * rest_counts[0]
+        is_heaped = count >= _MIN_REPEATS and len(rest) > 2 and (rest[0] > 0 or gap > 2 or has_heap)
         return _is_long_code(code) or bool(is_heaped and (len(rest) > _MAX_SCALE_POINT or gap >= 2))
     if code in _SHORT_NEGATIVE_CODES:
         return bool(count >= _MIN_REPEATS and gap > spread / 2 and len(rest) > 2 * _MAX_SCALE_POINT)

@@ -104,3 +104,9 @@ def test_gaps_that_a_column_decides_make_no_edge(method, missing):
 def test_check_allows_for_such_gaps_and_still_rejects_a_wrong_graph():
     assert check(make_collider(), graph("a-->c b-->c"), missing="testwise").consistent
     assert not check(make_collider(), graph("a-->c c-->b"), missing="testwise").consistent
+
+
+@pytest.mark.parametrize("spread", [1.5, 1.8, 2, 2.2])
+def test_the_negative_half_of_a_rounded_difference_is_not_a_set_of_codes(spread):
+    for seed in range(10):
+        assert find_missing_codes(np.random.default_rng(seed).normal(0, spread, size=500).round()) == []

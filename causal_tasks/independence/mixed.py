@@ -8,7 +8,9 @@ import numpy as np
 from causal_tasks.data.dataset import compute_correlation_root
 from causal_tasks.independence.base import IndependenceTest, Query
 from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
+from causal_tasks.independence.kernels.byte_cache import ByteCache
 
+_CACHE_BYTES = 16 * 2**20
 _ROUNDING_ERROR = 1e-10
 # A correlation of exactly 1 would make the statistic infinite.
 _MAX_CORRELATION = 1 - 1e-15
@@ -36,16 +38,25 @@ class DegenerateGaussian(IndependenceTest):
         root = compute_correlation_root(np.hstack(blocks).astype(np.float64))
         block_ends = np.cumsum([block.shape[1] for block in blocks])
         self._blocks = np.split(root, block_ends[:-1], axis=1)
+        self._bases = ByteCache(_CACHE_BYTES)
+        self._answers: dict[Query, float] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Return the state to pickle: the results, without the bases that only speed up new ones."""
+        return vars(self) | {"_bases": ByteCache(_CACHE_BYTES)}
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
-        """Return the exact log p-value of each query."""
-        return [self._compute_log_p(x, y, given) for x, y, given in queries]
+        """Return the exact log p-value of each query, computing it only the first time."""
+        for query in queries:
+            if query not in self._answers:
+                self._answers[query] = self._compute_log_p(*query)
+        return [self._answers[query] for query in queries]
 
     def _compute_log_p(self, x: int, y: int, given: tuple[int, ...]) -> float:
-        no_columns = self._blocks[x][:, :0]
-        given_basis = _find_basis(np.hstack([no_columns, *(self._blocks[column] for column in given)]))
-        x_basis = _find_residual_basis(self._blocks[x], given_basis)
-        y_basis = _find_residual_basis(self._blocks[y], given_basis)
+        # A search asks about many pairs under each conditioning set, so the bases are kept.
+        given_basis = self._bases.get(given, lambda: self._find_given_basis(given))
+        x_basis = self._bases.get((x, given), lambda: _find_residual_basis(self._blocks[x], given_basis))
+        y_basis = self._bases.get((y, given), lambda: _find_residual_basis(self._blocks[y], given_basis))
         x_rank = x_basis.shape[1]
         y_rank = y_basis.shape[1]
         effective_rows = self.rows - given_basis.shape[1] - 1 - (x_rank + y_rank + 1) / 2
@@ -54,6 +65,10 @@ class DegenerateGaussian(IndependenceTest):
         correlations = np.minimum(np.linalg.svd(x_basis.T @ y_basis, compute_uv=False), _MAX_CORRELATION)
         statistic = -effective_rows * float(np.log1p(-(correlations**2)).sum())
         return compute_log_gamma_tail(x_rank * y_rank / 2, statistic / 2)
+
+    def _find_given_basis(self, given: tuple[int, ...]) -> np.ndarray:
+        no_columns = self._blocks[0][:, :0]
+        return _find_basis(np.hstack([no_columns, *(self._blocks[column] for column in given)]))
 
 
 def _find_basis(columns: np.ndarray) -> np.ndarray:

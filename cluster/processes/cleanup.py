@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cluster.processes.marks import kill_marked_processes
+from causal_tasks.runtime.process_marks import kill_marked_processes
 
 # Every process of a private Ray inherits this variable, whose value is that Ray's folder.
 MARK_VARIABLE = "CAUSAL_SWEEPS_RAY_FOLDER"

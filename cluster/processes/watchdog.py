@@ -16,7 +16,7 @@ from functools import cache
 
 import psutil
 
-from cluster.processes.marks import kill_marked_processes
+from causal_tasks.runtime.process_marks import kill_marked_processes
 
 # Every process that a worker starts inherits this variable, so it can be found even outside the worker's process group.
 MARK_VARIABLE = "CAUSAL_SWEEPS_WORKER"

@@ -13,6 +13,7 @@ from typing import Any
 from causal_tasks.errors import InputError, quote_names
 from causal_tasks.io.text import check_writable, write_bytes
 from causal_tasks.io.yaml_files import format_yaml, parse_yaml
+from causal_tasks.llm.credential_finder import CredentialFinder
 from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.priors.reasons import REASONS_FILE
 from sweeps.archive.container import INPUTS_FOLDER, Content, Manifest, read_manifest, write_archive
@@ -20,7 +21,6 @@ from sweeps.archive.ledger_copy import LEDGER_FORMAT, format_rows, read_sweep_ro
 from sweeps.archive.privacy import RowCleaner
 from sweeps.archive.tables import copy_table, read_tables
 from sweeps.spec.document import load_spec
-from sweeps.storage.inputs.credentials import CredentialFinder
 from sweeps.storage.inputs.record import SweepInputs, read_as_it_was, read_inputs
 from sweeps.storage.inputs.replies import REPLIES_FILE, export_replies, list_reply_keys, may_quote_rows
 from sweeps.storage.ledger import Ledger

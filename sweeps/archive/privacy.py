@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from causal_tasks.graphs.builtin_graphs import load_graph
+from causal_tasks.llm.credential_finder import CredentialFinder
 from dashboards.addresses import remove_credentials
 from sweeps.archive.ledger_copy import LedgerRows, Row
-from sweeps.storage.inputs.credentials import CredentialFinder
 from sweeps.storage.inputs.record import SweepInputs
 from sweeps.storage.inputs.replies import may_quote_rows
 from sweeps.storage.workspace import Workspace

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from causal_tasks.data.catalogue.downloads import CACHE_VARIABLE
+from causal_tasks.llm.credential_finder import list_secret_variables
 from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.llm.gateway.cache_files import import_file
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
@@ -17,7 +18,6 @@ from causal_tasks.records import Outcome
 from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.options import RunOptions
 from sweeps.execution.progress import Progress
-from sweeps.storage.inputs.credentials import list_secret_variables
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan

@@ -12,10 +12,10 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.catalogue_tables import is_catalogue_name
 from causal_tasks.io.text import find_format_suffix, use_encoding
+from causal_tasks.plug_ins.folders import list_files
 from sweeps.spec.data.catalogue_tables import list_collection
 from sweeps.spec.data.datasets import read_data_sources
 from sweeps.spec.document import Spec
-from sweeps.spec.files import list_files
 from sweeps.spec.grid import expand_section
 from sweeps.storage.inputs.record import InputFile, SweepInputs
 from sweeps.tasks.plan import collect_tables

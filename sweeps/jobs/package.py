@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import read_bytes
+from causal_tasks.plug_ins.folders import list_files
 from sweeps.spec.document import Spec, load_spec
-from sweeps.spec.files import list_files
 from sweeps.tasks.plan import make_plan
 from sweeps.tasks.plug_ins import list_plug_in_paths
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from causal_tasks.plug_ins.folders import list_files
 from causal_tasks.plug_ins.sources import OWN_PACKAGES, find_imports, is_installed
-from sweeps.spec.files import list_files
 
 
 def list_plug_in_paths(names: Iterable[str]) -> list[Path]:

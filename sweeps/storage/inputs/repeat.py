@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
+from causal_tasks.llm.credential_finder import CredentialFinder
 from dashboards.addresses import remove_credentials
 from dashboards.report.parts.reproduction import RepeatPlan
-from sweeps.storage.inputs.credentials import CredentialFinder
 from sweeps.storage.inputs.record import read_as_it_was, read_inputs
 from sweeps.storage.inputs.replies import REPLIES_FILE
 from sweeps.storage.workspace import Workspace

@@ -14,10 +14,10 @@ from causal_tasks.data.catalogue.cache import NETWORK_FILE
 from causal_tasks.data.catalogue.entries import find_entry
 from causal_tasks.io.text import read_bytes, write_bytes
 from causal_tasks.io.yaml_files import locate
+from causal_tasks.llm.credential_finder import CredentialFinder
 from causal_tasks.plug_ins.finder import SourceFinder
+from causal_tasks.plug_ins.folders import list_files
 from sweeps.spec.document import CATALOGUE_PREFIX, PRESETS_FOLDER, Spec
-from sweeps.spec.files import list_files
-from sweeps.storage.inputs.credentials import CredentialFinder
 from sweeps.storage.inputs.git import read_git_state
 from sweeps.storage.inputs.layout import Layout
 from sweeps.storage.inputs.record import InputFile, SweepInputs, get_copy_path

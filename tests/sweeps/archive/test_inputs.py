@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from causal_tasks.llm.credential_finder import CredentialFinder
 from sweeps.spec.document import load_spec
-from sweeps.storage.inputs.credentials import CredentialFinder
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.registration import register_sweep
 from sweeps.storage.workspace import Workspace

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from causal_tasks.errors import InputError
@@ -45,10 +46,11 @@ class CredentialFinder:
 
     Args:
         spec_text: The spec, which may name the variables that hold its keys, or give a key to a user's own method.
+        variables: Further environment variables that hold credentials, whatever they are called.
     """
 
-    def __init__(self, spec_text: str) -> None:
-        values = {os.environ[name].strip() for name in list_secret_variables(spec_text)}
+    def __init__(self, spec_text: str = "", variables: Iterable[str] = ()) -> None:
+        values = {os.environ.get(name, "").strip() for name in (*list_secret_variables(spec_text), *variables)}
         # A spec from Python may be too long to parse.
         with suppress(InputError):
             written = find_written_credentials(parse_yaml(spec_text, "the spec"))
@@ -80,9 +82,14 @@ def _replace_group(match: re.Match[str]) -> str:
     return match.string[match.start() : match.start(1)] + _PLACEHOLDER + match.string[match.end(1) : match.end()]
 
 
+def list_named_variables(spec_text: str) -> list[str]:
+    """Return the environment variables that the spec names as holding a credential."""
+    return sorted(set(_NAMED_VARIABLE.findall(spec_text)))
+
+
 def list_secret_variables(spec_text: str) -> list[str]:
     """Return the environment variables that are named like a credential, or that the spec names as holding one."""
-    named = set(_NAMED_VARIABLE.findall(spec_text))
+    named = list_named_variables(spec_text)
     recognised = {path[0] for path, _ in find_written_credentials(dict(os.environ))}
     names = [name for name in os.environ if name in named or name in recognised or _SECRET_VARIABLE.search(name)]
     # A proxy's address, or the path of a file of credentials, is not itself a credential.

@@ -3,7 +3,6 @@
 A plug-in's files are read once. That reading is hashed into trials' keys, and it is also what workers run.
 """
 
-import hashlib
 import importlib
 import logging
 import sys
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 
 from causal_tasks.errors import InputError
 from causal_tasks.plug_ins.finder import SourceFinder
+from causal_tasks.plug_ins.hashing import hash_modules, normalise_code
 from causal_tasks.plug_ins.sources import OWN_PACKAGES, Source, Sources, find_file, read_sources
 from causal_tasks.runtime.global_generators import seed_global_generators
 
@@ -115,21 +115,15 @@ def _run_import(module: str) -> ModuleType:
 def hash_source(name: str) -> str:
     """Return the hash of an imported plug-in's module and of the user's modules that it imports.
 
-    The hash is empty if the module has no file, as in a notebook.
+    Comments and formatting do not count. The hash is empty if the module has no file, as in a notebook.
     """
     module = name.partition(":")[0]
     reading = _readings.get(module)
     sources = dict(reading.sources) if reading else read_sources(module, folder=None, already_read={})
     if module in sources:
-        digest = hashlib.sha256(sources.pop(module).content)
-    elif script := getattr(sys.modules[module], "__file__", None):
-        digest = hashlib.sha256(Path(script).read_bytes())
-    else:
-        return ""
-    for dependency, source in sorted(sources.items()):
-        if source.content:
-            digest.update(f"\0{dependency}\0".encode() + source.content)
-    return digest.hexdigest()
+        return hash_modules(sources.pop(module).content, sources)
+    script = getattr(sys.modules[module], "__file__", None)
+    return hash_modules(Path(script).read_bytes(), sources) if script else ""
 
 
 def forget_sources() -> None:
@@ -174,6 +168,6 @@ def find_edited_file() -> Path | None:
     """Return a file of this worker's plug-ins that now differs from the code that it runs, if there is one."""
     for finder in _worker_finders:
         for source in finder.sources.values():
-            if source.path.exists() and source.path.read_bytes() != source.content:
+            if source.path.exists() and normalise_code(source.path.read_bytes()) != normalise_code(source.content):
                 return source.path
     return None

@@ -3,6 +3,7 @@
 from causal_tasks.io.database import Migration
 from sweeps.storage.migrations.credentials import remove_stored_credentials
 from sweeps.storage.migrations.format_9 import migrate_to_format_9
+from sweeps.storage.migrations.plug_in_keys import migrate_to_format_11
 
 # Step i takes a ledger from version i to i + 1. A released step never changes; add another.
 MIGRATIONS: tuple[Migration, ...] = (
@@ -52,4 +53,5 @@ MIGRATIONS: tuple[Migration, ...] = (
         sweep TEXT PRIMARY KEY REFERENCES sweeps, shards BLOB NOT NULL, trials BLOB NOT NULL, recipes BLOB NOT NULL
     );
     """,
+    migrate_to_format_11,
 )

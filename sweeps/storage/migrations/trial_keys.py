@@ -7,7 +7,7 @@ MLflow, until that sweep runs again and finds the copy.
 import json
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import combinations, product
 from typing import Any
 
@@ -43,16 +43,28 @@ def copy_trials_to_new_keys(database: sqlite3.Connection, workspace: Workspace |
     for kind, text in set(tasks.values()):
         task = json.loads(text)
         candidates = _list_fit_keys(task) if kind == "fit" else _list_discovery_keys(task)
-        for first_old_key, first_new_key, new_task in candidates:
-            old_key = first_old_key
-            new_key = first_new_key
-            # The same work under several names has keys that go by count, as in `make_distinct_key`.
-            count = 1
-            while old_key in tasks:
-                _copy_trial(database, workspace, old_key, new_key, new_task)
-                count += 1
-                old_key = compute_content_key(first_old_key, count)
-                new_key = compute_content_key(first_new_key, count)
+        for old_key, new_key, new_task in candidates:
+            copy_trials(database, workspace, tasks, old_key, new_key, new_task)
+
+
+def copy_trials(
+    database: sqlite3.Connection,
+    workspace: Workspace | None,
+    stored_keys: Container[str],
+    first_old_key: str,
+    first_new_key: str,
+    task: dict[str, Any],
+) -> None:
+    """Copy a trial to a new key if it is stored, and likewise the trials that do the same work under other names."""
+    old_key = first_old_key
+    new_key = first_new_key
+    # Those have keys that go by count, as in `make_distinct_key`.
+    count = 1
+    while old_key in stored_keys:
+        _copy_trial(database, workspace, old_key, new_key, task)
+        count += 1
+        old_key = compute_content_key(first_old_key, count)
+        new_key = compute_content_key(first_new_key, count)
 
 
 def _list_fit_keys(task: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
@@ -93,12 +105,17 @@ def _read_versions(phrases: str) -> dict[str, int]:
 
 
 def _make_discovery_key(task: dict[str, Any], version: object, seed: int | None) -> str:
+    return compute_content_key(make_configuration_key(task, version), task["data"], seed)
+
+
+def make_configuration_key(task: dict[str, Any], version: object) -> str:
+    """Return the part of a discovery trial's key that does not depend on its data or its seed."""
     settings = {name: value for name, value in task["parameters"].items() if value is not None}
     key = compute_content_key("discovery", _KEY_FORMAT, task["method"], version, settings, task.get("prior"))
     if task.get("consultation"):
         consultation = Consultation.model_validate(task["consultation"])
         key = compute_content_key(key, consultation.model_dump(mode="json", exclude_none=True))
-    return compute_content_key(key, task["data"], seed)
+    return key
 
 
 def _copy_trial(

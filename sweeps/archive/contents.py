@@ -9,6 +9,8 @@ from typing import Any
 from causal_tasks.errors import InputError
 from causal_tasks.io.text import write_bytes
 from causal_tasks.io.yaml_files import parse_yaml
+from causal_tasks.plug_ins.command_line import RUN_KEY, join_command, split_command
+from causal_tasks.plug_ins.folders import list_files
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.records import TrialRecord
 from dashboards.report.formats.folder import PAGE_FILE, write_folder
@@ -64,14 +66,28 @@ class ArchivedSweep:
     def list_code_files(self) -> list[str]:
         """Return the files of code that the archive holds, whether or not its own list of modules has them."""
         files = (file for file in self.folder.rglob("*") if file.suffix.lower() in _CODE_SUFFIXES)
-        return sorted(file.relative_to(self.folder).as_posix() for file in files)
+        names = {file.relative_to(self.folder).as_posix() for file in files}
+        if self.list_commands():
+            # A program may be in any language, and may run any file.
+            names.update(file.relative_to(self.folder).as_posix() for file in list_files(self.folder))
+            names.update(file.name for file in self.inputs.files if file.kind == "module")
+            names.discard(self.inputs.spec_name)
+        return sorted(names)
+
+    def list_commands(self) -> list[str]:
+        """Return each command line that the spec or a trial has, with the values of its placeholders left out."""
+        entries = [{**trial.parameters, "method": trial.method} for trial in self.trials.values()]
+        return sorted(set(_find_commands([self._read_spec(), entries])))
 
     def list_plug_ins(self) -> list[str]:
         """Return each `module:name` that the spec or a trial names. It may also stand for installed code."""
         names = {name for trial in self.trials.values() for name in list_trial_plug_ins(trial)}
-        spec_path = self.folder / self.inputs.spec_name
-        names.update(_find_plug_ins(parse_yaml(spec_path.read_text(errors="replace"), self.inputs.spec_name)))
+        names.update(_find_plug_ins(self._read_spec()))
         return sorted(names)
+
+    def _read_spec(self) -> Any:
+        spec_path = self.folder / self.inputs.spec_name
+        return parse_yaml(spec_path.read_text(errors="replace"), self.inputs.spec_name)
 
 
 def list_trial_plug_ins(trial: Trial) -> list[str]:
@@ -79,6 +95,24 @@ def list_trial_plug_ins(trial: Trial) -> list[str]:
     mechanism = trial.data.simulation.mechanism if trial.data.simulation else ""
     metrics = [label.partition(" ")[0] for label in trial.requested_metrics]
     return [name for name in (trial.method, mechanism, *metrics) if ":" in name]
+
+
+def _find_commands(value: Any) -> Iterator[str]:
+    """Yield whatever stands under `run` in an entry that may name a built-in method, however it is written."""
+    if isinstance(value, Mapping):
+        if RUN_KEY in value and "method" in value and not _is_one_plug_in(value["method"]):
+            try:
+                yield join_command(split_command(value[RUN_KEY]))
+            except ValueError:
+                yield str(value[RUN_KEY])
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _find_commands(item)
+
+
+def _is_one_plug_in(method: Any) -> bool:
+    return isinstance(method, str) and ":" in method
 
 
 def _find_plug_ins(value: Any, is_plug_in: bool = False) -> Iterator[str]:

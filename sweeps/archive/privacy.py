@@ -12,6 +12,7 @@ from typing import Any
 
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.llm.credential_finder import CredentialFinder
+from causal_tasks.plug_ins.command_line import map_program_paths
 from dashboards.addresses import remove_credentials
 from sweeps.archive.ledger_copy import LedgerRows, Row
 from sweeps.storage.inputs.record import SweepInputs
@@ -45,6 +46,7 @@ class RowCleaner:
     ) -> None:
         self._inputs = inputs
         self._trials = {trial.key: trial for trial in trials}
+        self._input_paths = {str(path) for file in inputs.files for path in (file.path, *Path(file.path).parents)}
         self._credentials = credentials
         self._private_tables = private_tables
         self._short_paths = _shorten_folders(inputs, trials, workspace)
@@ -120,9 +122,15 @@ class RowCleaner:
             task["folder"] = ""
             if self._inputs.metrics is not None:
                 task["metrics"] = self._inputs.metrics
+        if "program" in task:
+            task["parameters"] = map_program_paths(task["parameters"], self._move_path)
         parameters = task["parameters"]
         task["parameters"] = _map_texts(parameters, self._credentials.remove_from_text)
         return bool(task["parameters"] != parameters)
+
+    def _move_path(self, text: str) -> str:
+        """Return the portable form of a path to one of a program's files, and any other text as it is."""
+        return self._clean_text(text) if text in self._input_paths else text
 
     def _clean_outcome(self, outcome: Row, trial: Trial) -> None:
         if self._inputs.metrics is not None:

@@ -11,6 +11,7 @@ from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.io.yaml_files import locate, replace_items, restore_written_text
+from causal_tasks.plug_ins.command_line import FILES_KEY, is_program_entry, map_program_paths
 from sweeps.spec.files import has_module
 from sweeps.spec.grid import is_literal
 
@@ -43,7 +44,27 @@ def relocate_paths(document: Mapping[str, Any], old_folder: Path, new_folder: Pa
     for route in _PATH_ROUTES:
         keys = route.split(".")
         document = _replace_values(document, keys, partial(_relocate_path, keys[-1], old_folder, prefix))
+    if "methods" in document:
+        methods = _relocate_programs(document["methods"], old_folder, prefix)
+        document = replace_items(document, {**document, "methods": methods})
     return document
+
+
+def _relocate_programs(entries: Any, old_folder: Path, prefix: str) -> Any:
+    """Return entries of `methods` in which the paths of each program's files lead there from the new folder."""
+    if isinstance(entries, list | tuple):
+        return [_relocate_programs(entry, old_folder, prefix) for entry in entries]
+    if not is_program_entry(entries):
+        return entries
+    declared: Any = entries.get(FILES_KEY) or ()
+    declared = declared["value"] if is_literal(declared) else declared
+    declared_paths = {Path(str(path)) for path in (declared if isinstance(declared, list | tuple) else [declared])}
+
+    def relocate(text: str) -> str:
+        # A word that happens to be the name of a folder stays as it is, unless `files` lists that folder.
+        return str(_relocate_path("folder" if Path(text) in declared_paths else "path", old_folder, prefix, text))
+
+    return map_program_paths(entries, lambda text: text if "*" in text else relocate(text))
 
 
 def _find_relative_path(folder: Path, start: Path) -> str:

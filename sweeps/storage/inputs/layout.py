@@ -15,6 +15,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.io.yaml_files import format_yaml, parse_yaml, restore_written_text
 from causal_tasks.llm.providers.endpoints import find_endpoint
 from causal_tasks.names import derive_name_from_path
+from causal_tasks.plug_ins.command_line import is_program_entry, map_program_paths
 from sweeps.spec.data.catalogue_tables import REAL_TABLES
 from sweeps.spec.document import CATALOGUE_PREFIX, Spec
 
@@ -23,6 +24,7 @@ _PATH_KEYS = (*_TABLE_KEYS, "tables", "graph", "variables", "path", "prompt", "f
 # The other keys of a method, a mechanism and an LLM are the user's own, and a path among them is part of a trial's key.
 _METHOD_PATH_KEYS = ("prompt", "folder")
 _PATH_KEYS_BY_SECTION = {"methods": _METHOD_PATH_KEYS, "search": _METHOD_PATH_KEYS, "options": (), "llms": ()}
+_PROGRAM_KEY = "program"
 _OUTSIDE_FOLDER = "input-files"
 
 
@@ -46,7 +48,7 @@ class Layout:
         found = {
             Path(name).expanduser(): path.absolute()
             for name, path in spec.files.items()
-            if not name.startswith(CATALOGUE_PREFIX) and path.exists()
+            if not name.startswith(CATALOGUE_PREFIX) and (path.exists() or name in spec.programs.files)
         }
         self._written = [path for path in _list_written_paths(spec.document) if _names_any(path, found)]
         self.files = {written: path for written, path in found.items() if not _is_outside(written)}
@@ -94,7 +96,8 @@ class Layout:
 
     def _list_outside_folders(self, found: Mapping[Path, Path]) -> list[Path]:
         """Return the folders that hold what the spec names outside its own. None of them is within another."""
-        bases = set()
+        # A program's files move together, since they may open each other by relative paths.
+        bases = set(filter(_is_outside, self._spec.programs.roots))
         for _, written in self._written:
             if _is_outside(written):
                 parts = written.parts if written.name == ".." else written.parts[:-1]
@@ -182,6 +185,8 @@ def _map_paths(value: Any, change: Callable[[str, Any], Any], key: str = "", key
         return [_map_paths(item, change, key, keys) for item in value]
     if not isinstance(value, Mapping):
         return change(key, value) if key in keys and value is not None else value
+    if is_program_entry(value):
+        return map_program_paths(value, lambda text: change(_PROGRAM_KEY, text) or text)
     copy = {}
     for name, item in value.items():
         is_inherited = name == "value" or key == "images"

@@ -1,13 +1,14 @@
 """This module defines the record of a sweep's inputs, which the ledger stores among the sweep's details."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from causal_tasks.errors import InputError
+from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 
 # This folder of the workspace holds a copy of each module and file, named by its hash.
@@ -92,6 +93,15 @@ def read_inputs(details: Mapping[str, Any]) -> SweepInputs | None:
 def get_copy_path(workspace: Workspace, sha256: str) -> Path:
     """Return the place of the workspace's copy of the file with that hash."""
     return workspace.folder / COPIES_FOLDER / sha256
+
+
+def find_copies(hashes: Iterable[str], workspace: Workspace) -> dict[str, Path]:
+    """Return the place of each of these files by its hash: the workspace's copy, or else where a sweep found it."""
+    with Ledger(workspace) as ledger:
+        records = [read_inputs(ledger.read_spec(name)[1]) for name in ledger.list_sweep_names()]
+    originals = {file.sha256: Path(file.path) for inputs in records if inputs for file in inputs.files}
+    copies = {sha256: get_copy_path(workspace, sha256) for sha256 in hashes}
+    return {sha256: copy if copy.exists() else originals.get(sha256, copy) for sha256, copy in copies.items()}
 
 
 def read_as_it_was(file: InputFile, workspace: Workspace) -> bytes | None:

@@ -12,7 +12,7 @@ REPLIES_FILE = "llm-replies.jsonl"
 
 def may_quote_rows(trial: Trial) -> bool:
     """Return whether a trial gives a real table to a user's own method, which may put rows into all that it writes."""
-    return bool(trial.data.table) and ":" in trial.method
+    return bool(trial.data.table) and trial.runs_own_method
 
 
 def list_reply_keys(task_key: str, workspace: Workspace) -> set[str]:

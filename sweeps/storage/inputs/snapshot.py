@@ -17,6 +17,7 @@ from causal_tasks.io.yaml_files import locate
 from causal_tasks.llm.credential_finder import CredentialFinder
 from causal_tasks.plug_ins.finder import SourceFinder
 from causal_tasks.plug_ins.folders import list_files
+from causal_tasks.plug_ins.programs import ProgramFile
 from sweeps.spec.document import CATALOGUE_PREFIX, PRESETS_FOLDER, Spec
 from sweeps.storage.inputs.git import read_git_state
 from sweeps.storage.inputs.layout import Layout
@@ -28,6 +29,10 @@ from sweeps.tasks.plug_ins import hash_path
 _DOCUMENT_SUFFIXES = (".txt", ".md", ".markdown", ".pdf")
 # Any other file of a user's package may hold rows of data, and is treated as a table.
 _SETTINGS_AND_SCRIPT_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".md", ".r", ".jl", ".sh")
+# A program's file with one of these endings may hold rows of data too.
+_DATA_SUFFIXES = frozenset(
+    (".csv", ".tsv", ".xlsx", ".parquet", ".feather", ".rds", ".rda", ".rdata", ".npy", ".npz", ".mat", ".dta", ".sav")
+)
 
 
 class _Found(NamedTuple):
@@ -49,11 +54,16 @@ def save_inputs(plan: Plan, workspace: Workspace) -> dict[str, Any]:
     credentials = CredentialFinder(spec.text)
     tables = {name: path for name, path in layout.files.items() if layout.is_table(name)}
     declared = {name: path for name, path in layout.files.items() if name not in tables}
+    programs = {spec.files[written].absolute(): files for written, files in spec.programs.files.items()}
+    program_files = [
+        _describe_program_file(name, file) for name, path in declared.items() for file in programs.get(path, ())
+    ]
+    declared = {name: path for name, path in declared.items() if path not in programs}
     table_paths = {path.resolve() for path in tables.values()}
 
     files: dict[Path, InputFile] = {}
     found_tables = (_Found(name, "table", path) for name, path in tables.items())
-    for found in chain(found_tables, _find_declared_files(declared), _find_code(plan)):
+    for found in chain(found_tables, program_files, _find_declared_files(declared), _find_code(plan)):
         if found.name in files:
             continue
         if found.kind == "table" or not table_paths.isdisjoint([found.path.resolve(), *found.path.resolve().parents]):
@@ -87,6 +97,12 @@ def _save_copy(found: _Found, workspace: Workspace, credentials: CredentialFinde
     if not copy.exists() and not credentials.has_credential(content):
         write_bytes(copy, content)
     return sha256
+
+
+def _describe_program_file(name: Path, file: ProgramFile) -> _Found:
+    """Return a file of a program as the trials' keys hash it. `name` is the portable form of its written path."""
+    kind = "table" if _DATA_SUFFIXES.intersection(map(str.lower, file.path.suffixes)) else "module"
+    return _Found(name / file.name, kind, file.path, file.content)
 
 
 def _find_declared_files(paths: Mapping[Path, Path]) -> Iterator[_Found]:

@@ -25,8 +25,10 @@ def _run(arguments: Namespace) -> int:
     from causal_tasks.records import TrialRecord
     from cluster.task import Services
     from sweeps.cli.printing.trial_details import describe_trial
+    from sweeps.storage.inputs.record import find_copies
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
+    from sweeps.tasks.discovery.trial import DiscoveryTrial
 
     workspace = Workspace.from_folder(arguments.workspace)
     with Ledger(workspace) as ledger:
@@ -34,6 +36,8 @@ def _run(arguments: Namespace) -> int:
         trial = ledger.attach_prior(planned)
     if trial is None or (trial.is_llm_only and stored.outcome.status != "ok"):
         raise InputError("The LLM has not yet answered for this trial. Run its sweep first.")
+    if isinstance(trial, DiscoveryTrial) and trial.program:
+        trial.program = trial.program.load_contents(find_copies(trial.program.hashes.values(), workspace))
     chats = [partial(replay, trial.model, workspace.folder)] if trial.model else []
     outcome = trial.run(Services(workspace.read_table, chats))
     repeated = TrialRecord(trial.key, trial.labels, outcome)

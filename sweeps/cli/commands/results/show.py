@@ -14,6 +14,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
+    from causal_tasks.methods.command.method import STDERR_FILE
     from sweeps.cli.printing.trial_details import describe_trial
     from sweeps.storage.ledger import Ledger
     from sweeps.storage.workspace import Workspace
@@ -25,6 +26,8 @@ def _run(arguments: Namespace) -> int:
     folder = workspace.get_files_folder(trial.key)
     if folder.exists():
         description["files"] = str(folder)
+    if trial.runs_own_method and (folder / STDERR_FILE).is_file():
+        description["stderr"] = (folder / STDERR_FILE).read_text(encoding="utf-8", errors="replace").splitlines()
     if arguments.transcript:
         tasks = [task for task in (trial.prior_task, trial) if task]
         description["transcript"] = [entry for task in tasks for entry in workspace.read_transcript(task.key)]

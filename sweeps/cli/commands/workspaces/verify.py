@@ -72,9 +72,12 @@ def _announce(sweep: "ArchivedSweep") -> None:
         lines.append(f"It ran at the git commit {git.get('commit')}{state}.")
     files = sweep.list_code_files()
     plug_ins = sweep.list_plug_ins()
-    if files or plug_ins:
+    commands = sweep.list_commands()
+    if files or plug_ins or commands:
         lines.append("warning: This will run the author's code, which can do whatever you can on this machine.")
-        lines.append(f"It calls: {', '.join(plug_ins) or 'nothing by name'}")
+        if plug_ins or not commands:
+            lines.append(f"It calls: {', '.join(plug_ins) or 'nothing by name'}")
+        lines += [f"It runs: {command}" for command in commands]
         lines.append(f"Its files: {', '.join(files) or 'none, so the code must be installed here'}")
     else:
         lines.append("Verifying will run the author's code if there is any. This archive has only built-in methods.")

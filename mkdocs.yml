@@ -34,6 +34,7 @@ nav:
       - guides/mlflow.md
       - guides/tuning.md
       - guides/own-method.md
+      - guides/other-programs.md
       - guides/own-table.md
       - guides/paper.md
       - guides/sharing.md

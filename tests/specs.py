@@ -35,9 +35,7 @@ def assert_same_results(found, expected):
     """In every digit, but for the figures that tell how the work was done."""
 
     def outcomes(frame):
-        how = frame.filter(
-            regex=r"seconds$|^peak_memory_gb$|^shared_work$|^families_|^llm_cache_hits$|^home_is"
-        ).columns
+        how = frame.filter(regex=r"seconds$|_memory_gb$|^shared_work$|^families_|^llm_cache_hits$|^home_is").columns
         return frame.drop(columns=how).set_index("trial", verify_integrity=True)
 
     pd.testing.assert_frame_equal(outcomes(found), outcomes(expected), check_like=True, check_exact=True)

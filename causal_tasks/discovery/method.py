@@ -1,6 +1,6 @@
 """This module defines the shape of a discovery method: a function, a model of its parameters, and tags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -53,6 +53,15 @@ class MethodParameters(Parameters):
     def adapt_to(self, dataset: Dataset) -> Self:
         """Return the parameters for these data, with any default that depends on the data filled in."""
         return self
+
+    def adapt_method(self, method: "Method", dataset: Dataset, has_prior: bool) -> "Method":
+        """Return the method for this run, if these parameters decide what it `handles` or whether it takes a prior."""
+        return method
+
+    @classmethod
+    def list_names(cls, entry: Mapping[str, Any]) -> list[str]:
+        """Return the names of the parameters that a search may set in that entry of a spec."""
+        return list(cls.model_fields)
 
     def is_random(self) -> bool:
         """Return whether the seed can change the result, apart from `bootstrap`. If not, a real table is run once."""

@@ -71,7 +71,9 @@ def prepare_run(
         InputError: If the method cannot use these data or this prior, or is an oracle without a true DAG.
     """
     parameters = parameters.adapt_to(dataset)
-    check_has_prior(name, method, has_prior=expects_beliefs or prior is not None)
+    has_prior = expects_beliefs or prior is not None
+    method = parameters.adapt_method(method, dataset, has_prior)
+    check_has_prior(name, method, has_prior)
     if expects_beliefs:
         check_takes_beliefs(name, method)
     if prior is not None:

@@ -41,6 +41,7 @@ BUILTIN_METHODS = {
     "var_sort": "causal_tasks.methods.baselines.var_sort:VAR_SORT",
     "true_cpdag": "causal_tasks.methods.baselines.controls:TRUE_CPDAG",
     "prior_only": "causal_tasks.methods.baselines.prior_only:PRIOR_ONLY",
+    "command": "causal_tasks.methods.command.method:COMMAND",
 }
 
 

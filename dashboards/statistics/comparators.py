@@ -34,10 +34,13 @@ def find_baseline(hybrid: Configuration, candidates: Sequence[Configuration]) ->
         hybrid: A configuration that uses both a prior and the data.
         candidates: The configurations without a prior on the same data. Of two that are equally near, the first wins.
     """
+    # Under these settings another value makes another method.
+    defining_settings = {"method.test", "method.run", "method.files"}
     eligible = [
         candidate
         for candidate in candidates
-        if candidate.method == hybrid.baseline and "method.test" not in _list_differing_parameters(candidate, hybrid)
+        if candidate.method == hybrid.baseline
+        and defining_settings.isdisjoint(_list_differing_parameters(candidate, hybrid))
     ]
     return min(eligible, key=lambda candidate: len(_list_differing_parameters(candidate, hybrid)), default=None)
 

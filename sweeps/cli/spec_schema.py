@@ -17,6 +17,7 @@ from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.llm.retrieval import RetrievalSettings
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.registry import BUILTIN_METHODS, find_method
+from causal_tasks.plug_ins.command_line import RUN_KEY
 from sweeps.spec.data.entries import RandomGraph, ScmEntry, SimulatedEntry, TableEntry, TablesEntry
 from sweeps.spec.document import Settings
 from sweeps.spec.prior_kinds import PRIOR_KINDS
@@ -170,6 +171,10 @@ def _build_method_schema(name: str) -> Schema:
     schema["properties"]["method"] = {"description": (method.run.__doc__ or "").splitlines()[0]}
     schema["properties"]["resources"] = _refer_to("resources")
     schema["properties"]["only"] = _allow_axis(_TEXT | _ONLY)
+    if method.parameters.model_config.get("extra") == "allow":
+        # The further keys are a program's own parameters, and its command may be a list of words.
+        schema["additionalProperties"] = True
+        schema["properties"][RUN_KEY] = {"description": method.parameters.model_fields[RUN_KEY].description}
     return schema
 
 

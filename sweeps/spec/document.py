@@ -18,6 +18,7 @@ from causal_tasks.llm.credentials import describe_written_credential, find_writt
 from causal_tasks.llm.settings import CREDENTIALS_IN_ADDRESS
 from causal_tasks.parameters import Parameters, Text, Texts, validate
 from causal_tasks.plug_ins.loading import forget_sources
+from causal_tasks.plug_ins.programs import ProgramReader
 from causal_tasks.randomness import check_seed
 from sweeps.spec.composition.inheritance import EXTENDS_KEY, WrittenSpec, apply_extends
 from sweeps.spec.composition.overrides import NAMED_SECTIONS, apply_override
@@ -138,6 +139,7 @@ class Spec:
         data_folder: A second folder in which to look for its paths.
         files: The place where each written path was found. Paths that are here from the start are not looked for.
         objects: The tables, graphs and priors that were given in place of paths, by the names that stand for them.
+        programs: The files of the programs that its methods run, as they were first read.
     """
 
     settings: Settings
@@ -147,20 +149,23 @@ class Spec:
     data_folder: Path | None = None
     files: dict[str, Path] = field(default_factory=dict)
     objects: Mapping[str, Any] = field(default_factory=dict)
+    programs: ProgramReader = field(default_factory=ProgramReader)
 
     def resolve_path(self, written_path: str) -> Path:
         """Return the file that a path in the spec stands for, and record it in `files`."""
-        if written_path not in self.files:
-            self.files[written_path] = self._find_file(written_path)
-        return self.files[written_path]
+        return self.files.setdefault(written_path, self.find_path(written_path))
 
     def has_file(self, written_path: str) -> bool:
         """Return whether that path names a file. Unlike `resolve_path`, this records nothing in `files`."""
-        path = self.files.get(written_path) or self._find_file(written_path)
-        return path.is_file()
+        return self.find_path(written_path).is_file()
 
-    def _find_file(self, written_path: str) -> Path:
-        """Look among the presets' files last, since a spec that extends a preset names them as the preset does."""
+    def find_path(self, written_path: str) -> Path:
+        """Return the place of a path in the spec, and record nothing.
+
+        The presets' files are looked at last, since a spec that extends a preset names them as the preset does.
+        """
+        if written_path in self.files:
+            return self.files[written_path]
         path = find_file(written_path, self.folder, self.data_folder)
         preset_file = PRESETS_FOLDER / written_path
         is_preset_file = preset_file.parent == PRESETS_FOLDER and preset_file.suffix != ".yaml" and preset_file.exists()

@@ -7,7 +7,14 @@ from typing import Any
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.records import Outcome
 
-_WORK_METRICS = ("shared_work", "llm_cache_hits", "peak_memory_gb", "families_trained", "families_reused")
+_WORK_METRICS = (
+    "shared_work",
+    "llm_cache_hits",
+    "peak_memory_gb",
+    "program_memory_gb",
+    "families_trained",
+    "families_reused",
+)
 _MAX_EDGES_NAMED = 3
 
 

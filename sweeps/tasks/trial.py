@@ -64,6 +64,11 @@ class Trial(Task):
         return None
 
     @property
+    def runs_own_method(self) -> bool:
+        """This says whether the method is the user's code, and not a built-in one."""
+        return False
+
+    @property
     def requested_metrics(self) -> Sequence[str]:
         """These are the labels of the metrics that the spec asks for. An outcome that lacks one is not finished."""
         return ()

@@ -257,7 +257,7 @@ class TuningDesign:
             name = entry["method"]
             number = 1 + sum(other.entry["method"] == name for other in methods)
             numbered_name = f"{name} ({number})" if number > 1 else name
-            method = TunedMethod(entry, read_space(find_method(name), search), numbered_name)
+            method = TunedMethod(entry, read_space(find_method(name), entry, search), numbered_name)
             duplicate = next((other for other in methods if other.fixed_keys == method.fixed_keys), None)
             if duplicate is None:
                 methods.append(method)
@@ -291,7 +291,7 @@ class TuningDesign:
 
 
 def _check_searched_names(search: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> None:
-    valid_names = [name for entry in entries for name in list_searchable_names(find_method(entry["method"]))]
+    valid_names = [name for entry in entries for name in list_searchable_names(find_method(entry["method"]), entry)]
     for name in search:
         if name not in valid_names:
             raise InputError(f"{locate(search, name)}no method here has {name!r}. {suggest_name(name, valid_names)}")

@@ -23,21 +23,21 @@ class _Range(Parameters):
     step: float | None = None
 
 
-def list_searchable_names(method: Method) -> list[str]:
+def list_searchable_names(method: Method, entry: Mapping[str, Any]) -> list[str]:
     """Return the names of a method's parameters, and `prior` if it takes one."""
-    names = list(method.parameters.model_fields)
+    names = method.parameters.list_names(entry)
     if method.prior != "none":
         names.append("prior")
     return names
 
 
-def read_space(method: Method, search: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+def read_space(method: Method, entry: Mapping[str, Any], search: Mapping[str, Any]) -> dict[str, BaseDistribution]:
     """Return the distribution of each searched parameter that this method has.
 
     Raises:
         InputError: If a value of `search` is neither a valid range nor a list of choices.
     """
-    searchable_names = list_searchable_names(method)
+    searchable_names = list_searchable_names(method, entry)
     space = {}
     for name, value in search.items():
         if name not in searchable_names:

@@ -12,8 +12,10 @@ from causal_tasks.errors import InputError
 from causal_tasks.evaluation.contamination import BUNDLED_CUTOFF, NONE, POSSIBLE, UNKNOWN, assess_contamination
 from causal_tasks.evaluation.data_metrics import make_metric_label
 from causal_tasks.io.yaml_files import locate
+from causal_tasks.llm.credential_finder import list_named_variables
 from causal_tasks.llm.prompts.topic import Consultation
 from causal_tasks.llm.settings import Llm
+from causal_tasks.methods.command.parameters import CommandParameters
 from causal_tasks.methods.registry import BUILTIN_METHODS, compute_method_version, find_method
 from causal_tasks.priors.combination import TIERS_LABEL
 from causal_tasks.records import Labels
@@ -90,6 +92,7 @@ class ConfigurationBuilder:
         with locate_errors(spec.document, "metrics"):
             self._metrics = tuple(make_metric_label(name, spec.find_plug_in_folder(name)) for name in metric_names)
         self._find_folder = cache(lambda method: spec.find_plug_in_folder(method, *metric_names))
+        self._secret_variables = tuple(list_named_variables(f"{spec.text} {spec.settings.llms}"))
         self._compute_version = cache(compute_method_version)
         # The keys are the ids of a prior and a source. Each value holds its source, so that the id cannot be reused.
         self._prior_recipes: dict[tuple[int, int], tuple[PriorRecipe | None, DataSource]] = {}
@@ -183,7 +186,7 @@ class ConfigurationBuilder:
         key = self._compute_key(source, cell, run, values, prior=prior, expert=expert, consultation=consultation)
         is_random = source.is_random or run.parameters.is_random() or run.parameters.bootstrap
         has_simulated_expert = prior and prior.expert
-        trial_fields = {
+        trial_fields: dict[str, Any] = {
             "method": cell.name,
             "parameters": values,
             "resources": resources,
@@ -194,6 +197,10 @@ class ConfigurationBuilder:
             "folder": self._find_folder(cell.name),
             "metrics": self._metrics,
         }
+        if isinstance(run.parameters, CommandParameters):
+            trial_fields["program"] = run.parameters.program
+            trial_fields["folder"] = str(self._spec.folder)
+            trial_fields["secret_variables"] = self._secret_variables
         return Configuration(
             key=key,
             labels=labels,
@@ -218,6 +225,8 @@ class ConfigurationBuilder:
     ) -> str:
         """Hash the method, its version and the `values` of its parameters, with all that it is told or may ask."""
         settings = {name: value for name, value in values.items() if value is not None}
+        if isinstance(run.parameters, CommandParameters):
+            settings = run.parameters.describe_for_key()
         if cell.llm_use.expert:
             # The key depends on what the expert is, and not on its name.
             settings["ask"] = {**settings["ask"], "expert": expert.key if expert else None}

@@ -16,8 +16,10 @@ from causal_tasks.errors import InputError, quote_names, suggest_name
 from causal_tasks.io.yaml_files import locate, replace_items, restore_written_text
 from causal_tasks.llm.prompts.templates import STRATEGY_PROMPTS, read_templates
 from causal_tasks.llm.settings import Llm
+from causal_tasks.methods.command.parameters import CommandParameters
 from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import Parameters, Texts, validate
+from causal_tasks.plug_ins.command_line import LIST_KEYS, is_program_entry
 from causal_tasks.records import METHOD_LABEL_COLUMN
 from sweeps.spec.checks import locate_errors, require_key, require_mapping
 from sweeps.spec.data.source import DataSource, check_only
@@ -25,6 +27,7 @@ from sweeps.spec.document import Spec
 from sweeps.spec.grid import MAX_TRIALS, expand, expand_section, is_literal
 from sweeps.spec.llms import select_llm_names
 from sweeps.spec.priors import PriorSource, combine_prior_sources, read_method_prior, read_prior_sources
+from sweeps.tasks.discovery.programs import attach_program
 from sweeps.tasks.discovery.resources import RESOURCES_KEY, takes_resources
 
 # A prior that stands for an LLM expert may have only these keys.
@@ -133,6 +136,10 @@ class MethodGrid:
             columns |= _make_label_column(entry)
         parameter_keys = {key: value for key, value in entry.items() if key not in planning_keys}
         parameters = validate(method.parameters, replace_items(entry, parameter_keys), f"method {name!r}")
+        if isinstance(parameters, CommandParameters):
+            with locate_errors(entry):
+                parameters = attach_program(parameters, self._spec)
+            columns.setdefault(METHOD_LABEL_COLUMN, parameters.label)
 
         only = self._read_only(entry) if "only" in planning_keys else None
         prior_names = _read_prior_names(entry)
@@ -254,13 +261,15 @@ class MethodGrid:
 
 
 def protect_only(entries: Sequence[Any]) -> list[Any]:
-    """Return entries of `methods` whose `only` passes through the grid as it was written, since its list is no axis."""
+    """Return entries of `methods` whose `only`, and a program's lists, pass through the grid, as they are no axes."""
     protected: list[Any] = []
     for entry in entries:
         if isinstance(entry, list | tuple):
             protected.append(protect_only(entry))
-        elif isinstance(entry, Mapping) and "only" in entry:
-            protected.append(replace_items(entry, {**entry, "only": {"value": entry["only"]}}))
+        elif isinstance(entry, Mapping):
+            keys = [key for key in LIST_KEYS if not is_literal(entry.get(key))] if is_program_entry(entry) else []
+            literals = {key: {"value": entry[key]} for key in ("only", *keys) if key in entry}
+            protected.append(replace_items(entry, {**entry, **literals}))
         else:
             protected.append(entry)
     return protected

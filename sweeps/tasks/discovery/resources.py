@@ -10,6 +10,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.io.yaml_files import locate
 from causal_tasks.methods.registry import BUILTIN_METHODS
 from causal_tasks.parameters import Parameters, validate
+from causal_tasks.plug_ins.command_line import is_program_entry
 from cluster.resources import Resources
 from sweeps.spec.document import Limits
 
@@ -63,7 +64,7 @@ def read_resources(
             f"{locate(entry, RESOURCES_KEY)}{entry['method']!r} holds no worker, so it takes only `seconds`. "
             "`trainers` says where its models are trained."
         )
-    if requested.gpus and entry["method"] in BUILTIN_METHODS:
+    if requested.gpus and entry["method"] in BUILTIN_METHODS and not is_program_entry(entry):
         raise InputError(
             f"{locate(entry, RESOURCES_KEY)}{entry['method']!r} runs on the CPU, so a GPU would be held and not used. "
             "Remove `gpus`, which is for methods of your own."

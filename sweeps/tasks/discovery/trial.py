@@ -11,6 +11,7 @@ from typing import Any, Self
 from causal_tasks.data.design.checks import describe_autocorrelation
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.llm_options import merge_prior_metrics
+from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.preparation import PreparedRun
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.running import execute_run
@@ -21,13 +22,17 @@ from causal_tasks.graphs.graph import Graph
 from causal_tasks.libraries import list_loaded_versions
 from causal_tasks.llm.prompts.topic import Consultation
 from causal_tasks.llm.settings import Model
+from causal_tasks.methods.command.method import MEMORY_METRIC, ProgramTimeoutError
+from causal_tasks.methods.command.parameters import CommandParameters, Launch
 from causal_tasks.methods.registry import find_method
+from causal_tasks.plug_ins.command_line import RUN_KEY
+from causal_tasks.plug_ins.programs import Program
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome
 from cluster.processes.subprocesses import count_subprocess_seconds
 from cluster.resources import Resources
-from cluster.task import Services
+from cluster.task import Failure, Services, TaskError
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.discovery.controls import MethodInputs, include_controls, separate_controls
@@ -57,6 +62,8 @@ class DiscoveryTrial(Trial):
         shared_work: The data's key, a space, and the name of the work that other trials can share. It may be empty.
         metrics: The labels of the spec's `metrics`.
         earlier_outcome: The outcome of an earlier run. If there is one, only `metrics` are left to compute.
+        program: The files of the program that the method runs, if it runs one.
+        secret_variables: The environment variables that the spec names as holding a credential, for that program.
     """
 
     kind = "discovery"
@@ -67,18 +74,26 @@ class DiscoveryTrial(Trial):
     shared_work: str = ""
     metrics: Sequence[str] = ()
     earlier_outcome: Outcome | None = None
+    program: Program | None = None
+    secret_variables: tuple[str, ...] = ()
 
     @property
     def duration_class(self) -> Hashable:
         """Trials take about equally long if they have the same data source, rows, method, shared work and bootstrap."""
         rows = self.labels.parameters.get("simulate.rows")
         work_name = self.shared_work.partition(" ")[2]
-        return self.labels.dataset, rows, self.method, work_name, self.parameters.get("bootstrap")
+        method = self.parameters[RUN_KEY] if self.program else self.method
+        return self.labels.dataset, rows, method, work_name, self.parameters.get("bootstrap")
 
     @property
     def model(self) -> Model | None:
         """The method asks this LLM as it runs."""
         return self.consultation.model if self.consultation else None
+
+    @property
+    def runs_own_method(self) -> bool:
+        """This says whether the method is the user's code: a plug-in or a program."""
+        return ":" in self.method or self.program is not None
 
     @property
     def requested_metrics(self) -> Sequence[str]:
@@ -96,6 +111,8 @@ class DiscoveryTrial(Trial):
             fields["consultation"] = self.consultation.model_dump(mode="json")
         if self.metrics:
             fields["metrics"] = self.metrics
+        if self.program:
+            fields["program"] = self.program.serialise()
         return fields
 
     @classmethod
@@ -106,6 +123,8 @@ class DiscoveryTrial(Trial):
         prior_task = PriorTask(prior.asked_key, prior.asked) if prior and prior.asked else None
         if consultation := fields.get("consultation"):
             arguments["consultation"] = Consultation.model_validate(consultation)
+        if program := fields.get("program"):
+            arguments["program"] = Program(**program)
         return cls(**arguments, prior_task=prior_task)
 
     def attach_prior(self, elicited_prior: ElicitedPrior) -> Self:
@@ -127,7 +146,8 @@ class DiscoveryTrial(Trial):
 
     def add_peak_memory(self, outcome: Outcome, peak_gb: float) -> Outcome:
         """Return the outcome with its memory, unless the method ran earlier and only metrics were added now."""
-        return outcome if self.earlier_outcome else Trial.add_peak_memory(self, outcome, peak_gb)
+        program_gb = outcome.metrics.get(MEMORY_METRIC, 0) if self.program else 0
+        return outcome if self.earlier_outcome else Trial.add_peak_memory(self, outcome, peak_gb + program_gb)
 
     def list_methods_to_load(self) -> tuple[str, ...]:
         """Return the trial's method, unless the trial holds no worker."""
@@ -159,7 +179,8 @@ class DiscoveryTrial(Trial):
         with services.untimed() if self.resources.io_bound else nullcontext():
             method = find_method(self.method, self.folder)
         prior = self._draw_prior(data.truth)
-        parameters = method.parameters.model_validate(self.parameters)
+        parameters = self._read_parameters(method, started)
+        method = parameters.adapt_method(method, data.dataset, has_prior=prior is not None)
         expert = self.expert.draw(data.truth, self.seed, None) if self.expert else None
         truth = data.truth if method.oracle else None
         inputs = include_controls(MethodInputs(data.dataset, prior, expert, truth), data.controls)
@@ -167,7 +188,11 @@ class DiscoveryTrial(Trial):
         context = self._make_context(inputs, data, replace(services, chats=chats), started)
         # The plan has checked this run already.
         run = PreparedRun(self.method, method, parameters, method.get_tags(parameters, inputs.dataset))
-        result, seconds = execute_run(run, inputs.prior, context, services.untimed)
+        try:
+            result, seconds = execute_run(run, inputs.prior, context, services.untimed)
+        except ProgramTimeoutError as error:
+            timeout = Failure.timeout(self.resources.seconds or 0)
+            raise TaskError(replace(timeout, traceback=Failure.from_error(error).traceback)) from None
         result, control_scores = separate_controls(result, data.controls)
 
         metrics = {name: float(value) for name, value in result.metrics.items()}
@@ -198,6 +223,15 @@ class DiscoveryTrial(Trial):
         )
         return self._score_against_truth(outcome, data.truth, prior)
 
+    def _read_parameters(self, method: Method, started: float) -> MethodParameters:
+        """Return the method's parameters. Those of a program get its files, and the limits that it must keep."""
+        parameters = method.parameters.model_validate(self.parameters)
+        if not self.program or not isinstance(parameters, CommandParameters):
+            return parameters
+        deadline = started + self.resources.seconds if self.resources.seconds else None
+        launch = Launch(self.folder, deadline, self.resources.memory_gb, self.secret_variables)
+        return parameters.attach(self.program, launch)
+
     def _make_context(self, inputs: MethodInputs, data: TrialData, services: Services, started: float) -> Context:
         method_services = MethodServices(
             chat=next(iter(services.chats), None),
@@ -212,8 +246,7 @@ class DiscoveryTrial(Trial):
 
     def _count_cpu_seconds(self, services: Services) -> float:
         """Return what this process has spent, with its workers and any processes that a plug-in started."""
-        is_plug_in = ":" in self.method
-        subprocess_seconds = count_subprocess_seconds() if is_plug_in else 0
+        subprocess_seconds = count_subprocess_seconds() if self.runs_own_method else 0
         return time.process_time() + services.workers.cpu_seconds + subprocess_seconds
 
     def _list_warnings(self, data: TrialData, run: PreparedRun, shared: dict[str, Any]) -> list[str]:

@@ -38,7 +38,9 @@ QUICK = {
     "dagma": {"standardise": False},
     "golem": {"standardise": False},
 } | {name: {"time": "rows"} for name in ("granger", "var_lingam", "pcmci_plus", "lpcmci", "cdnod")}
-CASES = {name: (name, QUICK.get(name, {})) for name in BUILTIN_METHODS} | {
+# What `command` finds is up to its program, so it has tests of its own.
+OWN_METHODS = [name for name in BUILTIN_METHODS if name != "command"]
+CASES = {name: (name, QUICK.get(name, {})) for name in OWN_METHODS} | {
     "pc with kci": ("pc", {"test": "kci"}),
     "pc with rcot": ("pc", {"test": "rcot"}),
     "pc with mixed": ("pc", {"test": "mixed"}),
@@ -176,7 +178,7 @@ def test_a_method_cannot_write_to_its_data():
         data.values[0, 0] = 1
 
 
-@pytest.mark.parametrize("name", [name for name in BUILTIN_METHODS if not find_method(name).parameters().is_random()])
+@pytest.mark.parametrize("name", [name for name in OWN_METHODS if not find_method(name).parameters().is_random()])
 def test_a_method_that_claims_to_ignore_the_seed_does(name):
     method, dag = find_method(name), random_dag(0, 5, 6)
     data = sort_columns_canonically(
@@ -222,7 +224,7 @@ def list_choices(field):
     return literals or ([0, 1] if int in options and NoneType in options else [])
 
 
-@pytest.mark.parametrize("name", BUILTIN_METHODS)
+@pytest.mark.parametrize("name", OWN_METHODS)
 def test_a_given_value_is_kept_or_refused_but_never_changed(name):
     model = find_method(name).parameters
     choices = {field: values for field, info in model.model_fields.items() if (values := list_choices(info))}

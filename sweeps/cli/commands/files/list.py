@@ -90,6 +90,8 @@ def _write_methods() -> None:
 def _describe_parameter(name: str, field: "FieldInfo") -> list[str | None]:
     """Return the parameter's name, its default as YAML writes it, and its choices or else its description."""
     default = "null" if field.default is None else str(field.default).lower()
+    if field.is_required() or field.default == ():
+        default = "(required)" if field.is_required() else "[]"
     if get_origin(field.annotation) is Literal:
         return [f"  {name}", default, " | ".join(get_args(field.annotation))]
     return [f"  {name}", default, field.description]

@@ -1,6 +1,7 @@
 """A local OpenAI-compatible server that records its requests and misbehaves on demand."""
 
 import json
+import math
 import re
 import threading
 import time
@@ -34,7 +35,10 @@ def bag_of_words(text):
 
 @dataclass
 class Response:
-    """`raw` replaces the whole body; a `status` of None hangs up without a word."""
+    """`raw` replaces the whole body; a `status` of None hangs up without a word.
+
+    `tokens` has, for each position, the probability of each alternative. The first is the one that was generated.
+    """
 
     text: str | None = ""
     status: int | None = 200
@@ -43,6 +47,7 @@ class Response:
     finish_reason: str = "stop"
     usage: tuple | None = (10, 5)
     raw: str | None = None
+    tokens: list | None = None
 
     def body(self):
         if self.raw is not None:
@@ -54,11 +59,18 @@ class Response:
             "message": {"role": "assistant", "content": self.text},
             "finish_reason": self.finish_reason,
         }
+        if self.tokens:
+            choice["logprobs"] = {"content": [_position(alternatives) for alternatives in self.tokens]}
         body = {"id": "1", "object": "chat.completion", "created": 1, "model": "scripted", "choices": [choice]}
         if self.usage:
             asked, answered = self.usage
             body["usage"] = {"prompt_tokens": asked, "completion_tokens": answered, "total_tokens": asked + answered}
         return json.dumps(body)
+
+
+def _position(alternatives):
+    entries = [{"token": token, "logprob": math.log(share), "bytes": None} for token, share in alternatives.items()]
+    return {**entries[0], "top_logprobs": entries}
 
 
 def _vectors(seen):

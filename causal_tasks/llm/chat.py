@@ -31,6 +31,8 @@ class Request:
         room: The number of tokens in which the answer fits, not counting the model's reasoning.
         repeat: The number of the repeat. The same messages under another number get a fresh reply.
         attempt: The number of earlier runs that failed for want of answers. Another number also gets a fresh reply.
+        alternatives: The number of likeliest tokens whose log-probabilities are wanted at each position. Unless it is
+            0, the reply's text holds them, in the form of `causal_tasks.llm.log_probabilities`.
     """
 
     messages: tuple[Mapping[str, str], ...]
@@ -38,6 +40,7 @@ class Request:
     room: int = 512
     repeat: int = 0
     attempt: int = 0
+    alternatives: int = 0
 
     def bound_prompt_tokens(self) -> int:
         """Return an upper bound on the prompt's tokens. It holds for any tokeniser, as no token is less than a byte."""

@@ -65,6 +65,13 @@ class Llm(Model):
     max_attempts: int = Field(default=8, ge=1, le=100)
     training_cutoff: Date | None = None
     base_model: Text | None = None
+    service_tier: Text | None = None
+
+    @property
+    def requested_tier(self) -> str:
+        """Requests ask for this service tier, by `service_tier` or in `extra_body`. It is empty if they name none."""
+        extra_body = self.extra_body or {}
+        return str(extra_body.get("service_tier") or extra_body.get("serviceTier") or self.service_tier or "")
 
     @property
     def listed_name(self) -> str:
@@ -86,6 +93,12 @@ class Llm(Model):
         if isinstance(api_base, str):
             api_base = api_base.rstrip("/")
         return {**settings, "api_base": api_base}
+
+    @model_validator(mode="after")
+    def _check_has_one_tier(self) -> Self:
+        if self.service_tier and self.service_tier != self.requested_tier:
+            raise ValueError("`service_tier` and `extra_body` name different tiers; remove the one in `extra_body`")
+        return self
 
     @model_validator(mode="after")
     def _check_has_no_credentials(self) -> Self:

@@ -17,22 +17,40 @@ from causal_tasks.llm.credentials import remove_credentials
 from causal_tasks.llm.providers.endpoints import was_left_out_of_key
 from causal_tasks.llm.settings import Model
 
+_SERVICE_TIERS = ("flex", "priority", "default", "auto")
+
 
 def describe_request(model: Model, request: Request) -> dict[str, Any]:
     """Return all that determines a reply: the model's settings and the request's fields.
 
-    Settings at their defaults are left out, and so is a first attempt, so that one added later leaves keys valid.
+    Settings at their defaults are left out, and so are the fields that were added later, so that keys stay valid.
     """
     settings = model.to_model().model_dump(mode="json", exclude_defaults=True)
     fields = dict(vars(request))
-    if not request.attempt:
-        del fields["attempt"]
+    for name in ("attempt", "alternatives"):
+        if not fields[name]:
+            del fields[name]
     return settings | fields
 
 
 def compute_request_key(description: dict[str, Any]) -> str:
     """Return the hash under which the reply to a described request is stored."""
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+
+
+def _list_equivalent_requests(description: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield a described request, and then the same request under each other service tier in its `extra_body`.
+
+    A tier changes the price and the wait, but not the reply, so a reply that was bought in one tier serves them all.
+    """
+    yield description
+    extra_body = description.get("extra_body") or {}
+    other_settings = {name: value for name, value in extra_body.items() if name != "service_tier"}
+    without_tier = {name: value for name, value in description.items() if name != "extra_body"}
+    if "service_tier" in extra_body:
+        yield without_tier | {"extra_body": other_settings} if other_settings else without_tier
+    for tier in _SERVICE_TIERS:
+        yield without_tier | {"extra_body": other_settings | {"service_tier": tier}}
 
 
 def remove_request_credentials(description: dict[str, Any]) -> dict[str, Any]:
@@ -144,10 +162,10 @@ class ReplyCache(AbstractContextManager["ReplyCache"]):
 
     def find(self, description: dict[str, Any]) -> Reply | None:
         """Return the reply to a described request, under today's key or an earlier release's, if there is one."""
-        reply = self.get(compute_request_key(description))
-        if reply is None and description.get("api_base"):
-            return self._claim_reply_without_endpoint(description)
-        return reply
+        for equivalent in _list_equivalent_requests(description):
+            if reply := self.get(compute_request_key(equivalent)):
+                return reply
+        return self._claim_reply_without_endpoint(description) if description.get("api_base") else None
 
     def _claim_reply_without_endpoint(self, description: dict[str, Any]) -> Reply | None:
         """Return a reply that format 1 stored without its endpoint, unless another endpoint has claimed it."""

@@ -165,7 +165,7 @@ class Gateway:
             completion = await provider.complete(request, use_schema, token_limit, timeout)
         except Fault as fault:
             if fault.kind != "filtered":
-                may_be_billed = fault.kind in ("lost", "truncated")
+                may_be_billed = fault.kind in ("lost", "truncated", "no log-probabilities")
                 with self._cache.database:
                     if may_be_billed:
                         self._admission.settle(reservation, reserved_tokens, reserved_usd)
@@ -200,6 +200,9 @@ class Gateway:
         llm = self._llm
         name = f"{llm.model} at {llm.api_base}" if llm.api_base else llm.model
         has_ever_succeeded = self._success_count > 0
+        if fault.kind in ("no log-probabilities", "log-probabilities refused"):
+            advice = "Use a model and a provider that give them, or `strategy: pairwise`."
+            raise self._admission.close(InputError(f"{name} gives no log-probabilities: {fault.message}. {advice}"))
         if fault.kind in ("denied", "unpaid") or (fault.kind == "invalid" and not has_ever_succeeded):
             advice = _ADVICE_BY_FAULT[fault.kind]
             raise self._admission.close(InputError(f"{name} refused the request: {fault.message}. {advice}"))

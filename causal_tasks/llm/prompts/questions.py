@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, product
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from causal_tasks.llm.chat import CUT_OFF, FILTERED, NOT_ASKED, Blocked, Chat, Reply, Request
 from causal_tasks.llm.prompts.answers import shorten_text
 from causal_tasks.llm.prompts.reply_json import UnusableReply, extract_answer
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 # A schema asks for these keys, but an answer is usable without them.
 _OPTIONAL_KEYS = ("reason", "confounders")
 _MAX_REASONING_LENGTH = 2000
@@ -24,6 +25,27 @@ _COUNT_NAMES = (
     "llm_questions",
     "llm_unanswered",
 )
+
+
+class Explanation(NamedTuple):
+    """An `Explanation` holds the reason that a reply gave, and the start of any reasoning that the provider shows."""
+
+    reason: str = ""
+    reasoning: str = ""
+
+
+class AnyQuestion(Protocol[T_co]):
+    """This is what a `Questioner` needs of a question, whatever the form of its answer."""
+
+    @property
+    def subject(self) -> str:
+        """This is the question's name in a transcript."""
+
+    def build_request(self, problem: str | None = None, attempt: int = 0) -> Request:
+        """Return the request to send, given the `problem` with the last reply if that was unusable."""
+
+    def read_reply(self, reply: Reply) -> tuple[T_co, Explanation]:
+        """Return the answer in a reply and its explanation, or raise `UnusableReply`."""
 
 
 @dataclass(frozen=True)
@@ -49,21 +71,25 @@ class Question(Generic[T]):
 
     def build_request(self, problem: str | None = None, attempt: int = 0) -> Request:
         """Return the request to send. After an unusable reply, it states the `problem` and leaves twice the room."""
-        prompt = self.prompt
-        room = self.room
-        if problem is not None:
-            # The retry is one message and no dialogue, since some providers refuse an empty turn of the model's.
-            prompt += f"\n\nAn earlier reply could not be used: {problem}. Send the JSON object and nothing else."
-            room *= 2
-        messages = ({"role": "user", "content": prompt},)
-        return Request(messages, self.schema, room=room, repeat=self.repeat, attempt=attempt)
+        request = build_user_request(self.prompt, self.room, problem, "Send the JSON object and nothing else.")
+        return replace(request, schema=self.schema, repeat=self.repeat, attempt=attempt)
+
+    def read_reply(self, reply: Reply) -> tuple[T, Explanation]:
+        """Return the answer in a reply and its explanation, or raise `UnusableReply`."""
+        required_keys = [key for key in self.schema["required"] if key not in _OPTIONAL_KEYS]
+        fields = extract_answer(reply, required_keys)
+        reason = shorten_text(fields.get("reason"))
+        reasoning = shorten_text(reply.reasoning, _MAX_REASONING_LENGTH)
+        return self.read(fields), Explanation(reason, reasoning)
 
 
-class Explanation(NamedTuple):
-    """An `Explanation` holds the reason that a reply gave, and the start of any reasoning that the provider shows."""
-
-    reason: str = ""
-    reasoning: str = ""
+def build_user_request(prompt: str, room: int, problem: str | None, reminder: str) -> Request:
+    """Return a request of one message. After an unusable reply, it states the `problem` and leaves twice the room."""
+    if problem is not None:
+        # The retry is one message and no dialogue, since some providers refuse an empty turn of the model's.
+        prompt += f"\n\nAn earlier reply could not be used: {problem}. {reminder}"
+        room *= 2
+    return Request(({"role": "user", "content": prompt},), room=room)
 
 
 class Questioner:
@@ -96,11 +122,11 @@ class Questioner:
             merged.has_skipped_requests |= questioner.has_skipped_requests
         return merged
 
-    def ask(self, questions: Sequence[Question[T]]) -> list[T | None]:
+    def ask(self, questions: Sequence[AnyQuestion[T]]) -> list[T | None]:
         """Return the answer to each question, or None where the replies stayed unusable."""
         return [answer for answer, _ in self.ask_with_explanations(questions)]
 
-    def ask_with_explanations(self, questions: Sequence[Question[T]]) -> list[tuple[T | None, Explanation]]:
+    def ask_with_explanations(self, questions: Sequence[AnyQuestion[T]]) -> list[tuple[T | None, Explanation]]:
         """Return the answer to each question, as `ask` does, together with the model's explanation."""
         answers: dict[int, tuple[T, Explanation]] = {}
         # This maps the index of each question that is still to be asked to the problem with its last reply.
@@ -119,10 +145,10 @@ class Questioner:
                     self.has_skipped_requests = True
                     continue
                 try:
-                    answers[index] = _read_reply(questions[index], reply)
+                    answers[index] = questions[index].read_reply(reply)
                 except UnusableReply as error:
                     pending[index] = str(error)
-                self._record(request, reply, problem=pending.get(index), subject=questions[index].subject)
+                self.record(request, reply, problem=pending.get(index), subject=questions[index].subject)
         self.counts.update(llm_questions=len(questions), llm_unanswered=len(questions) - len(answers))
         return [answers.get(index, (None, Explanation())) for index in range(len(questions))]
 
@@ -131,7 +157,7 @@ class Questioner:
         replies = self._chat(requests)
         for request, reply in zip(requests, replies, strict=True):
             summary = Request(({"role": "user", "content": f"(embed {len(request.messages)} texts)"},))
-            self._record(summary, replace(reply, text="(vectors)"), problem=None)
+            self.record(summary, replace(reply, text="(vectors)"))
         return replies
 
     def get_metrics(self) -> dict[str, float]:
@@ -142,7 +168,8 @@ class Questioner:
             values["llm_usd"] = sum(costs)
         return values
 
-    def _record(self, request: Request, reply: Reply, problem: str | None, subject: str = "") -> None:
+    def record(self, request: Request, reply: Reply, problem: str | None = None, subject: str = "") -> None:
+        """Count a reply and add it to the transcript, with the `problem` that made it unusable if there was one."""
         self.counts.update(
             llm_calls=1,
             llm_cache_hits=int(reply.cached),
@@ -160,15 +187,6 @@ class Questioner:
         }
         other_fields = {name: value for name, value in vars(reply).items() if name != "text"}
         self.transcript.append(entry | other_fields)
-
-
-def _read_reply(question: Question[T], reply: Reply) -> tuple[T, Explanation]:
-    """Return the answer in a reply and its explanation, or raise `UnusableReply`."""
-    required_keys = [key for key in question.schema["required"] if key not in _OPTIONAL_KEYS]
-    fields = extract_answer(reply, required_keys)
-    reason = shorten_text(fields.get("reason"))
-    reasoning = shorten_text(reply.reasoning, _MAX_REASONING_LENGTH)
-    return question.read(fields), Explanation(reason, reasoning)
 
 
 def is_mostly_unanswered(metrics: Mapping[str, float]) -> bool:

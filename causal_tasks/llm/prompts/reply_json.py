@@ -29,6 +29,16 @@ class UnusableReply(Exception):
     """
 
 
+def remove_reasoning(text: str) -> str:
+    """Return a reply's text without the reasoning that some models write between tags."""
+    return _UNFINISHED_REASONING.sub("", _FINISHED_REASONING.sub("", text))
+
+
+def remove_wrapping(text: str) -> str:
+    """Return a reply's text without reasoning, code fences and the space around it."""
+    return _CODE_FENCE.sub("", remove_reasoning(text)).strip()
+
+
 def extract_answer(reply: Reply, keys: Sequence[str]) -> dict[str, Any]:
     """Return the last JSON object in a reply that has all of `keys`, with its own keys in lower case.
 
@@ -37,9 +47,7 @@ def extract_answer(reply: Reply, keys: Sequence[str]) -> dict[str, Any]:
     Raises:
         Unusable: If the reply holds no such answer.
     """
-    text = _FINISHED_REASONING.sub("", reply.text)
-    text = _UNFINISHED_REASONING.sub("", text)
-    text = _CODE_FENCE.sub("", text).strip()
+    text = remove_wrapping(reply.text)
     is_cut_off = reply.finish_reason == CUT_OFF
 
     # In a reply that was cut off, an object amid the text may be a draft.

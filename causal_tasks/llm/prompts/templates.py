@@ -52,6 +52,9 @@ DEFAULT_TEMPLATES = {
         fields=_PAIR_FIELDS,
         identifying_fields=_PAIR_FIELDS,
     ),
+    "logprobs": PromptTemplate(
+        "$about\n\nWhich of these is true?\n$options\n\n$reply", fields=_PAIR_FIELDS, identifying_fields=("options",)
+    ),
     "roots": PromptTemplate(_STUDY_PREAMBLE + "Which variables are caused by none of the others?\n\n$reply"),
     "effects": PromptTemplate(
         _STUDY_PREAMBLE + "${edges}Which variables does $cause directly cause?$limits\n\n$reply",
@@ -96,6 +99,7 @@ DEFAULT_TEMPLATES = {
 # These name the prompts that each elicitation strategy sends, and those that the causal modelling agent sends.
 STRATEGY_PROMPTS = {
     "pairwise": ("pairwise",),
+    "logprobs": ("logprobs",),
     "bfs": ("roots", "effects"),
     "triplet": ("triplet",),
     "probabilities": ("assess", "adjust"),

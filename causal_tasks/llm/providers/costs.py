@@ -100,7 +100,7 @@ class CostModel:
                 prompt_tokens=prompt_tokens,
                 completion_tokens=completion_tokens,
                 usage_object=usage,
-                service_tier=service.tier or extra_body.get("service_tier") or extra_body.get("serviceTier"),
+                service_tier=service.tier or llm.requested_tier or None,
                 data_residency=find_data_residency(provider, llm.api_base),
                 vertex_location=vertex_location or _DEFAULT_VERTEX_LOCATION,
                 region_name=read_first_variable(["AWS_REGION_NAME", "AWS_REGION", "AWS_DEFAULT_REGION"]),

@@ -42,6 +42,8 @@ FaultKind = Literal[
     "denied",  # The key or the model is wrong, so no request will do better.
     "unpaid",  # The account is out of credit, or has reached its spending limit.
     "truncated",  # The server read only a part of the prompt.
+    "no log-probabilities",  # The reply came, and was billed, without the log-probabilities that were asked for.
+    "log-probabilities refused",  # The provider or the model does not offer log-probabilities.
     "invalid",  # This request is unacceptable as it stands.
     "too long",  # The request does not fit in the model's context.
     "filtered",  # The provider declines to answer.

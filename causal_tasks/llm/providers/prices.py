@@ -31,7 +31,7 @@ def find_price(llm: Llm, prompt_tokens: int = 0, tier: str | None = None) -> Pri
         return Price(input=0, output=0)
     entry = find_model_entry(llm.listed_name)
     extra_body = llm.extra_body or {}
-    tier = str(tier or extra_body.get("service_tier") or extra_body.get("serviceTier") or "").lower()
+    tier = str(tier or llm.requested_tier).lower()
     length_suffix = _find_length_suffix(entry, prompt_tokens)
     input_rate = _find_rate(entry, "input_cost_per_token", length_suffix, tier)
     output_rate = _find_rate(entry, "output_cost_per_token", length_suffix, tier)

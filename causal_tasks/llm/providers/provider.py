@@ -10,6 +10,8 @@ from causal_tasks.errors import InputError
 from causal_tasks.llm.chat import CUT_OFF, Reply, Request, estimate_tokens
 from causal_tasks.llm.credentials import MIN_SECRET_LENGTH, read_credentials
 from causal_tasks.llm.embeddings import LOCAL_PREFIX, encode_vectors, is_embedding, load_local_model
+from causal_tasks.llm.log_probabilities import encode_alternatives, list_alternatives
+from causal_tasks.llm.prompts.reply_json import remove_reasoning
 from causal_tasks.llm.providers.costs import CostModel
 from causal_tasks.llm.providers.faults import Fault, check_finished, convert_to_fault
 from causal_tasks.llm.providers.library import find_provider, load_litellm
@@ -24,7 +26,16 @@ _EXCEPTION_NAMES = re.compile(r"^((litellm\.)?\w*(Error|Exception|Timeout)(:| -)
 _MAX_SUMMARY_LENGTH = 300
 # Prose that fills more than this share of the token limit is taken to be reasoning.
 _MIN_SHARE_OF_LIMIT = 0.9
-_FORWARDED_SETTINGS = ("model", "api_base", "base_model", "temperature", "top_p", "reasoning_effort", "extra_body")
+_FORWARDED_SETTINGS = (
+    "model",
+    "api_base",
+    "base_model",
+    "temperature",
+    "top_p",
+    "reasoning_effort",
+    "extra_body",
+    "service_tier",
+)
 # These providers serve models under any name, so LiteLLM cannot know which of their models reason.
 _PROVIDERS_WITH_ANY_NAME = ("azure", "azure_ai", "openai", "hosted_vllm", "lm_studio", "litellm_proxy", "openai_like")
 
@@ -100,7 +111,10 @@ class Provider:
         except Fault:
             raise
         except Exception as error:
-            raise convert_to_fault(error, self._summarise_error(error)) from None
+            fault = convert_to_fault(error, self._summarise_error(error))
+            if request.alternatives and fault.kind in ("invalid", "denied") and "logprob" in fault.message.lower():
+                raise Fault("log-probabilities refused", fault.message) from None
+            raise fault from None
 
     async def _chat(
         self, request: Request, use_schema: bool, token_limit: int, arguments: dict[str, Any]
@@ -113,6 +127,8 @@ class Provider:
         if use_schema:
             json_schema = {"name": "answer", "schema": request.schema, "strict": True}
             arguments["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+        if request.alternatives:
+            arguments |= {"logprobs": True, "top_logprobs": request.alternatives}
         messages = [dict(message) for message in request.messages]
         response = await load_litellm().acompletion(messages=messages, **arguments)
 
@@ -124,8 +140,24 @@ class Provider:
         reply = completion.reply
         if completion.has_reported_tokens and (self._ollama or self._llm.api_base):
             check_prompt_is_whole(request, reply.prompt_tokens, arguments.get("extra_body") or {})
+        if request.alternatives:
+            return self._add_alternatives(completion, choice)
         was_cut_off_reasoning = reply.finish_reason == CUT_OFF and _was_reasoning(reply, response, token_limit)
         return completion._replace(was_cut_off_reasoning=was_cut_off_reasoning)
+
+    def _add_alternatives(self, completion: Completion, choice: Any) -> Completion:
+        """Put the log-probabilities of an answer's first tokens into its text. Raise `Fault` if there are none."""
+        reply = completion.reply
+        if not remove_reasoning(reply.text).strip():
+            # Only the start of an answer is read, so a reply needs more room only if it has not begun to answer.
+            was_cut_off = reply.finish_reason == CUT_OFF
+            return completion._replace(reply=replace(reply, text=""), was_cut_off_reasoning=was_cut_off)
+        positions = getattr(getattr(choice, "logprobs", None), "content", None) or ()
+        alternatives = list_alternatives(reply.text, positions)
+        if not alternatives:
+            raise Fault("no log-probabilities", "its reply had none")
+        text = self._redact_secrets(encode_alternatives(reply.text, alternatives))
+        return completion._replace(reply=replace(reply, text=text))
 
     async def _embed(self, request: Request, arguments: dict[str, Any]) -> Completion:
         texts = [message["content"] for message in request.messages]

@@ -30,6 +30,8 @@ _TOKEN_LIMIT_SETTINGS = (
 _CHOICE_COUNT_SETTINGS = ("n", "candidateCount")
 
 _BASE_TIMEOUT_SECONDS = 120
+# A request in the flex tier may queue for minutes, and one that is given up may still be billed.
+_FLEX_TIMEOUT_SECONDS = 900
 _SLOW_TOKENS_PER_SECOND = 20
 
 
@@ -68,7 +70,8 @@ class ReplyLimits:
         if self._llm.timeout_seconds:
             return self._llm.timeout_seconds
         reasoning_tokens = max(token_limit - request.room, 0)
-        return _BASE_TIMEOUT_SECONDS + reasoning_tokens / _SLOW_TOKENS_PER_SECOND
+        base_seconds = _FLEX_TIMEOUT_SECONDS if self._llm.requested_tier == "flex" else _BASE_TIMEOUT_SECONDS
+        return base_seconds + reasoning_tokens / _SLOW_TOKENS_PER_SECOND
 
     def record_billed_tokens(self, token_limit: int, billed_tokens: int) -> None:
         """Allow for twice any overrun from now on, since some providers bill reasoning on top of the limit."""

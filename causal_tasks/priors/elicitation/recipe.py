@@ -15,6 +15,7 @@ from causal_tasks.llm.retrieval import PassagesByPair, Retrieval
 from causal_tasks.llm.settings import Model
 from causal_tasks.parameters import Parameters
 from causal_tasks.priors.elicitation.bfs import ask_breadth_first
+from causal_tasks.priors.elicitation.logprobs import ask_for_letters
 from causal_tasks.priors.elicitation.pairwise import ask_pairwise
 from causal_tasks.priors.elicitation.probabilities import aggregate_answers, ask_probabilities
 from causal_tasks.priors.elicitation.strategy import Strategy
@@ -116,6 +117,8 @@ class Elicitation(Parameters):
             votes = ask_triplets(questioner, briefing, self.strategy.votes_per_pair)
         elif self.strategy.strategy == "bfs":
             votes = ask_breadth_first(questioner, briefing)
+        elif self.strategy.strategy == "logprobs":
+            votes = ask_for_letters(questioner, briefing)
         else:
             votes = ask_pairwise(questioner, briefing)
         for (cause, effect), share, explanation in votes:

@@ -25,7 +25,7 @@ class Strategy(Parameters):
         votes_per_pair: The number of triples that each pair must be in, for `triplet`. None means all triples.
     """
 
-    strategy: Literal["pairwise", "bfs", "triplet", "probabilities"] = "bfs"
+    strategy: Literal["pairwise", "bfs", "triplet", "probabilities", "logprobs"] = "bfs"
     repeats: int = Field(default=1, ge=1, le=1000)
     first_repeat: int = Field(default=0, ge=0)
     anonymise: bool = False
@@ -77,7 +77,7 @@ class Strategy(Parameters):
         pairs = math.comb(variables, 2)
         if self.strategy == "bfs":
             return variables + 1
-        if self.strategy == "pairwise":
+        if self.strategy in ("pairwise", "logprobs"):
             return 2 * pairs
         if self.strategy == "probabilities":
             return 4 * pairs

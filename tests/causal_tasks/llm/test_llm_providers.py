@@ -187,6 +187,32 @@ def test_priority_service_is_charged_its_price_and_max_usd_holds(server, ask, tm
     assert spent(tmp_path) == (3, pytest.approx(3 * (60 * 4.25 + 512 * 17) / 1e6))
 
 
+FLEX = [{"service_tier": "flex"}, {"extra_body": {"service_tier": "flex"}}]
+
+
+@pytest.mark.parametrize("flex", FLEX)
+def test_the_flex_tier_reaches_the_provider_and_costs_half(server, ask, flex):
+    server.answer = lambda seen: openai(usage=(1000, 100, 1100), service_tier=seen.body.get("service_tier", "default"))
+    (standard,) = ask("a", "openai/gpt-5")
+    (cheap,) = ask("b", "openai/gpt-5", **flex)
+    assert [seen.body.get("service_tier") for seen in server.seen] == [None, "flex"]
+    assert (standard.usd, cheap.usd) == pytest.approx((0.00225, 0.001125))
+    assert find_price(Llm(model="openai/gpt-5", **flex)).output == pytest.approx(5)
+    assert ReplyLimits(Llm(model="openai/gpt-5", **flex)).compute_timeout(request("a"), 1) == 900
+
+    server.answer = lambda seen: openai(usage=(1000, 100, 1100), service_tier="default")
+    assert ask("c", "openai/gpt-5", **flex)[0].usd == standard.usd
+
+
+def test_a_reply_that_was_bought_in_one_tier_serves_them_all(server, ask):
+    tiers = [{}, *FLEX, {"extra_body": {"service_tier": "priority"}}]
+    for text, tier in zip("abcd", tiers, strict=True):
+        ask(text, "openai/gpt-5", **tier)
+    assert all(reply.cached for tier in tiers for reply in ask("abcd", "openai/gpt-5", **tier))
+    assert not ask("c", "openai/gpt-5", extra_body={"service_tier": "flex", "seed": 1})[0].cached
+    assert Llm(model="m", service_tier="flex").to_model() == Llm(model="m").to_model()
+
+
 def test_a_tier_without_a_listed_price_cannot_be_capped(ask):
     with pytest.raises(InputError, match="not known"):
         ask("a", "openai/gpt-4o", max_usd=1, extra_body={"service_tier": "platinum"})

@@ -1,25 +1,32 @@
 """This module combines several sources of knowledge into one prior, and turns tiers into constraints."""
 
-import statistics
-from collections import defaultdict
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations, product
 
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.names import WILDCARD, NameMatcher
-from causal_tasks.priors.prior import Belief, Prior, Reason, match_columns
+from causal_tasks.priors.prior import Belief, Opinion, Prior, Reason, match_columns
 from causal_tasks.priors.reasons import select_first_reasons
 
 # Errors call the user's tiers by this name.
 TIERS_LABEL = "`tiers`"
+# This is part of the key of every prior that is a mean of others. Raise it whenever they give another mean.
+COMBINATION_VERSION = 2
+# A mean is rounded, so that one of exactly 0.5 does not fall below a threshold by an error of rounding.
+_MEAN_DECIMALS = 12
 
 
-def combine_priors(sources: Mapping[str, Prior | None]) -> Prior | None:
-    """Combine priors. Constraints win, and any other edge gets its mean probability among the sources that list it.
+def combine_priors(sources: Mapping[str, Prior | None], weights: Mapping[str, float] | None = None) -> Prior | None:
+    """Combine priors. Constraints win, and any other edge gets its mean probability.
+
+    A prior that does not list an edge gives it 0, and one to which it is unknown is left out of that edge's mean. A
+    prior that has only constraints, such as tiers, is left out of every mean.
 
     Args:
         sources: Priors over the same columns, each under the name that an error should call it by.
+        weights: The weight of each source that counts in the mean. By default they are equal.
 
     Returns:
         The combined prior. A lone source is returned as it is, and None is returned if there is no source.
@@ -30,17 +37,19 @@ def combine_priors(sources: Mapping[str, Prior | None]) -> Prior | None:
     priors = {name: prior for name, prior in sources.items() if prior is not None}
     if len(priors) < 2:
         return next(iter(priors.values()), None)
+    if weights is None:
+        weights = {name: 1 for name, prior in priors.items() if not prior.is_only_constraints}
+    averaged_priors = [priors[name] for name in weights]
     constraints = _merge_constraints(priors)
-    averages = _average_beliefs(priors.values(), skipped_pairs=constraints)
+    averages = _average_beliefs(averaged_priors, list(weights.values()), skipped_pairs=constraints)
     origins = dict.fromkeys(prior.origin for prior in priors.values() if prior.origin)
-    opinions = next((prior.opinions for prior in priors.values() if prior.opinions), None)
     reasons: list[Reason] = []
     for prior in priors.values():
         reasons += prior.reasons or ()
     return Prior(
         (*constraints.values(), *averages),
         origin=" + ".join(origins),
-        opinions=opinions,
+        opinions=_average_opinions(averaged_priors, list(weights.values())) or None,
         reasons=select_first_reasons(reasons) or None,
     )
 
@@ -65,18 +74,52 @@ def _merge_constraints(priors: Mapping[str, Prior]) -> dict[Pair, Belief]:
     return constraints
 
 
-def _average_beliefs(priors: Iterable[Prior], skipped_pairs: Collection[Pair]) -> list[Belief]:
-    """Return the mean probability of each listed pair. A pair is unknown if no prior gives it a number."""
-    probabilities_by_pair: dict[Pair, list[float | None]] = defaultdict(list)
-    for prior in priors:
-        for cause, effect, probability, _ in prior.beliefs:
-            if (cause, effect) not in skipped_pairs:
-                probabilities_by_pair[cause, effect].append(probability)
+def _average_beliefs(
+    priors: Sequence[Prior], weights: Sequence[float], skipped_pairs: Collection[Pair]
+) -> list[Belief]:
+    """Return the mean probability of each pair that any prior lists."""
+    tables = [_index_probabilities(prior) for prior in priors]
+    pairs = dict.fromkeys(pair for table in tables for pair in table if pair not in skipped_pairs)
+    return [Belief(*pair, _compute_mean([table.get(pair, 0) for table in tables], weights)) for pair in pairs]
+
+
+def _average_opinions(priors: Sequence[Prior], weights: Sequence[float]) -> tuple[Opinion, ...]:
+    """Return the mean probabilities of keeping and of flipping each edge on which any prior has an opinion.
+
+    A prior without one counts with its belief in the edge and in its reverse, as it does when an agent uses it alone.
+    """
+    opinion_tables = [{opinion[:2]: opinion for opinion in prior.opinions or ()} for prior in priors]
+    pairs = dict.fromkeys(pair for table in opinion_tables for pair in table)
+    probability_tables = [_index_probabilities(prior) for prior in priors] if pairs else []
     averages = []
-    for (cause, effect), probabilities in probabilities_by_pair.items():
-        numbers = [probability for probability in probabilities if probability is not None]
-        averages.append(Belief(cause, effect, statistics.fmean(numbers) if numbers else None))
-    return averages
+    for cause, effect in pairs:
+        opinions = [table.get((cause, effect)) for table in opinion_tables]
+        keeps = []
+        flips = []
+        for opinion, probabilities in zip(opinions, probability_tables, strict=True):
+            keeps.append(opinion.keep if opinion else probabilities.get((cause, effect), 0))
+            flips.append(opinion.flip if opinion else probabilities.get((effect, cause), 0))
+        given = [opinion for opinion in opinions if opinion]
+        confounders = [name for opinion in given for name in opinion.confounders]
+        keep = _compute_mean(keeps, weights)
+        flip = _compute_mean(flips, weights)
+        averages.append(given[0]._replace(keep=keep, flip=flip, confounders=confounders))
+    return tuple(averages)
+
+
+def _index_probabilities(prior: Prior) -> dict[Pair, float | None]:
+    return {(belief.cause, belief.effect): belief.probability for belief in prior.beliefs}
+
+
+def _compute_mean(probabilities: Sequence[float | None], weights: Sequence[float]) -> float | None:
+    """Return the weighted mean of the probabilities that are known, or None if none is."""
+    known = [(value, weight) for value, weight in zip(probabilities, weights, strict=True) if value is not None]
+    if not known:
+        return None
+    if len({value for value, _ in known}) == 1:
+        return float(known[0][0])
+    weighted_sum = math.fsum(float(value) * weight for value, weight in known)
+    return round(weighted_sum / math.fsum(weight for _, weight in known), _MEAN_DECIMALS)
 
 
 def forbid_edges_into_earlier_tiers(tiers: Iterable[Iterable[str]]) -> list[Belief]:

@@ -50,7 +50,11 @@ def resolve_prior_sources(
             label = "the prior"
         else:
             label = f"prior {number}"
-        priors[label] = convert_to_prior(source).for_columns(names, excluded)
+        written = convert_to_prior(source)
+        resolved = written.for_columns(names, excluded)
+        # Constraints on excluded columns alone leave an empty prior, which would deny every edge of the others.
+        if resolved.beliefs or not written.is_only_constraints:
+            priors[label] = resolved
     return priors
 
 

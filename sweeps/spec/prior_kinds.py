@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat, model_validator
 
 from causal_tasks.data.catalogue.cache import TABLE_WITH_ANSWERS
 from causal_tasks.errors import InputError
@@ -59,6 +59,7 @@ class PriorVariant:
         embedder: The model that embeds documents for retrieval, if any.
         is_for: A function that says whether the prior is for a data set. Methods skip the other data sets.
         is_bundled: Whether this is one of the model-labelled priors that ship with the package.
+        is_only_constraints: Whether the prior is written with only required and forbidden edges.
     """
 
     make_fields: Callable[[DataSource], dict[str, Any]]
@@ -67,6 +68,7 @@ class PriorVariant:
     embedder: Llm | None = None
     is_for: Callable[[DataSource], bool] = lambda data: True
     is_bundled: bool = False
+    is_only_constraints: bool = False
 
 
 class PriorEntry(Parameters):
@@ -75,6 +77,7 @@ class PriorEntry(Parameters):
     source: str
     only: Texts | None = None
     add_forbidden: bool = False
+    swap_names: bool = Field(default=False, description="makes a control, whose beliefs go to other columns by seed")
 
     def list_variants(self, entry: Mapping[str, Any], context: PriorContext) -> list[PriorVariant]:
         """Return the priors that this entry stands for. `entry` is its written form, to which errors point."""
@@ -196,6 +199,30 @@ class _LlmEntry(PriorEntry, Strategy):
         return {"asked": Elicitation(model=llm.to_model(), topic=topic, strategy=strategy, retrieval=documents)}
 
 
+class EnsembleEntry(PriorEntry):
+    """An `EnsembleEntry` names the priors whose mean it is. It lists no variants, since its members give those."""
+
+    of: Texts = Field(description="the names of other priors, as {value: [a, b]}")
+    weights: tuple[PositiveFloat, ...] | None = Field(default=None, description="a weight for each, as {value: [2, 1]}")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_weights_are_a_list(cls, entry: Any) -> Any:
+        if isinstance(entry.get("weights"), int | float):
+            raise ValueError("a plain list is an axis of the grid, so write the `weights` as {value: [2, 1]}")
+        return entry
+
+    @model_validator(mode="after")
+    def _check_members(self) -> Self:
+        if len(self.of) < 2:
+            raise ValueError("`of` needs two or more priors. A plain list is an axis, so write `of: {value: [a, b]}`")
+        if len(set(self.of)) < len(self.of):
+            raise ValueError("`of` names a prior twice. Name it once, and give it a higher weight in `weights`")
+        if self.weights is not None and len(self.weights) != len(self.of):
+            raise ValueError(f"`weights` needs a number for each of the {len(self.of)} priors in `of`")
+        return self
+
+
 PRIOR_KINDS: dict[str, type[PriorEntry]] = {
     "bundled": _BundledEntry,
     "file": _FileEntry,
@@ -203,6 +230,7 @@ PRIOR_KINDS: dict[str, type[PriorEntry]] = {
     "llm": _LlmEntry,
     "recorded": _RecordedEntry,
     "folder": _FolderEntry,
+    "ensemble": EnsembleEntry,
 }
 
 
@@ -212,7 +240,10 @@ def _make_bundled_fields(name: str, data: DataSource) -> dict[str, Any]:
 
 def _read_file_variant(source: PriorLike) -> PriorVariant:
     prior = convert_to_prior(source)
-    return PriorVariant(lambda data: {"fixed": prior.for_columns(data.sample.variables, data.excluded)})
+    return PriorVariant(
+        lambda data: {"fixed": prior.for_columns(data.sample.variables, data.excluded)},
+        is_only_constraints=prior.is_only_constraints,
+    )
 
 
 def _read_recorded_variant(path: Path, runs: Sequence[str] | None) -> PriorVariant:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from causal_tasks.priors.conversion import PriorLike, resolve_prior
 from causal_tasks.priors.elicitation.recipe import Elicitation, ElicitedPrior
 from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.prior import Prior
+from causal_tasks.priors.swapped_names import swap_prior_names
+from causal_tasks.randomness import check_seed
 
 
 def elicit(
@@ -33,6 +36,8 @@ def elicit(
     known: PriorLike | None = None,
     series: bool = False,
     prompt: str | os.PathLike[str] | None = None,
+    swap_names: bool = False,
+    seed: int = 0,
     **strategy: Any,
 ) -> Prior:
     """Ask an LLM for a prior over `names`, such as a table's columns. Replies are cached in the workspace.
@@ -47,6 +52,8 @@ def elicit(
         known: A prior whose required and forbidden edges need no asking. The result is combined with it.
         series: Whether the variables are time series, between which there can be feedback.
         prompt: A file of templates to use in place of the default prompts.
+        swap_names: Whether to make a control, for which the names and descriptions are dealt to other columns.
+        seed: The seed of that swap.
         **strategy: The settings of a spec's `llm` prior, such as `strategy`, `repeats` and `anonymise`.
 
     Returns:
@@ -67,7 +74,10 @@ def elicit(
     strategy_settings = validate(Strategy, strategy, "the prior")
     templates = read_templates(prompt, strategy_settings.prompts)
     topic = topic.select_templates(templates, strategy_settings.prompts)
-    elicited = elicit_locally(llm_settings, topic, strategy_settings, workspace, offline, known=known_prior)
+    swap_seed = check_seed(seed) if swap_names else None
+    elicited = elicit_locally(
+        llm_settings, topic, strategy_settings, workspace, offline, known=known_prior, swap_seed=swap_seed
+    )
     return combine_priors({"the LLM": elicited.prior, "`known`": known_prior}) or elicited.prior
 
 
@@ -79,6 +89,7 @@ def elicit_locally(
     offline: bool,
     retrieval: RetrievalSettings | None = None,
     known: Prior | None = None,
+    swap_seed: int | None = None,
 ) -> ElicitedPrior:
     """Ask an LLM for a prior from validated settings, and return it with its metrics and transcript.
 
@@ -90,6 +101,7 @@ def elicit_locally(
         offline: Whether to use only cached replies.
         retrieval: The documents from which questions quote passages.
         known: A prior whose required and forbidden edges need no asking. It is not merged into the result.
+        swap_seed: The seed under which to swap the names among the columns, for a control. Then every edge is asked.
     """
     strategy.check_size(len(topic.variables))
     folder = resolve_workspace_folder(workspace)
@@ -107,6 +119,9 @@ def elicit_locally(
             topic=topic,
             strategy=strategy,
             retrieval=documents,
-            settled=strategy.find_settled_edges(known, topic.is_series),
+            settled=strategy.find_settled_edges(known, topic.is_series) if swap_seed is None else None,
         )
-        return elicitation.run(chat, embedder)
+        elicited = elicitation.run(chat, embedder)
+    if swap_seed is None:
+        return elicited
+    return replace(elicited, prior=swap_prior_names(elicited.prior, topic.variables, swap_seed))

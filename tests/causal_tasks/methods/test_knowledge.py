@@ -94,12 +94,12 @@ def test_a_faulty_knowledge_file_names_the_fault(tmp_path, text, message):
         read_prior(path)
 
 
-def test_constraints_win_and_probabilities_are_averaged_over_the_sources_that_list_them():
+def test_constraints_win_and_probabilities_are_averaged_over_the_sources_that_know_them():
     first = Prior({("a", "b"): 0.9, ("b", "c"): 0.8, ("c", "a"): 1, ("a", "c"): None, ("b", "a"): None})
     second = Prior({("a", "b"): 0.5, ("c", "a"): "forbidden", ("a", "c"): 0.3})
     both = combine_priors({"one": first, "two": second})
-    assert both.stated(0) == {("a", "b"): 0.7, ("b", "c"): 0.8, ("a", "c"): 0.3}
-    assert (both.unknown(), forbidden(both)) == ([("b", "a")], {"c>a"})
+    assert both.stated(0) == {("a", "b"): 0.7, ("b", "c"): 0.4, ("a", "c"): 0.3}
+    assert (both.unknown(), forbidden(both)) == ([], {"c>a"})
 
 
 def test_conflicting_constraints_name_both_sources(tmp_path):

@@ -1,5 +1,6 @@
 """This section plots the score against the quality of the prior, the running time and the cost of the LLM."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -7,7 +8,16 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 
 from dashboards.blocks import Block, Figure
-from dashboards.plots.figures import MAX_PANELS, MAX_SERIES, Plot, draw_estimates, format_file_name, set_log_axis
+from dashboards.plots.figures import (
+    MAX_PANELS,
+    MAX_SERIES,
+    PANEL_SIZE,
+    Plot,
+    draw_estimates,
+    format_file_name,
+    set_log_axis,
+)
+from dashboards.plots.point_labels import PointLabel, label_points
 from dashboards.report.wording import keep_first
 from dashboards.statistics.metric_names import format_metric_name
 from dashboards.statistics.summary import estimate_mean, find_distinguishing_columns, format_short_name
@@ -26,6 +36,11 @@ _GREY = "#777777"
 _F1_LIMITS = (-0.03, 1.03)
 # An axis of costs is logarithmic if the largest is more than this many times the smallest.
 _MIN_LOG_RATIO = 10
+_PANEL_SIZE_WITH_NAMES = (3.3, 3.3)
+# Costs that agree in this many significant figures share a label.
+_COST_FIGURES = 3
+# Labels leave out this start of a model's name, unless it is needed to tell two models apart.
+_PROVIDER_PREFIX = re.compile(r"\S*/")
 
 _ByData = Mapping[str, Sequence[Configuration]]
 
@@ -56,11 +71,14 @@ def report_trade_offs(sweep: Sweep) -> Iterator[Block]:
     is_priced = all(configuration.has_metric("llm_usd") for configuration in llm_users)
     caption = (
         f"The figure shows each method's {metric} against the cost of the LLM's replies that one trial uses. "
-        "Seeds that share a prior pay for it only once."
+        "Seeds that share a prior pay for it only once. Points that have the same model and cost are joined by a "
+        "line, and the highest bears the model's name."
     )
     compute_cost = _compute_dollars if is_priced else _compute_tokens
     unit = "US dollars" if is_priced else "tokens"
-    yield from _draw_against_cost(sweep, by_data, compute_cost, unit=unit, name="llm-cost", caption=caption)
+    yield from _draw_against_cost(
+        sweep, by_data, compute_cost, unit=unit, name="llm-cost", caption=caption, names_models=True
+    )
 
 
 def _compute_time(configuration: Configuration) -> _Cost:
@@ -81,7 +99,13 @@ def _compute_tokens(configuration: Configuration) -> _Cost:
 
 
 def _draw_against_cost(
-    sweep: Sweep, by_data: _ByData, compute_cost: Callable[[Configuration], _Cost], unit: str, name: str, caption: str
+    sweep: Sweep,
+    by_data: _ByData,
+    compute_cost: Callable[[Configuration], _Cost],
+    unit: str,
+    name: str,
+    caption: str,
+    names_models: bool = False,
 ) -> Iterator[Figure]:
     """Yield a figure of the score against a cost, unless no configuration has a positive cost."""
     costs = {configuration: compute_cost(configuration) for group in by_data.values() for configuration in group}
@@ -97,7 +121,7 @@ def _draw_against_cost(
     def identify_series(configuration: Configuration) -> tuple[str, bool]:
         return names[configuration], costs[configuration].is_understated
 
-    plot = Plot(list(panels), order=sweep.methods)
+    plot = Plot(list(panels), size=_PANEL_SIZE_WITH_NAMES if names_models else PANEL_SIZE, order=sweep.methods)
     for panel, configurations in zip(plot.panels, panels.values(), strict=True):
         for (series, is_understated), members in group_by(configurations, identify_series).items():
             style = plot.add_series(series, linestyle="none")
@@ -108,7 +132,35 @@ def _draw_against_cost(
         if max(amounts) > _MIN_LOG_RATIO * min(amounts):
             set_log_axis(panel, amounts)
         panel.set(xlabel=unit, ylabel=format_metric_name(sweep.metric))
-    yield plot.finish(format_file_name(sweep.metric, "by", name), caption)
+
+    def name_models() -> None:
+        for panel, configurations in zip(plot.panels, panels.values(), strict=True):
+            _name_models(panel, {member: costs[member].amount for member in configurations}, sweep.metric)
+
+    yield plot.finish(format_file_name(sweep.metric, "by", name), caption, name_models if names_models else None)
+
+
+def _name_models(panel: Axes, costs: Mapping[Configuration, float], metric: str) -> None:
+    """Write the model beside the highest of the points that share a model and a cost, and join those points."""
+    labels = []
+    names = {member: _describe_models(member) for member in costs}
+    short_names = {member: _PROVIDER_PREFIX.sub("", name) for member, name in names.items()}
+    if len(set(short_names.values())) == len(set(names.values())):
+        names = short_names
+    groups = group_by(costs, lambda member: (names[member], f"{costs[member]:.{_COST_FIGURES}g}"))
+    for (models, _), members in groups.items():
+        points = sorted((member.compute_mean(metric), costs[member]) for member in members)
+        scores, amounts = zip(*points, strict=True)
+        panel.plot(amounts, scores, color=_GREY, linewidth=0.5, zorder=1)
+        if models:
+            labels.append(PointLabel(models, amounts[-1], scores[-1]))
+    label_points(panel, labels, [(cost, member.compute_mean(metric)) for member, cost in costs.items()])
+
+
+def _describe_models(configuration: Configuration) -> str:
+    """Return the models that a configuration pays for: that of its prior, and any other that its method asks."""
+    settings = configuration.settings
+    return " + ".join(str(settings[column]) for column in ("llm.model", "method.llm") if settings.get(column))
 
 
 def _draw_against_prior_quality(by_data: _ByData) -> Iterator[Figure]:

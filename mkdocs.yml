@@ -77,6 +77,7 @@ nav:
           - reference/effects.md
       - Python:
           - reference/python.md
+          - reference/method-interface.md
           - api.md
   - Results: results.md
   - Architecture: architecture.md

@@ -10,6 +10,10 @@ from causal_tasks.graphs.graph import Graph, Pair
 PENDING = "pending"
 # This column holds the name that a spec gives a method.
 METHOD_LABEL_COLUMN = "method.label"
+# This column is true for a control whose prior has its names swapped among the columns.
+SWAPPED_NAMES_COLUMN = "prior.swap_names"
+# This column joins the sources of an ensemble's members by plus signs.
+MEMBER_SOURCES_COLUMN = "prior.member_sources"
 # A role is a method's place in a comparison. `Method` explains each value.
 Role = Literal["competitor", "agent", "prior_alone", "control", "variance_control"]
 
@@ -39,6 +43,17 @@ class Labels:
     keeps_prior_from: float | None = None
     dropped_after: int = 0
     dropped_on: str = ""
+
+    @property
+    def is_control(self) -> bool:
+        """This is true if the method is a control, or its prior is. A control is never ranked."""
+        return self.role in ("control", "variance_control") or bool(self.parameters.get(SWAPPED_NAMES_COLUMN))
+
+    @property
+    def prior_sources(self) -> list[str]:
+        """These are the sources that the prior rests on, such as `llm`. An ensemble has those of its members too."""
+        joined = [self.parameters.get(column) for column in ("prior.source", MEMBER_SOURCES_COLUMN)]
+        return [source for sources in joined if sources for source in sources.split(" + ")]
 
     def get_columns(self) -> dict[str, Any]:
         """Return the data set, seed, method, prior and parameters, as the columns of a table of results."""

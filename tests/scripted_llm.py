@@ -14,6 +14,8 @@ def knowing(graph):
     def answer(prompt):
         listed = [json.loads(name) for name in re.findall(r'(?m)^- ("(?:[^"\\]|\\.)*")', prompt)]
         edges = [{"cause": a, "effect": b} for a, b in sorted(arrows) if not listed or {a, b} <= set(listed)]
+        if asked := re.search(r"Does (\w+) directly cause (\w+)\?", prompt):
+            return json.dumps({"is_cause": asked.groups() in arrows})
         if "published causal graph" in prompt:
             return json.dumps({"nodes": graph.nodes, "edges": edges})
         if "one of these two" in prompt:

@@ -1,10 +1,11 @@
 """This module defines what one run of a method may draw on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
+from pydantic import BaseModel
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.discovery.results.checks import validate_files, validate_metrics
@@ -15,6 +16,8 @@ from causal_tasks.independence.usable_rows import make_dataset_test
 from causal_tasks.randomness import derive_rng
 
 T = TypeVar("T")
+AnswerT = TypeVar("AnswerT", bound=BaseModel)
+_ANSWER_TOKENS = 512
 
 
 @dataclass
@@ -68,6 +71,75 @@ class Context:
     def test(self, name: str) -> IndependenceTest:
         """Return the conditional independence test of this name, which all runs on these data share."""
         return self.shared(name, lambda: make_dataset_test(name, self.dataset, self.seed))
+
+    @property
+    def domain(self) -> str:
+        """This is the field that the variables come from, for the prompts of a method that asks an LLM."""
+        _, topic = self.services.llm()
+        return topic.domain
+
+    @property
+    def descriptions(self) -> dict[str, str]:
+        """This holds each variable's description, for the prompts of a method that asks an LLM. One may be empty."""
+        _, topic = self.services.llm()
+        return {name: topic.variables.get(name, "") for name in self.dataset.variables}
+
+    @overload
+    def ask(self, prompts: str, schema: None = None, *, repeat: int = ..., answer_tokens: int = ...) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def ask(  # type: ignore[overload-overlap]
+        self, prompts: str, schema: type[AnswerT], *, repeat: int = ..., answer_tokens: int = ...
+    ) -> AnswerT | None: ...
+
+    @overload
+    def ask(
+        self, prompts: Iterable[str], schema: None = None, *, repeat: int = ..., answer_tokens: int = ...
+    ) -> list[str]: ...
+
+    @overload
+    def ask(
+        self, prompts: Iterable[str], schema: type[AnswerT], *, repeat: int = ..., answer_tokens: int = ...
+    ) -> list[AnswerT | None]: ...
+
+    def ask(
+        self,
+        prompts: str | Iterable[str],
+        schema: type[BaseModel] | None = None,
+        *,
+        repeat: int = 0,
+        answer_tokens: int = _ANSWER_TOKENS,
+    ) -> Any:
+        """Ask the run's LLM. Replies are cached, and their calls, tokens and cost become metrics of the run.
+
+        The method must declare `Method(llm_calls=...)`. A prompt whose reply is unusable is sent once more.
+
+        Args:
+            prompts: One text, or many. Many are sent side by side, within the LLM's rate limits and caps.
+            schema: The pydantic class of an answer. Without it, an answer is a text.
+            repeat: A number under which the same prompt gets a fresh reply. By default all seeds share their replies.
+            answer_tokens: The number of tokens in which an answer fits, not counting the model's reasoning.
+
+        Returns:
+            The answer, or a list with the answer to each prompt. Where the replies stayed unusable, the answer is None
+            if there is a schema, and otherwise an empty text.
+
+        Raises:
+            InputError: If the run has no LLM, an argument is wrong, or the LLM cannot be reached within its caps.
+        """
+        # Most runs ask nothing, and these modules take time to import.
+        from causal_tasks.llm.prompts.own_questions import build_own_questions
+        from causal_tasks.llm.prompts.recorded_chat import RecordedChat
+
+        chat, _ = self.services.llm()
+        recorded_chat = chat if isinstance(chat, RecordedChat) else RecordedChat(chat)
+        questions = build_own_questions(
+            [prompts] if isinstance(prompts, str) else prompts, schema, answer_tokens, repeat
+        )
+        answers = recorded_chat.questioner.ask(questions)
+        if schema is None:
+            answers = [answer or "" for answer in answers]
+        return answers[0] if isinstance(prompts, str) else answers
 
     def report_step(self, **metrics: float) -> None:
         """Record the metrics of one iteration."""

@@ -25,7 +25,7 @@ from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.elicitation.strategy import Strategy
 from causal_tasks.priors.prior import Prior
 
-PRIOR_ALONE_ADVICE = "To run it on a prior alone, give it one and set `global_phase` to false."
+_PRIOR_ALONE_ADVICE = "To run it on a prior alone, give it one and set `global_phase` to false."
 RETRIEVAL_WITH_PRIOR_MESSAGE = (
     "`retrieval` informs the LLM's own tables, so it cannot go with a `prior`. Leave one out."
 )
@@ -81,7 +81,7 @@ class LlmOptions(Parameters):
         if self.llm is None and llm_use.expert == LLM_EXPERT:
             raise InputError("The expert 'llm' needs a model. Give `llm` its name.")
         if self.llm is None and not llm_use.expert and (own_prior or llm_use.max_calls(len(topic.variables))):
-            raise InputError(f"The method {name!r} needs an LLM with these settings. {PRIOR_ALONE_ADVICE}")
+            raise InputError(describe_missing_llm(name, llm_use, "give it one with `llm=` or --llm"))
 
         strategy = None if own_prior is None else validate(Strategy, own_prior, "the prior")
         strategy_prompts = strategy.prompts if strategy else ()
@@ -102,6 +102,13 @@ class LlmOptions(Parameters):
         else:
             with open_workspace_chat(self.llm, resolve_workspace_folder(self.workspace), self.offline) as chat:
                 yield Services(chat, topic)
+
+
+def describe_missing_llm(name: str, llm_use: LlmUse, remedy: str) -> str:
+    """Return the message for a method that has no LLM. `remedy` says how to give it one."""
+    message = f"The method {name!r} needs an LLM: {remedy}."
+    is_agent = llm_use.own_prior or llm_use.prompts
+    return f"{message} {_PRIOR_ALONE_ADVICE}" if is_agent else message
 
 
 def extract_expert_prior(parameters: Mapping[str, Any], names: Sequence[str]) -> tuple[dict[str, Any], Prior | None]:
@@ -140,3 +147,17 @@ def merge_prior_metrics(method_metrics: Mapping[str, float], prior_metrics: Mapp
     if "llm_usd" not in method_metrics or "llm_usd" not in prior_metrics:
         merged.pop("llm_usd", None)
     return merged
+
+
+def sum_prior_metrics(priors: Sequence[ElicitedPrior]) -> dict[str, float]:
+    """Return the metrics of eliciting all the LLMs' priors that one prior rests on."""
+    total: dict[str, float] = {}
+    for elicited in priors:
+        earlier_embedding_tokens = total.get("embedding_tokens", 0)
+        total = merge_prior_metrics(total, elicited.metrics)
+        if "embedding_tokens" in elicited.metrics:
+            total["embedding_tokens"] += earlier_embedding_tokens
+    if len(priors) > 1:
+        unknown_pairs = [set(elicited.prior.unknown()) for elicited in priors]
+        total["prior_unknown_pairs"] = len(set.intersection(*unknown_pairs))
+    return total

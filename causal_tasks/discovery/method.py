@@ -1,7 +1,8 @@
 """This module defines the shape of a discovery method: a function, a model of its parameters, and tags."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from pydantic import Field
@@ -102,11 +103,14 @@ class Method:
             itself, run without a prior.
         takes_expert: Whether the method has a parameter `ask`, which names an expert for it to question.
         tags: A function that is called as `tags(parameters, dataset)`, and returns the `Tags` of that run.
-        llm_use: A function that is called as `llm_use(parameters)`, and returns an `LlmUse`. A method that calls an
-            LLM also sets `waits`.
+        llm_use: A function that is called as `llm_use(parameters)`, and returns an `LlmUse`. It is for what
+            `llm_calls` cannot say, and a method that has it also sets `waits`.
+        llm_calls: The most prompts that one run gives to `context.ask`, or a function from the number of variables to
+            that. It gives the method an LLM and sets `waits`, and `plan` estimates the cost from it.
 
     Raises:
-        InputError: If the parameter class has a function that belongs in `tags` or `llm_use`.
+        InputError: If the parameter class has a function that belongs in `tags` or `llm_use`, or if `llm_calls` is
+            neither a positive number nor a function.
 
     Example:
         >>> def no_edges(dataset, prior, parameters, context):
@@ -128,8 +132,17 @@ class Method:
     takes_expert: bool = False
     tags: Callable[[Any, Dataset], Tags] | None = None
     llm_use: Callable[[Any], LlmUse] | None = None
+    llm_calls: int | Callable[[int], int] | None = None
 
     def __post_init__(self) -> None:
+        if self.llm_calls is not None:
+            is_count = type(self.llm_calls) is int and self.llm_calls > 0
+            if not is_count and not callable(self.llm_calls):
+                raise InputError(
+                    "`llm_calls` must be a whole number from 1 up, or a function of the number of variables, "
+                    f"got {self.llm_calls!r}."
+                )
+            object.__setattr__(self, "waits", True)
         for name, replacement in _DECLARED_ON_THE_METHOD.items():
             if callable(getattr(self.parameters, name, None)):
                 raise InputError(
@@ -153,4 +166,10 @@ class Method:
 
     def get_llm_use(self, parameters: MethodParameters) -> LlmUse:
         """Return what a run with these parameters asks of an LLM or an expert."""
-        return self.llm_use(parameters) if self.llm_use else LlmUse()
+        llm_use = self.llm_use(parameters) if self.llm_use else LlmUse()
+        return llm_use if self.llm_calls is None else replace(llm_use, max_calls=self._count_llm_calls)
+
+    def _count_llm_calls(self, variables: int) -> int:
+        """Return the declared number of calls. It is at least 1, since a method with none would get no LLM."""
+        calls = self.llm_calls(variables) if callable(self.llm_calls) else self.llm_calls
+        return max(math.ceil(calls or 0), 1)

@@ -21,6 +21,7 @@ from causal_tasks.discovery.results.lagged_edges import LAGS_FILE, format_lags_c
 from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import TimeSeriesParameters
 from causal_tasks.errors import InputError
+from causal_tasks.llm.chat import Chat
 from causal_tasks.names import compute_canonical_order
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior, Reason
@@ -56,11 +57,44 @@ def execute_run(
     # `run_method` may centre the data within their groups, but the evidence needs them as they were given.
     evidence_context = replace(context)
     start = time.perf_counter()
-    result = run_method(run.method, prior, run.parameters, context)
+    if context.services.chat:
+        result = _run_with_llm(run, prior, context, context.services.chat)
+    else:
+        result = run_method(run.method, prior, run.parameters, context)
     seconds = time.perf_counter() - start
     with _find_thread_pools(run.method).limit(limits=1):
         result = add_evidence(result, run.method, prior, run.parameters, evidence_context)
     return TimedResult(result, seconds)
+
+
+def _run_with_llm(run: PreparedRun, prior: Prior | None, context: Context, chat: Chat) -> Result:
+    """Run a method that has an LLM, and add the metrics and the transcript of its calls unless it gives its own.
+
+    Raises:
+        Blocked: If most of the prompts that it gave to `context.ask` got no usable answer.
+    """
+    # Most runs ask nothing, and these modules take time to import.
+    from causal_tasks.llm.prompts.questions import Questioner, run_until_answered
+    from causal_tasks.llm.prompts.recorded_chat import RecordedChat
+
+    dataset = context.dataset
+
+    def run_with_attempts(attempts: int) -> tuple[Result, Questioner]:
+        recorded_chat = RecordedChat(chat, attempts)
+        context.services = replace(context.services, chat=recorded_chat)
+        context.dataset = dataset
+        context.steps.clear()
+        context.files.clear()
+        result = run_method(run.method, prior, run.parameters, context)
+        if recorded_chat.error:
+            # The method has caught this error, as at a cap, so its graph rests on only some of the replies.
+            raise recorded_chat.error
+        questioner = recorded_chat.questioner
+        if "llm_calls" not in result.metrics:
+            result = replace(result, metrics={**result.metrics, **questioner.get_metrics()})
+        return replace(result, transcript=result.transcript or tuple(questioner.transcript)), questioner
+
+    return run_until_answered(run_with_attempts)
 
 
 def sort_columns_canonically(dataset: Dataset) -> Dataset:

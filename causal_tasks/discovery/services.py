@@ -68,5 +68,8 @@ class Services:
     def llm(self) -> "tuple[Chat, Topic]":
         """Return the chat with the LLM and the topic of its prompts, or raise `InputError` if there is no LLM."""
         if self.chat is None or self.topic is None:
-            raise InputError("This method needs an LLM. Give it `llm`.")
+            raise InputError(
+                "This method asks an LLM, but has none. Declare its calls with `Method(llm_calls=...)`, and give it "
+                "an LLM under `llms`, with --llm, or with `discover(llm=...)`."
+            )
         return self.chat, self.topic

@@ -114,13 +114,13 @@ class TrialSources:
         truth: A function that returns the true graph, if there is one.
         transcript: A function that returns the trial's exchanges with an LLM.
         saved_files: A function that returns the files that the trial saved, by path.
-        asked_prior: The key of the prior's own run, which has the prior's transcript.
+        asked_priors: The keys of the runs of the LLMs' priors, which have their transcripts.
     """
 
     truth: Callable[[], Graph | None] = lambda: None
     transcript: TranscriptReader = list
     saved_files: Callable[[], Mapping[str, bytes]] = dict
-    asked_prior: str = ""
+    asked_priors: Sequence[str] = ()
 
 
 def build_trial_run(record: TrialRecord, name: str, sources: TrialSources, is_one_of_many: bool = False) -> Run:
@@ -140,7 +140,7 @@ def build_trial_run(record: TrialRecord, name: str, sources: TrialSources, is_on
         "trial": record.key,
         "status": outcome.status,
         "error": outcome.error,
-        "asked_prior": sources.asked_prior,
+        "asked_prior": " ".join(sources.asked_priors),
         "contamination": record.labels.contamination,
         "simulated": " ".join(list_simulation_notes([record.labels])),
         CONFIGURATION_TAG: compute_digest(record.labels.make_configuration_key()),
@@ -306,8 +306,8 @@ def _build_trial_page(outcome: Outcome, sources: TrialSources, location: PageLoc
     )
     if exchanges:
         description += f" {exchanges}"
-    if sources.asked_prior:
-        search = f"tags.asked_prior = '{sources.asked_prior}'"
+    for prior_key in sources.asked_priors:
+        search = f"tags.asked_prior = '{prior_key}'"
         prior_url = location.format_view_url(PRIORS_PART, RANKING_VIEW, searchFilter=search)
         description += f" [The run of its prior]({prior_url}) has the LLM's replies."
     if summary := summarise_verdicts(graph.edges, read_evidence(outcome.evidence)):

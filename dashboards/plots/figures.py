@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -39,6 +39,7 @@ _SETTINGS: Any = {
     "axes.spines.right": False,
 }
 # These lengths are in inches.
+PANEL_SIZE = (3.2, 2.5)
 _MIN_FIGURE_WIDTH = 5
 _MAX_NARROW_WIDTH = 7.5
 # Text of the usual size can still be read if a figure of this width shrinks to a window of 800 pixels.
@@ -98,7 +99,7 @@ class Plot:
     def __init__(
         self,
         titles: Sequence[str],
-        size: tuple[float, float] = (3.2, 2.5),
+        size: tuple[float, float] = PANEL_SIZE,
         across: int = 0,
         order: Sequence[str] = (),
         title_width: int = 38,
@@ -129,8 +130,11 @@ class Plot:
             self._styles[series] = _SERIES_DEFAULTS | automatic | overrides
         return dict(self._styles[series])
 
-    def finish(self, name: str, caption: str) -> Figure:
-        """Give comparable panels one scale, add the legend, and return the plot as a block of a report."""
+    def finish(self, name: str, caption: str, annotate: Callable[[], None] | None = None) -> Figure:
+        """Give comparable panels one scale, add the legend, and return the plot as a block of a report.
+
+        `annotate` is called once the panels have their final sizes and limits.
+        """
         # The likelihoods of different data sets are not comparable.
         comparable = [panel for panel in self.panels if panel.containers and "likelihood" not in panel.get_ylabel()]
         comparable += [panel for panel in self.panels if panel.get_ylabel() == "F1"]
@@ -138,6 +142,9 @@ class Plot:
             _share_y_axis([panel for panel in comparable if panel.get_ylabel() == measure], measure)
         if self._styles:
             self._add_legend()
+        if annotate:
+            self.figure.draw_without_rendering()
+            annotate()
         return export_figure(self.figure, name, caption)
 
     def _take_next_style(self, series: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from dashboards.plots.figures import use_report_style
 from dashboards.report.findings import describe_findings, summarise_caveats
 from dashboards.report.leaderboards import build_leaderboards
 from dashboards.report.parts import caveats, reproduction
-from dashboards.report.parts.llms import agents, memorisation, questions, reasons
+from dashboards.report.parts.llms import agents, memorisation, questions, reasons, swapped_names
 from dashboards.report.parts.performance import (
     comparisons,
     overall,
@@ -37,6 +37,7 @@ _SECTIONS = {
     graphs.BEST_GRAPHS_HEADING: (graphs.report_best_graphs,),
     "Scores on each data set": (scores.report_scores, comparisons.report_differences_from_best),
     "Do the hybrids help?": (comparisons.report_hybrids,),
+    "Controls with swapped names": (swapped_names.report_swapped_names,),
     "Edge probabilities": (probabilities.report_probabilities,),
     "Warnings": (caveats.report_caveats,),
     "Failures": (scores.report_failures,),

@@ -86,7 +86,7 @@ def summarise_caveats(sweep: Sweep) -> str:
         caveats.append(f"The means leave out {format_count(lost_count, 'trial')} that failed or ran out of time.")
     if any(configuration.labels.contamination in ("possible", "unknown") for configuration in configurations):
         caveats.append("The language model behind a prior may have seen the true graphs.")
-    if any(configuration.settings.get("prior.source") == "simulated_expert" for configuration in configurations):
+    if any("simulated_expert" in configuration.labels.prior_sources for configuration in configurations):
         caveats.append("The simulated expert's prior is derived from the true graph.")
     if configurations and not any(configuration.is_real for configuration in configurations):
         caveats.append("All the data are simulated.")

@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 
 from causal_tasks.evaluation.controls.metric_names import CONTROL_SIGNS
 from causal_tasks.evaluation.metric_ranges import get_metric_range
-from causal_tasks.records import METHOD_LABEL_COLUMN, TrialRecord
+from causal_tasks.records import METHOD_LABEL_COLUMN, SWAPPED_NAMES_COLUMN, TrialRecord
 
 # Scores that differ by less than this are the same score, rounded differently.
 ROUNDING_ERROR = 1e-12
@@ -160,7 +160,7 @@ def find_distinguishing_columns(configurations: Sequence[Mapping[str, Any]]) -> 
 
     available = dict.fromkeys(name for row in configurations for name in row)
     columns = list(_ALWAYS_SHOWN)
-    columns += [name for name in (*_TUNING_COLUMNS, METHOD_LABEL_COLUMN) if name in available]
+    columns += [name for name in (*_TUNING_COLUMNS, METHOD_LABEL_COLUMN, SWAPPED_NAMES_COLUMN) if name in available]
     distinct_count = count_distinct(columns)
     for name in available:
         if distinct_count == len(configurations):
@@ -189,6 +189,8 @@ def format_short_name(configuration: Mapping[str, Any], columns: Sequence[str]) 
             value = configuration.get(METHOD_LABEL_COLUMN, value)
         if column == METHOD_LABEL_COLUMN or value in (None, ""):
             continue
+        if column == SWAPPED_NAMES_COLUMN:
+            value = "(names swapped)"
         words.append(value if isinstance(value, str) else f"{column.rpartition('.')[2]}={value}")
     return " ".join(words)
 

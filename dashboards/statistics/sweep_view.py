@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeVar
 from causal_tasks.evaluation.metric_ranges import SIGNS, get_metric_range
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
-from causal_tasks.records import METHOD_LABEL_COLUMN, Labels, TrialRecord
+from causal_tasks.records import METHOD_LABEL_COLUMN, SWAPPED_NAMES_COLUMN, Labels, TrialRecord
 from dashboards.statistics.summary import (
     Summary,
     find_distinguishing_columns,
@@ -75,7 +75,7 @@ class Configuration(Summary):
         """This is `ORACLE` if the method sees the truth, and otherwise `CONTROL` or `COMPETITOR`."""
         if self.labels.parameters.get("method.oracle"):
             return ORACLE
-        return CONTROL if self.labels.role in ("control", "variance_control") else COMPETITOR
+        return CONTROL if self.labels.is_control else COMPETITOR
 
     @property
     def has_prior(self) -> bool:
@@ -83,6 +83,11 @@ class Configuration(Summary):
         if self.labels.prior:
             return True
         return any(name.startswith(("prior.", "llm.", "method.ask.")) for name in self.labels.parameters)
+
+    @property
+    def has_swapped_names(self) -> bool:
+        """This is true of a control whose prior has the variables' names swapped."""
+        return bool(self.labels.parameters.get(SWAPPED_NAMES_COLUMN))
 
     @property
     def is_prior_alone(self) -> bool:

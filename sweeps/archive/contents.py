@@ -21,7 +21,7 @@ from sweeps.storage.inputs.replies import REPLIES_FILE
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.reporting import render_report
 from sweeps.storage.workspace import Workspace
-from sweeps.tasks.trial import Trial
+from sweeps.tasks.trial import Trial, collect_prior_keys
 
 _PLUG_IN_KEYS = ("method", "mechanism", "metrics")
 _CODE_SUFFIXES = (".py", ".pyc", ".so", ".r", ".jl", ".sh")
@@ -142,7 +142,7 @@ def open_archive(path: Path) -> Iterator[ArchivedSweep]:
                 for trial, record in zip(ledger.read_trials(name), ledger.read_records(name), strict=True):
                     trials.setdefault(trial.key, trial)
                     records.setdefault(record.key, record)
-            prior_keys = {trial.prior_task.key for trial in trials.values() if trial.prior_task}
+            prior_keys = collect_prior_keys(trials.values())
             priors = {key: ledger.read_elicited_prior(key) for key in prior_keys}
             _, details = ledger.read_spec(archive.manifest.name)
             inputs = _read_inputs_without_paths(details, path)

@@ -209,7 +209,7 @@ def _explain_missing_replies(
             if statuses[trial.key] not in ("ok", "failed"):
                 continue
             records_all_questions = statuses[trial.key] == "ok" and ":" not in trial.method
-            asking_tasks = [task for task in (trial.prior_task, trial if trial.model else None) if task]
+            asking_tasks = [*trial.prior_tasks, trial] if trial.model else trial.prior_tasks
             if trial.model and may_quote_rows(trial) and not with_tables:
                 reasons[trial.key] = _PROMPTS_WITHHELD
             elif trial.model and not records_all_questions and not list_reply_keys(trial.key, workspace):

@@ -17,7 +17,7 @@ from sweeps.archive.container import UnpackedArchive, describe_damage
 from sweeps.storage.ledger_rows import RowReader
 from sweeps.storage.ledger_schema import MIGRATIONS
 from sweeps.storage.workspace import Workspace
-from sweeps.tasks.trial import Trial
+from sweeps.tasks.trial import Trial, collect_prior_keys
 
 LEDGER_FORMAT = len(MIGRATIONS)
 _FOLDER = "ledger"
@@ -61,7 +61,7 @@ def read_sweep_rows(workspace: Workspace, names: Sequence[str]) -> tuple[LedgerR
         recipe_keys = {row["task"].get(name) for row in rows["trials"] for name in ("data", "prior", "expert")}
         rows["recipes"] = _select_by_key(database, "recipes", recipe_keys - {None})
         trials = _parse_trials(rows)
-        prior_keys = {trial.prior_task.key for trial in trials if trial.prior_task}
+        prior_keys = collect_prior_keys(trials)
         rows["asked_priors"] = _select_by_key(database, "asked_priors", prior_keys)
     return rows, trials
 

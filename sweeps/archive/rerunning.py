@@ -21,6 +21,7 @@ from sweeps.execution.progress import Progress
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
+from sweeps.tasks.trial import collect_prior_keys
 
 # These variables would give an LLM another endpoint than the author's, and so give its trials other keys.
 _ENDPOINT_SUFFIXES = ("_BASE_URL", "_API_BASE", "_RUNTIME_ENDPOINT")
@@ -88,5 +89,5 @@ def rerun_trials(plan: Plan, workspace: Workspace, cpus: int | None, shows_progr
                 progress.note(dispatcher.note)
                 progress.advance(Counter(record.outcome.status for record in records))
         outcomes = {record.key: record.outcome for record in ledger.read_records(plan.name)}
-        prior_keys = {trial.prior_task.key for trial in trials if trial.prior_task}
+        prior_keys = collect_prior_keys(trials)
         return Rerun(outcomes, {key: ledger.read_elicited_prior(key) for key in prior_keys})

@@ -66,10 +66,10 @@ class TrialRestorer:
         if not has_failed:
             # The method's entry may have raised the spec's limits.
             resources = resources._replace(seconds=None, memory_gb=None)
-        prior_task = self._restore_prior_task(trial.prior_task) if trial.prior_task else None
+        prior_tasks = tuple(map(self._restore_prior_task, trial.prior_tasks))
         copies = {file.sha256: self._spec.folder / file.name for file in self._inputs.files}
         program = trial.program.load_contents(copies) if trial.program else None
-        return replace(trial, folder=self._folder, resources=resources, prior_task=prior_task, program=program)
+        return replace(trial, folder=self._folder, resources=resources, prior_tasks=prior_tasks, program=program)
 
     def _name_llm(self, model: Model) -> str:
         name = model.model_dump_json()

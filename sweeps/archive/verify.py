@@ -243,16 +243,16 @@ class _Verifier:
             return _REASONS_BY_STATUS.get(status, _NO_RESULT)
         if trial.data.table and trial.data.table not in self._tables:
             return self._missing_table_reason
-        if trial.prior_task and self._sweep.priors[trial.prior_task.key] is None and status == "failed":
+        if status == "failed" and any(self._sweep.priors[task.key] is None for task in trial.prior_tasks):
             return "they failed before the LLM had given their prior"
         return self._sweep.archive.manifest.unverifiable.get(trial.key)
 
     def _compare_prior(self, record: TrialRecord, rerun: Rerun) -> Iterator[str]:
-        task = self._sweep.trials[record.key].prior_task
-        archived = self._sweep.priors[task.key] if task else None
-        repeated = rerun.priors.get(task.key) if task else None
-        if archived and repeated and archived.prior != repeated.prior:
-            yield "The LLM's replies give another prior than the archived one."
+        for task in self._sweep.trials[record.key].prior_tasks:
+            archived = self._sweep.priors[task.key]
+            repeated = rerun.priors.get(task.key)
+            if archived and repeated and archived.prior != repeated.prior:
+                yield "The LLM's replies give another prior than the archived one."
 
 
 def _explain_failure(archived: Outcome, repeated: Outcome) -> Iterator[str]:

@@ -51,9 +51,10 @@ def report_llm_usage(planned: Plan, finished: FinishedSweep) -> None:
     trials = {trial.key: trial for trial in planned.trials}
     for record in finished.records:
         trial = trials[record.key]
-        llm_task = trial if trial.llms else trial.prior_task
-        if llm_task and record.outcome.status == "ok":
-            metrics_by_llm[llm_task.llms[0]][llm_task.key] = record.outcome.metrics
+        llm_tasks = [trial] if trial.llms else trial.prior_tasks
+        if llm_tasks and record.outcome.status == "ok":
+            name = " + ".join(dict.fromkeys(task.llms[0] for task in llm_tasks))
+            metrics_by_llm[name][" ".join(task.key for task in llm_tasks)] = record.outcome.metrics
     for line in finished.spending:
         say(line)
     for name, metrics_by_task in metrics_by_llm.items():

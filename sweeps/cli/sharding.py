@@ -71,7 +71,7 @@ def _advise_on_balance(share: Share) -> None:
         used_count = len(set(share.shard_numbers))
         say(f"Trials that share work or an LLM stay together, so this sweep fills only {used_count:,} of the shards.")
         return
-    prior_count = sum(1 for trial in trials if trial.prior_task and not trial.llms)
+    prior_count = sum(1 for trial in trials if trial.prior_tasks and not trial.llms)
     is_crowded = prior_count * share.shard.count > _CROWDED_RATIO * len(share.whole_plan.trials)
     if is_crowded and not share.shard.spreads_priors:
         say(

@@ -72,6 +72,8 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         self._uncommitted: list[TrialRecord] = []
         # The key of each prior that is being asked for maps to the trials that need it.
         self._trials_awaiting_prior: dict[str, list[Trial]] = {}
+        # A trial may need several priors. It is taken out once it has them all, or one of them has failed.
+        self._waiting_trials: set[Trial] = set()
         self._stack = ExitStack()
         self._folder_watch = FolderWatch(workspace.folder)
         self._executor: Executor | None = None
@@ -142,14 +144,14 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         for trial in trials:
             if earlier_outcome := self._ledger.find_incomplete_outcome(trial):
                 tasks.append(trial.resume_from(earlier_outcome))
-            elif trial.prior_task is None:
-                tasks.append(trial)
-            elif stored_prior := read_prior(trial.prior_task.key):
-                tasks.append(trial.attach_prior(stored_prior))
+            elif ready_trial := trial.attach_priors(read_prior):
+                tasks.append(ready_trial)
             else:
-                if trial.prior_task.key not in self._trials_awaiting_prior:
-                    tasks.append(trial.prior_task)
-                self._trials_awaiting_prior.setdefault(trial.prior_task.key, []).append(trial)
+                self._waiting_trials.add(trial)
+                for prior_task in (task for task in trial.prior_tasks if not read_prior(task.key)):
+                    if prior_task.key not in self._trials_awaiting_prior:
+                        tasks.append(prior_task)
+                    self._trials_awaiting_prior.setdefault(prior_task.key, []).append(trial)
         return tasks
 
     def _open_executor(self, trials: Sequence[Trial]) -> Executor:
@@ -216,7 +218,8 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         """Store a task's value or failure, and return the trials that can now run."""
         if isinstance(value, Failure):
             # A prior's failure is the failure of every trial that needs the prior.
-            failed_trials = [task] if isinstance(task, Trial) else self._trials_awaiting_prior.pop(task.key)
+            failed_trials = [task] if isinstance(task, Trial) else self._take_trials_awaiting(task.key)
+            self._waiting_trials.difference_update(failed_trials)
             for trial in failed_trials:
                 self._keep_outcome(trial, _make_failure_outcome(trial, value))
             return ()
@@ -229,7 +232,17 @@ class Dispatcher(AbstractContextManager["Dispatcher"]):
         self._ledger.save_elicited_prior(task.key, value)
         if self._tracker:
             self._tracker.add_prior(task.key)
-        return [trial.attach_prior(value) for trial in self._trials_awaiting_prior.pop(task.key)]
+        read_prior = cache(self._ledger.read_elicited_prior)
+        ready_trials = []
+        for trial in self._take_trials_awaiting(task.key):
+            if ready_trial := trial.attach_priors(read_prior):
+                self._waiting_trials.discard(trial)
+                ready_trials.append(ready_trial)
+        return ready_trials
+
+    def _take_trials_awaiting(self, prior_key: str) -> list[Trial]:
+        """Return the trials that have waited for a prior, without those for which another prior has failed."""
+        return [trial for trial in self._trials_awaiting_prior.pop(prior_key) if trial in self._waiting_trials]
 
     def _keep_step(self, task: Task, step: Step) -> None:
         """Store a step of a trial that is still running."""

@@ -36,8 +36,8 @@ def estimate_llm_usage(plan: Plan, trials: Iterable[Trial], workspace: Workspace
     """Estimate what the trials would ask of each LLM, leaving out the questions that agents choose as they run."""
     tasks: dict[str, Task] = {}
     for trial in trials:
-        for task in (trial, trial.prior_task):
-            if task and task.is_llm_only:
+        for task in (trial, *trial.prior_tasks):
+            if task.is_llm_only:
                 tasks[task.key] = task
     with ReplyCache(workspace.folder) as cache, Ledger(workspace) as ledger:
         chats = {name: DryRunChat(cache, plan.llms[name]) for name in _list_used_llms(plan)}
@@ -112,7 +112,7 @@ def _list_used_llms(plan: Plan) -> list[str]:
     """Return the names of the LLMs that the plan's trials and priors ask, in order of first use."""
     names: list[str] = []
     for trial in plan.trials:
-        if trial.prior_task:
-            names += trial.prior_task.llms
+        for prior_task in trial.prior_tasks:
+            names += prior_task.llms
         names += trial.llms
     return list(dict.fromkeys(names))

@@ -147,8 +147,7 @@ class Ledger(AbstractContextManager["Ledger"]):
         keys = set()
         for trial in self.read_trials(name):
             keys.add(trial.key)
-            if trial.prior_task:
-                keys.add(trial.prior_task.key)
+            keys.update(task.key for task in trial.prior_tasks)
         return keys
 
     def read_statuses(self, trials: Iterable[Trial]) -> dict[str, str]:
@@ -253,11 +252,8 @@ class Ledger(AbstractContextManager["Ledger"]):
         return trial, self.read_record(trial.key)
 
     def attach_prior(self, trial: Trial) -> Trial | None:
-        """Return a trial with the LLM's prior that it needs, or None if that prior is not stored yet."""
-        if trial.prior_task is None:
-            return trial
-        elicited_prior = self.read_elicited_prior(trial.prior_task.key)
-        return trial.attach_prior(elicited_prior) if elicited_prior else None
+        """Return a trial with the LLMs' priors that it needs, or None if one of them is not stored yet."""
+        return trial.attach_priors(self.read_elicited_prior)
 
     def _complete_scores(self, record: TrialRecord) -> TrialRecord:
         """Compute the metrics that are newer than a record's outcome. They are not written back."""

@@ -25,7 +25,7 @@ from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import build_results_frame
 from sweeps.storage.workspace import Workspace, make_folder_name
 from sweeps.tasks.discovery.trial import DiscoveryTrial
-from sweeps.tasks.trial import Trial
+from sweeps.tasks.trial import Trial, collect_prior_keys
 
 _REVISION_LENGTH = 16
 
@@ -36,7 +36,7 @@ class _TrialLookup:
     def __init__(self, trials: Sequence[Trial], ledger: Ledger, workspace: Workspace) -> None:
         self._workspace = workspace
         self._trials = {trial.key: trial for trial in trials}
-        prior_keys = {trial.prior_task.key for trial in trials if trial.prior_task}
+        prior_keys = collect_prior_keys(trials)
         self._elicited_priors = {key: ledger.read_elicited_prior(key) for key in prior_keys}
 
     def compute_truth(self, key: str) -> Graph | None:
@@ -49,8 +49,7 @@ class _TrialLookup:
         if recipe is None:
             return None
         trial = self._trials[key]
-        elicited_prior = self._elicited_priors[trial.prior_task.key] if trial.prior_task else None
-        return recipe.draw(trial.data.compute_truth(), trial.seed, elicited_prior)
+        return recipe.draw(trial.data.compute_truth(), trial.seed, self._elicited_priors)
 
     def build_constraints(self, key: str) -> Prior | None:
         """Return the required and forbidden edges of the trial's prior, if it has a prior."""
@@ -160,7 +159,7 @@ def _read_trials_with_llms(sweep: Sweep, workspace: Workspace) -> list[Trial]:
         trials = ledger.read_trials(sweep.name)
         if test_name := find_final_test(sweep.name, ledger.list_sweep_names()):
             trials += ledger.read_trials(test_name)
-    return [trial for trial in trials if trial.model or trial.prior_task]
+    return [trial for trial in trials if trial.model or trial.prior_tasks]
 
 
 def write_report(

@@ -3,7 +3,7 @@
 import os
 import time
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -37,8 +37,9 @@ class Trial(Task):
         seed: The seed of the trial's random streams.
         resources: What the trial reserves, and its limits.
         llms: The names of the LLMs that the trial asks as it runs.
-        prior_task: The task that asks an LLM for the trial's prior, until the driver has stored that prior.
-        elicited_prior: The LLM's prior, once the driver has stored it.
+        prior_tasks: The tasks that ask LLMs for the trial's prior, until the driver has stored their answers. An
+            ensemble may have several.
+        elicited_priors: The LLMs' priors by the keys of those tasks, once the driver has stored them all.
     """
 
     kind: ClassVar[str]
@@ -50,8 +51,8 @@ class Trial(Task):
     seed: int
     resources: Resources = _ONE_CPU
     llms: tuple[str, ...] = ()
-    prior_task: PriorTask | None = None
-    elicited_prior: ElicitedPrior | None = None
+    prior_tasks: tuple[PriorTask, ...] = ()
+    elicited_priors: Mapping[str, ElicitedPrior] | None = None
 
     @property
     def needs(self) -> Sequence[Task]:
@@ -82,9 +83,14 @@ class Trial(Task):
         """Rebuild a trial from the fields that `serialise` returned, together with `key` and `labels`."""
         return cls(**fields)
 
-    def attach_prior(self, elicited_prior: ElicitedPrior) -> Self:
-        """Return a copy that holds the LLM's prior, and no longer waits for it."""
-        return replace(self, prior_task=None, elicited_prior=elicited_prior)
+    def attach_priors(self, find_prior: Callable[[str], ElicitedPrior | None]) -> Self | None:
+        """Return the trial with the LLMs' priors that it waits for, or None if `find_prior` lacks one of their keys."""
+        if not self.prior_tasks:
+            return self
+        found = {task.key: prior for task in self.prior_tasks if (prior := find_prior(task.key))}
+        if len(found) < len(self.prior_tasks):
+            return None
+        return replace(self, prior_tasks=(), elicited_priors=found)
 
     def resume_from(self, outcome: Outcome) -> Self:
         """Return a copy that only adds the requested metrics that this earlier outcome lacks."""
@@ -138,6 +144,11 @@ class Trial(Task):
     def add_peak_memory(self, outcome: Outcome, peak_gb: float) -> Outcome:
         """Return the outcome with the memory that computing it took."""
         return replace(outcome, metrics={**outcome.metrics, "peak_memory_gb": peak_gb})
+
+
+def collect_prior_keys(trials: Iterable[Trial]) -> set[str]:
+    """Return the keys of the LLMs' priors that these trials need."""
+    return {task.key for trial in trials for task in trial.prior_tasks}
 
 
 class _WorkTimer:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from causal_tasks.llm.gateway.dry_run import Estimate
+from causal_tasks.llm.providers.prices import find_price
 from causal_tasks.llm.settings import Llm
 from causal_tasks.methods.cma.action_tables import ACTIONS
 from causal_tasks.records import TrialRecord
@@ -10,7 +11,7 @@ from dashboards.statistics import memorisation_verdict
 from dashboards.statistics.memorisation_table import NOTE, build_memorisation_table
 from dashboards.statistics.sweep_view import Configuration
 from sweeps.cli.printing.output import say, write, write_table
-from sweeps.execution.forecast.needs import count_agent_calls
+from sweeps.execution.forecast.needs import AGENT_CALL_TOKENS, count_agent_calls
 from sweeps.execution.llm_usage import format_dollars, format_spending
 from sweeps.tasks.trial import Trial
 
@@ -42,13 +43,20 @@ def write_estimates(
             say(f"warning: the LLM {name!r} is likely to reach max_usd ({llm.max_usd:g}) before it is done.")
 
 
-def write_agent_calls(trials: Iterable[Trial]) -> None:
-    """Write the most calls that methods can make to each LLM while they run.
+def write_agent_calls(trials: Iterable[Trial], llms: Mapping[str, Llm]) -> None:
+    """Write the most calls that methods can make to each LLM while they run, with their likely tokens and cost.
 
-    The prompts of those calls depend on fits that are yet to be made, so they cannot be looked up in the cache.
+    The prompts of those calls are written as the methods run, so they cannot be looked up in the cache.
     """
+    tokens_in, tokens_out = AGENT_CALL_TOKENS
     for name, count in count_agent_calls(trials).items():
-        write(f"Beside those, methods make up to {count:,} calls to {name!r} as they run.\n")
+        price = find_price(llms[name])
+        cost = format_dollars(count * price.compute_cost(tokens_in, tokens_out)) if price else "an unknown cost"
+        write(
+            f"Beside those, methods make up to {count:,} calls to {name!r} as they run. At {tokens_in:,} tokens in and "
+            f"{tokens_out:,} out for each, that is {count * (tokens_in + tokens_out):,} tokens and {cost}. "
+            "A prompt that recurs is paid for once.\n"
+        )
 
 
 def write_watched_edges(configurations: Sequence[Configuration]) -> None:

@@ -41,7 +41,7 @@ _DISK_MARGIN = 1.6
 _MAX_FOLDERS_MEASURED = 200
 
 # An agent's prompts are written as it runs, so each of its calls is priced at this many tokens in and out.
-_AGENT_CALL_TOKENS = (1000, 200)
+AGENT_CALL_TOKENS = (1000, 200)
 _LONG_CALL_FACTOR = 4
 # A prior's likely cost rests on a guess at the length of the replies.
 _SHORT_REPLIES_SHARE = 0.5
@@ -132,7 +132,7 @@ def estimate_llm_needs(plan: Plan, trials: Sequence[Trial], workspace: Workspace
             continue
         usd += Amount(estimate.usd, _SHORT_REPLIES_SHARE * estimate.usd, estimate.worst_case_usd or estimate.usd)
         # An agent may stop early, or find its replies in the cache.
-        agent_usd = agent_calls[name] * price.compute_cost(*_AGENT_CALL_TOKENS)
+        agent_usd = agent_calls[name] * price.compute_cost(*AGENT_CALL_TOKENS)
         usd += Amount(agent_usd / 2, 0, _LONG_CALL_FACTOR * agent_usd)
     calls = sum(estimate.calls for estimate in estimates.values())
     return LlmNeeds(Amount(*usd.tolist()), calls, agent_calls.total(), unpriced)

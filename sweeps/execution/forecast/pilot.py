@@ -103,6 +103,14 @@ def run_pilot(plan: Plan, workspace: Workspace, cpus: int, report: Callable[[str
     return runner.pilot
 
 
+@dataclass(frozen=True)
+class _FreePrior:
+    """A `_FreePrior` is had without asking an LLM. It is only a stand-in if some of its replies are missing."""
+
+    prior: ElicitedPrior
+    is_stand_in: bool
+
+
 class _PilotRunner:
     """A `_PilotRunner` runs the rounds that the sampler chooses, and tells the model what they took."""
 
@@ -113,8 +121,8 @@ class _PilotRunner:
         self._report = report
         self._reported_at = time.monotonic()
         self._measured_at = 0.0
-        self._find_stand_in = cache(self._make_stand_in)
-        self._prior_tasks = {trial.prior_task.key: trial.prior_task for trial in plan.trials if trial.prior_task}
+        self._find_free_prior = cache(self._make_free_prior)
+        self._prior_tasks = {task.key: task for trial in plan.trials for task in trial.prior_tasks}
 
         statuses = ledger.read_statuses(plan.trials)
         # A trial that lacks only a requested metric has had nearly all of its time.
@@ -145,21 +153,20 @@ class _PilotRunner:
 
     def _prepare(self, trial: Trial) -> Trial:
         """Return the trial, with a stand-in for its prior if that would have to be asked for."""
-        stand_in = self._find_stand_in(trial.prior_task.key) if trial.prior_task else None
-        if stand_in is None:
+        if not any(self._find_free_prior(task.key).is_stand_in for task in trial.prior_tasks):
             return trial
         self.pilot.stand_in_keys.add(trial.key)
-        return trial.attach_prior(stand_in)
+        return trial.attach_priors(lambda key: self._find_free_prior(key).prior) or trial
 
-    def _make_stand_in(self, prior_key: str) -> ElicitedPrior | None:
-        """Return the prior that the cached replies alone give, or None if the real prior is to be had for free."""
-        if self._ledger.read_elicited_prior(prior_key):
-            return None
+    def _make_free_prior(self, prior_key: str) -> _FreePrior:
+        """Return the stored prior, or else the one that the cached replies alone give."""
+        if stored_prior := self._ledger.read_elicited_prior(prior_key):
+            return _FreePrior(stored_prior, is_stand_in=False)
         task = self._prior_tasks[prior_key]
         with ReplyCache(self._workspace.folder) as replies:
             chats = [DryRunChat(replies, self._plan.llms[name]) for name in task.llms]
             prior: ElicitedPrior = run_from_cache(task, chats)
-        return prior if any(chat.misses for chat in chats) else None
+        return _FreePrior(prior, is_stand_in=any(chat.misses for chat in chats))
 
     def _record(self, trial: Trial, outcome: Outcome) -> bool:
         """Learn from a trial that has ended, and return whether its outcome is to be stored."""

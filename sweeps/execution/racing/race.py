@@ -167,4 +167,4 @@ def _identify_data(trials: Sequence[Trial]) -> str:
 
 def _may_lead(labels: Labels) -> bool:
     """Return whether a configuration competes. Being worse than an oracle or a control is no reason to be dropped."""
-    return not labels.parameters.get("method.oracle") and labels.role not in ("control", "variance_control")
+    return not labels.parameters.get("method.oracle") and not labels.is_control

@@ -12,7 +12,7 @@ from sweeps.storage.merging.results import MergedResults, ResultMerger
 from sweeps.storage.merging.shard_plans import SHARD_DETAIL
 from sweeps.storage.merging.snapshot import open_snapshot
 from sweeps.storage.workspace import LEDGER_FILE, Workspace, make_folder_name
-from sweeps.tasks.trial import Trial
+from sweeps.tasks.trial import Trial, collect_prior_keys
 
 _CLAIM_FILE = "shard.txt"
 
@@ -44,7 +44,7 @@ def take_earlier_work(main: Workspace, workspace: Workspace, ledger: Ledger, tri
     if main == workspace:
         return
     stores = [LEDGER_FILE, FAMILIES_FILE] if any(map(may_train, trials)) else [LEDGER_FILE]
-    keys = {trial.key for trial in trials} | {trial.prior_task.key for trial in trials if trial.prior_task}
+    keys = {trial.key for trial in trials} | collect_prior_keys(trials)
     with open_snapshot(main, stores) as snapshot, ledger.database:
         merge_families(workspace, snapshot)
         ResultMerger(workspace, ledger, snapshot, MergedResults()).merge(keys)

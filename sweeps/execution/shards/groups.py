@@ -71,9 +71,9 @@ def group_by_llm(plan: Plan, spreads_priors: bool) -> list[list[Trial]]:
 
 def list_llms(trial: Trial, spreads_priors: bool = False) -> tuple[str, ...]:
     """Return the names of the LLMs that a trial asks, with those of its prior unless that is known already."""
-    if trial.prior_task is None or spreads_priors:
+    if spreads_priors:
         return trial.llms
-    return (*trial.llms, *trial.prior_task.llms)
+    return (*trial.llms, *(name for task in trial.prior_tasks for name in task.llms))
 
 
 def group_by_shared_work(trials: Iterable[Trial], plan: Plan, shard_count: int) -> list[Group]:

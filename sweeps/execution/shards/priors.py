@@ -38,7 +38,7 @@ def ask_for_priors(plan: Plan, workspace: Workspace, options: RunOptions) -> Ask
     Raises:
         InputError: If the workspace is in use, or an LLM refuses the run.
     """
-    tasks = {trial.prior_task.key: trial.prior_task for trial in plan.trials if trial.prior_task}
+    tasks = {task.key: task for trial in plan.trials for task in trial.prior_tasks}
     causes = Counter[str]()
     if not tasks:
         return AskedPriors(0, causes, [])

@@ -20,7 +20,7 @@ from sweeps.storage.merging.shard_plans import SHARD_DETAIL, save_shard_plan
 from sweeps.storage.registration import register_sweep
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
-from sweeps.tasks.trial import Trial
+from sweeps.tasks.trial import Trial, collect_prior_keys
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def run_share(share: Share, main: Workspace, workspace: Workspace, options: RunO
 
 def _check_has_priors(trials: Iterable[Trial], ledger: Ledger, main: Workspace) -> None:
     """Refuse to ask for a prior that other shards need too, since each of them would pay for it."""
-    keys = {trial.prior_task.key for trial in trials if trial.prior_task}
+    keys = collect_prior_keys(trials)
     if not all(ledger.read_elicited_prior(key) for key in keys):
         raise InputError(
             f"--spread-priors needs the LLMs' priors to be in the workspace {main.folder}, and some are not. "

@@ -274,12 +274,11 @@ class Copier:
         return build_final_summary_run(standing, self._sweep.compute_truth, self._has_trial_runs, is_full)
 
     def _build_trial_run(self, key: str) -> Run:
-        prior_task = self._sweep.trials[key].prior_task
         sources = TrialSources(
             truth=partial(self._sweep.compute_truth, key),
             transcript=cache(partial(self._workspace.read_transcript, key)),
             saved_files=cache(partial(self._workspace.read_files, key)),
-            asked_prior=prior_task.key if prior_task else "",
+            asked_priors=[task.key for task in self._sweep.trials[key].prior_tasks],
         )
         is_one_of_many = len(self._sweep.trials) > MAX_TRIALS_DRAWN_AT_ONCE
         return build_trial_run(self._sweep.get_record(key), self._sweep.name_trial(key).text, sources, is_one_of_many)

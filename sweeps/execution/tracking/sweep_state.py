@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from causal_tasks.graphs.graph import Graph
-from causal_tasks.records import PENDING, Labels, Outcome, TrialRecord
+from causal_tasks.records import PENDING, SWAPPED_NAMES_COLUMN, Labels, Outcome, TrialRecord
 from dashboards.mlflow.names import ConfigurationName, name_configurations
 from dashboards.statistics.summary import Summary
 from sweeps.spec.recipes import DataRecipe
 from sweeps.storage.ledger import Ledger
+from sweeps.tasks.prior import PriorTask
 from sweeps.tasks.trial import Trial
 
 _NO_OUTCOME = Outcome(PENDING)
@@ -56,8 +57,10 @@ class SweepState:
             self._configuration_keys[trial.key] = configuration_key
             records = self._records.setdefault(configuration_key, {})
             records[trial.key] = TrialRecord(trial.key, trial.labels, _NO_OUTCOME)
-            if trial.prior_task:
-                self.prior_labels.setdefault(trial.prior_task.key, trial.labels)
+            for task in trial.prior_tasks:
+                # The labels of a prior that is used by itself replace those of a nameless member of an ensemble.
+                if task.key not in self.prior_labels or _is_nameless_member(self.prior_labels[task.key]):
+                    self.prior_labels[task.key] = _label_prior(task, trial.labels)
 
     def read_outcome(self, key: str) -> bool:
         """Read a trial's outcome, and return whether it is another than before."""
@@ -116,3 +119,16 @@ class SweepState:
         # Such trials share one recipe object, whose identity is far quicker to get than its key.
         self._recipes[id(recipe)] = recipe
         return self._compute_truth(id(recipe))
+
+
+def _is_nameless_member(labels: Labels) -> bool:
+    return "llm.name" not in labels.parameters
+
+
+def _label_prior(task: PriorTask, labels: Labels) -> Labels:
+    """Return the labels of an LLM's prior, given those of a trial that uses it, perhaps in an ensemble or a control."""
+    if "ensemble" not in labels.prior_sources and SWAPPED_NAMES_COLUMN not in labels.parameters:
+        return labels
+    strategy = task.elicitation.strategy
+    columns = {"prior.source": "llm", "prior.strategy": strategy.strategy, "prior.repeats": strategy.repeats}
+    return replace(labels, prior="", parameters={**columns, "llm.model": task.elicitation.model.model})

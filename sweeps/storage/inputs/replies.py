@@ -31,10 +31,9 @@ def export_replies(trials: Iterable[Trial], workspace: Workspace, with_rows: boo
     Returns:
         The file's content, or None if there are no such replies.
     """
-    task_keys = set()
+    task_keys: set[str] = set()
     for trial in trials:
-        if trial.prior_task:
-            task_keys.add(trial.prior_task.key)
+        task_keys.update(task.key for task in trial.prior_tasks)
         if trial.model and (with_rows or not may_quote_rows(trial)):
             task_keys.add(trial.key)
     reply_keys = {key for task_key in task_keys for key in list_reply_keys(task_key, workspace)}

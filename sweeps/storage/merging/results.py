@@ -153,8 +153,7 @@ class ResultMerger:
     def _rests_on_different_prior(self, key: str) -> bool:
         if not self._different_priors:
             return False
-        prior_task = self._source.ledger.read_trial(key).prior_task
-        return prior_task is not None and prior_task.key in self._different_priors
+        return any(task.key in self._different_priors for task in self._source.ledger.read_trial(key).prior_tasks)
 
     def _take_outcome(self, key: str, result: _StoredResult) -> None:
         database = self._ledger.database

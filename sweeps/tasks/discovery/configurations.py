@@ -24,7 +24,7 @@ from sweeps.spec.data.source import DataSource
 from sweeps.spec.document import Spec
 from sweeps.spec.labels import flatten_columns
 from sweeps.spec.llms import make_llm_columns
-from sweeps.spec.priors import CombinedPriorSource, PriorSource
+from sweeps.spec.priors import PriorSource
 from sweeps.spec.recipes import KEY_FORMAT, DataRecipe, PriorRecipe, combine_recipes, compute_content_key
 from sweeps.tasks.discovery.method_grid import MethodCell
 from sweeps.tasks.discovery.mismatches import check_suits_source, find_mismatch
@@ -45,7 +45,7 @@ class Configuration:
         shared_work: The name of the work that trials on the same data can share, if any.
         shared_variant: The label of the settings on which that work depends, if any.
         shares_across_seeds: Whether trials with different seeds can share that work.
-        prior_task: The task that asks an LLM for the trials' prior, if they need one.
+        prior_tasks: The tasks that ask LLMs for the trials' prior.
         trial_fields: The other fields of the trials. All the trials hold the same objects, which saves memory.
     """
 
@@ -55,7 +55,7 @@ class Configuration:
     shared_work: str
     shared_variant: str
     shares_across_seeds: bool
-    prior_task: PriorTask | None
+    prior_tasks: tuple[PriorTask, ...]
     trial_fields: Mapping[str, Any]
 
     def compute_trial_key(self, data: DataRecipe, seed: int) -> str:
@@ -73,7 +73,7 @@ class Configuration:
             data=data,
             seed=seed,
             shared_work=shared_work,
-            prior_task=self.prior_task,
+            prior_tasks=self.prior_tasks,
             **self.trial_fields,
         )
 
@@ -162,7 +162,7 @@ class ConfigurationBuilder:
     def _build(self, source: DataSource, cell: MethodCell) -> Configuration:
         method = find_method(cell.name)
         prior = self._get_prior_recipe(source, cell)
-        prior_task = self._make_prior_task(cell.prior, prior) if cell.prior and prior else None
+        prior_tasks = self._make_prior_tasks(cell.prior, prior) if cell.prior and prior else ()
         with locate_errors(cell.entry, about=f"{cell.name!r} on {source.name!r}: "):
             run = prepare_run(
                 cell.name,
@@ -185,7 +185,7 @@ class ConfigurationBuilder:
         labels = replace(self._make_labels(source, cell, values), keeps_prior_from=run.tags.keeps_prior_from)
         key = self._compute_key(source, cell, run, values, prior=prior, expert=expert, consultation=consultation)
         is_random = source.is_random or run.parameters.is_random() or run.parameters.bootstrap
-        has_simulated_expert = prior and prior.expert
+        has_random_prior = prior and prior.is_random
         trial_fields: dict[str, Any] = {
             "method": cell.name,
             "parameters": values,
@@ -204,11 +204,11 @@ class ConfigurationBuilder:
         return Configuration(
             key=key,
             labels=labels,
-            is_random=bool(is_random or has_simulated_expert),
+            is_random=bool(is_random or has_random_prior),
             shared_work=run.tags.shared_work,
             shared_variant=run.tags.shared_variant,
             shares_across_seeds=run.tags.shares_across_seeds,
-            prior_task=prior_task,
+            prior_tasks=prior_tasks,
             trial_fields=trial_fields,
         )
 
@@ -242,9 +242,8 @@ class ConfigurationBuilder:
         """Return the result columns of a cell's prior, LLM and expert, and those that the cell itself holds."""
         columns = cell.prior.parameters if cell.prior else {}
         if cell.llm:
-            prior_llm = cell.prior.llm if cell.prior else ""
             # If the prior rests on another model, the `llm.` columns describe that one.
-            if prior_llm not in ("", cell.llm) or "prior.run" in columns:
+            if ("llm.model" in columns and columns.get("llm.name") != cell.llm) or "prior.run" in columns:
                 columns["method.llm"] = cell.llm
             else:
                 columns |= make_llm_columns(cell.llm, self.llms[cell.llm])
@@ -262,7 +261,7 @@ class ConfigurationBuilder:
         """Return the worst verdict on whether a model that the cell rests on was trained on the true graph."""
         if source.truth is None:
             return ""
-        priors = [*_list_parts(cell.prior), *_list_parts(cell.expert)]
+        priors = [origin for prior in (cell.prior, cell.expert) if prior for origin in prior.list_origins()]
         cutoffs = [self.llms[cell.llm].training_cutoff] if cell.llm else []
         for prior in priors:
             if prior.llm:
@@ -284,18 +283,19 @@ class ConfigurationBuilder:
         recipe, _ = self._prior_recipes[ids]
         return recipe
 
-    def _make_prior_task(self, prior: PriorSource, recipe: PriorRecipe) -> PriorTask | None:
-        """Return the task that asks an LLM for this prior, if it needs one, and add its embedder to `llms`."""
-        if embedder := prior.variant.embedder:
-            registered_embedder = self.llms.setdefault(prior.embedder, embedder)
-            if registered_embedder != embedder:
+    def _make_prior_tasks(self, prior: PriorSource, recipe: PriorRecipe) -> tuple[PriorTask, ...]:
+        """Return the tasks that ask LLMs for this prior, and add their embedders to `llms`."""
+        asking_origins = [origin for origin in prior.list_origins() if origin.llm]
+        tasks: dict[str, PriorTask] = {}
+        for origin, (key, elicitation) in zip(asking_origins, recipe.list_elicitations(), strict=True):
+            embedder = origin.variant.embedder
+            if embedder and self.llms.setdefault(origin.embedder, embedder) != embedder:
                 raise InputError(
-                    f"{locate(prior.entry, 'retrieval')}{embedder.model} is given other settings elsewhere. Use one."
+                    f"{locate(origin.entry, 'retrieval')}{embedder.model} is given other settings elsewhere. Use one."
                 )
-        if recipe.asked is None:
-            return None
-        llm_names = tuple(name for name in (prior.llm, prior.embedder) if name)
-        return PriorTask(recipe.asked_key, recipe.asked, llm_names, threads=self.llms[prior.llm].max_concurrency)
+            llm_names = tuple(name for name in (origin.llm, origin.embedder) if name)
+            tasks.setdefault(key, PriorTask(key, elicitation, llm_names, threads=self.llms[origin.llm].max_concurrency))
+        return tuple(tasks.values())
 
 
 def _make_prior_recipe(source: DataSource, cell: MethodCell) -> PriorRecipe | None:
@@ -311,9 +311,3 @@ def _make_prior_recipe(source: DataSource, cell: MethodCell) -> PriorRecipe | No
         if not source.has_fixed_columns:
             raise InputError("Each seed hides other nodes, so no prior fits all. Name them: `hidden: {value: [A, B]}`.")
         return combine_recipes(recipes)
-
-
-def _list_parts(prior: PriorSource | None) -> Sequence[PriorSource]:
-    if prior is None:
-        return []
-    return prior.parts if isinstance(prior, CombinedPriorSource) else [prior]

@@ -8,7 +8,7 @@ from itertools import islice, product
 from typing import Any
 
 from causal_tasks.discovery.expert_settings import USER_EXPERT
-from causal_tasks.discovery.llm_options import PRIOR_ALONE_ADVICE, RETRIEVAL_WITH_PRIOR_MESSAGE
+from causal_tasks.discovery.llm_options import RETRIEVAL_WITH_PRIOR_MESSAGE, describe_missing_llm
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.preparation import check_has_prior, check_takes_beliefs
 from causal_tasks.discovery.tags import LlmUse
@@ -20,7 +20,7 @@ from causal_tasks.methods.command.parameters import CommandParameters
 from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import Parameters, Texts, validate
 from causal_tasks.plug_ins.command_line import LIST_KEYS, is_program_entry
-from causal_tasks.records import METHOD_LABEL_COLUMN
+from causal_tasks.records import METHOD_LABEL_COLUMN, SWAPPED_NAMES_COLUMN
 from sweeps.spec.checks import locate_errors, require_key, require_mapping
 from sweeps.spec.data.source import DataSource, check_only
 from sweeps.spec.document import Spec
@@ -190,6 +190,12 @@ class MethodGrid:
             yield self._add_templates(replace(cell, llm=name), cell.entry)
             return
         for expert in self._priors[name]:
+            asks_as_ensemble = expert.parts and any(origin.llm for origin in expert.list_origins())
+            if asks_as_ensemble or expert.parameters.get(SWAPPED_NAMES_COLUMN):
+                raise InputError(
+                    f"{locate(cell.entry, 'ask')}an expert can be neither an ensemble of LLMs nor a prior with "
+                    f"`swap_names`. Give {name!r} as the method's `prior`, or name another expert."
+                )
             if not expert.llm:
                 yield replace(cell, expert=expert)
                 continue
@@ -225,9 +231,8 @@ class MethodGrid:
             yield cell
             return
         if not self._llms:
-            raise InputError(
-                f"{locate(entry)}{cell.name!r} needs an LLM: add one under `llms`, or with --llm. {PRIOR_ALONE_ADVICE}"
-            )
+            message = describe_missing_llm(cell.name, llm_use, "add one under `llms`, or with --llm")
+            raise InputError(f"{locate(entry)}{message}")
         for llm in select_llm_names(entry, restore_written_text(entry.get("llm")), self._llms):
             prior = cell.prior
             prior_prompts: Sequence[str] = ()

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from causal_tasks.data.design.checks import describe_autocorrelation
 from causal_tasks.discovery.context import Context
-from causal_tasks.discovery.llm_options import merge_prior_metrics
+from causal_tasks.discovery.llm_options import merge_prior_metrics, sum_prior_metrics
 from causal_tasks.discovery.method import Method, MethodParameters
 from causal_tasks.discovery.preparation import PreparedRun
 from causal_tasks.discovery.results.result import Result
@@ -36,7 +36,6 @@ from cluster.task import Failure, Services, TaskError
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.tasks.data import TrialData
 from sweeps.tasks.discovery.controls import MethodInputs, include_controls, separate_controls
-from sweeps.tasks.discovery.recorded_chat import RecordedChat
 from sweeps.tasks.discovery.scoring import (
     add_requested_metrics,
     report_iteration,
@@ -117,25 +116,28 @@ class DiscoveryTrial(Trial):
 
     @classmethod
     def deserialise(cls, fields: Mapping[str, Any]) -> Self:
-        """Rebuild a trial from its stored fields, with the task that asks for its prior."""
+        """Rebuild a trial from its stored fields, with the tasks that ask for its prior."""
         arguments = dict(fields)
         prior = fields["prior"]
-        prior_task = PriorTask(prior.asked_key, prior.asked) if prior and prior.asked else None
+        elicitations = dict(prior.list_elicitations()) if prior else {}
+        prior_tasks = tuple(PriorTask(key, elicitation) for key, elicitation in elicitations.items())
         if consultation := fields.get("consultation"):
             arguments["consultation"] = Consultation.model_validate(consultation)
         if program := fields.get("program"):
             arguments["program"] = Program(**program)
-        return cls(**arguments, prior_task=prior_task)
+        return cls(**arguments, prior_tasks=prior_tasks)
 
-    def attach_prior(self, elicited_prior: ElicitedPrior) -> Self:
-        """Return a copy that holds the LLM's prior. It drops the questions, which may hold a user's whole library."""
-        other_parts = {name: getattr(self.prior, name, None) for name in PriorRecipe.model_fields if name != "asked"}
-        return replace(self, prior_task=None, elicited_prior=elicited_prior, prior=PriorRecipe(**other_parts))
+    def attach_priors(self, find_prior: Callable[[str], ElicitedPrior | None]) -> Self | None:
+        """Return the trial with its LLMs' priors, or None. It drops the questions, which may hold a whole library."""
+        attached = Trial.attach_priors(self, find_prior)
+        if attached and self.prior_tasks and self.prior:
+            attached.prior = self.prior.without_questions
+        return attached
 
     def resume_from(self, outcome: Outcome) -> Self:
         """Return a copy that only adds the missing metrics to this outcome, on a CPU and without an LLM."""
         resources = Resources(seconds=self.resources.seconds) if self.resources.io_bound else self.resources
-        return replace(self, earlier_outcome=outcome, resources=resources, llms=(), prior_task=None, shared_work="")
+        return replace(self, earlier_outcome=outcome, resources=resources, llms=(), prior_tasks=(), shared_work="")
 
     def handle_failure(self, failure: Outcome) -> Outcome:
         """Return the failure, or the earlier outcome with a note if only the added metrics failed."""
@@ -181,11 +183,10 @@ class DiscoveryTrial(Trial):
         prior = self._draw_prior(data.truth)
         parameters = self._read_parameters(method, started)
         method = parameters.adapt_method(method, data.dataset, has_prior=prior is not None)
-        expert = self.expert.draw(data.truth, self.seed, None) if self.expert else None
+        expert = self.expert.draw(data.truth, self.seed, {}) if self.expert else None
         truth = data.truth if method.oracle else None
         inputs = include_controls(MethodInputs(data.dataset, prior, expert, truth), data.controls)
-        chats = [RecordedChat(chat) for chat in services.chats]
-        context = self._make_context(inputs, data, replace(services, chats=chats), started)
+        context = self._make_context(inputs, data, services, started)
         # The plan has checked this run already.
         run = PreparedRun(self.method, method, parameters, method.get_tags(parameters, inputs.dataset))
         try:
@@ -199,7 +200,7 @@ class DiscoveryTrial(Trial):
         metrics |= control_scores.values
         metrics |= score_held_out_rows(data, result.graph, services)
         metrics |= {**data.diagnostics, "rows": data.dataset.rows, "shared_work": int(context.used_shared_work)}
-        metrics = merge_prior_metrics(metrics, self.elicited_prior.metrics if self.elicited_prior else {})
+        metrics = merge_prior_metrics(metrics, sum_prior_metrics(list((self.elicited_priors or {}).values())))
         cpu_seconds = self._count_cpu_seconds(services) - cpu_start - loading.cpu_seconds
         metrics |= {"seconds": seconds, "cpu_seconds": cpu_seconds}
         not_finite = {name: "it was not finite" for name, value in metrics.items() if not math.isfinite(value)}
@@ -217,7 +218,7 @@ class DiscoveryTrial(Trial):
             steps=[select_finite(step) for step in context.steps],
             software=list_loaded_versions(),
             files=result.files,
-            transcript=result.transcript or tuple(entry for chat in chats for entry in chat.transcript),
+            transcript=result.transcript,
             notes=[*self._list_warnings(data, run, services.shared), *map(str, result.notes)],
             scored=(),
         )
@@ -259,7 +260,7 @@ class DiscoveryTrial(Trial):
         return [warning] if warning else []
 
     def _draw_prior(self, truth: Graph | None) -> Prior | None:
-        return self.prior.draw(truth, self.seed, self.elicited_prior) if self.prior else None
+        return self.prior.draw(truth, self.seed, self.elicited_priors or {}) if self.prior else None
 
     def _score_against_truth(self, outcome: Outcome, truth: Graph | None, prior: Prior | None) -> Outcome:
         if not outcome.graph:

@@ -140,7 +140,7 @@ def test_a_result_that_rests_on_another_prior_is_left_out_and_replies_that_diffe
         trials = store(folder, spec({"method": "prior_only", "prior": "p"}, seeds=seeds, **asking))
         with Ledger(Workspace(Path(folder)), write=True) as ledger:
             prior = Prior((Belief("Smoker", "Cancer", probability),))
-            ledger.save_elicited_prior(trials[0].prior_task.key, ElicitedPrior(prior, {}))
+            ledger.save_elicited_prior(trials[0].prior_tasks[0].key, ElicitedPrior(prior, {}))
         spend(folder, "Why?", answer=folder)
     report = merge("other")
     assert [difference.subject for difference in report.results.differences] == ["LLM reply", "prior"]

@@ -75,7 +75,7 @@ def test_an_llm_is_asked_the_same_with_and_without_controls():
     )
     trials = make_plan(load_spec(document)).trials
     assert len({trial.key for trial in trials}) == 3
-    assert len({trial.prior_task.key for trial in trials}) == 1
+    assert len({trial.prior_tasks[0].key for trial in trials}) == 1
     (skipped,) = make_plan(load_spec(document | {"methods": [{"method": "cma"}]})).skipped
     assert "never asked about control columns" in skipped.reason
 

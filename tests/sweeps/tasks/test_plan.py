@@ -137,7 +137,7 @@ def test_a_prior_can_take_on_the_graphs_forbidden_edges():
     with pytest.raises(InputError, match="lists forbidden edges"):
         trials(document)
     (trial,) = trials({**document, "datasets": [{**SMALL_DATA, "graph": "sweden_transport"}]})
-    assert len(trial.prior.draw(trial.data.compute_truth(), 0, None).constrained("forbidden")) == 10
+    assert len(trial.prior.draw(trial.data.compute_truth(), 0, {}).constrained("forbidden")) == 10
 
 
 def test_an_oracle_or_a_discrete_test_that_cannot_run_is_refused_at_planning(tmp_path):

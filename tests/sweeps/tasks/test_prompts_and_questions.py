@@ -105,7 +105,13 @@ def test_a_prompt_counts_by_its_words_and_only_where_it_is_sent(server, cli):
     files = [None, "default", "same.yaml", "note.yaml", "table.yaml"]
     trials = [planned(server, {"method": "cma", "prompt": each})[0] for each in files]
     assert [trial.key == trials[0].key for trial in trials] == [True, True, True, False, False]
-    assert [trial.prior_task.key == trials[0].prior_task.key for trial in trials] == [True, True, True, True, False]
+    assert [trial.prior_tasks[0].key == trials[0].prior_tasks[0].key for trial in trials] == [
+        True,
+        True,
+        True,
+        True,
+        False,
+    ]
     server.answer = lambda seen: agent_script()(seen.prompt.replace("Say ", "Write a note"))
     simulate(TRUTH).to_csv("t.csv", index=False)
     Path("llm.json").write_text(json.dumps(server.llm()))

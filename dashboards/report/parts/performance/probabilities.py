@@ -29,7 +29,7 @@ _Series = Mapping[str, Mapping[str, Sequence[Configuration]]]
 
 def report_probabilities(sweep: Sweep) -> Iterator[Block]:
     """Yield a table of the probabilities' scores, a warning of overconfident methods, and a reliability plot."""
-    configurations = [configuration for configuration in sweep.configurations if configuration.has_metric("brier")]
+    configurations = [each for each in sweep.configurations if each.has_metric("brier") and not each.has_swapped_names]
     if not configurations:
         return
     names = name_methods(sweep.configurations)

@@ -134,14 +134,13 @@ def _choose_metrics(sweep: Sweep, configurations: Sequence[Configuration]) -> li
 
 
 def _describe_priors(sweep: Sweep) -> list[str]:
-    sources = {
-        configuration.labels.prior: configuration.settings.get("prior.source") for configuration in sweep.configurations
-    }
-    return [
-        f"The prior {quote(prior)} {_SOURCE_DESCRIPTIONS[source]}."
-        for prior, source in sources.items()
-        if prior and source in _SOURCE_DESCRIPTIONS
-    ]
+    sentences = []
+    for prior, labels in {each.labels.prior: each.labels for each in sweep.configurations if each.labels.prior}.items():
+        sources = labels.prior_sources
+        subject = "The prior" if len(sources) == 1 else "A part of the prior"
+        described = [source for source in dict.fromkeys(sources) if source in _SOURCE_DESCRIPTIONS]
+        sentences += [f"{subject} {quote(prior)} {_SOURCE_DESCRIPTIONS[source]}." for source in described]
+    return sentences
 
 
 def _build_table(name: str, configurations: Sequence[Configuration], metrics: Sequence[str]) -> Table:

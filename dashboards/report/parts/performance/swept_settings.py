@@ -80,7 +80,8 @@ def report_swept_settings(sweep: Sweep) -> Iterator[Block]:
 def _make_points(configurations: Sequence[Configuration]) -> Iterator[_GridPoint]:
     """Yield the points of one data set. After a race, each has only the seeds that all of them have."""
     seed_count = min((source.dropped_after for source in configurations if source.dropped_after), default=None)
-    for source in configurations:
+    # A control with swapped names is no setting of a method, and must not be pooled with its real prior.
+    for source in (each for each in configurations if not each.has_swapped_names):
         yield _GridPoint(source.key, source.trials[:seed_count], source.data, source.name, source.preferred_metric)
 
 

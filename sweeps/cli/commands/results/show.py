@@ -29,7 +29,7 @@ def _run(arguments: Namespace) -> int:
     if trial.runs_own_method and (folder / STDERR_FILE).is_file():
         description["stderr"] = (folder / STDERR_FILE).read_text(encoding="utf-8", errors="replace").splitlines()
     if arguments.transcript:
-        tasks = [task for task in (trial.prior_task, trial) if task]
+        tasks = [*trial.prior_tasks, trial]
         description["transcript"] = [entry for task in tasks for entry in workspace.read_transcript(task.key)]
     write_json(description)
     return ExitStatus.OK

@@ -132,7 +132,7 @@ def _write_llm_estimates(plan: "Plan", trials_to_run: "Sequence[Trial]", workspa
     if spent := SpendingMeter(plan, workspace).spent_before:
         write("\n")
         write_estimates(estimate_llm_usage(plan, trials_to_run, workspace), plan.llms, spent)
-        write_agent_calls(trials_to_run)
+        write_agent_calls(trials_to_run, plan.llms)
     for warning in list_contamination_warnings(trial.labels for trial in plan.trials):
         write(f"warning: {warning}\n")
 

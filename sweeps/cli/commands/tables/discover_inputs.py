@@ -145,10 +145,21 @@ def _elicit_prior(
     arguments: Namespace, ask_settings: Mapping[str, Any], topic: Topic, known_prior: Prior | None
 ) -> Prior:
     llm = _load_single_llm(arguments)
-    strategy_settings = {key: value for key, value in ask_settings.items() if key != "prompt"}
+    strategy_settings = {key: value for key, value in ask_settings.items() if key not in ("prompt", "swap_names")}
+    swaps_names = ask_settings.get("swap_names", False)
+    if not isinstance(swaps_names, bool):
+        raise InputError(f"--ask swap_names takes true or false, got {swaps_names!r}.")
     strategy = validate(Strategy, strategy_settings, "--ask")
     templates = read_templates(ask_settings.get("prompt"), strategy.prompts)
     topic = topic.select_templates(templates, strategy.prompts)
-    elicited = elicit_locally(llm, topic, strategy, arguments.workspace, arguments.offline, known=known_prior)
-    report_llm_replies("The prior", llm.model, elicited.metrics)
+    elicited = elicit_locally(
+        llm,
+        topic,
+        strategy,
+        arguments.workspace,
+        arguments.offline,
+        known=known_prior,
+        swap_seed=arguments.seed if swaps_names else None,
+    )
+    report_llm_replies("The control with swapped names" if swaps_names else "The prior", llm.model, elicited.metrics)
     return elicited.prior

@@ -14,7 +14,7 @@ from sweeps.tasks.plan import make_plan
 from tests.llm_server import PRICE
 from tests.reports import reported, words_in
 from tests.scripted_llm import knowing
-from tests.specs import SMALL_DATA, assert_same_results, mlflow_runs, spec, write_spec
+from tests.specs import SMALL_DATA, mlflow_runs, spec, write_spec
 
 CANCER = load_graph("cancer").graph
 WRONG = Graph(CANCER.nodes, [("Smoker", "Cancer"), ("Xray", "Smoker")])
@@ -195,8 +195,7 @@ def test_a_blocked_member_blocks_its_ensemble_once_and_shards_pay_once(study, se
 
 
 @pytest.mark.slow
-def test_ray_gives_what_one_process_gives(study, server, ray_cluster):
-    study["tracking"] = "summaries"
-    on_ray = run_sweep(study, "on-ray", progress=False)
-    assert (set(on_ray.status), len(server.seen)) == ({"ok"}, 31)
-    assert_same_results(on_ray, run_sweep(study, "alone", cpus=1, progress=False))
+def test_an_ensemble_and_an_own_method_ask_through_rays_actors(study, server, ray_cluster):
+    methods = [{"method": "prior_only", "prior": "mean"}, {"method": "asking_method:ASK", "llm": "wise"}]
+    results = run_sweep(study | {"methods": methods, "tracking": "summaries"}, progress=False)
+    assert (list(results.predicted_edges), list(results.llm_calls), len(server.seen)) == ([4, 2] * 2, [26, 5] * 2, 31)

@@ -7,7 +7,7 @@ from itertools import combinations, product
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Pair
 from causal_tasks.names import WILDCARD, NameMatcher
-from causal_tasks.priors.prior import Belief, Opinion, Prior, Reason, match_columns
+from causal_tasks.priors.prior import Belief, Opinion, Prior, match_columns
 from causal_tasks.priors.reasons import select_first_reasons
 
 # Errors call the user's tiers by this name.
@@ -18,8 +18,33 @@ COMBINATION_VERSION = 2
 _MEAN_DECIMALS = 12
 
 
-def combine_priors(sources: Mapping[str, Prior | None], weights: Mapping[str, float] | None = None) -> Prior | None:
-    """Combine priors. Constraints win, and any other edge gets its mean probability.
+def combine_priors(sources: Mapping[str, Prior | None]) -> Prior | None:
+    """Combine priors. Constraints win, priors of one kind are averaged, and the user's own add to an LLM's.
+
+    The LLMs' priors are averaged by `average_priors`, and so are all the others. A file beside an LLM often holds only
+    the few edges that its author knows. An edge that just one of those two means lists therefore keeps its probability.
+
+    Args:
+        sources: Priors over the same columns, each under the name that an error should call it by.
+
+    Returns:
+        The combined prior. A lone source is returned as it is, and None is returned if there is no source.
+
+    Raises:
+        InputError: If one source requires an edge that another forbids.
+    """
+    priors = {name: prior for name, prior in sources.items() if prior is not None}
+    asked = average_priors({name: prior for name, prior in priors.items() if prior.is_asked})
+    given = average_priors({name: prior for name, prior in priors.items() if not prior.is_asked})
+    if asked is None or given is None:
+        return asked or given
+    constraints = _merge_constraints(priors)
+    averages = _average_beliefs([given, asked], [1, 1], skipped_pairs=constraints, unlisted=None)
+    return _build_combination(priors, [*constraints.values(), *averages], asked.opinions or given.opinions)
+
+
+def average_priors(sources: Mapping[str, Prior | None], weights: Mapping[str, float] | None = None) -> Prior | None:
+    """Return the mean of priors, with the constraints of them all.
 
     A prior that does not list an edge gives it 0, and one to which it is unknown is left out of that edge's mean. A
     prior that has only constraints, such as tiers, is left out of every mean.
@@ -29,7 +54,7 @@ def combine_priors(sources: Mapping[str, Prior | None], weights: Mapping[str, fl
         weights: The weight of each source that counts in the mean. By default they are equal.
 
     Returns:
-        The combined prior. A lone source is returned as it is, and None is returned if there is no source.
+        The mean. A lone source is returned as it is, and None is returned if there is no source.
 
     Raises:
         InputError: If one source requires an edge that another forbids.
@@ -41,16 +66,23 @@ def combine_priors(sources: Mapping[str, Prior | None], weights: Mapping[str, fl
         weights = {name: 1 for name, prior in priors.items() if not prior.is_only_constraints}
     averaged_priors = [priors[name] for name in weights]
     constraints = _merge_constraints(priors)
-    averages = _average_beliefs(averaged_priors, list(weights.values()), skipped_pairs=constraints)
+    averages = _average_beliefs(averaged_priors, list(weights.values()), skipped_pairs=constraints, unlisted=0)
+    opinions = _average_opinions(averaged_priors, list(weights.values()))
+    return _build_combination(priors, [*constraints.values(), *averages], opinions)
+
+
+def _build_combination(
+    priors: Mapping[str, Prior], beliefs: Sequence[Belief], opinions: tuple[Opinion, ...] | None
+) -> Prior:
+    """Return a prior of these beliefs and opinions, with the origins and the reasons of the priors behind them."""
     origins = dict.fromkeys(prior.origin for prior in priors.values() if prior.origin)
-    reasons: list[Reason] = []
-    for prior in priors.values():
-        reasons += prior.reasons or ()
+    reasons = [reason for prior in priors.values() for reason in prior.reasons or ()]
     return Prior(
-        (*constraints.values(), *averages),
+        tuple(beliefs),
         origin=" + ".join(origins),
-        opinions=_average_opinions(averaged_priors, list(weights.values())) or None,
+        opinions=opinions or None,
         reasons=select_first_reasons(reasons) or None,
+        is_asked=any(prior.is_asked for prior in priors.values()),
     )
 
 
@@ -75,12 +107,12 @@ def _merge_constraints(priors: Mapping[str, Prior]) -> dict[Pair, Belief]:
 
 
 def _average_beliefs(
-    priors: Sequence[Prior], weights: Sequence[float], skipped_pairs: Collection[Pair]
+    priors: Sequence[Prior], weights: Sequence[float], skipped_pairs: Collection[Pair], unlisted: float | None
 ) -> list[Belief]:
-    """Return the mean probability of each pair that any prior lists."""
+    """Return the mean probability of each pair that any prior lists. A prior that omits it gives it `unlisted`."""
     tables = [_index_probabilities(prior) for prior in priors]
     pairs = dict.fromkeys(pair for table in tables for pair in table if pair not in skipped_pairs)
-    return [Belief(*pair, _compute_mean([table.get(pair, 0) for table in tables], weights)) for pair in pairs]
+    return [Belief(*pair, _compute_mean([table.get(pair, unlisted) for table in tables], weights)) for pair in pairs]
 
 
 def _average_opinions(priors: Sequence[Prior], weights: Sequence[float]) -> tuple[Opinion, ...]:

@@ -92,6 +92,7 @@ class Prior:
         origin: A short description of where the prior comes from.
         opinions: An LLM's answers in full, if it was asked for probabilities.
         reasons: An LLM's reasons for the edges that it voted for, each as `(cause, effect, reason, reasoning)`.
+        is_asked: Whether the beliefs are an LLM's answers. Combining them with other priors adds those to them.
 
     Raises:
         InputError: For a probability outside 0 to 1, or beliefs that contradict each other.
@@ -105,6 +106,7 @@ class Prior:
     origin: str = ""
     opinions: tuple[Opinion, ...] | None = None
     reasons: tuple[Reason, ...] | None = field(default=None, compare=False)
+    is_asked: Annotated[bool, Field(exclude=True)] = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "beliefs", _normalise_beliefs(self.beliefs))
@@ -170,6 +172,7 @@ class Prior:
             origin=self.origin,
             opinions=_expand_remarks(self.opinions, find_columns),
             reasons=_expand_remarks(self.reasons, find_columns),
+            is_asked=self.is_asked,
         )
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
 from typing import Any
@@ -20,7 +21,7 @@ from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.graphs.network import Network
 from causal_tasks.graphs.random_dag import RandomDag
 from causal_tasks.plug_ins.loading import import_function
-from causal_tasks.priors.combination import COMBINATION_VERSION, combine_priors
+from causal_tasks.priors.combination import COMBINATION_VERSION, average_priors, combine_priors
 from causal_tasks.priors.elicitation.recipe import Elicitation, ElicitedPrior
 from causal_tasks.priors.prior import Prior
 from causal_tasks.priors.simulated_expert import SimulatedExpert
@@ -249,7 +250,7 @@ class PriorRecipe(Recipe):
     def _draw(
         self, truth: Graph | None, seed: int, asked: Mapping[str, ElicitedPrior | None], expert_seeds: Iterator[int]
     ) -> Prior | None:
-        sources = {"the file": self.fixed}
+        sources: dict[str, Prior | None] = {}
         if self.expert and truth:
             sources["the expert"] = self.expert.draw(truth, next(expert_seeds))
         if elicited := asked.get(self.asked_key):
@@ -258,10 +259,13 @@ class PriorRecipe(Recipe):
             members = {f"member {number}": member for number, member in enumerate(self.mean.members, 1)}
             priors = {name: member.recipe._draw(truth, seed, asked, expert_seeds) for name, member in members.items()}
             weights = {name: member.weight for name, member in members.items() if priors[name]}
-            sources["the mean"] = combine_priors(priors, weights)
+            sources["the mean"] = average_priors(priors, weights)
         if self.swap and (original := self.swap.recipe._draw(truth, seed, asked, expert_seeds)):
             sources["the control"] = swap_prior_names(original, self.swap.names, seed)
-        prior = combine_priors(sources)
+        # The fixed prior adds to whatever is drawn or asked. A stored recipe does not say where its beliefs came from.
+        given = self.fixed and replace(self.fixed, is_asked=False)
+        drawn = average_priors(sources)
+        prior = combine_priors({"the file": given, "the answers": drawn and replace(drawn, is_asked=True)})
         if prior and self.forbidden:
             return prior.forbidding(self.forbidden)
         return prior
@@ -285,12 +289,11 @@ def combine_recipes(recipes: Mapping[str, PriorRecipe]) -> PriorRecipe:
     """
     if len(recipes) == 1:
         return next(iter(recipes.values()))
-    with_beliefs = [recipe for recipe in recipes.values() if not recipe.is_only_constraints]
-    if len(with_beliefs) > 1 and not all(recipe.is_fixed for recipe in with_beliefs):
-        mean = average_recipes(recipes, dict.fromkeys(recipes, 1))
-        return _spare_settled_questions(mean, mean.fixed)
+    drawn = {name: recipe for name, recipe in recipes.items() if not recipe.is_fixed}
+    main_recipe = next(iter(drawn.values()), PriorRecipe())
+    if len(drawn) > 1:
+        main_recipe = average_recipes(drawn, dict.fromkeys(drawn, 1))
     fixed = combine_priors({name: recipe.fixed for name, recipe in recipes.items()})
-    main_recipe = with_beliefs[0] if with_beliefs else PriorRecipe()
     combined = main_recipe.replace(fixed=fixed, forbidden=_find_forbidden_edges(recipes))
     # The members of a mean do not share their constraints, so that each is asked as it would be on its own.
     other_recipes = {name: recipe for name, recipe in recipes.items() if recipe is not main_recipe}
@@ -310,7 +313,7 @@ def average_recipes(recipes: Mapping[str, PriorRecipe], weights: Mapping[str, fl
     forbidden = _find_forbidden_edges(recipes)
     used_weights = {name: weights[name] for name, recipe in recipes.items() if not recipe.is_only_constraints}
     if all(recipe.is_fixed for recipe in recipes.values()):
-        fixed = combine_priors({name: recipe.fixed for name, recipe in recipes.items()}, used_weights)
+        fixed = average_priors({name: recipe.fixed for name, recipe in recipes.items()}, used_weights)
         return PriorRecipe(fixed=fixed, forbidden=forbidden)
     members = tuple(WeightedRecipe(recipe=recipes[name], weight=weight) for name, weight in used_weights.items())
     return PriorRecipe(fixed=_merge_constraints(recipes), mean=MeanRecipe(members=members), forbidden=forbidden)

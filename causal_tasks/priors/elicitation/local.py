@@ -122,6 +122,7 @@ def elicit_locally(
             settled=strategy.find_settled_edges(known, topic.is_series) if swap_seed is None else None,
         )
         elicited = elicitation.run(chat, embedder)
-    if swap_seed is None:
-        return elicited
-    return replace(elicited, prior=swap_prior_names(elicited.prior, topic.variables, swap_seed))
+    prior = elicited.prior
+    if swap_seed is not None:
+        prior = swap_prior_names(prior, topic.variables, swap_seed)
+    return replace(elicited, prior=replace(prior, is_asked=True))

@@ -3,7 +3,7 @@
 import pytest
 
 from causal_tasks import Prior, discover, elicit
-from causal_tasks.priors.combination import combine_priors
+from causal_tasks.priors.combination import average_priors
 from causal_tasks.priors.conversion import resolve_prior
 from causal_tasks.priors.swapped_names import draw_name_swap
 from tests.examples import frame_of, graph
@@ -31,6 +31,20 @@ def test_constraints_and_unknown_pairs_dilute_no_belief(silent):
     assert resolve_prior([FIRST, silent], "abcd", excluded=["left out"]).stated(0) == FIRST
 
 
+def test_a_few_known_edges_add_to_an_llms_prior_while_two_llms_are_averaged(server, tmp_path, cli):
+    server.answer = lambda seen: knowing(CHAIN)(seen.prompt)
+    options = {"strategy": "pairwise", "workspace": tmp_path}
+    asked = elicit("abcd", server.llm(), **options)
+    mine = {("a", "b"): 0.5, ("a", "d"): 0.9}
+    expected = {("a", "b"): 0.75, ("b", "c"): 1, ("c", "d"): 1, ("a", "d"): 0.9}
+    assert resolve_prior([asked, mine], "abcd").stated(0) == expected
+    assert elicit("abcd", server.llm(), known=mine, **options).stated(0) == expected
+
+    server.answer = lambda seen: knowing(graph("a-->b", "cd"))(seen.prompt)
+    other = elicit("abcd", server.llm(), strategy="pairwise", workspace=tmp_path / "other")
+    assert resolve_prior([asked, other], "abcd").stated(0) == {("a", "b"): 1, ("b", "c"): 0.5, ("c", "d"): 0.5}
+
+
 def test_a_prior_without_edges_counts_against_them_all():
     assert resolve_prior([FIRST, Prior([])], "abcd").stated(0) == {("a", "b"): 0.45, ("c", "a"): 0.3}
 
@@ -41,13 +55,13 @@ def test_weights_count_only_among_the_priors_that_know_a_pair():
         "y": Prior({("a", "b"): 1, ("b", "c"): None}),
         "z": Prior({("b", "c"): None, ("c", "a"): 1}),
     }
-    mean = combine_priors(priors, {"x": 0.1, "y": 0.2, "z": 0.3})
+    mean = average_priors(priors, {"x": 0.1, "y": 0.2, "z": 0.3})
     assert (mean.stated(0), mean.unknown()) == ({("a", "b"): 0.4, ("c", "a"): 0.5}, [("b", "c")])
 
 
 def test_an_agents_tables_are_averaged_too():
     asked = Prior({("a", "b"): 0.8}, opinions=[("a", "b", 1.0, 0.0, "Why.", "", ["heat"])])
-    (opinion,) = combine_priors({"file": Prior({("a", "b"): 0.2, ("b", "a"): 0.6}), "LLM": asked}).opinions
+    (opinion,) = average_priors({"file": Prior({("a", "b"): 0.2, ("b", "a"): 0.6}), "LLM": asked}).opinions
     assert opinion == ("a", "b", 0.6, 0.3, "Why.", "", ("heat",))
 
 

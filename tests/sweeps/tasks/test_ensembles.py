@@ -63,10 +63,11 @@ def test_an_ensemble_is_a_weighted_mean_that_keeps_constraints_and_skips_unknown
     assert prior.constrained("forbidden") == [("Cancer", "Smoker")]
 
 
-def test_priors_that_a_method_takes_together_count_equally_and_a_nested_ensemble_counts_once():
+def test_files_that_a_method_takes_beside_an_expert_add_to_it_and_a_nested_ensemble_counts_once():
     perfect = {"source": "simulated_expert", "precision": 1, "recall": 1}
     together = drawn(planned({"value": ["one", "two", "perfect", "rules"]}, perfect=perfect)[0])
-    assert together.stated(0)["Smoker", "Cancer"] == pytest.approx((0.9 + 0.3 + 1) / 3)
+    assert together.stated(0)["Smoker", "Cancer"] == pytest.approx(((0.9 + 0.3) / 2 + 1) / 2)
+    assert together.stated(0)["Cancer", "Dyspnoea"] == 1
     nested = drawn(planned(mean=ensemble("files", "perfect"), files=ensemble("one", "two"), perfect=perfect)[0])
     assert nested.stated(0)["Smoker", "Cancer"] == pytest.approx((0.6 + 1) / 2)
 

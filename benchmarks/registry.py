@@ -38,7 +38,7 @@ _NAMES_BY_PACKAGE = {
     ],
     "effects": ["effect_worlds", "trial_effects", "checks_and_effects"],
     "deep_scms": ["dscm_speed", "dscm_images", "effect_coverage", "cma_speed", "cma_accuracy"],
-    "tuning": ["tuning_cost", "tuning_objectives"],
+    "tuning": ["tuning_gain", "tuning_cost", "tuning_objectives"],
     "papers": ["paper_tables"],
 }
 MODULE_PATHS = {name: f"benchmarks.{package}.{name}" for package, names in _NAMES_BY_PACKAGE.items() for name in names}

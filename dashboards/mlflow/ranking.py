@@ -27,6 +27,7 @@ class Standing:
         metric: The metric by which the configurations on its data set are ranked.
         position: Its index among the configurations of the spec.
         place: Its row, counted from 1, if no single metric gives the order. MLflow can sort by only one column.
+        objective: The objective of the search, if the sweep is its final test.
     """
 
     summary: Summary
@@ -34,6 +35,7 @@ class Standing:
     metric: str
     position: int
     place: int | None = None
+    objective: str = ""
 
     @property
     def has_started(self) -> bool:
@@ -57,7 +59,9 @@ class Standing:
         return list(dict.fromkeys(trial.key for trial in ended[-1:] + ended[:1]))
 
 
-def rank_configurations(summaries: Sequence[Summary], names: Mapping[str, ConfigurationName]) -> list[Standing]:
+def rank_configurations(
+    summaries: Sequence[Summary], names: Mapping[str, ConfigurationName], objective: str = ""
+) -> list[Standing]:
     """Return the standing of each configuration, with the best first.
 
     Those with a true graph come first. Those that are ranked by a likelihood follow, one data set after another.
@@ -65,13 +69,15 @@ def rank_configurations(summaries: Sequence[Summary], names: Mapping[str, Config
     Args:
         summaries: The configurations.
         names: Their names, by their keys.
+        objective: The metric to rank by before all others, if the sweep is the final test of a search for it.
     """
-    leading_metric = _choose_metric(summaries) or _HEADLINE_METRICS[0]
+    metrics = _list_metrics(objective)
+    leading_metric = _choose_metric(summaries, metrics) or metrics[0]
     positions = {summary.key: position for position, summary in enumerate(summaries)}
     standings = []
     for group in group_by(summaries, lambda summary: _identify_group(summary, names)).values():
-        metric = _choose_metric(group) or leading_metric
-        standings += [Standing(summary, names[summary.key], metric, positions[summary.key]) for summary in group]
+        metric = _choose_metric(group, metrics) or leading_metric
+        standings += [Standing(each, names[each.key], metric, positions[each.key], None, objective) for each in group]
     configurations = _link_configurations(summaries, names)
     standings.sort(key=lambda standing: _get_sort_key(standing, configurations[standing.position]))
     is_one_scale = len({(standing.metric, _get_scope(standing)) for standing in standings}) <= 1
@@ -83,7 +89,13 @@ def rank_configurations(summaries: Sequence[Summary], names: Mapping[str, Config
 def list_headline_metrics(standings: Sequence[Standing]) -> list[str]:
     """Return the metrics by which a sweep's configurations are ranked, with the leading one first."""
     used = {standing.metric for standing in standings}
-    return [metric for metric in _HEADLINE_METRICS if metric in used]
+    objective = standings[0].objective if standings else ""
+    return [metric for metric in _list_metrics(objective) if metric in used]
+
+
+def _list_metrics(objective: str) -> list[str]:
+    """Return the metrics that can rank configurations, in the order in which they are preferred."""
+    return list(dict.fromkeys(filter(None, (objective, *_HEADLINE_METRICS))))
 
 
 def _identify_group(summary: Summary, names: Mapping[str, ConfigurationName]) -> tuple[str, bool, bool]:
@@ -91,8 +103,8 @@ def _identify_group(summary: Summary, names: Mapping[str, ConfigurationName]) ->
     return names[summary.key].data, trial.is_fit, trial.is_memorisation
 
 
-def _choose_metric(summaries: Sequence[Summary]) -> str | None:
-    return next((metric for metric in _HEADLINE_METRICS if any(each.has_metric(metric) for each in summaries)), None)
+def _choose_metric(summaries: Sequence[Summary], metrics: Sequence[str]) -> str | None:
+    return next((metric for metric in metrics if any(each.has_metric(metric) for each in summaries)), None)
 
 
 def _link_configurations(summaries: Sequence[Summary], names: Mapping[str, ConfigurationName]) -> list[Configuration]:
@@ -104,7 +116,7 @@ def _link_configurations(summaries: Sequence[Summary], names: Mapping[str, Confi
 
 def _get_sort_key(standing: Standing, configuration: Configuration) -> tuple[bool, int, str, float]:
     score = configuration.compute_signed_mean(standing.metric)
-    return score == -math.inf, _HEADLINE_METRICS.index(standing.metric), _get_scope(standing), -score
+    return score == -math.inf, _list_metrics(standing.objective).index(standing.metric), _get_scope(standing), -score
 
 
 def _get_scope(standing: Standing) -> str:

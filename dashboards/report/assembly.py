@@ -94,10 +94,7 @@ def _report_findings(sweep: Sweep) -> Iterator[Block]:
 def _report_status(sweep: Sweep) -> Iterator[Block]:
     """Yield paragraphs that say what ran, and how to read the names in the report."""
     if sweep.is_search and sweep.records:
-        yield Text(
-            "This sweep is a search for the best settings. "
-            "The scores in this report are from its final test, which consists of trials that the search did not use."
-        )
+        yield Text("This sweep is a search for the best settings. The scores in this report are from its final test.")
     elif sweep.is_search:
         yield Text("This sweep is a search for the best settings. Its final test has not run yet.")
     if sweep.records:

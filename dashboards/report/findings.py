@@ -33,6 +33,7 @@ from dashboards.statistics.sweep_view import (
     list_names,
 )
 from dashboards.statistics.tuning.final_test import Finalist, list_finalists
+from dashboards.statistics.tuning.folds import NOT_INDEPENDENT, describe_test
 
 _MAX_CAVEATS = 4
 _MAX_TUNED_SETTINGS = 4
@@ -109,6 +110,9 @@ def _describe_tuning(sweep: Sweep) -> Iterator[str]:
     changes = apply_holm_correction(
         [None if finalist.repeats_defaults else finalist.compare_with_defaults(metric) for finalist in tuned]
     )
+    tests = dict.fromkeys(finalist.test for finalist in tuned)
+    if len(tests) == 1:
+        yield from filter(None, map(describe_test, tests))
     shown = keep_first(zip(tuned, changes, strict=True), _MAX_TUNED_SETTINGS)
     for finalist, change in shown:
         yield _describe_finalist(finalist, change, metric)
@@ -126,10 +130,16 @@ def _describe_finalist(finalist: Finalist, change: Difference | None, metric: st
     if change is None:
         return f"The final test has no seed on which both {tuned} and {defaults} have a value of {metric_name}."
     if change.is_constant and change.mean == 0:
-        return f"Tuning chose other settings, but {tuned} has the same {metric_name} as {defaults} on every test seed."
+        where = "in every fold" if finalist.units == "folds" else "on every test seed"
+        return f"Tuning chose other settings, but {tuned} has the same {metric_name} as {defaults} {where}."
+    if finalist.test == NOT_INDEPENDENT:
+        return (
+            f"With no independent test, the {metric_name} of {tuned} differs from that of {defaults} by "
+            f"{format_number(change.mean, '+.3f')}, which need not carry over to other data."
+        )
     return (
         f"In the final test, the {metric_name} of {tuned} differs from that of {defaults} by "
-        f"{_describe_gap(change, metric, 'seeds', '+.3f')}"
+        f"{_describe_gap(change, metric, finalist.units, '+.3f')}"
     )
 
 

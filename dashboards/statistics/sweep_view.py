@@ -20,6 +20,7 @@ from dashboards.statistics.summary import (
     is_about_data,
     summarise,
 )
+from dashboards.statistics.tuning.folds import hide_fold_settings
 
 # These are the values of the column `role` in a report's CSV files. Only competitors are ranked.
 COMPETITOR = "method"
@@ -189,6 +190,10 @@ class SearchStep(Protocol):
     def tags(self) -> Mapping[str, str]:
         """These include the `state` of a trial."""
 
+    @property
+    def files(self) -> Callable[[], Mapping[str, str | bytes]]:
+        """This function returns a study's files by their names."""
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -255,8 +260,7 @@ def build_configurations(records: Iterable[TrialRecord], preferred_metric: str =
     summaries = summarise(records)
     data_settings = []
     method_settings = []
-    for summary in summaries:
-        settings = summary.configuration
+    for settings in hide_fold_settings([summary.configuration for summary in summaries]):
         data_settings.append({name: value for name, value in settings.items() if is_about_data(name)})
         method_settings.append({name: value for name, value in settings.items() if not is_about_data(name)})
     data_names = make_unique_names(data_settings)

@@ -8,7 +8,8 @@ from causal_tasks.llm.chat import Blocked
 from causal_tasks.records import TrialRecord
 from dashboards.statistics.estimate_text import format_mean_and_interval
 from dashboards.statistics.summary import estimate_mean
-from dashboards.statistics.sweep_view import build_configurations
+from dashboards.statistics.sweep_view import build_configurations, group_by
+from dashboards.statistics.tuning import folds
 from dashboards.statistics.tuning.final_test import Finalist, list_finalists
 from sweeps.cli.command import ExitStatus
 from sweeps.cli.printing.failures import MAX_CAUSE_LENGTH, has_failures, write_failures
@@ -93,6 +94,10 @@ def _write_best_settings(design: TuningDesign, tuned: TuningResult) -> None:
         importance_titles = [f"importance for {objective}" for objective in importances]
         write("\n")
         write_table([subject.name, "default", *label_winners(best_settings), *importance_titles], rows)
+        if best_settings == [subject.find_defaults()] and len(design.objectives) == 1:
+            write("The defaults are kept, because no setting beat them beyond selection noise.\n")
+            if len(design.seeds) == 1:
+                write("One seed cannot show that noise, so raise `seeds`.\n")
 
 
 def _format_value(value: object) -> str:
@@ -102,9 +107,8 @@ def _format_value(value: object) -> str:
 
 
 def _write_test_scores(design: TuningDesign, records: Sequence[TrialRecord]) -> None:
-    """Write a row for each setting, over all data sets. Its difference from the defaults is paired by seed."""
-    held_out = "data sets" if design.tune.test_datasets else "seeds"
-    write(f"\nOn the test {held_out}: means, with 95% intervals over {len(design.test_seeds)} seeds.\n")
+    """Write a row for each setting, over all data sets. Its difference from the defaults is paired by unit."""
+    write(f"\n{_format_test_heading(design)}\n")
     header = ["method"]
     for objective in design.objectives:
         header += [objective, "change"]
@@ -123,10 +127,36 @@ def _write_test_scores(design: TuningDesign, records: Sequence[TrialRecord]) -> 
     for finalist in finalists:
         if finalist.repeats_defaults:
             write(f"{finalist.describe_repeat()}\n")
+    if design.leaves_out:
+        _write_folds(finalists, next(iter(design.objectives)))
+
+
+def _format_test_heading(design: TuningDesign) -> str:
+    """Return the lines that say what the final test held out, and what its intervals are over."""
+    by_test = group_by(design.tuned_methods, lambda method: method.test)
+    lines = []
+    for test, methods in by_test.items():
+        owners = f"{', '.join(method.name for method in methods)}: " if len(by_test) > 1 else ""
+        units = "the folds" if test == folds.LEFT_OUT else f"{len(design.test_seeds)} seeds"
+        lines += [f"{owners}{folds.describe_test(test)}", f"These are means, with 95% intervals over {units}."]
+    return "\n".join(lines)
+
+
+def _write_folds(finalists: Sequence[Finalist], metric: str) -> None:
+    """Write what each tuned setting changes on each group of data sets that was left out."""
+    rows = []
+    for finalist in finalists:
+        if finalist.test != folds.LEFT_OUT or finalist.defaults is None or finalist.repeats_defaults:
+            continue
+        for fold, part in finalist.split_by_fold().items():
+            rows.append([finalist.name, fold, part.describe_change(metric)])
+    if rows:
+        write("\n")
+        write_table(["method", "left out", f"change in {metric}"], rows)
 
 
 def _format_score(finalist: Finalist, metric: str) -> str:
-    scores = list(finalist.average_by_seed(metric).values())
+    scores = list(finalist.average_by_unit(metric).values())
     return format_mean_and_interval(estimate_mean(scores), metric, ".3f") if scores else "-"
 
 
@@ -135,4 +165,4 @@ def _format_change(finalist: Finalist, metric: str) -> str:
     if change is None or finalist.repeats_defaults:
         return ""
     text = format_mean_and_interval(change, metric, "+.3f")
-    return f"{text} (on every seed)" if change.is_constant else text
+    return f"{text} (on every {finalist.units.removesuffix('s')})" if change.is_constant else text

@@ -27,7 +27,7 @@ _COLUMN_GETTERS = {
 _DROPPED_COLUMN = "dropped_after"
 # These columns are present even when no trial defines them, so that scripts can count on them.
 _FIRST_METRICS = ("precision", "recall", "f1", "shd", "seconds")
-_PARAMETER_ORDER = ("graph", "table", "simulate", "method", "prior", "memorisation", "fit", "llm", "tune")
+_PARAMETER_ORDER = ("graph", "table", "simulate", "method", "prior", "memorisation", "fit", "llm", "tune", "fold")
 
 
 def load_results(name: str, workspace: WorkspaceLike = None, *, graphs: bool = False) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """This module keeps many Optuna trials in flight. Each goes on as soon as its own trials end, whatever others do."""
 
-from collections import Counter, defaultdict, deque
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from optuna.trial import FrozenTrial, TrialState
@@ -37,10 +37,15 @@ class SearchDriver:
         # These are the keys of the trials that are rows of the sweep, and of those among them that have an outcome.
         self._registered_keys: set[str] = set()
         self._finished_keys: set[str] = set()
-        self._candidates_by_key: dict[str, list[Candidate]] = defaultdict(list)
+        self._candidates_by_key: dict[str, list[Candidate]] = {}
         # Every candidate in flight is here. One that awaits no key is also in the queue of those that can go on.
         self._awaited_keys: dict[Candidate, set[str]] = {}
         self._ready: deque[Candidate] = deque()
+        # The defaults run on every seed even if they are pruned, or lie outside the space and are never proposed.
+        self._default_trials = [
+            trial for search in searches for trial in self._design.plan_default_trials(search.method)
+        ]
+        self._register_trials(self._default_trials)
         for search in searches:
             for optuna_trial in search.list_finished():
                 self._register_trials(search.list_sweep_trials(optuna_trial))
@@ -52,6 +57,7 @@ class SearchDriver:
         Raises:
             Blocked: If an LLM's prior cannot be had. The Optuna trials that are left open are resumed the next time.
         """
+        self._dispatch_trials(self._default_trials, dispatcher)
         self._advance_candidates(dispatcher, progress)
         progress.start_clock()
         for records in dispatcher.iterate_records():
@@ -86,15 +92,22 @@ class SearchDriver:
         progress.advance(statuses)
 
     def _submit_trials(self, candidate: Candidate, trials: Sequence[Trial], dispatcher: Dispatcher) -> None:
-        """Make a candidate wait for these trials, and dispatch those that have neither finished nor started."""
+        """Make a candidate wait for these trials, and dispatch them if need be."""
         self._register_trials(trials)
-        unfinished = {trial.key: trial for trial in trials if trial.key not in self._finished_keys}
-        dispatcher.add([trial for key, trial in unfinished.items() if key not in self._candidates_by_key])
-        self._awaited_keys[candidate] = set(unfinished)
+        unfinished = self._dispatch_trials(trials, dispatcher)
+        self._awaited_keys[candidate] = unfinished
         for key in unfinished:
             self._candidates_by_key[key].append(candidate)
         if not unfinished:
             self._ready.append(candidate)
+
+    def _dispatch_trials(self, trials: Sequence[Trial], dispatcher: Dispatcher) -> set[str]:
+        """Dispatch the trials that have neither finished nor started, and return the keys of all unfinished ones."""
+        unfinished = {trial.key: trial for trial in trials if trial.key not in self._finished_keys}
+        dispatcher.add([trial for key, trial in unfinished.items() if key not in self._candidates_by_key])
+        for key in unfinished:
+            self._candidates_by_key.setdefault(key, [])
+        return set(unfinished)
 
     def _start_candidate(self, workers: int) -> bool:
         """Queue a new candidate of the first search that has room for one, and return whether there was any."""

@@ -1,7 +1,7 @@
 """This module runs one Optuna study. It proposes settings, and judges each as the results of its seeds come in."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -17,7 +17,7 @@ from causal_tasks.records import Outcome
 from sweeps.tasks.trial import Trial
 from sweeps.tuning.design import TuningDesign
 from sweeps.tuning.objectives import dominates
-from sweeps.tuning.space import is_in_distribution, suggest_settings
+from sweeps.tuning.space import spread_settings, suggest_settings
 from sweeps.tuning.tuned_method import TunedMethod
 
 # An Optuna trial has these user attributes: the objectives' means at each stage that it has passed, the number of seeds
@@ -57,6 +57,9 @@ class Search:
 
     A candidate runs its seeds in stages, each of which doubles the number that it has run. Between stages it may be
     pruned. The first candidate has the method's defaults, if they lie in the search space.
+
+    If the final test leaves data sets out in turn, their scores must not steer the search. The settings are then spread
+    over the space beforehand, and none is pruned.
     """
 
     def __init__(self, design: TuningDesign, method: TunedMethod, storage: JournalStorage) -> None:
@@ -71,20 +74,26 @@ class Search:
         stored_trials = self.study.get_trials(deepcopy=False)
         self._interrupted_numbers = [trial.number for trial in stored_trials if trial.state == TrialState.RUNNING]
         self._started_count = sum(trial.state != TrialState.WAITING for trial in stored_trials)
-        self._stage_ends = _list_stage_ends(len(design.seeds), design.tune.prune_after)
+        self._stage_ends = _list_stage_ends(len(design.seeds), None if design.leaves_out else design.tune.prune_after)
+        self._spread_settings: Sequence[Mapping[str, Any]] = ()
+        if design.leaves_out:
+            first = [method.find_defaults()] if method.has_defaults_in_space else []
+            count = max(design.tune.trials, self._started_count)
+            self._spread_settings = spread_settings(method.space, first, count, design.tune.seed)
         if not stored_trials:
             self._initialise_study()
 
     @property
     def remaining_count(self) -> int:
         """This many Optuna trials are still to be started or resumed."""
-        return len(self._interrupted_numbers) + max(self.design.tune.trials - self._started_count, 0)
+        total = len(self._spread_settings) or self.design.tune.trials
+        return len(self._interrupted_numbers) + max(total - self._started_count, 0)
 
     def list_finished(self, *states: TrialState) -> list[FrozenTrial]:
         """Return the Optuna trials that ended in these states, or all that have ended if no state is given."""
         return self.study.get_trials(deepcopy=False, states=states or _FINISHED_STATES)
 
-    def list_sweep_trials(self, optuna_trial: FrozenTrial) -> list[Trial]:
+    def list_sweep_trials(self, optuna_trial: FrozenTrial) -> Sequence[Trial]:
         """Return the trials of the sweep that a finished Optuna trial asked for."""
         seeds = self.design.seeds[: optuna_trial.user_attrs.get(SEEDS_ATTRIBUTE, 0)]
         if not seeds:
@@ -94,9 +103,7 @@ class Search:
     def start_candidate(self) -> Candidate:
         """Resume an Optuna trial that a stopped run left open, or else start a new one."""
         number = self._interrupted_numbers[0] if self._interrupted_numbers else self._started_count
-        # Each trial has a seed of its own. Otherwise a resumed study would repeat its first draws.
-        seed = derive_rng(self.design.tune.seed, "sampler", str(number)).integers(2**32)
-        self.study.sampler = optuna.samplers.TPESampler(seed=int(seed))
+        self.study.sampler = self._make_sampler(number)
         if self._interrupted_numbers:
             self._interrupted_numbers.pop(0)
             study_id = self._storage.get_study_id_from_name(self.study.study_name)
@@ -107,7 +114,7 @@ class Search:
             self._started_count += 1
         return Candidate(self, optuna_trial, suggest_settings(optuna_trial, self.method.space))
 
-    def advance(self, candidate: Candidate, read_outcome: OutcomeReader) -> list[Trial] | FrozenTrial:
+    def advance(self, candidate: Candidate, read_outcome: OutcomeReader) -> Sequence[Trial] | FrozenTrial:
         """Take a candidate to its next stage. Call this when it starts, and whenever all its trials have ended.
 
         Returns:
@@ -122,12 +129,22 @@ class Search:
                 return self._finish(candidate, TrialState.COMPLETE)
         return self._start_stage(candidate)
 
+    def _make_sampler(self, number: int) -> optuna.samplers.BaseSampler:
+        """Return the sampler that proposes the Optuna trial with this number."""
+        if self._spread_settings:
+            # Optuna warns that this sampler is experimental.
+            with warnings.catch_warnings(action="ignore"):
+                settings = dict(self._spread_settings[number])
+                return optuna.samplers.PartialFixedSampler(settings, optuna.samplers.RandomSampler())
+        # Each trial has a seed of its own. Otherwise a resumed study would repeat its first draws.
+        seed = derive_rng(self.design.tune.seed, "sampler", str(number)).integers(2**32)
+        return optuna.samplers.TPESampler(seed=int(seed))
+
     def _initialise_study(self) -> None:
         with warnings.catch_warnings(action="ignore"):
             self.study.set_metric_names(list(self.design.objectives))
-        defaults = self.method.find_defaults()
-        if all(is_in_distribution(value, self.method.space[name]) for name, value in defaults.items()):
-            self.study.enqueue_trial(defaults)
+        if self.method.has_defaults_in_space:
+            self.study.enqueue_trial(self.method.find_defaults())
 
     def _record_stage(self, candidate: Candidate, outcomes: Sequence[Outcome]) -> None:
         objectives = self.design.objectives
@@ -143,7 +160,7 @@ class Search:
             if seed_count not in reported:
                 optuna_trial.report(means[0], seed_count)
 
-    def _start_stage(self, candidate: Candidate) -> list[Trial] | FrozenTrial:
+    def _start_stage(self, candidate: Candidate) -> Sequence[Trial] | FrozenTrial:
         stage = len(candidate.stage_means)
         start = self._stage_ends[stage - 1] if stage > 0 else 0
         end = self._stage_ends[stage]

@@ -1,19 +1,26 @@
-"""This module turns the `search` of a tuning spec into Optuna's distributions."""
+"""This module turns the `search` of a tuning spec into Optuna's distributions, and spreads settings over them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from causal_tasks.discovery.method import Method
-from causal_tasks.errors import InputError
-from causal_tasks.io.yaml_files import restore_written_text
+from causal_tasks.errors import InputError, suggest_name
+from causal_tasks.io.yaml_files import locate, replace_items, restore_written_text, set_item
+from causal_tasks.methods.registry import find_method
 from causal_tasks.parameters import Parameters, validate
+from causal_tasks.randomness import derive_rng
 from sweeps.spec.checks import locate_errors
 
 Space = Mapping[str, BaseDistribution]
 _ROUNDING_ERROR = 1e-9
+# A value on a grid of decimal steps is rounded to this many digits, so that 0.1 + 0.2 is written as 0.3.
+_GRID_DIGITS = 12
+# Listed numbers lie along a logarithmic axis if the largest is at least this many times the smallest.
+_MIN_LOG_RATIO = 10
 
 
 class _Range(Parameters):
@@ -31,17 +38,60 @@ def list_searchable_names(method: Method, entry: Mapping[str, Any]) -> list[str]
     return names
 
 
-def read_space(method: Method, entry: Mapping[str, Any], search: Mapping[str, Any]) -> dict[str, BaseDistribution]:
-    """Return the distribution of each searched parameter that this method has.
+def flatten_search(search: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `search` with `ges: {penalty: ...}` as `ges.penalty: ...`. `--set` writes a new key in the first way."""
+    flat = replace_items(search, {})
+    for key, value in search.items():
+        is_nested = isinstance(value, Mapping) and any(isinstance(item, Mapping | list) for item in value.values())
+        if is_nested and _Range.model_fields.keys().isdisjoint(value):
+            for name, item in value.items():
+                flat = set_item(flat, f"{key}.{name}", item, locate(value, name))
+        else:
+            flat = set_item(flat, key, value, locate(search, key))
+    return flat
+
+
+def check_searched_names(search: Mapping[str, Any], entries: Sequence[Mapping[str, Any]]) -> None:
+    """Raise `InputError` if a key of `search` is for none of these entries of `methods`."""
+    valid_keys = [key for entry in entries for key in _map_keys_to_parameters(entry)]
+    for key in search:
+        if key in valid_keys:
+            continue
+        owner, _, parameter = str(key).rpartition(".")
+        owners = dict.fromkeys(name for entry in entries for name in _list_owner_names(entry))
+        if not owner:
+            names = dict.fromkeys(name for name in valid_keys if "." not in name)
+            problem = f"no method here has {key!r}. {suggest_name(str(key), names)}"
+        elif owner in owners:
+            names = dict.fromkeys(name.rpartition(".")[2] for name in valid_keys if name.rpartition(".")[0] == owner)
+            problem = f"{owner!r} has no {parameter!r}. {suggest_name(parameter, names)}"
+        else:
+            problem = f"`methods` has no method or label {owner!r}. {suggest_name(owner, owners)}"
+        raise InputError(f"{locate(search, key)}{problem}")
+
+
+def select_ranges(entry: Mapping[str, Any], search: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values of `search` that are for one entry of `methods`, by parameter and with their lines.
+
+    A key with the entry's label wins over one with its method's name, and that wins over the bare name.
+    """
+    parameters = _map_keys_to_parameters(entry)
+    winning_keys = {parameter: key for key, parameter in parameters.items() if key in search}
+    ranges = replace_items(search, {})
+    for key in search:
+        if key in winning_keys.values():
+            ranges = set_item(ranges, parameters[key], search[key], locate(search, key))
+    return ranges
+
+
+def read_space(method: Method, search: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+    """Return the distribution of each parameter in the ranges that `select_ranges` gave for this method.
 
     Raises:
         InputError: If a value of `search` is neither a valid range nor a list of choices.
     """
-    searchable_names = list_searchable_names(method, entry)
     space = {}
     for name, value in search.items():
-        if name not in searchable_names:
-            continue
         bounds = validate(_Range, value, f"the range of {name!r}") if isinstance(value, Mapping) else None
         with locate_errors(search, name, about=f"{name!r}: "):
             if bounds:
@@ -80,6 +130,80 @@ def suggest_settings(trial: optuna.Trial, space: Space) -> dict[str, Any]:
         elif isinstance(distribution, FloatDistribution):
             trial.suggest_float(name, distribution.low, distribution.high, step=distribution.step, log=distribution.log)
     return dict(trial.params)
+
+
+def spread_settings(space: Space, first: Sequence[Mapping[str, Any]], count: int, seed: int) -> list[Mapping[str, Any]]:
+    """Return distinct settings that cover a space evenly, and that depend on no score.
+
+    They follow a scrambled Sobol sequence, so a larger `count` only adds settings at the end.
+
+    Args:
+        space: The distribution of each parameter.
+        first: Settings of that space with which to start.
+        count: The number of settings. A space that has no more than these is returned whole.
+        seed: The seed of the scrambling.
+    """
+    from scipy.stats import qmc
+
+    count = int(min(count, count_settings(space)))
+    sequence = qmc.Sobol(len(space), seed=derive_rng(seed, "sampler"))
+    distinct = {tuple(settings[name] for name in space): settings for settings in first}
+    while len(distinct) < count:
+        (point,) = sequence.random()
+        values = tuple(map(_compute_quantile, space.values(), point))
+        distinct.setdefault(values, dict(zip(space, values, strict=True)))
+    return list(distinct.values())
+
+
+def count_settings(space: Space) -> float:
+    """Return the number of distinct settings in a space, which is infinite if it has a continuous range."""
+    return math.prod(map(_count_values, space.values()))
+
+
+def find_scale(distribution: Any) -> str | None:
+    """Return `log` or `linear` for a parameter whose values lie along an axis, and None for any other."""
+    if not isinstance(distribution, CategoricalDistribution):
+        return "log" if distribution.log else "linear"
+    numbers: list[Any] = [choice for choice in distribution.choices if type(choice) in (int, float)]
+    if len(numbers) < 2:
+        return None
+    return "log" if 0 < _MIN_LOG_RATIO * min(numbers) <= max(numbers) else "linear"
+
+
+def _count_values(distribution: Any) -> float:
+    if isinstance(distribution, CategoricalDistribution):
+        return len(distribution.choices)
+    return round((distribution.high - distribution.low) / distribution.step) + 1 if distribution.step else math.inf
+
+
+def _compute_quantile(distribution: Any, share: float) -> Any:
+    """Return the value below which this share of a distribution lies. The share is less than 1."""
+    if isinstance(distribution, CategoricalDistribution):
+        return distribution.choices[int(share * len(distribution.choices))]
+    low = distribution.low
+    high = distribution.high
+    if distribution.log and isinstance(distribution, IntDistribution):
+        return int(low * ((high + 1) / low) ** share)
+    if distribution.log:
+        return float(low * (high / low) ** share)
+    if distribution.step:
+        return round(low + distribution.step * int(share * _count_values(distribution)), _GRID_DIGITS)
+    return float(low + share * (high - low))
+
+
+def _list_owner_names(entry: Mapping[str, Any]) -> list[str]:
+    """Return the name of an entry's method, and then its label if it has one."""
+    names = [str(entry["method"])]
+    if entry.get("label") is not None and "label" not in find_method(names[0]).parameters.model_fields:
+        names.append(str(restore_written_text(entry["label"])).strip())
+    return names
+
+
+def _map_keys_to_parameters(entry: Mapping[str, Any]) -> dict[str, str]:
+    """Return the parameter of each key that `search` can have for an entry, with the more specific keys later."""
+    prefixes = ["", *(f"{owner}." for owner in _list_owner_names(entry))]
+    names = list_searchable_names(find_method(entry["method"]), entry)
+    return {f"{prefix}{name}": name for prefix in prefixes for name in names}
 
 
 def _takes_integers(method: Method, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""This module runs a tuning spec: first the search, and then a test of its winners on what the search has not seen."""
+"""This module runs a tuning spec: first the search, and then the final test of its winners."""
 
 import os
 import warnings
@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 from optuna.trial import TrialState
 
+from causal_tasks.errors import quote_names
 from causal_tasks.io.workspace_folder import WorkspaceLike
+from dashboards.statistics.sweep_view import group_by
 from sweeps.execution.dispatch import Dispatcher
 from sweeps.execution.llm_usage import SpendingMeter
 from sweeps.execution.options import RunOptions
@@ -27,7 +29,7 @@ from sweeps.tuning.design import TuningDesign
 from sweeps.tuning.driver import SearchDriver
 from sweeps.tuning.journal import open_journal
 from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, Search
-from sweeps.tuning.selection import compute_importances, select_winners
+from sweeps.tuning.selection import Choice, make_choice
 from sweeps.tuning.tracking import build_study_run
 from sweeps.tuning.tuned_spec import format_tuned_spec, save_tuned_spec
 
@@ -37,11 +39,12 @@ class TuningResult:
     """This class holds what a search found, and how its winners did in the final test.
 
     Attributes:
-        winners: The best settings of each tuned method, by its name.
+        winners: The chosen settings of each tuned method, by its name. They may be its defaults.
         importances: The importance of each parameter as a share, by method, then objective, then parameter.
         trials: A table with a row for each Optuna trial.
         held_out: A table with a row for each trial of the final test.
         spec_path: The file of the tuned spec, or None if none was saved.
+        tests: What each tuned method's final test held out, or `not independent` if its rows are no held-out scores.
     """
 
     winners: Mapping[str, Sequence[Mapping[str, Any]]]
@@ -49,6 +52,7 @@ class TuningResult:
     trials: pd.DataFrame
     held_out: pd.DataFrame
     spec_path: Path | None
+    tests: Mapping[str, str]
 
 
 @dataclass
@@ -69,8 +73,7 @@ class StudyNotes:
 class _SearchResults(NamedTuple):
     """`_SearchResults` hold what is known before the final test. `spec_text` is empty if no method has a winner."""
 
-    winners: dict[str, list[dict[str, Any]]]
-    importances: dict[str, dict[str, dict[str, float]]]
+    choices: dict[str, Choice]
     trials: pd.DataFrame
     spec_text: str
     mlflow_warning: str | None
@@ -100,9 +103,11 @@ def tune(
         llms: The LLMs to use in place of the spec's own.
 
     Returns:
-        An object with five attributes. `winners` has each tuned method's best settings, and `importances` has the share
-        of each parameter, by method and objective. The table `trials` has a row for each Optuna trial, and the table
-        `held_out` has one for each trial of the final test. `spec_path` is the file of the tuned spec.
+        An object with six attributes. `winners` has each tuned method's chosen settings, which are its defaults unless
+        others beat them beyond selection noise. `importances` has the share of each parameter, by method and objective.
+        The table `trials` has a row for each Optuna trial, and the table `held_out` has one for each trial of the final
+        test. `tests` says what each method's test held out. Where it says `not independent`, a warning gives the
+        reason, and the method's rows in `held_out` are optimistic. `spec_path` is the file of the tuned spec.
 
     Raises:
         InputError: If the spec or its files have a fault, the workspace is in use or full, or an LLM's prior cannot be
@@ -125,21 +130,25 @@ def run_study(design: TuningDesign, workspace: Workspace, options: RunOptions) -
     """Run or resume the searches, save the winners as a spec, and run the final test."""
     notes = StudyNotes()
     meter = SpendingMeter(design.plan, workspace)
-    leakage_warning = _describe_leakage(design)
+    leakage_warning = describe_leakage(design)
     results = _run_searches(design, workspace, options, leakage_warning)
     mlflow_warning = results.mlflow_warning
+    winners = {name: choice.winners for name, choice in results.choices.items()}
     spec_path = None
     if results.spec_text:
         try:
             spec_path = save_tuned_spec(design, results.spec_text)
         except OSError as error:
             notes.warnings.append(f"Cannot save the tuned spec ({error.strerror}). Here it is:\n{results.spec_text}")
-        notes.test = run_plan(design.plan_test(results.winners), workspace, options)
+        fold_winners = {name: choice.fold_winners for name, choice in results.choices.items() if choice.fold_winners}
+        notes.test = run_plan(design.plan_test(winners, fold_winners), workspace, options)
         mlflow_warning = mlflow_warning or notes.test.mlflow_warning
     notes.warnings += [warning for warning in (mlflow_warning, leakage_warning) if warning]
     notes.spending = meter.report()
     held_out = build_results_frame(notes.test.records if notes.test else ())
-    return TuningResult(results.winners, results.importances, results.trials, held_out, spec_path), notes
+    importances = {name: choice.importances for name, choice in results.choices.items()}
+    tests = {method.name: method.test for method in design.tuned_methods}
+    return TuningResult(winners, importances, results.trials, held_out, spec_path, tests), notes
 
 
 def _run_searches(
@@ -150,8 +159,8 @@ def _run_searches(
     with workspace.lock_for_writing(), Ledger(workspace, write=True) as ledger, ExitStack() as stack:
         storage = open_journal(workspace.folder)
         searched = {method.name: list(method.space) for method in design.tuned_methods}
-        objectives = dict(design.objectives)
-        register_sweep(plan, [], workspace, ledger, objectives=objectives, searched=searched, leakage=leakage_warning)
+        details = {"objectives": dict(design.objectives), "searched": searched, "budget": design.tune.trials}
+        register_sweep(plan, [], workspace, ledger, leakage=leakage_warning, **details)
         trial_count = design.tune.trials * len(plan.trials)
         tracker = stack.enter_context(Tracker(plan.name, plan.spec.settings.tracking, workspace, ledger, trial_count))
         searches = [Search(design, method, storage) for method in design.tuned_methods]
@@ -160,20 +169,15 @@ def _run_searches(
             SearchDriver(searches, ledger, tracker).run(dispatcher, progress)
         tracker.start()
 
-        best_trials = {}
-        importances = {}
-        winners = {}
-        for search in searches:
-            name = search.method.name
-            best_trials[name] = select_winners(search, lambda key: ledger.read_record(key).outcome)
-            importances[name] = compute_importances(search)
-            winners[name] = [trial.params for trial in best_trials[name]]
+        choices = {
+            search.method.name: make_choice(search, lambda key: ledger.read_record(key).outcome) for search in searches
+        }
+        winners = {name: choice.winners for name, choice in choices.items()}
         spec_text = format_tuned_spec(design, winners) if any(winners.values()) else ""
         for search in searches:
-            name = search.method.name
-            tracker.add_tuning_run(build_study_run(search, best_trials[name], importances[name], spec_text))
+            tracker.add_tuning_run(build_study_run(search, choices[search.method.name], spec_text))
         mlflow_warning = tracker.finish(progress)
-    return _SearchResults(winners, importances, _tabulate_optuna_trials(searches), spec_text, mlflow_warning)
+    return _SearchResults(choices, _tabulate_optuna_trials(searches), spec_text, mlflow_warning)
 
 
 def _make_progress(searches: Sequence[Search], shown: bool) -> Progress:
@@ -183,16 +187,22 @@ def _make_progress(searches: Sequence[Search], shown: bool) -> Progress:
     return Progress(finished + remaining, finished - failed, failed, shown, "Optuna trials")
 
 
-def _describe_leakage(design: TuningDesign) -> str | None:
-    """Return a warning if the final test uses a real table that the search uses too."""
-    searched_tables = {source.recipe.table for source in design.sources} - {None}
-    names = dict.fromkeys(source.name for source in design.test_sources if source.recipe.table in searched_tables)
-    if not names:
+def describe_leakage(design: TuningDesign) -> str | None:
+    """Return a warning if the final test of any method is not independent of its search."""
+    by_leak = group_by((method for method in design.tuned_methods if method.leak), lambda method: method.leak)
+    if not by_leak:
         return None
-    return (
-        f"The tuned scores on {', '.join(map(repr, names))} are optimistic, because the test reuses the rows of the "
-        "search. For a fair test, name other data under `test_datasets`."
-    )
+    sentences = [
+        f"The tuned scores of {quote_names([method.name for method in methods])} are optimistic, because {leak}."
+        for leak, methods in by_leak.items()
+    ]
+    if design.tune.test_datasets:
+        advice = "give `test_datasets` only other graphs and tables"
+    elif design.tune.hold_out == "seeds" and len(design.groups) > 1:
+        advice = "remove `hold_out`, so that each data set is left out in turn"
+    else:
+        advice = "search on a second graph or table as well, or name one under `test_datasets`"
+    return f"{' '.join(sentences)} They show how well the settings fit those data. For an independent test, {advice}."
 
 
 def _tabulate_optuna_trials(searches: Sequence[Search]) -> pd.DataFrame:

@@ -1,14 +1,16 @@
 """This module describes a search as runs of the MLflow experiment `NAME/tuning`."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from optuna.trial import FrozenTrial, TrialState
 
 from dashboards.mlflow.runs import Run
 from dashboards.mlflow.writers.rows import RunStatus
+from dashboards.statistics.tuning.landscape import LANDSCAPE_FILE
 from sweeps.spec.recipes import compute_content_key
 from sweeps.tuning.search import ERROR_ATTRIBUTE, SEEDS_ATTRIBUTE, STAGE_MEANS_ATTRIBUTE, Search
+from sweeps.tuning.selection import Choice
 
 _MLFLOW_STATUSES: dict[TrialState, RunStatus] = {
     TrialState.COMPLETE: "FINISHED",
@@ -42,7 +44,7 @@ def build_trial_run(search: Search, trial: FrozenTrial) -> Run:
         status=_MLFLOW_STATUSES[trial.state],
         started=trial.datetime_start.timestamp() if trial.datetime_start else 0,
         finished=finished,
-        parameters={"tune.trial": trial.number, **_make_columns(search, trial)},
+        parameters={"tune.trial": trial.number, **_make_columns(search, trial.params)},
         metrics=metrics,
         tags={
             "study": search.study.study_name,
@@ -52,31 +54,35 @@ def build_trial_run(search: Search, trial: FrozenTrial) -> Run:
     )
 
 
-def build_study_run(
-    search: Search, winners: Sequence[FrozenTrial], importances: Mapping[str, Mapping[str, float]], spec_text: str
-) -> Run:
+def build_study_run(search: Search, choice: Choice, spec_text: str) -> Run:
     """Return the MLflow run that sums up a search. Its steps are the numbers of the Optuna trials.
 
     Args:
         search: The finished search.
-        winners: Its best Optuna trials.
-        importances: The share of each parameter, by objective.
+        choice: What was picked from it.
         spec_text: The tuned spec, or an empty string if there is none.
     """
-    metrics = _list_study_metrics(search, importances)
+    metrics = _list_study_metrics(search, choice.importances)
+    winners = choice.winners
     parameters = _make_columns(search, winners[0]) if len(winners) == 1 else {"method": search.method.entry["method"]}
     files = {"tuned.yaml": spec_text} if spec_text else {}
+    if choice.landscape:
+        files[LANDSCAPE_FILE] = choice.landscape.to_json()
     now = time.time()
     return Run(
         identity=compute_content_key(search.study.study_name),
-        revision=compute_content_key(metrics, spec_text),
+        revision=compute_content_key(metrics, files, search.method.test),
         name=f"{search.method.name} study",
         status="FINISHED",
         started=now,
         finished=now,
         parameters=parameters,
         metrics=metrics,
-        tags={"study": search.study.study_name, "winners": " ".join(str(trial.number) for trial in winners)},
+        tags={
+            "study": search.study.study_name,
+            "winners": " ".join(map(str, choice.numbers)),
+            "test": search.method.test,
+        },
         files=files.copy,
     )
 
@@ -99,10 +105,10 @@ def _list_study_metrics(search: Search, importances: Mapping[str, Mapping[str, f
     return metrics
 
 
-def _make_columns(search: Search, trial: FrozenTrial) -> dict[str, object]:
-    """Return an Optuna trial's entry under the names that the results give to its keys."""
+def _make_columns(search: Search, settings: Mapping[str, object]) -> dict[str, object]:
+    """Return the entry with these settings, under the names that the results give to its keys."""
     columns = {}
-    for key, value in search.method.make_entry(trial.params).items():
+    for key, value in search.method.make_entry(settings).items():
         column = key if key in ("method", "prior") else f"method.{key}"
         columns[column] = value
     return columns

@@ -6,7 +6,7 @@ from typing import Any
 
 from causal_tasks.io.yaml_files import replace_items
 from causal_tasks.methods.registry import find_method
-from sweeps.tuning.space import Space, list_extremes
+from sweeps.tuning.space import Space, is_in_distribution, list_extremes
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,21 @@ class TunedMethod:
         space: The distribution of each searched parameter. It is empty for a baseline.
         name: The method's name, with a number if an earlier cell has the same method.
         key: A hash of all that the values of its study depend on.
+        test: The kind of its final test, as the column `tune.test` gives it.
+        leak: Why that test is not independent of the search, as a clause. It is empty if the test is independent.
     """
 
     entry: Mapping[str, Any]
     space: Space
     name: str
     key: str = ""
+    test: str = ""
+    leak: str = ""
+
+    @property
+    def has_defaults_in_space(self) -> bool:
+        """This is true if the search could propose the defaults."""
+        return all(is_in_distribution(value, self.space[name]) for name, value in self.find_defaults().items())
 
     @property
     def fixed_keys(self) -> dict[str, Any]:

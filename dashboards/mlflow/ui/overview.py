@@ -70,7 +70,7 @@ def build_summary_tags(
     if not standings:
         return {DESCRIPTION_TAG: "The sweep has no results."}
     records = _list_records(standings)
-    sweep = Sweep("", records)
+    sweep = Sweep("", records, metric=standings[0].objective or "f1")
     leaderboards = build_leaderboards(sweep)
     metrics = list_headline_metrics(standings)
     ranking = _build_summary_view(standings, metrics)

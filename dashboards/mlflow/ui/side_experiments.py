@@ -9,6 +9,7 @@ from dashboards.mlflow.ui.pages import TUNING_PART, PageLocation, escape_markdow
 from dashboards.mlflow.ui.views import build_ranking_tag, build_table_view, build_view_tag, filter_view
 from dashboards.mlflow.writers.rows import DESCRIPTION_TAG
 from dashboards.statistics.metric_names import format_metric_name
+from dashboards.statistics.tuning.folds import NOT_INDEPENDENT
 
 _STUDIES_VIEW = "studies"
 _PRIOR_METRICS = ("llm_calls", "llm_usd")
@@ -57,9 +58,12 @@ def build_tuning_tags(
         best_metrics = [f"best_{metric}" for metric in metrics]
         studies = build_table_view(best_metrics, [], parameters, ranked_by=best_metrics[0], is_ascending=sign < 0)
         tags |= build_view_tag(_STUDIES_VIEW, filter_view(studies, "metrics.trials_complete >= 0"), "Studies")
+    advice = f"so rely on the final test, in the experiment {escape_markdown(name)}/held-out/summary"
+    if any(run.tags.get("test") == NOT_INDEPENDENT for run in runs):
+        advice = "and so are the final scores, because this search has no independent test"
     caveat = (
         "Only complete trials are ranked, because a pruned one ran on fewer seeds. The best of many values is "
-        f"optimistic, so rely on the final test, in the experiment {escape_markdown(name)}/held-out/summary."
+        f"optimistic, {advice}."
     )
     return {DESCRIPTION_TAG: f"{' '.join(filter(None, sentences))}\n\n{caveat}", **tags}
 

@@ -116,7 +116,7 @@ def list_brief_caveats(sweep: Sweep) -> list[str]:
     """Return a short sentence for each problem that the sweep has."""
     sentences = []
     if _get_leakage_warning(sweep):
-        sentences.append("The search saw the rows of its final test.")
+        sentences.append("The final test is not independent of the search.")
     if pairs := {(pair["method"], pair["dataset"]) for pair in sweep.details.get("skipped", ())}:
         sentences.append(f"A method was skipped on data that it cannot take, in {format_count(len(pairs), 'case')}.")
     total = len(sweep.by_data)
@@ -176,5 +176,5 @@ def _has_partial_truth(sweep: Sweep, data: str) -> bool:
 
 
 def _get_leakage_warning(sweep: Sweep) -> str | None:
-    """Return the warning that a search stored if its final test reuses the rows that it was tuned on."""
+    """Return the warning that a search stored if its final test reuses the rows or the prior that it was tuned on."""
     return sweep.details.get("leakage") if sweep.is_search else None

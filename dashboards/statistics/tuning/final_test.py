@@ -8,9 +8,8 @@ from typing import Any
 
 from dashboards.statistics.differences import Difference, compute_paired_difference
 from dashboards.statistics.sweep_view import Configuration, group_by, list_names, name_group
+from dashboards.statistics.tuning.folds import FOLD_COLUMN, SETTINGS_COLUMN, STUDY_COLUMN, TEST_COLUMN
 
-_STUDY_COLUMN = "tune.study"
-_SETTINGS_COLUMN = "tune.settings"
 _DEFAULT = "default"
 
 
@@ -33,11 +32,46 @@ class Finalist:
         """This is true if the search chose the very settings that the method has without tuning."""
         return self.defaults is not None and self._list_settings() == self.defaults._list_settings()
 
+    @property
+    def test(self) -> str:
+        """This is the kind of the final test. It is empty for a baseline, and if an earlier release ran the test."""
+        return str(self.configurations[0].settings.get(TEST_COLUMN, ""))
+
+    @property
+    def by_fold(self) -> dict[str, list[Configuration]]:
+        """This holds the configurations on each group of data sets that was left out, or all of them under ""."""
+        return group_by(self.configurations, lambda member: member.settings.get(FOLD_COLUMN, ""))
+
+    @property
+    def units(self) -> str:
+        """This names what the finalist's intervals are over. Seeds would hide how much its folds differ."""
+        return "folds" if len(self.by_fold) > 1 else "seeds"
+
+    def average_by_unit(self, metric: str) -> dict[int, float]:
+        """Return the mean on each fold by its position, or if there are not several folds, on each seed."""
+        if self.units == "seeds":
+            return self.average_by_seed(metric)
+        by_seed = [part.average_by_seed(metric) for part in self.split_by_fold().values()]
+        return {position: fmean(scores.values()) for position, scores in enumerate(by_seed) if scores}
+
+    def split_by_fold(self) -> dict[str, "Finalist"]:
+        """Return the finalist's part in each fold, with the part of its defaults there."""
+        default_parts = self.defaults.split_by_fold() if self.defaults else {}
+        return {fold: Finalist(self.name, members, default_parts.get(fold)) for fold, members in self.by_fold.items()}
+
+    def describe_change(self, metric: str) -> str:
+        """Return the mean difference from the defaults as the cell of a table."""
+        if self.repeats_defaults:
+            return "defaults kept"
+        change = self.compare_with_defaults(metric)
+        return f"{change.mean:+.3f}" if change else "-"
+
     def describe_repeat(self) -> str:
         """Return a sentence that says that the search chose the defaults, or "" if it did not."""
         if self.defaults is None or not self.repeats_defaults:
             return ""
-        return f"Tuning kept the defaults: '{self.name}' is the same configuration as '{self.defaults.name}'."
+        where = " in every fold" if self.units == "folds" else ""
+        return f"Tuning kept the defaults{where}: '{self.name}' is the same configuration as '{self.defaults.name}'."
 
     def average_by_seed(self, metric: str) -> dict[int, float]:
         """Return each seed's mean over the configurations, leaving out the seeds under which one lacks the metric.
@@ -55,23 +89,24 @@ class Finalist:
         return {seed: fmean(scores) for seed, scores in values.items() if len(scores) == len(self.configurations)}
 
     def compare_with_defaults(self, metric: str) -> Difference | None:
-        """Return the score minus that of the defaults, paired by seed, or None if there is nothing to pair."""
+        """Return the score minus that of the defaults, paired by unit, or None if there is nothing to pair."""
         if self.defaults is None:
             return None
-        is_real = all(configuration.is_real for configuration in self.configurations)
-        return compute_paired_difference(self.average_by_seed(metric), self.defaults.average_by_seed(metric), is_real)
+        is_one_table = self.units == "seeds" and all(configuration.is_real for configuration in self.configurations)
+        scores = self.average_by_unit(metric)
+        return compute_paired_difference(scores, self.defaults.average_by_unit(metric), is_one_table)
 
     def _list_settings(self) -> list[Mapping[str, Any]]:
         return [
-            {name: value for name, value in configuration.settings.items() if name != _SETTINGS_COLUMN}
+            {name: value for name, value in configuration.settings.items() if name != SETTINGS_COLUMN}
             for configuration in self.configurations
         ]
 
 
 def list_finalists(configurations: Iterable[Configuration]) -> list[Finalist]:
     """Return the baselines, defaults and tuned settings among the configurations. An ordinary sweep has none."""
-    tested = (configuration for configuration in configurations if _SETTINGS_COLUMN in configuration.settings)
-    groups = group_by(tested, lambda member: (member.settings[_STUDY_COLUMN], member.settings[_SETTINGS_COLUMN]))
+    tested = (configuration for configuration in configurations if SETTINGS_COLUMN in configuration.settings)
+    groups = group_by(tested, lambda member: (member.settings[STUDY_COLUMN], member.settings[SETTINGS_COLUMN]))
     finalists = []
     for (study, label), members in groups.items():
         defaults = None

@@ -246,7 +246,9 @@ class Copier:
         self._queue_summaries(each for each in standings if each.summary.key in changed_keys and each.has_started)
 
     def _rank(self) -> list[Standing]:
-        standings = rank_configurations(self._sweep.summarise(), self._sweep.name_configurations())
+        standings = rank_configurations(
+            self._sweep.summarise(), self._sweep.name_configurations(), self._sweep.objective
+        )
         self._standings = {standing.summary.key: standing for standing in standings}
         return standings
 

@@ -4,6 +4,7 @@ import sys
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
+from causal_tasks.evaluation.metric_ranges import SIGNS
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.records import PENDING, SWAPPED_NAMES_COLUMN, Labels, Outcome, TrialRecord
 from dashboards.mlflow.names import ConfigurationName, name_configurations
@@ -47,6 +48,17 @@ class SweepState:
         """This is true if the sweep is a search for the best settings. Ask only once the trials have been read."""
         _, details = self._ledger.read_spec(self._name)
         return "objectives" in details or any("tune.trial" in trial.labels.parameters for trial in self.trials.values())
+
+    @cached_property
+    def objective(self) -> str:
+        """This is the first objective of the search whose final test the sweep is, and otherwise it is empty."""
+        search_name = self._name.removesuffix("/held-out")
+        if search_name == self._name or search_name not in self._ledger.list_sweep_names():
+            return ""
+        objectives = self._ledger.read_spec(search_name)[1].get("objectives", {})
+        name, sign = next(iter(objectives.items()), ("", 0))
+        # Rankings take a metric's direction from its name, and would put an objective of the opposite one upside down.
+        return str(name) if sign == SIGNS.get(name, 1) else ""
 
     def read_new_trials(self) -> None:
         """Read the trials that the sweep has gained since the last call, without their outcomes."""

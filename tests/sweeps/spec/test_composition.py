@@ -178,7 +178,7 @@ def test_a_tuned_spec_keeps_what_was_inherited_and_set(project):
     tuned = load_spec(save_tuned_spec(design, format_tuned_spec(design, {"pc_prior": [{"alpha": 0.2}]})))
     trials = make_plan(tuned).trials
     assert [trial.labels.dataset for trial in trials if trial.method == "pc_prior"] == ["t", "simulated"]
-    assert (len(trials), tuned.settings.limits.trial_seconds) == (7, 7)
+    assert (len(trials), tuned.settings.limits.trial_seconds) == (6, 7)
 
 
 @pytest.mark.parametrize(

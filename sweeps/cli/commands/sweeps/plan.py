@@ -109,16 +109,19 @@ def _write_search_plan(spec: "Spec", workspace: "Workspace") -> None:
     from sweeps.cli.printing.score_table import write_simulation_notes
     from sweeps.cli.skipped_pairs import write_skipped_pairs
     from sweeps.tuning.design import TuningDesign
+    from sweeps.tuning.study import describe_leakage
 
     design = TuningDesign(spec)
-    optuna_trials = design.tune.trials
     rows = []
     for subject in design.tuned_methods:
+        optuna_trials = design.count_optuna_trials(subject)
         default_trials = design.plan_trials(subject, subject.find_defaults(), 0, design.seeds)
         trials_each = len({trial.key for trial in default_trials})
         rows.append([subject.name, ", ".join(subject.space), optuna_trials, trials_each, optuna_trials * trials_each])
     write_table(["study", "searches", "Optuna trials", "trials each", "at most"], rows)
     write_simulation_notes(trial.labels for trial in design.plan.trials)
+    if leakage := describe_leakage(design):
+        say(f"warning: {leakage}")
     write_skipped_pairs(design.plan.skipped, shows_all=True)
     _write_llm_estimates(design.plan, design.plan.trials, workspace)
 

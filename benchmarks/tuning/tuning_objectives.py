@@ -1,7 +1,7 @@
 """`held_out_likelihood` and `oct` choose settings without the true graph, and are compared with choosing by `f1`, which
 needs it. Each study tunes `pc_prior` in 40 trials on 5 seeds, with Fisher's z and a simulated expert at precision 0.69
-and recall 0.47. Figures are the winner's mean F1 on 20 other seeds, with all rows. Five seeds are few, so tuned
-settings can do worse than the defaults.
+and recall 0.47. Figures are the winner's mean F1 on 20 other seeds, with all rows. A figure that equals the
+defaults' means that they were kept.
 """
 
 import argparse
@@ -14,7 +14,6 @@ import pandas as pd
 from benchmarks.cases import CASES, describe_dataset
 from benchmarks.tables import Table
 from benchmarks.tuning.tuning_cost import THRESHOLD_RANGES
-from cluster.connection import connect
 from sweeps import run_sweep, tune
 
 TITLE = "Tuning without the truth"
@@ -37,7 +36,7 @@ def run(trials: int) -> Iterator[Table]:
     """Score the defaults and each objective's choice, on each case."""
     table = Table(["graph", "mechanism", "defaults", *(f"by `{objective}`" for objective in _OBJECTIVES)])
     rows = []
-    with connect(cpus=1), tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
         for graph, mechanism in CASES:
             rows.append(_score_choices(graph, mechanism, trials))
             table.add_row(graph, mechanism, *(f"{f1:.3f}" for f1 in rows[-1].values()))
@@ -63,10 +62,10 @@ def _score_choices(graph: str, mechanism: str, trials: int) -> dict[str, float]:
     choices: dict[str, dict] = {"defaults": {}}
     for objective in _OBJECTIVES:
         settings = {"objective": objective, "trials": trials, "test_seeds": 1, "in_flight": 1, "search": _SEARCH}
-        study = tune({**spec, "seeds": 5, "tune": settings}, "workspace", progress=False)
+        study = tune({**spec, "seeds": 5, "tune": settings}, "workspace", cpus=1, progress=False)
         [choices[objective]] = study.winners["pc_prior"]
     scores = {}
     for name, choice in choices.items():
         test = {**spec, "seeds": _TEST_SEEDS, "methods": [method | choice]}
-        scores[name] = run_sweep(test, "workspace", progress=False).f1.mean()
+        scores[name] = run_sweep(test, "workspace", cpus=1, progress=False).f1.mean()
     return scores

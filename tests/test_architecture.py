@@ -33,7 +33,7 @@ def test_no_folder_has_more_than_a_dozen_modules():
 
 def test_no_code_compares_with_the_name_of_a_method():
     # These names are also ordinary words, which other settings use.
-    names = BUILTIN_METHODS.keys() - {"random", "empty"}
+    names = BUILTIN_METHODS.keys() - {"random", "empty", "score"}
     found = []
     # A migration records what earlier releases did, and those went by names.
     for path in (path for path in SOURCES if "migrations" not in path.parts):

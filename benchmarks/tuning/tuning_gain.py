@@ -1,7 +1,7 @@
-"""Each of 20 cases runs `tune` for F1, with 30 trials on 5 seeds, and its choice is then scored on data that the search
-never saw. A case with one graph is scored on 20 new seeds. A case with several is scored on 5 seeds of other graphs, or
-on other real tables, with their own priors. "Always the best" takes the setting with the highest mean in the search,
-and never keeps the defaults for being within noise. The experts are simulated, and the bundled priors are
+"""Each of 20 cases runs `tune` for F1, with 30 trials on the default seeds, and its choice is then scored on data that
+the search never saw. A case with one graph is scored on 20 new seeds. A case with several is scored on 5 seeds of other
+graphs, or on other real tables, with their own priors. "Always the best" takes the setting with the highest mean in the
+search, and never keeps the defaults for being within noise. The experts are simulated, and the bundled priors are
 model-labelled. The last two columns give the change from the defaults.
 """
 
@@ -144,7 +144,7 @@ def _score_choices(case: _Case, name: str, trials: int) -> tuple[pd.Series, bool
     priors = {prior: entry for prior, entry in _PRIORS.items() if prior == case.method.get("prior")}
     spec = {"name": name, "priors": priors, "tracking": "summaries"}
     settings = {"trials": trials, "test_seeds": 1, "in_flight": 1, "search": space}
-    search = {**spec, "seeds": 5, "datasets": case.searched, "methods": [case.method], "tune": settings}
+    search = {**spec, "datasets": case.searched, "methods": [case.method], "tune": settings}
     study = tune(search, "workspace", cpus=1, progress=False)
     tried = study.trials[list(space)].to_dict("records")
     # The first Optuna trial has the defaults.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count, islice
 from typing import Any, Literal
 
 from optuna.distributions import distribution_to_json
@@ -46,6 +47,8 @@ from sweeps.tuning.tuned_method import TunedMethod, label_winners
 LabelledSettings = Mapping[str, Mapping[str, Any]]
 
 _DEFAULT_SEED_COUNT = 5
+# On one graph, five seeds seldom tell a real gain from noise. Pruning keeps poor settings from running them all.
+_MANY_SEEDS = 20
 # Defaults that lie outside the search space are no Optuna trial, and have this in the column `tune.trial`.
 _OUTSIDE_SPACE_NUMBER = -1
 # A data set holds this share out if an objective needs held-out rows, and the spec gives none.
@@ -127,12 +130,14 @@ class TuningDesign:
         self.spec = spec.with_settings(metrics=(*settings.metrics, *needed_metrics))
         self.is_truth_free = not set(TRUTH_FREE).isdisjoint(self.objectives)
         self.seeds = settings.seeds if "seeds" in spec.document else tuple(range(_DEFAULT_SEED_COUNT))
-        self.test_seeds = self._choose_test_seeds()
         cell_count = count_cells(settings.datasets) * count_cells(protect_only(settings.methods))
         check_size(cell_count * len(self.seeds) * self.tune.trials)
 
         with use_encoding(settings.encoding):
             self.sources, test_only_sources = self._read_sources()
+            if "seeds" not in spec.document and self._has_free_seeds():
+                self.seeds = self._list_many_seeds()
+            self.test_seeds = self._choose_test_seeds()
             self.test_sources = test_only_sources or self.sources
             all_sources = [*self.sources, *test_only_sources]
             self._planner = Planner(self.spec, all_sources, read_llms(self.spec))
@@ -293,6 +298,15 @@ class TuningDesign:
         if set(TIMES).isdisjoint(self.objectives):
             return trials
         return [replace(trial, key=compute_content_key(trial.key, "alone"), shared_work="") for trial in trials]
+
+    def _has_free_seeds(self) -> bool:
+        """Return whether the search is on one simulated data set, and no further seed could cost LLM calls."""
+        return len(self.sources) == 1 and self.sources[0].table is None and not self.spec.settings.llms
+
+    def _list_many_seeds(self) -> tuple[int, ...]:
+        """Return the default seeds of such a search, which are none of those that the final test names."""
+        named = self.tune.test_seeds if isinstance(self.tune.test_seeds, tuple) else ()
+        return tuple(islice((seed for seed in count() if seed not in named), _MANY_SEEDS))
 
     def _choose_test_seeds(self) -> tuple[int, ...]:
         test_seeds = self.tune.test_seeds

@@ -102,11 +102,13 @@ def _has_fixed_knowledge(trial: DiscoveryTrial, sources: Sequence[DataSource]) -
 
 
 def _is_redrawn(recipe: PriorRecipe, sources: Sequence[DataSource]) -> bool:
-    """Return whether a prior holds nothing but a simulated expert, and the tiers that belong to its data."""
-    parts = set(recipe.model_dump(exclude_none=True)) - {"expert", "forbidden"}
-    if any(recipe.fixed == source.tiers for source in sources):
-        parts.discard("fixed")
-    return not parts
+    """Return whether a prior holds nothing but simulated experts, and the tiers that belong to its data."""
+    if recipe.asked or (recipe.fixed and all(recipe.fixed != source.tiers for source in sources)):
+        return False
+    parts = [member.recipe for member in recipe.mean.members] if recipe.mean else []
+    if recipe.swap:
+        parts.append(recipe.swap.recipe)
+    return all(_is_redrawn(part, sources) for part in parts)
 
 
 def _name_sources(sources: Sequence[DataSource]) -> str:

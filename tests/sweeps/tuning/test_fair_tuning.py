@@ -115,6 +115,12 @@ def test_only_an_independent_test_is_called_one(datasets, prior, settings, test)
     assert ("did not use" in header) == (test in ("new seeds", "test data sets"))
 
 
+@pytest.mark.parametrize(("member", "test"), [(EXPERT, "new seeds"), (FILE, "not independent")])
+def test_an_ensemble_is_drawn_anew_only_if_all_its_members_are(member, test):
+    priors = {"a": EXPERT, "b": member, "mean": {"source": "ensemble", "of": {"value": ["a", "b"]}}}
+    assert design_of({"method": "pc_prior", "prior": "mean"}, priors=priors).tuned_methods[0].test == test
+
+
 def test_the_tuned_spec_has_only_the_test_data_sets_and_can_be_planned():
     priors = {"mine": FILE | {"only": "cancer"}, "expert": EXPERT | {"only": {"value": ["cancer", "asia"]}}}
     methods = [{"method": "pc_prior", "prior": ["mine", "expert"]}, {"method": "ges", "only": ["cancer"]}]

@@ -25,6 +25,21 @@ def design_of(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "seeds"),
+    [
+        ("", "", range(20)),
+        ("test_seeds: 2", "test_seeds: [19, 20]", [*range(19), 21]),
+        ("graph: asia", "graph: [asia, cancer]", range(5)),
+        ("methods:", "llms: {main: {model: openai/m}}\nmethods:", range(5)),
+    ],
+)
+def test_one_graph_gets_more_seeds_by_default_unless_they_could_cost_money(tmp_path, old, new, seeds):
+    design = design_of(tmp_path, GOOD.replace("seeds: 3\n", "").replace(old, new))
+    assert design.seeds == tuple(seeds)
+    assert set(design.seeds).isdisjoint(design.test_seeds)
+
+
+@pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("alpha:", "alpah:", "line 9: .*Did you mean 'alpha'"),

@@ -36,6 +36,7 @@ nav:
       - guides/own-method.md
       - guides/other-programs.md
       - guides/own-table.md
+      - guides/leaderboard.md
       - guides/paper.md
       - guides/sharing.md
   - Reference:

@@ -10,7 +10,7 @@ from benchmarks.tables import Table
 
 _NAMES_BY_PACKAGE = {
     "speed": ["peer_speed", "kci_speed", "kci_memory", "fisher_z_speed", "anm_speed", "neural_parity", "shared_work"],
-    "baselines": ["andrey_parity", "continuous_parity"],
+    "baselines": ["andrey_parity", "continuous_parity", "leaderboard"],
     "scale": [
         "calibrated_scale",
         "rcot_scale",

@@ -37,8 +37,17 @@ SCHEMA = json.loads((ROOT / "docs" / "spec.schema.json").read_text())
 SPECS = [text for page in PAGES for text in blocks(page, "yaml") if re.search("methods:|memorisation:|fits:", text)]
 
 
-@pytest.mark.parametrize("text", SPECS, ids=len)
-def test_example_specs_plan_in_a_new_workspace(tmp_path, text, cli):
+NEEDS_THE_CATALOGUE = "extends: leaderboard"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [pytest.param(text, marks=pytest.mark.slow) if NEEDS_THE_CATALOGUE in text else text for text in SPECS],
+    ids=len,
+)
+def test_example_specs_plan_in_a_new_workspace(tmp_path, text, cli, request):
+    if NEEDS_THE_CATALOGUE in text:
+        request.getfixturevalue("catalogue")
     jsonschema.validate(yaml.safe_load(text), SCHEMA)
     (tmp_path / "papers").mkdir()
     (tmp_path / "papers" / "one.txt").write_text("A finding.")

@@ -10,6 +10,7 @@ from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.records import PENDING
 from dashboards.blocks import Block, Report, Text
 from dashboards.plots.figures import use_report_style
+from dashboards.report import standings
 from dashboards.report.findings import describe_findings, summarise_caveats
 from dashboards.report.leaderboards import build_leaderboards
 from dashboards.report.parts import caveats, reproduction
@@ -32,6 +33,7 @@ from dashboards.statistics.sweep_view import Sweep
 
 # Each heading has the functions that yield its blocks. A section without blocks is left out.
 _SECTIONS = {
+    standings.HEADING: (standings.report_leaderboard,),
     "Ranking over all data sets": (overall.report_rankings, overall.report_control_rankings),
     "Critical differences and win rates": (ranks_and_wins.report_ranks_and_wins,),
     graphs.BEST_GRAPHS_HEADING: (graphs.report_best_graphs,),

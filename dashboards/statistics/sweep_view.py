@@ -13,6 +13,7 @@ from causal_tasks.evaluation.metric_ranges import SIGNS, get_metric_range
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import METHOD_LABEL_COLUMN, SWAPPED_NAMES_COLUMN, Labels, TrialRecord
+from dashboards.statistics.standings import LeaderboardScores
 from dashboards.statistics.summary import (
     Summary,
     find_distinguishing_columns,
@@ -213,6 +214,7 @@ class Sweep:
         constraints: A function from a trial's key to the hard constraints of its prior.
         prior: A function from a trial's key to its prior.
         metric: The metric by which the report ranks and compares the methods.
+        leaderboard: The sweep's scores beside the published ones, if it extends the preset `leaderboard`.
     """
 
     name: str
@@ -228,6 +230,7 @@ class Sweep:
     constraints: Callable[[str], Prior | None] = lambda key: None
     prior: Callable[[str], Prior | None] = lambda key: None
     metric: str = "f1"
+    leaderboard: LeaderboardScores | None = None
 
     @cached_property
     def configurations(self) -> list[Configuration]:

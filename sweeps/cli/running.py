@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from dashboards.addresses import remove_credentials
 from dashboards.mlflow.store import RANKING_VIEW, Tracking, format_runs_url
+from dashboards.report.standings import describe_placings
+from dashboards.statistics.standings import build_boards
 from sweeps.cli.command import ExitStatus
 from sweeps.cli.printing.failures import has_failures, write_failures
 from sweeps.cli.printing.llm_tables import warn_of_unusable_answers
@@ -13,6 +15,7 @@ from sweeps.cli.printing.score_table import MAX_READABLE_ROWS, write_scores
 from sweeps.cli.skipped_pairs import write_skipped_pairs
 from sweeps.execution.options import RunOptions
 from sweeps.execution.runner import FinishedSweep, run_plan
+from sweeps.storage.leaderboard.reading import read_leaderboard_scores
 from sweeps.storage.workspace import Workspace
 from sweeps.tasks.plan import Plan
 
@@ -39,9 +42,21 @@ def run_and_print(planned: Plan, options: RunOptions, named_workspace: str | Non
         say(f"{hidden_rows} more configurations: {command}")
     if any(record.outcome.status in ("failed", "timeout") for record in finished.records):
         say(f"See a failure in full: {format_command('show', 'EXAMPLE', workspace=named_workspace)}")
+    if planned.spec.settings.leaderboard:
+        _report_placings(planned.name, workspace, named_workspace)
     say(f"Write a report: {format_command('report', planned.name, workspace=named_workspace)}")
     say(_describe_mlflow(planned.name, finished, Tracking.from_folder(workspace.folder), named_workspace))
     return ExitStatus.FAILED if has_failures(finished.records) else ExitStatus.OK
+
+
+def _report_placings(name: str, workspace: Workspace, named_workspace: str | None) -> None:
+    """Say where the sweep's methods rank on the leaderboard."""
+    scores = read_leaderboard_scores(name, workspace)
+    for sentence in describe_placings(build_boards(scores)):
+        say(sentence)
+    for warning in scores.warnings:
+        say(f"warning: {warning}")
+    say(f"See the standings: {format_command('leaderboard', name, workspace=named_workspace)}")
 
 
 def report_llm_usage(planned: Plan, finished: FinishedSweep) -> None:

@@ -73,6 +73,7 @@ class Settings(Parameters):
     trainers: Trainers = Trainers()
     tune: dict[str, Any] | None = None
     race: RaceSettings | None = None
+    leaderboard: bool = False
     limits: Limits = Limits()
     tracking: Literal["trials", "summaries"] = "trials"
 
@@ -91,6 +92,15 @@ class Settings(Parameters):
     def _check_race_is_not_tuned(self) -> Self:
         if self.race is not None and self.tune is not None:
             raise ValueError("it cannot have both `race` and `tune`, since a search drops poor settings by itself")
+        return self
+
+    @model_validator(mode="after")
+    def _check_leaderboard_is_whole_grid(self) -> Self:
+        if self.leaderboard and (self.race is not None or self.tune is not None):
+            raise ValueError(
+                "a sweep on the leaderboard takes neither `race` nor `tune`, since every method there is tuned alike. "
+                "List the method's settings in `methods`, or set `leaderboard: false`"
+            )
         return self
 
     @field_validator("name")

@@ -36,6 +36,8 @@ def register_sweep(plan: Plan, trials: Sequence[Trial], workspace: Workspace, le
             pass
     settings = plan.spec.settings
     details |= {"tracking": settings.tracking, "software": _read_software_versions(plan), "files": _hash_files(plan)}
+    if settings.leaderboard:
+        details["leaderboard"] = True
     if plan.skipped:
         details["skipped"] = [vars(pair) for pair in plan.skipped]
     details |= save_inputs(plan, workspace)

@@ -21,6 +21,7 @@ from dashboards.statistics.sweep_view import Sweep
 from sweeps.spec.recipes import PriorRecipe
 from sweeps.storage.inputs.repeat import build_repeat_files
 from sweeps.storage.inputs.replies import export_replies, may_quote_rows
+from sweeps.storage.leaderboard.reading import read_leaderboard_scores
 from sweeps.storage.ledger import Ledger
 from sweeps.storage.results import build_results_frame
 from sweeps.storage.workspace import Workspace, make_folder_name
@@ -147,7 +148,8 @@ def render_report(
         # Such replies stay private, and the others alone could not repeat the sweep offline.
         replies = None
     repeat_files, repeat_plan = build_repeat_files(sweep.spec_text, sweep.details, replies, workspace, with_inputs)
-    sweep = replace(sweep, details={**sweep.details, "repeat": repeat_plan})
+    leaderboard = read_leaderboard_scores(name, workspace) if sweep.details.get("leaderboard") else None
+    sweep = replace(sweep, details={**sweep.details, "repeat": repeat_plan}, leaderboard=leaderboard)
     return render_report_files(build_sweep_report(sweep, build_results_frame(sweep.records))) | repeat_files
 
 

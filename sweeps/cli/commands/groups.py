@@ -8,7 +8,7 @@ from sweeps.cli.commands.dscms import counterfactual, fit
 from sweeps.cli.commands.files import consensus, convert, fetch, schema, score, simulate
 from sweeps.cli.commands.files import list as list_command
 from sweeps.cli.commands.llms import audit, cache, prompts
-from sweeps.cli.commands.results import compare, report, rerun, results, show, sync, table, ui
+from sweeps.cli.commands.results import compare, leaderboard, report, rerun, results, show, sync, table, ui
 from sweeps.cli.commands.sweeps import init, plan, run, status, tune
 from sweeps.cli.commands.tables import check, discover, effect
 from sweeps.cli.commands.workspaces import export, forget, merge, verify
@@ -27,6 +27,7 @@ COMMAND_GROUPS: Mapping[str, Sequence[Command | ParentCommand]] = {
         table.COMMAND,
         results.COMMAND,
         compare.COMMAND,
+        leaderboard.COMMAND,
         ui.COMMAND,
         sync.COMMAND,
         show.COMMAND,

@@ -141,7 +141,7 @@ def test_a_frame_gets_the_same_checks_and_is_left_untouched():
     messy = CLEAN.assign(site=["a", "b"] * 15, dose=[None, *range(29)])
     assert len(discover(messy, exclude="site", missing="drop", types={"dose": "continuous"}).graph.nodes) == 4
     with pytest.raises(InputError, match="'site' holds categories"):
-        discover(CLEAN.assign(site=["a", "b"] * 15), "ges")
+        discover(CLEAN.assign(site=["a", "b"] * 15), "notears")
     with pytest.raises(InputError, match="'no' lacks"):
         discover(CLEAN.assign(no=CLEAN["no"].where(CLEAN["no"] > 0)))
 

@@ -204,7 +204,7 @@ def test_adapters_give_the_same_graph_under_any_hash_seed():
     assert len(outputs) == 1
 
 
-@pytest.mark.parametrize("name", ["ges", "boss", "anm", "notears", "dag_gnn", "tcdf", "ica_lingam", "var_sort"])
+@pytest.mark.parametrize("name", ["anm", "cam", "rcd", "notears", "dagma", "dag_gnn", "tcdf", "ica_lingam", "var_sort"])
 def test_categories_are_refused_by_name(name):
     with pytest.raises(InputError, match="'site' holds categories"):
         discover(table("pc").assign(site=["x", "y"] * 150), name)

@@ -102,7 +102,7 @@ def test_a_python_tag_is_never_run(tmp_path):
 
 
 # These convert many sets of the catalogue.
-LARGE_PRESETS = ("networks", "real")
+LARGE_PRESETS = ("leaderboard", "networks", "real")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """The preset `leaderboard` runs every built-in method on the catalogue's real tables, on 1,500 rows from each of 14
-published networks, and on 13 standard simulations of 1,000 rows, with 2 seeds. Each data set counts once in a mean, and
-its tuned setting was chosen on the others of its suite. The gap to the best has a paired 95% interval over the data
-sets. The manual's guide to the leaderboard explains the rest.
+published networks, and on 13 standard simulations of 1,000 rows, with 2 seeds. Data sets with the same graph count as
+one, and each has the tuned setting that the others of its suite chose. The gap to the best has a paired 95% interval.
+Decoys and planted effects were added only to the smaller tables, some of which have under 100 rows. The manual's guide
+to the leaderboard explains the rest.
 
 The prior `own` is each table's own, which is model-labelled or holds GPT's recorded answers. Those models may have seen
 the reference graphs. The prior `expert` is a simulated expert at precision and recall 0.7. `calibrated` was developed

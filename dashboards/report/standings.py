@@ -66,11 +66,12 @@ def describe_placings(boards: Sequence[Board]) -> list[str]:
 def explain_standings(metric: str) -> str:
     """Return the paragraph that explains the columns of every suite's table."""
     return (
-        f"A score is the mean {format_metric_name(metric)} over the data sets, and a trial that failed or ran out of "
-        f"time scores as the empty graph does. For the tuned score, each data set gets the setting that the suite's "
-        f"other data sets chose from at most {MAX_SETTINGS}. The gap to the best method at its defaults has a paired "
-        "95% interval over the data sets, without correction for the many comparisons. Decoys and planted effects are "
-        "measured at the defaults. Controls and oracles have no rank, and nor has a method that lacks a data set."
+        f"A score is the mean {format_metric_name(metric)} over the data sets, in which those with the same true graph "
+        "count as one. A trial that failed or ran out of time scores as the empty graph does. For the tuned score, "
+        f"each data set gets the setting that the suite's other data sets chose from at most {MAX_SETTINGS}. The gap "
+        "to the best method at its defaults has a paired 95% interval, without correction for the many comparisons. "
+        "Decoys and planted effects are measured at the defaults. Controls and oracles have no rank, and nor has a "
+        "method that lacks a data set."
     )
 
 
@@ -123,15 +124,14 @@ def _list_records(board: Board) -> Iterator[dict[str, Any]]:
     ranks = board.compute_ranks(tuned=False)
     tuned_ranks = board.compute_ranks(tuned=True)
     for entry in board.entries:
-        has_scores = not entry.default.empty
         yield {
             "suite": board.suite,
             "prior": board.prior,
             "method": entry.method,
             "rank": ranks.get(entry.method),
-            board.metric: entry.default.mean() if has_scores else None,
+            board.metric: board.compute_mean(entry.default),
             "tuned_rank": tuned_ranks.get(entry.method),
-            f"tuned_{board.metric}": entry.tuned.mean() if has_scores and entry.tuned is not None else None,
+            f"tuned_{board.metric}": board.compute_mean(entry.tuned),
             **entry.controls,
             "datasets": len(entry.default),
             "settings": entry.settings,
@@ -181,10 +181,10 @@ def _report_comparisons(boards: Sequence[Board], suite_number: int) -> Iterator[
     """Yield a fold with the diagram and the win rates of each board that has enough methods and data sets."""
     for number, board in enumerate(boards, start=1):
         scores = board.collect_scores(tuned=False)
-        if scores.shape[1] < 2 or board.families.nunique() < _MIN_DIAGRAM_FAMILIES:
+        if scores.shape[1] < 2 or len(scores) < _MIN_DIAGRAM_FAMILIES:
             continue
         blocks = report_comparison(
-            scores.groupby(board.families).mean(),
+            scores,
             get_metric_sign(board.metric),
             board.metric,
             name=f"leaderboard-{suite_number}-{number}",

@@ -85,11 +85,18 @@ class Board:
         """Return whether a method is a competitor that has a score on every data set of the board."""
         return entry.is_competitor and len(entry.default) == len(self.families)
 
+    def compute_mean(self, scores: pd.Series | None) -> float | None:
+        """Return the mean of scores by data set, in which each family counts once, or None if there are no scores."""
+        if scores is None or scores.empty:
+            return None
+        return float(scores.groupby(self.families).mean().mean())
+
     def collect_scores(self, tuned: bool) -> pd.DataFrame:
-        """Return the scores of the ranked methods, with a row for each data set and a column for each method."""
+        """Return the scores of the ranked methods, with a row for each family and a column for each method."""
         ranked = [entry for entry in self.entries if self.is_ranked(entry)]
         scores = {entry.method: entry.tuned if tuned else entry.default for entry in ranked}
-        return pd.DataFrame({method: column for method, column in scores.items() if column is not None})
+        columns = {method: column for method, column in scores.items() if column is not None}
+        return pd.DataFrame(columns, index=self.families.index, dtype=float).groupby(self.families).mean()
 
     def compute_ranks(self, tuned: bool) -> pd.Series:
         """Return the place of each ranked method by its mean score. Methods that tie share the better place."""
@@ -134,7 +141,7 @@ def _build_board(suite: str, prior: str, metric: str, trials: pd.DataFrame, cont
     unsorted = Board(suite, prior, metric, families, entries)
 
     def get_place(entry: Entry) -> tuple[bool, bool, float]:
-        mean = entry.default.mean() if len(entry.default) else 0
+        mean = unsorted.compute_mean(entry.default) or 0
         return not unsorted.is_ranked(entry), not entry.is_competitor, -SIGNS[metric] * mean
 
     return Board(suite, prior, metric, families, sorted(entries, key=get_place))

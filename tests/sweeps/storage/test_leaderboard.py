@@ -105,6 +105,18 @@ def test_a_data_set_has_no_say_in_its_own_setting(published):
     assert records["mine"]["tuned_f1"] == pytest.approx((0 + 3 * 0.5) / 4)
 
 
+def test_data_sets_with_one_graph_count_as_one_and_have_no_say_in_each_others_setting(published):
+    twins = {key for key, facts in published.rows.datasets.items() if facts.name != "survey"}
+    datasets = {
+        key: replace(facts, family="one graph") if key in twins else facts
+        for key, facts in published.rows.datasets.items()
+    }
+    related = replace(published, rows=replace(published.rows, datasets=datasets))
+    own = tuned_boss(lambda penalty, dataset, seed: 0.2 if dataset == "survey" else 0.6 if penalty == 4 else 1)
+    records, _ = rank(related, own)
+    assert (records["mine"]["f1"], records["mine"]["tuned_f1"]) == pytest.approx((0.4, 0.4))
+
+
 def test_more_settings_than_the_budget_get_no_tuned_rank(published):
     records, text = rank(published, tuned_boss(lambda *_: 0.9, penalties=range(1, MAX_SETTINGS + 2)))
     assert (records["mine"]["rank"], records["mine"]["tuned_rank"]) == (1, None)

@@ -46,10 +46,8 @@ def run() -> Iterator[Table]:
     boards = build_boards(join_scores(published))
     for suite, suite_boards in group_by(boards, lambda board: board.suite).items():
         standings = build_suite_table(suite_boards, suite)
-        table = Table(standings.flatten_header(), f"**The {suite}**")
         for title, rows in standings.parts.items():
-            table.rows += [[f"*{title}*", *[""] * (len(table.columns) - 1)], *rows]
-        yield table
+            yield Table(standings.header, f"{title}:", rows=list(rows))
 
     hours = sum(record.outcome.metrics.get("cpu_seconds", 0) for record in records) / 3600
     failures = sum(record.outcome.status != "ok" for record in records)

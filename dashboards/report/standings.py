@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dashboards.blocks import Block, ColumnGroup, Fold, Report, Strong, Table, Text
+from dashboards.blocks import Block, Fold, Report, Strong, Table, Text
 from dashboards.plots.figures import use_report_style
 from dashboards.report.parts.performance.ranks_and_wins import report_comparison
 from dashboards.report.wording import ABSENT, format_count, format_estimate, format_number, keep_first, quote
@@ -80,25 +80,20 @@ def build_suite_table(boards: Sequence[Board], name: str) -> Table:
     metric = format_metric_name(boards[0].metric)
     has_controls = any(len(entry.controls) for board in boards for entry in board.entries)
     controls = _SHOWN_CONTROLS if has_controls else ()
-    header = ["method", "rank", metric, "minus best", "rank", metric, *map(format_metric_name, controls), "remarks"]
-    groups = [
-        ColumnGroup("", 1),
-        ColumnGroup("defaults", 3),
-        ColumnGroup("tuned", 2),
-        ColumnGroup("", len(controls) + 1),
-    ]
+    control_names = [format_metric_name(control) for control in controls]
+    header = ["method", "rank", metric, "minus best", "tuned rank", f"tuned {metric}", *control_names, "remarks"]
     parts = {}
     records = []
     for board in boards:
         board_records = list(_list_records(board))
-        title = f"On {format_count(len(board.families), 'data set')}, {_describe_prior(board)}"
+        title = f"The {board.suite}, {_describe_prior(board)} ({format_count(len(board.families), 'data set')})"
         parts[title] = [
             _format_row(board, entry, record, controls)
             for entry, record in zip(board.entries, board_records, strict=True)
         ]
         records += board_records
     caption = f"These are the standings on the {boards[0].suite}."
-    return Table(name, caption, header, parts, column_groups=groups, records=records)
+    return Table(name, caption, header, parts, records=records)
 
 
 def _describe_prior(board: Board) -> str:

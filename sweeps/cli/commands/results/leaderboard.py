@@ -27,10 +27,9 @@ def _run(arguments: Namespace) -> int:
         if isinstance(block, Text):
             say(f"warning: {block.text}" if block.is_warning else block.text)
         elif isinstance(block, Table):
-            write(f"\n{block.caption}\n")
             for title, rows in block.parts.items():
                 write(f"\n{title}:\n")
-                write_table(block.flatten_header(), rows)
+                write_table(block.header, rows)
     if arguments.out:
         write_folder(render_report_files(build_leaderboard_report(scores, arguments.metric)), arguments.out)
         say(f"This page has the same tables, with diagrams and win rates: {arguments.out / PAGE_FILE}")

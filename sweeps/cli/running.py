@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from dashboards.addresses import remove_credentials
 from dashboards.mlflow.store import RANKING_VIEW, Tracking, format_runs_url
-from dashboards.report.standings import describe_placings
 from dashboards.statistics.standings import build_boards
 from sweeps.cli.command import ExitStatus
 from sweeps.cli.printing.failures import has_failures, write_failures
@@ -51,6 +50,9 @@ def run_and_print(planned: Plan, options: RunOptions, named_workspace: str | Non
 
 def _report_placings(name: str, workspace: Workspace, named_workspace: str | None) -> None:
     """Say where the sweep's methods rank on the leaderboard."""
+    # That module loads Matplotlib, which other runs do not need, and which writes to the home folder.
+    from dashboards.report.standings import describe_placings
+
     scores = read_leaderboard_scores(name, workspace)
     for sentence in describe_placings(build_boards(scores)):
         say(sentence)

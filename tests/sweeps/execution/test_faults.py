@@ -116,7 +116,8 @@ def test_sync_catches_up_a_search_and_its_test_without_their_spec(tmp_path, monk
     # Each summary has its table, and its picture in three forms. No trial has a run, so there are no other files.
     summaries = len(mlflow_runs(tmp_path, "test/held-out/summary"))
     files = Counter(path.name if "+" not in path.name else path.suffix for path in tmp_path.glob("mlartifacts/**/*.*"))
-    assert files == {"tuned.yaml": 1} | dict.fromkeys(["trials.json", "median_graph.svg", ".png", ".webp"], summaries)
+    summary_files = dict.fromkeys(["trials.json", "median_graph.svg", ".png", ".webp"], summaries)
+    assert files == {"tuned.yaml": 1, "scores.json": 1} | summary_files
     for _ in range(2):
         assert cli("sync", "--tracking", "trials", "--workspace", tmp_path)[0] == 0
     assert_mirrored_once(tmp_path, load_results("test", tmp_path))

@@ -92,7 +92,7 @@ def test_each_spec_gets_its_own_module_as_it_is_now(tmp_path):
 
 @pytest.mark.slow
 def test_an_edit_that_a_trials_subprocess_may_have_read_stops_the_run(tmp_path, cli):
-    write_plug_in(tmp_path, 'os.system(f"echo >> {__file__}")')
+    write_plug_in(tmp_path, 'os.system(f"echo pass >> {__file__}")')
     status, _, err = cli("run", write_own_spec(tmp_path), "--cpus", 1)
     assert status == 2
     assert "plug.py was edited during the run" in err

@@ -1,5 +1,5 @@
 """The preset `leaderboard` runs every built-in method on the catalogue's real tables, on 1,500 rows from each of 14
-published networks, and on 13 standard simulations of 1,000 rows, with 2 seeds. Data sets with the same graph count as
+published networks, and on 13 standard simulations of 1,000 rows, with 3 seeds. Data sets with the same graph count as
 one, and each has the tuned setting that the others of its suite chose. The gap to the best has a paired 95% interval.
 Decoys and planted effects were added only to the smaller tables, some of which have under 100 rows. The manual's guide
 to the leaderboard explains the rest.

@@ -2,7 +2,7 @@
 # To rank your own method, write a spec that has `extends: leaderboard` and your own `methods`.
 name: leaderboard
 leaderboard: true
-seeds: 2
+seeds: 3
 datasets:
   - {tables: real}
   # The tables of at most 10 columns and 1,500 rows also run with controls.

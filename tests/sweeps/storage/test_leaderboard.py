@@ -226,7 +226,7 @@ def test_a_rerun_of_a_method_on_the_preset_gives_its_published_scores(catalogue,
     own = build_score_rows(run_plan(plan, Workspace(tmp_path), RunOptions(cpus=1)).records, plan.trials)
     scores = join_scores(read_published(), own).frame
     scores = scores[(scores.setting == "default") & ~scores.has_controls]
-    for ours, theirs, count in (("mine", "pcmci_plus", 1), ("mine too", "ges", 7)):
+    for ours, theirs, count in (("mine", "pcmci_plus", 1), ("mine too", "ges", 10)):
         pairs = scores[scores.method == ours].merge(scores[scores.method == theirs], on=["data", "seed"])
         assert len(pairs) == count
         assert pairs.is_outdated_y.all() or list(pairs.f1_x) == list(pairs.f1_y)

@@ -38,6 +38,7 @@ _NAMES_BY_PACKAGE = {
     ],
     "effects": ["effect_worlds", "trial_effects", "checks_and_effects"],
     "deep_scms": ["dscm_speed", "dscm_images", "effect_coverage", "cma_speed", "cma_accuracy"],
+    "gpu": ["gpu_training", "gpu_kci"],
     "tuning": ["tuning_gain", "tuning_cost", "tuning_objectives"],
     "papers": ["paper_tables"],
 }
@@ -56,6 +57,7 @@ class Benchmark:
     - `add_options(parser)`, if present, declares the options. Their defaults make the full run.
     - `PEERS`, if present, names the distributions that it compares with. The module imports them only inside
       functions, because they may not be installed.
+    - `NEEDS_GPU`, if present and true, says that it cannot run without a GPU.
     """
 
     name: str
@@ -79,6 +81,10 @@ class Benchmark:
     def find_missing_peers(self) -> list[str]:
         """Return the peers that are not installed."""
         return [peer for peer in self.peers if not any(metadata.distributions(name=peer))]
+
+    def lacks_gpu(self) -> bool:
+        """Return whether the benchmark needs a GPU, and torch sees none."""
+        return getattr(self.module, "NEEDS_GPU", False) and not import_module("torch").cuda.is_available()
 
     def parse_options(self, arguments: list[str]) -> dict[str, object]:
         """Return the value of each of the benchmark's options, given these command-line arguments."""

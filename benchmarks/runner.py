@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> int:
         return 0
 
     if names == ["all"]:
-        names = list(MODULE_PATHS)
+        names = [name for name in MODULE_PATHS if not load_benchmark(name).lacks_gpu()]
     if unknown := [name for name in names if name not in MODULE_PATHS]:
         parser.error(f"There is no benchmark named {unknown[0]}. `--list` shows the names.")
     if len(names) == 1:
@@ -55,6 +55,9 @@ def run_benchmark(benchmark: Benchmark, arguments: list[str], page: Path = PAGE)
     options = benchmark.parse_options(arguments)
     if missing := benchmark.find_missing_peers():
         print(f"{benchmark.name} needs its peers. Run `pip install {' '.join(missing)}`.", file=sys.stderr)
+        return 2
+    if benchmark.lacks_gpu():
+        print(f"{benchmark.name} needs a GPU, and torch sees none.", file=sys.stderr)
         return 2
     try:
         find_section(page.read_text(encoding="utf-8"), benchmark.name)

@@ -69,7 +69,8 @@ def test_the_registry_and_the_page_have_every_benchmark():
 
 
 def test_the_page_has_the_sections_that_the_manual_links_to_and_links_to_no_other_page():
-    sections = ["Speed", "Baselines", "Scale", "Accuracy", "Effects", "Deep SCMs and agents", "Tuning", "The papers"]
+    sections = ["Speed", "Baselines", "Scale", "Accuracy", "Effects", "Deep SCMs and agents", "On a GPU"]
+    sections += ["Tuning", "The papers"]
     assert re.findall(r"(?m)^## (.*)", TEXT) == sections
     assert not re.search(r"\]\((?!#)", TEXT)
 

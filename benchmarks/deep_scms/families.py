@@ -19,7 +19,7 @@ from causal_tasks.graphs.builtin_graphs import load_graph
 
 def build_families(dataset: Dataset, graph: Graph, training: Training, seed: int) -> list[Family]:
     """Return a family for each node of the graph."""
-    columns = {name: build_column(dataset, Node(name)) for name in dataset.names}
+    columns = {name: build_column(dataset, Node(name)) for name in dataset.variables}
     return [
         Family(columns[child], tuple(columns[parent] for parent in parents), training, seed)
         for child, parents in graph.parents().items()

@@ -1,0 +1,1 @@
+"""These benchmarks need a GPU."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.variables import Column, Variable
-from causal_tasks.errors import InputError
+from causal_tasks.errors import InputError, quote_names
 from causal_tasks.randomness import derive_rng
 
 # This number is part of every family's key. Raise it whenever the same family would be fitted differently.
@@ -21,6 +21,9 @@ DSCM_VERSION = 1
 _VALIDATION_SHARE = 0.15
 _MIN_FITTED_ROWS = 16
 _MIN_HELD_OUT_ROWS = 2
+# One group is trained on and one chooses the epoch. A standard error takes two more.
+_MIN_FITTED_GROUPS = 2
+_MIN_HELD_OUT_GROUPS = 2
 _MIN_PADDED_SIZE = 8
 # A larger stack no longer fits in the processor's cache.
 _MAX_STACK_SIZE = 64
@@ -36,35 +39,79 @@ class Split(NamedTuple):
     validation: np.ndarray
     held_out: np.ndarray
 
+    def select(self, is_kept: np.ndarray) -> "Split":
+        """Return the split of the rows that a mask over the whole table marks. They keep their order."""
+        return Split(*(rows[is_kept[rows]] for rows in self))
 
-def split_rows(rows: int, share: float, seed: int, fold: int = 0) -> Split:
+
+def split_rows(rows: int, share: float, seed: int, fold: int = 0, groups: np.ndarray | None = None) -> Split:
     """Split the rows at random, holding out `share` of them. Each `fold` holds out the next share.
 
+    With `groups`, which numbers each row's group from 0, the shares are of the groups, and no group is divided.
+
     Raises:
-        InputError: If too few rows would be fitted or held out.
+        InputError: If too few rows or groups would be fitted or held out.
     """
-    # The small term keeps a product such as 0.29 * 100 from being rounded down to 28.
-    held_out_rows = math.floor(share * rows + 1e-9)
-    fitted_rows = rows - held_out_rows
-    if held_out_rows < _MIN_HELD_OUT_ROWS or fitted_rows < _MIN_FITTED_ROWS:
+    held_out_rows = _count_held_out(rows, share)
+    if held_out_rows < _MIN_HELD_OUT_ROWS or rows - held_out_rows < _MIN_FITTED_ROWS:
         raise InputError(
             f"{rows} rows are too few with `held_out` at {share:g}: a fit needs {_MIN_FITTED_ROWS}, "
             f"and {_MIN_HELD_OUT_ROWS} held out."
         )
-    order = np.roll(derive_rng(seed, "rows of a fit").permutation(rows), fold * held_out_rows)
-    training_rows = fitted_rows - round(_VALIDATION_SHARE * fitted_rows)
-    return Split(*np.split(order, [training_rows, fitted_rows]))
+    order = derive_rng(seed, "rows of a fit").permutation(rows)
+    if groups is None:
+        return _divide(order, share, fold)
+    group_count = int(groups.max()) + 1
+    held_out_groups = _count_held_out(group_count, share)
+    if held_out_groups < _MIN_HELD_OUT_GROUPS or group_count - held_out_groups < _MIN_FITTED_GROUPS:
+        raise InputError(
+            f"{group_count} groups are too few with `held_out` at {share:g}: a fit needs {_MIN_FITTED_GROUPS}, and "
+            f"{_MIN_HELD_OUT_GROUPS} held out. Change `held_out`, or make a few sites a node and not the `group`."
+        )
+    group_split = _divide(derive_rng(seed, "groups of a fit").permutation(group_count), share, fold)
+    return Split(*(order[np.isin(groups[order], chosen)] for chosen in group_split))
+
+
+def number_groups(labels: np.ndarray | None) -> np.ndarray | None:
+    """Number the groups from 0 in the order of their first rows, so that the numbers say nothing of the labels."""
+    if labels is None:
+        return None
+    _, first_rows, positions = np.unique(labels, return_index=True, return_inverse=True)
+    return np.asarray(first_rows.argsort().argsort()[positions], dtype=np.int64)
+
+
+def find_complete_rows(columns: Iterable[Column]) -> np.ndarray:
+    """Return a mask of the rows in which none of these columns has a gap. A gap is NaN, and an image has none."""
+    masks = [np.full(len(each.values), True) if each.variable.shape else ~np.isnan(each.values) for each in columns]
+    return np.asarray(np.all(masks, axis=0))
+
+
+def _count_held_out(count: int, share: float) -> int:
+    # The small term keeps a product such as 0.29 * 100 from being rounded down to 28.
+    return math.floor(share * count + 1e-9)
+
+
+def _divide(order: np.ndarray, share: float, fold: int) -> Split:
+    """Divide shuffled rows or groups into the three parts of a split."""
+    held_out = _count_held_out(len(order), share)
+    fitted = len(order) - held_out
+    training = fitted - max(1, round(_VALIDATION_SHARE * fitted))
+    return Split(*np.split(np.roll(order, fold * held_out), [training, fitted]))
 
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """A `Family` holds all that determines one mechanism: the data of a child and its parents, and how to train it."""
+    """A `Family` holds all that determines one mechanism: the data of a child and its parents, and how to train it.
+
+    The columns have all the table's rows, with NaN in a gap. `groups` numbers each row's group from 0.
+    """
 
     child: Column
     parents: tuple[Column, ...]
     training: Training
     seed: int
     fold: int = 0
+    groups: np.ndarray | None = None
 
     @property
     def is_image(self) -> bool:
@@ -76,6 +123,8 @@ class Family:
         """The content key covers only the family's own columns, so that other graphs and tables can share it."""
         digests = [column.digest for column in (self.child, *self.parents)]
         parts = [DSCM_VERSION, digests, self.training.select_relevant(self.is_image), self.seed, self.fold]
+        if self.groups is not None:
+            parts.append(hashlib.sha256(self.groups.astype("<i8").tobytes()).hexdigest())
         return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
     @property
@@ -90,8 +139,24 @@ class Family:
         return inputs, classes, child.count, len(self.child.values), settings
 
     def split(self) -> Split:
-        """Split the rows into those for training, those for validation and those that are held out."""
-        return split_rows(len(self.child.values), self.training.held_out, self.seed, self.fold)
+        """Return the table's split, without the rows in which the child or a parent has a gap.
+
+        Raises:
+            InputError: If too few rows are left.
+        """
+        columns = (self.child, *self.parents)
+        is_complete = find_complete_rows(columns)
+        table_split = split_rows(len(is_complete), self.training.held_out, self.seed, self.fold, self.groups)
+        split = table_split.select(is_complete)
+        has_enough_fitted = len(split.training) + len(split.validation) >= _MIN_FITTED_ROWS
+        if has_enough_fitted and min(map(len, split)) > 0 and len(split.held_out) >= _MIN_HELD_OUT_ROWS:
+            return split
+        names = quote_names(column.variable.name for column in columns)
+        raise InputError(
+            f"{is_complete.sum()} of {len(is_complete)} rows are complete in {names}, which is too few to fit "
+            f"{self.child.variable.name!r}: {len(split.training)} would be trained on, {len(split.validation)} choose "
+            f"the epoch and {len(split.held_out)} be held out. Add rows, or leave out a column that has many gaps."
+        )
 
 
 def pad_size(size: int) -> int:

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.dscm.family import Family, FittedMechanism, Trainer, split_rows
+from causal_tasks.dscm.family import Family, FittedMechanism, Split, Trainer, number_groups, split_rows
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Description, Node, list_shared_parents
 from causal_tasks.dscm.structure.variables import Column, Variable, build_column, check_chain_types
 from causal_tasks.errors import InputError
 
 NodeWithParents = tuple[Node, Sequence[Node]]
+OTHER_ROWS_MESSAGE = "These are not the rows that the model was fitted to, in their order."
 
 
 class Diverged(InputError):
@@ -33,6 +34,10 @@ class Fit:
     Every node has a mechanism. Each member of a chain but the first also has a coupling: a flow for its noise, given
     the earlier members' noise and the parents that all members share. A coupling's likelihoods are its gain over
     independent noise.
+
+    Attributes:
+        rows: The number of the table's rows. Files of formats 1 and 2 lack it, and `match_table` supplies it.
+        groups: The number of each row's group, from 0 in the order of the groups' first rows, or None.
     """
 
     description: Description
@@ -40,6 +45,33 @@ class Fit:
     seed: int
     mechanisms: Mapping[str, FittedMechanism]
     couplings: Mapping[str, FittedMechanism]
+    rows: int | None = None
+    groups: np.ndarray | None = None
+
+    @cached_property
+    def split(self) -> Split:
+        """This is the split of the table's rows. Each mechanism used those that are complete for its family.
+
+        Raises:
+            InputError: If the model's file does not say how many rows the table had.
+        """
+        if self.rows is None:
+            raise InputError("This model's file is too old to say which rows were held out. Fit the model again.")
+        return split_rows(self.rows, self.training.held_out, self.seed, groups=self.groups)
+
+    def match_table(self, rows: int) -> "Fit":
+        """Return the model with its `split` known, given the number of rows in the table that it was fitted to.
+
+        Raises:
+            InputError: If the model cannot have been fitted to that many rows.
+        """
+        if self.rows is None:
+            matched = replace(self, rows=rows)
+            if all(len(fitted.held_out) == len(matched.split.held_out) for fitted in self.mechanisms.values()):
+                return matched
+        if self.rows != rows:
+            raise InputError(OTHER_ROWS_MESSAGE)
+        return self
 
     def has_image_parent(self) -> bool:
         """Return whether an image is a parent of any node."""
@@ -110,7 +142,8 @@ class Fitter:
         self._training = training
         self._seed = seed
         self._trainer = trainer
-        self._split = split_rows(dataset.rows, training.held_out, seed)
+        self._rows = dataset.rows
+        self._groups = number_groups(dataset.design.groups)
         self._make_cached_column = cache(partial(build_column, dataset))
         self._fitted_by_key: dict[str, FittedMechanism] = {}
         self.trained = 0
@@ -125,14 +158,17 @@ class Fitter:
         """
         columns = {node.name: self._get_column(node) for node in description.nodes}
         check_chain_types(description, {name: column.variable for name, column in columns.items()})
-        mechanisms = self._train_or_raise(make_families(description.nodes, columns, self._training, self._seed))
+        families = make_families(description.nodes, columns, self._training, self._seed, self._groups)
+        mechanisms = self._train_or_raise(families)
         chains = description.list_components()
-        coupling_families = make_coupling_families(chains, mechanisms, columns, self._training, self._seed)
+        coupling_families = make_coupling_families(
+            chains, mechanisms, columns, self._training, self._seed, self._groups
+        )
         couplings = {
-            name: self._subtract_independent_likelihood(fitted, coupling_families[name].child)
+            name: _subtract_independent_likelihood(fitted, coupling_families[name])
             for name, fitted in self._train_or_raise(coupling_families).items()
         }
-        return Fit(description, self._training, self._seed, mechanisms, couplings)
+        return Fit(description, self._training, self._seed, mechanisms, couplings, self._rows, self._groups)
 
     def cross_validate(self, families: Sequence[NodeWithParents], folds: int) -> list[list[FittedMechanism]]:
         """Cross-validate each family, and return its mechanism in each fold. Some mechanisms may have diverged."""
@@ -141,7 +177,9 @@ class Fitter:
         for child, parents in families:
             child_column = self._get_column(child)
             parent_columns = tuple(self._get_column(parent) for parent in parents)
-            fold_families += [Family(child_column, parent_columns, training, self._seed, fold) for fold in range(folds)]
+            fold_families += [
+                Family(child_column, parent_columns, training, self._seed, fold, self._groups) for fold in range(folds)
+            ]
         mechanisms = self._train(fold_families)
         return [mechanisms[start : start + folds] for start in range(0, len(mechanisms), folds)]
 
@@ -194,12 +232,17 @@ class Fitter:
         for fold, (first_mechanism, second_mechanism) in enumerate(zip(first_folds, second_folds, strict=True)):
             first_noise = _infer_noise_column(first_mechanism, columns)
             second_noise = _infer_noise_column(second_mechanism, columns)
-            families.append(Family(second_noise, (first_noise, *shared_parents), training, self._seed, fold))
+            families.append(
+                Family(second_noise, (first_noise, *shared_parents), training, self._seed, fold, self._groups)
+            )
         return families
 
     def _train(self, families: Sequence[Family]) -> list[FittedMechanism]:
         """Return each family's mechanism, asking the trainer only for those that are new to this fitter."""
         new_families = {family.key: family for family in families if family.key not in self._fitted_by_key}
+        for family in new_families.values():
+            # Too few complete rows are refused here, and not on a worker.
+            family.split()
         newly_trained = 0
         if new_families:
             answers = self._trainer(list(new_families.values()))
@@ -221,24 +264,19 @@ class Fitter:
                 )
         return mechanisms
 
-    def _subtract_independent_likelihood(self, coupling: FittedMechanism, noise: Column) -> FittedMechanism:
-        """Return a coupling whose likelihoods are its gain over independent standard normal noise."""
-        independent = _compute_log_density(noise.values)
-        return replace(
-            coupling,
-            held_out=coupling.held_out - independent[self._split.held_out],
-            in_sample=coupling.in_sample - float(independent[self._split.training].mean()),
-        )
-
 
 def make_families(
-    nodes: Iterable[Node], columns: Mapping[str, Column], training: Training, seed: int
+    nodes: Iterable[Node],
+    columns: Mapping[str, Column],
+    training: Training,
+    seed: int,
+    groups: np.ndarray | None = None,
 ) -> dict[str, Family]:
     """Return the family of each node's mechanism."""
     families = {}
     for node in nodes:
         parents = tuple(columns[parent] for parent in node.parents)
-        families[node.name] = Family(columns[node.name], parents, training, seed)
+        families[node.name] = Family(columns[node.name], parents, training, seed, groups=groups)
     return families
 
 
@@ -248,6 +286,7 @@ def make_coupling_families(
     columns: Mapping[str, Column],
     training: Training,
     seed: int,
+    groups: np.ndarray | None = None,
 ) -> dict[str, Family]:
     """Return the family of the coupling of each member of a chain but the first."""
     families = {}
@@ -257,19 +296,28 @@ def make_coupling_families(
         noises = [_infer_noise_column(mechanisms[node.name], columns) for node in chain]
         shared_parents = [columns[name] for name in list_shared_parents(chain)]
         for position, node in enumerate(chain[1:], start=1):
-            families[node.name] = Family(noises[position], (*noises[:position], *shared_parents), training, seed)
+            parents = (*noises[:position], *shared_parents)
+            families[node.name] = Family(noises[position], parents, training, seed, groups=groups)
     return families
+
+
+def _subtract_independent_likelihood(coupling: FittedMechanism, family: Family) -> FittedMechanism:
+    """Return a coupling whose likelihoods are its gain over independent standard normal noise."""
+    independent = _compute_log_density(family.child.values)
+    split = family.split()
+    return replace(
+        coupling,
+        held_out=coupling.held_out - independent[split.held_out],
+        in_sample=coupling.in_sample - float(independent[split.training].mean()),
+    )
 
 
 def _compute_held_out_gains(families: Sequence[Family], couplings: Sequence[FittedMechanism]) -> np.ndarray | None:
     """Return each row's gain over independent noise, fold after fold, or None unless every fold has a coupling."""
     if not couplings or any(coupling.diverged for coupling in couplings):
         return None
-    gains = []
-    for family, coupling in zip(families, couplings, strict=True):
-        noise = family.child.values[family.split().held_out]
-        gains.append(coupling.held_out - _compute_log_density(noise))
-    return np.concatenate(gains)
+    gains = map(_subtract_independent_likelihood, couplings, families)
+    return np.concatenate([gain.held_out for gain in gains])
 
 
 def _compute_log_density(noise: np.ndarray) -> np.ndarray:

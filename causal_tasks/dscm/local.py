@@ -8,6 +8,7 @@ import pandas as pd
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.data.design.columns import DesignColumns
 from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.fitting import Fitter
@@ -30,6 +31,7 @@ def fit(
     undirected: str | None = None,
     exclude: str | Sequence[str] = (),
     missing: str = "error",
+    group: str | None = None,
     types: Mapping[str, str] | None = None,
     device: str = "auto",
     **training: Any,
@@ -45,6 +47,8 @@ def fit(
             directions, and under `chain` neither end causes the other.
         exclude: The columns to leave out.
         missing: The rule for missing cells, which is `error`, `drop` or `impute`, as in `discover`.
+        group: The column that marks rows that belong together, such as the visits of one patient. Whole groups
+            are then held out, and standard errors are by group.
         types: The type, `continuous` or `categorical`, of each column that should not be read off its values.
         device: The device to train on, which is `auto`, `cpu`, `cuda` or `cuda:N`.
         **training: The training settings, such as `epochs` and `held_out`.
@@ -65,7 +69,7 @@ def fit(
     settings = Training.from_mapping(training)
     description, lists_nodes = read_description(edges, undirected)
     excluded = [exclude] if isinstance(exclude, str) else list(exclude)
-    dataset, description = prepare_model_data(frame, description, lists_nodes, excluded, missing, types or {})
+    dataset, description = prepare_model_data(frame, description, lists_nodes, excluded, missing, types or {}, group)
     return fit_dataset(dataset, description, settings, seed, device)
 
 
@@ -88,6 +92,7 @@ def prepare_model_data(
     exclude: Sequence[str],
     missing: str,
     types: Mapping[str, str],
+    group: str | None = None,
 ) -> tuple[Dataset, Description]:
     """Return the data set to fit, and the description with one node for each of that data set's columns.
 
@@ -105,10 +110,16 @@ def prepare_model_data(
     declared_types = {matcher.require(str(name), "`types`", "the table"): kind for name, kind in types.items()}
     declared_types |= description.get_table_types()
     excluded = {matcher.require(name, "`exclude`", "the table") for name in exclude}
+    if group is not None:
+        group = matcher.require(tidy(group), "`group`", "the table")
+        if group in description.names:
+            raise InputError(f"{group!r} is the `group`, so it cannot be a node too. Take it out of the graph.")
     if lists_nodes:
-        frame = frame.loc[:, [name in description.names or name in excluded for name in columns]]
+        frame = frame.loc[:, [name in (*description.names, *excluded, group) for name in columns]]
         declared_types = {name: kind for name, kind in declared_types.items() if name in description.names}
-    dataset = build_dataset(frame, excluded, missing, declared_types, min_columns=1)
+    dataset = build_dataset(
+        frame, excluded, missing, declared_types, min_columns=1, design_columns=DesignColumns(group=group)
+    )
     check_has_density(dataset, dataset.names)
     description = description.for_columns(dataset.variables).add_missing_nodes(dataset.variables)
     return dataset, description.apply_table_types(declared_types)

@@ -46,7 +46,9 @@ def serialise_model(fit: Fit) -> bytes:
         document[role] = {name: _describe_mechanism(fitted) for name, fitted in parts.items()}
         for number, fitted in enumerate(parts.values()):
             arrays |= _collect_arrays(fitted, prefix=f"{role}/{number}/")
-    return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed}, arrays)
+    if fit.groups is not None:
+        arrays["groups"] = fit.groups
+    return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed, "rows": fit.rows}, arrays)
 
 
 def deserialise_model(content: bytes, source: str) -> Fit:
@@ -96,6 +98,8 @@ def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
         seed=document["seed"],
         mechanisms=read_parts("mechanisms"),
         couplings=read_parts("couplings"),
+        rows=document.get("rows"),
+        groups=arrays.get("groups"),
     )
 
 

@@ -19,16 +19,18 @@ from torch import Tensor, nn
 
 from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.mechanisms import network, spline
+from causal_tasks.dscm.mechanisms.curves import Curve
 from causal_tasks.dscm.mechanisms.inputs import Inputs
+from causal_tasks.dscm.mechanisms.links import Link
 from causal_tasks.dscm.training import stack
-from causal_tasks.dscm.training.families import prepare_problem
+from causal_tasks.dscm.training.parts import list_candidates
 
 # Softplus turns this into a derivative of 1, so the spline starts as the identity.
 _UNIT_DERIVATIVE = math.log(math.e - 1)
 
 
 class _Regression(NamedTuple):
-    """A `_Regression` is what remains to learn of a family once its least-squares line is taken off."""
+    """A `_Regression` is what remains to learn of a family once its line and its curve are taken off."""
 
     features: Tensor
     residuals: Tensor
@@ -80,8 +82,12 @@ def compute_held_out_likelihood(family: Family, epochs: int) -> float:
     split = family.split()
     features, residuals, first_weights, log_jacobian = _prepare_regression(family, split.held_out)
     flow = _ConditionalFlow(features.shape[1], first_weights)
-    options = {"lr": settings.learning_rate, "weight_decay": stack.WEIGHT_DECAY}
-    optimiser = pyro.optim.PyroOptim(torch.optim.AdamW, options, {"clip_norm": stack.MAX_GRADIENT_NORM})
+
+    def choose_options(name: str) -> dict[str, float]:
+        decay = stack.DECAY_IN_ROWS / len(split.training) if name.endswith("weight") else 0
+        return {"lr": settings.learning_rate, "weight_decay": decay}
+
+    optimiser = pyro.optim.PyroOptim(torch.optim.AdamW, choose_options, {"clip_norm": stack.MAX_GRADIENT_NORM})
     # The model has no latent variable, so its guide is empty.
     svi = SVI(flow.observe, lambda *_: None, optimiser, Trace_ELBO())
 
@@ -100,20 +106,23 @@ def compute_held_out_likelihood(family: Family, epochs: int) -> float:
 
 
 def _prepare_regression(family: Family, held_out: np.ndarray) -> _Regression:
-    fixed, problem = prepare_problem(family)
-    values = family.child.values
+    """Take off our link, line and curve, so that the peer's network has the same left to learn as ours."""
+    (part,), *_ = list_candidates(family)
+    fixed = part.assemble(None).arrays
+    rows = len(family.child.values)
     encode = Inputs.from_arrays(tuple(parent.variable for parent in family.parents), fixed)
-    features = encode([torch.tensor(parent.values) for parent in family.parents], len(values)).numpy()
-    log_jacobian = math.log(fixed["spread"])
-    if fixed["is_logged"]:
-        values = np.log(values)
-        log_jacobian += values[held_out].mean()
-    residuals = (values - fixed["centre"] - fixed["slopes"] @ features) / fixed["spread"]
+    features = encode([torch.tensor(parent.values) for parent in family.parents], rows)
+    values, log_slopes = Link(*fixed["link"].tolist()).apply(torch.tensor(family.child.values))
+    residuals = values.numpy() - fixed["centre"] - fixed["slopes"] @ features.numpy()
+    if curve := Curve.from_arrays(fixed):
+        residuals -= curve(features).numpy()
     # Pyro's network needs an input, so a node without parents gets a column of zeros.
-    feature_rows = features.T if len(features) else np.zeros((len(values), 1))
+    feature_rows = features.numpy().T if len(features) else np.zeros((rows, 1))
+    names = encode.list_names()
+    weights = network.initialise_weights(family.seed, part.variable.name, names, len(feature_rows.T), 2, True)
     return _Regression(
         features=torch.tensor(feature_rows, dtype=torch.float32),
-        residuals=torch.tensor(residuals[:, None], dtype=torch.float32),
-        first_weights=dict(problem.weights),
-        held_out_log_jacobian=log_jacobian,
+        residuals=torch.tensor(residuals[:, None] / fixed["spread"], dtype=torch.float32),
+        first_weights=weights,
+        held_out_log_jacobian=math.log(fixed["spread"]) - float(log_slopes[held_out].mean()),
     )

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "BeyondData": "dscm.extrapolation",
     "Diverged": "dscm.fitting",
     "Model": "dscm.model",
     "fit": "dscm.local",

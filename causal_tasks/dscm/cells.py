@@ -49,7 +49,7 @@ def decode_column(variable: Variable, numbers: np.ndarray, index: pd.Index, like
         return make_image_column(numbers, index)
     if variable.levels:
         return _decode_categories(variable, numbers, index, like)
-    if variable.count and (np.abs(numbers) < _MAX_EXACT_INTEGER).all() and not (numbers % 1).any():
+    if variable.is_whole and (np.abs(numbers) < _MAX_EXACT_INTEGER).all() and not (numbers % 1).any():
         return pd.Series(numbers.astype(np.int64), index=index)
     return pd.Series(numbers, index=index)
 

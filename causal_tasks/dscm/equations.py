@@ -7,7 +7,9 @@ from torch import Tensor
 
 from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.fitting import Fit
-from causal_tasks.dscm.mechanisms.columns import Flow, Mechanism, build_column_mechanism
+from causal_tasks.dscm.mechanisms.base import Mechanism
+from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
+from causal_tasks.dscm.mechanisms.flows import ContinuousFlow, Flow
 from causal_tasks.dscm.mechanisms.normal import compute_log_density
 from causal_tasks.dscm.structure.description import Node, list_shared_parents
 from causal_tasks.randomness import derive_rng
@@ -29,7 +31,7 @@ class Equations:
     def __init__(self, fit: Fit) -> None:
         self.chains = fit.description.list_components()
         self.mechanisms = {name: _build_mechanism(fitted) for name, fitted in fit.mechanisms.items()}
-        self.couplings = {name: Flow(fitted) for name, fitted in fit.couplings.items()}
+        self.couplings = {name: ContinuousFlow(fitted) for name, fitted in fit.couplings.items()}
 
     def compute_log_probs(self, values: Values) -> dict[str, Tensor]:
         """Return each node's log-likelihood in each row, given its parents and the earlier members of its chain."""

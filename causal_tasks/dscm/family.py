@@ -17,7 +17,7 @@ from causal_tasks.errors import InputError, quote_names
 from causal_tasks.randomness import derive_rng
 
 # This number is part of every family's key. Raise it whenever the same family would be fitted differently.
-DSCM_VERSION = 1
+DSCM_VERSION = 2
 _VALIDATION_SHARE = 0.15
 _MIN_FITTED_ROWS = 16
 _MIN_HELD_OUT_ROWS = 2
@@ -129,14 +129,15 @@ class Family:
 
     @property
     def stack_label(self) -> tuple[object, ...]:
-        """Families that have the same label can be trained as one stack."""
+        """Families that have the same label are trained together, with their networks of each shape as a stack."""
         if self.is_image:
             return (self.key,)
         child = self.child.variable
         inputs = pad_size(sum(parent.variable.width for parent in self.parents))
         classes = pad_size(len(child.levels)) if child.levels else 0
         settings = tuple(self.training.select_relevant(to_image=False).values())
-        return inputs, classes, child.count, len(self.child.values), settings
+        has_intervals = bool(child.support.step or child.support.values or child.ordered)
+        return inputs, classes, has_intervals, len(self.child.values), settings
 
     def split(self) -> Split:
         """Return the table's split, without the rows in which the child or a parent has a gap.

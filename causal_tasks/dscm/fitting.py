@@ -329,12 +329,11 @@ def _infer_noise_column(fitted: FittedMechanism, columns: Mapping[str, Column]) 
     """Return the noise of a chain's member in every row, as a column that a coupling can be fitted to."""
     import torch
 
-    from causal_tasks.dscm.mechanisms.columns import CountFlow, Flow
+    from causal_tasks.dscm.mechanisms.columns import build_flow
     from causal_tasks.runtime.torch_runs import use_one_thread
 
     values = torch.tensor(columns[fitted.child.name].values)
     parents = [torch.tensor(columns[parent.name].values) for parent in fitted.parents]
     with use_one_thread():
-        mechanism = CountFlow(fitted) if fitted.child.count else Flow(fitted)
-        noise = mechanism.abduct_for_chain(values, parents)
+        noise = build_flow(fitted).abduct_for_chain(values, parents)
     return Column(Variable(f"noise of {fitted.child.name}"), noise.numpy())

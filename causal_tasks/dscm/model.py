@@ -13,6 +13,7 @@ from torch import Tensor
 
 from causal_tasks.dscm.cells import decode_column, encode_column
 from causal_tasks.dscm.equations import Equations
+from causal_tasks.dscm.extrapolation import check_interventions_are_possible, judge_extrapolation
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.storage.serialisation import deserialise_model, serialise_model
 from causal_tasks.dscm.structure.variables import check_can_be_set
@@ -30,9 +31,11 @@ class Model:
     """A `Model` is a fitted deep structural causal model. `fit` and `load` return one.
 
     Its `variables` give each node's `type` and `levels`, in causal order. Wherever a method takes `do`, that argument
-    maps nodes to one value, or to one value for each row.
+    maps nodes to one value, or to one value for each row. `extrapolate` asks for an answer however far from the
+    data the intervention leads.
 
     Raises:
+        BeyondData: If an intervention leads so far from the data that its answer would rest on nothing.
         InputError: If a method is given rows or interventions that do not suit the model's nodes.
 
     Example:
@@ -80,20 +83,26 @@ class Model:
             log_probs = self._equations.compute_log_probs(self._encode_frame(frame))
         return pd.DataFrame({name: log_probs[name].numpy() for name in self.variables}, index=frame.index)
 
-    def sample(self, rows: int, do: Mapping[str, Any] | None = None, seed: int = 0) -> pd.DataFrame:
+    def sample(
+        self, rows: int, do: Mapping[str, Any] | None = None, seed: int = 0, *, extrapolate: bool = False
+    ) -> pd.DataFrame:
         """Draw that many new rows, from the observational distribution or under the intervention `do`."""
         if isinstance(rows, bool) or not isinstance(rows, int | np.integer) or rows < 1:
             raise InputError(f"`rows` must be a whole number of 1 or more, got {rows!r}.")
         index = pd.RangeIndex(rows)
         with use_one_thread():
             noise = self._equations.draw_noise(rows, check_seed(seed))
-            values = self._equations.predict(noise, self._encode_interventions(do or {}, index))
+            set_values = self._encode_interventions(do or {}, index)
+            values = self._equations.predict(noise, set_values)
+            self._check_extrapolation(values, set_values, extrapolate)
         columns = {
             name: decode_column(variable, values[name].numpy(), index) for name, variable in self.variables.items()
         }
         return pd.DataFrame(columns)
 
-    def counterfactual(self, frame: pd.DataFrame, do: Mapping[str, Any], seed: int = 0) -> pd.DataFrame:
+    def counterfactual(
+        self, frame: pd.DataFrame, do: Mapping[str, Any], seed: int = 0, *, extrapolate: bool = False
+    ) -> pd.DataFrame:
         """Return the rows of `frame` as they would have been under the intervention `do`.
 
         Columns that the model lacks, and nodes that `do` cannot reach, stay as they are. The noise of a category or a
@@ -107,6 +116,7 @@ class Model:
         with use_one_thread():
             noise = self._equations.abduct(observed, check_seed(seed))
             values = self._equations.predict(noise, set_values, observed)
+            self._check_extrapolation(values, set_values, extrapolate)
         changed = frame.copy()
         for name, variable in self.variables.items():
             if not values[name].isfinite().all():
@@ -164,17 +174,29 @@ class Model:
             check_can_be_set(variable)
             cells = _expand_to_rows(name, value, index)
             set_values[variable.name] = torch.tensor(encode_column(variable, cells, "`do`"))
+        check_interventions_are_possible(self._fit, set_values)
         return set_values
+
+    def _check_extrapolation(self, values: Mapping[str, Tensor], do: Mapping[str, Tensor], allow: bool) -> None:
+        for warning in judge_extrapolation(self._fit, values, do, allow):
+            _logger.warning(warning)
 
     def _explain_non_finite(self, name: str, observed: Mapping[str, Tensor]) -> str:
         for other, variable in self.variables.items():
-            if not variable.positive:
+            if not variable.is_number:
                 continue
-            minimum = float(observed[other].min())
-            if minimum <= 0:
+            values = observed[other].numpy()
+            support = variable.support
+            beyond = values[~variable.contains(values) & ((values <= support.lower) | (values >= support.upper))]
+            if len(beyond) and support.lower == 0 and beyond[0] <= 0:
                 return (
-                    f"Column {other!r} holds {minimum:g}, but the model takes it to be positive. "
+                    f"Column {other!r} holds {beyond[0]:g}, but the model takes it to be positive. "
                     "Fit again with `positive: false` in its description."
+                )
+            if len(beyond):
+                return (
+                    f"Column {other!r} holds {beyond[0]:g}, but the model keeps it between {support.lower:g} and "
+                    f"{support.upper:g}. Fit again with wider `bounds` in its description."
                 )
         return f"The intervention is so far outside the data that {name!r} overflows."
 

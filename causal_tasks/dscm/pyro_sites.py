@@ -1,5 +1,6 @@
 """This module presents a fitted model's nodes as Pyro sample sites."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -12,9 +13,9 @@ from torch import Tensor
 
 from causal_tasks.dscm.equations import Equations, get_coupling_inputs, get_parent_values
 from causal_tasks.dscm.images.network import ImageMechanism
-from causal_tasks.dscm.mechanisms.columns import CategoricalMechanism, CountFlow, Flow, Parents
-from causal_tasks.dscm.mechanisms.interval_regression import OPEN_LOWER_END
-from causal_tasks.dscm.mechanisms.normal import compute_log_mass
+from causal_tasks.dscm.mechanisms.base import Mechanism, Parents
+from causal_tasks.dscm.mechanisms.flows import ContinuousFlow, Flow
+from causal_tasks.dscm.mechanisms.normal import OPEN_END, compute_log_density, compute_log_mass
 
 
 class _FlowTransform(distributions.transforms.Transform):
@@ -24,11 +25,11 @@ class _FlowTransform(distributions.transforms.Transform):
     sign = 1
     domain = constraints.real
 
-    def __init__(self, flow: Flow, parents: Parents) -> None:
+    def __init__(self, flow: ContinuousFlow, parents: Parents) -> None:
         super().__init__()
         self._flow = flow
         self._parents = parents
-        self.codomain = constraints.positive if flow.is_logged else constraints.real
+        self.codomain = _make_constraint(flow.link.lower, flow.link.upper)
 
     def _call(self, noise: Tensor) -> Tensor:
         shape, flat_noise, parents = _broadcast_and_flatten(noise, self._parents)
@@ -49,20 +50,27 @@ class _FlowTransform(distributions.transforms.Transform):
         return noise.reshape(shape), log_slopes.reshape(shape)
 
 
-class _CountDistribution(distributions.TorchDistribution):
-    """This is a count's distribution. In a chain, `coupling` maps standard normal noise to the count's own noise."""
+class _MassDistribution(distributions.TorchDistribution):
+    """This is the distribution of a number with values that have a probability, such as a count.
+
+    In a chain, `coupling` maps standard normal noise to the number's own noise.
+    """
 
     arg_constraints: ClassVar[dict[str, object]] = {}
-    support = constraints.nonnegative
 
-    def __init__(self, flow: CountFlow, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None) -> None:
+    def __init__(self, flow: Flow, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None) -> None:
         self._flow = flow
         self._parents = parents
         self._coupling = coupling
         super().__init__(shape, validate_args=False)
 
+    @property
+    def support(self) -> constraints.Constraint:
+        """The support is given by its bounds alone."""
+        return _make_constraint(self._flow.variable.support.lower, self._flow.variable.support.upper)
+
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Draw counts from torch's global generator."""
+        """Draw values from torch's global generator."""
         noise = torch.randn(*sample_shape, *self.batch_shape, dtype=torch.float64)
         if self._coupling:
             noise = self._coupling(noise)
@@ -70,13 +78,18 @@ class _CountDistribution(distributions.TorchDistribution):
         return self._flow.predict(flat_noise, parents).reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        """Return the log-probability of these counts."""
-        shape, counts, parents = _broadcast_and_flatten(value, self._parents)
-        low, high = (bound.reshape(shape) for bound in self._flow.compute_noise_bounds(counts, parents))
-        if self._coupling:
-            low = self._coupling.inv(low.nan_to_num(neginf=OPEN_LOWER_END))
-            high = self._coupling.inv(high)
-        return torch.where(value >= self._flow.min_count, compute_log_mass(low, high), -torch.inf)
+        """Return the log-likelihood of these values."""
+        shape, values, parents = _broadcast_and_flatten(value, self._parents)
+        log_probs = self._flow.log_prob(values, parents).reshape(shape)
+        if not self._coupling:
+            return log_probs
+        bounds = self._flow.compute_noise_bounds(values, parents)
+        low, high = (bound.reshape(shape).clamp(-OPEN_END, OPEN_END) for bound in bounds)
+        own_low = self._coupling.inv(low)
+        coupled_density = compute_log_density(own_low) - self._coupling.log_abs_det_jacobian(own_low, low)
+        of_density = log_probs + coupled_density - compute_log_density(low)
+        of_mass = compute_log_mass(own_low, self._coupling.inv(high))
+        return torch.where(log_probs.isinf(), log_probs, torch.where(low == high, of_density, of_mass))
 
 
 def sample_sites(equations: Equations, rows: int) -> dict[str, Tensor]:
@@ -89,10 +102,9 @@ def sample_sites(equations: Equations, rows: int) -> dict[str, Tensor]:
             for node in chain:
                 mechanism = equations.mechanisms[node.name]
                 parents = get_parent_values(node, values)
-                shape, _, flat_parents = _broadcast_and_flatten(zeros, parents)
-                if isinstance(mechanism, CategoricalMechanism):
-                    logits = mechanism.compute_class_log_probs(flat_parents, shape.numel()).unflatten(0, shape)
-                    value = pyro.sample(node.name, distributions.Categorical(logits=logits))
+                shape, _, _ = _broadcast_and_flatten(zeros, parents)
+                if mechanism.variable.levels and not node.chain:
+                    value = _sample_level(node.name, mechanism, zeros, parents)
                 elif isinstance(mechanism, ImageMechanism):
                     value = _sample_image(node.name, mechanism, parents)
                 elif isinstance(mechanism, Flow):
@@ -107,15 +119,29 @@ def sample_sites(equations: Equations, rows: int) -> dict[str, Tensor]:
     return values
 
 
+def _sample_level(name: str, mechanism: Mechanism, zeros: Tensor, parents: Parents) -> Tensor:
+    """Sample the position of a level, at a site that Pyro can enumerate."""
+    shape, flat_zeros, flat_parents = _broadcast_and_flatten(zeros, parents)
+    positions = range(len(mechanism.variable.levels))
+    logits = torch.stack([mechanism.log_prob(flat_zeros + position, flat_parents) for position in positions], 1)
+    return pyro.sample(name, distributions.Categorical(logits=logits.unflatten(0, shape)))
+
+
+def _make_constraint(lower: float, upper: float) -> constraints.Constraint:
+    if math.isinf(upper):
+        return constraints.real if math.isinf(lower) else constraints.greater_than_eq(lower)
+    return constraints.less_than(upper) if math.isinf(lower) else constraints.interval(lower, upper)
+
+
 def _sample_flow(
     name: str, flow: Flow, parents: Parents, shape: torch.Size, coupling: _FlowTransform | None
 ) -> tuple[Tensor, Tensor]:
-    """Sample a number or a count. Return its value, and the value that it would have had without `pyro.do`.
+    """Sample an ordered value. Return its value, and the value that it would have had without `pyro.do`.
 
     The other members of a chain follow the second, because an intervention leaves the node's noise as it was.
     """
-    if isinstance(flow, CountFlow):
-        distribution = _CountDistribution(flow, parents, shape, coupling)
+    if not isinstance(flow, ContinuousFlow):
+        distribution = _MassDistribution(flow, parents, shape, coupling)
     else:
         transforms = [_FlowTransform(flow, parents)]
         if coupling:
@@ -128,9 +154,9 @@ def _sample_flow(
 
 
 def _infer_noise(flow: Flow, parents: Parents, values: Tensor) -> Tensor:
-    """Return noise that gives these values. A count's noise is drawn, with a seed from torch's global generator."""
+    """Return noise that gives these values. Where it is an interval, it is drawn with a seed from torch."""
     shape, flat_values, flat_parents = _broadcast_and_flatten(values, parents)
-    if isinstance(flow, CountFlow):
+    if not isinstance(flow, ContinuousFlow):
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         noise = flow.abduct(flat_values, flat_parents, rng)
     else:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from causal_tasks.dscm.family import FittedMechanism
-from causal_tasks.dscm.mechanisms.columns import Mechanism, Parents
+from causal_tasks.dscm.mechanisms.base import Mechanism, Parents
 from causal_tasks.dscm.mechanisms.normal import compute_log_density
 from causal_tasks.randomness import derive_rng
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.images.network import ImageMechanism, ImageNetwork
-from causal_tasks.dscm.mechanisms.columns import WEIGHTS_PREFIX
+from causal_tasks.dscm.mechanisms.base import WEIGHTS_PREFIX
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.training.stack import describe_divergence
 from causal_tasks.io.arrays import pack, unpack

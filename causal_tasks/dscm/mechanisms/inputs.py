@@ -1,5 +1,6 @@
 """This module turns the values of a node's parents into a network's inputs."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,10 @@ from causal_tasks.dscm.structure.variables import Column, Variable
 
 # Least squares treats singular values below this share of the largest as 0.
 SINGULAR_VALUE_CUTOFF = 1e-12
+# A parent enters by its logarithm only if that gains this many nats in all, since it changes every extrapolation.
+_MIN_LOG_GAIN = 3.0
+# Beyond the data, a function goes on with the slope that it has over this last share of the range.
+_EDGE_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Inputs:
         centres: The mean of each feature.
         spreads: The standard deviation of each feature, or 1 for a one-hot or constant feature.
         axes: The principal axes of each image, by its position among the parents.
+        ranges: The lowest and the highest fitted value of each feature, as a matrix of features x 2.
     """
 
     parents: tuple[Variable, ...]
@@ -33,6 +39,7 @@ class Inputs:
     centres: np.ndarray
     spreads: np.ndarray
     axes: Mapping[int, np.ndarray]
+    ranges: np.ndarray
 
     @classmethod
     def fit(cls, parents: Sequence[Column], rows: np.ndarray, target: np.ndarray | None = None) -> "Inputs":
@@ -54,7 +61,10 @@ class Inputs:
             features = _compute_raw_features(variables, floors, axes, values, len(rows)).numpy()
             deviations = features.std(axis=1)
             spreads = np.where(~is_one_hot & (deviations > 0), deviations, 1.0)
-            return cls(variables, floors, features.mean(axis=1), spreads, axes)
+            centres = features.mean(axis=1)
+            extremes = np.column_stack([features.min(axis=1), features.max(axis=1)])
+            extremes[is_one_hot] = [0, 1]
+            return cls(variables, floors, centres, spreads, axes, (extremes - centres[:, None]) / spreads[:, None])
 
         if target is None or not any(variable.positive for variable in variables):
             return standardise(np.zeros(len(parents)))
@@ -62,7 +72,7 @@ class Inputs:
         def compute_error(floors: np.ndarray) -> float:
             features = standardise(floors)(values, len(rows)).numpy()
             _, mean_squared_error = fit_least_squares(features, target)
-            return mean_squared_error
+            return mean_squared_error * math.exp(2 * _MIN_LOG_GAIN * np.count_nonzero(floors) / len(rows))
 
         return standardise(_choose_floors(parents, compute_error))
 
@@ -70,12 +80,12 @@ class Inputs:
     def from_arrays(cls, parents: tuple[Variable, ...], arrays: Mapping[str, np.ndarray]) -> "Inputs":
         """Rebuild the inputs from the arrays that `to_arrays` gave."""
         axes = {position: arrays[f"axes.{position}"] for position, parent in enumerate(parents) if parent.shape}
-        return cls(parents, arrays["floors"], arrays["centres"], arrays["spreads"], axes)
+        return cls(parents, arrays["floors"], arrays["centres"], arrays["spreads"], axes, arrays["ranges"])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return the arrays that are stored with a mechanism."""
         axes = {f"axes.{position}": image_axes for position, image_axes in self.axes.items()}
-        return {"floors": self.floors, "centres": self.centres, "spreads": self.spreads, **axes}
+        return {"floors": self.floors, "centres": self.centres, "spreads": self.spreads, "ranges": self.ranges, **axes}
 
     def list_names(self) -> list[str]:
         """Return a name for each feature. The names seed the features' starting weights."""
@@ -94,6 +104,29 @@ class Inputs:
         features = _compute_raw_features(self.parents, self.floors, self.axes, values, rows)
         return (features - torch.tensor(self.centres)[:, None]) / torch.tensor(self.spreads)[:, None]
 
+    def clamp(self, features: Tensor) -> Tensor:
+        """Return the features, each moved into the range that it had in the fitted rows."""
+        return features.clamp(*torch.tensor(self.ranges).split(1, dim=1))
+
+    def measure_excess(self, features: Tensor) -> Tensor:
+        """Return how far each feature lies beyond its fitted range in each row, as a multiple of that range."""
+        lengths = torch.tensor(np.diff(self.ranges)).clamp(min=SINGULAR_VALUE_CUTOFF)
+        return (features - self.clamp(features)).abs() / lengths
+
+    def extend(self, function: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+        """Evaluate a function of the features, whose last axis is the rows, and continue it straight beyond them."""
+        inside = self.clamp(features)
+        outputs = function(inside)
+        is_outside = (features != inside).any(0)
+        if not is_outside.any():
+            return outputs
+        edge = inside[:, is_outside]
+        multiples = self.measure_excess(features[:, is_outside]).amax(0) / _EDGE_SHARE
+        further_in = edge - (features[:, is_outside] - edge) / multiples
+        extended = outputs.clone()
+        extended[..., is_outside] += (outputs[..., is_outside] - function(further_in)) * multiples
+        return extended
+
 
 def fit_least_squares(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the slopes of the target on centred `inputs` (features x rows), and the mean squared residual."""
@@ -104,7 +137,7 @@ def fit_least_squares(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarra
 
 def _choose_floors(parents: Sequence[Column], compute_error: Callable[[np.ndarray], float]) -> np.ndarray:
     """Choose which positive parents enter by their logarithm: first none or all, and then each in turn."""
-    all_logged = np.array([parent.values.min() / 2 if parent.variable.positive else 0 for parent in parents])
+    all_logged = np.array([np.nanmin(parent.values) / 2 if parent.variable.positive else 0 for parent in parents])
     none_logged: np.ndarray = np.zeros(len(parents))
     floors = min(none_logged, all_logged, key=compute_error)
     positive_positions = np.flatnonzero(all_logged)

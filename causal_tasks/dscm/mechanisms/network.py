@@ -20,6 +20,8 @@ from causal_tasks.randomness import derive_rng
 HIDDEN_SIZES = (10, 16)
 # This bounds the log of the scale, so that a parent far outside the data cannot shrink the scale to nothing.
 SCALE_LIMIT = 8.0
+# The first outputs of a flow's network are a shift and a log-scale.
+AFFINE_OUTPUTS = 2
 Weights = Mapping[str, Tensor]
 _silu_backward = torch.ops.aten.silu_backward.default
 
@@ -85,60 +87,72 @@ class Network:
         return gradients
 
 
-class _AffineStep:
-    """An `_AffineStep` holds the shift and the scale that the parents give a residual."""
+class FlowParameters:
+    """`FlowParameters` hold the shift, the scale and the spline that the parents give a residual.
+
+    If the weights have `spline_changes`, the network has a further output for each of them, and it says how much of
+    that change each row's spline gets. Otherwise all rows share one spline.
+    """
 
     def __init__(self, weights: Weights, inputs: Tensor) -> None:
         self._network = Network(weights, inputs)
-        self.shift, unbounded_log_scale = self._network.outputs.unbind(1)
-        self._tanh = (unbounded_log_scale / SCALE_LIMIT).tanh()
+        self.shift = self._network.outputs[:, 0]
+        self._tanh = (self._network.outputs[:, 1] / SCALE_LIMIT).tanh()
         self.log_scale = SCALE_LIMIT * self._tanh
         self.scale = self.log_scale.exp()
+        self.spline_parameters = weights["spline"]
+        self._changes = weights.get("spline_changes")
+        if self._changes is not None:
+            self._amounts = self._network.outputs[:, AFFINE_OUTPUTS:]
+            changes = self._changes.bmm(self._amounts).unflatten(1, spline.PARAMETER_SHAPE)
+            self.spline_parameters = self.spline_parameters[..., None] + changes
 
     def standardise(self, residuals: Tensor) -> Tensor:
         """Subtract the shift from the residuals, and divide them by the scale."""
         return (residuals - self.shift) / self.scale
 
-    def backpropagate(self, grad_shift: Tensor, grad_log_scale: Tensor) -> dict[str, Tensor]:
-        """Return the gradient with respect to each of the network's weights."""
+    def backpropagate(self, grad_shift: Tensor, grad_log_scale: Tensor, grad_spline: Tensor) -> dict[str, Tensor]:
+        """Return the gradient with respect to each weight."""
         grad_unbounded = grad_log_scale * (1 - self._tanh.square())
-        return self._network.backpropagate(torch.stack([grad_shift, grad_unbounded], 1))
+        grad_outputs = torch.stack([grad_shift, grad_unbounded], 1)
+        if self._changes is None:
+            return self._network.backpropagate(grad_outputs) | {"spline": grad_spline}
+        grad_changes = grad_spline.flatten(1, 2)
+        grad_outputs = torch.cat([grad_outputs, self._changes.mT.bmm(grad_changes)], 1)
+        spline_gradients = {"spline": grad_spline.sum(3), "spline_changes": grad_changes.bmm(self._amounts.mT)}
+        return self._network.backpropagate(grad_outputs) | spline_gradients
 
 
 class FlowLoss:
     """`FlowLoss` maps continuous `targets` to noise, by an affine step and then a spline.
 
-    Attributes:
-        noise: Each row's noise.
-        log_slopes: The log of the derivative of each row's noise with respect to its target.
-        row_losses: Each row's negative log-likelihood, less a constant.
+    Its `row_losses` are each row's negative log-likelihood, less a constant.
     """
 
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
-        self._affine = _AffineStep(weights, inputs)
-        self._standardised = self._affine.standardise(targets[:, 0])
-        self._spline = spline.ForwardPass(weights["spline"], self._standardised)
-        self.noise = self._spline.outputs
-        self.log_slopes = self._spline.log_slopes - self._affine.log_scale
-        self.row_losses = (-self.log_slopes).addcmul(self.noise, self.noise, value=0.5)
+        self._parameters = FlowParameters(weights, inputs)
+        self._standardised = self._parameters.standardise(targets[:, 0])
+        self._spline = spline.ForwardPass(self._parameters.spline_parameters, self._standardised)
+        noise = self._spline.outputs
+        self.row_losses = (self._parameters.log_scale - self._spline.log_slopes).addcmul(noise, noise, value=0.5)
 
     def compute_gradients(self) -> dict[str, Tensor]:
         """Return the gradient of the summed losses with respect to each weight."""
         grad_spline, grad_standardised = self._spline.backpropagate_likelihood()
-        grad_shift = -grad_standardised / self._affine.scale
+        grad_shift = -grad_standardised / self._parameters.scale
         grad_log_scale = 1 - grad_standardised * self._standardised
-        return self._affine.backpropagate(grad_shift, grad_log_scale) | {"spline": grad_spline}
+        return self._parameters.backpropagate(grad_shift, grad_log_scale, grad_spline)
 
 
-class CountLoss:
-    """`CountLoss` scores each row by the probability of its interval, whose two ends are the `targets`."""
+class IntervalLoss:
+    """`IntervalLoss` scores each row by the probability of its interval, whose two ends are the `targets`."""
 
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
-        self._affine = _AffineStep(weights, inputs)
-        self._low = self._affine.standardise(targets[:, 0])
-        self._high = self._affine.standardise(targets[:, 1])
-        self._low_spline = spline.ForwardPass(weights["spline"], self._low)
-        self._high_spline = spline.ForwardPass(weights["spline"], self._high)
+        self._parameters = FlowParameters(weights, inputs)
+        self._low = self._parameters.standardise(targets[:, 0])
+        self._high = self._parameters.standardise(targets[:, 1])
+        self._low_spline = spline.ForwardPass(self._parameters.spline_parameters, self._low)
+        self._high_spline = spline.ForwardPass(self._parameters.spline_parameters, self._high)
         self.row_losses = -compute_log_mass(self._low_spline.outputs, self._high_spline.outputs)
 
     def compute_gradients(self) -> dict[str, Tensor]:
@@ -148,9 +162,9 @@ class CountLoss:
         grad_high_noise = -(compute_log_density(self._high_spline.outputs) + self.row_losses).exp()
         grad_low_spline, grad_low = self._low_spline.backpropagate(grad_low_noise)
         grad_high_spline, grad_high = self._high_spline.backpropagate(grad_high_noise)
-        grad_shift = -(grad_low + grad_high) / self._affine.scale
+        grad_shift = -(grad_low + grad_high) / self._parameters.scale
         grad_log_scale = -(grad_low * self._low + grad_high * self._high)
-        return self._affine.backpropagate(grad_shift, grad_log_scale) | {"spline": grad_low_spline + grad_high_spline}
+        return self._parameters.backpropagate(grad_shift, grad_log_scale, grad_low_spline + grad_high_spline)
 
 
 class CategoryLoss:
@@ -165,9 +179,3 @@ class CategoryLoss:
     def compute_gradients(self) -> dict[str, Tensor]:
         """Return the gradient of the summed losses with respect to each weight."""
         return self._network.backpropagate(self._log_probs.exp() - self._targets)
-
-
-def predict_residuals(weights: Weights, inputs: Tensor, noise: Tensor) -> Tensor:
-    """Map noise to residuals, which is the inverse of what `FlowLoss` does."""
-    affine = _AffineStep(weights, inputs)
-    return affine.shift + spline.invert(weights["spline"], noise) * affine.scale

@@ -1,6 +1,7 @@
-"""This module computes monotone rational-quadratic splines (Durkan et al., 2019), one for each network of a stack.
+"""This module computes monotone rational-quadratic splines (Durkan et al., 2019), for each network of a stack.
 
-A spline maps [-BOUND, BOUND] onto itself and is the identity outside. With all parameters 0 it is the identity.
+The parameters are stack x 3 x BINS, or have the rows as a fourth axis if each row has a spline of its own. A spline
+maps [-BOUND, BOUND] onto itself and is the identity outside. With all parameters 0 it is the identity.
 
 Take a bin of width w and height h, with mean slope s = h / w and slopes d0 and d1 at its left and right knots. At the
 fraction t of its width, the spline is
@@ -14,6 +15,7 @@ The code calls d0 + d1 - 2 s the `bend`, t (1 - t) the `bump`, and the last fact
 the gradient of a loss with respect to `x`. For speed, `a.addcmul(b, c, value=k)` computes a + k b c in one call.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -28,22 +30,32 @@ _MIN_BIN_SHARE = 1e-3
 _FREE_LENGTH = (1 - BINS * _MIN_BIN_SHARE) * 2 * BOUND
 _X_AXIS = 0
 _Y_AXIS = 1
+_BIN_AXIS = 2
 
 
 class _Bins:
     """`_Bins` holds the corner, the size and the knots' slopes of the bin that each value lies in along `axis`."""
 
     def __init__(self, parameters: Tensor, values: Tensor, axis: int) -> None:
-        self._shares = parameters[:, :2].softmax(-1)
+        self._is_shared = parameters.ndim == 3
+        if self._is_shared:
+            parameters = parameters[..., None]
+        self._shares = parameters[:, :2].softmax(_BIN_AXIS)
         sizes = self._shares * _FREE_LENGTH + _MIN_BIN_SHARE * 2 * BOUND
-        ends = sizes.cumsum(-1) - BOUND
-        self._knot_slopes = pad(parameters[:, 2:, :-1], (1, 1)).exp()
-        table = torch.cat([ends - sizes, sizes, self._knot_slopes[..., :-1], self._knot_slopes[..., 1:]], 1)
-        inner_knots = ends[:, axis, :-1].detach().contiguous()
-        bin_numbers = torch.searchsorted(inner_knots, values.detach().contiguous(), right=True)
+        ends = sizes.cumsum(_BIN_AXIS) - BOUND
+        self._knot_slopes = pad(parameters[:, 2:, :-1], (0, 0, 1, 1)).exp()
+        table = torch.cat([ends - sizes, sizes, self._knot_slopes[:, :, :-1], self._knot_slopes[:, :, 1:]], 1)
+        inner_knots = ends[:, axis, :-1].detach()
+        if self._is_shared:
+            bin_numbers = torch.searchsorted(inner_knots[..., 0].contiguous(), values.detach().contiguous(), right=True)
+        else:
+            bin_numbers = (inner_knots <= values[:, None]).sum(1)
         self._one_hot = values.new_zeros(len(values), BINS, values.shape[1]).scatter_(1, bin_numbers[:, None], 1)
         # A product is used and not a gather, whose gradient a GPU sums in no fixed order.
-        selected = table.bmm(self._one_hot)
+        if self._is_shared:
+            selected = table[..., 0].bmm(self._one_hot)
+        else:
+            selected = (table * self._one_hot[:, None]).sum(_BIN_AXIS)
         self.left, self.bottom, self.width, self.height, self.left_slope, self.right_slope = selected.unbind(1)
 
     def backpropagate(
@@ -51,12 +63,17 @@ class _Bins:
     ) -> Tensor:
         """Return the gradient with respect to the parameters, from those with respect to the named attributes."""
         grad_selected = torch.stack([left, bottom, width, height, left_slope, right_slope], 1)
-        grad_starts, grad_sizes, grad_slopes = grad_selected.bmm(self._one_hot.mT).split(2, 1)
+        if self._is_shared:
+            grad_table = grad_selected.bmm(self._one_hot.mT)[..., None]
+        else:
+            grad_table = grad_selected[:, :, None] * self._one_hot[:, None]
+        grad_starts, grad_sizes, grad_slopes = grad_table.split(2, 1)
         # A size moves all later starts. Their total is left out, since a softmax ignores what is added to all.
-        weighted = (grad_sizes - grad_starts.cumsum(-1)) * self._shares
-        grad_logits = (weighted - self._shares * weighted.sum(-1, keepdim=True)) * _FREE_LENGTH
-        grad_log_slopes = (grad_slopes[:, :1, 1:] + grad_slopes[:, 1:, :-1]) * self._knot_slopes[..., 1:-1]
-        return torch.cat([grad_logits, pad(grad_log_slopes, (0, 1))], 1)
+        weighted = (grad_sizes - grad_starts.cumsum(_BIN_AXIS)) * self._shares
+        grad_logits = (weighted - self._shares * weighted.sum(_BIN_AXIS, keepdim=True)) * _FREE_LENGTH
+        grad_log_slopes = (grad_slopes[:, :1, 1:] + grad_slopes[:, 1:, :-1]) * self._knot_slopes[:, :, 1:-1]
+        gradient = torch.cat([grad_logits, pad(grad_log_slopes, (0, 0, 0, 1))], 1)
+        return gradient[..., 0] if self._is_shared else gradient
 
 
 class ForwardPass:
@@ -149,3 +166,13 @@ def invert(parameters: Tensor, outputs: Tensor) -> Tensor:
     c = mean_slope * rise
     discriminant = (b * b + 4 * a * c).clamp(min=0)
     return bins.left + bins.width * 2 * c / (b + discriminant.sqrt()) + (outputs - inside)
+
+
+def make_smooth_changes(count: int) -> np.ndarray:
+    """Return changes of the parameters, as 3 x BINS x count, that add ever faster waves to the spline's log-slope.
+
+    The first wave skews the noise, and the second changes the weight of its tails.
+    """
+    knots = np.linspace(0, np.pi, BINS + 1)[:, None] * np.arange(1, count + 1)
+    at_middles = np.cos((knots[:-1] + knots[1:]) / 2)
+    return np.stack([-at_middles / 2, at_middles / 2, np.cos(knots[1:])])

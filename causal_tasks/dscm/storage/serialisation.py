@@ -9,13 +9,16 @@ import numpy as np
 from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.settings import Training
+from causal_tasks.dscm.storage.migration import upgrade_mechanism
 from causal_tasks.dscm.structure.description import Description, Node
+from causal_tasks.dscm.structure.support import Support
 from causal_tasks.dscm.structure.variables import Variable
 from causal_tasks.errors import InputError
 from causal_tasks.io.arrays import pack, unpack
 
 # Format 2 added counts, images as parents, and the edges whose directions were guessed.
-MODEL_FORMAT = 2
+# Format 3 added supports, links, curves, conditional splines, coverage, and the split of the rows.
+MODEL_FORMAT = 3
 # A trial stores its model under this name.
 MODEL_FILE = "model.dscm"
 _KIND = "causal-sweeps model"
@@ -90,7 +93,7 @@ def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
             for number, (name, entry) in enumerate(document[role].items())
         }
 
-    nodes = tuple(Node(**node) for node in document["nodes"])
+    nodes = tuple(_read_node(entry) for entry in document["nodes"])
     guessed = tuple(map(tuple, document.get("guessed", ())))
     return Fit(
         description=Description(nodes, guessed),
@@ -107,6 +110,8 @@ def _read_mechanism(document: Mapping[str, Any], all_arrays: Mapping[str, np.nda
     arrays = {name.removeprefix(prefix): values for name, values in all_arrays.items() if name.startswith(prefix)}
     losses = arrays.pop("losses")
     held_out = arrays.pop("held_out")
+    if "support" not in document["variables"][0]:
+        document, arrays = upgrade_mechanism(document, arrays)
     child, *parents = (_read_variable(entry) for entry in document["variables"])
     return FittedMechanism(
         child=child,
@@ -121,11 +126,14 @@ def _read_mechanism(document: Mapping[str, Any], all_arrays: Mapping[str, np.nda
     )
 
 
+def _read_node(entry: Mapping[str, Any]) -> Node:
+    return Node(**_freeze_lists(entry))
+
+
 def _read_variable(entry: Mapping[str, Any]) -> Variable:
-    return Variable(
-        name=entry["name"],
-        levels=tuple(entry["levels"]),
-        positive=entry["positive"],
-        shape=tuple(entry["shape"]),
-        count=entry.get("count", False),
-    )
+    return Variable(**_freeze_lists(entry) | {"support": Support(**_freeze_lists(entry["support"]))})
+
+
+def _freeze_lists(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a value with the tuples that JSON turned into lists."""
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in entry.items()}

@@ -24,8 +24,10 @@ from causal_tasks.graphs.graph import (
 )
 from causal_tasks.names import NameMatcher
 
-NUMERIC_TYPES = ("continuous", "count")
-TYPES = (*NUMERIC_TYPES, "binary", "discrete", "image")
+NUMERIC_TYPES = ("continuous", "bounded", "zero_inflated", "count", "rounded")
+CATEGORICAL_TYPES = ("binary", "discrete")
+# An ordinal node may hold numbers or words.
+TYPES = (*NUMERIC_TYPES, "ordinal", *CATEGORICAL_TYPES, "image")
 UNDIRECTED_RULES = ("chain", "orient")
 ORIENT_HINT = "To give undirected edges a direction instead, set `undirected` to `orient`."
 
@@ -34,7 +36,8 @@ ORIENT_HINT = "To give undirected edges a direction instead, set `undirected` to
 class Node:
     """A `Node` describes one variable of a model. Nodes that have the same `chain` share their noise.
 
-    Where `type` or `positive` is None, it is read off the data.
+    Where `type`, `positive` or `bounds` is None, it is read off the data. `levels` lists an ordinal node's values in
+    their order.
     """
 
     name: str
@@ -42,6 +45,8 @@ class Node:
     type: str | None = None
     chain: str | None = None
     positive: bool | None = None
+    bounds: tuple[float, float] | None = None
+    levels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,7 +147,8 @@ class Description:
 
     def get_table_types(self) -> dict[str, str]:
         """Return the stated types as a table's reader takes them: `continuous` or `categorical`."""
-        stated = {node.name: node.type for node in self.nodes if node.type not in (None, "image")}
+        stated = {node.name: node.type for node in self.nodes if node.type not in (None, "image", "ordinal")}
+        stated |= {node.name: "discrete" for node in self.nodes if node.levels}
         return {name: "continuous" if kind in NUMERIC_TYPES else "categorical" for name, kind in stated.items()}
 
     def apply_table_types(self, types: Mapping[str, str]) -> "Description":

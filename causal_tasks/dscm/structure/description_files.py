@@ -1,14 +1,17 @@
 """This module reads a description from whatever a user has: a JSON or YAML document, a graph, or a list of edges."""
 
 import json
+import math
 import os
 import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+from causal_tasks.data.levels import format_level
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.structure.description import TYPES, Description, Node
 from causal_tasks.errors import InputError, suggest_name
@@ -21,7 +24,7 @@ _CHAIN_WARNING = (
     "`---` is taken for a chain, in which neither end causes the other; `<->` says so plainly. "
     "If its direction is only unknown, effects through it will be wrong."
 )
-_NODE_KEYS = ("parents", "type", "chain", "positive")
+_NODE_KEYS = ("parents", "type", "chain", "positive", "bounds", "levels")
 _WORDS_FOR_NO_CHAIN = ("", "0", "none", "false")
 _EDGE_TEXT = re.compile(r"(.+?)\s*(<->|-->|---|<--|\so->|\so-o|->|<-)\s*(.+)")
 _SHORT_MARKS = {"->": DIRECTED, "<-": "<--"}
@@ -180,13 +183,45 @@ def _parse_node(name: str, entry: Any, matcher: NameMatcher) -> Node:
         raise InputError(f"`positive` of the node {name!r} must be true or false, got {positive!r}.")
     chain = _parse_chain(name, entry.get("chain"))
     parents = _parse_parents(name, entry.get("parents"), matcher)
-    return Node(name, parents, type=kind, chain=chain, positive=positive)
+    bounds = _parse_bounds(name, entry.get("bounds"))
+    levels = _parse_levels(name, entry.get("levels"))
+    if levels and (kind not in (None, "ordinal") or bounds):
+        raise InputError(f"The node {name!r} lists `levels`, so it is ordinal. Remove its `type` and `bounds`.")
+    return Node(name, parents, type=kind, chain=chain, positive=positive, bounds=bounds, levels=levels)
+
+
+def _parse_bounds(name: str, value: Any) -> tuple[float, float] | None:
+    if value is None:
+        return None
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    if is_pair and all(bound is None or (isinstance(bound, Real) and not isinstance(bound, bool)) for bound in value):
+        lower = -math.inf if value[0] is None else float(value[0])
+        upper = math.inf if value[1] is None else float(value[1])
+        if lower < upper:
+            return lower, upper
+    raise InputError(
+        f"`bounds` of the node {name!r} must be a lower and a higher number, such as [0, 100], or [0, null] to leave "
+        f"one end open, got {value!r}."
+    )
+
+
+def _parse_levels(name: str, value: Any) -> tuple[str, ...]:
+    if value is None:
+        return ()
+    if isinstance(value, list | tuple):
+        levels = tuple(format_level(getattr(level, "text", level)) for level in value)
+        if len(levels) > 1 and len(set(map(fold_name, levels))) == len(levels):
+            return levels
+    raise InputError(
+        f"`levels` of the node {name!r} must list different values in order, such as [low, high], got {value!r}."
+    )
 
 
 def _parse_type(name: str, value: Any) -> str | None:
     if value is None:
         return None
     kind = _parse_name(value).lower().replace("categorical", "discrete")
+    kind = re.sub("[- ]", "_", kind)
     if kind not in TYPES:
         raise InputError(f"The node {name!r} has the unknown type {kind!r}. {suggest_name(kind, TYPES)}")
     return kind

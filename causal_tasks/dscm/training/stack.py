@@ -8,17 +8,21 @@ tensor by other code, which rounds differently.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from causal_tasks.dscm.mechanisms.network import CategoryLoss, CountLoss, FlowLoss, Weights
+from causal_tasks.dscm.mechanisms.network import CategoryLoss, FlowLoss, IntervalLoss, Weights
 from causal_tasks.dscm.settings import Training
 from causal_tasks.randomness import derive_rng
 
-WEIGHT_DECAY = 0.01
+# AdamW's weight decay is this over the number of training rows, so that it acts as a prior, which more rows outweigh.
+DECAY_IN_ROWS = 1500
+# A prior has no say in the biases and the spline. It would pull them to a uniform or a normal distribution.
+DECAYED_WEIGHTS = ("direct", "first", "second", "last")
+_MAX_DECAY_PER_STEP = 0.05
 MAX_GRADIENT_NORM = 5.0
 _ALIGNMENT = 32
 _ADAM_BETAS = (0.9, 0.999)
@@ -31,7 +35,7 @@ _DIVERGENCE_MARGIN = 2.0
 _TRAINING = 0
 _VALIDATION = 1
 
-Loss = FlowLoss | CountLoss | CategoryLoss
+Loss = FlowLoss | IntervalLoss | CategoryLoss
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,12 @@ class Problem:
     weights: Mapping[str, np.ndarray]
     training: np.ndarray
     validation: np.ndarray
+
+    def describe_shape(self, batch_size: int) -> tuple[object, ...]:
+        """Return what problems must have in common to share a stack. Their numbers of rows may differ a little."""
+        weight_shapes = tuple(values.shape for values in self.weights.values())
+        batches = _count_batches(self.training.shape[1], batch_size)
+        return weight_shapes, len(self.training), batches, _align(self.validation.shape[1])
 
 
 @dataclass(frozen=True)
@@ -60,15 +70,41 @@ class Solution:
 
 def draw_batches(rows: int, batch_size: int, epoch: int) -> np.ndarray:
     """Return an epoch's row numbers as a matrix of steps x batch. Batches have one size, so some rows come twice."""
-    steps = math.ceil(rows / batch_size)
-    rows_per_step = math.ceil(rows / steps)
     order = derive_rng(0, "batches", str(epoch)).permutation(rows)
-    return np.resize(order, (steps, rows_per_step + _count_padding(rows_per_step)))
+    return np.resize(order, _count_batches(rows, batch_size))
+
+
+def _count_batches(rows: int, batch_size: int) -> tuple[int, int]:
+    """Return the number of steps in an epoch, and the number of rows in each."""
+    steps = math.ceil(rows / batch_size)
+    return steps, _align(math.ceil(rows / steps))
 
 
 def _count_padding(size: int) -> int:
     """Return what must be added to a size to make it a multiple of `_ALIGNMENT`."""
     return -size % _ALIGNMENT
+
+
+def _align(size: int) -> int:
+    return size + _count_padding(size)
+
+
+class _Rows(NamedTuple):
+    """`_Rows` hold each network's `data`, padded with zeros to one length, and its own number of rows."""
+
+    data: Tensor
+    counts: np.ndarray
+
+    @classmethod
+    def stack(cls, matrices: Sequence[np.ndarray], length: int, device: str) -> "_Rows":
+        """Pad these matrices of (inputs + targets) x rows to that length, and stack them."""
+        padded = [np.pad(matrix, ((0, 0), (0, length - matrix.shape[1]))) for matrix in matrices]
+        counts = np.array([matrix.shape[1] for matrix in matrices])
+        return cls(torch.tensor(np.stack(padded), dtype=torch.float32, device=device), counts)
+
+    def keep(self, mask: np.ndarray) -> "_Rows":
+        """Return the rows of the networks for which the mask is true."""
+        return _Rows(self.data[torch.tensor(mask)], self.counts[mask])
 
 
 class _Layout:
@@ -95,58 +131,70 @@ class _Layout:
 class _Stack:
     """A `_Stack` holds the weights, the data and the optimiser state of the networks that are still training."""
 
-    def __init__(self, problems: Sequence[Problem], loss_type: type[Loss], inputs: int, device: str) -> None:
-        def stack_arrays(arrays: Sequence[np.ndarray]) -> Tensor:
-            return torch.tensor(np.stack(arrays), dtype=torch.float32, device=device)
-
-        self.layout = _Layout(problems[0].weights)
-        self.weights = stack_arrays([self.layout.pack(problem.weights) for problem in problems])
+    def __init__(self, problems: Sequence[Problem], loss_type: type[Loss], batch_size: int, device: str) -> None:
+        first = problems[0]
+        self.layout = _Layout(first.weights)
+        packed = np.stack([self.layout.pack(problem.weights) for problem in problems])
+        self.weights = torch.tensor(packed, dtype=torch.float32, device=device)
         self.averaged_weights = self.weights.clone()
-        self.training = stack_arrays([problem.training for problem in problems])
-        self.validation = stack_arrays([problem.validation for problem in problems])
+        training_length = math.prod(_count_batches(first.training.shape[1], batch_size))
+        self.training = _Rows.stack([problem.training for problem in problems], training_length, device)
+        validation_length = _align(first.validation.shape[1])
+        self.validation = _Rows.stack([problem.validation for problem in problems], validation_length, device)
+        self._batch_size = batch_size
+        is_decayed = {name: np.full(values.shape, name in DECAYED_WEIGHTS) for name, values in first.weights.items()}
+        decay = DECAY_IN_ROWS / self.training.counts[:, None] * self.layout.pack(is_decayed)
+        self._decay = torch.tensor(decay, dtype=torch.float32, device=device)
         self._loss_type = loss_type
-        self._inputs = inputs
+        self._inputs = first.weights["direct"].shape[1]
         self._steps = 0
         self._first_moment = torch.zeros_like(self.weights)
         self._second_moment = torch.zeros_like(self.weights)
 
-    def keep(self, mask: Tensor) -> None:
+    def keep(self, mask: np.ndarray) -> None:
         """Drop the networks for which the mask is false."""
-        self.weights = self.weights[mask]
-        self.averaged_weights = self.averaged_weights[mask]
-        self.training = self.training[mask]
-        self.validation = self.validation[mask]
-        self._first_moment = self._first_moment[mask]
-        self._second_moment = self._second_moment[mask]
+        is_kept = torch.tensor(mask)
+        self.weights = self.weights[is_kept]
+        self.averaged_weights = self.averaged_weights[is_kept]
+        self.training = self.training.keep(mask)
+        self.validation = self.validation.keep(mask)
+        self._decay = self._decay[is_kept]
+        self._first_moment = self._first_moment[is_kept]
+        self._second_moment = self._second_moment[is_kept]
 
-    def compute_mean_loss(self, data: Tensor) -> Tensor:
-        """Return each network's mean loss on these data, under its averaged weights."""
-        rows = data.shape[-1]
-        loss = self._compute_loss(self.layout.unpack(self.averaged_weights), pad(data, (0, _count_padding(rows))))
-        return loss.row_losses[:, :rows].mean(1)
+    def compute_mean_loss(self, rows: _Rows) -> Tensor:
+        """Return each network's mean loss on its rows, under its averaged weights."""
+        losses = self._compute_loss(self.layout.unpack(self.averaged_weights), rows.data).row_losses
+        counts = torch.tensor(rows.counts, device=losses.device)
+        is_real = torch.arange(losses.shape[1], device=losses.device) < counts[:, None]
+        return torch.where(is_real, losses, 0).sum(1) / counts
 
-    def train_epoch(self, batch_rows: np.ndarray, learning_rate: float) -> Tensor:
-        """Take a step for each batch of row numbers, and return each network's mean loss over the steps."""
+    def train_epoch(self, epoch: int, learning_rate: float) -> Tensor:
+        """Take a step for each batch of rows, and return each network's mean loss over the steps."""
         total_loss = self.weights.new_zeros(len(self.weights))
         packed_gradient = torch.zeros_like(self.weights)
         weight_views = self.layout.unpack(self.weights)
         gradient_views = self.layout.unpack(packed_gradient)
-        flat_data = self.training.flatten(0, 1)
-        batch_shape = (*self.training.shape[:2], -1)
-        for rows in torch.tensor(batch_rows, device=flat_data.device):
-            batch = flat_data.gather(1, rows.expand(len(flat_data), -1)).view(batch_shape)
+        kept_shares = 1 - (learning_rate * self._decay).clamp(max=_MAX_DECAY_PER_STEP)
+        data = self.training.data
+        sizes, size_numbers = np.unique(self.training.counts, return_inverse=True)
+        batches = np.stack([draw_batches(size, self._batch_size, epoch) for size in sizes.tolist()], axis=1)
+        steps, _, rows_per_step = batches.shape
+        for rows in torch.tensor(batches[:, size_numbers, None], device=data.device):
+            batch = data.gather(2, rows.expand(-1, data.shape[1], -1))
             loss = self._compute_loss(weight_views, batch)
             for name, gradient in loss.compute_gradients().items():
                 gradient_views[name].copy_(gradient)
-            self._take_adamw_step(packed_gradient / len(rows), learning_rate)
+            self.weights.mul_(kept_shares)
+            self._take_adam_step(packed_gradient / rows_per_step, learning_rate)
             total_loss += loss.row_losses.sum(1)
-        return total_loss / batch_rows.size
+        return total_loss / (steps * rows_per_step)
 
     def _compute_loss(self, weights: Weights, data: Tensor) -> Loss:
         return self._loss_type(weights, data[:, : self._inputs], data[:, self._inputs :])
 
-    def _take_adamw_step(self, gradient: Tensor, learning_rate: float) -> None:
-        """Clip each network's gradient, take a step of AdamW, and update the averaged weights.
+    def _take_adam_step(self, gradient: Tensor, learning_rate: float) -> None:
+        """Clip each network's gradient, take a step of Adam, and update the averaged weights.
 
         The optimisers of torch cannot let a network leave the stack, and take longer than the rest of a small step.
         """
@@ -156,25 +204,21 @@ class _Stack:
         self._first_moment.lerp_(gradient, 1 - beta1)
         self._second_moment.lerp_(gradient * gradient, 1 - beta2)
         denominator = (self._second_moment / (1 - beta2**self._steps)).sqrt_().add_(_ADAM_EPSILON)
-        self.weights.mul_(1 - learning_rate * WEIGHT_DECAY)
         self.weights.addcdiv_(self._first_moment, denominator, value=-learning_rate / (1 - beta1**self._steps))
         self.averaged_weights.lerp_(self.weights, 1 / _STEPS_AVERAGED)
 
 
 @torch.inference_mode()
-def solve(
-    problems: Sequence[Problem], loss_type: type[Loss], inputs: int, settings: Training, device: str
-) -> list[Solution]:
+def solve(problems: Sequence[Problem], loss_type: type[Loss], settings: Training, device: str) -> list[Solution]:
     """Train networks of one shape together. Each leaves the stack when it stops improving or its loss is not finite.
 
     Args:
         problems: Each network's starting weights and data.
         loss_type: The loss that all of them minimise.
-        inputs: The number of leading rows of a data matrix that are inputs, and not targets.
         settings: The training settings.
         device: The device to train on.
     """
-    stack = _Stack(problems, loss_type, inputs, device)
+    stack = _Stack(problems, loss_type, settings.batch_size, device)
     # `active` holds the numbers of the problems that are still in the stack.
     active = np.arange(len(problems))
     best_weights = stack.weights.cpu().clone()
@@ -186,8 +230,7 @@ def solve(
         if epoch == 0:
             training_loss = stack.compute_mean_loss(stack.training)
         else:
-            batch_rows = draw_batches(stack.training.shape[-1], settings.batch_size, epoch)
-            training_loss = stack.train_epoch(batch_rows, settings.learning_rate)
+            training_loss = stack.train_epoch(epoch, settings.learning_rate)
         validation_loss = stack.compute_mean_loss(stack.validation)
         epoch_losses = torch.stack([training_loss, validation_loss], 1).cpu().numpy()
         losses[active, epoch] = epoch_losses
@@ -201,7 +244,7 @@ def solve(
         if not continues.any():
             break
         if not continues.all():
-            stack.keep(torch.tensor(continues, device=device))
+            stack.keep(continues)
             active = active[continues]
     stacked_weights = stack.layout.unpack(best_weights)
     solutions = []

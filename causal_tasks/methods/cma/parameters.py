@@ -13,7 +13,6 @@ from causal_tasks.discovery.tags import LlmUse, Tags
 from causal_tasks.dscm.fitting import check_fit
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description import Description
-from causal_tasks.dscm.structure.variables import list_node_versions
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.io.yaml_files import replace_items
@@ -129,7 +128,7 @@ def tag_cma(parameters: CmaParameters, dataset: Dataset) -> Tags:
     """Return the tags of the agent, which give the version of each part that these parameters use."""
     if parameters.fit == "none":
         return Tags()
-    versions: dict[str, int | str] = {**list_node_versions(dataset)}
+    versions: dict[str, int | str] = {}
     if parameters.chains == "auto":
         versions["chains"] = _CHAINS_VERSION
     if parameters.decide == "weigh" and parameters.robust:

@@ -14,7 +14,6 @@ from causal_tasks.dscm.interventions import check_interventions
 from causal_tasks.dscm.settings import TRAINING_SETTING_NAMES, Training
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.description_files import read_description
-from causal_tasks.dscm.structure.variables import list_node_versions
 from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.io.yaml_files import locate, replace_items
@@ -116,7 +115,7 @@ class _FitCell:
         is_random_truth = source.recipe.random and self._description is None
         nodes = None if is_random_truth else [asdict(node) for node in description.nodes]
         parameters: dict[str, Any] = {"nodes": nodes, "training": training, "do": list(interventions)}
-        versions = list_node_versions(sample)
+        versions = {}
         if interventions:
             versions["counterfactuals"] = COUNTERFACTUALS_VERSION
         # These parameters are present only where they have a value, so that other trials keep their keys.

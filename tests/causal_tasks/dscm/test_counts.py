@@ -6,7 +6,7 @@ import torch
 from scipy import optimize, stats
 
 from causal_tasks import dscm
-from causal_tasks.dscm.mechanisms.interval_regression import fit_interval_regression
+from causal_tasks.dscm.training.interval_regression import fit_interval_regression
 
 
 @pytest.fixture(scope="module")

@@ -116,7 +116,7 @@ def test_a_discovered_graph_can_be_fitted_whatever_the_order_of_columns():
 
 
 def test_types_are_read_off_the_data(model):
-    assert dict(model.summary().type) == {"sex": "binary", "stage": "discrete"} | dict.fromkeys(
+    assert dict(model.summary().type) == {"sex": "binary", "stage": "ordinal"} | dict.fromkeys(
         ("age", "av45", "tau"), "continuous"
     )
     declared = dscm.fit(patients()[["stage"]], [], types={"stage": "continuous"}, epochs=1)
@@ -136,7 +136,7 @@ def test_a_frame_keeps_its_index_spelling_types_and_other_columns(model):
 
 
 def test_a_positive_parent_may_be_set_to_zero(model):
-    assert np.isfinite(model.counterfactual(patients(), {"age": 0}).tau).all()
+    assert np.isfinite(model.counterfactual(patients(), {"age": 0}, extrapolate=True).tau).all()
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_positive_parent_may_be_set_to_zero(model):
         ({}, {"stage": 2.5}, "fit it as continuous"),
         ({}, {"age": "old"}, "takes finite numbers"),
         ({}, {"age": [1, 2]}, "2 values for 300 rows"),
-        ({}, {"age": 1e300}, "overflows"),
+        ({}, {"age": 1e300}, "beyond its data"),
         ({"tau": np.nan}, {"age": 70}, "'tau' has no value in row p0"),
         ({"av45": -1.0}, {"age": 70}, "takes it to be positive"),
     ],
@@ -170,6 +170,19 @@ def test_format_1_still_opens():
     expected = json.loads(STORED.with_suffix(".json").read_text())
     drawn = model.sample(3)
     assert dict(model.log_likelihood(drawn).sum()) == pytest.approx(expected, rel=1e-4)
+
+
+def test_format_2_gives_the_answers_that_it_gave():
+    model = dscm.load(STORED.with_name("model_format_2.dscm"))
+    expected = json.loads(STORED.with_name("model_format_2.json").read_text())
+    rows = pd.DataFrame(expected.pop("rows"))
+    found = {
+        "log_likelihood": model.log_likelihood(rows),
+        "counterfactual": model.counterfactual(rows, {"x": 1}),
+        "sample": model.sample(4),
+    }
+    for name, frame in found.items():
+        pd.testing.assert_frame_equal(frame, pd.DataFrame(expected[name]), rtol=1e-9)
 
 
 def test_a_store_of_format_1_still_opens(tmp_path):

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,14 +8,17 @@ from pyro.distributions.transforms import Spline
 
 from benchmarks.deep_scms.plain_pyro import compute_held_out_likelihood
 from causal_tasks import Dataset, InputError
-from causal_tasks.dscm.family import Family, group_into_stacks
+from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.fitting import Diverged, Fitter
 from causal_tasks.dscm.mechanisms import network, spline
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description_files import read_description
+from causal_tasks.dscm.structure.support import Support
 from causal_tasks.dscm.structure.variables import Column, Variable
 from causal_tasks.dscm.training.devices import choose_device
 from causal_tasks.dscm.training.families import train_families
+from causal_tasks.dscm.training.parts import list_candidates
+from causal_tasks.dscm.training.stack import solve
 
 QUICK = Training(epochs=12, patience=4)
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
@@ -24,7 +28,7 @@ def families(seed, training=QUICK, rows=403):
     rng = np.random.default_rng(seed)
     x, z = rng.normal(size=rows), np.exp(rng.normal(size=rows))
     y, kind = np.sin(2 * x) + np.log(z) + 0.3 * rng.normal(size=rows), 1.0 * (x > rng.logistic(size=rows)) + (z > 2)
-    x, z = Column(Variable("x"), x), Column(Variable("z", positive=True), z)
+    x, z = Column(Variable("x"), x), Column(Variable("z", support=Support(lower=0)), z)
     y, kind = Column(Variable("y"), y), Column(Variable("kind", ("a", "b", "c")), kind)
     return [Family(*each, training, seed) for each in ((y, (x, z)), (z, ()), (x, (kind,)), (kind, (x, z)))]
 
@@ -50,17 +54,20 @@ def test_the_spline_is_pyros_and_can_be_inverted():
 
 
 @pytest.mark.parametrize("has_hidden", [True, False])
-@pytest.mark.parametrize("kind", [network.FlowLoss, network.CountLoss, network.CategoryLoss])
-def test_the_written_gradients_are_autograds(kind, has_hidden):
+@pytest.mark.parametrize(
+    ("kind", "changes"), [(network.CategoryLoss, 0), *product([network.FlowLoss, network.IntervalLoss], [0, 3])]
+)
+def test_the_written_gradients_are_autograds(kind, changes, has_hidden):
     rng, is_flow = np.random.default_rng(0), kind is not network.CategoryLoss
-    shapes = {name: w.shape for name, w in network.initialise_weights(0, "", [], 8, 2, has_hidden).items()}
+    shapes = {name: w.shape for name, w in network.initialise_weights(0, "", [], 8, 2 + changes, has_hidden).items()}
     shapes |= {"spline": spline.PARAMETER_SHAPE} if is_flow else {}
+    shapes |= {"spline_changes": (3 * spline.BINS, changes)} if changes else {}
     weights = {
         name: torch.tensor(rng.normal(0, 0.3, (3, *shape)), requires_grad=True) for name, shape in shapes.items()
     }
     # Wide enough to reach beyond the spline.
     targets = rng.normal(0, 3, (3, 1, 99)) if is_flow else np.eye(2)[rng.integers(2, size=(3, 99))].swapaxes(1, 2)
-    if kind is network.CountLoss:
+    if kind is network.IntervalLoss:
         targets = np.hstack([np.where(targets < 0, -1e6, targets - 0.3), targets])
     loss = kind(weights, torch.tensor(rng.normal(size=(3, 8, 99))), torch.tensor(targets))
     expected = dict(zip(weights, torch.autograd.grad(loss.row_losses.sum(), list(weights.values())), strict=True))
@@ -86,15 +93,14 @@ def test_no_digit_of_a_family_depends_on_its_batch_mates():
 
 
 def test_a_diverging_family_is_reported_and_spoils_no_other():
-    sound, *_ = families(0)
-    values = sound.child.values.copy()
-    values[sound.split().training[0]] = np.nan
-    broken = replace(sound, child=Column(sound.child.variable, values), parents=())
-    assert len(group_into_stacks([sound, broken])) == 1
-    bad, good = train_families([broken, sound])
+    ((part,),) = list_candidates(families(0)[0])
+    sound = part.problem
+    broken = replace(sound, training=np.where(sound.training == sound.training.max(), np.nan, sound.training))
+    bad, good = solve([broken, sound], part.loss_type, QUICK, "cpu")
+    (alone,) = solve([sound], part.loss_type, QUICK, "cpu")
     assert "not finite" in bad.diverged
     assert not good.diverged
-    assert are_same(good, train_families([sound])[0])
+    np.testing.assert_equal(good.weights, alone.weights)
 
 
 def fitter(training=QUICK):

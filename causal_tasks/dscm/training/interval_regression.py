@@ -5,10 +5,8 @@ import torch
 from torch import Tensor
 
 from causal_tasks.dscm.mechanisms.inputs import SINGULAR_VALUE_CUTOFF
-from causal_tasks.dscm.mechanisms.normal import compute_log_density, compute_log_mass
+from causal_tasks.dscm.mechanisms.normal import OPEN_END, compute_log_density, compute_log_mass
 
-# This finite number stands for minus infinity at the lower end of a standardised interval.
-OPEN_LOWER_END = -1e6
 _MAX_ITERATIONS = 500
 _TOLERANCE = 1e-4
 # Where the parents give the counts exactly, the likelihood would grow for ever as the spread shrank. So the spread
@@ -21,7 +19,7 @@ def fit_interval_regression(inputs: np.ndarray, ends: np.ndarray, start: np.ndar
 
     Args:
         inputs: The predictors, as a matrix of features x rows.
-        ends: A matrix of rows x 2, with each row's lower end, which may be minus infinity, and its upper end.
+        ends: A matrix of rows x 2, with each row's lower and upper end. Either may be infinite.
         start: A value within each row's interval, to which the first line is fitted.
 
     Returns:
@@ -30,13 +28,13 @@ def fit_interval_regression(inputs: np.ndarray, ends: np.ndarray, start: np.ndar
     design = np.vstack([np.ones(len(start)), inputs]).T
     pseudo_inverse = np.linalg.pinv(design, rcond=SINGULAR_VALUE_CUTOFF)
     coefficients = pseudo_inverse @ start
-    finite_widths = np.diff(ends)[np.isfinite(ends[:, 0])]
-    min_spread = _MIN_RELATIVE_SPREAD * float(np.min(finite_widths, initial=1))
+    finite_widths = np.diff(ends)[np.isfinite(ends).all(axis=1)]
+    min_spread = _MIN_RELATIVE_SPREAD * float(finite_widths.min() if len(finite_widths) else 1)
     spread = max(float((start - design @ coefficients).std()), min_spread)
     for _ in range(_MAX_ITERATIONS):
         means = design @ coefficients
-        low, high = torch.tensor(np.maximum((ends.T - means) / spread, OPEN_LOWER_END))
-        noise_means, noise_variances = _compute_truncated_moments(low, high)
+        low, high = torch.tensor(np.clip((ends.T - means) / spread, -OPEN_END, OPEN_END))
+        noise_means, noise_variances = compute_truncated_moments(low, high)
         expected = means + spread * noise_means
         coefficients = pseudo_inverse @ expected
         new_means = design @ coefficients
@@ -49,7 +47,7 @@ def fit_interval_regression(inputs: np.ndarray, ends: np.ndarray, start: np.ndar
     return float(coefficients[0]), coefficients[1:], spread
 
 
-def _compute_truncated_moments(low: Tensor, high: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def compute_truncated_moments(low: Tensor, high: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and variance of a standard normal that is truncated to each interval.
 
     Both are clamped to what the interval allows, because rounding can take them beyond it.

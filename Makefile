@@ -40,7 +40,7 @@ setup: .venv/installed
 	@touch $@
 
 benchmarks: setup
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite dowhy dagma
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt tigramite dowhy dagma causalflows
 	$(BIN)/python -m benchmarks all
 
 docs schema: setup

@@ -23,7 +23,7 @@ from causal_tasks.dscm.mechanisms.curves import Curve
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.mechanisms.links import Link
 from causal_tasks.dscm.training import stack
-from causal_tasks.dscm.training.parts import list_candidates
+from causal_tasks.dscm.training.candidates import list_candidates
 
 # Softplus turns this into a derivative of 1, so the spline starts as the identity.
 _UNIT_DERIVATIVE = math.log(math.e - 1)

@@ -44,15 +44,15 @@ class Flow(Mechanism):
 
 
 class _Conditions(NamedTuple):
-    """`_Conditions` hold what the parents give each row. A linear mechanism has no spline."""
+    """`_Conditions` hold what the parents give each row. A linear mechanism has no network to give `shape`."""
 
     location: Tensor
     scale: Tensor
-    spline_parameters: Tensor | None
+    shape: network.FlowParameters | None
 
 
 class _LatentFlow(Flow):
-    """A `_LatentFlow` makes a latent number from the noise, by a spline, a scale and a location.
+    """A `_LatentFlow` makes a latent number from the noise, by a spline, a tail map, a scale and a location.
 
     The location is a fixed line, plus a fixed curve if the mean is curved, plus the network's shift. Beyond the range
     of the fitted parents it goes on straight, and the scale and the spline stay as they are at the edge.
@@ -72,7 +72,7 @@ class _LatentFlow(Flow):
         inside = self._inputs.clamp(inputs)
         bend = self._bend(inside) if self._arrays["is_straight"] else self._inputs.extend(self._bend, inputs)
         step = network.FlowParameters(*self._make_stack_of_one(inside))
-        return _Conditions(line + bend, spread * step.scale[0], step.spline_parameters)
+        return _Conditions(line + bend, spread * step.scale[0], step)
 
     def _bend(self, inputs: Tensor) -> Tensor:
         """Return what the network and the curve add to the line."""
@@ -82,15 +82,16 @@ class _LatentFlow(Flow):
     def _infer_noise(self, latents: Tensor, conditions: _Conditions) -> tuple[Tensor, Tensor]:
         """Return the noise that gives these latent numbers, and the log of its derivative with respect to them."""
         standardised = (latents - conditions.location) / conditions.scale
-        if conditions.spline_parameters is None:
+        if conditions.shape is None:
             return standardised, -conditions.scale.log()
-        forward = spline.ForwardPass(conditions.spline_parameters, standardised[None])
-        return forward.outputs[0], forward.log_slopes[0] - conditions.scale.log()
+        tail_pass, spline_pass = conditions.shape.shape_noise(standardised[None])
+        log_slopes = tail_pass.compute_log_slopes() + spline_pass.log_slopes
+        return spline_pass.outputs[0], log_slopes[0] - conditions.scale.log()
 
     def _predict_latents(self, noise: Tensor, parents: Parents) -> Tensor:
         conditions = self._condition(parents, len(noise))
-        if conditions.spline_parameters is not None:
-            noise = spline.invert(conditions.spline_parameters, noise[None])[0]
+        if shape := conditions.shape:
+            noise = shape.tail_map.invert(spline.invert(shape.spline_parameters, noise[None]))[0]
         return conditions.location + conditions.scale * noise
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from causal_tasks.dscm.mechanisms import spline
+from causal_tasks.dscm.mechanisms import spline, tails
 from causal_tasks.dscm.mechanisms.normal import compute_log_density, compute_log_mass
 from causal_tasks.randomness import derive_rng
 
@@ -22,6 +22,10 @@ HIDDEN_SIZES = (10, 16)
 SCALE_LIMIT = 8.0
 # The first outputs of a flow's network are a shift and a log-scale.
 AFFINE_OUTPUTS = 2
+# If the noise's shape depends on the parents, the next ones change its tails, and the rest its spline.
+SPLINE_OUTPUTS_START = AFFINE_OUTPUTS + tails.PARAMETER_COUNT
+# Far in a tail, rounding can make the log of a gradient so large that the gradient would overflow.
+_MAX_LOG_GRADIENT = 20.0
 Weights = Mapping[str, Tensor]
 _silu_backward = torch.ops.aten.silu_backward.default
 
@@ -88,43 +92,59 @@ class Network:
 
 
 class FlowParameters:
-    """`FlowParameters` hold the shift, the scale and the spline that the parents give a residual.
+    """`FlowParameters` hold the shift, the scale, the tails and the spline that the parents give a residual.
 
-    If the weights have `spline_changes`, the network has a further output for each of them, and it says how much of
-    that change each row's spline gets. Otherwise all rows share one spline.
+    If the weights have `spline_changes`, the network has an output for each of them, which says how much of that change
+    a row's spline gets. Otherwise all rows share their tails and their spline. With `copies`, all rows are repeated that
+    many times.
     """
 
-    def __init__(self, weights: Weights, inputs: Tensor) -> None:
+    def __init__(self, weights: Weights, inputs: Tensor, copies: int = 1) -> None:
         self._network = Network(weights, inputs)
-        self.shift = self._network.outputs[:, 0]
-        self._tanh = (self._network.outputs[:, 1] / SCALE_LIMIT).tanh()
+        self._copies = copies
+        outputs = self._network.outputs.repeat(1, 1, copies) if copies > 1 else self._network.outputs
+        self.shift = outputs[:, 0]
+        self._tanh = (outputs[:, 1] / SCALE_LIMIT).tanh()
         self.log_scale = SCALE_LIMIT * self._tanh
         self.scale = self.log_scale.exp()
         self.spline_parameters = weights["spline"]
+        # Every row gets a copy, since torch rounds the odd end of a short tensor differently.
+        tail_parameters = weights["tails"].expand(-1, -1, outputs.shape[2]).contiguous()
         self._changes = weights.get("spline_changes")
         if self._changes is not None:
-            self._amounts = self._network.outputs[:, AFFINE_OUTPUTS:]
+            tail_parameters = tail_parameters + outputs[:, AFFINE_OUTPUTS:SPLINE_OUTPUTS_START]
+            self._amounts = outputs[:, SPLINE_OUTPUTS_START:]
             changes = self._changes.bmm(self._amounts).unflatten(1, spline.PARAMETER_SHAPE)
             self.spline_parameters = self.spline_parameters[..., None] + changes
+        self.tail_map = tails.TailMap(tail_parameters)
 
     def standardise(self, residuals: Tensor) -> Tensor:
         """Subtract the shift from the residuals, and divide them by the scale."""
         return (residuals - self.shift) / self.scale
 
-    def backpropagate(self, grad_shift: Tensor, grad_log_scale: Tensor, grad_spline: Tensor) -> dict[str, Tensor]:
+    def shape_noise(self, standardised: Tensor) -> tuple[tails.ForwardPass, spline.ForwardPass]:
+        """Pass standardised residuals through the tail map and then the spline, whose outputs are the noise."""
+        tail_pass = tails.ForwardPass(self.tail_map, standardised)
+        return tail_pass, spline.ForwardPass(self.spline_parameters, tail_pass.outputs)
+
+    def backpropagate(
+        self, grad_shift: Tensor, grad_log_scale: Tensor, grad_tails: Tensor, grad_spline: Tensor
+    ) -> dict[str, Tensor]:
         """Return the gradient with respect to each weight."""
         grad_unbounded = grad_log_scale * (1 - self._tanh.square())
         grad_outputs = torch.stack([grad_shift, grad_unbounded], 1)
-        if self._changes is None:
-            return self._network.backpropagate(grad_outputs) | {"spline": grad_spline}
-        grad_changes = grad_spline.flatten(1, 2)
-        grad_outputs = torch.cat([grad_outputs, self._changes.mT.bmm(grad_changes)], 1)
-        spline_gradients = {"spline": grad_spline.sum(3), "spline_changes": grad_changes.bmm(self._amounts.mT)}
-        return self._network.backpropagate(grad_outputs) | spline_gradients
+        gradients = {"tails": grad_tails.sum(2, keepdim=True), "spline": grad_spline}
+        if self._changes is not None:
+            grad_changes = grad_spline.flatten(1, 2)
+            grad_outputs = torch.cat([grad_outputs, grad_tails, self._changes.mT.bmm(grad_changes)], 1)
+            gradients |= {"spline": grad_spline.sum(3), "spline_changes": grad_changes.bmm(self._amounts.mT)}
+        if self._copies > 1:
+            grad_outputs = grad_outputs.unflatten(2, (self._copies, -1)).sum(2)
+        return self._network.backpropagate(grad_outputs) | gradients
 
 
 class FlowLoss:
-    """`FlowLoss` maps continuous `targets` to noise, by an affine step and then a spline.
+    """`FlowLoss` maps continuous `targets` to noise, by an affine step, a tail map and a spline.
 
     Its `row_losses` are each row's negative log-likelihood, less a constant.
     """
@@ -132,39 +152,42 @@ class FlowLoss:
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
         self._parameters = FlowParameters(weights, inputs)
         self._standardised = self._parameters.standardise(targets[:, 0])
-        self._spline = spline.ForwardPass(self._parameters.spline_parameters, self._standardised)
+        self._tails, self._spline = self._parameters.shape_noise(self._standardised)
         noise = self._spline.outputs
-        self.row_losses = (self._parameters.log_scale - self._spline.log_slopes).addcmul(noise, noise, value=0.5)
+        log_slopes = self._tails.compute_log_slopes() + self._spline.log_slopes
+        self.row_losses = (self._parameters.log_scale - log_slopes).addcmul(noise, noise, value=0.5)
 
     def compute_gradients(self) -> dict[str, Tensor]:
         """Return the gradient of the summed losses with respect to each weight."""
-        grad_spline, grad_standardised = self._spline.backpropagate_likelihood()
+        grad_spline, grad_tail_outputs = self._spline.backpropagate_likelihood()
+        grad_tails, grad_standardised = self._tails.backpropagate_likelihood(grad_tail_outputs)
         grad_shift = -grad_standardised / self._parameters.scale
         grad_log_scale = 1 - grad_standardised * self._standardised
-        return self._parameters.backpropagate(grad_shift, grad_log_scale, grad_spline)
+        return self._parameters.backpropagate(grad_shift, grad_log_scale, grad_tails, grad_spline)
 
 
 class IntervalLoss:
     """`IntervalLoss` scores each row by the probability of its interval, whose two ends are the `targets`."""
 
     def __init__(self, weights: Weights, inputs: Tensor, targets: Tensor) -> None:
-        self._parameters = FlowParameters(weights, inputs)
-        self._low = self._parameters.standardise(targets[:, 0])
-        self._high = self._parameters.standardise(targets[:, 1])
-        self._low_spline = spline.ForwardPass(self._parameters.spline_parameters, self._low)
-        self._high_spline = spline.ForwardPass(self._parameters.spline_parameters, self._high)
-        self.row_losses = -compute_log_mass(self._low_spline.outputs, self._high_spline.outputs)
+        # The lower ends and then the upper ends are computed as one row of twice the length.
+        self._parameters = FlowParameters(weights, inputs, copies=2)
+        self._standardised = self._parameters.standardise(targets.flatten(1))
+        self._tails, self._spline = self._parameters.shape_noise(self._standardised)
+        self._noise = self._spline.outputs.unflatten(1, (2, -1))
+        self.row_losses = -compute_log_mass(self._noise[:, 0], self._noise[:, 1])
 
     def compute_gradients(self) -> dict[str, Tensor]:
         """Return the gradient of the summed losses with respect to each weight."""
         # Moving an end changes the loss by the density there over the interval's probability.
-        grad_low_noise = (compute_log_density(self._low_spline.outputs) + self.row_losses).exp()
-        grad_high_noise = -(compute_log_density(self._high_spline.outputs) + self.row_losses).exp()
-        grad_low_spline, grad_low = self._low_spline.backpropagate(grad_low_noise)
-        grad_high_spline, grad_high = self._high_spline.backpropagate(grad_high_noise)
-        grad_shift = -(grad_low + grad_high) / self._parameters.scale
-        grad_log_scale = -(grad_low * self._low + grad_high * self._high)
-        return self._parameters.backpropagate(grad_shift, grad_log_scale, grad_low_spline + grad_high_spline)
+        grad_noise = (compute_log_density(self._noise) + self.row_losses[:, None]).clamp(max=_MAX_LOG_GRADIENT).exp()
+        grad_noise[:, 1].neg_()
+        grad_spline, grad_tail_outputs = self._spline.backpropagate(grad_noise.flatten(1))
+        grad_tails, grad_standardised = self._tails.backpropagate(grad_tail_outputs)
+        grad_shift = -grad_standardised / self._parameters.scale
+        return self._parameters.backpropagate(
+            grad_shift, -grad_standardised * self._standardised, grad_tails, grad_spline
+        )
 
 
 class CategoryLoss:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 LOG_SQRT_TWO_PI = math.log(math.tau) / 2
 # These finite numbers stand for infinity at the open end of a standardised interval, and for a probability of 0.
-OPEN_END = 1e6
+OPEN_END = 1e4
 _MIN_PROBABILITY = 1e-300
 
 

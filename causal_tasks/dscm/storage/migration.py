@@ -19,6 +19,8 @@ def upgrade_mechanism(
         lower = -1 if document["variables"][0].get("count") else 0
         upgraded["link"] = np.array([lower if upgraded.pop("is_logged") else -math.inf, math.inf, math.inf])
         upgraded["is_straight"] = np.array(1.0)
+    if "weights.spline" in upgraded:
+        upgraded["weights.tails"] = np.zeros((2, 1))
     return {**document, "variables": list(map(_upgrade_variable, document["variables"]))}, upgraded
 
 

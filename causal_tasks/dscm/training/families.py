@@ -12,7 +12,8 @@ from causal_tasks.dscm.coverage import measure_coverage
 from causal_tasks.dscm.family import Family, FittedMechanism, group_into_stacks
 from causal_tasks.dscm.mechanisms.columns import ATOMS_PREFIX, build_column_mechanism, build_flow
 from causal_tasks.dscm.mechanisms.network import CategoryLoss
-from causal_tasks.dscm.training.parts import Part, list_candidates
+from causal_tasks.dscm.training.candidates import list_candidates
+from causal_tasks.dscm.training.parts import Part
 from causal_tasks.dscm.training.patterns import finds_changing_shape
 from causal_tasks.dscm.training.stack import Problem, Solution, solve
 from causal_tasks.randomness import derive_rng
@@ -46,14 +47,12 @@ def train_stack(families: Sequence[Family], device: str) -> list[FittedMechanism
 
 
 def _train_columns(families: Sequence[Family], device: str) -> list[FittedMechanism]:
-    """Train every part with one spline for all rows, and then train on those whose noise changes its shape."""
+    """Train every part with one spline for all rows, and again with a conditional one if its noise changes shape."""
     candidates_by_family = [list_candidates(family) for family in families]
     parts = [part for candidates in candidates_by_family for candidate in candidates for part in candidate]
     solutions = _solve_all({part: part.problem for part in parts if part.problem}, device)
     changing = {
-        part: part.condition_spline(solution.weights)
-        for part, solution in solutions.items()
-        if _has_changing_shape(part, solution)
+        part: part.condition_spline() for part, solution in solutions.items() if _has_changing_shape(part, solution)
     }
     for part, conditioned in _solve_all(changing, device).items():
         solutions[part] = _keep_better(solutions[part], conditioned)
@@ -87,10 +86,8 @@ def _has_changing_shape(part: Part, solution: Solution) -> bool:
 
 def _keep_better(shared: Solution, conditioned: Solution) -> Solution:
     """Return the solution whose spline depends on the parents if the validation rows favour it, and else the other."""
-    if conditioned.diverged or conditioned.losses[1:, 1].min() >= shared.losses[:, 1].min():
-        return shared
-    best_epoch = shared.losses[:, 1].argmin()
-    return replace(conditioned, losses=np.vstack([shared.losses[: best_epoch + 1], conditioned.losses[1:]]))
+    is_better = not conditioned.diverged and conditioned.losses[:, 1].min() < shared.losses[:, 1].min()
+    return conditioned if is_better else shared
 
 
 def _express_losses(part: Part, fitted: FittedMechanism) -> FittedMechanism:

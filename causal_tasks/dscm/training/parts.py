@@ -3,9 +3,6 @@
 The fixed part is fitted in float64, so float32 suffices for the rest even where noise is a millionth of the spread.
 """
 
-import math
-from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,9 +10,8 @@ import torch
 from torch import Tensor
 
 from causal_tasks.dscm.family import Family, FittedMechanism, pad_size
-from causal_tasks.dscm.mechanisms import network, spline
+from causal_tasks.dscm.mechanisms import network, spline, tails
 from causal_tasks.dscm.mechanisms.base import WEIGHTS_PREFIX
-from causal_tasks.dscm.mechanisms.columns import split_variable
 from causal_tasks.dscm.mechanisms.inputs import Inputs, fit_least_squares
 from causal_tasks.dscm.mechanisms.links import Link
 from causal_tasks.dscm.mechanisms.normal import LOG_SQRT_TWO_PI, OPEN_END, draw_truncated
@@ -25,7 +21,6 @@ from causal_tasks.dscm.training.link_choice import choose_link, list_links
 from causal_tasks.dscm.training.patterns import Basis, finds_changing_scale
 from causal_tasks.dscm.training.regression import fit_mean
 from causal_tasks.dscm.training.stack import Loss, Problem, Solution
-from causal_tasks.errors import InputError
 from causal_tasks.randomness import derive_rng
 
 # The classes that only pad a stack start with this logit, so that they never get any probability.
@@ -36,8 +31,7 @@ _PSEUDO_COUNT = 0.5
 _MIN_INTERVAL_WIDTH = 0.02
 _EXACT_WIDTH = 1e-4
 # A spline that depends on the parents can change in this many ways.
-_SPLINE_CHANGES = 4
-_MIN_HURDLE_ROWS = 10
+_SPLINE_CHANGES = 2
 
 
 class Part:
@@ -74,9 +68,13 @@ class Part:
         self._needs_network = True
         self._inputs = Inputs.fit(family.parents, rows)
         self._features = self._inputs(self.parents, len(rows)).numpy()
-        targets = self._prepare_classes() if self.loss_type is network.CategoryLoss else self._prepare_numbers()
-        has_network = self._is_flow or self.loss_type is network.CategoryLoss
-        self.problem = self._make_problem(targets) if has_network else None
+        is_classifier = self.loss_type is network.CategoryLoss
+        self._targets = self._prepare_classes() if is_classifier else self._prepare_numbers()
+        self.problem = None
+        if is_classifier:
+            self.problem = self._make_classifier_problem()
+        elif self._is_flow:
+            self.problem = self._make_flow_problem()
 
     @property
     def loss_type(self) -> type[Loss]:
@@ -101,19 +99,11 @@ class Part:
         arrays |= {WEIGHTS_PREFIX + name: values for name, values in solution.weights.items()}
         return FittedMechanism(self.variable, parents, solution.losses, arrays, diverged=solution.diverged)
 
-    def condition_spline(self, weights: Mapping[str, np.ndarray]) -> Problem:
-        """Return the problem of training on from these weights, with a spline that depends on the parents."""
-        assert self.problem is not None
-        grown = self._initialise_weights(network.AFFINE_OUTPUTS + _SPLINE_CHANGES)
-        if self._needs_network:
-            for name in grown:
-                grown[name][: len(weights[name])] = weights[name]
-        grown["bias"][: network.AFFINE_OUTPUTS] = weights["bias"]
-        grown["spline"] = weights["spline"]
-        grown["spline_changes"] = spline.make_smooth_changes(_SPLINE_CHANGES).reshape(-1, _SPLINE_CHANGES)
-        data = np.hstack([self.problem.training, self.problem.validation])
-        data[: len(self._features)] = self._features
-        return Problem(grown, *np.hsplit(data, [self.training_rows]))
+    def condition_spline(self) -> Problem:
+        """Return the problem of the same flow with tails and a spline that depend on the parents."""
+        weights = self._initialise_flow(network.SPLINE_OUTPUTS_START + _SPLINE_CHANGES)
+        weights["spline_changes"] = spline.make_smooth_changes(_SPLINE_CHANGES).reshape(-1, _SPLINE_CHANGES)
+        return self._make_problem(weights, self._features)
 
     def _choose_logged_parents(self, targets: np.ndarray) -> None:
         """Let a positive parent enter by its logarithm where a line then predicts the targets better."""
@@ -221,62 +211,25 @@ class Part:
         width = pad_size(len(names))
         return network.initialise_weights(self.family.seed, self.variable.name, names, width, outputs, self._is_flow)
 
-    def _make_problem(self, targets: np.ndarray) -> Problem:
-        is_classifier = self.loss_type is network.CategoryLoss
-        weights = self._initialise_weights(targets.shape[1] if is_classifier else network.AFFINE_OUTPUTS)
-        data = np.vstack([np.zeros((weights["direct"].shape[1], len(targets))), targets.T])
+    def _initialise_flow(self, outputs: int) -> dict[str, np.ndarray]:
+        shape = {"tails": np.zeros((tails.PARAMETER_COUNT, 1)), "spline": np.zeros(spline.PARAMETER_SHAPE)}
+        return self._initialise_weights(outputs) | shape
+
+    def _make_classifier_problem(self) -> Problem:
+        weights = self._initialise_weights(self._targets.shape[1])
+        class_counts = self._targets[: self.training_rows].sum(axis=0)
+        weights["bias"][:, 0] = np.log((class_counts + _PSEUDO_COUNT) / self.training_rows)
+        weights["bias"][len(self.variable.levels) :] = _SPARE_CLASS_LOGIT
+        return self._make_problem(weights, self._features)
+
+    def _make_flow_problem(self) -> Problem:
+        weights = self._initialise_flow(network.AFFINE_OUTPUTS)
         if self._needs_network:
-            data[: len(self._features)] = self._features
-        else:
-            # Without inputs, weights of 0 get no gradient. So only the biases and the spline train, in the same stack.
-            weights = {name: np.zeros_like(values) for name, values in weights.items()}
-        if is_classifier:
-            class_counts = targets[: self.training_rows].sum(axis=0)
-            weights["bias"][:, 0] = np.log((class_counts + _PSEUDO_COUNT) / self.training_rows)
-            weights["bias"][len(self.variable.levels) :] = _SPARE_CLASS_LOGIT
-        else:
-            weights["spline"] = np.zeros(spline.PARAMETER_SHAPE, np.float32)
-        return Problem(weights, *np.hsplit(data, [self.training_rows]))
+            return self._make_problem(weights, self._features)
+        # Without inputs, weights of 0 get no gradient. So only the noise's shape is trained, and in the same stack.
+        return self._make_problem({name: np.zeros_like(values) for name, values in weights.items()}, self._features[:0])
 
-
-def list_candidates(family: Family) -> list[list[Part]]:
-    """Return the parts of each mechanism that could model a table column, the simpler mechanism first.
-
-    Whole numbers that may be codes are ordered or unordered. Atoms at the bounds come from cutting a flow off there, or
-    from a hurdle model, whose parts are a classifier and a flow.
-    """
-    variable = family.child.variable
-    values = family.child.values
-    every_row = np.ones(len(values), dtype=bool)
-    may_compare = bool(family.parents) and family.training.form == "flow"
-    if variable.ordered is None:
-        orders = (True, False) if may_compare else (False,)
-        return [[Part(family, replace(variable, ordered=ordered), values, every_row)] for ordered in orders]
-    support = variable.support
-    bounds = {bound for bound in (support.lower, support.upper) if math.isfinite(bound)}
-    is_discrete = bool(support.step or support.values)
-    candidates = []
-    if not support.atoms or is_discrete or set(support.atoms) == bounds:
-        candidates.append([Part(family, variable, values, every_row)])
-    if support.atoms and (family.training.form == "flow" or not candidates):
-        candidates += _list_hurdle(family, is_optional=bool(candidates))
-    return candidates
-
-
-def _list_hurdle(family: Family, is_optional: bool) -> list[list[Part]]:
-    """Return the hurdle model as a list of one, or none if it is optional and has too few rows."""
-    variable = family.child.variable
-    values = family.child.values
-    chooser, rest = split_variable(variable)
-    classes = (values[:, None] == np.array(variable.support.atoms)) @ np.arange(1.0, len(chooser.levels))
-    training, validation, _ = family.split().select(classes == 0)
-    if is_optional and (len(training) < _MIN_HURDLE_ROWS or not len(validation)):
-        return []
-    if len(training) + len(validation) < 2:
-        raise InputError(
-            f"{variable.name!r} nearly always takes one of the values {variable.support.atoms}, so too few rows are "
-            "left to fit its other values. Make it a category."
-        )
-    return [
-        [Part(family, chooser, classes, np.ones(len(values), dtype=bool)), Part(family, rest, values, classes == 0)]
-    ]
+    def _make_problem(self, weights: dict[str, np.ndarray], features: np.ndarray) -> Problem:
+        padding = np.zeros((weights["direct"].shape[1] - len(features), len(self.values)))
+        data = np.vstack([features, padding, self._targets.T])
+        return Problem(weights, data[:, : self.training_rows], data[:, self.training_rows :])

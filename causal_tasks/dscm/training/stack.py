@@ -19,9 +19,9 @@ from causal_tasks.dscm.settings import Training
 from causal_tasks.randomness import derive_rng
 
 # AdamW's weight decay is this over the number of training rows, so that it acts as a prior, which more rows outweigh.
-DECAY_IN_ROWS = 1500
+DECAY_IN_ROWS = 1000
 # A prior has no say in the biases and the spline. It would pull them to a uniform or a normal distribution.
-DECAYED_WEIGHTS = ("direct", "first", "second", "last")
+DECAYED_WEIGHTS = ("direct", "first", "second", "last", "spline_changes")
 _MAX_DECAY_PER_STEP = 0.05
 MAX_GRADIENT_NORM = 5.0
 _ALIGNMENT = 32
@@ -29,6 +29,8 @@ _ADAM_BETAS = (0.9, 0.999)
 _ADAM_EPSILON = 1e-8
 # The weights that are validated and kept are a running mean over about this many steps, which takes out their jitter.
 _STEPS_AVERAGED = 20
+# A gain of fewer nats per row than this is far below the validation loss's error, so it does not prolong training.
+_MIN_GAIN = 1e-3
 # Sound training never ends this many nats per row above the loss before training.
 _DIVERGENCE_MARGIN = 2.0
 # These are the columns of an array of losses.
@@ -223,6 +225,7 @@ def solve(problems: Sequence[Problem], loss_type: type[Loss], settings: Training
     active = np.arange(len(problems))
     best_weights = stack.weights.cpu().clone()
     best_epochs = np.zeros_like(active)
+    gain_epochs = np.zeros_like(active)
     last_epochs = np.zeros_like(active)
     losses = np.full((len(problems), settings.epochs + 1, 2), np.nan)
     patience = settings.patience or math.inf
@@ -239,8 +242,10 @@ def solve(problems: Sequence[Problem], loss_type: type[Loss], settings: Training
         is_better = epoch_losses[:, _VALIDATION] < losses[active, best_epochs[active], _VALIDATION]
         best_weights[active[is_better]] = stack.averaged_weights.cpu()[is_better]
         best_epochs[active[is_better]] = epoch
+        has_gained = epoch_losses[:, _VALIDATION] < losses[active, gain_epochs[active], _VALIDATION] - _MIN_GAIN
+        gain_epochs[active[has_gained]] = epoch
 
-        continues = np.isfinite(epoch_losses[:, _TRAINING]) & (epoch - best_epochs[active] < patience)
+        continues = np.isfinite(epoch_losses[:, _TRAINING]) & (epoch - gain_epochs[active] < patience)
         if not continues.any():
             break
         if not continues.all():

@@ -15,9 +15,9 @@ from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.structure.description_files import read_description
 from causal_tasks.dscm.structure.support import Support
 from causal_tasks.dscm.structure.variables import Column, Variable
+from causal_tasks.dscm.training.candidates import list_candidates
 from causal_tasks.dscm.training.devices import choose_device
 from causal_tasks.dscm.training.families import train_families
-from causal_tasks.dscm.training.parts import list_candidates
 from causal_tasks.dscm.training.stack import solve
 
 QUICK = Training(epochs=12, patience=4)
@@ -59,16 +59,19 @@ def test_the_spline_is_pyros_and_can_be_inverted():
 )
 def test_the_written_gradients_are_autograds(kind, changes, has_hidden):
     rng, is_flow = np.random.default_rng(0), kind is not network.CategoryLoss
-    shapes = {name: w.shape for name, w in network.initialise_weights(0, "", [], 8, 2 + changes, has_hidden).items()}
-    shapes |= {"spline": spline.PARAMETER_SHAPE} if is_flow else {}
+    shapes = {
+        name: w.shape
+        for name, w in network.initialise_weights(0, "", [], 8, 4 + changes if changes else 2, has_hidden).items()
+    }
+    shapes |= {"tails": (2, 1), "spline": spline.PARAMETER_SHAPE} if is_flow else {}
     shapes |= {"spline_changes": (3 * spline.BINS, changes)} if changes else {}
     weights = {
-        name: torch.tensor(rng.normal(0, 0.3, (3, *shape)), requires_grad=True) for name, shape in shapes.items()
+        name: torch.tensor(rng.normal(0, 0.15, (3, *shape)), requires_grad=True) for name, shape in shapes.items()
     }
     # Wide enough to reach beyond the spline.
     targets = rng.normal(0, 3, (3, 1, 99)) if is_flow else np.eye(2)[rng.integers(2, size=(3, 99))].swapaxes(1, 2)
     if kind is network.IntervalLoss:
-        targets = np.hstack([np.where(targets < 0, -1e6, targets - 0.3), targets])
+        targets = np.hstack([np.where(targets < 0, -1e4, targets - 0.3), targets])
     loss = kind(weights, torch.tensor(rng.normal(size=(3, 8, 99))), torch.tensor(targets))
     expected = dict(zip(weights, torch.autograd.grad(loss.row_losses.sum(), list(weights.values())), strict=True))
     with torch.no_grad():

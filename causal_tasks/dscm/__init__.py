@@ -1,4 +1,4 @@
-"""This package fits deep structural causal models. Fitting a DataFrame needs only NumPy, pandas, torch and Pyro."""
+"""This package fits deep structural causal models. It needs NumPy, pandas and torch, and Pyro for gaps."""
 
 from importlib import import_module
 from typing import Any

@@ -16,18 +16,23 @@ _MAX_EXACT_INTEGER = 2**53
 _BOOLEAN_SYNONYMS = {"0": "False", "1": "True", "False": "0", "True": "1"}
 
 
-def encode_column(variable: Variable, column: pd.Series, what: str) -> np.ndarray:
+def encode_column(variable: Variable, column: pd.Series, what: str, allow_gaps: bool = False) -> np.ndarray:
     """Return a column's cells as numbers. A category becomes the position of its level, and an image its pixels.
 
     Args:
         variable: The node whose values the column holds.
         column: The cells to convert.
         what: The words that name the column in error messages.
+        allow_gaps: Whether a missing cell becomes NaN. An image can never be missing.
 
     Raises:
         InputError: If a cell is missing, or is not a value of the variable.
     """
     is_missing = column.isna()
+    if is_missing.any() and allow_gaps and not variable.shape:
+        numbers = np.full(len(column), np.nan)
+        numbers[~is_missing.to_numpy()] = encode_column(variable, column.dropna(), what)
+        return numbers
     if is_missing.any():
         raise InputError(f"{what} has no value in {column.index.name or 'row'} {is_missing.idxmax()}. Fill or drop it.")
     if variable.shape:
@@ -85,7 +90,7 @@ def _decode_categories(variable: Variable, positions: np.ndarray, index: pd.Inde
     if any(isinstance(value, str) for value in level_values):
         level_values = list(variable.levels)
     if like is not None:
-        for cell in like.unique():
+        for cell in like.dropna().unique():
             level_values[_find_level(variable, cell, "")] = cell
     cells = pd.Series(np.array(level_values, dtype=object)[positions.astype(int)], index=index).infer_objects()
     if like is None:

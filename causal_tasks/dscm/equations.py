@@ -1,21 +1,37 @@
 """This module evaluates a fitted model as structural equations on tensors: abduction, action and prediction."""
 
 from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from causal_tasks.dscm.family import FittedMechanism
-from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.mechanisms.base import Mechanism
 from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
 from causal_tasks.dscm.mechanisms.flows import ContinuousFlow, Flow
 from causal_tasks.dscm.mechanisms.normal import compute_log_density
-from causal_tasks.dscm.structure.description import Node, list_shared_parents
+from causal_tasks.dscm.structure.description import Description, Node, list_shared_parents
 from causal_tasks.randomness import derive_rng
 
 # Each node's tensor has the rows as its first axis.
 Values = Mapping[str, Tensor]
+
+
+class FittedParts(Protocol):
+    """`FittedParts` are what the equations take from a `Fit`, whose own module needs the equations to score gaps."""
+
+    @property
+    def description(self) -> Description:
+        """This is the model's structure."""
+
+    @property
+    def mechanisms(self) -> Mapping[str, FittedMechanism]:
+        """These are the nodes' mechanisms."""
+
+    @property
+    def couplings(self) -> Mapping[str, FittedMechanism]:
+        """These are the couplings within chains."""
 
 
 class Equations:
@@ -23,13 +39,15 @@ class Equations:
 
     Attributes:
         chains: The chain components in causal order. A node that shares no noise is a chain of one.
+        nodes: Their members, one after another.
         mechanisms: Each node's function of its parents and its noise.
         couplings: For each member of a chain but the first, the flow from its independent noise to the noise that
             its mechanism takes.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: FittedParts) -> None:
         self.chains = fit.description.list_components()
+        self.nodes = [node for chain in self.chains for node in chain]
         self.mechanisms = {name: _build_mechanism(fitted) for name, fitted in fit.mechanisms.items()}
         self.couplings = {name: ContinuousFlow(fitted) for name, fitted in fit.couplings.items()}
 

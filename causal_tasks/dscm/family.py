@@ -72,14 +72,6 @@ def split_rows(rows: int, share: float, seed: int, fold: int = 0, groups: np.nda
     return Split(*(order[np.isin(groups[order], chosen)] for chosen in group_split))
 
 
-def number_groups(labels: np.ndarray | None) -> np.ndarray | None:
-    """Number the groups from 0 in the order of their first rows, so that the numbers say nothing of the labels."""
-    if labels is None:
-        return None
-    _, first_rows, positions = np.unique(labels, return_index=True, return_inverse=True)
-    return np.asarray(first_rows.argsort().argsort()[positions], dtype=np.int64)
-
-
 def find_complete_rows(columns: Iterable[Column]) -> np.ndarray:
     """Return a mask of the rows in which none of these columns has a gap. A gap is NaN, and an image has none."""
     masks = [np.full(len(each.values), True) if each.variable.shape else ~np.isnan(each.values) for each in columns]

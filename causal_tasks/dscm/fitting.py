@@ -1,21 +1,32 @@
 """This module fits descriptions to one data set, family by family, and leaves the training itself to a `Trainer`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
 
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
-from causal_tasks.dscm.family import Family, FittedMechanism, Split, Trainer, number_groups, split_rows
+from causal_tasks.data.determinism import LoadedTable
+from causal_tasks.dscm.family import Family, FittedMechanism, Split, Trainer, split_rows
+from causal_tasks.dscm.gaps.columns import get_gaps, read_column
+from causal_tasks.dscm.groups import compute_standard_error, number_groups
 from causal_tasks.dscm.settings import Training
-from causal_tasks.dscm.structure.description import Description, Node, list_shared_parents
-from causal_tasks.dscm.structure.variables import Column, Variable, build_column, check_chain_types
+from causal_tasks.dscm.structure.description import Description, Node
+from causal_tasks.dscm.structure.variables import Column, check_chain_types
+from causal_tasks.dscm.training.couplings import (
+    compute_held_out_gains,
+    infer_noise_column,
+    make_coupling_families,
+    subtract_independent_likelihood,
+)
 from causal_tasks.errors import InputError
 
 NodeWithParents = tuple[Node, Sequence[Node]]
 OTHER_ROWS_MESSAGE = "These are not the rows that the model was fitted to, in their order."
+# Where gaps must be integrated out, the training likelihood is that of at most this many rows, drawn at random.
+_MAX_SCORED_TRAINING_ROWS = 1000
 
 
 class Diverged(InputError):
@@ -38,6 +49,12 @@ class Fit:
     Attributes:
         rows: The number of the table's rows. Files of formats 1 and 2 lack it, and `match_table` supplies it.
         groups: The number of each row's group, from 0 in the order of the groups' first rows, or None.
+        complete_rows: The number of rows that are complete for each node's family.
+        missing_codes: The numbers, such as -999, that stood for a gap in each column. It is None if that is unknown.
+        observed_likelihoods: For a table with gaps, each node's log-likelihood in every held-out row, given the
+            row's earlier observed cells. It is 0 where the node is missing. A mechanism's own likelihoods cannot
+            compare graphs then, since they leave out the rows in which a parent is missing.
+        observed_training_likelihoods: The mean of the same figure in the training rows.
     """
 
     description: Description
@@ -47,6 +64,15 @@ class Fit:
     couplings: Mapping[str, FittedMechanism]
     rows: int | None = None
     groups: np.ndarray | None = None
+    complete_rows: Mapping[str, int] = field(default_factory=dict)
+    missing_codes: Mapping[str, Sequence[float]] | None = None
+    observed_likelihoods: Mapping[str, np.ndarray] = field(default_factory=dict)
+    observed_training_likelihoods: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def has_gaps(self) -> bool:
+        """This is true if the model's columns had gaps in the table that it was fitted to."""
+        return any(count != self.rows for count in self.complete_rows.values())
 
     @cached_property
     def split(self) -> Split:
@@ -79,11 +105,30 @@ class Fit:
 
     def compute_held_out_likelihoods(self, node: str) -> np.ndarray:
         """Return a node's log-likelihood in each held-out row. Over all nodes these sum to the joint one."""
+        if self.observed_likelihoods:
+            return self.observed_likelihoods[node]
         return np.asarray(sum(part.held_out for part in self._list_parts(node)))
+
+    def compute_standard_error(self, node: str) -> float:
+        """Return the standard error of a node's mean held-out log-likelihood, by group if the rows have groups."""
+        groups = None if self.groups is None else self.groups[self.split.held_out]
+        return compute_standard_error(self.compute_held_out_likelihoods(node), groups)
 
     def compute_training_likelihood(self, node: str) -> float:
         """Return a node's mean log-likelihood in the training rows."""
+        if self.observed_training_likelihoods:
+            return self.observed_training_likelihoods[node]
         return sum(part.in_sample for part in self._list_parts(node))
+
+    def describe_gaps(self) -> str:
+        """Return a note on the rows that each node could use, or an empty string if the table had no gaps."""
+        counts = [f"{count:,} for {name!r}" for name, count in self.complete_rows.items() if count != self.rows]
+        if not counts:
+            return ""
+        return (
+            "The table has gaps, so each node uses the rows that are complete for it and its parents. "
+            f"Of {self.rows:,} rows, that is {', '.join(counts)}."
+        )
 
     def compute_likelihoods(self) -> dict[str, float]:
         """Return the model's held-out and training log-likelihoods and each node's held-out one, in nats per row."""
@@ -116,18 +161,24 @@ class Fit:
 
 def check_plain_design(dataset: Dataset) -> None:
     """Raise `InputError` for a design that a deep SCM would ignore."""
-    key = next(iter(dataset.design.keys), None)
-    if key is None:
-        return
-    remedy = "Set it to `drop` or `impute`" if key == "missing" else "Leave it out, and `exclude` its column"
-    raise InputError(f"A deep SCM is fitted to complete, independent rows, so it cannot use this `{key}`. {remedy}.")
+    for key in dataset.design.keys:
+        if key not in ("group", "missing"):
+            raise InputError(f"A deep SCM cannot use this `{key}`. Leave it out, and `exclude` its column.")
 
 
 def check_fit(dataset: Dataset, description: Description, training: Training, rows: int | None = None) -> None:
     """Raise the `InputError` that fitting would, without training. If `dataset` is a sample, `rows` is the total."""
     split_rows(rows or dataset.rows, training.held_out, seed=0)
     check_has_density(dataset, description.names)
-    check_chain_types(description, {node.name: build_column(dataset, node).variable for node in description.nodes})
+    check_chain_types(description, {node.name: read_column(dataset, node).variable for node in description.nodes})
+
+
+def check_splits(dataset: Dataset, description: Description, training: Training) -> None:
+    """Raise `InputError` if a whole table has too few groups, or too few rows that are complete for a family."""
+    columns = {node.name: read_column(dataset, node) for node in description.nodes}
+    groups = number_groups(dataset.design.groups)
+    for family in make_families(description.nodes, columns, training, 0, groups).values():
+        family.split()
 
 
 class Fitter:
@@ -144,7 +195,10 @@ class Fitter:
         self._trainer = trainer
         self._rows = dataset.rows
         self._groups = number_groups(dataset.design.groups)
-        self._make_cached_column = cache(partial(build_column, dataset))
+        self._gaps = get_gaps(dataset)
+        self._missing_codes = dataset.missing_codes if isinstance(dataset, LoadedTable) else None
+        self._make_cached_column = cache(partial(read_column, dataset))
+        self._make_cached_common_column = cache(self._make_common_column)
         self._fitted_by_key: dict[str, FittedMechanism] = {}
         self.trained = 0
         self.reused = 0
@@ -165,18 +219,25 @@ class Fitter:
             chains, mechanisms, columns, self._training, self._seed, self._groups
         )
         couplings = {
-            name: _subtract_independent_likelihood(fitted, coupling_families[name])
+            name: subtract_independent_likelihood(fitted, coupling_families[name])
             for name, fitted in self._train_or_raise(coupling_families).items()
         }
-        return Fit(description, self._training, self._seed, mechanisms, couplings, self._rows, self._groups)
+        complete_rows = {name: sum(map(len, family.split())) for name, family in families.items()}
+        table = (self._rows, self._groups, complete_rows, self._missing_codes)
+        fit = Fit(description, self._training, self._seed, mechanisms, couplings, *table)
+        return _score_observed_cells(fit, columns) if fit.has_gaps else fit
 
     def cross_validate(self, families: Sequence[NodeWithParents], folds: int) -> list[list[FittedMechanism]]:
-        """Cross-validate each family, and return its mechanism in each fold. Some mechanisms may have diverged."""
+        """Cross-validate each family, and return its mechanism in each fold. Some mechanisms may have diverged.
+
+        In a table with gaps, only the rows that have none are used, so that all families are trained and scored on the
+        same rows. Otherwise a parent could gain by leaving out the hard rows, or by which rows it leaves to train on.
+        """
         training = replace(self._training, held_out=1 / folds)
         fold_families = []
         for child, parents in families:
-            child_column = self._get_column(child)
-            parent_columns = tuple(self._get_column(parent) for parent in parents)
+            child_column = self._get_common_column(child)
+            parent_columns = tuple(self._get_common_column(parent) for parent in parents)
             fold_families += [
                 Family(child_column, parent_columns, training, self._seed, fold, self._groups) for fold in range(folds)
             ]
@@ -200,7 +261,7 @@ class Fitter:
         gains = []
         for families in families_by_chain:
             fold_couplings = [next(couplings) for _ in families]
-            gains.append(_compute_held_out_gains(families, fold_couplings))
+            gains.append(compute_held_out_gains(families, fold_couplings))
         return gains
 
     def infer_type(self, name: str) -> str:
@@ -215,6 +276,15 @@ class Fitter:
         # A column does not depend on the node's edges, so they are left out of the cache's key.
         return self._make_cached_column(replace(node, parents=(), chain=None))
 
+    def _get_common_column(self, node: Node) -> Column:
+        """Return a node's column, with a gap in every row in which the table has one."""
+        return self._make_cached_common_column(self._get_column(node))
+
+    def _make_common_column(self, column: Column) -> Column:
+        if self._gaps is None or column.variable.shape:
+            return column
+        return Column(column.variable, np.where(self._gaps.any(axis=1), np.nan, column.values))
+
     def _make_fold_couplings(
         self,
         chain: Sequence[NodeWithParents],
@@ -225,13 +295,15 @@ class Fitter:
         if any(mechanism.diverged for mechanism in (*first_folds, *second_folds)):
             return []
         (first, first_parents), (second, second_parents) = chain
-        columns = {node.name: self._get_column(node) for node in (first, second, *first_parents, *second_parents)}
+        columns = {
+            node.name: self._get_common_column(node) for node in (first, second, *first_parents, *second_parents)
+        }
         shared_parents = [columns[node.name] for node in second_parents if node in first_parents]
         training = replace(self._training, held_out=1 / len(first_folds))
         families = []
         for fold, (first_mechanism, second_mechanism) in enumerate(zip(first_folds, second_folds, strict=True)):
-            first_noise = _infer_noise_column(first_mechanism, columns)
-            second_noise = _infer_noise_column(second_mechanism, columns)
+            first_noise = infer_noise_column(first_mechanism, columns)
+            second_noise = infer_noise_column(second_mechanism, columns)
             families.append(
                 Family(second_noise, (first_noise, *shared_parents), training, self._seed, fold, self._groups)
             )
@@ -280,60 +352,13 @@ def make_families(
     return families
 
 
-def make_coupling_families(
-    components: Iterable[Sequence[Node]],
-    mechanisms: Mapping[str, FittedMechanism],
-    columns: Mapping[str, Column],
-    training: Training,
-    seed: int,
-    groups: np.ndarray | None = None,
-) -> dict[str, Family]:
-    """Return the family of the coupling of each member of a chain but the first."""
-    families = {}
-    for chain in components:
-        if len(chain) < 2:
-            continue
-        noises = [_infer_noise_column(mechanisms[node.name], columns) for node in chain]
-        shared_parents = [columns[name] for name in list_shared_parents(chain)]
-        for position, node in enumerate(chain[1:], start=1):
-            parents = (*noises[:position], *shared_parents)
-            families[node.name] = Family(noises[position], parents, training, seed, groups=groups)
-    return families
+def _score_observed_cells(fit: Fit, columns: Mapping[str, Column]) -> Fit:
+    """Return the fit with the likelihoods of the observed cells, which are the same cells under every graph."""
+    from causal_tasks.dscm.equations import Equations
+    from causal_tasks.dscm.gaps.inference import score_rows
 
-
-def _subtract_independent_likelihood(coupling: FittedMechanism, family: Family) -> FittedMechanism:
-    """Return a coupling whose likelihoods are its gain over independent standard normal noise."""
-    independent = _compute_log_density(family.child.values)
-    split = family.split()
-    return replace(
-        coupling,
-        held_out=coupling.held_out - independent[split.held_out],
-        in_sample=coupling.in_sample - float(independent[split.training].mean()),
-    )
-
-
-def _compute_held_out_gains(families: Sequence[Family], couplings: Sequence[FittedMechanism]) -> np.ndarray | None:
-    """Return each row's gain over independent noise, fold after fold, or None unless every fold has a coupling."""
-    if not couplings or any(coupling.diverged for coupling in couplings):
-        return None
-    gains = map(_subtract_independent_likelihood, couplings, families)
-    return np.concatenate([gain.held_out for gain in gains])
-
-
-def _compute_log_density(noise: np.ndarray) -> np.ndarray:
-    """Return the standard normal's log-density, without torch."""
-    return np.asarray(-0.5 * (noise**2 + np.log(2 * np.pi)))
-
-
-def _infer_noise_column(fitted: FittedMechanism, columns: Mapping[str, Column]) -> Column:
-    """Return the noise of a chain's member in every row, as a column that a coupling can be fitted to."""
-    import torch
-
-    from causal_tasks.dscm.mechanisms.columns import build_flow
-    from causal_tasks.runtime.torch_runs import use_one_thread
-
-    values = torch.tensor(columns[fitted.child.name].values)
-    parents = [torch.tensor(columns[parent.name].values) for parent in fitted.parents]
-    with use_one_thread():
-        noise = build_flow(fitted).abduct_for_chain(values, parents)
-    return Column(Variable(f"noise of {fitted.child.name}"), noise.numpy())
+    equations = Equations(fit)
+    held_out = score_rows(equations, columns, fit.split.held_out, fit.seed)
+    training = score_rows(equations, columns, fit.split.training[:_MAX_SCORED_TRAINING_ROWS], fit.seed)
+    training_means = {name: float(log_probs.mean()) for name, log_probs in training.items()}
+    return replace(fit, observed_likelihoods=held_out, observed_training_likelihoods=training_means)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.dscm.cells import encode_column
+from causal_tasks.dscm.gaps.columns import read_column
 from causal_tasks.dscm.structure.description import Description
-from causal_tasks.dscm.structure.variables import build_column, check_can_be_set
+from causal_tasks.dscm.structure.variables import check_can_be_set
 from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.names import NameMatcher, tidy
 
@@ -20,9 +22,11 @@ _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": oper
 def parse_interventions(written: Iterable[str], frame: pd.DataFrame, nodes: Iterable[str]) -> dict[str, Any]:
     """Turn written interventions into the mapping that a model takes as `do`.
 
+    A relative change becomes a function, so that it also applies to a value that the model has to infer.
+
     Args:
         written: The assignments, such as `age=80` or `age+=5`.
-        frame: The rows whose values a relative change starts from.
+        frame: The rows. A relative change needs a column of numbers in them.
         nodes: The names of the model's nodes.
 
     Raises:
@@ -41,8 +45,12 @@ def parse_interventions(written: Iterable[str], frame: pd.DataFrame, nodes: Iter
         amount = pd.to_numeric(value, errors="coerce")
         if not np.isfinite(amount) or column.dtype.kind not in "iuf":
             raise InputError(f"{text!r} needs a number, and a column of numbers.")
-        do[node] = _OPERATORS[sign](column, float(amount))
+        do[node] = partial(_change_values, sign, float(amount))
     return do
+
+
+def _change_values(sign: str, amount: float, values: pd.Series) -> pd.Series:
+    return _OPERATORS[sign](values, amount)
 
 
 def split_assignment(text: str, names: Iterable[str]) -> tuple[str, str, str]:
@@ -74,15 +82,20 @@ def split_assignment(text: str, names: Iterable[str]) -> tuple[str, str, str]:
 
 
 def encode_interventions(do: dict[str, Any], dataset: Dataset, description: Description) -> dict[str, np.ndarray]:
-    """Return a number for each row of `dataset` and each node that is set. A category becomes its level's position."""
+    """Return a number for each row of `dataset` and each node that is set. A category becomes its level's position.
+
+    A relative change of a missing value is NaN.
+    """
+    frame = dataset.to_frame()
     numbers = {}
     for node in description.nodes:
         if node.name not in do:
             continue
-        variable = build_column(dataset, node).variable
+        variable = read_column(dataset, node).variable
         check_can_be_set(variable)
-        cells = pd.Series(do[node.name], index=range(dataset.rows), dtype=object)
-        numbers[node.name] = encode_column(variable, cells, "`do`")
+        value = do[node.name]
+        cells = pd.Series(value(frame[node.name]) if callable(value) else value, index=frame.index, dtype=object)
+        numbers[node.name] = encode_column(variable, cells, "`do`", allow_gaps=True)
     return numbers
 
 

@@ -1,5 +1,6 @@
 """This module fits a model in the calling process."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -22,6 +23,8 @@ from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed
 
+_logger = logging.getLogger(__name__)
+
 
 def fit(
     frame: pd.DataFrame,
@@ -30,7 +33,7 @@ def fit(
     *,
     undirected: str | None = None,
     exclude: str | Sequence[str] = (),
-    missing: str = "error",
+    missing: str = "testwise",
     group: str | None = None,
     types: Mapping[str, str] | None = None,
     device: str = "auto",
@@ -46,7 +49,8 @@ def fit(
         undirected: The rule for edges of unknown direction, which are otherwise refused. `orient` guesses
             directions, and under `chain` neither end causes the other.
         exclude: The columns to leave out.
-        missing: The rule for missing cells, which is `error`, `drop` or `impute`, as in `discover`.
+        missing: The rule for missing cells. With `testwise`, each node is trained on the rows that are complete for
+            it and its parents. `error`, `drop` and `impute` are as in `discover`.
         group: The column that marks rows that belong together, such as the visits of one patient. Whole groups
             are then held out, and standard errors are by group.
         types: The type, `continuous` or `categorical`, of each column that should not be read off its values.
@@ -77,7 +81,10 @@ def fit_dataset(dataset: Dataset, description: Description, training: Training, 
     """Fit a description to a data set whose columns have the names of its nodes."""
     trainer = partial(train_locally, choose_device(device))
     fitter = Fitter(dataset, training, check_seed(seed), trainer)
-    return Model(fitter.fit(description))
+    fitted = fitter.fit(description)
+    if note := fitted.describe_gaps():
+        _logger.warning("%s", note)
+    return Model(fitted)
 
 
 def train_locally(device: str, families: Sequence[Family]) -> list[tuple[FittedMechanism, bool]]:
@@ -99,8 +106,8 @@ def prepare_model_data(
     If `lists_nodes` is true, columns that the description does not name are dropped, so they may hold anything.
     The other arguments are those of `fit`.
     """
-    if missing not in ("error", "drop", "impute"):
-        raise InputError(f"`missing` must be 'error', 'drop' or 'impute', got {missing!r}.")
+    if missing not in ("testwise", "error", "drop", "impute"):
+        raise InputError(f"`missing` must be 'testwise', 'error', 'drop' or 'impute', got {missing!r}.")
     for name, kind in types.items():
         if kind not in ("continuous", "categorical"):
             raise InputError(f"The type of {name!r} must be 'continuous' or 'categorical', got {kind!r}.")

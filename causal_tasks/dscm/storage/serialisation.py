@@ -51,7 +51,15 @@ def serialise_model(fit: Fit) -> bytes:
             arrays |= _collect_arrays(fitted, prefix=f"{role}/{number}/")
     if fit.groups is not None:
         arrays["groups"] = fit.groups
-    return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed, "rows": fit.rows}, arrays)
+    for number, log_probs in enumerate(fit.observed_likelihoods.values()):
+        arrays[f"observed/{number}"] = log_probs
+    table = {
+        "rows": fit.rows,
+        "complete_rows": fit.complete_rows,
+        "missing_codes": fit.missing_codes,
+        "observed": {name: fit.observed_training_likelihoods[name] for name in fit.observed_likelihoods},
+    }
+    return pack(document | {"seed": fit.seed, "guessed": fit.description.guessed} | table, arrays)
 
 
 def deserialise_model(content: bytes, source: str) -> Fit:
@@ -95,6 +103,7 @@ def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
 
     nodes = tuple(_read_node(entry) for entry in document["nodes"])
     guessed = tuple(map(tuple, document.get("guessed", ())))
+    observed = document.get("observed", {})
     return Fit(
         description=Description(nodes, guessed),
         training=Training(**document["training"]),
@@ -103,6 +112,10 @@ def _read_model(document: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -
         couplings=read_parts("couplings"),
         rows=document.get("rows"),
         groups=arrays.get("groups"),
+        complete_rows=document.get("complete_rows", {}),
+        missing_codes=document.get("missing_codes"),
+        observed_likelihoods={name: arrays[f"observed/{number}"] for number, name in enumerate(observed)},
+        observed_training_likelihoods=observed,
     )
 
 

@@ -8,11 +8,13 @@ import pandas as pd
 import torch
 
 from causal_tasks.dscm.cells import encode_column
-from causal_tasks.dscm.family import Family, FittedMechanism, split_rows
-from causal_tasks.dscm.fitting import Diverged, Fit, make_coupling_families, make_families
+from causal_tasks.dscm.family import Family, FittedMechanism, find_complete_rows, split_rows
+from causal_tasks.dscm.fitting import OTHER_ROWS_MESSAGE, Diverged, Fit, make_families
+from causal_tasks.dscm.groups import number_groups
 from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.variables import Column
+from causal_tasks.dscm.training.couplings import make_coupling_families
 from causal_tasks.dscm.training.families import train_families
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import derive_rng
@@ -22,16 +24,18 @@ _LIKELIHOOD_TOLERANCE = 1e-3
 
 
 class _Half(NamedTuple):
-    """A `_Half` holds a random half of the rows, and the seed to fit them with."""
+    """A `_Half` holds a random half of the rows, the seed to fit them with, and their groups."""
 
     columns: dict[str, Column]
     seed: int
+    groups: np.ndarray | None
 
 
 def refit_on_halves(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count: int, seed: int) -> list[Fit]:
     """Fit some of a model's mechanisms again to random halves of its table.
 
     Halves are used because a bootstrap's repeated rows would be on both sides of the split that stops the training.
+    If the rows have groups, a half has half of the groups.
 
     Args:
         fit: The model.
@@ -52,16 +56,18 @@ def refit_on_halves(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count
     description = Description(table_nodes)
     old_mechanisms = {name: fit.mechanisms[name] for name in description.names}
     columns = {
-        name: Column(fitted.child, encode_column(fitted.child, frame[name], f"Column {name!r}"))
+        name: Column(fitted.child, encode_column(fitted.child, frame[name], f"Column {name!r}", allow_gaps=True))
         for name, fitted in old_mechanisms.items()
     }
-    _check_same_table(fit, columns)
+    _check_same_table(fit.match_table(len(frame)), columns)
     chains = [chain for chain in description.list_components() if any(node.name in nodes for node in chain)]
     members = [node for chain in chains for node in chain]
-    halves = [_draw_half(columns, len(frame), derive_rng(seed, "refits", str(number))) for number in range(count)]
-    new_mechanisms = _train_together([make_families(members, half.columns, fit.training, half.seed) for half in halves])
+    rngs = [derive_rng(seed, "refits", str(number)) for number in range(count)]
+    halves = [_draw_half(columns, len(frame), fit.groups, rng) for rng in rngs]
+    families = [make_families(members, half.columns, fit.training, half.seed, half.groups) for half in halves]
+    new_mechanisms = _train_together(families)
     coupling_families = [
-        make_coupling_families(chains, mechanisms, half.columns, fit.training, half.seed)
+        make_coupling_families(chains, mechanisms, half.columns, fit.training, half.seed, half.groups)
         for mechanisms, half in zip(new_mechanisms, halves, strict=True)
     ]
     new_couplings = _train_together(coupling_families)
@@ -82,29 +88,37 @@ def compute_variance_share(fit: Fit, rows: int) -> float:
     return 1 / (3 - 2 * trained_share) if fit.training.form == "linear" else 1.0
 
 
-def _draw_half(columns: Mapping[str, Column], rows: int, rng: np.random.Generator) -> _Half:
-    chosen_rows = rng.permutation(rows)[: rows // 2]
+def _draw_half(columns: Mapping[str, Column], rows: int, groups: np.ndarray | None, rng: np.random.Generator) -> _Half:
+    if groups is None:
+        chosen_rows = rng.permutation(rows)[: rows // 2]
+    else:
+        group_count = groups.max() + 1
+        chosen_rows = np.flatnonzero(rng.permutation(group_count)[groups] < group_count // 2)
+        groups = number_groups(groups[chosen_rows])
     halved = {name: Column(column.variable, column.values[chosen_rows]) for name, column in columns.items()}
-    return _Half(halved, seed=int(rng.integers(2**62)))
+    return _Half(halved, int(rng.integers(2**62)), groups)
 
 
 def _check_same_table(fit: Fit, columns: Mapping[str, Column]) -> None:
     """Check the rows against the likelihoods of those that the model held out, since a model keeps no rows."""
     for name, column in columns.items():
         fitted = fit.mechanisms[name]
-        rows = split_rows(len(column.values), fit.training.held_out, fit.seed).held_out
+        is_complete = find_complete_rows(columns[variable.name] for variable in (fitted.child, *fitted.parents))
+        rows = fit.split.select(is_complete).held_out
+        if len(rows) != len(fitted.held_out):
+            raise InputError(OTHER_ROWS_MESSAGE)
         parents = [torch.tensor(columns[parent.name].values[rows]) for parent in fitted.parents]
         log_probs = build_column_mechanism(fitted).log_prob(torch.tensor(column.values[rows]), parents).numpy()
-        is_same = log_probs.shape == fitted.held_out.shape and np.allclose(
-            log_probs, fitted.held_out, rtol=_LIKELIHOOD_TOLERANCE, atol=_LIKELIHOOD_TOLERANCE
-        )
-        if not is_same:
-            raise InputError("These are not the rows that the model was fitted to, in their order.")
+        if not np.allclose(log_probs, fitted.held_out, rtol=_LIKELIHOOD_TOLERANCE, atol=_LIKELIHOOD_TOLERANCE):
+            raise InputError(OTHER_ROWS_MESSAGE)
 
 
 def _train_together(families_by_half: Sequence[Mapping[str, Family]]) -> list[dict[str, FittedMechanism]]:
     """Train the families of all halves in one call, so that they share stacks, and return each half's mechanisms."""
-    mechanisms = train_families([family for families in families_by_half for family in families.values()])
+    try:
+        mechanisms = train_families([family for families in families_by_half for family in families.values()])
+    except InputError as error:
+        raise InputError(f"Half of the table is too small: {error}") from None
     for fitted in mechanisms:
         if fitted.diverged:
             raise Diverged(f"On half of the rows the fit of {fitted.child.name!r} diverged.")

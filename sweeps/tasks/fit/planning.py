@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from causal_tasks.data.simulation.builtin_scms import SCMS
 from causal_tasks.dscm.family import DSCM_VERSION
-from causal_tasks.dscm.fitting import check_fit, check_plain_design
+from causal_tasks.dscm.fitting import check_fit, check_plain_design, check_splits
 from causal_tasks.dscm.interventions import check_interventions
 from causal_tasks.dscm.settings import TRAINING_SETTING_NAMES, Training
 from causal_tasks.dscm.structure.description import Description
@@ -47,6 +47,7 @@ class FitEntry(Parameters):
     name: Text | None = None
     undirected: Literal["chain", "orient"] | None = None
     do: Texts = ()
+    extrapolate: bool = False
     only: Texts | None = None
 
 
@@ -104,6 +105,8 @@ class _FitCell:
             self._check_suits(source)
             description = self._match_description(source).apply_table_types(source.variables.types)
             check_fit(sample, description, self._training, source.rows)
+            if source.table is not None:
+                check_splits(sample, description, self._training)
             check_interventions(interventions, sample, description)
 
         training = asdict(self._training)
@@ -121,6 +124,9 @@ class _FitCell:
         # These parameters are present only where they have a value, so that other trials keep their keys.
         if description.guessed:
             parameters["guessed"] = description.guessed
+        if interventions and self.settings.extrapolate:
+            parameters["extrapolate"] = True
+            fit_columns["fit.extrapolate"] = True
         if versions:
             parameters["versions"] = versions
         return _Configuration({**source.parameters, **fit_columns}, parameters)

@@ -148,7 +148,7 @@ def test_a_positive_parent_may_be_set_to_zero(model):
         ({}, {"age": "old"}, "takes finite numbers"),
         ({}, {"age": [1, 2]}, "2 values for 300 rows"),
         ({}, {"age": 1e300}, "beyond its data"),
-        ({"tau": np.nan}, {"age": 70}, "'tau' has no value in row p0"),
+        ({}, {"age": np.nan}, "`do` has no value in row p0"),
         ({"av45": -1.0}, {"age": 70}, "takes it to be positive"),
     ],
 )
@@ -247,7 +247,11 @@ def test_fitting_needs_only_numpy_pandas_torch_and_pyro():
         "frame = SCMS['synthetic_brains'].sample(40, 0).to_frame()\n"
         "edges = [('age', 'brain_volume'), ('age', 'synthetic_image')]\n"
         "model = dscm.fit(frame, edges, epochs=1, image_epochs=1, image_batch_size=2)\n"
-        "print(model.counterfactual(frame, do={'age': 70}).shape, len(model.pyro_model(2)))\n"
+        "changed = model.counterfactual(frame, do={'age': 70})\n"
+        "assert 'pyro' not in sys.modules\n"
+        "frame.loc[0, 'brain_volume'] = None\n"
+        "assert model.impute(frame).brain_volume.notna().all()\n"
+        "print(changed.shape, len(model.pyro_model(2)))\n"
     )
     finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert finished.stdout == "(40, 4) 4\n", finished.stderr

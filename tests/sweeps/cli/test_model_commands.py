@@ -27,7 +27,7 @@ def table(tmp_path, monkeypatch):
     return frame
 
 
-def test_fit_and_then_ask(cli, table, tmp_path):
+def test_fit_and_then_ask(cli, table, tmp_path, caplog):
     status, out, err = cli("fit", "t.csv", "--graph", "m.yaml", "--out", "m.dscm", "--set", "epochs=5", "--plots", "p")
     assert status == 0, err
     assert list(pd.read_csv(io.StringIO(out)).node) == ["CD4+", "sex", f"'{TAU}"]
@@ -45,10 +45,11 @@ def test_fit_and_then_ask(cli, table, tmp_path):
     for picture in ("p/losses.png", "p/samples.png", "c/effects.png"):
         assert np.ptp(np.asarray(Image.open(tmp_path / picture)))
 
-    _, out, err = cli("counterfactual", "m.dscm", "t.csv", "--do", "CD4++=9", "--refits", 0)
-    assert pd.read_csv(io.StringIO(out)).effect[0] == pytest.approx(9)
-    assert "set outside their range" in err
+    _, out, err = cli("counterfactual", "m.dscm", "t.csv", "--do", "CD4++=90", "--extrapolate", "--refits", 2)
+    assert pd.read_csv(io.StringIO(out)).effect[0] == pytest.approx(90)
+    assert (caplog.text.count("beyond its data"), "no intervals" in err) == (1, False)
     for arguments, message in (
+        (["--do", "CD4++=90"], "add `--extrapolate`"),
         (["--do", "dose=1"], "which is unknown"),
         (["--do", "sex+=1"], "needs a number, and a column of numbers"),
         (["--do", "sex=F", "--where", "sex=X"], "No row has sex=X"),

@@ -1,6 +1,7 @@
 """The command `counterfactual` computes what a table's rows would have been under an intervention."""
 
 import io
+import logging
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Mapping
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 
     from causal_tasks.dscm.fitting import Fit
     from causal_tasks.dscm.structure.variables import Variable
+    from causal_tasks.evaluation.counterfactual_effects import Counterfactuals
 
-# There is a warning if a larger share of the rows is set outside the observed range.
-_MAX_EXTRAPOLATED_SHARE = 0.1
+_logger = logging.getLogger(__name__)
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -39,6 +40,11 @@ def _add_arguments(parser: ArgumentParser) -> None:
         "--where", action="append", default=[], metavar="COLUMN=VALUE", help="Use only the rows that have this value."
     )
     parser.add_argument(
+        "--extrapolate",
+        action="store_true",
+        help="Take the model's guess even where the intervention leads so far from the data that it would be refused.",
+    )
+    parser.add_argument(
         "--out", metavar="DIR", type=Path, help="Write the counterfactual rows and plots to this folder."
     )
     parser.add_argument(
@@ -48,19 +54,19 @@ def _add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="Refit the model N times to half of TABLE, for intervals. Give 0 for no intervals. The default is 20.",
     )
-    options.add_missing(parser, ["error", "drop"])
+    options.add_missing(parser, ["testwise", "error", "drop"], testwise="`testwise` infers them from their row")
     options.add_images(parser)
     options.add_file_format(parser)
-    options.add_seed(parser, "the refits, and the draws for categories and counts")
+    options.add_seed(parser, "the refits, and the draws for gaps, categories and counts")
     options.add_workspace(parser)
 
 
 def _run(arguments: Namespace) -> int:
+    from causal_tasks.dscm.extrapolation import BeyondData
     from causal_tasks.dscm.interventions import parse_interventions
     from causal_tasks.dscm.model import Model
     from causal_tasks.dscm.storage.serialisation import deserialise_model
-    from causal_tasks.dscm.training.refits import compute_variance_share
-    from causal_tasks.evaluation.counterfactual_effects import tabulate_effects
+    from causal_tasks.evaluation.counterfactual_effects import Counterfactuals
     from causal_tasks.io.cells import format_frame_csv
     from causal_tasks.io.text import read_bytes
 
@@ -68,21 +74,25 @@ def _run(arguments: Namespace) -> int:
         raise InputError(f"--refits takes 2 or more, or 0 for no intervals; got {arguments.refits}.")
     path = _find_model_file(arguments)
     fit = deserialise_model(read_bytes(path), str(path))
-    model = Model(fit)
-    variables = model.variables
-    all_rows = _read_rows(arguments, variables)
+    variables = Model(fit).variables
+    all_rows = _treat_gaps(_read_rows(arguments, variables), fit, arguments.missing)
     observed = _select_rows(all_rows, arguments.where)
     do = parse_interventions(arguments.do, observed, variables)
-    changed = model.counterfactual(observed, do, arguments.seed)
-    refitted = _compute_under_refits(fit, all_rows, observed, do, arguments)
-    variance_share = compute_variance_share(fit, len(all_rows)) if refitted else 1
-    effects = tabulate_effects(observed, changed, list(variables.values()), refitted, variance_share)
+    try:
+        answer = Counterfactuals(fit, observed, do, arguments.seed, arguments.extrapolate)
+    except BeyondData as error:
+        # The library's advice names the keyword `extrapolate`, which is a flag here.
+        raise InputError(str(error).replace("set `extrapolate`", "add `--extrapolate`")) from None
+    for warning in answer.warnings:
+        _logger.warning("%s", warning)
+    if answer.incomplete_rows:
+        say(f"{answer.incomplete_rows:,} of {len(observed):,} rows have gaps, whose values are inferred by the model.")
+    effects = _tabulate_with_intervals(fit, all_rows, answer, do, arguments)
     effects_csv = format_frame_csv(effects)
     write(effects_csv)
-    _report_assumptions(fit, do, has_intervals=bool(refitted))
-    _warn_of_extrapolation(observed, changed, [variables[name] for name in do])
+    _report_assumptions(fit, do, has_intervals=bool(effects.effect_low.notna().any()))
     if arguments.out:
-        _write_files(arguments, variables, observed, changed, effects_csv)
+        _write_files(arguments, variables, answer, effects_csv)
     return ExitStatus.OK
 
 
@@ -114,7 +124,31 @@ def _read_rows(arguments: Namespace, variables: "Mapping[str, Variable]") -> "Da
     matcher = NameMatcher(frame.columns)
     frame = frame.rename(columns={matcher.require(name, "The model", str(arguments.table)): name for name in variables})
     check_has_no_total(frame)
-    return frame.dropna(subset=list(variables)) if arguments.missing == "drop" else frame
+    return frame
+
+
+def _treat_gaps(frame: "DataFrame", fit: "Fit", missing: str) -> "DataFrame":
+    """Turn codes for missing values into gaps, as `fit` did, and then keep, refuse or drop the incomplete rows."""
+    from causal_tasks.data.design.columns import describe_first_row
+    from causal_tasks.data.loading.missing_codes import mask_missing_codes
+
+    names = fit.description.names
+    if fit.missing_codes is not None:
+        frame = frame.mask(frame.isin(fit.missing_codes))
+    else:
+        # A sweep's model does not know its table's codes, so they are found again by the same rule.
+        declared = {*frame.columns.difference(names), *fit.description.get_table_types()}
+        frame, warnings = mask_missing_codes(frame, declared)
+        for warning in warnings.values():
+            say(f"warning: {warning}")
+    gaps = frame[names].isna()
+    if missing == "error" and gaps.any(axis=None):
+        name = gaps.any().idxmax()
+        raise InputError(
+            f"Column {name!r} has no value in {describe_first_row(frame, gaps[name])}. "
+            "Without `--missing error`, the model infers it."
+        )
+    return frame.dropna(subset=names) if missing == "drop" else frame
 
 
 def _select_rows(frame: "DataFrame", conditions: Iterable[str]) -> "DataFrame":
@@ -135,29 +169,30 @@ def _select_rows(frame: "DataFrame", conditions: Iterable[str]) -> "DataFrame":
     return frame
 
 
-def _compute_under_refits(
-    fit: "Fit", all_rows: "DataFrame", observed: "DataFrame", do: Mapping[str, Any], arguments: Namespace
-) -> "list[DataFrame]":
-    """Return the counterfactual columns that `do` affects, once for each refit of the model to half of `all_rows`.
+def _tabulate_with_intervals(
+    fit: "Fit", all_rows: "DataFrame", answer: "Counterfactuals", do: Mapping[str, Any], arguments: Namespace
+) -> "DataFrame":
+    """Return the effects, with intervals from refits of the model to halves of `all_rows`.
 
-    The list is empty if there can be no intervals. If the user asked for them, a warning gives the reason.
+    If the user asked for intervals and there can be none, a warning gives the reason.
     """
-    from causal_tasks.dscm.model import Model
-    from causal_tasks.dscm.training.refits import refit_on_halves
+    from causal_tasks.dscm.training.refits import compute_variance_share, refit_on_halves
 
-    # Images, which have a shape, are not refitted.
-    affected = sorted(name for name in fit.description.find_descendants(do) if not fit.mechanisms[name].child.shape)
-    if not arguments.refits or not affected:
-        return []
+    nodes = answer.list_uncertain_nodes()
+    if not arguments.refits or not nodes:
+        return answer.tabulate_effects()
     try:
         if fit.description.describe_guessed_directions(do):
             raise InputError("No interval could allow for the guessed directions.")
-        say(f"Refitting {len(affected)} nodes {arguments.refits} times for the intervals. `--refits 0` skips that.")
-        refits = refit_on_halves(fit, all_rows, affected, arguments.refits, arguments.seed)
-        return [Model(refit).counterfactual(observed, do, seed)[affected] for seed, refit in enumerate(refits)]
+        say(f"Refitting {len(nodes)} nodes {arguments.refits} times for the intervals. `--refits 0` skips that.")
+        refits = refit_on_halves(fit, all_rows, nodes, arguments.refits, arguments.seed)
+        groups = None if fit.groups is None else fit.groups[all_rows.index.get_indexer(answer.rows.index)]
+        return answer.tabulate_effects(refits, compute_variance_share(fit, len(all_rows)), groups)
     except InputError as error:
         say(f"warning: the effects have no intervals. {error}")
-        return []
+        if not fit.has_gaps and all_rows[fit.description.names].isna().any(axis=None):
+            say("If the model was fitted to this table with `--missing drop`, give that option here too.")
+        return answer.tabulate_effects()
 
 
 def _report_assumptions(fit: "Fit", do: Mapping[str, Any], has_intervals: bool) -> None:
@@ -170,21 +205,10 @@ def _report_assumptions(fit: "Fit", do: Mapping[str, Any], has_intervals: bool) 
             say(f"warning: the graph assumes that none of {quote_names(names)} causes another.")
 
 
-def _warn_of_extrapolation(observed: "DataFrame", changed: "DataFrame", set_variables: "Iterable[Variable]") -> None:
-    numeric_names = [variable.name for variable in set_variables if not variable.levels]
-    for name in numeric_names:
-        low = observed[name].min()
-        high = observed[name].max()
-        share = 1 - changed[name].between(low, high).mean()
-        if share > _MAX_EXTRAPOLATED_SHARE and len(observed) > 1:
-            say(f"warning: in {share:.0%} of the rows {name!r} is set outside their range, {low:.4g} to {high:.4g}.")
-
-
 def _write_files(
     arguments: Namespace,
     variables: "Mapping[str, Variable]",
-    observed: "DataFrame",
-    changed: "DataFrame",
+    answer: "Counterfactuals",
     effects_csv: str,
 ) -> None:
     """Write the effects, the counterfactual rows and images, and the plots to the folder `--out`."""
@@ -195,6 +219,7 @@ def _write_files(
     from dashboards.plots.model_plots import format_node_file_name, plot_side_by_side
 
     folder = arguments.out
+    changed = answer.rows
     check_writable(folder / "counterfactual.csv", inputs=[arguments.table])
     image_names = [name for name, variable in variables.items() if variable.shape]
     write_bytes(folder / "effects.csv", effects_csv.encode())
@@ -203,8 +228,8 @@ def _write_files(
         content = io.BytesIO()
         np.save(content, np.stack(changed[name].to_list()))
         write_bytes(folder / f"counterfactual-{format_node_file_name(name, list(variables))}.npy", content.getvalue())
-    title = f"do({', '.join(arguments.do)}) on {len(observed)} rows"
-    frames = {"observed": observed, "counterfactual": changed}
+    title = f"do({', '.join(arguments.do)}) on {len(changed)} rows"
+    frames = answer.get_compared_rows()
     for name, picture in plot_side_by_side("effects", list(variables.values()), frames, title).items():
         write_bytes(folder / name, picture)
     say(f"The rows and plots are in {folder}.")

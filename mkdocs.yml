@@ -65,6 +65,7 @@ nav:
           - reference/questions.md
           - reference/cma.md
           - reference/deep-scms.md
+          - reference/gaps-and-groups.md
       - LLMs:
           - reference/llms.md
           - reference/llm-priors.md

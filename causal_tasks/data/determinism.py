@@ -48,6 +48,8 @@ class LoadedTable(Dataset):
     determined: tuple[Determined, ...] = ()
     # This holds each row's position in the user's table, before rows were sorted or dropped.
     positions: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    # These numbers, such as -999, stood for a gap in their columns.
+    missing_codes: dict[str, list[float]] = field(default_factory=dict)
 
 
 def get_determined_columns(dataset: Dataset) -> tuple[Determined, ...]:

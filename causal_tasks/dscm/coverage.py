@@ -50,7 +50,7 @@ class Coverage(NamedTuple):
 
     @classmethod
     def read(cls, fitted: FittedMechanism) -> "Coverage | None":
-        """Return a mechanism's coverage, or None if it has no parents or was saved in a format that kept none."""
+        """Return a mechanism's coverage, or None if it has no parents or is of format 1 or 2."""
         if _PREFIX + "limits" not in fitted.arrays:
             return None
         return cls(*(fitted.arrays[_PREFIX + name] for name in cls._fields))
@@ -81,7 +81,7 @@ def measure_coverage(family: Family, arrays: Mapping[str, np.ndarray]) -> dict[s
     features = inputs([torch.tensor(parent.values[rows]) for parent in family.parents], len(rows)).numpy()
     centre = features.mean(axis=1)
     centred = features - centre[:, None]
-    axes, singular_values, _ = np.linalg.svd(np.linalg.qr(centred.T, mode="r").T)
+    axes, singular_values, _ = np.linalg.svd(np.transpose(np.linalg.qr(centred.T, mode="r")))
     spreads = np.pad(singular_values, (0, len(axes) - len(singular_values))) / np.sqrt(len(rows))
     whitening = axes.T / np.maximum(spreads, _MIN_SPREAD)[:, None]
     whitened = whitening @ centred

@@ -9,6 +9,7 @@ from causal_tasks.dscm.coverage import Coverage, Distances
 from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.mechanisms.columns import ATOMS_PREFIX
+from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.mechanisms.links import Link
 from causal_tasks.errors import InputError, quote_names
 
@@ -21,6 +22,8 @@ _EDGE = 0.05
 _MAX_OFF_PATTERN = 1.25
 # A prediction says nothing if its standard error passes this many of the child's standard deviations.
 _MAX_UNCERTAINTY = 0.5
+# Where the range of a parent is not known, it is taken to end this many standard deviations from the mean.
+_MAX_DEVIATIONS = 4.0
 # A finding about fewer rows than this share is one step less serious: a warning for a refusal, and else nothing.
 _MIN_SHARE = 0.05
 _REMEDY = "Set a value closer to the data, or set `extrapolate` to take the model's guess."
@@ -64,9 +67,11 @@ def judge_extrapolation(fit: Fit, values: Mapping[str, Tensor], set_nodes: Colle
     warnings = []
     for node in (node for chain in fit.description.list_components() for node in chain if node.name in reached):
         fitted = fit.mechanisms[node.name]
+        parents = [values[parent] for parent in node.parents]
         if (coverage := Coverage.read(fitted)) is None:
+            warnings += _describe_outlying_parents(fitted, parents)
             continue
-        distances = coverage.measure(fitted, [values[parent] for parent in node.parents])
+        distances = coverage.measure(fitted, parents)
         # A parent that the intervention does not reach is as the user's rows have it.
         distances.beyond_range[[parent not in reached and parent not in set_nodes for parent in node.parents]] = 0
         finding, is_groundless = _describe_distances(fitted, coverage, distances)
@@ -75,6 +80,14 @@ def judge_extrapolation(fit: Fit, values: Mapping[str, Tensor], set_nodes: Colle
         if finding:
             warnings.append(finding)
     return warnings
+
+
+def _describe_outlying_parents(fitted: FittedMechanism, parents: list[Tensor]) -> list[str]:
+    """Return a warning, if one is due, for a mechanism of format 1 or 2, which kept only its parents' spread."""
+    features = Inputs.from_arrays(fitted.parents, fitted.arrays)(parents, len(parents[0]))
+    if (features.abs() > _MAX_DEVIATIONS).any(0).double().mean() <= _MIN_SHARE:
+        return []
+    return [f"The intervention takes the parents of {fitted.child.name!r} far beyond their data, so it is a guess."]
 
 
 def _describe_distances(fitted: FittedMechanism, coverage: Coverage, distances: Distances) -> tuple[str, bool]:

@@ -10,6 +10,7 @@ import pandas as pd
 from causal_tasks.data.checks import check_has_density
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.columns import DesignColumns
+from causal_tasks.data.levels import format_level
 from causal_tasks.data.loading.frames import build_dataset
 from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.fitting import Fitter
@@ -129,4 +130,14 @@ def prepare_model_data(
     )
     check_has_density(dataset, dataset.names)
     description = description.for_columns(dataset.variables).add_missing_nodes(dataset.variables)
-    return dataset, description.apply_table_types(declared_types)
+    orders = {name: levels for name, levels in _list_level_orders(frame).items() if name not in declared_types}
+    return dataset, description.apply_table_types(declared_types).apply_level_orders(orders)
+
+
+def _list_level_orders(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the levels of each column that pandas holds as ordered categories, if it has more than two."""
+    return {
+        tidy(name): [format_level(level) for level in dtype.categories]
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered and len(dtype.categories) > 2
+    }

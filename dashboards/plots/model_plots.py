@@ -88,7 +88,7 @@ def format_node_file_name(node: str, nodes: Sequence[str]) -> str:
 
 
 def _read_values(variables: Sequence[Variable], frame: pd.DataFrame) -> _ValuesByNode:
-    return {variable.name: encode_column(variable, frame[variable.name], "") for variable in variables}
+    return {variable.name: encode_column(variable, frame[variable.name].dropna(), "") for variable in variables}
 
 
 def _plot_distributions(variables: Sequence[Variable], row_sets: Mapping[str, _ValuesByNode], title: str) -> bytes:

@@ -22,7 +22,7 @@ from causal_tasks.data.design.columns import DesignColumns, describe_first_row, 
 from causal_tasks.data.determinism import LoadedTable
 from causal_tasks.data.images import is_image_column, stack_images
 from causal_tasks.data.levels import make_categorical
-from causal_tasks.data.loading.missing_codes import mask_missing_codes
+from causal_tasks.data.loading.missing_codes import find_missing_codes, mask_missing_codes
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
 
@@ -91,9 +91,8 @@ def build_dataset(
     determined = report_determined_columns(dataset)
     if missing == "impute" and design.gaps is not None:
         dataset = _impute_once(dataset)
-    return LoadedTable(
-        dataset.names, dataset.values, levels, images, dataset.design, determined=determined, positions=order[is_kept]
-    )
+    codes = {name: find_missing_codes(full_frame[name].astype(np.float64).to_numpy()) for name in code_warnings}
+    return LoadedTable(dataset.names, dataset.values, levels, images, dataset.design, determined, order[is_kept], codes)
 
 
 def _encode_columns(frame: pd.DataFrame, types: Mapping[str, str]) -> tuple[np.ndarray, dict[str, tuple[str, ...]]]:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from causal_tasks.dscm.coverage import measure_coverage
 from causal_tasks.dscm.family import Family, FittedMechanism
 from causal_tasks.dscm.images.network import ImageMechanism, ImageNetwork
 from causal_tasks.dscm.mechanisms.base import WEIGHTS_PREFIX
@@ -62,6 +63,7 @@ class _TrainingRun:
         pixel_range = float(np.ptp(training_pixels)) or 1.0
         constants = {"darkest": darkest, "range": pixel_range, "latents": family.training.image_latents}
         self.fixed_arrays = inputs.to_arrays()
+        self.fixed_arrays |= measure_coverage(family, self.fixed_arrays)
         self.fixed_arrays |= {name: np.array(value, np.float64) for name, value in constants.items()}
         self._images = torch.tensor((pixels - darkest) / pixel_range, dtype=torch.float32)
         self._inputs = inputs([torch.tensor(parent.values) for parent in family.parents], len(pixels)).T.float()

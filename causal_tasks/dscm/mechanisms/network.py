@@ -94,9 +94,9 @@ class Network:
 class FlowParameters:
     """`FlowParameters` hold the shift, the scale, the tails and the spline that the parents give a residual.
 
-    If the weights have `spline_changes`, the network has an output for each of them, which says how much of that change
-    a row's spline gets. Otherwise all rows share their tails and their spline. With `copies`, all rows are repeated that
-    many times.
+    If the weights have `spline_changes`, the network has an output for each of them, which says how much of that
+    change a row's spline gets. Otherwise all rows share their tails and their spline. With `copies`, all rows are
+    repeated that many times.
     """
 
     def __init__(self, weights: Weights, inputs: Tensor, copies: int = 1) -> None:

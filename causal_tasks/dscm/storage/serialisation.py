@@ -144,7 +144,9 @@ def _read_node(entry: Mapping[str, Any]) -> Node:
 
 
 def _read_variable(entry: Mapping[str, Any]) -> Variable:
-    return Variable(**_freeze_lists(entry) | {"support": Support(**_freeze_lists(entry["support"]))})
+    fields = _freeze_lists(entry)
+    fields["support"] = Support(**_freeze_lists(entry["support"]))
+    return Variable(**fields)
 
 
 def _freeze_lists(entry: Mapping[str, Any]) -> dict[str, Any]:

@@ -161,6 +161,14 @@ class Description:
         )
         return replace(self, nodes=nodes)
 
+    def apply_level_orders(self, orders: Mapping[str, Sequence[str]]) -> "Description":
+        """Return the description in which a node is ordinal with these levels, unless it states another type."""
+        nodes = []
+        for node in self.nodes:
+            is_open = node.name in orders and node.type in (None, "ordinal") and not node.levels
+            nodes.append(replace(node, levels=tuple(orders[node.name])) if is_open else node)
+        return replace(self, nodes=tuple(nodes))
+
     def find_descendants(self, set_nodes: Collection[str]) -> set[str]:
         """Return the other nodes that an intervention on `set_nodes` can reach."""
         reached = set(set_nodes)

@@ -115,15 +115,14 @@ def infer_support(values: np.ndarray) -> Support:
     if is_coarse or (is_whole and (is_even or not _has_few_values(counts))):
         return infer_stepped_support(values, step)
     atoms = distinct[_find_piles(counts)]
-    is_free = ~np.isin(distinct, atoms)
     if not is_even and _has_few_values(counts):
-        return replace(list_values(distinct), **_separate_zero(distinct, atoms))
+        return _separate_zero(list_values(distinct), atoms)
     lower, upper = _infer_bounds(values)
     if distinct[0] in atoms:
         lower = float(distinct[0])
     if distinct[-1] in atoms:
         upper = float(distinct[-1])
-    if is_free.sum() < _MIN_PILE_ROWS:
+    if len(distinct) - len(atoms) < _MIN_PILE_ROWS:
         return list_values(distinct)
     return set_bounds(Support(atoms=tuple(atoms.tolist())), lower, upper, values)
 
@@ -190,11 +189,11 @@ def _has_few_values(counts: np.ndarray) -> bool:
     return len(counts) <= _MAX_UNEVEN_VALUES and _is_every_value_repeated(counts)
 
 
-def _separate_zero(distinct: np.ndarray, piles: np.ndarray) -> dict[str, tuple[float, ...]]:
-    """Return the fields that make a listed 0 an atom, if it is the lowest of many values and a pile."""
-    if distinct[0] != 0 or 0 not in piles or len(distinct) <= _MAX_FEW_VALUES:
-        return {}
-    return {"values": tuple(distinct[1:].tolist()), "atoms": (0.0,)}
+def _separate_zero(support: Support, piles: np.ndarray) -> Support:
+    """Make a listed 0 an atom, if it is the lowest of many values and a pile."""
+    if support.lower != 0 or 0 not in piles or len(support.values) <= _MAX_FEW_VALUES:
+        return support
+    return replace(support, values=support.values[1:], atoms=(0.0,))
 
 
 def _find_piles(counts: np.ndarray) -> np.ndarray:

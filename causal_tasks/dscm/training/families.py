@@ -68,7 +68,7 @@ def _solve_all(problems: Mapping[Part, Problem], device: str) -> dict[Part, Solu
     stacks: dict[tuple[object, ...], list[Part]] = defaultdict(list)
     for part, problem in problems.items():
         stacks[part.loss_type, problem.describe_shape(part.family.training.batch_size)].append(part)
-    solutions = {}
+    solutions: dict[Part, Solution] = {}
     for members in stacks.values():
         first = members[0]
         solved = solve([problems[part] for part in members], first.loss_type, first.family.training, device)

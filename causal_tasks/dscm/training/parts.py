@@ -61,7 +61,7 @@ class Part:
         self.values = column[rows]
         self.parents = [torch.tensor(parent.values[rows]) for parent in family.parents]
         self.training_rows = len(training)
-        self.loss_offsets = np.zeros(2)
+        self.loss_offsets: np.ndarray = np.zeros(2)
         self._rows = rows
         self._is_flow = family.training.form == "flow"
         self._fixed: dict[str, np.ndarray] = {}
@@ -123,6 +123,7 @@ class Part:
 
     def _prepare_numbers(self) -> np.ndarray:
         """Fit the link and the mean, and return the standardised residuals, or the two ends of their intervals."""
+        ends: np.ndarray | None
         if self.variable.value_support.values:
             link = Link()
             middles, ends = self._place_cuts()

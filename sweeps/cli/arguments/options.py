@@ -7,7 +7,7 @@ from pathlib import Path
 GRAPH_FORMATS = ("csv", "matrix", "json", "graphml", "dot", "tetrad", "bif", "gml", "dagitty")
 GRAPH_HELP = "Give a graph file, or a name from `list graphs`."
 _MISSING_POLICIES = {
-    "error": "`error` (the default) refuses the table",
+    "error": "`error` refuses the table",
     "drop": "`drop` leaves out incomplete rows",
     "impute": "`impute` fills the gaps",
     "testwise": "`testwise` gives each test the rows that are complete for it",
@@ -158,11 +158,14 @@ def add_images(parser: ArgumentParser) -> None:
     )
 
 
-def add_missing(parser: ArgumentParser, policies: Sequence[str] = tuple(_MISSING_POLICIES)) -> None:
-    """Add `--missing`, with these policies as its choices."""
-    meanings = "; ".join(_MISSING_POLICIES[policy] for policy in policies)
+def add_missing(parser: ArgumentParser, policies: Sequence[str] = tuple(_MISSING_POLICIES), **reworded: str) -> None:
+    """Add `--missing`, with these policies as its choices. The first is the default, and keywords reword the help."""
+    meanings = "; ".join((_MISSING_POLICIES | reworded)[policy] for policy in policies)
     parser.add_argument(
-        "--missing", choices=policies, default="error", help=f"Choose how to treat missing values: {meanings}."
+        "--missing",
+        choices=policies,
+        default=policies[0],
+        help=f"Choose how to treat missing values: {meanings}. The default is `{policies[0]}`.",
     )
 
 

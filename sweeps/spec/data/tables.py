@@ -137,8 +137,13 @@ class TableReader:
             settings = validate(TableEntry, add_catalogue_keys(entry, settings, catalogue_table), "a table")
             if not settings.variables:
                 variables = catalogue_table.variables
+        # Every deep SCM can use a table with gaps, so only a method calls for a choice.
+        has_only_fits = self._spec.settings.fits and not self._spec.settings.methods
+        loading = settings
+        if has_only_fits and "missing" not in entry:
+            loading = settings.model_copy(update={"missing": "testwise"})
         with locate_errors(entry, "table"):
-            dataset = self._load_dataset(settings, variables, catalogue_table, is_builtin)
+            dataset = self._load_dataset(loading, variables, catalogue_table, is_builtin)
         self._warn_of_autocorrelation(settings.table, dataset)
 
         reference = None

@@ -1,5 +1,6 @@
 """This module fits a deep SCM with a given graph to one data set."""
 
+import logging
 import threading
 import time
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ import pandas as pd
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.simulation.builtin_scms import find_scm
 from causal_tasks.dscm.fitting import Fit, Fitter
-from causal_tasks.dscm.interventions import encode_interventions, parse_interventions, split_assignment
+from causal_tasks.dscm.interventions import encode_interventions, parse_interventions
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.storage.serialisation import MODEL_FILE, serialise_model
 from causal_tasks.dscm.structure.description import Description, Node
+from causal_tasks.errors import InputError
 from causal_tasks.evaluation.metrics import Scores, score
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.io.cells import format_frame_csv
@@ -30,14 +32,16 @@ COUNTERFACTUALS_VERSION = 2
 _MAX_PLOTTED_SAMPLES = 2000
 # Fits share a process, and Matplotlib's fonts serve one thread at a time.
 _drawing_lock = threading.Lock()
+_logger = logging.getLogger(__name__)
 
 
 class _Counterfactuals(NamedTuple):
-    """`_Counterfactuals` hold the rows under a fit's `do`, with the table and the metrics of their mean effects."""
+    """`_Counterfactuals` hold the rows before and after a fit's `do`, with its mean effects and their metrics."""
 
-    rows: pd.DataFrame
+    compared_rows: dict[str, pd.DataFrame]
     effects: pd.DataFrame
     metrics: dict[str, float]
+    warnings: list[str]
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -69,19 +73,26 @@ class FitTrial(Trial):
         metrics = fit.compute_likelihoods() | scores.values | fitter.get_metrics()
         metrics |= {"rows": data.dataset.rows, "seconds": time.time() - started}
         files = {MODEL_FILE: serialise_model(fit)}
-        notes = []
-        counterfactual_rows = None
+        notes = [fit.describe_gaps()] if fit.has_gaps else []
+        compared_rows = None
         if self.parameters["do"]:
-            counterfactuals = self._compute_counterfactuals(fit, data.dataset)
-            counterfactual_rows = counterfactuals.rows
-            files["effects.csv"] = format_frame_csv(counterfactuals.effects).encode()
-            metrics |= counterfactuals.metrics
-            intervened_nodes = [split_assignment(text, description.names)[0] for text in self.parameters["do"]]
-            if note := description.describe_guessed_directions(intervened_nodes):
-                notes.append(note)
+            try:
+                counterfactuals = self._compute_counterfactuals(fit, data.dataset)
+            except InputError as error:
+                # The model and its likelihoods stand, whether or not it can answer this question.
+                refusal = f"do({', '.join(self.parameters['do'])}) was refused, so the fit has no effects. {error}"
+                warnings = [refusal]
+            else:
+                compared_rows = counterfactuals.compared_rows
+                files["effects.csv"] = format_frame_csv(counterfactuals.effects).encode()
+                metrics |= counterfactuals.metrics
+                warnings = counterfactuals.warnings
+            for warning in warnings:
+                _logger.warning("%s: %s", self.labels.dataset, warning)
+            notes += warnings
         if self.has_pictures:
             with services.untimed():
-                files |= self._draw_pictures(fit, data.dataset, counterfactual_rows)
+                files |= self._draw_pictures(fit, data.dataset, compared_rows)
 
         software = list_loaded_versions() | {"torch": find_version("torch")}
         return Outcome(
@@ -107,14 +118,14 @@ class FitTrial(Trial):
 
     def _compute_counterfactuals(self, fit: Fit, dataset: Dataset) -> _Counterfactuals:
         """Apply `do` to every row. For a built-in SCM, also measure the error against its true counterfactuals."""
-        from causal_tasks.dscm.model import Model
-        from causal_tasks.evaluation.counterfactual_effects import tabulate_effects
+        from causal_tasks.evaluation.counterfactual_effects import Counterfactuals
 
         frame = dataset.to_frame()
         variables = [mechanism.child for mechanism in fit.mechanisms.values()]
         interventions = parse_interventions(self.parameters["do"], frame, fit.description.names)
-        rows = Model(fit).counterfactual(frame, interventions, self.seed)
-        effects = tabulate_effects(frame, rows, variables)
+        answer = Counterfactuals(fit, frame, interventions, self.seed, "extrapolate" in self.parameters)
+        rows = answer.rows
+        effects = answer.tabulate_effects()
         metrics = {}
         for node, measure, effect in zip(effects.node, effects.measure, effects.effect, strict=True):
             # A categorical node has one measure for each level, named "share of LEVEL".
@@ -130,9 +141,9 @@ class FitTrial(Trial):
                 if not variable.levels and name not in interventions:
                     errors = np.stack(rows[name].to_list()) - np.stack(true_rows[name].to_list())
                     metrics[f"counterfactual_error.{name}"] = float(np.sqrt(np.mean(errors**2)))
-        return _Counterfactuals(rows, effects, metrics)
+        return _Counterfactuals(answer.get_compared_rows(), effects, metrics, answer.warnings)
 
-    def _draw_pictures(self, fit: Fit, dataset: Dataset, counterfactual_rows: pd.DataFrame | None) -> dict[str, bytes]:
+    def _draw_pictures(self, fit: Fit, dataset: Dataset, compared: dict[str, pd.DataFrame] | None) -> dict[str, bytes]:
         """Plot the model's samples, and any counterfactual rows, beside the data. Return the files by name."""
         from causal_tasks.dscm.model import Model
         from dashboards.plots.model_plots import plot_side_by_side
@@ -143,8 +154,7 @@ class FitTrial(Trial):
         with _drawing_lock:
             frames = {"data": frame, "samples": samples}
             pictures = plot_side_by_side("samples", variables, frames, "The model's samples beside the data")
-            if counterfactual_rows is not None:
-                frames = {"observed": frame, "counterfactual": counterfactual_rows}
+            if compared is not None:
                 title = f"do({', '.join(self.parameters['do'])})"
-                pictures |= plot_side_by_side("counterfactuals", variables, frames, title)
+                pictures |= plot_side_by_side("counterfactuals", variables, compared, title)
         return pictures

@@ -1,9 +1,11 @@
 """This module scores how well a summary graph fits a time series."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from causal_tasks.data.design.rows import Design
 from causal_tasks.data.design.series import format_lagged_name
 from causal_tasks.discovery.context import Context
 from causal_tasks.dscm.fitting import Fit
@@ -32,7 +34,8 @@ class SeriesLags:
         arrows = choose_lags(reader, is_possible, mean_probabilities)
         self._edges = [LaggedEdge(names[cause], names[effect], lag) for cause, effect, lag in arrows]
 
-        windows = reader.series.build_windows()
+        # Any gaps in the agent's data have been imputed, and the fits take those values as measured.
+        windows = replace(reader.series.build_windows(), design=Design())
         used_columns = {*names, *(format_lagged_name(edge.source, edge.lag) for edge in self._edges)}
         self.windows = windows.select([position for position, name in enumerate(windows.names) if name in used_columns])
 

@@ -41,7 +41,11 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
     options.add_settings(parser, "Change a training setting, such as epochs=100.")
     options.add_columns(parser, "the columns' types")
-    options.add_missing(parser, ["error", "drop", "impute"])
+    parser.add_argument(
+        "--group", metavar="COLUMN", help="Hold out whole groups of rows, such as a patient's visits, by this column."
+    )
+    testwise = "`testwise` trains each node on the rows that are complete for it and its parents"
+    options.add_missing(parser, ["testwise", "error", "drop", "impute"], testwise=testwise)
     options.add_images(parser)
     options.add_file_format(parser)
     options.add_seed(parser)
@@ -74,7 +78,8 @@ def _fit_and_save(arguments: Namespace) -> None:
         check_writable(arguments.plots / _LOSS_PLOT, inputs=input_paths)
     _report_assumptions(description)
     node_count = len(description.nodes)
-    say(f"Fitting {node_count} nodes to {dataset.rows} rows, of which {training.held_out:.0%} are held out.")
+    groups = "" if dataset.design.groups is None else f" in {len(set(dataset.design.groups))} groups"
+    say(f"Fitting {node_count} nodes to {dataset.rows} rows{groups}, of which {training.held_out:.0%} are held out.")
     model = fit_dataset(dataset, description, training, arguments.seed, arguments.device)
     model.save(arguments.out)
     summary = model.summary()
@@ -93,11 +98,16 @@ def _load_data_and_description(arguments: Namespace, undirected: str | None) -> 
     declared_types = read_variables_argument(arguments).types
     all_types = declared_types | description.get_table_types()
     categorical = [name for name, kind in all_types.items() if kind == "categorical"]
+    group = [arguments.group] if arguments.group else []
     frame = read_frame_with_images(
-        arguments, as_text=[*categorical, *arguments.exclude], only=description.names if lists_nodes else None
+        arguments,
+        as_text=[*categorical, *arguments.exclude, *group],
+        only=[*description.names, *group] if lists_nodes else None,
     )
     try:
-        return prepare_model_data(frame, description, lists_nodes, arguments.exclude, arguments.missing, declared_types)
+        return prepare_model_data(
+            frame, description, lists_nodes, arguments.exclude, arguments.missing, declared_types, arguments.group
+        )
     except InputError as error:
         raise InputError(f"{arguments.table}: {error}") from None
 

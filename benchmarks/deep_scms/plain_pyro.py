@@ -84,7 +84,8 @@ def compute_held_out_likelihood(family: Family, epochs: int) -> float:
     flow = _ConditionalFlow(features.shape[1], first_weights)
 
     def choose_options(name: str) -> dict[str, float]:
-        decay = stack.DECAY_IN_ROWS / len(split.training) if name.endswith("weight") else 0
+        is_hidden = "hidden" in name and name.endswith("weight")
+        decay = float(stack.compute_decay(len(split.training))) if is_hidden else 0
         return {"lr": settings.learning_rate, "weight_decay": decay}
 
     optimiser = pyro.optim.PyroOptim(torch.optim.AdamW, choose_options, {"clip_norm": stack.MAX_GRADIENT_NORM})

@@ -19,8 +19,8 @@ from causal_tasks.dscm.training.stack import Problem, Solution, solve
 from causal_tasks.randomness import derive_rng
 from causal_tasks.runtime.torch_runs import compute_repeatably, use_one_thread
 
-# The more flexible of two mechanisms must gain this many standard errors on the validation rows.
-_MIN_GAIN = 1.0
+# Levels lose their order only if that gains this many standard errors on the validation rows.
+_MIN_UNORDERED_GAIN = 1.0
 
 
 def train_families(families: Sequence[Family], device: str = "cpu") -> list[FittedMechanism]:
@@ -115,13 +115,14 @@ def _assemble(family: Family, parts: Sequence[Part], solutions: Mapping[Part, So
 
 
 def _choose(family: Family, candidates: Sequence[FittedMechanism]) -> FittedMechanism:
-    """Return the first candidate, unless the validation rows clearly favour the second."""
+    """Return the first candidate, unless the validation rows favour the second."""
     if len(candidates) == 1:
         return candidates[0]
     simple, flexible = candidates
     rows = family.split().validation
     gains = _score_rows(family, flexible, rows) - _score_rows(family, simple, rows)
-    is_favoured = gains.mean() > _MIN_GAIN * gains.std() / np.sqrt(len(gains))
+    margin = _MIN_UNORDERED_GAIN if simple.child.levels else 0
+    is_favoured = gains.mean() > margin * gains.std() / np.sqrt(len(gains))
     return flexible if simple.diverged or (is_favoured and not flexible.diverged) else simple
 
 

@@ -19,10 +19,10 @@ from causal_tasks.dscm.settings import Training
 from causal_tasks.randomness import derive_rng
 
 # AdamW's weight decay is this over the number of training rows, so that it acts as a prior, which more rows outweigh.
-DECAY_IN_ROWS = 1000
-# A prior has no say in the biases and the spline. It would pull them to a uniform or a normal distribution.
-DECAYED_WEIGHTS = ("direct", "first", "second", "last", "spline_changes")
-_MAX_DECAY_PER_STEP = 0.05
+_DECAY_IN_ROWS = 1000
+# No weight can grow beyond one over its decay. So the decay has a limit, and spares the network's linear path.
+_MAX_DECAY = 0.7
+_DECAYED_WEIGHTS = ("first", "second", "last", "spline_changes")
 MAX_GRADIENT_NORM = 5.0
 _ALIGNMENT = 32
 _ADAM_BETAS = (0.9, 0.999)
@@ -68,6 +68,11 @@ class Solution:
     weights: Mapping[str, np.ndarray]
     losses: np.ndarray
     diverged: str = ""
+
+
+def compute_decay(rows: np.ndarray | int) -> np.ndarray:
+    """Return the weight decay of hidden layers that are trained on that many rows."""
+    return np.asarray(np.minimum(_DECAY_IN_ROWS / rows, _MAX_DECAY))
 
 
 def draw_batches(rows: int, batch_size: int, epoch: int) -> np.ndarray:
@@ -144,8 +149,8 @@ class _Stack:
         validation_length = _align(first.validation.shape[1])
         self.validation = _Rows.stack([problem.validation for problem in problems], validation_length, device)
         self._batch_size = batch_size
-        is_decayed = {name: np.full(values.shape, name in DECAYED_WEIGHTS) for name, values in first.weights.items()}
-        decay = DECAY_IN_ROWS / self.training.counts[:, None] * self.layout.pack(is_decayed)
+        is_decayed = {name: np.full(values.shape, name in _DECAYED_WEIGHTS) for name, values in first.weights.items()}
+        decay = compute_decay(self.training.counts)[:, None] * self.layout.pack(is_decayed)
         self._decay = torch.tensor(decay, dtype=torch.float32, device=device)
         self._loss_type = loss_type
         self._inputs = first.weights["direct"].shape[1]
@@ -177,7 +182,7 @@ class _Stack:
         packed_gradient = torch.zeros_like(self.weights)
         weight_views = self.layout.unpack(self.weights)
         gradient_views = self.layout.unpack(packed_gradient)
-        kept_shares = 1 - (learning_rate * self._decay).clamp(max=_MAX_DECAY_PER_STEP)
+        kept_shares = 1 - learning_rate * self._decay
         data = self.training.data
         sizes, size_numbers = np.unique(self.training.counts, return_inverse=True)
         batches = np.stack([draw_batches(size, self._batch_size, epoch) for size in sizes.tolist()], axis=1)

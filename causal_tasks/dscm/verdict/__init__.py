@@ -1,0 +1,1 @@
+"""This package judges a fitted model, node by node, on the rows that were held out of its training."""

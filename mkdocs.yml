@@ -66,6 +66,7 @@ nav:
           - reference/cma.md
           - reference/deep-scms.md
           - reference/gaps-and-groups.md
+          - reference/fit-verdicts.md
       - LLMs:
           - reference/llms.md
           - reference/llm-priors.md

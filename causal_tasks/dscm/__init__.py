@@ -7,6 +7,7 @@ _HOMES = {
     "BeyondData": "dscm.extrapolation",
     "Diverged": "dscm.fitting",
     "Model": "dscm.model",
+    "Verdict": "dscm.verdict.results",
     "fit": "dscm.local",
     "load": "dscm.model",
     "with_images": "data.images",

@@ -17,6 +17,7 @@ from causal_tasks.dscm.extrapolation import check_interventions_are_possible, ju
 from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.storage.serialisation import deserialise_model, serialise_model
 from causal_tasks.dscm.structure.variables import check_can_be_set
+from causal_tasks.dscm.verdict.results import Verdict
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.io.text import read_bytes, write_bytes
@@ -79,6 +80,16 @@ class Model:
                 }
             )
         return pd.DataFrame(rows).set_index("node")
+
+    def verdict(self, frame: pd.DataFrame) -> Verdict:
+        """Judge each node on the held-out rows: its likelihood beside two baselines', its calibration and its noise.
+
+        `frame` must be the table that the model was fitted to. Print the verdict, or call its `to_frame`.
+        """
+        from causal_tasks.dscm.verdict.judging import judge_fit
+
+        names = {label: name for name, label in self._match_columns(frame).items()}
+        return judge_fit(self._fit, frame.loc[:, frame.columns.isin(names)].rename(columns=names))
 
     def log_likelihood(self, frame: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
         """Return the log-likelihood of each node in each row of `frame`, given the node's parents.

@@ -71,13 +71,16 @@ _NON_NEGATIVE = {
     "disagreements",
     "outlying_rows",
     "misfit_columns",
+    "nodes_good",
+    "nodes_poor",
+    "nodes_undecided",
 }
 
 
 def get_metric_range(metric: str) -> tuple[float, float]:
     """Return the lowest and the highest value that a metric can take. An end that is not known is infinite."""
-    if metric in _BETWEEN_0_AND_1:
+    if metric in _BETWEEN_0_AND_1 or metric.startswith(("poor_fit.", "noise_dependence.")):
         return 0, 1
-    if metric in _NON_NEGATIVE:
+    if metric in _NON_NEGATIVE or metric.startswith("calibration_gap."):
         return 0, math.inf
     return -math.inf, math.inf

@@ -9,9 +9,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from causal_tasks.data.simulation.description import list_simulation_notes
+from causal_tasks.dscm.verdict.results import VERDICT_TABLE_FILE, VERDICT_TEXT_FILE, find_worst_grade
 from causal_tasks.errors import shorten_text
 from causal_tasks.graphs.formats.spreadsheet import EVIDENCE_FILE
 from causal_tasks.graphs.graph import Graph
@@ -47,6 +49,7 @@ _ITERATION_EDGES_PATH = re.compile(r"iterations/(\d+)/edges\.csv")
 _TRANSCRIPT_FILE = "transcript.txt"
 _PRIOR_FILE = "prior.csv"
 _MAX_SHOWN_ERROR_LENGTH = 600
+_MAX_SHOWN_VERDICT_LENGTH = 2500
 _STORED_FIELDS = ("identity", "revision", "name", "status", "started", "finished", "parameters", "metrics", "tags")
 
 
@@ -140,6 +143,7 @@ def build_trial_run(record: TrialRecord, name: str, sources: TrialSources, is_on
         "trial": record.key,
         "status": outcome.status,
         "error": outcome.error,
+        "verdict": find_worst_grade(outcome.metrics) if record.is_fit else "",
         "asked_prior": " ".join(sources.asked_priors),
         "contamination": record.labels.contamination,
         "simulated": " ".join(list_simulation_notes([record.labels])),
@@ -312,6 +316,8 @@ def _build_trial_page(outcome: Outcome, sources: TrialSources, location: PageLoc
         description += f" [The run of its prior]({prior_url}) has the LLM's replies."
     if summary := summarise_verdicts(graph.edges, read_evidence(outcome.evidence)):
         description += f"\n\n{summary}"
+    if VERDICT_TEXT_FILE in saved_files:
+        description += f"\n\n{_describe_verdict(saved_files[VERDICT_TEXT_FILE].decode(), location)}"
     images = {}
     if len(graph.nodes) <= MAX_IMAGE_NODES:
         for path, content in saved_files.items():
@@ -335,6 +341,17 @@ def _describe_files(
     if find_iteration_pictures(saved_files):
         sentences.append(f"You can {format_link('step through its iterations', ITERATIONS_FILE)}.")
     return " ".join(sentences)
+
+
+def _describe_verdict(text: str, location: PageLocation) -> str:
+    """Return a fit's verdict as Markdown. Of a long one, only the first nodes are shown, which are the worst."""
+    headline, *details, caveat = (escape_markdown(line) for line in text.splitlines() if line)
+    lengths = accumulate(map(len, details))
+    shown = [line for line, length in zip(details, lengths, strict=True) if length <= _MAX_SHOWN_VERDICT_LENGTH]
+    text_link = location.format_file_link("the whole verdict", VERDICT_TEXT_FILE)
+    table_link = location.format_file_link("its figures", VERDICT_TABLE_FILE)
+    bullets = "\n".join(f"- {line}" for line in shown)
+    return f"**{headline}** Read {text_link} and {table_link}.\n\n{bullets}\n\n{caveat}"
 
 
 def _describe_exchanges(location: PageLocation) -> str:

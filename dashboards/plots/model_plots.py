@@ -1,4 +1,4 @@
-"""This module draws a fitted model's losses, samples and counterfactuals as PNG pictures."""
+"""This module draws a fitted model's losses, calibration, samples and counterfactuals as PNG pictures."""
 
 import io
 import math
@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from causal_tasks.dscm.cells import encode_column
 from causal_tasks.dscm.structure.variables import Variable
+from causal_tasks.dscm.verdict.results import POOR, Verdict
 
 # These are two of Okabe and Ito's colours. The second set also differs in form, by dashes or as an outline.
 _FIRST_COLOUR = "#0072B2"
@@ -27,6 +28,8 @@ _MAX_UPRIGHT_LEVELS = 4
 _HISTOGRAM_BINS = 30
 # A histogram spans these quantiles, so that a few outliers do not squeeze the rest into one bin.
 _HISTOGRAM_QUANTILES = (0.002, 0.998)
+# A 95% interval reaches this many standard errors to each side.
+_INTERVAL_ERRORS = 1.96
 
 _ValuesByNode = Mapping[str, np.ndarray]
 
@@ -48,6 +51,38 @@ def plot_loss_curves(losses: _ValuesByNode, title: str) -> bytes:
         panel.plot(best_epoch, validation[best_epoch], "ko", markersize=4, label="kept")
         panel.set(xlabel="epoch", ylabel="nats a row")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    _add_legend(figure, panels[0])
+    return _encode_png(figure)
+
+
+def plot_calibration(verdict: Verdict) -> bytes | None:
+    """Plot each node's predicted probabilities against their frequencies, or return None if no node has any."""
+    nodes = {name: node for name, node in verdict.nodes.items() if node.calibration_curve.size}
+    if not nodes:
+        return None
+    figure, panels = _create_panels(list(nodes), "Calibration on the held-out rows")
+    for panel, node in zip(panels, nodes.values(), strict=True):
+        predicted, observed, errors = node.calibration_curve.T
+        grade = node.checks["calibration"]
+        is_ordered = not math.isnan(node.coverage_90)
+        panel.plot([0, 1], [0, 1], color="grey", linestyle="--", linewidth=1, label="perfect")
+        panel.errorbar(
+            predicted,
+            observed,
+            _INTERVAL_ERRORS * errors,
+            color=_SECOND_COLOUR if grade == POOR else _FIRST_COLOUR,
+            marker="o",
+            markersize=2.5,
+            linewidth=1,
+            label="observed, with 95% intervals",
+        )
+        remark = f"calibration: {grade}\nverdict: {node.grade}"
+        panel.text(0.04, 0.97, remark, transform=panel.transAxes, verticalalignment="top", fontsize=8)
+        panel.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        panel.set_xlabel("predicted quantile" if is_ordered else "predicted probability of a level")
+        panel.set_ylabel("rows below it" if is_ordered else "rows with that level")
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
     _add_legend(figure, panels[0])
     return _encode_png(figure)
 

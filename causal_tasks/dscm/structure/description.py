@@ -199,8 +199,16 @@ def _normalise_nodes(nodes: Sequence[Node]) -> tuple[Node, ...]:
         if node.chain is not None:
             members[node.chain].append(node.name)
     labels = {chain: min(names) for chain, names in members.items() if len(names) > 1}
+    # A node that was stored as JSON comes back with lists, which cannot be hashed.
     normalised = [
-        replace(node, parents=tuple(sorted(set(node.parents))), chain=labels.get(node.chain or "")) for node in nodes
+        replace(
+            node,
+            parents=tuple(sorted(set(node.parents))),
+            chain=labels.get(node.chain or ""),
+            bounds=(node.bounds[0], node.bounds[1]) if node.bounds else None,
+            levels=tuple(node.levels),
+        )
+        for node in nodes
     ]
     return tuple(sorted(normalised, key=lambda node: node.name))
 

@@ -5,22 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 
 from causal_tasks.dscm.cells import encode_column
-from causal_tasks.dscm.family import Family, FittedMechanism, find_complete_rows, split_rows
-from causal_tasks.dscm.fitting import OTHER_ROWS_MESSAGE, Diverged, Fit, make_families
+from causal_tasks.dscm.family import Family, FittedMechanism, split_rows
+from causal_tasks.dscm.fitting import Diverged, Fit, make_families
 from causal_tasks.dscm.groups import number_groups
-from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.variables import Column
 from causal_tasks.dscm.training.couplings import make_coupling_families
 from causal_tasks.dscm.training.families import train_families
+from causal_tasks.dscm.verdict.fitted_table import check_same_table
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import derive_rng
-
-# Two log-likelihoods of the same row agree within this, both relatively and absolutely.
-_LIKELIHOOD_TOLERANCE = 1e-3
 
 
 class _Half(NamedTuple):
@@ -59,7 +55,7 @@ def refit_on_halves(fit: Fit, frame: pd.DataFrame, nodes: Collection[str], count
         name: Column(fitted.child, encode_column(fitted.child, frame[name], f"Column {name!r}", allow_gaps=True))
         for name, fitted in old_mechanisms.items()
     }
-    _check_same_table(fit.match_table(len(frame)), columns)
+    check_same_table(fit.match_table(len(frame)), columns)
     chains = [chain for chain in description.list_components() if any(node.name in nodes for node in chain)]
     members = [node for chain in chains for node in chain]
     rngs = [derive_rng(seed, "refits", str(number)) for number in range(count)]
@@ -97,20 +93,6 @@ def _draw_half(columns: Mapping[str, Column], rows: int, groups: np.ndarray | No
         groups = number_groups(groups[chosen_rows])
     halved = {name: Column(column.variable, column.values[chosen_rows]) for name, column in columns.items()}
     return _Half(halved, int(rng.integers(2**62)), groups)
-
-
-def _check_same_table(fit: Fit, columns: Mapping[str, Column]) -> None:
-    """Check the rows against the likelihoods of those that the model held out, since a model keeps no rows."""
-    for name, column in columns.items():
-        fitted = fit.mechanisms[name]
-        is_complete = find_complete_rows(columns[variable.name] for variable in (fitted.child, *fitted.parents))
-        rows = fit.split.select(is_complete).held_out
-        if len(rows) != len(fitted.held_out):
-            raise InputError(OTHER_ROWS_MESSAGE)
-        parents = [torch.tensor(columns[parent.name].values[rows]) for parent in fitted.parents]
-        log_probs = build_column_mechanism(fitted).log_prob(torch.tensor(column.values[rows]), parents).numpy()
-        if not np.allclose(log_probs, fitted.held_out, rtol=_LIKELIHOOD_TOLERANCE, atol=_LIKELIHOOD_TOLERANCE):
-            raise InputError(OTHER_ROWS_MESSAGE)
 
 
 def _train_together(families_by_half: Sequence[Mapping[str, Family]]) -> list[dict[str, FittedMechanism]]:

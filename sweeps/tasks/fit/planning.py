@@ -14,6 +14,7 @@ from causal_tasks.dscm.interventions import check_interventions
 from causal_tasks.dscm.settings import TRAINING_SETTING_NAMES, Training
 from causal_tasks.dscm.structure.description import Description
 from causal_tasks.dscm.structure.description_files import read_description
+from causal_tasks.dscm.verdict.results import VERDICT_VERSION
 from causal_tasks.errors import InputError, suggest_name
 from causal_tasks.graphs.builtin_graphs import list_builtin_graphs
 from causal_tasks.io.yaml_files import locate, replace_items
@@ -49,6 +50,7 @@ class FitEntry(Parameters):
     do: Texts = ()
     extrapolate: bool = False
     only: Texts | None = None
+    verdict: bool = True
 
 
 class _Configuration(NamedTuple):
@@ -121,6 +123,8 @@ class _FitCell:
         versions = {}
         if interventions:
             versions["counterfactuals"] = COUNTERFACTUALS_VERSION
+        if self.settings.verdict:
+            versions["verdict"] = VERDICT_VERSION
         # These parameters are present only where they have a value, so that other trials keep their keys.
         if description.guessed:
             parameters["guessed"] = description.guessed

@@ -17,6 +17,7 @@ from causal_tasks.dscm.interventions import encode_interventions, parse_interven
 from causal_tasks.dscm.settings import Training
 from causal_tasks.dscm.storage.serialisation import MODEL_FILE, serialise_model
 from causal_tasks.dscm.structure.description import Description, Node
+from causal_tasks.dscm.verdict.results import CALIBRATION_FILE, VERDICT_TABLE_FILE, VERDICT_TEXT_FILE, Verdict
 from causal_tasks.errors import InputError
 from causal_tasks.evaluation.metrics import Scores, score
 from causal_tasks.graphs.graph import Graph
@@ -56,7 +57,7 @@ class FitTrial(Trial):
     has_pictures: bool = False
 
     def compute_outcome(self, services: Services) -> Outcome:
-        """Fit the model, score it, and compute the counterfactuals that `do` asks for."""
+        """Fit the model, score and judge it, and compute the counterfactuals that `do` asks for."""
         data: TrialData = services.get_value(self.needs[0])
         # The first fit in a process would otherwise be charged the seconds that torch takes to load.
         with services.untimed():
@@ -90,6 +91,12 @@ class FitTrial(Trial):
             for warning in warnings:
                 _logger.warning("%s: %s", self.labels.dataset, warning)
             notes += warnings
+        if "verdict" in self.parameters.get("versions", {}):
+            # The baselines are not the fit's work, and their time depends on what other fits have left in their cache.
+            with services.untimed():
+                verdict = self._judge(fit, data.dataset)
+                metrics |= verdict.compute_metrics()
+                files |= self._make_verdict_files(verdict)
         if self.has_pictures:
             with services.untimed():
                 files |= self._draw_pictures(fit, data.dataset, compared_rows)
@@ -115,6 +122,25 @@ class FitTrial(Trial):
             return Description.from_graph(truth)
         guessed_edges = tuple(self.parameters.get("guessed", ()))
         return Description(tuple(Node(**node) for node in nodes), guessed_edges)
+
+    def _judge(self, fit: Fit, dataset: Dataset) -> Verdict:
+        from causal_tasks.dscm.model import Model
+
+        return Model(fit).verdict(dataset.to_frame())
+
+    def _make_verdict_files(self, verdict: Verdict) -> dict[str, bytes]:
+        """Return the verdict as a table and in words, and as a plot if the trial has pictures."""
+        files = {
+            VERDICT_TABLE_FILE: format_frame_csv(verdict.to_frame().reset_index()).encode(),
+            VERDICT_TEXT_FILE: f"{verdict}\n".encode(errors="replace"),
+        }
+        if self.has_pictures:
+            from dashboards.plots.model_plots import plot_calibration
+
+            with _drawing_lock:
+                if picture := plot_calibration(verdict):
+                    files[CALIBRATION_FILE] = picture
+        return files
 
     def _compute_counterfactuals(self, fit: Fit, dataset: Dataset) -> _Counterfactuals:
         """Apply `do` to every row. For a built-in SCM, also measure the error against its true counterfactuals."""

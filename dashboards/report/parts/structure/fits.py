@@ -11,6 +11,7 @@ import pandas as pd
 from causal_tasks.io.cells import parse_name_cell
 from dashboards.blocks import Block, Figure, Table, Text
 from dashboards.plots.figures import MAX_PANELS, Plot, wrap_label
+from dashboards.report.parts.structure.fit_verdicts import report_verdicts
 from dashboards.report.wording import (
     build_csv_fields,
     build_metric_fields,
@@ -59,13 +60,14 @@ class _Bounded(Estimate):
 
 
 def report_fits(sweep: Sweep) -> Iterator[Block]:
-    """Yield tables of the fits' likelihoods, and a figure and a table of the effects of their interventions."""
+    """Yield the fits' likelihoods and verdicts, and a figure and a table of the effects of their interventions."""
     records = [record for record in sweep.records if record.is_fit]
     if not records:
         return
     by_data = group_fits_by_data(records)
     yield _build_likelihood_table(by_data)
     yield from _report_contrasts(by_data)
+    yield from report_verdicts(sweep, by_data)
     if interventions := _collect_interventions(sweep, by_data):
         yield _draw_effect_sizes(interventions)
         yield _build_effects_table(interventions)

@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from causal_tasks.data.dataset import Dataset
     from causal_tasks.dscm.model import Model
     from causal_tasks.dscm.structure.description import Description
+    from causal_tasks.dscm.verdict.results import Verdict
 
 _LOSS_PLOT = "losses.png"
 _PLOTTED_SAMPLES = 2000
+# These columns of a verdict go to standard error as prose, and not into the table.
+_WORDS = ("findings", "advice")
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -28,8 +31,12 @@ def _add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="Save the model to this file.")
     parser.add_argument(
-        "--plots", metavar="DIR", type=Path, help="Draw the losses, and samples beside the data, in this folder."
+        "--plots",
+        metavar="DIR",
+        type=Path,
+        help="Draw the losses, the calibration, and samples beside the data, in this folder.",
     )
+    parser.add_argument("--no-verdict", action="store_true", help="Do not judge how well each node fits.")
     parser.add_argument(
         "--undirected",
         choices=["chain", "orient"],
@@ -83,10 +90,15 @@ def _fit_and_save(arguments: Namespace) -> None:
     model = fit_dataset(dataset, description, training, arguments.seed, arguments.device)
     model.save(arguments.out)
     summary = model.summary()
+    verdict = None if arguments.no_verdict else model.verdict(dataset.to_frame())
+    if verdict:
+        summary = summary.join(verdict.to_frame().drop(columns=[*_WORDS, *summary.columns], errors="ignore"))
     write(format_frame_csv(summary.reset_index()))
     say(f"Held-out log-likelihood: {summary.log_likelihood.sum():.4f} nats a row. The model is in {arguments.out}.")
+    if verdict:
+        say(f"\n{verdict}")
     if arguments.plots:
-        _write_plots(arguments.plots, model, dataset, arguments.seed)
+        _write_plots(arguments.plots, model, dataset, verdict, arguments.seed)
 
 
 def _load_data_and_description(arguments: Namespace, undirected: str | None) -> "tuple[Dataset, Description]":
@@ -123,11 +135,14 @@ def _report_assumptions(description: "Description") -> None:
         say(f"warning: these directions are guesses: {edges}.")
 
 
-def _write_plots(folder: Path, model: "Model", dataset: "Dataset", seed: int) -> None:
+def _write_plots(folder: Path, model: "Model", dataset: "Dataset", verdict: "Verdict | None", seed: int) -> None:
+    from causal_tasks.dscm.verdict.results import CALIBRATION_FILE
     from causal_tasks.io.text import write_bytes
-    from dashboards.plots.model_plots import plot_loss_curves, plot_side_by_side
+    from dashboards.plots.model_plots import plot_calibration, plot_loss_curves, plot_side_by_side
 
     write_bytes(folder / _LOSS_PLOT, plot_loss_curves(model.losses, "Loss while training"))
+    if verdict and (calibration := plot_calibration(verdict)):
+        write_bytes(folder / CALIBRATION_FILE, calibration)
     frames = {"data": dataset.to_frame(), "samples": model.sample(_PLOTTED_SAMPLES, seed=seed)}
     variables = list(model.variables.values())
     for name, picture in plot_side_by_side("samples", variables, frames, "The model's samples beside the data").items():
@@ -137,7 +152,8 @@ def _write_plots(folder: Path, model: "Model", dataset: "Dataset", seed: int) ->
 COMMAND = Command(
     name="fit",
     summary="Fit a deep SCM to a table, given its graph.",
-    details="The command saves the model for `counterfactual`, and prints each node's held-out log-likelihood as CSV.",
+    details="The command saves the model for `counterfactual`, and prints each node's held-out log-likelihood and "
+    "verdict as CSV. The verdict is also given in words, on standard error.",
     examples=["fit table.csv --graph graph.csv --out model.dscm"],
     add_arguments=_add_arguments,
     run=_run,

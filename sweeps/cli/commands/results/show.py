@@ -14,6 +14,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
+    from causal_tasks.dscm.verdict.results import VERDICT_TEXT_FILE
     from causal_tasks.methods.command.method import STDERR_FILE
     from sweeps.cli.printing.trial_details import describe_trial
     from sweeps.storage.ledger import Ledger
@@ -28,6 +29,9 @@ def _run(arguments: Namespace) -> int:
         description["files"] = str(folder)
     if trial.runs_own_method and (folder / STDERR_FILE).is_file():
         description["stderr"] = (folder / STDERR_FILE).read_text(encoding="utf-8", errors="replace").splitlines()
+    if record.is_fit and (folder / VERDICT_TEXT_FILE).is_file():
+        lines = (folder / VERDICT_TEXT_FILE).read_text(encoding="utf-8").splitlines()
+        description["verdict"] = [line for line in lines if line]
     if arguments.transcript:
         tasks = [*trial.prior_tasks, trial]
         description["transcript"] = [entry for task in tasks for entry in workspace.read_transcript(task.key)]

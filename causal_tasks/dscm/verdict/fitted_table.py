@@ -12,7 +12,7 @@ from causal_tasks.dscm.cells import encode_column
 from causal_tasks.dscm.family import FittedMechanism, Split, find_complete_rows
 from causal_tasks.dscm.fitting import OTHER_ROWS_MESSAGE, Fit
 from causal_tasks.dscm.mechanisms.columns import build_column_mechanism
-from causal_tasks.dscm.structure.variables import Column, Variable
+from causal_tasks.dscm.structure.variables import Column
 from causal_tasks.errors import InputError
 from causal_tasks.runtime.torch_runs import use_one_thread
 
@@ -44,22 +44,21 @@ def read_fitted_table(fit: Fit, frame: pd.DataFrame) -> tuple[Fit, dict[str, Col
     )
 
 
+def check_same_table(fit: Fit, columns: Mapping[str, Column]) -> None:
+    """Raise `InputError` unless each mechanism, other than an image's, gives these columns its stored likelihoods."""
+    for fitted in fit.mechanisms.values():
+        if not fitted.child.shape and not _has_same_likelihoods(fitted, columns, fit.split):
+            raise InputError(OTHER_ROWS_MESSAGE)
+
+
 def _match_table(fit: Fit, frame: pd.DataFrame) -> tuple[Fit, dict[str, Column]]:
     matched = fit.match_table(len(frame))
-    columns = {name: _encode(fitted.child, frame[name]) for name, fitted in fit.mechanisms.items()}
-    for fitted in fit.mechanisms.values():
-        if not fitted.child.shape and not _has_same_likelihoods(fitted, columns, matched.split):
-            raise InputError(OTHER_ROWS_MESSAGE)
+    columns = {
+        name: Column(fitted.child, encode_column(fitted.child, frame[name], "", allow_gaps=True))
+        for name, fitted in fit.mechanisms.items()
+    }
+    check_same_table(matched, columns)
     return matched, columns
-
-
-def _encode(variable: Variable, cells: pd.Series) -> Column:
-    if variable.shape:
-        return Column(variable, encode_column(variable, cells, ""))
-    is_present = cells.notna().to_numpy()
-    values = np.full(len(cells), np.nan)
-    values[is_present] = encode_column(variable, cells[is_present], "")
-    return Column(variable, values)
 
 
 def _has_same_likelihoods(fitted: FittedMechanism, columns: Mapping[str, Column], table_split: Split) -> bool:

@@ -195,6 +195,6 @@ def _advise_on_poor_fit(fit: Fit, name: str, verdict: NodeVerdict) -> str:
         epochs = len(fitted.losses) - 1
         best_epoch = int(np.nanargmin(fitted.losses[:, 1]))
         was_improving = best_epoch >= (1 - _LAST_SHARE_OF_EPOCHS) * epochs
-        if epochs == fit.training.epochs and (was_improving or epochs <= fit.training.patience):
-            return f"Raise 'epochs' from {epochs}, since training stopped before it had settled."
+        if epochs >= fit.training.epochs and (was_improving or epochs <= fit.training.patience):
+            return f"Raise 'epochs' from {fit.training.epochs}, since training stopped before it had settled."
     return _GENERAL_ADVICE

@@ -100,7 +100,7 @@ class Verdict:
                 "node": name,
                 "verdict": node.grade,
                 **{check: node.checks.get(check, "") for check in CHECKS},
-                "rows": node.rows,
+                "held_out_rows": node.rows,
                 **{figure: getattr(node, figure) for figure in _FIGURES},
                 "findings": " ".join(node.findings),
                 "advice": node.advice,

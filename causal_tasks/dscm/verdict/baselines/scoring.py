@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.data.dataset import standardise
-from causal_tasks.dscm.structure.support import Support
 from causal_tasks.dscm.structure.variables import Column
 from causal_tasks.dscm.verdict.baselines import learners
 from causal_tasks.dscm.verdict.baselines.noise_shape import NoiseShape
@@ -26,6 +25,8 @@ _EXACT_SHARE = 1e-12
 _MIN_RESIDUAL_SIZE = 1e-6
 _MAX_CORRECTED_CLASSES = 4
 _MAX_CLASSIFIED_VALUES = 12
+# This is added to the count of each listed value, so that one that was only held out is not impossible.
+_PSEUDO_COUNT = 0.5
 # This is the class of the rows that the regression scores.
 _REGRESSED = 0
 # The graphs of a sweep share most of their families, and so most of their baselines.
@@ -58,6 +59,15 @@ class BaselineScores(NamedTuple):
     def nbytes(self) -> int:
         """This is the memory that the scores take, in bytes."""
         return sum(part.nbytes for part in self)
+
+
+class _Problem(NamedTuple):
+    """A `_Problem` holds a node's values, the alternative matrices of its features, and how its rows are divided."""
+
+    child: Column
+    feature_sets: list[np.ndarray]
+    units: np.ndarray
+    is_held_out: np.ndarray
 
 
 class _Scale(NamedTuple):
@@ -122,45 +132,75 @@ def score_baselines(rows: NodeRows, seed: int) -> BaselineScores:
 
 def _score_node(rows: NodeRows, rng: np.random.Generator) -> BaselineScores:
     variable = rows.child.variable
-    values = rows.child.values
-    feature_sets = _list_feature_sets(rows.inputs, len(values))
-    folds = _draw_folds(rows.units, rows.is_held_out, rng)
+    feature_sets = _list_feature_sets(rows.inputs, len(rows.units))
+    problem = _Problem(rows.child, feature_sets, rows.units, rows.is_held_out)
     listed_values = variable.support.values
-    if variable.levels or 0 < len(listed_values) <= _MAX_CLASSIFIED_VALUES:
-        return _score_classes(feature_sets[0], np.unique(values, return_inverse=True)[1], folds)
-    classes, cells = _separate_classes(rows.child)
-    is_regressed = classes == _REGRESSED
-    if is_regressed.all():
-        return _score_regressions(feature_sets, cells, folds, rng)
-    regressed = _score_regressions(
-        [features[is_regressed] for features in feature_sets],
-        cells,
-        _draw_folds(rows.units[is_regressed], rows.is_held_out[is_regressed], rng),
-        rng,
+    if variable.levels or (listed_values and (len(listed_values) <= _MAX_CLASSIFIED_VALUES or not rows.inputs)):
+        return _classify(problem, rng)
+    if not listed_values:
+        return _regress(problem, rng)
+    # Many listed values may follow the parents smoothly, or each in a way of its own. One fold decides which.
+    is_fitted = ~rows.is_held_out
+    rehearsal = _Problem(
+        child=Column(variable, rows.child.values[is_fitted]),
+        feature_sets=[features[is_fitted] for features in feature_sets],
+        units=rows.units[is_fitted],
+        is_held_out=_draw_folds(rows.units, rows.is_held_out, rng)[is_fitted] == 0,
     )
-    scores = _score_classes(feature_sets[0], classes, folds)
-    # The regression's corrections exist only for its own rows, so they would give the class away.
-    scores.linear[is_regressed[rows.is_held_out]] += regressed.linear
-    scores.boosted[is_regressed[rows.is_held_out]] += regressed.boosted
+    score = max((_regress, _classify), key=lambda score: score(rehearsal, rng).boosted.mean())
+    return score(problem, rng)
+
+
+def _classify(problem: _Problem, rng: np.random.Generator) -> BaselineScores:
+    """Score the baselines that take each value as a class."""
+    classes = np.unique(problem.child.values, return_inverse=True)[1]
+    return _score_classes(problem.feature_sets[0], classes, _draw_folds(problem.units, problem.is_held_out, rng))
+
+
+def _regress(problem: _Problem, rng: np.random.Generator) -> BaselineScores:
+    """Score the baselines that classify only the atoms and the open cells, and regress the other values."""
+    child, feature_sets, units, is_held_out = problem
+    classes, cells = _separate_classes(child, is_held_out)
+    is_regressed = classes == _REGRESSED
+    regressed_folds = _draw_folds(units[is_regressed], is_held_out[is_regressed], rng)
+    regressed = _score_regressions([features[is_regressed] for features in feature_sets], cells, regressed_folds, rng)
+    if is_regressed.all():
+        return regressed
+    # The regression's corrections are left out. They exist only for its own rows, so they would give the class away.
+    scores = _score_classes(feature_sets[0], classes, _draw_folds(units, is_held_out, rng))
+    scores.linear[is_regressed[is_held_out]] += regressed.linear
+    scores.boosted[is_regressed[is_held_out]] += regressed.boosted
     return scores
 
 
-def _separate_classes(column: Column) -> tuple[np.ndarray, _Cells]:
+def _separate_classes(column: Column, is_held_out: np.ndarray) -> tuple[np.ndarray, _Cells]:
     """Return each row's class, and the cells of the rows in the class that is regressed."""
     support = column.variable.support
     values = column.values
     if support.values:
-        # Listed values may be unevenly spaced. Their positions have the same probabilities, and suit a regression.
-        every_value = np.union1d(support.values, support.atoms)
-        values = np.searchsorted(every_value, values).astype(float)
-        support = Support(lower=0, upper=len(every_value) - 1, step=1)
+        is_atom = np.isin(values, support.atoms)
+        positions = np.searchsorted(support.values, values[~is_atom])
+        return _number_classes(values, is_atom), _make_frequency_cells(positions, is_held_out[~is_atom])
     low, high = support.find_intervals(values)
     is_special = np.isinf(low) | np.isinf(high) | np.isin(values, support.atoms)
-    classes = np.where(is_special, 1 + np.searchsorted(np.unique(values[is_special]), values), _REGRESSED)
     lower_limit = high[low == -np.inf].max(initial=support.lower)
     upper_limit = low[high == np.inf].min(initial=support.upper)
     limits = np.array([lower_limit, upper_limit])
-    return classes, _Cells(low[~is_special], high[~is_special], limits, _Scale(support.lower, support.upper))
+    cells = _Cells(low[~is_special], high[~is_special], limits, _Scale(support.lower, support.upper))
+    return _number_classes(values, is_special), cells
+
+
+def _number_classes(values: np.ndarray, is_special: np.ndarray) -> np.ndarray:
+    """Give each special value a class of its own, and all other values the class that is regressed."""
+    return np.where(is_special, 1 + np.searchsorted(np.unique(values[is_special]), values), _REGRESSED)
+
+
+def _make_frequency_cells(positions: np.ndarray, is_held_out: np.ndarray) -> _Cells:
+    """Give listed values cells between 0 and 1 that are as wide as their shares, so that any of them may be common."""
+    counts = np.bincount(positions[~is_held_out], minlength=positions.max(initial=0) + 1) + _PSEUDO_COUNT
+    # A margin at each end keeps the cells finite on the logit scale.
+    cuts = (_PSEUDO_COUNT + np.append(0, counts.cumsum())) / (counts.sum() + 2 * _PSEUDO_COUNT)
+    return _Cells(cuts[positions], cuts[positions + 1], cuts[[0, -1]], _Scale(lower=0, upper=1))
 
 
 def _list_feature_sets(inputs: tuple[Column, ...], rows: int) -> list[np.ndarray]:

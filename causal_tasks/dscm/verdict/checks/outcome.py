@@ -66,4 +66,4 @@ def estimate_mean(values: np.ndarray, units: np.ndarray) -> Mean:
 def count_effective_units(units: np.ndarray) -> float:
     """Return the number of equal units that would be as informative as these, which is lower if a few are large."""
     sizes = np.bincount(units)
-    return float(len(units) ** 2 / max(sizes @ sizes, 1))
+    return float(len(units) ** 2 / max(int(sizes @ sizes), 1))

@@ -57,7 +57,7 @@ def test_the_baselines_come_close_to_the_true_likelihood(world, is_linear):
     assert (best - scores.linear.mean() < 0.01) if is_linear else (best - scores.linear.mean() > 0.2)
 
 
-@pytest.mark.parametrize("kind", ["count", "positive", "share", "zero-inflated", "piled"])
+@pytest.mark.parametrize("kind", ["count", "listed", "positive", "share", "zero-inflated", "piled"])
 def test_a_baseline_spends_a_probability_of_exactly_one(kind):
     rng = np.random.default_rng(1)
     x, noise = rng.normal(size=(2, FITTED))
@@ -65,6 +65,9 @@ def test_a_baseline_spends_a_probability_of_exactly_one(kind):
     edges = np.exp(np.linspace(-9, 9, 3001))
     if kind == "count":
         y, grid, widths = rng.poisson(positive).astype(float), np.arange(2000.0), 1
+    elif kind == "listed":
+        grid, widths = np.exp(np.arange(30) / 7), 1
+        y = grid[np.digitize(x + noise, np.linspace(-2.5, 2.5, 29))]
     elif kind == "share":
         edges /= 1 + edges
         y, grid, widths = positive / (1 + positive), (edges[1:] + edges[:-1]) / 2, np.diff(edges)
@@ -76,6 +79,15 @@ def test_a_baseline_spends_a_probability_of_exactly_one(kind):
     scores = baselines_of(np.append(x, np.full(len(grid), 0.3)), np.append(y, grid))
     for log_likelihoods in (scores.linear, scores.boosted):
         assert (np.exp(log_likelihoods) * widths).sum() == pytest.approx(1, abs=2e-3)
+
+
+@pytest.mark.slow
+def test_listed_values_that_follow_no_order_are_classified():
+    rng = np.random.default_rng(0)
+    x = rng.integers(7, size=FITTED + 500)
+    # Each value of x allows two values of y, at random places in its range.
+    y = np.exp(rng.permutation(14) / 4)[2 * x + rng.integers(2, size=len(x))]
+    assert baselines_of(x.astype(float), y).boosted.mean() == pytest.approx(-np.log(2), abs=0.03)
 
 
 def test_standard_errors_agree_with_statsmodels():

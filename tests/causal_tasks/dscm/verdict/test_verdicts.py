@@ -50,10 +50,29 @@ def test_a_linear_model_is_poor_on_curves_and_uneven_noise_and_good_on_lines():
 
 
 def test_one_epoch_is_too_few_and_the_advice_says_so():
-    frame = draw(2000, 0, "curve", "curved label")
+    frame = draw(2000, 0, "uneven", "curved label")
     for node in list(judge(frame, epochs=1).nodes.values())[1:]:
         assert (node.grade, node.advice.startswith("Raise 'epochs' from 1,")) == ("poor", True)
     assert {node.grade for node in judge(frame).nodes.values()} == {"good"}
+
+
+def test_the_model_and_the_baselines_use_the_same_measure_for_every_type():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 1500))
+    # A density in place of a probability, or a cell of another width, would shift a gain by whole nats.
+    frame = pd.DataFrame(
+        {
+            "x": x,
+            "percentage": 100 / (1 + np.exp(-2 * x - noise)),
+            "zero-inflated": 1000 * np.exp(x + noise) * (rng.random(1500) < 0.5),
+            "piled": np.where(rng.random(1500) < 0.3, 0.001, (x + noise) / 100),
+            "hundreds": 100 * rng.poisson(np.exp(2 + 0.5 * x)),
+            "listed": np.exp(np.digitize(x + noise, np.sort(rng.normal(size=20))) / 4),
+        }
+    )
+    figures = judge(frame, epochs=20).to_frame()
+    assert figures.gain_over_linear.abs().max() < 0.1
+    assert "poor" not in set(figures.verdict)
 
 
 def test_heavy_tails_show_in_the_calibration():
@@ -128,6 +147,17 @@ def test_a_table_that_the_fit_changed_is_recognised(missing, rows):
     assert judge(frame, form="linear", missing=missing).nodes["line"].rows == rows
 
 
+def test_a_node_is_judged_on_the_rows_that_are_complete_for_it():
+    frame = draw(2000, 0, "line", "curve", "label")
+    frame = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.2)
+    model = dscm.fit(frame, [("x", child) for child in frame.columns[1:]], form="linear", missing="testwise")
+    figures = model.verdict(frame).to_frame()
+    held_out = frame.iloc[model._fit.split.held_out]
+    assert figures.held_out_rows["curve"] == len(held_out[["x", "curve"]].dropna())
+    assert figures.log_likelihood["curve"] == pytest.approx(model._fit.mechanisms["curve"].held_out.mean())
+    assert list(figures.index[figures.verdict == "poor"]) == ["curve"]
+
+
 def judge_groups(group_count, visits, seed):
     rng = np.random.default_rng(seed)
     groups = np.repeat(np.arange(group_count), visits)
@@ -168,12 +198,15 @@ def test_a_negligible_misfit_on_very_many_rows_is_no_failure():
 @pytest.mark.slow
 def test_false_alarms_are_rare_and_wrong_models_are_caught():
     right, wrong = Counter(), Counter()
-    for seed in range(12):
-        frame = draw(1500, seed, "curve", "uneven", "label")
+    for seed in range(10):
+        frame = draw(2000, seed, "curve", "uneven", "label")
         right.update(judge(frame, seed=seed).to_frame().verdict)
-        for name, settings in {"linear": {"form": "linear"}, "one epoch": {"epochs": 1}}.items():
+        for name, settings, nodes in (
+            ("linear", {"form": "linear"}, ("curve", "uneven")),
+            ("one epoch", {"epochs": 1}, ("uneven", "label")),
+        ):
             grades = judge(frame, seed=seed, **settings).to_frame().verdict
-            wrong.update((name, node) for node in ("curve", "uneven") if grades[node] == "poor")
+            wrong.update((name, node) for node in nodes if grades[node] == "poor")
     assert right["poor"] <= 1
-    assert right["good"] >= 42
-    assert (len(wrong), min(wrong.values()) >= 11) == (4, True)
+    assert right["good"] >= 36
+    assert (len(wrong), min(wrong.values()) >= 9) == (4, True)

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pydantic import Field
 
@@ -16,13 +15,15 @@ from causal_tasks.data.design.series import Series, format_lagged_name
 from causal_tasks.data.determinism import get_determined_columns
 from causal_tasks.data.loading.user_table import UserTable, make_user_table
 from causal_tasks.discovery.running import sort_columns_canonically
-from causal_tasks.effects.checks.claims import Claim, list_claims
 from causal_tasks.effects.checks.permutation import compare_with_shuffled
-from causal_tasks.effects.checks.violations import TEST_COLUMNS, ClaimTester, find_violations, may_hide_colliders
 from causal_tasks.effects.matching import match_graph
 from causal_tasks.errors import InputError, count_shown, quote_names
 from causal_tasks.graphs.conversion import GraphLike, read_reference_graph
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.independence.graph_claims.graph_tests import GraphTester
+from causal_tasks.independence.graph_claims.violations import (
+    TEST_COLUMNS,
+)
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.randomness import check_seed, derive_rng
 
@@ -198,72 +199,36 @@ def check_dataset(
         raise InputError(f"Images cannot be tested: {quote_names(dataset.images)}. {EXCLUDE_ADVICE}")
     names = dataset.names
     notes = list(notes)
-    max_lag = 0
+    data: Dataset | Series = dataset
     if dataset.design.steps is not None:
-        series = Series(dataset, settings.max_lag)
-        dataset = series.build_windows()
-        max_lag = series.max_lag
-        notes += series.notes
+        data = Series(dataset, settings.max_lag)
+        notes += data.notes
 
-    claims = list_claims(graph, names, max_lag, selected)
-    tester = ClaimTester(dataset, is_serial=max_lag > 0)
-    independence_tests = tester.test_claims(claims.independences)
-    edge_tests = _test_edges(tester, claims.edges, max_lag)
-    if max_lag:
-        violations = find_violations(independence_tests, settings.alpha)
-    else:
-        violations, retest_notes = _confirm_violations(tester, graph, independence_tests, settings.alpha, selected)
-        notes += retest_notes
-    if untested := len(claims.independences) - len(independence_tests):
+    tester = GraphTester(data)
+    tests = tester.test(graph, settings.alpha, selected)
+    independences = tests.claims.independences
+    notes += tests.notes
+    if untested := len(independences) - tests.tested_independences:
         notes.append(f"{untested:,} independences had too few rows to be tested.")
-    if independence_tests.empty:
+    if not tests.tested_independences:
         notes.append("No independence could be tested, so these rows cannot contradict the graph.")
 
-    unsupported = edge_tests[edge_tests.adjusted_p_value >= settings.alpha][::-1]
-    columns = [column for column in TEST_COLUMNS if max_lag or column != "lag"]
+    columns = [column for column in TEST_COLUMNS if tester.max_lag or column != "lag"]
     result = Check(
-        consistent=violations.empty,
-        violations=violations[columns].reset_index(drop=True),
-        unsupported=unsupported[columns].reset_index(drop=True),
-        independences=len(independence_tests),
-        score=_compute_score(violations, edge_tests, len(names), settings.alpha),
+        consistent=tests.violations.empty,
+        violations=tests.violations[columns].reset_index(drop=True),
+        unsupported=tests.unsupported[columns].reset_index(drop=True),
+        independences=tests.tested_independences,
+        score=_compute_score(tests.violations, tests.edge_tests, len(names), settings.alpha),
         notes=notes,
     )
-    if not claims.independences or not settings.permutations:
+    if not independences or not settings.permutations:
         return result
     rng = derive_rng(seed, "check")
     misfit, shuffled_misfit, p_value = compare_with_shuffled(
-        dataset, names, claims.independences, settings.permutations, rng
+        tester.dataset, names, independences, settings.permutations, rng
     )
     return replace(result, misfit=misfit, shuffled_misfit=shuffled_misfit, permutation_p_value=p_value)
-
-
-def _test_edges(tester: ClaimTester, claims: Sequence[Claim], max_lag: int) -> pd.DataFrame:
-    """Return each edge's strongest test, with Bonferroni's correction for its number of lags."""
-    tests = tester.test_claims(claims).drop_duplicates(["x", "y"])
-    return tests.assign(adjusted_p_value=np.minimum(tests.p_value * (max_lag + 1), 1))
-
-
-def _confirm_violations(
-    tester: ClaimTester, graph: Graph, tests: pd.DataFrame, alpha: float, selected: Collection[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return the violations in a table that remain after retests, and any notes on those retests."""
-    violations = find_violations(tests, alpha)
-    notes = []
-    if len(violations) and may_hide_colliders(graph):
-        first_count = len(violations)
-        tests = tester.retest_under_other_directions(graph, tests, alpha)
-        violations = find_violations(tests, alpha)
-        if len(violations) < first_count:
-            notes.append(
-                "Some independences hold only for some directions of the undirected edges, and count as holding."
-            )
-    if len(violations) > 1 and not selected:
-        direct_violations = find_violations(tester.retest_indirect_violations(graph, tests, violations), alpha)
-        # These retests narrow the list, but never change the verdict.
-        if len(direct_violations):
-            violations = direct_violations
-    return violations, notes
 
 
 def _compute_score(violations: pd.DataFrame, edge_tests: pd.DataFrame, variable_count: int, alpha: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.groups import remove_group_effects
 from causal_tasks.data.preprocessing.ranks import rank_dataset
-from causal_tasks.effects.checks.claims import Claim
+from causal_tasks.independence.graph_claims.claims import Claim
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.usable_rows import fill_gaps
 

@@ -14,9 +14,9 @@ from causal_tasks.effects.identification.paths import (
     is_visible,
     list_possible_arrows,
 )
-from causal_tasks.effects.identification.undirected import is_equivalence_class, orient_at_node, orient_at_nodes
 from causal_tasks.errors import quote_names
 from causal_tasks.graphs.algorithms.separation import build_representative_dag
+from causal_tasks.graphs.algorithms.undirected import is_equivalence_class, orient_at_node, orient_at_nodes
 from causal_tasks.graphs.graph import BIDIRECTED, UNDIRECTED, Graph
 
 _MAX_ORIENTATIONS = 256

@@ -16,7 +16,6 @@ from causal_tasks.effects.estimators.dynamic_panel import correct_for_short_seri
 from causal_tasks.effects.estimators.sample import Estimate, Sample
 from causal_tasks.effects.estimators.terms.selection import TINY, compute_threshold, orthonormalise, project_out
 from causal_tasks.effects.identification.adjustment import Adjustment, Identification, report_no_path
-from causal_tasks.effects.identification.undirected import list_subsets
 from causal_tasks.effects.questions.table_question import (
     MIN_SAMPLED_GROUPS,
     Question,
@@ -26,6 +25,7 @@ from causal_tasks.effects.questions.table_question import (
 )
 from causal_tasks.effects.settings import EffectSettings
 from causal_tasks.errors import InputError, quote_names
+from causal_tasks.graphs.algorithms.undirected import list_subsets
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
 
 _OUTCOME_COLUMN = "(outcome)"

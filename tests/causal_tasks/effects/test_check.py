@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from causal_tasks import Dataset, Graph, InputError, check, simulate
-from causal_tasks.effects.checks.residual_test import ResidualTest
 from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
 from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
+from causal_tasks.independence.graph_claims.residual_test import ResidualTest
 from tests.examples import graph, random_dag
 
 STRONG = {"weights": {"kind": "uniform", "low": 0.6, "high": 1.2}}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 
 import networkx as nx
@@ -10,15 +11,15 @@ import pandas as pd
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.series import format_lagged_name
-from causal_tasks.effects.checks.claims import Claim, make_unlagged_claim
-from causal_tasks.effects.checks.residual_test import ResidualTest
-from causal_tasks.effects.identification.undirected import (
+from causal_tasks.graphs.algorithms.separation import build_representative_dag
+from causal_tasks.graphs.algorithms.undirected import (
     find_undirected_neighbours,
     is_equivalence_class,
     list_subsets,
 )
-from causal_tasks.graphs.algorithms.separation import build_representative_dag
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
+from causal_tasks.independence.graph_claims.claims import Claim, make_unlagged_claim
+from causal_tasks.independence.graph_claims.residual_test import ResidualTest
 
 TEST_COLUMNS = ["x", "y", "given", "p_value", "adjusted_p_value", "effect_size", "rows", "lag"]
 _MAX_RETESTED_VIOLATIONS = 15
@@ -48,7 +49,7 @@ class ClaimTester:
     """
 
     def __init__(self, dataset: Dataset, is_serial: bool) -> None:
-        self._test = ResidualTest(dataset, is_serial)
+        self._test = cache(ResidualTest(dataset, is_serial).__call__)
         self._positions = {name: position for position, name in enumerate(dataset.names)}
 
     def test_claims(self, claims: Sequence[Claim]) -> pd.DataFrame:
@@ -58,7 +59,7 @@ class ClaimTester:
         # Claims with the same conditions are tested one after another, so that they share their regression.
         for x, y, lag, terms in sorted(claims, key=lambda claim: claim.given):
             given = tuple(format_lagged_name(*term) for term in terms)
-            conditions = [positions[name] for name in given]
+            conditions = tuple(positions[name] for name in given)
             dependence = self._test(positions[format_lagged_name(x, lag)], positions[y], conditions)
             if dependence is not None:
                 row = (x, y, given, math.exp(dependence.log_p), math.nan, dependence.effect_size, dependence.rows, lag)

@@ -46,6 +46,11 @@ def agent_script(revisions=(), shares=lambda a, b, prompt: (0, 0), confounders=(
             keys = ("keep", "flip", "remove") if '"keep"' in prompt else ("forwards", "backwards", "none")
             points = dict(zip(keys, (forwards, backwards, 100 - forwards - backwards), strict=True))
             return json.dumps({"reason": "It is known.", **points, "confounders": list(confounders)})
+        if "one of these two" in prompt:
+            a, b = map(json.loads, re.findall(r'(?m)^- ("(?:[^"\\]|\\.)*")', prompt))
+            forwards, backwards = shares(a, b, prompt)
+            points = {"none": 100 - forwards - backwards, f"{a} -> {b}": forwards, f"{b} -> {a}": backwards}
+            return json.dumps({"reason": "It is known.", "answer": max(points, key=points.get)})
         number = int(found[1]) if (found := re.search(r"This is revision (\d+)", prompt)) else 0
         return revisions[number] if number < len(revisions) else changes()
 

@@ -287,9 +287,9 @@ def _build_trial_files(outcome: Outcome, title: str, sources: TrialSources) -> d
         files[_TRANSCRIPT_FILE] = format_transcript(transcript)
     saved_files = sources.saved_files()
     files.update(saved_files)
-    if pictures := find_iteration_pictures(saved_files):
+    if find_iteration_pictures(saved_files):
         returned_iteration = int(outcome.metrics.get("best_iteration", 0))
-        files[ITERATIONS_FILE] = render_iterations_page(pictures, outcome.steps, returned_iteration)
+        files[ITERATIONS_FILE] = render_iterations_page(saved_files, outcome.steps, returned_iteration)
     return files
 
 

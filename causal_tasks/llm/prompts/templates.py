@@ -95,6 +95,14 @@ DEFAULT_TEMPLATES = {
         "reversing next.$limits $reply",
         fields=("edges", "removed", "added", "verdict", "limits"),
     ),
+    "finding": PromptTemplate(
+        "$about\n\nWe tested our draft against data. $finding\n"
+        "Such a result can be chance, or come from a mistake elsewhere in the draft. We weigh the data ourselves, so "
+        "answer from what is known of the subject.\n\n"
+        "Does one of these two directly cause the other? The possible answers:\n$options\n\n$reply",
+        fields=(*_PAIR_FIELDS, "finding"),
+        identifying_fields=_PAIR_FIELDS,
+    ),
 }
 # These name the prompts that each elicitation strategy sends, and those that the causal modelling agent sends.
 STRATEGY_PROMPTS = {
@@ -105,6 +113,7 @@ STRATEGY_PROMPTS = {
     "probabilities": ("assess", "adjust"),
 }
 AGENT_PROMPTS = ("draft", "revise", "memory")
+AGENT_QUESTION_PROMPTS = ("finding", "pairwise")
 
 
 def fill_template(name: str, user_templates: Mapping[str, str] | None, values: Mapping[str, object]) -> str:

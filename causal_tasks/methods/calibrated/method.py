@@ -15,8 +15,8 @@ from causal_tasks.discovery.results.result import Result
 from causal_tasks.discovery.shared_parameters import ANY_DESIGN
 from causal_tasks.discovery.tags import LlmUse, Tags
 from causal_tasks.methods.calibrated.classifier.network import hash_weights
-from causal_tasks.methods.calibrated.decision import GraphEstimate
-from causal_tasks.methods.calibrated.expert_noise import build_noise_model
+from causal_tasks.methods.calibrated.decision import EstimateUpdater, GraphEstimate
+from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel, build_noise_model
 from causal_tasks.methods.calibrated.notes import describe_caution, describe_changes, describe_graph, describe_verdicts
 from causal_tasks.methods.calibrated.parameters import CalibratedParameters, label_shared_work
 from causal_tasks.methods.calibrated.prior_comparison import (
@@ -87,11 +87,18 @@ def _estimate_graph(
         estimate = fit_table_with_restarts(prior, noise_model, parameters, context)
         return estimate, Result(estimate.graph)
 
-    fit = fit_table if dataset.design.steps is None else fit_series
-    estimate, update_estimate = fit(prior, noise_model, parameters, context)
+    estimate, update_estimate = fit_once(prior, noise_model, parameters, context)
     if parameters.ask:
         return consult_expert(estimate, update_estimate, noise_model.constraints, parameters.ask, context)
     return estimate, Result(estimate.graph)
+
+
+def fit_once(
+    prior: Prior | None, noise_model: ExpertNoiseModel, parameters: CalibratedParameters, context: Context
+) -> tuple[GraphEstimate, EstimateUpdater]:
+    """Return one run's estimate for the context's table or series, and a function that updates it by answers."""
+    fit = fit_table if context.dataset.design.steps is None else fit_series
+    return fit(prior, noise_model, parameters, context)
 
 
 def compile_kernels() -> None:

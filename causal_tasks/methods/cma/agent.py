@@ -1,7 +1,7 @@
 """This module assembles the agent's parts, and runs the steps that amend and score its draft."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 from causal_tasks.data.dataset import Dataset
@@ -13,6 +13,8 @@ from causal_tasks.methods.cma.action_tables import ActionTables
 from causal_tasks.methods.cma.associations import ChainSelector, ChainTest
 from causal_tasks.methods.cma.beliefs import EdgeBeliefs
 from causal_tasks.methods.cma.draft import Change, Draft, Move, SummaryDraft
+from causal_tasks.methods.cma.feedback.findings import DraftTester, Finding
+from causal_tasks.methods.cma.feedback.interview import AskedPair, Interview
 from causal_tasks.methods.cma.global_phase import GlobalPhase, Proposal, apply_proposals
 from causal_tasks.methods.cma.local_phase import LocalPhase
 from causal_tasks.methods.cma.parameters import CmaParameters
@@ -35,6 +37,7 @@ class ScoredDraft:
         score: The log-likelihood by which drafts are compared. It is None if nothing was fitted, or the fit diverged.
         fit_metrics: The fit's log-likelihoods, by the names of their metrics.
         chain_tests: The outcome for each pair that was a candidate for a chain.
+        findings: What the rows say against the draft, or None if it was not tested.
     """
 
     iteration: int
@@ -42,6 +45,7 @@ class ScoredDraft:
     score: float | None = None
     fit_metrics: dict[str, float] = field(default_factory=dict)
     chain_tests: dict[Pair, ChainTest] = field(default_factory=dict)
+    findings: Sequence[Finding] | None = None
 
     def is_better_than(self, other: "ScoredDraft") -> bool:
         """Return whether this draft has the higher score. Any score is better than none."""
@@ -60,12 +64,14 @@ class Agent:
 
     Attributes:
         reasons: The LLM's reason for each edge that it has proposed, those of the latest iteration first.
+        asked_pairs: The pairs that the LLM was asked about in the latest iteration.
     """
 
     def __init__(
         self, dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context, attempts: int
     ) -> None:
         self._parameters = parameters
+        self._services = context.services
         is_series = dataset.design.steps is not None
         with_chains = parameters.chains != "none" and parameters.fit != "none" and not is_series
 
@@ -91,19 +97,30 @@ class Agent:
             self.chain_selector = ChainSelector(self.tables, self.scorer, self.beliefs.is_stated)
         self.reasons: list[Reason] = []
 
-    def amend(self, iteration: int, memory: str) -> list[Change]:
-        """Amend the draft once, and return the changes that were made or refused.
+        self._draft_tester = DraftTester(parameters, context) if parameters.findings else None
+        self.interview: Interview | None = None
+        if parameters.asks_questions:
+            self.interview = Interview(prior, parameters.count_questions(len(dataset.variables)), context, attempts)
+        self.asked_pairs: list[AskedPair] = []
+
+    def amend(self, iteration: int, memory: str, findings: Sequence[Finding]) -> list[Change]:
+        """Amend the draft once, given the last note and findings, and return the changes that were made or refused.
 
         The edges are amended before the chains, so that a chain must beat the best that edges can do.
         """
         proposals = []
         if self.global_phase:
             doubtful_pairs = self.chain_selector.find_doubtful_pairs(self.draft) if self.chain_selector else []
-            proposals = self.global_phase.ask_for_proposals(self.draft, iteration, memory, doubtful_pairs)
+            proposals = self.global_phase.ask_for_proposals(self.draft, iteration, memory, doubtful_pairs, findings)
         self.beliefs.record_proposals(proposals, self.draft)
         new_reasons = [
             Reason(*proposal.wanted, proposal.reason, proposal.reasoning) for proposal in proposals if proposal.wanted
         ]
+        self.beliefs.record_findings(findings)
+        if self.interview and iteration:
+            self.asked_pairs = self.interview.ask(findings, self.beliefs.estimate_edge_probabilities())
+            self.beliefs.record_answers(self.asked_pairs)
+            new_reasons += self.interview.reasons
         self.reasons = new_reasons + self.reasons
 
         edge_proposals = [proposal for proposal in proposals if not proposal.is_association]
@@ -144,6 +161,13 @@ class Agent:
         return changes
 
     def score_draft(self, iteration: int) -> ScoredDraft:
+        """Fit the draft and score it, and find what the rows say against it."""
+        scored = self._fit_draft(iteration)
+        if self._draft_tester is None:
+            return scored
+        return replace(scored, findings=self._draft_tester.find(scored.graph))
+
+    def _fit_draft(self, iteration: int) -> ScoredDraft:
         """Fit the draft, and score it by its held-out log-likelihood. With `verify`, that is cross-validated."""
         graph = self.draft.to_graph()
         fit = self.scorer.try_fit(graph) if self.scorer else None
@@ -162,11 +186,23 @@ class Agent:
     def compute_costs(self) -> dict[str, float]:
         """Return the metrics of the LLM calls and the trainings so far."""
         costs: dict[str, float] = {}
-        if self.questioner:
-            costs |= self.questioner.get_metrics()
+        if questioner := self.merge_questioners():
+            costs |= questioner.get_metrics()
+        if self.interview:
+            costs |= self.interview.get_metrics()
         if self.scorer:
             costs |= self.scorer.compute_costs()
         return costs
+
+    def merge_questioners(self) -> Questioner | None:
+        """Return the record of the global phase's calls and then of the direct questions, or None without an LLM."""
+        questioners = [self.questioner] if self.questioner else []
+        if self.interview:
+            questioners.append(self.interview.questioner)
+        if not questioners:
+            return None
+        chat, _ = self._services.llm()
+        return Questioner.merge(chat, questioners)
 
 
 def _start_draft(dataset: Dataset, prior: Prior | None, parameters: CmaParameters) -> Draft:

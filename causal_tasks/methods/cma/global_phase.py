@@ -20,6 +20,7 @@ from causal_tasks.llm.prompts.questions import Question, Questioner
 from causal_tasks.llm.prompts.reply_json import UnusableReply
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.methods.cma.draft import Change, Draft, Move
+from causal_tasks.methods.cma.feedback.findings import Finding
 
 _EDGE_ACTIONS = ("add", "remove", "reverse")
 # No prompt offers these words, but a reply that uses one is understood.
@@ -30,6 +31,7 @@ _REPLY_TOKENS_PER_NODE = 200
 _NOTE_REPLY_TOKENS = 768
 _MAX_NOTE_LENGTH = 3000
 _MAX_DOUBTFUL_PAIRS = 12
+_MAX_SHOWN_FINDINGS = 20
 
 
 class Proposal(NamedTuple):
@@ -81,7 +83,12 @@ class GlobalPhase:
             self._actions.append("associate")
 
     def ask_for_proposals(
-        self, draft: Draft, iteration: int, memory: str, doubtful_pairs: Sequence[Pair] = ()
+        self,
+        draft: Draft,
+        iteration: int,
+        memory: str,
+        doubtful_pairs: Sequence[Pair] = (),
+        findings: Sequence[Finding] = (),
     ) -> list[Proposal]:
         """Ask the LLM how to change the draft. An unusable reply proposes nothing.
 
@@ -90,12 +97,16 @@ class GlobalPhase:
             iteration: The number of the iteration. In iteration 0 the LLM is asked for a first hypothesis.
             memory: The LLM's note on the last revision, or an empty string.
             doubtful_pairs: The pairs about which to ask whether they are causal or associative.
+            findings: What the rows say against the draft, the most telling first.
 
         Returns:
             The proposals, with removals first, since they may make room for the rest.
         """
         focus_nodes: Sequence[str | None] = self._briefing.names if self._per_node else [None]
-        questions = [self._build_question(draft, iteration, memory, doubtful_pairs, focus) for focus in focus_nodes]
+        questions = [
+            self._build_question(draft, iteration, _format_note(memory, findings, focus), doubtful_pairs, focus)
+            for focus in focus_nodes
+        ]
         proposals = []
         for answer, explanation in self._questioner.ask_with_explanations(questions):
             for proposal in answer or ():
@@ -142,10 +153,9 @@ class GlobalPhase:
         return "\n".join(lines) or "(none)"
 
     def _build_question(
-        self, draft: Draft, iteration: int, memory: str, doubtful_pairs: Sequence[Pair], focus: str | None
+        self, draft: Draft, iteration: int, note: str, doubtful_pairs: Sequence[Pair], focus: str | None
     ) -> Question[list[Proposal]]:
         """Build the request for changes to the causes of the node `focus`, or to the whole graph if that is None."""
-        note = f"A note on the last revision:\n{format_as_json(memory)}\n\n" if memory else ""
         prompt = self._briefing.format_prompt(
             "revise" if iteration else "draft",
             (),
@@ -205,6 +215,19 @@ class GlobalPhase:
                 proposals.append(_build_proposal(action, cause, effect, shorten_text(fields.get("reason"))))
         self._questioner.counts.update(llm_invented_names=invented_names)
         return proposals
+
+
+def _format_note(memory: str, findings: Sequence[Finding], focus: str | None) -> str:
+    """Return the paragraphs of a prompt that quote the last note and the findings, where there are any."""
+    note = f"A note on the last revision:\n{format_as_json(memory)}\n\n" if memory else ""
+    relevant_findings = [finding for finding in findings if focus is None or focus in finding.pair]
+    if relevant_findings:
+        sentences = "\n".join(finding.describe() for finding in relevant_findings[:_MAX_SHOWN_FINDINGS])
+        note += (
+            "Tests against data speak against the draft in these places. Look at them first, but change only what "
+            f"makes sense in the subject:\n{sentences}\n\n"
+        )
+    return note
 
 
 def _format_limits(draft: Draft, doubtful_pairs: Sequence[Pair], focus: str | None) -> str:

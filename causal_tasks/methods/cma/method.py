@@ -16,12 +16,13 @@ from causal_tasks.graphs.graph import DIRECTED, Graph, Pair
 from causal_tasks.llm.prompts.questions import run_until_answered
 from causal_tasks.methods.cma.agent import Agent, ScoredDraft
 from causal_tasks.methods.cma.associations import SUPPORTED
+from causal_tasks.methods.cma.feedback.findings import count_findings
 from causal_tasks.methods.cma.parameters import CmaParameters, describe_llm_use, tag_cma
-from causal_tasks.methods.cma.reports import format_iteration_files, format_table_files
+from causal_tasks.methods.cma.reports import format_feedback_files, format_iteration_files, format_table_files
 from causal_tasks.priors.prior import Prior
 
 # Raise this whenever prompts change, or the same replies and fits give another graph.
-_AGENT_VERSION = 1
+_AGENT_VERSION = 2
 
 
 def cma(dataset: Dataset, prior: Prior | None, parameters: CmaParameters, context: Context) -> Result:
@@ -48,13 +49,15 @@ def _run_agent(
     context.files.clear()
     agent = Agent(dataset, prior, parameters, context, attempts)
     # Weighing without an LLM would find nothing new after a pass that changed nothing.
-    patience = 1 if parameters.decide == "weigh" and not agent.global_phase else parameters.patience
+    has_llm = agent.global_phase or agent.interview
+    patience = 1 if parameters.decide == "weigh" and not has_llm else parameters.patience
 
     history: list[ScoredDraft] = []
     memory = ""
     last_progress = 0
     for iteration in range(parameters.max_iterations):
-        changes = agent.amend(iteration, memory)
+        findings = history[-1].findings if history else None
+        changes = agent.amend(iteration, memory, findings or ())
         current = agent.score_draft(iteration)
         if history:
             previous = history[-1]
@@ -67,8 +70,10 @@ def _run_agent(
 
         refused = sum(1 for change in changes if change.obstacle)
         counts = {"changes": len(changes) - refused, "refused_changes": refused}
-        metrics = {**current.fit_metrics, **counts, **agent.compute_costs()}
-        context.report_iteration(current.graph, metrics, format_iteration_files(current.graph, changes, memory))
+        metrics = {**current.fit_metrics, **counts, **count_findings(current.findings), **agent.compute_costs()}
+        files = format_iteration_files(current.graph, changes, memory)
+        files |= format_feedback_files(current.findings, agent.asked_pairs)
+        context.report_iteration(current.graph, metrics, files)
         if iteration - last_progress >= patience:
             break
     return _build_result(agent, history, dataset, parameters), agent.questioner
@@ -141,14 +146,20 @@ def _build_result(agent: Agent, history: list[ScoredDraft], dataset: Dataset, pa
     has_weighed_fits = parameters.decide == "weigh" and agent.scorer is not None and len(history) > 1
     if has_weighed_fits and parameters.robust and calibration is None:
         notes.append("`calibrated` cannot take these data, so the fits alone were weighed against the tables.")
+    if agent.interview and agent.interview.has_given_up:
+        notes.append(
+            "The LLM gave no usable answer to any of an iteration's direct questions, so it was asked no more of them. "
+            "The transcript has its replies."
+        )
 
+    questioner = agent.merge_questioners()
     return Result(
         graph,
         metrics=_collect_metrics(agent, final, len(history), dataset, parameters),
         bidirectional=agent.tables.find_bidirectional_pairs(dataset.variables),
         confounders=[(confounder.a, confounder.b, confounder.name) for confounder in agent.tables.list_confounders()],
         files=files,
-        transcript=agent.questioner.transcript if agent.questioner else (),
+        transcript=questioner.transcript if questioner else (),
         notes=notes,
         lags=agent.lags.list_lagged_edges(final.graph) if agent.lags else (),
         reasons=agent.reasons,
@@ -161,6 +172,7 @@ def _collect_metrics(
     confounders = agent.tables.list_confounders()
     metrics = {
         **final.fit_metrics,
+        **count_findings(final.findings),
         "iterations": iterations,
         "best_iteration": final.iteration,
         **agent.compute_costs(),

@@ -1,5 +1,6 @@
 """This module defines the agent's parameters, and the tags and the use of an LLM that follow from them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from causal_tasks.dscm.structure.description import Description
 from causal_tasks.errors import InputError
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.io.yaml_files import replace_items
-from causal_tasks.llm.prompts.templates import AGENT_PROMPTS
+from causal_tasks.llm.prompts.templates import AGENT_PROMPTS, AGENT_QUESTION_PROMPTS
 from causal_tasks.methods.calibrated.classifier.network import hash_weights
 from causal_tasks.methods.calibrated.method import CALIBRATED
 from causal_tasks.names import NameMatcher
@@ -46,6 +47,17 @@ class CmaParameters(TimeSeriesParameters):
         description="false weighs the tables without `calibrated`'s check; it needs `decide: weigh`",
         exclude_if=lambda robust: robust,
     )
+    findings: bool = Field(
+        default=True,
+        description="each graph is tested as `check` does, and the findings guide the next; it needs `decide: weigh`",
+    )
+    questions: int | None = Field(
+        default=None,
+        ge=0,
+        le=10_000,
+        description="pairs that the LLM is asked about in an iteration; null: as many as there are variables, or "
+        "none without the global phase",
+    )
     prior_threshold: PriorThreshold = 0.5
     repeats: int = Field(default=1, ge=1, le=1000, description="times that the LLM is asked for the tables")
     max_iterations: int = Field(default=10, ge=1, le=1000, description="the most iterations, with the first hypothesis")
@@ -72,6 +84,8 @@ class CmaParameters(TimeSeriesParameters):
             filled.setdefault("decide", "sample")
         if filled.get("decide", "weigh") != "weigh" and filled.get("chains") is None:
             filled["chains"] = "none"
+        if filled.get("decide", "weigh") != "weigh" or filled.get("fit") == "none":
+            filled.setdefault("findings", False)
         return replace_items(values, filled)
 
     @field_validator("training")
@@ -92,11 +106,24 @@ class CmaParameters(TimeSeriesParameters):
             raise ValueError("`verify` and `chains` judge by the fit, so `fit` cannot be 'none'")
         if self.verify and self.decide == "weigh":
             raise ValueError("`decide: weigh` checks each change itself, so it takes no `verify`")
+        if self.findings and (self.decide != "weigh" or self.fit == "none"):
+            raise ValueError("`findings` are weighed with the rows, so they need `decide: weigh` and a `fit`")
+        if self.questions and not self.findings:
+            raise ValueError("`questions` follow from `findings`, which need `decide: weigh` and a `fit`")
         if not (self.global_phase or self.local_phase or self.verify):
             raise ValueError("nothing would propose an edge; switch on `global_phase`, `local_phase` or `verify`")
         if self.bootstrap:
             raise ValueError("an agent takes no `bootstrap`; run it under several seeds")
         return self
+
+    @property
+    def asks_questions(self) -> bool:
+        """This says whether the LLM is asked about single pairs as the agent runs."""
+        return self.findings and (self.global_phase if self.questions is None else self.questions > 0)
+
+    def count_questions(self, variables: int) -> int:
+        """Return the most pairs that the LLM is asked about in one iteration."""
+        return (self.questions or variables) if self.asks_questions else 0
 
     def build_training_settings(self) -> Training:
         """Return the settings with which each mechanism is trained, in the form that `fit` chooses."""
@@ -140,16 +167,21 @@ def tag_cma(parameters: CmaParameters, dataset: Dataset) -> Tags:
 def describe_llm_use(parameters: CmaParameters) -> LlmUse:
     """Return what the agent asks of its LLM."""
     own_prior = {"strategy": "probabilities", "repeats": parameters.repeats} if parameters.local_phase else None
-    if not parameters.global_phase:
-        return LlmUse(own_prior=own_prior)
-    return LlmUse(max_calls=partial(_count_max_calls, parameters), prompts=AGENT_PROMPTS, own_prior=own_prior)
+    prompts: tuple[str, ...] = ()
+    if parameters.global_phase:
+        prompts += AGENT_PROMPTS
+    if parameters.asks_questions:
+        prompts += AGENT_QUESTION_PROMPTS
+    return LlmUse(max_calls=partial(_count_max_calls, parameters), prompts=prompts, own_prior=own_prior)
 
 
 def _count_max_calls(parameters: CmaParameters, variables: int) -> int:
-    """Count the calls of the global phase, and of the notes that follow every iteration but the first."""
-    calls = parameters.max_iterations
-    if parameters.per_node:
-        calls *= variables
-    if parameters.memory:
-        calls += parameters.max_iterations - 1
+    """Count the calls of the global phase, and of the notes and questions in every iteration but the first."""
+    revisions = parameters.max_iterations - 1
+    # A pair is asked about once, in both orders.
+    calls = 2 * min(revisions * parameters.count_questions(variables), math.comb(variables, 2))
+    if parameters.global_phase:
+        calls += parameters.max_iterations * (variables if parameters.per_node else 1)
+        if parameters.memory:
+            calls += revisions
     return calls

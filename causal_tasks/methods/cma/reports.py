@@ -8,6 +8,8 @@ from causal_tasks.io.cells import escape_formula, format_csv_rows
 from causal_tasks.methods.cma.action_tables import ACTIONS, ActionTables
 from causal_tasks.methods.cma.associations import UNTESTED, ChainTest
 from causal_tasks.methods.cma.draft import Change
+from causal_tasks.methods.cma.feedback.findings import Finding
+from causal_tasks.methods.cma.feedback.interview import AskedPair
 
 
 def format_iteration_files(graph: Graph, changes: Iterable[Change], memory: str) -> dict[str, bytes]:
@@ -22,6 +24,31 @@ def format_iteration_files(graph: Graph, changes: Iterable[Change], memory: str)
     }
     if memory:
         files["memory.txt"] = f"{memory}\n".encode(errors="replace")
+    return files
+
+
+def format_feedback_files(findings: Sequence[Finding] | None, asked_pairs: Sequence[AskedPair]) -> dict[str, bytes]:
+    """Return the files of one iteration's findings, if its graph was tested, and of its questions, if it had any."""
+    files = {}
+    if findings is not None:
+        rows = [
+            (
+                finding.kind,
+                *finding.pair,
+                finding.evidence,
+                round(finding.effect_size, 4),
+                f"{finding.p_value:.3g}",
+                finding.describe(),
+            )
+            for finding in findings
+        ]
+        files["findings.csv"] = _format_csv(("kind", "x", "y", "evidence", "effect_size", "p_value", "finding"), rows)
+    if asked_pairs:
+        answers = [
+            (*asked.pair, asked.finding.kind if asked.finding else "uncertain pair", asked.describe_answer())
+            for asked in asked_pairs
+        ]
+        files["questions.csv"] = _format_csv(("a", "b", "asked_because", "answer"), answers)
     return files
 
 

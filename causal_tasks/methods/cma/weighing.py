@@ -4,6 +4,7 @@ A move's log odds are those of the beliefs, plus a bounded term for its gain in 
 favoured if the sum is positive.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from causal_tasks.methods.cma.beliefs import EdgeBeliefs
 from causal_tasks.methods.cma.draft import Change, Draft, Move
+from causal_tasks.methods.cma.feedback.findings import UNSUPPORTED_EDGE, VIOLATION
 from causal_tasks.methods.cma.local_phase import LocalPhase
 from causal_tasks.methods.cma.scorers.table import GraphScorer
 from causal_tasks.methods.cma.verification import MIN_SHARE_OF_BEST, Gain, compute_gains, refuse_remaining
@@ -37,6 +39,8 @@ _UNCALIBRATED_BOUNDS = _EvidenceBounds(edge=6, no_edge=2, direction=6)
 # Beside a belief that has already been checked against the rows, a fit says little at all. On real rows a wrong model
 # gains from false edges, and from wrong directions.
 _CALIBRATED_BOUNDS = _EvidenceBounds(edge=0.3, no_edge=0.5, direction=0.5)
+# On a pair with a confirmed finding, a fit that agrees with the finding counts up to this much.
+_CONFIRMED_BOUND = 2
 
 
 class _FavouredMove(NamedTuple):
@@ -86,7 +90,11 @@ def amend_by_weighing(
 def _find_favoured_moves(
     draft: Draft, beliefs: EdgeBeliefs, scorer: GraphScorer | None, decided_pairs: set[Hashable]
 ) -> Iterator[_FavouredMove]:
-    """Yield the moves on undecided pairs whose log odds are positive. A move that no fit could save is not fitted."""
+    """Yield the moves on undecided pairs whose log odds are positive.
+
+    A move is fitted only if the fit could decide it. While some moves win whatever the fit, only those are yielded, so
+    that the close ones are fitted later, beside the parents that they will really have.
+    """
     prior_log_odds: dict[Move, float] = {}
     bounds: dict[Move, _EvidenceBounds] = {}
     for move in draft.iterate_moves():
@@ -96,11 +104,17 @@ def _find_favoured_moves(
         edge = move.new_edge
         if edge and draft.find_chain_neighbours(edge[1]) and not beliefs.is_stated(edge):
             continue
-        bounds[move] = _CALIBRATED_BOUNDS if beliefs.is_calibrated(move.pair, draft) else _UNCALIBRATED_BOUNDS
+        bounds[move] = _choose_bounds(move, draft, beliefs)
         log_odds = beliefs.compute_log_odds(move, draft)
         max_evidence = bounds[move].get_bound(move) if scorer else 0
         if log_odds + max_evidence > 0:
             prior_log_odds[move] = log_odds
+
+    if clear_moves := _find_clear_moves(draft, prior_log_odds, bounds):
+        for move in clear_moves:
+            log_odds = prior_log_odds[move]
+            yield _FavouredMove(log_odds, 0, move, f"Log odds {log_odds:+.1f}, which no fit could outweigh.")
+        return
 
     gains = {gain.move: gain for gain in compute_gains(draft, scorer, list(prior_log_odds))} if scorer else {}
     for move, log_odds in prior_log_odds.items():
@@ -112,6 +126,35 @@ def _find_favoured_moves(
             mean_gain = max(gain.mean, 0)
         if log_odds > 0:
             yield _FavouredMove(log_odds, mean_gain, move, explanation)
+
+
+def _find_clear_moves(
+    draft: Draft, log_odds: Mapping[Move, float], bounds: Mapping[Move, _EvidenceBounds]
+) -> list[Move]:
+    """Return the moves that lead every other state of their pair by more than a fit can count."""
+    moves_by_pair: dict[Hashable, list[Move]] = defaultdict(list)
+    for move in log_odds:
+        moves_by_pair[draft.get_pair_key(move)].append(move)
+    clear_moves = []
+    for moves in moves_by_pair.values():
+        best = max(moves, key=log_odds.__getitem__)
+        # Leaving the pair as it is has log odds of 0.
+        best_rival = max([0, *(log_odds[move] for move in moves if move != best)])
+        if bounds[best] != _UNCALIBRATED_BOUNDS and log_odds[best] - best_rival > sum(bounds[best]):
+            clear_moves.append(best)
+    return clear_moves
+
+
+def _choose_bounds(move: Move, draft: Draft, beliefs: EdgeBeliefs) -> _EvidenceBounds:
+    """Return the most that a fit can count for each state of the move's pair."""
+    if not beliefs.is_calibrated(move.pair, draft):
+        return _UNCALIBRATED_BOUNDS
+    finding = beliefs.get_confirmed_finding((move.cause, move.effect))
+    if finding == VIOLATION:
+        return _CALIBRATED_BOUNDS._replace(edge=_CONFIRMED_BOUND)
+    if finding == UNSUPPORTED_EDGE:
+        return _CALIBRATED_BOUNDS._replace(no_edge=_CONFIRMED_BOUND)
+    return _CALIBRATED_BOUNDS
 
 
 def _compute_evidence(gain: Gain, bounds: _EvidenceBounds) -> float:

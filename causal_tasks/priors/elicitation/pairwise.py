@@ -21,14 +21,23 @@ from causal_tasks.priors.votes import Vote
 _WORDS_FOR_NO_EDGE = ("none", "neither", "no edge", "no relation", "no direct effect", "no causal relationship")
 _ANSWER_LABEL = re.compile(r"^\W*(final )?answer\W*:\W*", re.IGNORECASE)
 
+# This maps a pair to a sentence on what the data show of it.
+FindingsByPair = Mapping[frozenset[str], str]
 
-def ask_pairwise(questioner: Questioner, briefing: Briefing, pairs: Iterable[Pair] | None = None) -> Iterator[Vote]:
+
+def ask_pairwise(
+    questioner: Questioner,
+    briefing: Briefing,
+    pairs: Iterable[Pair] | None = None,
+    findings: FindingsByPair | None = None,
+) -> Iterator[Vote]:
     """Ask whether one variable of a pair directly causes the other.
 
     Args:
         questioner: The questioner that sends the questions.
         briefing: The topic as this repeat shows it.
         pairs: The ordered pairs to ask about. The default is all of them.
+        findings: What the data show of some pairs. The questions about those pairs quote it.
 
     Yields:
         A vote of 0 or 1 on both directions of each answered pair, in the names that the model sees.
@@ -36,14 +45,16 @@ def ask_pairwise(questioner: Questioner, briefing: Briefing, pairs: Iterable[Pai
     if pairs is None:
         pairs = permutations(briefing.names, 2)
     pairs = [pair for pair in pairs if briefing.is_worth_asking(pair)]
-    answers = questioner.ask_with_explanations([_build_question(briefing, a, b) for a, b in pairs])
+    findings = findings or {}
+    questions = [_build_question(briefing, a, b, findings.get(frozenset((a, b)), "")) for a, b in pairs]
+    answers = questioner.ask_with_explanations(questions)
     for (a, b), (edges, explanation) in zip(pairs, answers, strict=True):
         if edges is not None:
             yield Vote((a, b), (a, b) in edges, explanation)
             yield Vote((b, a), (b, a) in edges, explanation)
 
 
-def _build_question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
+def _build_question(briefing: Briefing, a: str, b: str, finding: str) -> Question[list[Pair]]:
     """Return the question about one ordered pair. Its answer is the list of edges that the model states."""
     forwards = f"{a} -> {b}"
     backwards = f"{b} -> {a}"
@@ -75,8 +86,9 @@ def _build_question(briefing: Briefing, a: str, b: str) -> Question[list[Pair]]:
         return [(a, b) if ends[0] == a else (b, a)]
 
     prompt = briefing.format_prompt(
-        "pairwise",
+        "finding" if finding else "pairwise",
         [a, b],
+        finding=finding,
         options="\n".join(option_lines),
         reply='Reply with a JSON object that has "reason" (one or two sentences) and then "answer".',
     )

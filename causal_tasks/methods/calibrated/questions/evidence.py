@@ -1,8 +1,9 @@
 """This module works out what an expert's answers say of each edge, given how reliable the expert seems."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -23,6 +24,18 @@ _ANSWER_WEIGHT = 1.5
 _MIN_TOTAL = 1e-300
 
 
+class Habit(NamedTuple):
+    """A `Habit` is a way of answering that owes nothing to the truth, such as repeating an earlier claim.
+
+    Attributes:
+        edge_probabilities: The probability that an answer from this habit states each edge, with causes in rows.
+        rates: The shares of the answers that may come from the habit, all below 1, each with its prior probability.
+    """
+
+    edge_probabilities: np.ndarray
+    rates: Mapping[float, float]
+
+
 @cache
 def _build_expert_types() -> tuple[np.ndarray, np.ndarray]:
     """Return the log prior of each combination of the three rates, and its confusion matrix.
@@ -41,7 +54,10 @@ def _build_expert_types() -> tuple[np.ndarray, np.ndarray]:
 
 
 def compute_likelihood_ratios(
-    answers: Mapping[tuple[int, int], Answer], edge_probabilities: np.ndarray, is_series: bool
+    answers: Mapping[tuple[int, int], Answer],
+    edge_probabilities: np.ndarray,
+    is_series: bool,
+    habits: Sequence[Habit] = (),
 ) -> np.ndarray:
     """Return the factor by which the answers multiply each edge's odds against no edge, with causes in rows.
 
@@ -51,6 +67,7 @@ def compute_likelihood_ratios(
         answers: The answer on each pair of columns' positions.
         edge_probabilities: The probability of each edge before any answer.
         is_series: Whether the data are a series, in which each direction is a question of its own.
+        habits: The habits of which the expert may have one. An answer says little if a likely habit explains it.
     """
     ratios = np.ones(edge_probabilities.shape)
     answered = {pair: answer for pair, answer in answers.items() if answer}
@@ -66,36 +83,74 @@ def compute_likelihood_ratios(
         hits = confusion_matrices[:, 0, 0]
         inventions = confusion_matrices[:, 2, 0]
         yes_or_no = np.array([[hits, 1 - hits], [inventions, 1 - inventions]]).transpose(2, 0, 1)
-        before = edge_probabilities[causes, effects][:, None]
-        likelihoods = _compute_state_likelihoods(stated.T.reshape(-1, 1), before, log_priors, yes_or_no)
+        edges = (causes[:, None], effects[:, None])
+        likelihoods = _compute_state_likelihoods(
+            stated.T.reshape(-1, 1), edges, edge_probabilities, log_priors, yes_or_no, habits
+        )
         ratios[causes, effects] = likelihoods[:, 0] / likelihoods[:, -1]
     else:
         stated = stated / np.maximum(stated.sum(axis=1, keepdims=True), 1)
-        before = np.column_stack([edge_probabilities[a, b], edge_probabilities[b, a]])
-        likelihoods = _compute_state_likelihoods(stated, before, log_priors, confusion_matrices)
+        edges = (np.column_stack([a, b]), np.column_stack([b, a]))
+        likelihoods = _compute_state_likelihoods(
+            stated, edges, edge_probabilities, log_priors, confusion_matrices, habits
+        )
         ratios[a, b] = likelihoods[:, 0] / likelihoods[:, -1]
         ratios[b, a] = likelihoods[:, 1] / likelihoods[:, -1]
     return ratios**_ANSWER_WEIGHT
 
 
 def _compute_state_likelihoods(
-    stated: np.ndarray, before: np.ndarray, log_priors: np.ndarray, confusion_matrices: np.ndarray
+    stated: np.ndarray,
+    edges: tuple[np.ndarray, np.ndarray],
+    edge_probabilities: np.ndarray,
+    log_priors: np.ndarray,
+    confusion_matrices: np.ndarray,
+    habits: Sequence[Habit],
 ) -> np.ndarray:
     """Return the likelihood of each question's answer under each true state, of which the last is no edge.
 
     Args:
         stated: The expert's probabilities of all states but the last, with a row for each question.
-        before: The probabilities of those states before any answer.
+        edges: The positions of the cause and of the effect of each of those states.
+        edge_probabilities: The probability of each edge before any answer.
         log_priors: The log prior of each type of expert.
         confusion_matrices: Each type's probabilities of the answers, by true state.
+        habits: The habits, of which each type of expert may have one.
     """
-    stated = np.column_stack([stated, 1 - stated.sum(axis=1)])
-    before = np.column_stack([before, 1 - before.sum(axis=1)])
-    # These are indexed by type of expert, question and state. A probability counts as that share of an answer.
-    log_likelihoods = np.einsum("qa,tsa->tqs", stated, np.log(confusion_matrices))
+    stated = _add_last_state(stated)
+    before = _add_last_state(edge_probabilities[edges])
+    log_priors, log_likelihoods = _compute_type_likelihoods(stated, edges, log_priors, confusion_matrices, habits)
     log_joint = log_likelihoods + np.log(np.maximum(before, _MIN_PROBABILITY))
     type_posterior = softmax(log_priors + logsumexp(log_joint, axis=2).sum(axis=1))
     return np.tensordot(type_posterior, np.exp(log_likelihoods), 1)
+
+
+def _add_last_state(probabilities: np.ndarray) -> np.ndarray:
+    """Append to each row the probability that its other states leave."""
+    return np.column_stack([probabilities, 1 - probabilities.sum(axis=1)])
+
+
+def _compute_type_likelihoods(
+    stated: np.ndarray,
+    edges: tuple[np.ndarray, np.ndarray],
+    log_priors: np.ndarray,
+    confusion_matrices: np.ndarray,
+    habits: Sequence[Habit],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log priors and log likelihoods of the types of expert, first without a habit and then with each.
+
+    The likelihoods are indexed by type, question and state. A probability counts as that share of an answer.
+    """
+    without_habit = 1 - sum(sum(habit.rates.values()) for habit in habits)
+    all_log_priors = [log_priors + np.log(without_habit)]
+    all_log_likelihoods = [np.einsum("qa,tsa->tqs", stated, np.log(confusion_matrices))]
+    for habit in habits:
+        habitual_answers = _add_last_state(habit.edge_probabilities[edges]).clip(0, 1)
+        for rate, prior in habit.rates.items():
+            answer_probabilities = (1 - rate) * confusion_matrices[:, None] + rate * habitual_answers[:, None]
+            all_log_priors.append(log_priors + np.log(prior))
+            all_log_likelihoods.append(np.einsum("qa,tqsa->tqs", stated, np.log(answer_probabilities)))
+    return np.concatenate(all_log_priors), np.concatenate(all_log_likelihoods)
 
 
 def apply_likelihood_ratios(edge_probabilities: np.ndarray, likelihood_ratios: np.ndarray) -> np.ndarray:

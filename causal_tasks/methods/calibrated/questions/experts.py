@@ -12,7 +12,7 @@ from causal_tasks.llm.prompts.questions import Questioner
 from causal_tasks.llm.prompts.topic import Briefing
 from causal_tasks.methods.calibrated.questions.evidence import Answer
 from causal_tasks.names import WILDCARD
-from causal_tasks.priors.elicitation.pairwise import ask_pairwise
+from causal_tasks.priors.elicitation.pairwise import FindingsByPair, ask_pairwise
 from causal_tasks.priors.files.prior_files import format_prior_csv, read_prior
 from causal_tasks.priors.prior import Belief, Prior, Reason
 from causal_tasks.priors.votes import aggregate_votes
@@ -66,10 +66,10 @@ class LlmExpert(Expert):
         self._questioner = questioner
         self._briefing = briefing
 
-    def ask(self, pairs: Sequence[Pair]) -> dict[Pair, Answer]:
-        """Ask about each pair in both orders, and return the combined votes."""
+    def ask(self, pairs: Sequence[Pair], findings: FindingsByPair | None = None) -> dict[Pair, Answer]:
+        """Ask about each pair in both orders, with any finding on it, and return the combined votes."""
         reversed_pairs = [(b, a) for a, b in pairs]
-        votes = ask_pairwise(self._questioner, self._briefing, [*pairs, *reversed_pairs])
+        votes = ask_pairwise(self._questioner, self._briefing, [*pairs, *reversed_pairs], findings)
         names = {name for pair in pairs for name in pair}
         prior = aggregate_votes(votes, names, "")
         self.reasons += prior.reasons or ()

@@ -90,7 +90,7 @@ def _ask_in_batches(
     is_series = context.dataset.design.steps is not None
     budget = ask.count_questions(len(names))
     batch_size = ask.choose_batch_size(len(names))
-    open_pairs = context.stream("questions").permutation(_find_open_pairs(constraints, is_series)).tolist()
+    open_pairs = context.stream("questions").permutation(find_open_pairs(constraints, is_series)).tolist()
     answers = _index_by_position(expert.earlier_answers, names)
     # An earlier attempt with an LLM may have reported steps and files of its own.
     context.steps.clear()
@@ -132,7 +132,7 @@ def _ask_in_batches(
     return estimate, Result(estimate.graph, metrics=metrics, notes=notes, files=files, reasons=expert.reasons)
 
 
-def _find_open_pairs(constraints: Constraints, is_series: bool) -> np.ndarray:
+def find_open_pairs(constraints: Constraints, is_series: bool) -> np.ndarray:
     """Return, as rows, the pairs in which the constraints leave at least one direction open."""
     is_settled = constraints.required | constraints.forbidden
     if not is_series:

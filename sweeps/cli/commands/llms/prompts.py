@@ -18,12 +18,14 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> int:
     from causal_tasks.llm.prompts.templates import (
         AGENT_PROMPTS,
+        AGENT_QUESTION_PROMPTS,
         DEFAULT_TEMPLATES,
         STRATEGY_PROMPTS,
         format_default_templates,
     )
 
-    prompts_by_strategy = {**STRATEGY_PROMPTS, "cma": (*AGENT_PROMPTS, *STRATEGY_PROMPTS["probabilities"])}
+    agent_prompts = (*AGENT_PROMPTS, *AGENT_QUESTION_PROMPTS, *STRATEGY_PROMPTS["probabilities"])
+    prompts_by_strategy = {**STRATEGY_PROMPTS, "cma": agent_prompts}
     write(format_default_templates(prompts_by_strategy.get(arguments.strategy, DEFAULT_TEMPLATES)))
     return ExitStatus.OK
 

@@ -1,1 +1,1 @@
-"""These benchmarks measure deep structural causal models, and the agent that fits them."""
+"""These benchmarks measure deep structural causal models."""

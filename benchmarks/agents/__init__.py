@@ -1,0 +1,1 @@
+"""These benchmarks measure the agent `cma`."""

@@ -6,7 +6,7 @@ against the table's reference graph, and also state the decoys. Asked directly, 
 every real pair, which earns it trust. But it insists on each decoy, and denies each planted effect.
 
 `calibrated` has the draft as its prior, and so has the agent without an LLM. The agent has `fit: linear`. F1 covers the
-real columns.
+real columns. These tables were in view, under other seeds, when the weight of a finding was set.
 """
 
 import argparse

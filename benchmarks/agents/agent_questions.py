@@ -14,8 +14,8 @@ direct answers in the tables. No real LLM was measured.
 
 import argparse
 from collections.abc import Iterator, Mapping
-from functools import partial
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -35,65 +35,74 @@ _ANSWERER = SimulatedExpert(accuracy=0.85)
 _GUESSER = SimulatedExpert(accuracy=1 / 3)
 _BASELINE = "`calibrated`"
 _AGENT = "`cma`"
-_ASKING_BASELINE = "`calibrated` with `ask`, and as many questions"
-_DEFAULT_FIT = "`cma` with deep SCMs"
-_ABLATIONS: dict[str, dict[str, Any]] = {
-    "`cma`, `findings: false`": {"findings": False},
-    "`cma`, `questions: 0`": {"questions": 0},
-}
+_WITHOUT_FINDINGS = "`cma`, `findings: false`"
+_OTHER_LLMS = ("are at chance", "repeat the draft", "say what the finding suggests", "also fill the tables")
+
+
+class _Case(NamedTuple):
+    """A `_Case` is one data set, and says whether it also gets the further runs and the one with deep SCMs."""
+
+    seed: int
+    has_further_runs: bool
+    has_deep_run: bool
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Declare the benchmark's options."""
-    parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--seeds", type=int, default=48, help="each seed takes the next graph and mechanism")
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=96, help="each seed takes the next graph and mechanism")
+    parser.add_argument("--further-seeds", type=int, default=36, help="how many of them get the further runs")
     parser.add_argument("--deep-seeds", type=int, default=6, help="how many of them also run at the default `fit`")
 
 
-def run(first_seed: int, seeds: int, deep_seeds: int) -> Iterator[Table]:
+def run(first_seed: int, seeds: int, further_seeds: int, deep_seeds: int) -> Iterator[Table]:
     """Compare the agent with `calibrated`, with its own ablations, and under other LLMs."""
+    cases = [_Case(first_seed + number, number < further_seeds, number < deep_seeds) for number in range(seeds)]
     with open_pool() as pool:
-        score_case = partial(_score_case, first_seed + deep_seeds)
-        cases = pool.map(score_case, range(first_seed, first_seed + seeds), chunksize=1)
-    scores = pd.concat(cases, names=["case", "name"], keys=range(seeds)).swaplevel()
-    methods = [_BASELINE, *_ABLATIONS, _AGENT, _ASKING_BASELINE]
-    if deep_seeds:
-        methods.append(_DEFAULT_FIT)
+        scores = pd.concat(pool.map(_score_case, cases, chunksize=1), keys=range(seeds)).swaplevel()
+    names = list(scores.index.unique(0))
+    methods = [name for name in names if name not in _OTHER_LLMS]
     yield _summarise(scores, methods, "method", "The agent has `fit: linear`, unless the row says otherwise.")
-    llms = [name for name in cases[0].index if name not in methods]
-    yield _summarise(
-        scores, llms, "the LLM's direct answers", "This is `cma` with other LLMs, which have the same draft."
-    )
+    if llms := [name for name in names if name in _OTHER_LLMS]:
+        yield _summarise(
+            scores, llms, "the direct answers", "This is `cma` with other LLMs, which have the same draft."
+        )
 
 
-def _score_case(end_of_deep_seeds: int, seed: int) -> pd.DataFrame:
+def _score_case(case: _Case) -> pd.DataFrame:
     """Return the F1 and the number of questions of each run on one data set."""
+    seed = case.seed
     graph, mechanism = CASES[seed % len(CASES)]
     truth = load_graph(graph).graph.as_complete()
     dataset = simulate_dataset(truth, seed, mechanism=mechanism)
     prior = _DRAFTER.draw(truth, seed)
     expert = _ANSWERER.draw(truth, seed)
     draft = set(prior.stated(1))
-    answers = set(expert.stated(1))
-    llm = SimulatedLlm(draft, tables=draft, answers=answers)
-    other_llms = {
-        "are at chance": SimulatedLlm(draft, draft, answers=set(_GUESSER.draw(truth, seed).stated(1))),
-        "repeat its draft": SimulatedLlm(draft, draft, answers=draft),
-        "say what the finding suggests": SimulatedLlm(draft, draft, answers=draft, agrees_with_findings=True),
-        "are 85% right, and so are its tables": SimulatedLlm(draft, tables=answers, answers=answers),
-    }
+    llm = SimulatedLlm(draft, tables=draft, answers=set(expert.stated(1)))
 
     work: dict[str, Any] = {}
-    results = {_BASELINE: run_calibrated(prior, dataset, seed, work)}
-    for name, settings in _ABLATIONS.items():
-        results[name] = run_agent(llm, dataset, seed, work, fit="linear", **settings)
-    results[_AGENT] = run_agent(llm, dataset, seed, work, fit="linear")
-    questions = int(results[_AGENT].metrics["questions"])
-    results[_ASKING_BASELINE] = run_calibrated(prior, dataset, seed, work, expert, questions)
-    if seed < end_of_deep_seeds:
-        results[_DEFAULT_FIT] = run_agent(llm, dataset, seed, work)
-    for name, other_llm in other_llms.items():
-        results[name] = run_agent(other_llm, dataset, seed, work, fit="linear")
+    results = {
+        _BASELINE: run_calibrated(prior, dataset, seed, work),
+        _WITHOUT_FINDINGS: run_agent(llm, dataset, seed, work, fit="linear", findings=False),
+        _AGENT: run_agent(llm, dataset, seed, work, fit="linear"),
+    }
+    if case.has_deep_run:
+        results["`cma` with deep SCMs"] = run_agent(llm, dataset, seed, work)
+    if case.has_further_runs:
+        results["`cma`, `questions: 0`"] = run_agent(llm, dataset, seed, work, fit="linear", questions=0)
+        budget = max(int(results[_AGENT].metrics["questions"]), 1)
+        results["`calibrated` with `ask`, on the same budget"] = run_calibrated(
+            prior, dataset, seed, work, expert, budget
+        )
+        guesses = set(_GUESSER.draw(truth, seed).stated(1))
+        other_llms = [
+            replace(llm, answers=guesses),
+            replace(llm, answers=draft),
+            replace(llm, answers=draft, agrees_with_findings=True),
+            replace(llm, tables=llm.answers),
+        ]
+        for name, other_llm in zip(_OTHER_LLMS, other_llms, strict=True):
+            results[name] = run_agent(other_llm, dataset, seed, work, fit="linear")
     return _score_results(results, truth)
 
 
@@ -104,11 +113,19 @@ def _score_results(results: Mapping[str, Result], truth: Graph) -> pd.DataFrame:
 
 
 def _summarise(scores: pd.DataFrame, names: list[str], heading: str, caption: str) -> Table:
-    table = Table([heading, "data sets", "F1", f"lead over {_BASELINE}", "pairs asked about, of 55"], caption)
+    columns = [heading, "data sets", "F1", f"lead over {_BASELINE}", "lead over no findings", "pairs asked, of 55"]
+    table = Table(columns, caption)
     for name in names:
         runs = scores.xs(name)
-        lead = estimate_mean(list((runs.f1 - scores.xs(_BASELINE).f1).dropna()))
-        interval = "" if lead.half_width is None else f" ± {lead.half_width:.3f}"
-        shown_lead = "" if name == _BASELINE else f"{lead.mean:+.3f}{interval}"
-        table.add_row(name, len(runs), f"{runs.f1.mean():.3f}", shown_lead, f"{runs.questions.mean():.0f}")
+        leads = [_format_lead(scores, name, rival) for rival in (_BASELINE, _WITHOUT_FINDINGS)]
+        table.add_row(name, len(runs), f"{runs.f1.mean():.3f}", *leads, f"{runs.questions.mean():.0f}")
     return table
+
+
+def _format_lead(scores: pd.DataFrame, name: str, rival: str) -> str:
+    """Return the mean lead in F1 on the data sets that both ran on, with its interval."""
+    if name in (rival, _BASELINE):
+        return ""
+    lead = estimate_mean(list((scores.xs(name).f1 - scores.xs(rival).f1).dropna()))
+    interval = "" if lead.half_width is None else f" ± {lead.half_width:.3f}"
+    return f"{lead.mean:+.3f}{interval}"

@@ -215,3 +215,14 @@ def test_an_agents_key_follows_its_model_topic_and_documents(server, tmp_path):
 def test_a_bad_agent_is_refused_at_planning(server, tmp_path, method, changes, message):
     with pytest.raises(InputError, match=rf"line \d+: .*{message}"):
         make_plan(load_spec(write_spec(tmp_path, spec(server, AGENT | method, **changes))))
+
+
+@pytest.mark.slow
+def test_findings_and_answers_reach_the_results_and_the_page_of_iterations(ray_cluster, server, tmp_path):
+    server.answer = lambda seen: agent_script([changes("add age av45")], knowing)(seen.prompt)
+    (row,) = run_sweep(spec(server, {"method": "cma", "fit": "linear"}), tmp_path, progress=False).itertuples()
+    assert (row.status, row.f1, row.violated_independences, row.unanswered_questions) == ("ok", 1, 0, 0)
+    (run,), client = mlflow_runs(tmp_path), Tracking.from_folder(tmp_path).open_client()
+    page = Path(client.download_artifacts(run.info.run_id, "iterations.html", str(tmp_path))).read_text()
+    assert "The draft implies that" in page
+    assert "<td>violated independence</td><td>av45 -&gt; tau</td>" in page

@@ -58,6 +58,7 @@ def compute_likelihood_ratios(
     edge_probabilities: np.ndarray,
     is_series: bool,
     habits: Sequence[Habit] = (),
+    weight: float = _ANSWER_WEIGHT,
 ) -> np.ndarray:
     """Return the factor by which the answers multiply each edge's odds against no edge, with causes in rows.
 
@@ -68,6 +69,7 @@ def compute_likelihood_ratios(
         edge_probabilities: The probability of each edge before any answer.
         is_series: Whether the data are a series, in which each direction is a question of its own.
         habits: The habits of which the expert may have one. An answer says little if a likely habit explains it.
+        weight: The power to which the ratios are raised. At 1 they follow Bayes's rule.
     """
     ratios = np.ones(edge_probabilities.shape)
     answered = {pair: answer for pair, answer in answers.items() if answer}
@@ -96,7 +98,7 @@ def compute_likelihood_ratios(
         )
         ratios[a, b] = likelihoods[:, 0] / likelihoods[:, -1]
         ratios[b, a] = likelihoods[:, 1] / likelihoods[:, -1]
-    return ratios**_ANSWER_WEIGHT
+    return ratios**weight
 
 
 def _compute_state_likelihoods(

@@ -11,8 +11,9 @@ import numpy as np
 
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.edge_evidence import share_pair_tests
-from causal_tasks.graphs.verdicts import CONTRADICTED, SUPPORTED
-from causal_tasks.independence.pair_evidence.pairs import PairTests
+from causal_tasks.graphs.verdicts import SUPPORTED
+from causal_tasks.independence.pair_evidence.pairs import PairEvidence, PairTests
+from causal_tasks.methods.calibrated.classifier.measurements import WEAK_SIZE
 from causal_tasks.methods.calibrated.expert_noise import MIN_STATED_PROBABILITY
 from causal_tasks.methods.calibrated.questions.evidence import Habit, compute_likelihood_ratios
 from causal_tasks.methods.cma.feedback.findings import VIOLATION
@@ -62,7 +63,8 @@ def weigh_answers(
         Habit(agreeing, _AGREEING_RATES),
         Habit(np.full(stated.shape, _compute_guess(is_series)), _GUESSING_RATES),
     ]
-    ratios = compute_likelihood_ratios(answers, edge_probabilities, is_series, habits)
+    # Many of these pairs are ones that the data are sure of, so the answers get no more than their own weight.
+    ratios = compute_likelihood_ratios(answers, edge_probabilities, is_series, habits, weight=1)
 
     pair_tests = share_pair_tests(parameters, context)
     for a, b in answers:
@@ -102,6 +104,16 @@ def _defer_to_evidence(
     cells = tuple(np.transpose(edges))
     weights = np.maximum(edge_probabilities[cells], np.finfo(float).eps)
     ratio_for_joining = np.average(ratios[cells], weights=weights)
-    opposing_verdict = CONTRADICTED if ratio_for_joining > 1 else SUPPORTED
-    if all(pair_tests.test(*edge).verdict == opposing_verdict for edge in edges):
+    evidence = [pair_tests.test(*edge) for edge in edges]
+    if ratio_for_joining > 1:
+        # A dependence that other columns only explain away may be a weak edge, on which an answer is worth most.
+        is_overruled = all(each.is_unrelated for each in evidence)
+    else:
+        is_overruled = all(map(_is_clearly_supported, evidence))
+    if is_overruled:
         ratios[cells] /= ratio_for_joining
+
+
+def _is_clearly_supported(evidence: PairEvidence) -> bool:
+    """Return whether the data support an edge, with a dependence that is more than weak."""
+    return evidence.verdict == SUPPORTED and evidence.weakest is not None and evidence.weakest.size >= WEAK_SIZE

@@ -50,7 +50,7 @@ def mask_missing_codes(frame: pd.DataFrame, declared: Collection[str]) -> tuple[
 def find_missing_codes(column: np.ndarray) -> list[float]:
     """Return the values at either end of a column that look like codes, and lie apart from all its other values."""
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-    max_low = _count_leading_codes(values)
+    max_low = 0 if _is_two_sided_scale(values, counts) else _count_leading_codes(values)
     max_high = _count_leading_codes(values[::-1])
     # A choice says how many of the lowest and of the highest values are codes. The largest choices are tried first.
     choices = [(low, high) for low in range(max_low + 1) for high in range(max_high + 1) if low or high]
@@ -65,6 +65,14 @@ def find_missing_codes(column: np.ndarray) -> list[float]:
         if is_low_apart and is_high_apart:
             return [*values[:low].tolist(), *values[end:].tolist()]
     return []
+
+
+def _is_two_sided_scale(values: np.ndarray, counts: np.ndarray) -> bool:
+    """Return whether the values run about as far below 0 as above it, as answers from -3 to 3 without a 0 do."""
+    negatives = values[values < 0]
+    if len(negatives) < 2 or not np.array_equal(negatives, np.arange(-len(negatives), 0)):
+        return False
+    return bool(values[-1] <= len(negatives) + 1 and counts[values < 0].sum() >= counts.sum() / 5)
 
 
 def _is_long_code(value: float) -> bool:

@@ -110,3 +110,9 @@ def test_check_allows_for_such_gaps_and_still_rejects_a_wrong_graph():
 def test_the_negative_half_of_a_rounded_difference_is_not_a_set_of_codes(spread):
     for seed in range(10):
         assert find_missing_codes(np.random.default_rng(seed).normal(0, spread, size=500).round()) == []
+
+
+def test_a_two_sided_scale_without_a_zero_has_no_codes():
+    rng = np.random.default_rng(0)
+    assert find_missing_codes(rng.choice([-3.0, -2, -1, 1, 2, 3], 300)) == []
+    assert find_missing_codes(rng.choice([-2.0, -1, 1, 2, 3, 4, 5], 300)) == [-2, -1]

@@ -52,7 +52,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--first-seed", type=int, default=100)
     parser.add_argument("--seeds", type=int, default=96, help="each seed takes the next graph and mechanism")
     parser.add_argument("--further-seeds", type=int, default=36, help="how many of them get the further runs")
-    parser.add_argument("--deep-seeds", type=int, default=6, help="how many of them also run at the default `fit`")
+    parser.add_argument("--deep-seeds", type=int, default=48, help="how many of them also run at the default `fit`")
 
 
 def run(first_seed: int, seeds: int, further_seeds: int, deep_seeds: int) -> Iterator[Table]:

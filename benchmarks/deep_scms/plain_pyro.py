@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from causal_tasks.dscm.family import Family
 from causal_tasks.dscm.mechanisms import network, spline
+from causal_tasks.dscm.mechanisms.compression import Compression
 from causal_tasks.dscm.mechanisms.curves import Curve
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.mechanisms.links import Link
@@ -115,6 +116,7 @@ def _prepare_regression(family: Family, held_out: np.ndarray) -> _Regression:
     features = encode([torch.tensor(parent.values) for parent in family.parents], rows)
     values, log_slopes = Link(*fixed["link"].tolist()).apply(torch.tensor(family.child.values))
     residuals = values.numpy() - fixed["centre"] - fixed["slopes"] @ features.numpy()
+    features = Compression.from_arrays(fixed)(features)
     if curve := Curve.from_arrays(fixed):
         residuals -= curve(features).numpy()
     # Pyro's network needs an input, so a node without parents gets a column of zeros.

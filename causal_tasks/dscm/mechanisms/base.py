@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from causal_tasks.dscm.family import FittedMechanism
 from causal_tasks.dscm.mechanisms import network
+from causal_tasks.dscm.mechanisms.compression import Compression
 from causal_tasks.dscm.mechanisms.inputs import Inputs
 
 Parents = Sequence[Tensor]
@@ -23,6 +24,7 @@ class Mechanism(ABC):
     def __init__(self, fitted: FittedMechanism) -> None:
         self.variable = fitted.child
         self._inputs = Inputs.from_arrays(fitted.parents, fitted.arrays)
+        self._compress = Compression.from_arrays(fitted.arrays)
         self._arrays = {name: torch.tensor(values, dtype=torch.float64) for name, values in fitted.arrays.items()}
         self._weights = {
             name.removeprefix(WEIGHTS_PREFIX): values
@@ -47,10 +49,10 @@ class Mechanism(ABC):
         """Return the values that this noise and these parents give."""
 
     def _make_stack_of_one(self, inputs: Tensor) -> tuple[network.Weights, Tensor]:
-        """Give the weights and inputs the stack axis that a network expects, and pad the inputs as in training."""
+        """Give the weights and inputs the stack axis that a network expects, and treat the inputs as in training."""
         weights = {name: values[None] for name, values in self._weights.items()}
         spare_inputs = weights["direct"].shape[-1] - len(inputs)
-        return weights, pad(inputs, (0, 0, 0, spare_inputs))[None]
+        return weights, pad(self._compress(inputs), (0, 0, 0, spare_inputs))[None]
 
     def _run_network(self, inputs: Tensor) -> Tensor:
         """Return the network's outputs as a matrix of outputs x rows."""

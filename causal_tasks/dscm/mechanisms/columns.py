@@ -23,7 +23,9 @@ class CategoricalMechanism(Mechanism):
 
     def compute_class_log_probs(self, parents: Parents, rows: int) -> Tensor:
         """Return the log-probabilities of the classes, as a matrix of rows x classes."""
-        logits = self._inputs.extend(self._run_network, self._inputs(parents, rows))
+        inputs = self._inputs(parents, rows)
+        logits = self._run_network(self._inputs.clamp(inputs))
+        logits = logits + self._inputs.continue_straight(self._run_network, inputs)
         return logits[: len(self.variable.levels)].T.log_softmax(1)
 
     def log_prob(self, values: Tensor, parents: Parents) -> Tensor:

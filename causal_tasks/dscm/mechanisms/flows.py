@@ -1,5 +1,6 @@
 """This module evaluates the mechanisms of ordered values, each an increasing function of one normal noise."""
 
+import math
 from abc import abstractmethod
 from typing import NamedTuple
 
@@ -65,19 +66,27 @@ class _LatentFlow(Flow):
 
     def _condition(self, parents: Parents, rows: int) -> _Conditions:
         inputs = self._inputs(parents, rows)
-        line = self._arrays["centre"] + self._arrays["slopes"] @ inputs
         spread = self._arrays["spread"].expand(rows)
         if not self._weights:
-            return _Conditions(line, spread, None)
+            return _Conditions(self._follow_line(inputs), spread, None)
         inside = self._inputs.clamp(inputs)
-        bend = self._bend(inside) if self._arrays["is_straight"] else self._inputs.extend(self._bend, inputs)
+        at_edge = self._follow_line(inside) + self._bend(inside)
+        beyond = self._arrays["slopes"] @ (inputs - inside)
+        if not self._arrays["is_straight"]:
+            beyond = beyond + self._inputs.continue_straight(self._bend, inputs)
+        if math.isfinite(self.link.knee):
+            # Under a logarithm, a steady rise would be exponential growth, which the data have not shown.
+            beyond = torch.minimum(beyond, beyond.abs().log1p())
         step = network.FlowParameters(*self._make_stack_of_one(inside))
-        return _Conditions(line + bend, spread * step.scale[0], step)
+        return _Conditions(at_edge + beyond, spread * step.scale[0], step)
+
+    def _follow_line(self, inputs: Tensor) -> Tensor:
+        return self._arrays["centre"] + self._arrays["slopes"] @ inputs
 
     def _bend(self, inputs: Tensor) -> Tensor:
         """Return what the network and the curve add to the line."""
         shift = self._arrays["spread"] * self._run_network(inputs)[0]
-        return shift + self._curve(inputs) if self._curve else shift
+        return shift + self._curve(self._compress(inputs)) if self._curve else shift
 
     def _infer_noise(self, latents: Tensor, conditions: _Conditions) -> tuple[Tensor, Tensor]:
         """Return the noise that gives these latent numbers, and the log of its derivative with respect to them."""

@@ -113,19 +113,22 @@ class Inputs:
         lengths = torch.tensor(np.diff(self.ranges)).clamp(min=SINGULAR_VALUE_CUTOFF)
         return (features - self.clamp(features)).abs() / lengths
 
-    def extend(self, function: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
-        """Evaluate a function of the features, whose last axis is the rows, and continue it straight beyond them."""
+    def continue_straight(self, function: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+        """Return what a function gains beyond the fitted ranges, if it goes on as it does at their edge.
+
+        The function takes features, and the last axis of its result is the rows. Within the ranges the gain is 0.
+        """
         inside = self.clamp(features)
-        outputs = function(inside)
         is_outside = (features != inside).any(0)
         if not is_outside.any():
-            return outputs
+            return features.new_zeros(())
         edge = inside[:, is_outside]
         multiples = self.measure_excess(features[:, is_outside]).amax(0) / _EDGE_SHARE
         further_in = edge - (features[:, is_outside] - edge) / multiples
-        extended = outputs.clone()
-        extended[..., is_outside] += (outputs[..., is_outside] - function(further_in)) * multiples
-        return extended
+        gains = (function(edge) - function(further_in)) * multiples
+        all_gains = gains.new_zeros(*gains.shape[:-1], features.shape[1])
+        all_gains[..., is_outside] = gains
+        return all_gains
 
 
 def fit_least_squares(inputs: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:

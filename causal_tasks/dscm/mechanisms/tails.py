@@ -4,6 +4,9 @@ The map is y = sinh(power * asinh(x) - skew). A spline is the identity far out, 
 always be normal, and one outlier could dominate a likelihood. With both parameters 0 the map is the identity.
 """
 
+from itertools import product
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,6 +15,12 @@ PARAMETER_COUNT = 2
 _SKEW_LIMIT = 3.0
 # So the tails reach from about the square root of normal noise to its square.
 _LOG_POWER_LIMIT = 0.8
+# Training starts from the best of these parameters, if that gains this many nats in all over normal noise.
+_GUESSES = tuple(product((-1.0, -0.5, 0.0, 0.5, 1.0), (-1.0, -0.5, -0.2, 0.0, 0.4)))
+_MIN_GUESS_GAIN = 5.0
+_MAX_GUESS_ROWS = 2000
+# The guesses match these quantiles, which lie one standard deviation from the middle of normal noise.
+_QUANTILES = (0.1587, 0.5, 0.8413)
 
 
 class TailMap:
@@ -63,3 +72,24 @@ class ForwardPass:
         grad_angle = grad_outputs * self._cosh - self.outputs / self._cosh
         grad_parameters = self._map.backpropagate(-grad_angle, grad_angle * self._stretched - 1)
         return grad_parameters, (grad_angle * self._map.power + self._values / self._root) / self._root
+
+
+def guess_shape(residuals: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """Return a shift, a log-scale and parameters that roughly suit residuals of unit variance.
+
+    A small table gives training too few steps to get from normal noise to a strong skew or to heavy tails.
+    """
+    sample = torch.tensor(residuals[:_MAX_GUESS_ROWS])
+    low, middle, high = np.quantile(sample, _QUANTILES)
+    guesses = torch.tensor(_GUESSES, dtype=torch.float64)[..., None]
+    tail_map = TailMap(guesses)
+    lows, middles, highs = tail_map.invert(torch.tensor([[-1.0, 0.0, 1.0]])).split(1, dim=1)
+    scales = (high - low) / (highs - lows)
+    shifts = middle - scales * middles
+    forward = ForwardPass(tail_map, (sample - shifts) / scales)
+    log_probs = forward.compute_log_slopes() - scales.log() - forward.outputs.square() / 2
+    gains = (log_probs + sample.square() / 2).sum(1).nan_to_num(nan=0)
+    best = int(gains.argmax())
+    if gains[best] < _MIN_GUESS_GAIN:
+        return 0.0, 0.0, np.zeros((PARAMETER_COUNT, 1))
+    return float(shifts[best]), float(scales[best].log()), guesses[best].numpy()

@@ -19,8 +19,8 @@ _MAX_UNSEEN_SHARE = 0.02
 _MAX_DECIMALS = 6
 # Beyond this many steps, float64 cannot tell the probability of one value from that of the next.
 _MAX_STEPS = 1e10
-# A density can spike on rounded values only if their step is at least this share of the standard deviation.
-_MIN_COARSE_STEP = 0.2
+# A density can spike on rounded values if two rows are this likely to tie, as with a step of a seventh of their spread.
+_MIN_TIE_CHANCE = 0.04
 # A pile is a value with at least this many rows, and this many times the rows of the values beside it.
 _MIN_PILE_ROWS = 5
 _PILE_RATIO = 5
@@ -111,10 +111,15 @@ def infer_support(values: np.ndarray) -> Support:
     if not is_whole and len(distinct) <= _MAX_FEW_VALUES and _is_every_value_repeated(counts):
         return list_values(distinct)
     is_even = bool(step) and np.median(np.diff(distinct)) < 1.5 * step
-    is_coarse = is_even and step >= _MIN_COARSE_STEP * values.std() and counts.mean() >= _MIN_ROWS_PER_VALUE
+    is_pile = _find_piles(counts)
+    is_coarse = (
+        is_even and counts.mean() >= _MIN_ROWS_PER_VALUE and _estimate_tie_chance(counts[~is_pile]) >= _MIN_TIE_CHANCE
+    )
     if is_coarse or (is_whole and (is_even or not _has_few_values(counts))):
         return infer_stepped_support(values, step)
-    atoms = distinct[_find_piles(counts)]
+    is_pile[0] |= _ends_abruptly(counts)
+    is_pile[-1] |= _ends_abruptly(counts[::-1])
+    atoms = distinct[is_pile]
     if not is_even and _has_few_values(counts):
         return _separate_zero(list_values(distinct), atoms)
     lower, upper = _infer_bounds(values)
@@ -183,6 +188,12 @@ def _is_every_value_repeated(counts: np.ndarray) -> bool:
     # The commonest value is left out, or a column of nearly all zeros would seem to repeat its other values.
     other_counts = np.sort(counts)[:-1]
     return bool((counts == 1).sum() <= allowed_singles and other_counts.mean() >= _MIN_ROWS_PER_VALUE)
+
+
+def _estimate_tie_chance(counts: np.ndarray) -> float:
+    """Return the chance that two different rows have the same value."""
+    rows = int(counts.sum())
+    return float((counts * (counts - 1)).sum() / max(rows * (rows - 1), 1))
 
 
 def _has_few_values(counts: np.ndarray) -> bool:

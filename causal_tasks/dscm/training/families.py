@@ -10,6 +10,7 @@ import torch
 
 from causal_tasks.dscm.coverage import measure_coverage
 from causal_tasks.dscm.family import Family, FittedMechanism, group_into_stacks
+from causal_tasks.dscm.mechanisms.base import WEIGHTS_PREFIX
 from causal_tasks.dscm.mechanisms.columns import ATOMS_PREFIX, build_column_mechanism, build_flow
 from causal_tasks.dscm.mechanisms.network import CategoryLoss
 from causal_tasks.dscm.training.candidates import list_candidates
@@ -122,6 +123,9 @@ def _choose(family: Family, candidates: Sequence[FittedMechanism]) -> FittedMech
     rows = family.split().validation
     gains = _score_rows(family, flexible, rows) - _score_rows(family, simple, rows)
     margin = _MIN_UNORDERED_GAIN if simple.child.levels else 0
+    if WEIGHTS_PREFIX + "spline_changes" in simple.arrays:
+        # A conditional spline can mimic unordered levels, so then it is the order that has to prove itself.
+        margin = -margin
     is_favoured = gains.mean() > margin * gains.std() / np.sqrt(len(gains))
     return flexible if simple.diverged or (is_favoured and not flexible.diverged) else simple
 

@@ -94,6 +94,8 @@ class Part:
         """Return the mechanism that has the fixed arrays and a solution's weights, as yet without likelihoods."""
         parents = tuple(parent.variable for parent in self.family.parents)
         arrays = self._fixed | self._inputs.to_arrays()
+        if self._is_flow:
+            arrays |= self.basis.compression.to_arrays()
         if solution is None:
             return FittedMechanism(self.variable, parents, np.empty((0, 2)), arrays)
         arrays |= {WEIGHTS_PREFIX + name: values for name, values in solution.weights.items()}
@@ -103,7 +105,7 @@ class Part:
         """Return the problem of the same flow with tails and a spline that depend on the parents."""
         weights = self._initialise_flow(network.SPLINE_OUTPUTS_START + _SPLINE_CHANGES)
         weights["spline_changes"] = spline.make_smooth_changes(_SPLINE_CHANGES).reshape(-1, _SPLINE_CHANGES)
-        return self._make_problem(weights, self._features)
+        return self._make_problem(weights, self.basis.compressed)
 
     def _choose_logged_parents(self, targets: np.ndarray) -> None:
         """Let a positive parent enter by its logarithm where a line then predicts the targets better."""
@@ -213,22 +215,28 @@ class Part:
         return network.initialise_weights(self.family.seed, self.variable.name, names, width, outputs, self._is_flow)
 
     def _initialise_flow(self, outputs: int) -> dict[str, np.ndarray]:
-        shape = {"tails": np.zeros((tails.PARAMETER_COUNT, 1)), "spline": np.zeros(spline.PARAMETER_SHAPE)}
-        return self._initialise_weights(outputs) | shape
+        weights = self._initialise_weights(outputs)
+        weights |= {"tails": np.zeros((tails.PARAMETER_COUNT, 1)), "spline": np.zeros(spline.PARAMETER_SHAPE)}
+        if self.loss_type is network.FlowLoss and not self._needs_network:
+            shift, log_scale, weights["tails"] = tails.guess_shape(self._targets[: self.training_rows, 0])
+            weights["bias"][: network.AFFINE_OUTPUTS, 0] = shift, log_scale
+        return weights
 
     def _make_classifier_problem(self) -> Problem:
         weights = self._initialise_weights(self._targets.shape[1])
         class_counts = self._targets[: self.training_rows].sum(axis=0)
         weights["bias"][:, 0] = np.log((class_counts + _PSEUDO_COUNT) / self.training_rows)
         weights["bias"][len(self.variable.levels) :] = _SPARE_CLASS_LOGIT
-        return self._make_problem(weights, self._features)
+        return self._make_problem(weights, self.basis.compressed if self._is_flow else self._features)
 
     def _make_flow_problem(self) -> Problem:
         weights = self._initialise_flow(network.AFFINE_OUTPUTS)
         if self._needs_network:
-            return self._make_problem(weights, self._features)
+            return self._make_problem(weights, self.basis.compressed)
         # Without inputs, weights of 0 get no gradient. So only the noise's shape is trained, and in the same stack.
-        return self._make_problem({name: np.zeros_like(values) for name, values in weights.items()}, self._features[:0])
+        for name in ("first", "first_bias", "second", "second_bias"):
+            weights[name] = np.zeros_like(weights[name])
+        return self._make_problem(weights, self._features[:0])
 
     def _make_problem(self, weights: dict[str, np.ndarray], features: np.ndarray) -> Problem:
         padding = np.zeros((weights["direct"].shape[1] - len(features), len(self.values)))

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from causal_tasks.dscm.mechanisms.compression import Compression
 from causal_tasks.dscm.mechanisms.curves import compute_kernels
 from causal_tasks.dscm.mechanisms.inputs import SINGULAR_VALUE_CUTOFF
 
@@ -36,6 +37,8 @@ class Basis:
 
     Attributes:
         features: The standardised features of the rows, as a matrix of features x rows.
+        compression: What draws in the long tails of the features.
+        compressed: The features after that, which the kernels take.
         centres: The kernels' centres, as `Curve` takes them.
         rates: The kernels' rates, as `Curve` takes them.
         to_kernels: The matrix of kernels x functions that turns the functions' weights into the kernels'.
@@ -44,7 +47,9 @@ class Basis:
 
     def __init__(self, features: np.ndarray) -> None:
         self.features = features
-        sample = features[:, :_MAX_TESTED_ROWS]
+        self.compression = Compression.fit(features)
+        self.compressed = self.compression(torch.tensor(features)).numpy()
+        sample = self.compressed[:, :_MAX_TESTED_ROWS]
         subsets = [[position] for position, values in enumerate(sample) if len(np.unique(values)) > 2]
         each_count = int(np.clip(_SINGLE_CENTRES // max(len(subsets), 1), _MIN_CENTRES, _MAX_CENTRES))
         counts = [each_count] * len(subsets)
@@ -61,7 +66,7 @@ class Basis:
 
     def evaluate(self, rows: slice = slice(None)) -> np.ndarray:
         """Return the functions' values in these rows, as a matrix of functions x rows."""
-        kernels = compute_kernels(self.centres, self.rates, torch.tensor(self.features[:, rows]))
+        kernels = compute_kernels(self.centres, self.rates, torch.tensor(self.compressed[:, rows]))
         return np.asarray(self.to_kernels.T @ kernels.numpy())
 
     def finds_curve(self, residuals: np.ndarray, weights: np.ndarray) -> bool:

@@ -10,6 +10,8 @@ from causal_tasks.dscm.training.patterns import Basis, finds_changing_scale
 # The curve is fitted to no more rows than this. They come in random order, and the network then trains on all.
 _MAX_CURVE_ROWS = 20_000
 _PENALTY_ITERATIONS = 12
+# The search for penalties ends once it moves the fit by less than this many degrees of freedom.
+_FREEDOM_TOLERANCE = 0.3
 # The penalties stay within these multiples of the number of rows. The line has the least.
 _MIN_PENALTY = 1e-12
 _MAX_PENALTY = 1e4
@@ -116,10 +118,14 @@ class _Ridge:
         penalties = np.full(len(design), _MIN_PENALTY * rows)
         smooth = slice(self._line_size, None)
         penalties[smooth] = _FIRST_PENALTY * rows
+        freedoms = np.zeros(len(design))
         for _ in range(_PENALTY_ITERATIONS):
             inverse = np.linalg.inv(gram + np.diag(penalties))
             coefficients = inverse @ moments
+            earlier_freedoms = freedoms
             freedoms = np.clip(1 - penalties * inverse.diagonal(), 0, 1)
+            if np.abs(freedoms - earlier_freedoms).sum() < _FREEDOM_TOLERANCE:
+                break
             variance = weights @ (targets - coefficients @ design) ** 2 / max(rows - freedoms.sum(), 1)
             squares = np.bincount(terms, coefficients[smooth] ** 2) + np.finfo(float).tiny
             updated = np.minimum(variance * np.bincount(terms, freedoms[smooth]), _MAX_PENALTY * rows * squares)

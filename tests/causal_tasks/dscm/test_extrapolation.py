@@ -72,5 +72,5 @@ def test_an_outlying_parent_does_not_make_a_positive_child_explode():
     x = rng.standard_t(2, 1000)
     frame = pd.DataFrame({"x": x, "y": np.exp(2 * np.tanh(x) + 0.5 * rng.normal(size=1000))})
     model = dscm.fit(frame, [("x", "y")], epochs=20)
-    assert model.sample(1000, {"x": 1e4}, extrapolate=True).y.max() < 1e4 * frame.y.max()
+    assert model.sample(1000, {"x": 1e4}, extrapolate=True).y.max() < 1e3 * frame.y.max()
     assert model.sample(20_000).y.mean() == pytest.approx(frame.y.mean(), rel=0.2)

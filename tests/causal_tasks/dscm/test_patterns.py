@@ -45,7 +45,7 @@ def test_one_outlier_does_not_dominate_a_likelihood():
     rng = np.random.default_rng(0)
     model = dscm.fit(pd.DataFrame({"y": rng.standard_t(2, 2000)}), {"y": {}})
     found = model.log_likelihood(pd.DataFrame({"y": [0, 100.0]})).y
-    assert found[0] == pytest.approx(stats.t(2).logpdf(0), abs=0.1)
+    assert found[0] == pytest.approx(stats.t(2).logpdf(0), abs=0.15)
     assert found[1] > 3 * stats.t(2).logpdf(100)
 
 

@@ -158,6 +158,13 @@ def test_ordinary_columns_get_no_bounds_or_atoms(seed):
         assert (counts.type, counts.lower, counts.upper) == ("count", 1, np.inf)
 
 
+def test_a_scale_that_ends_abruptly_is_bounded_there():
+    rng = np.random.default_rng(0)
+    for decimals in (1, 2):
+        support = infer_support(rng.uniform(1, 4, 5000).round(1) + (decimals - 1) * 0.05)
+        assert (support.lower, support.upper) == pytest.approx((1, 4), abs=0.06)
+
+
 def test_the_description_can_state_bounds_and_an_order():
     rng = np.random.default_rng(0)
     x, u = rng.normal(size=(2, 300))

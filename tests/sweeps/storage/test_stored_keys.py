@@ -79,7 +79,8 @@ def test_its_spec_has_the_same_keys_and_finds_its_replies_and_families(stored, t
         entry["decide"] = "sample"
     found = run_sweep(write_spec(tmp_path, document), fresh, cpus=1, offline=True, progress=False)
     # The default of `calibrated` is another method now, whose results must not be taken from the old one's.
-    same = before.method != "calibrated"
+    # The agent has a new version too.
+    same = ~before.method.isin(["calibrated", "cma"])
     assert list(found.trial == before.trial) == list(same)
     # The agent's stored replies are all unusable, which is no longer a result.
     answered = before.method != "cma"

@@ -65,6 +65,7 @@ nav:
           - reference/questions.md
           - reference/cma.md
           - reference/deep-scms.md
+          - reference/mechanisms.md
           - reference/gaps-and-groups.md
           - reference/fit-verdicts.md
       - LLMs:

@@ -1,145 +1,176 @@
-"""A sweep has 360 trials of `pc` and `pc_prior` with KCI, over 6 alphas, 5 prune fractions and 5 seeds of two graphs at
-1,000 rows. Our time is wall time on two cores, from the command's start until MLflow has every run.
+"""A sweep runs PC at the alphas 0.001, 0.005, 0.01, 0.05, 0.1 and 0.2 on simulations of 1,000 rows, scores each graph
+and logs it to MLflow. The peer is a script on Ray Tune, Andrey's `pc` and MLflow. It makes each data set once and puts
+it in Ray's object store, reuses its actors, and logs each trial's scores in one batch, with its graph as a file. It
+searches afresh at each alpha, because Andrey keeps no test results between calls. Our trials on one data set share
+theirs. We also compute more scores, keep a ledger, and write a summary with pictures for each configuration.
 
-The peer is a script on Ray Tune, causal-learn and MLflow. It would take most of a day, so its time is a **rough
-estimate**, from one random trial for each graph and method. The estimate has both cores always busy, and no start-up.
+Both sides run to the end on the same rows and the same two cores, with one thread for each trial. Each starts its own
+Ray in the same way, and creates its own SQLite store of MLflow. Wall seconds last from the command's start until it
+ends, with every run in MLflow. CPU seconds are those of all its processes, Ray's included, read four times a second.
+Our compiled code is already on disk, as it is after its first use. Starting takes the same time for a sweep of any
+size, so the ratios depend on the size.
 """
 
 import argparse
-import random
-import time
+import json
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import product
 from pathlib import Path
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from benchmarks.cases import simulate_dataset
-from benchmarks.scale.whole_runs import open_project
-from benchmarks.speed.shared_work import ALPHAS, PRUNE_FRACTIONS
+from benchmarks.cases import MECHANISMS, simulate_dataset
+from benchmarks.scale import threshold_sweep_peer as peer
+from benchmarks.scale.whole_runs import Project, open_project
+from benchmarks.speed.shared_work import ALPHAS
 from benchmarks.tables import Table
-from causal_tasks.graphs.builtin_graphs import load_graph
-from causal_tasks.priors.files.prior_files import read_bundled_prior
-from cluster.connection import connect
-from dashboards.mlflow.store import Tracking
+from causal_tasks import discover
+from sweeps.storage.ledger import Ledger
+from sweeps.storage.workspace import Workspace
 
 TITLE = "A sweep of thresholds"
-PEERS = ("causal-learn", "ray", "mlflow")
+PEERS = ("andrey-core", "ray", "mlflow")
 
-# Of the three built-in graphs of 11 nodes, causal-learn is quickest on these.
-_GRAPHS = ["alzheimers", "sweden_transport"]
-_SEEDS = 5
+_NAME = "thresholds"
 _CORES = 2
-_SPEC = {
-    "seeds": _SEEDS,
-    "datasets": [{"graph": _GRAPHS, "simulate": {"mechanism": "linear", "rows": 1000}}],
-    "priors": {"bundled": {"source": "bundled"}},
-    "methods": [
-        {"method": "pc", "test": "kci", "alpha": ALPHAS},
-        {"method": "pc_prior", "prior": "bundled", "test": "kci", "alpha": ALPHAS, "prune_fraction": PRUNE_FRACTIONS},
-    ],
-}
+_TESTS = {"kci": "KCI", "fisherz": "Fisher's z"}
+# The other benchmarks of speed have random graphs of this mean degree too.
+_MEAN_DEGREE = 4.4
+_COUNT_FINISHED_RUNS = (
+    "SELECT count(*) FROM runs JOIN experiments USING (experiment_id) "
+    f"WHERE experiments.name = '{_NAME}' AND status = 'FINISHED' AND runs.lifecycle_stage = 'active'"
+)
 
-
-class _Trial(NamedTuple):
-    graph: str
-    method: str
-    alpha: float
-    prune_fraction: float
-    seed: int
+# A trial is named by its data set, its seed and its alpha.
+Skeletons = dict[tuple[str, int, float], set[frozenset[str]]]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Declare the benchmark's options."""
-    parser.add_argument("--sampled", type=int, default=1, help="the peer's trials for each graph and method")
-
-
-def run(sampled: int) -> Iterator[Table]:
-    """Time our sweep, and estimate the peer's from a stratified sample of its trials."""
-    rng = random.Random(0)
-    strata = list(_list_strata())
-    samples = [rng.sample(stratum, sampled) for stratum in strata]
-    with open_project(_SPEC) as project:
-        our_seconds = project.time_command("run", "spec.yaml", "--cpus", str(_CORES))
-        seconds_by_trial = _time_peer([trial for sample in samples for trial in sample], project.folder)
-    total_seconds = 0.0
-    for stratum, sample in zip(strata, samples, strict=True):
-        total_seconds += len(stratum) * fmean(seconds_by_trial[trial] for trial in sample)
-    peer_seconds = total_seconds / _CORES
-
-    summary = Table(["ours (s)", "peer (s, est.)", "speed-up"])
-    summary.add_row(f"{our_seconds:.0f}", f"{peer_seconds:,.0f}", f"{peer_seconds / our_seconds:.0f}x")
-    yield summary
-    details = Table(
-        ["graph", "method", "alpha", "prune fraction", "seed", "peer (s)"],
-        caption="The estimate rests on these trials. PC is slower at larger alphas.",
+    parser.add_argument("--tests", nargs="+", choices=_TESTS, default=list(_TESTS), help="the sweeps to run")
+    parser.add_argument(
+        "--kci-graphs", nargs="+", default=["alzheimers", "sweden_transport"], help="the built-in graphs for KCI"
     )
-    for trial, seconds in seconds_by_trial.items():
-        details.add_row(*trial, f"{seconds:.0f}")
-    yield details
-
-
-def _list_strata() -> Iterator[list[_Trial]]:
-    """Yield all the trials of each graph and method."""
-    for graph, method in product(_GRAPHS, ("pc", "pc_prior")):
-        fractions = PRUNE_FRACTIONS if method == "pc_prior" else [0]
-        yield [_Trial(graph, method, *settings) for settings in product(ALPHAS, fractions, range(_SEEDS))]
-
-
-def _time_peer(trials: list[_Trial], folder: Path) -> dict[_Trial, float]:
-    with connect(cpus=_CORES):
-        from ray import tune
-
-        # The store is made here, because the workers would race to make it.
-        Tracking.from_folder(folder).open_client()
-        space = {"trial": tune.grid_search([tuple(trial) for trial in trials]), "folder": str(folder)}
-        settings = tune.RunConfig(storage_path=str(folder), verbose=0)
-        results = tune.Tuner(_run_peer_trial, param_space=space, run_config=settings).fit()
-        return {_Trial(*result.config["trial"]): result.metrics["seconds"] for result in results}
-
-
-def _run_peer_trial(config: dict[str, Any]) -> dict[str, float]:
-    """Do what a trial of a hand-written script would do: search, prune, score and log."""
-    from causallearn.graph.GraphNode import GraphNode
-    from causallearn.search.ConstraintBased.PC import pc
-    from causallearn.utils.cit import CIT
-    from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
-
-    start = time.perf_counter()
-    trial = _Trial(*config["trial"])
-    dataset = simulate_dataset(trial.graph, trial.seed)
-    knowledge = BackgroundKnowledge()
-    if trial.method == "pc_prior":
-        for cause, effect in read_bundled_prior(trial.graph).stated(0.5):
-            knowledge.add_required_by_node(GraphNode(cause), GraphNode(effect))
-    result = pc(
-        dataset.values,
-        trial.alpha,
-        "kci",
-        background_knowledge=knowledge,
-        node_names=dataset.names,
-        show_progress=False,
+    parser.add_argument("--kci-seeds", type=int, default=1, help="the seeds of each of those and each mechanism")
+    parser.add_argument(
+        "--fisherz-nodes", nargs="+", type=int, default=[20, 63], help="the sizes of the random graphs for Fisher's z"
     )
-    # causal-learn marks the tail of an edge with -1.
-    edges = [(cause, effect) for cause, effect in np.argwhere(result.G.graph == -1)]
-    if trial.prune_fraction:
-        test = CIT(dataset.values, "kci")
-        p_values = {}
-        for cause, effect in edges:
-            other_parents = [parent for parent, child in edges if child == effect and parent != cause]
-            p_values[cause, effect] = test(cause, effect, other_parents)
-        kept = round(len(edges) * (1 - trial.prune_fraction))
-        edges = sorted(edges, key=p_values.__getitem__)[:kept]
+    parser.add_argument("--fisherz-seeds", type=int, default=100, help="the graphs of each size")
+    parser.add_argument("--rows", type=int, default=1000, help="the rows of each data set")
 
-    true_edges = set(load_graph(trial.graph).graph.arrows)
-    named_edges = {(dataset.names[cause], dataset.names[effect]) for cause, effect in edges}
-    f1 = 2 * len(true_edges & named_edges) / (len(true_edges) + len(named_edges))
-    client = Tracking.from_folder(Path(config["folder"])).open_client()
-    run_id = client.create_run("0").info.run_id
-    for name, value in trial._asdict().items():
-        client.log_param(run_id, name, value)
-    client.log_metric(run_id, "f1", f1)
-    client.set_terminated(run_id)
-    return {"seconds": time.perf_counter() - start}
+
+def run(
+    tests: list[str], kci_graphs: list[str], kci_seeds: int, fisherz_nodes: list[int], fisherz_seeds: int, rows: int
+) -> Iterator[Table]:
+    """Run each sweep with our command and with the peer's script, and compare their times and skeletons."""
+    specs = {
+        "kci": _make_spec("kci", _describe_built_in_data(kci_graphs, rows), kci_seeds),
+        "fisherz": _make_spec("fisherz", _describe_random_data(fisherz_nodes, rows), fisherz_seeds),
+    }
+    grids = {
+        "kci": f"KCI has linear and MLP rows from {_join(kci_graphs)}, with {_count_seeds(kci_seeds)}.",
+        "fisherz": f"Fisher's z has linear rows from random graphs of {_join(fisherz_nodes)} nodes and mean degree "
+        f"{_MEAN_DEGREE}, with {_count_seeds(fisherz_seeds)}.",
+    }
+    times = ["ours (s)", "peer (s)", "speed-up", "our CPU (s)", "peer's CPU (s)", "CPU ratio"]
+    table = Table(
+        ["test", "trials", *times, "same skeleton", "shared edges"],
+        caption=" ".join(grids[test] for test in tests),
+        note="The last column counts the edges that both skeletons have, of those that either has, over all trials.",
+    )
+    for test in tests:
+        # This compiles our code, if nothing has used it since it was installed.
+        discover(simulate_dataset("sweden_transport", 0, rows=rows).to_frame(), "pc", test=test)
+        table.add_row(_TESTS[test], *_compare_sweeps(specs[test]))
+    yield table
+
+
+def _describe_built_in_data(graphs: list[str], rows: int) -> list[dict[str, Any]]:
+    return [
+        {"name": f"{graph}_{mechanism}", "graph": graph, "simulate": {"mechanism": mechanism, "rows": rows}}
+        for graph, mechanism in product(graphs, MECHANISMS)
+    ]
+
+
+def _describe_random_data(sizes: list[int], rows: int) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": f"random_{nodes}",
+            "graph": {"random": {"nodes": nodes, "degree": _MEAN_DEGREE}},
+            "simulate": {"mechanism": "linear", "rows": rows},
+        }
+        for nodes in sizes
+    ]
+
+
+def _make_spec(test: str, datasets: list[dict[str, Any]], seeds: int) -> dict[str, Any]:
+    method = {"method": "pc", "test": test, "alpha": ALPHAS}
+    return {"name": _NAME, "seeds": seeds, "datasets": datasets, "methods": [method]}
+
+
+def _join(items: list[Any]) -> str:
+    return " and ".join(f"`{item}`" if isinstance(item, str) else str(item) for item in items)
+
+
+def _count_seeds(seeds: int) -> str:
+    return "one seed" if seeds == 1 else f"{seeds} seeds"
+
+
+def _compare_sweeps(spec: dict[str, Any]) -> list[str]:
+    """Run both sides on the spec, and return the cells of its row."""
+    trials = len(spec["datasets"]) * spec["seeds"] * len(ALPHAS)
+    with open_project(spec) as project:
+        ours = project.measure_module("sweeps", "run", "spec.yaml", "--cpus", str(_CORES), cores=_CORES)
+        _check_runs(project.workspace / "mlflow.db", trials)
+        our_skeletons = _read_our_skeletons(project)
+        peers = project.measure_module(peer.__name__, "spec.yaml", str(_CORES), cores=_CORES)
+        _check_runs(project.folder / peer.DATABASE, trials)
+        peer_skeletons = _read_peer_skeletons(project)
+    pairs = [(skeleton, peer_skeletons[trial]) for trial, skeleton in our_skeletons.items()]
+    equal_skeletons = sum(first == second for first, second in pairs)
+    edges_in_both = sum(len(first & second) for first, second in pairs)
+    edges_in_either = sum(len(first | second) for first, second in pairs)
+    return [
+        f"{trials:,}",
+        f"{ours.wall_seconds:,.1f}",
+        f"{peers.wall_seconds:,.1f}",
+        f"{peers.wall_seconds / ours.wall_seconds:.1f}x",
+        f"{ours.cpu_seconds:,.0f}",
+        f"{peers.cpu_seconds:,.0f}",
+        f"{peers.cpu_seconds / ours.cpu_seconds:.1f}x",
+        f"{equal_skeletons:,}/{len(pairs):,}",
+        f"{edges_in_both:,}/{edges_in_either:,}",
+    ]
+
+
+def _check_runs(path: Path, trials: int) -> None:
+    """Raise an error unless the MLflow store has a finished run for every trial."""
+    with closing(sqlite3.connect(path)) as database:
+        (runs,) = database.execute(_COUNT_FINISHED_RUNS).fetchone()
+    if runs != trials:
+        raise RuntimeError(f"{path.name} has {runs} finished runs, but the sweep has {trials} trials.")
+
+
+def _read_our_skeletons(project: Project) -> Skeletons:
+    with Ledger(Workspace(project.workspace)) as ledger:
+        records = ledger.read_records(_NAME)
+    skeletons: Skeletons = {}
+    for record in records:
+        labels = record.labels
+        assert record.outcome.graph is not None
+        trial = (labels.dataset, labels.seed, labels.parameters["method.alpha"])
+        skeletons[trial] = {frozenset((edge.source, edge.target)) for edge in record.outcome.graph.edges}
+    return skeletons
+
+
+def _read_peer_skeletons(project: Project) -> Skeletons:
+    """Return the skeletons of the graphs that the peer has logged to MLflow."""
+    skeletons: Skeletons = {}
+    with closing(sqlite3.connect(project.folder / peer.DATABASE)) as database:
+        for run_folder in (project.folder / peer.ARTIFACTS_FOLDER).iterdir():
+            settings = dict(database.execute("SELECT key, value FROM params WHERE run_uuid = ?", (run_folder.name,)))
+            edges = json.loads((run_folder / "artifacts" / peer.GRAPH_FILE).read_text())
+            trial = (settings["dataset"], int(settings["seed"]), float(settings["alpha"]))
+            skeletons[trial] = {frozenset((source, target)) for source, target, _ in edges}
+    return skeletons

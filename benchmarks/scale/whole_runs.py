@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ from benchmarks import ROOT
 _PROGRAM = [sys.executable, "-m", "sweeps"]
 # These variables would send a benchmark's trials to the user's own stores.
 _IGNORED_VARIABLES = ("MLFLOW_TRACKING_URI", "CAUSAL_SWEEPS_WORKSPACE")
+_SAMPLE_SECONDS = 0.25
 
 
 class Version(NamedTuple):
@@ -36,6 +38,13 @@ class Version(NamedTuple):
 
 
 THIS_VERSION = Version("this", ROOT)
+
+
+class Usage(NamedTuple):
+    """A `Usage` holds a program's wall time, and the CPU time of all its processes."""
+
+    wall_seconds: float
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -60,15 +69,25 @@ class Project:
         `cores` limits it and everything that it starts. `tracking_uri` names an MLflow store to use.
         """
         environment = self._make_environment() | ({"MLFLOW_TRACKING_URI": tracking_uri} if tracking_uri else {})
-        command = [*_PROGRAM, *arguments]
-        if cores:
-            allowed = sorted(os.sched_getaffinity(0))[:cores]
-            command = ["taskset", "--cpu-list", ",".join(map(str, allowed)), *command]
+        command = _limit_cores([*_PROGRAM, *arguments], cores)
         start = time.perf_counter()
         process = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
         if process.returncode:
             raise RuntimeError(f"`{' '.join(arguments)}` exited with {process.returncode}:\n{process.stderr}")
         return time.perf_counter() - start
+
+    def measure_module(self, module: str, *arguments: str, cores: int | None = None) -> Usage:
+        """Run a Python module as a program, and return what it and all the processes that it starts have used."""
+        command = _limit_cores([sys.executable, "-m", module, *arguments], cores)
+        with tempfile.TemporaryFile("w+") as log, ThreadPoolExecutor(1) as threads:
+            start = time.perf_counter()
+            process = psutil.Popen(command, cwd=self.folder, env=self._make_environment(), stdout=log, stderr=log)
+            end = threads.submit(_wait_for_end, process.pid)
+            cpu_seconds = _follow_cpu_seconds(process, end)
+            if process.wait():
+                log.seek(0)
+                raise RuntimeError(f"`{module}` exited with {process.returncode}:\n{log.read()}")
+        return Usage(end.result() - start, cpu_seconds)
 
     @contextmanager
     def start_sweep(self, cpus: int) -> Iterator[psutil.Popen]:
@@ -142,3 +161,32 @@ def read_cpu_seconds(process: psutil.Process) -> float:
     """Return the CPU seconds that a process has used, without those of its children."""
     times = process.cpu_times()
     return times.user + times.system
+
+
+def _limit_cores(command: list[str], cores: int | None) -> list[str]:
+    """Return a command that holds this one, and everything that it starts, to that many cores."""
+    if not cores:
+        return command
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    return ["taskset", "--cpu-list", ",".join(map(str, allowed)), *command]
+
+
+def _wait_for_end(pid: int) -> float:
+    """Return the time at which a child ends. It is not collected, so that its CPU time can still be read."""
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    return time.perf_counter()
+
+
+def _follow_cpu_seconds(root: psutil.Process, end: Future[float]) -> float:
+    """Return the CPU seconds of a process and all its descendants, once `end` is done.
+
+    Each is read while it lives, since the system's own sum misses Ray's workers, which their parent never waits for.
+    """
+    seconds_by_process: dict[psutil.Process, float] = {}
+    has_ended = False
+    while not has_ended:
+        has_ended = bool(wait([end], _SAMPLE_SECONDS).done)
+        for process in {root, *root.children(recursive=True), *seconds_by_process}:
+            with suppress(psutil.NoSuchProcess):
+                seconds_by_process[process] = read_cpu_seconds(process)
+    return sum(seconds_by_process.values())

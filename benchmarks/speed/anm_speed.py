@@ -1,5 +1,5 @@
-"""Our whole `anm` method, skeleton search included, runs on 11 nodes and 1,000 rows of seed 0, beside causal-learn's
-additive noise model over all 55 pairs. The peer takes seconds a pair, so its time is an **estimate** from 6 pairs.
+"""Our whole `anm` method, skeleton search included, runs on 11 nodes and 300 rows of seed 0, beside causal-learn's
+additive noise model over all 55 pairs. Both run to the end. With `--rows 1000`, the peer takes minutes a data set.
 
 A verdict is whether one direction's residual passes for independent at 0.05. Our Gaussian process picks its settings
 from a grid, so the p-values are close rather than equal.
@@ -8,12 +8,11 @@ from a grid, so the p-values are close rather than equal.
 import argparse
 import warnings
 from collections.abc import Iterator
-from itertools import combinations
-from statistics import fmean, geometric_mean
+from itertools import combinations, product
 
 import numpy as np
 
-from benchmarks.cases import CASES, simulate_dataset
+from benchmarks.cases import MECHANISMS, simulate_dataset
 from benchmarks.measuring import time_call
 from benchmarks.tables import Table
 from causal_tasks import discover
@@ -28,32 +27,30 @@ _ALPHA = 0.05
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Declare the benchmark's options."""
-    parser.add_argument("--pairs", type=int, default=6, help="how many of the 55 pairs the peer runs")
+    parser.add_argument("--graphs", nargs="+", default=["alzheimers"], help="the built-in graphs")
+    parser.add_argument("--rows", type=int, default=300, help="the rows of each data set")
 
 
-def run(pairs: int) -> Iterator[Table]:
-    """Time our method on each case, and estimate the peer's time."""
+def run(graphs: list[str], rows: int) -> Iterator[Table]:
+    """Time our method and the peer's on each graph and mechanism."""
     warnings.simplefilter("ignore")
-    table = Table(["graph", "mechanism", "ours (s)", "peer (s, est.)", "speed-up", "same verdict"])
-    speed_ups = []
-    for graph, mechanism in CASES:
-        dataset = simulate_dataset(graph, 0, mechanism=mechanism)
+    # This loads our compiled code.
+    discover(simulate_dataset("asia", 0, rows=rows).to_frame(), "anm")
+    table = Table(["graph", "mechanism", "ours (s)", "peer (s)", "speed-up", "same verdict"])
+    for graph, mechanism in product(graphs, MECHANISMS):
+        dataset = simulate_dataset(graph, 0, mechanism=mechanism, rows=rows)
         _, our_seconds = time_call(discover, dataset.to_frame(), "anm")
         values = standardise(dataset.values)
-        all_pairs = list(combinations(range(len(dataset.names)), 2))
-        sample = np.random.default_rng(0).permutation(all_pairs)[:pairs]
-        pair_seconds, agreements = zip(*(_compare_pair(values, a, b) for a, b in sample), strict=True)
-        peer_seconds = fmean(pair_seconds) * len(all_pairs)
-        speed_ups.append(peer_seconds / our_seconds)
+        pairs = list(combinations(range(len(dataset.names)), 2))
+        pair_seconds, agreements = zip(*(_compare_pair(values, a, b) for a, b in pairs), strict=True)
         table.add_row(
             graph,
             mechanism,
             f"{our_seconds:.2f}",
-            f"{peer_seconds:.0f}",
-            f"{speed_ups[-1]:.0f}x",
-            f"{sum(agreements)}/{2 * len(sample)}",
+            f"{sum(pair_seconds):.1f}",
+            f"{sum(pair_seconds) / our_seconds:.0f}x",
+            f"{sum(agreements)}/{2 * len(pairs)}",
         )
-    table.note = f"The geometric mean is {geometric_mean(speed_ups):.0f}x and the least {min(speed_ups):.0f}x."
     yield table
 
 

@@ -3,6 +3,7 @@
 import platform
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 from importlib import metadata
@@ -13,6 +14,8 @@ from causal_tasks.plug_ins.sources import OWN_PACKAGES, Sources, find_imports
 
 # Parsing every module would take a second, and ours write each import on a line of its own.
 _IMPORT = re.compile(r"^\s*(?:import (\w+)|from (\w+)[\w.]* import )", re.MULTILINE)
+# A distribution lists its files one to a line, each followed by a comma.
+_MODULE_OF_FILE = re.compile(r"^(\w+)(?:[./][^,\n]*)?\.(?:py|so|pyd),", re.MULTILINE)
 # Inputs count by their parsed content, so the libraries that only fetch or read them change no result.
 _FETCHERS = ("litellm", "pooch", "requests", "sentence_transformers")
 _READERS = ("chardet", "openpyxl", "PIL", "pyarrow", "pydot", "pyparsing", "pypdf", "rdata", "yaml")
@@ -39,7 +42,7 @@ def find_libraries(plug_ins: Sources) -> list[Library]:
     modules = _find_own_imports() | {name.partition(".")[0] for name in plug_in_imports}
     modules -= {*OWN_PACKAGES, *_FETCHERS, *_READERS, *_INFRASTRUCTURE, *sys.stdlib_module_names}
     distributions = _map_modules_to_distributions()
-    pairs = {(name, module) for module in modules for name in distributions.get(module, ())}
+    pairs = {(each.name, module) for module in modules for each in distributions.get(module, ())}
     return [Library(name, find_version(name), module) for name, module in sorted(pairs)]
 
 
@@ -73,5 +76,20 @@ def _find_own_imports() -> frozenset[str]:
 
 
 @cache
-def _map_modules_to_distributions() -> Mapping[str, list[str]]:
-    return metadata.packages_distributions()
+def _map_modules_to_distributions() -> Mapping[str, list[metadata.Distribution]]:
+    """Return the distributions that hold each top-level module.
+
+    `metadata.packages_distributions` does the same, but takes a second to make a path of every installed file.
+    """
+    distributions = defaultdict(list)
+    for distribution in metadata.distributions():
+        for module in _list_top_level_modules(distribution):
+            distributions[module].append(distribution)
+    return distributions
+
+
+def _list_top_level_modules(distribution: metadata.Distribution) -> set[str]:
+    if declared := (distribution.read_text("top_level.txt") or "").split():
+        return set(declared)
+    files = distribution.read_text("RECORD") or "".join(f"{path},\n" for path in distribution.files or ())
+    return set(_MODULE_OF_FILE.findall(files))

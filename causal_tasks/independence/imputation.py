@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.gaps import find_informative_gaps
@@ -61,7 +61,7 @@ def pool_log_p_values(log_p_values: Sequence[float]) -> float:
     variance_increase = max((1 + 1 / count) * scores.var(ddof=1), _MIN_VARIANCE_INCREASE)
     statistic = (np.mean(scores**2) - (count + 1) / (count - 1) * variance_increase) / (1 + variance_increase)
     freedom = (count - 1) * (1 + 1 / variance_increase) ** 2
-    p_value = stats.f.sf(max(statistic, 0), 1, freedom)
+    p_value = special.fdtrc(1, freedom, max(statistic, 0))
     return math.log(p_value) if p_value else max(log_p_values)
 
 

@@ -4,6 +4,8 @@ Each command has a file of its name under `commands/`. All those files are impor
 heavy libraries only inside their functions. That keeps `--help` quick.
 """
 
+import atexit
+import gc
 import sqlite3
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -16,12 +18,25 @@ from sweeps.cli.parser import build_parser
 from sweeps.cli.printing.output import say
 from sweeps.cli.printing.streams import reserve_stdout
 
+# Python searches all its objects for cycles after as few as ten searches of the younger ones. While the large libraries
+# are imported, that takes over a second and finds next to nothing.
+_COLLECTIONS_PER_FULL_ONE = 200
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that `argv` names, and return its exit status. By default, `argv` is the process's own."""
+    if argv is None:
+        _collect_garbage_rarely()
     arguments = build_parser().parse_args(argv)
     command: Command = arguments.handler
     return run_guarded(partial(_run_command, command, arguments), resumes=command.resumes, owns_process=argv is None)
+
+
+def _collect_garbage_rarely() -> None:
+    """Search old objects for cycles less often, and not at all as the process ends. Young ones go as soon as ever."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _COLLECTIONS_PER_FULL_ONE)
+    atexit.register(gc.freeze)
 
 
 def _run_command(command: Command, arguments: Namespace) -> int:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import gadjid
 import numpy as np
@@ -94,7 +95,7 @@ def score(predicted: GraphLike, truth: GraphLike) -> Scores:
             reason = f"{role} has a cycle, or marks other than --> and ---"
             scores.leave_out((*_CPDAG_METRICS, *_ADJUSTMENT_METRICS), reason)
             return scores
-    _add_cpdag_scores(scores, compute_cpdag(predicted), compute_cpdag(truth))
+    _add_cpdag_scores(scores, _find_class(predicted).cpdag, _find_class(truth).cpdag)
     _add_adjustment_distances(scores, predicted, truth)
     return scores
 
@@ -142,6 +143,21 @@ def _add_skeleton_and_hamming_scores(scores: Scores, predicted: Graph, truth: Gr
     scores.add_ratio("nhd_ratio", wrong_arrows, all_arrows, "neither graph has edges")
 
 
+class _EquivalenceClass(NamedTuple):
+    """This holds a PDAG's CPDAG, and whether the PDAG is itself a DAG or a valid CPDAG."""
+
+    cpdag: Graph
+    is_valid: bool
+
+
+# The trials of a sweep come data set by data set, so that many in a row have the same truth.
+@lru_cache(maxsize=4)
+def _find_class(graph: Graph) -> _EquivalenceClass:
+    if not graph.is_dag and is_cpdag(graph):
+        return _EquivalenceClass(graph, is_valid=True)
+    return _EquivalenceClass(compute_cpdag(graph), is_valid=graph.is_dag)
+
+
 def _add_cpdag_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
     scores.add_overlap("cpdag_", compute_arrow_weights(predicted), compute_arrow_weights(truth))
     scores.values["cpdag_shd"] = _count_differing_pairs(_compute_pair_states(predicted), _compute_pair_states(truth))
@@ -151,7 +167,7 @@ def _add_adjustment_distances(scores: Scores, predicted: Graph, truth: Graph) ->
     """Count the ordered pairs whose effect the prediction would get wrong (Henckel et al., 2024)."""
     for role, graph in (("the truth", truth), ("the prediction", predicted)):
         # gadjid takes any PDAG for a CPDAG, and then returns a meaningless number.
-        if len(graph.nodes) < 2 or not (graph.is_dag or is_cpdag(graph)):
+        if len(graph.nodes) < 2 or not _find_class(graph).is_valid:
             scores.leave_out(_ADJUSTMENT_METRICS, f"{role} is neither a DAG nor a valid CPDAG")
             return
     names = list(_ADJUSTMENT_METRICS)

@@ -25,11 +25,11 @@ EARLIER_RELEASE = "e4c4fb6"
 _SECONDS_BETWEEN_MEMORY_READINGS = 0.2
 # The process cannot import this module, which an earlier release lacks. SIGPROF ends it even inside compiled code.
 _PROGRAM = """
-import logging, pathlib, pickle, re, resource, signal, sys, time
+import cloudpickle, logging, pathlib, re, resource, signal, sys, time
 
 logging.disable(logging.WARNING)
 folder = pathlib.Path(sys.argv[1])
-work, warm_up, limit_seconds = pickle.loads((folder / "work").read_bytes())
+work, warm_up, limit_seconds = cloudpickle.loads((folder / "work").read_bytes())
 if warm_up is not None:
     warm_up()
 signal.setitimer(signal.ITIMER_PROF, limit_seconds)
@@ -42,7 +42,7 @@ if sys.platform == "linux":
     peak_bytes = 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
 else:
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-(folder / "result").write_bytes(pickle.dumps((value, seconds, peak_bytes)))
+(folder / "result").write_bytes(cloudpickle.dumps((value, seconds, peak_bytes)))
 """
 
 
@@ -92,7 +92,8 @@ def measure_work(
     """Run a piece of work in a fresh process with one thread, and measure it.
 
     The functions of the calling benchmark are copied to that process. Whatever they import comes from the chosen
-    commit, so they may use only names that it has. Arguments and the result should be plain values, arrays or frames.
+    commit, so they may use only names that it has. Arguments and the result should be plain values, arrays, frames
+    or the benchmark's own classes.
 
     Args:
         work: A function without arguments, or a `functools.partial`.

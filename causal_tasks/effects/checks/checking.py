@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 
 from causal_tasks.data.checks import EXCLUDE_ADVICE
 from causal_tasks.data.dataset import Dataset
@@ -26,6 +27,7 @@ from causal_tasks.independence.graph_claims.violations import (
 )
 from causal_tasks.parameters import Parameters, validate
 from causal_tasks.randomness import check_seed, derive_rng
+from causal_tasks.runtime.progress import Progress, display_progress, ignore_progress
 
 _MAX_SHOWN_VIOLATIONS = 5
 _MAX_SHOWN_EDGES = 10
@@ -171,7 +173,9 @@ def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, see
             f"Other columns determine {quote_names(determined)}. A test that is given those columns sees no "
             "dependence, so it can miss a missing edge, or find a true edge unsupported."
         )
-    return check_dataset(dataset, matched.graph, settings, check_seed(seed), notes, matched.selected)
+    # NumPy and SciPy each have their own threads, which would hinder each other over many small matrices.
+    with threadpool_limits(1), display_progress() as progress:
+        return check_dataset(dataset, matched.graph, settings, check_seed(seed), notes, matched.selected, progress)
 
 
 def check_dataset(
@@ -181,6 +185,7 @@ def check_dataset(
     seed: int,
     notes: Collection[str] = (),
     selected: Collection[str] = (),
+    progress: Progress = ignore_progress,
 ) -> Check:
     """Check a graph against a data set that is already loaded.
 
@@ -191,6 +196,7 @@ def check_dataset(
         seed: The seed of the shuffles.
         notes: Sentences with which the result's notes begin.
         selected: The nodes on which the rows were chosen.
+        progress: The function to which the check reports how far it has got.
 
     Raises:
         InputError: If the data set has images, or if the graph of a series has hidden causes.
@@ -205,7 +211,7 @@ def check_dataset(
         notes += data.notes
 
     tester = GraphTester(data)
-    tests = tester.test(graph, settings.alpha, selected)
+    tests = tester.test(graph, settings.alpha, selected, progress)
     independences = tests.claims.independences
     notes += tests.notes
     if untested := len(independences) - tests.tested_independences:
@@ -226,7 +232,7 @@ def check_dataset(
         return result
     rng = derive_rng(seed, "check")
     misfit, shuffled_misfit, p_value = compare_with_shuffled(
-        tester.dataset, names, independences, settings.permutations, rng
+        tester.dataset, names, independences, settings.permutations, rng, progress
     )
     return replace(result, misfit=misfit, shuffled_misfit=shuffled_misfit, permutation_p_value=p_value)
 

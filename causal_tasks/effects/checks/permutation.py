@@ -10,6 +10,7 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.groups import remove_group_effects
 from causal_tasks.data.preprocessing.ranks import rank_dataset
 from causal_tasks.independence.graph_claims.claims import Claim
+from causal_tasks.runtime.progress import Progress
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.usable_rows import fill_gaps
 
@@ -36,7 +37,12 @@ class PermutationResult(NamedTuple):
 
 
 def compare_with_shuffled(
-    dataset: Dataset, names: Sequence[str], claims: Sequence[Claim], permutations: int, rng: np.random.Generator
+    dataset: Dataset,
+    names: Sequence[str],
+    claims: Sequence[Claim],
+    permutations: int,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> PermutationResult:
     """Compare a graph's misfit with that of graphs whose nodes are shuffled.
 
@@ -48,6 +54,7 @@ def compare_with_shuffled(
         claims: The graph's independences. If they are many, a sample is used.
         permutations: The number of shuffled graphs.
         rng: The generator of the shuffles and of that sample.
+        progress: The function to which the share of finished shuffles is reported.
     """
     correlations = _compute_rank_correlations(dataset, rng)
     sampled_claims = [claims[position] for position in rng.permutation(len(claims))[:_MAX_CLAIMS]]
@@ -57,12 +64,17 @@ def compare_with_shuffled(
         squared_correlations = []
         for terms in stacks:
             columns = node_order[terms[..., 0]] + len(names) * terms[..., 1]
-            precision = np.linalg.inv(correlations[columns[:, :, None], columns[:, None]])
-            squared_correlations.append(precision[:, 0, 1] ** 2 / (precision[:, 0, 0] * precision[:, 1, 1]))
+            # The last row of a Cholesky factor splits what the conditions leave of y into x's part and the rest.
+            factors = np.linalg.cholesky(correlations[columns[:, :, None], columns[:, None]])
+            explained, unexplained = factors[:, -1, -2:].T ** 2
+            squared_correlations.append(explained / (explained + unexplained))
         return float(np.sqrt(np.concatenate(squared_correlations).mean()))
 
     misfit = compute_misfit(np.arange(len(names)))
-    shuffled_misfits = np.array([compute_misfit(rng.permutation(len(names))) for _ in range(permutations)])
+    shuffled_misfits = np.empty(permutations)
+    for number in range(permutations):
+        shuffled_misfits[number] = compute_misfit(rng.permutation(len(names)))
+        progress("Shuffling the graph", (number + 1) / permutations)
     as_good_count = (shuffled_misfits <= misfit + _TIE_TOLERANCE).sum()
     p_value = float((1 + as_good_count) / (1 + permutations))
     return PermutationResult(misfit, float(np.median(shuffled_misfits)), p_value)
@@ -71,12 +83,12 @@ def compare_with_shuffled(
 def _stack_claims(claims: Sequence[Claim], names: Sequence[str]) -> list[np.ndarray]:
     """Return an array for each size of conditioning set, so that the claims of one size are computed together.
 
-    An array's axes are the claim, the term (x, y and then the conditions), and the term's variable and lag.
+    An array's axes are the claim, the term (the conditions, x and then y), and the term's variable and lag.
     """
     positions = {name: position for position, name in enumerate(names)}
     by_size = defaultdict(list)
     for claim in claims:
-        terms = [(claim.x, claim.lag), (claim.y, 0), *claim.given]
+        terms = [*claim.given, (claim.x, claim.lag), (claim.y, 0)]
         by_size[len(claim.given)].append([(positions[name], lag) for name, lag in terms])
     return [np.array(stack) for stack in by_size.values()]
 

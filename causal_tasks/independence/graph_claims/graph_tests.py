@@ -11,6 +11,7 @@ from causal_tasks.data.design.series import Series
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.independence.graph_claims.claims import Claim, Claims, list_claims
 from causal_tasks.independence.graph_claims.violations import ClaimTester, find_violations, may_hide_colliders
+from causal_tasks.runtime.progress import Progress, ignore_progress
 
 
 class GraphTests(NamedTuple):
@@ -47,51 +48,63 @@ class GraphTester:
         self.max_lag = data.max_lag if isinstance(data, Series) else 0
         self._tester = ClaimTester(self.dataset, is_serial=self.max_lag > 0)
 
-    def test(self, graph: Graph, alpha: float, selected: Collection[str] = ()) -> GraphTests:
+    def test(
+        self, graph: Graph, alpha: float, selected: Collection[str] = (), progress: Progress = ignore_progress
+    ) -> GraphTests:
         """Test the independences that a graph implies, and the dependences along its edges.
 
         Args:
             graph: A graph that has a node for each column. Its other nodes are hidden.
             alpha: The largest accepted probability that any true independence is rejected.
             selected: The nodes on which the rows were chosen.
+            progress: The function to which the tests report how far they have got.
 
         Raises:
             InputError: If the graph of a series has hidden causes.
         """
         claims = list_claims(graph, self._names, self.max_lag, selected)
-        independence_tests = self._tester.test_claims(claims.independences)
-        edge_tests = self._test_edges(claims.edges)
+        suspects = self._tester.find_suspects(claims.independences, alpha, progress)
+        cleared_count = len(claims.independences) - len(suspects)
+        independence_tests = self._tester.test_claims(suspects, "Testing independences", progress)
+        edge_tests = self._test_edges(claims.edges, progress)
         notes: list[str] = []
         if self.max_lag:
-            violations = find_violations(independence_tests, alpha)
+            violations = find_violations(independence_tests, alpha, cleared_count)
         else:
-            violations, notes = self._confirm_violations(graph, independence_tests, alpha, selected)
+            violations, notes = self._confirm_violations(
+                graph, independence_tests, cleared_count, alpha, selected, progress
+            )
         unsupported = edge_tests[edge_tests.adjusted_p_value >= alpha][::-1]
-        return GraphTests(claims, len(independence_tests), violations, edge_tests, unsupported, notes)
+        return GraphTests(claims, cleared_count + len(independence_tests), violations, edge_tests, unsupported, notes)
 
-    def _test_edges(self, claims: Sequence[Claim]) -> pd.DataFrame:
+    def _test_edges(self, claims: Sequence[Claim], progress: Progress) -> pd.DataFrame:
         """Return each edge's strongest test, with Bonferroni's correction for its number of lags."""
-        tests = self._tester.test_claims(claims).drop_duplicates(["x", "y"])
+        tests = self._tester.test_claims(claims, "Testing edges", progress).drop_duplicates(["x", "y"])
         return tests.assign(adjusted_p_value=np.minimum(tests.p_value * (self.max_lag + 1), 1))
 
     def _confirm_violations(
-        self, graph: Graph, tests: pd.DataFrame, alpha: float, selected: Collection[str]
+        self,
+        graph: Graph,
+        tests: pd.DataFrame,
+        cleared_count: int,
+        alpha: float,
+        selected: Collection[str],
+        progress: Progress,
     ) -> tuple[pd.DataFrame, list[str]]:
         """Return the violations in a table that remain after retests, and any notes on those retests."""
-        violations = find_violations(tests, alpha)
+        violations = find_violations(tests, alpha, cleared_count)
         notes = []
         if len(violations) and may_hide_colliders(graph):
             first_count = len(violations)
-            tests = self._tester.retest_under_other_directions(graph, tests, alpha)
-            violations = find_violations(tests, alpha)
+            tests = self._tester.retest_under_other_directions(graph, tests, alpha, progress)
+            violations = find_violations(tests, alpha, cleared_count)
             if len(violations) < first_count:
                 notes.append(
                     "Some independences hold only for some directions of the undirected edges, and count as holding."
                 )
         if len(violations) > 1 and not selected:
-            direct_violations = find_violations(
-                self._tester.retest_indirect_violations(graph, tests, violations), alpha
-            )
+            tests = self._tester.retest_indirect_violations(graph, tests, violations, progress)
+            direct_violations = find_violations(tests, alpha, cleared_count)
             # These retests narrow the list, but never change the verdict.
             if len(direct_violations):
                 violations = direct_violations

@@ -9,6 +9,7 @@ from causal_tasks import Dataset, Graph, InputError, check, simulate
 from causal_tasks.graphs.algorithms.dag_to_pag import compute_pag
 from causal_tasks.graphs.algorithms.equivalence import compute_cpdag
 from causal_tasks.independence.graph_claims.residual_test import ResidualTest
+from causal_tasks.runtime import progress
 from tests.examples import graph, random_dag
 
 STRONG = {"weights": {"kind": "uniform", "low": 0.6, "high": 1.2}}
@@ -79,7 +80,8 @@ def test_p_values_hold_their_level_for_rare_categories(levels):
         given = rng.integers(3, size=400)
         ends = [(rng.random(400) < 0.04 + 0.1 * given) * rng.integers(1, levels, 400) for _ in range(2)]
         data = Dataset(tuple("xyz"), np.column_stack([*ends, given]), dict.fromkeys("xyz", tuple("0123")))
-        p_values.append(np.exp(ResidualTest(data)(0, 1, [2]).log_p))
+        ((_, dependence),) = ResidualTest(data).test_pairs([(0, 1)], [2])
+        p_values.append(np.exp(dependence.log_p))
     assert stats.binomtest(int(np.sum(np.array(p_values) < 0.05)), 150, 0.05, "greater").pvalue > 0.05
 
 
@@ -99,3 +101,22 @@ def test_a_series_with_feedback():
     assert check(frame, truth, time="time", max_lag=2).consistent
     assert (pairs(found.violations)[0], "lag" in found.violations) == ("cd", True)
     assert "autocorrelated" in str(check(frame, truth, exclude="time"))
+
+
+def test_a_long_check_shows_its_progress_and_a_short_one_does_not(cli, tmp_path, monkeypatch, caplog):
+    frame = simulate(DAG, rows=100)
+    frame.to_csv(table := tmp_path / "table.csv", index=False)
+    pd.DataFrame(DAG.arrows, columns=["source", "target"]).to_csv(edges := tmp_path / "graph.csv", index=False)
+    command = ("check", table, "--graph", edges, "--set", "permutations=2")
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 1000)
+    status, answer, messages = cli(*command)
+    assert (status, messages) == (0, "")
+
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    _, same_answer, messages = cli(*command)
+    assert same_answer == answer
+    assert messages.startswith("Testing independences: ")
+    caplog.clear()
+    with caplog.at_level("INFO", progress.__name__):
+        check(frame, DAG, permutations=2)
+    assert caplog.messages[0].startswith("Testing independences: ")

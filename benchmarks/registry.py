@@ -36,7 +36,7 @@ _NAMES_BY_PACKAGE = {
         "series_real",
         "unrelated_series",
     ],
-    "effects": ["effect_worlds", "trial_effects", "checks_and_effects"],
+    "effects": ["effect_worlds", "trial_effects", "checks_and_effects", "check_speed"],
     "deep_scms": [
         "dscm_speed",
         "dscm_counterfactuals",

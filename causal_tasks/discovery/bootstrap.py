@@ -27,7 +27,7 @@ from causal_tasks.graphs.graph import (
     Pair,
 )
 from causal_tasks.priors.constraints import Constraints
-from causal_tasks.runtime.progress import ignore_progress
+from causal_tasks.runtime.progress import ignore_progress, track
 from causal_tasks.runtime.workers import Workers
 
 # Half of a tiny table would be too few rows for any test.
@@ -73,10 +73,9 @@ def bootstrap(
 
     graphs = []
     lag_counts = Counter[LaggedEdge]()
-    for resample_graph, resample_lags in workers.map(run_resample, rngs):
+    for resample_graph, resample_lags in track("Resampling", workers.map(run_resample, rngs), repeats):
         graphs.append(resample_graph)
         lag_counts.update(resample_lags)
-        services.progress("Resampling", len(graphs) / repeats)
 
     graph = build_consensus_graph(graphs)
     if constraints:

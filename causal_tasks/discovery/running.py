@@ -1,6 +1,5 @@
 """This module runs any method on any data, with the checks and guarantees that they all share."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -27,10 +26,11 @@ from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior, Reason
 from causal_tasks.priors.reasons import REASONS_FILE, format_reasons_csv, select_first_reasons
 from causal_tasks.runtime.global_generators import seed_global_generators
+from causal_tasks.runtime.loading import count_imports, read_working_seconds
 
 
 class TimedResult(NamedTuple):
-    """A `TimedResult` holds a run's result, and the seconds that the method itself took."""
+    """A `TimedResult` holds a run's result, and the seconds that the method itself took, without loading any code."""
 
     result: Result
     seconds: float
@@ -56,12 +56,13 @@ def execute_run(
             run.tags.warm_up()
     # `run_method` may centre the data within their groups, but the evidence needs them as they were given.
     evidence_context = replace(context)
-    start = time.perf_counter()
-    if context.services.chat:
-        result = _run_with_llm(run, prior, context, context.services.chat)
-    else:
-        result = run_method(run.method, prior, run.parameters, context)
-    seconds = time.perf_counter() - start
+    with count_imports():
+        start = read_working_seconds()
+        if context.services.chat:
+            result = _run_with_llm(run, prior, context, context.services.chat)
+        else:
+            result = run_method(run.method, prior, run.parameters, context)
+        seconds = read_working_seconds() - start
     with _find_thread_pools(run.method).limit(limits=1):
         result = add_evidence(result, run.method, prior, run.parameters, evidence_context)
     return TimedResult(result, seconds)

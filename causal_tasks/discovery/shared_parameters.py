@@ -1,6 +1,7 @@
 """This module defines the parameter classes that several methods inherit from, and the tags that go with them."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
@@ -130,6 +131,7 @@ def load_kernel_code() -> None:
     factorise_gaussian_kernel(np.eye(2), 0)
 
 
+@cache
 def _load_fisher_z_code() -> None:
     """Load the compiled code of the Fisher z test, by running one search on a tiny table."""
     FisherZ(np.eye(2 * MIN_COLUMNS_COMPILED)).search([Candidates([2], [(0, 1)])], 1, -1, False)

@@ -25,7 +25,7 @@ from causal_tasks.priors.combination import TIERS_LABEL, build_tier_prior, combi
 from causal_tasks.priors.conversion import PriorLike, resolve_prior_sources
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import check_seed
-from causal_tasks.runtime.progress import display_progress
+from causal_tasks.runtime.progress import display_progress, pause_progress
 from causal_tasks.runtime.workers import make_local_workers
 
 _logger = logging.getLogger(__name__)
@@ -125,11 +125,18 @@ def discover_from_dataset(
     workers = make_local_workers(cpus)
     sources = {"the prior": prior} if isinstance(prior, Prior) else prior or {}
     combined_prior = combine_priors({**sources, TIERS_LABEL: tiers})
-    if method.waits or (method.takes_expert and parameters.get("ask")):
-        return _discover_with_questions(dataset, chosen, combined_prior, parameters, context, has_prior=bool(sources))
+    work = f"Running {get_method_name(chosen)}"
+    asks_expert = method.takes_expert and parameters.get("ask")
+    if method.waits or asks_expert:
+        # An expert may be the user, whose questions need the screen.
+        with pause_progress() if asks_expert else display_progress(work):
+            return _discover_with_questions(dataset, chosen, combined_prior, parameters, context, bool(sources))
     run = prepare_chosen_run(dataset, chosen, combined_prior, parameters)
     _warn_about_time(run, dataset)
-    with display_progress() as progress:
+    with display_progress(work) as progress:
+        if workers.count > 1 and method.warm_up:
+            # Code is compiled here, where the user can be told of it, and the workers then find it in the cache.
+            method.warm_up()
         context.services = Services(workers=workers, progress=progress)
         return execute_run(run, combined_prior, context).result
 

@@ -1,1 +1,1 @@
-"""This package controls how computations run: compilation, threads, processes, global seeds and progress."""
+"""This package controls how computations run: compilation, clocks, threads, processes, global seeds and progress."""

@@ -3,26 +3,44 @@
 import os
 import pickle
 import tempfile
-import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import lru_cache, partial
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from causal_tasks.errors import InputError
+from causal_tasks.runtime.loading import (
+    add_loading_seconds,
+    count_as_loading,
+    count_imports,
+    get_loading_seconds,
+    read_process_cpu_seconds,
+    read_working_seconds,
+)
+from causal_tasks.runtime.progress import hide_progress
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-# A submit function sends one item to a worker, and returns a future of the value and the CPU seconds that it took.
-Submit = Callable[[Any], Future[tuple[Any, float]]]
+
+
+class Part(NamedTuple):
+    """A `Part` holds a worker's value for one item, its CPU time, and the time that was lost to loading code."""
+
+    value: Any
+    cpu_seconds: float
+    loading_seconds: float
+
+
+# A submit function sends one item to a worker, and returns the future of its part.
+Submit = Callable[[Any], Future[Part]]
 
 # Workers take one core each. Left alone, each library would start a thread per core in every one of them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
@@ -71,13 +89,14 @@ class WorkerPool(Workers, ABC):
     def map(self, function: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         """Yield the function's value for each item, in order, while the workers compute the next ones."""
         items = iter(items)
-        pending: deque[Future[tuple[Any, float]]] = deque()
-        with self._start_submitting(function) as submit:
+        pending: deque[Future[Part]] = deque()
+        with self._start_submitting(function) as submit, closing(_LoadingDelay(self.count)) as delay:
             while True:
                 while pending and pending[0].done():
-                    value, seconds = self._get_result(pending.popleft())
-                    self.cpu_seconds += seconds
-                    yield value
+                    part = self._get_result(pending.popleft())
+                    self.cpu_seconds += part.cpu_seconds
+                    delay.add_part(part)
+                    yield part.value
                 running = [future for future in pending if not future.done()]
                 free_slots = min(self._max_queued - len(running), _MAX_ITEMS_AHEAD * self.count - len(pending))
                 started = [submit(item) for item in islice(items, free_slots)]
@@ -85,34 +104,67 @@ class WorkerPool(Workers, ABC):
                 if not pending:
                     return
                 if not pending[0].done():
+                    start = read_working_seconds()
                     self._wait([*running, *started])
+                    delay.waited_seconds += read_working_seconds() - start
 
     @abstractmethod
     def _start_submitting(self, function: Callable[[Any], Any]) -> AbstractContextManager[Submit]:
         """Send the function to the workers, and yield a way to submit items. On an error, stop the running ones."""
 
-    def _wait(self, futures: Collection[Future[tuple[Any, float]]]) -> None:
+    def _wait(self, futures: Collection[Future[Part]]) -> None:
         """Block until one of the futures is done."""
         wait(futures, return_when=FIRST_COMPLETED)
 
-    def _get_result(self, future: Future[tuple[Any, float]]) -> tuple[Any, float]:
-        """Return the value and the CPU seconds of a finished item."""
+    def _get_result(self, future: Future[Part]) -> Part:
+        """Return the part of a finished item."""
         return future.result()
 
 
-class TimedFunction:
-    """This wrapper runs a function on one thread in a worker, and returns its value with the CPU seconds it took."""
+class _LoadingDelay:
+    """A `_LoadingDelay` works out for how long workers that were loading code held up the process that waited."""
+
+    def __init__(self, workers: int) -> None:
+        self.waited_seconds = 0.0
+        self._workers = workers
+        self._parts = 0
+        self._loading_seconds = 0.0
+
+    def add_part(self, part: Part) -> None:
+        """Count a finished part."""
+        self._parts += 1
+        self._loading_seconds += part.loading_seconds
+
+    def close(self) -> None:
+        """Take the delay off this thread's clock. Workers load side by side, so it is the mean among the busy ones."""
+        if self._parts:
+            mean_seconds = self._loading_seconds / min(self._workers, self._parts)
+            add_loading_seconds(min(mean_seconds, self.waited_seconds))
+
+
+class PartFunction:
+    """This wrapper runs a function in a worker, on one thread and without showing progress."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._function = function
         self._thread_pools = ThreadpoolController()
 
-    def __call__(self, item: Any) -> tuple[Any, float]:
-        """Compute one item on one thread, and return its value with the processor seconds that it took."""
-        start = time.process_time()
-        with self._thread_pools.limit(limits=1):
-            value = self._function(item)
-            return value, time.process_time() - start
+    def __call__(self, item: Any) -> Any:
+        """Return the function's value for one item."""
+        with self._thread_pools.limit(limits=1), hide_progress():
+            return self._function(item)
+
+
+def compute_part(load: Callable[[], Callable[[Any], Any]], item: Any) -> Part:
+    """Compute one item in a worker, and time it. `load` returns the function, and may import and warm up code first."""
+    loading_before = get_loading_seconds()
+    with count_as_loading(), hide_progress():
+        function = load()
+    with count_imports():
+        start = read_process_cpu_seconds()
+        value = function(item)
+        cpu_seconds = read_process_cpu_seconds() - start
+    return Part(value, cpu_seconds, get_loading_seconds() - loading_before)
 
 
 class ProcessPool(WorkerPool):
@@ -131,7 +183,7 @@ class ProcessPool(WorkerPool):
             function_path = Path(folder, "function")
             function_path.write_bytes(cloudpickle.dumps(function))
             try:
-                yield partial(executor.submit, _run_item, function_path)
+                yield partial(executor.submit, compute_part, partial(_load_function, function_path))
             except BaseException:
                 executor.shutdown(kill_workers=True)
                 raise
@@ -150,11 +202,7 @@ def make_local_workers(cpus: object) -> Workers:
     return ProcessPool(count) if count > 1 else Workers()
 
 
-def _run_item(function_path: Path, item: Any) -> tuple[Any, float]:
-    return _load_function(function_path)(item)
-
-
 @lru_cache(maxsize=1)
-def _load_function(path: Path) -> TimedFunction:
+def _load_function(path: Path) -> PartFunction:
     """Load the pickled function. The cache lets a worker keep it from item to item."""
-    return TimedFunction(pickle.loads(path.read_bytes()))
+    return PartFunction(pickle.loads(path.read_bytes()))

@@ -84,6 +84,7 @@ class SentBatch:
         node: The id of the worker's node, once the worker has reported results.
         notice: The last thing that the worker said about itself since it last reported results.
         notice_at: The time of that notice.
+        is_compiling: Whether the worker is compiling code, or waits for another worker that is.
         ended_at: A list that receives the time at which the future was done. The future's callback holds only this
             list, so that the future and this object form no reference cycle.
     """
@@ -97,7 +98,19 @@ class SentBatch:
     node: str = ""
     notice: Notice | None = None
     notice_at: float = 0
+    is_compiling: bool = False
     ended_at: list[float] = field(default_factory=list)
+
+    def take_notice(self, notice: Notice, time: float) -> None:
+        """Record what the worker said about itself at that time."""
+        if notice not in (Notice.COMPILING, Notice.COMPILED):
+            self.notice = notice
+            self.notice_at = time
+            return
+        self.is_compiling = notice is Notice.COMPILING
+        # The worker starts a running task's time limit afresh, so the driver does too.
+        if math.isfinite(self.reported_at):
+            self.reported_at = time
 
 
 class BatchSizer:

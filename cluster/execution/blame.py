@@ -10,7 +10,7 @@ import math
 
 from cluster.execution.batching import Group, SentBatch
 from cluster.execution.startup import Startup
-from cluster.execution.worker import GRACE_SECONDS, Notice
+from cluster.execution.worker import GRACE_SECONDS, MAX_COMPILING_SECONDS, Notice
 from cluster.task import LOST, MAX_CRASHES, MAX_LOSSES, Failure
 
 # A worker ends itself at the time limit. One that stays silent this much longer is frozen or out of reach.
@@ -39,7 +39,7 @@ def assign_blame(sent: SentBatch, cause: Failure, is_counted: bool, startup: Sta
         if is_counted:
             unfinished.losses += 1
     elif sent.batch.reports_each:
-        if limit and sent.ended_at[0] - sent.reported_at > limit + GRACE_SECONDS:
+        if limit and not sent.is_compiling and sent.ended_at[0] - sent.reported_at > limit + GRACE_SECONDS:
             cause = Failure.timeout(limit)
         else:
             unfinished.crashes += 1
@@ -63,6 +63,8 @@ def is_out_of_reach(sent: SentBatch, now: float, live_nodes: set[str], has_lost_
     """
     silent_seconds = now - sent.reported_at
     limit = sent.queue.resources.seconds or math.inf
+    if sent.is_compiling:
+        limit += MAX_COMPILING_SECONDS
     if silent_seconds > limit + _SILENCE_SECONDS:
         return True
     if not sent.node:

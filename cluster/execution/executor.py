@@ -151,6 +151,11 @@ class Executor(AbstractContextManager["Executor"]):
         return time.time() - min(start_times) if start_times else 0
 
     @property
+    def is_compiling(self) -> bool:
+        """This says whether any worker is compiling code."""
+        return any(sent.is_compiling for sent in self._sent.values())
+
+    @property
     def running_seconds(self) -> float:
         """The workers' CPUs have been held this long, in all, by tasks whose results have not arrived yet."""
         now = time.time()
@@ -296,8 +301,7 @@ class Executor(AbstractContextManager["Executor"]):
                 sent.notice = None
                 self._receive_results(sent, message.content)
             elif isinstance(message.content, Notice):
-                sent.notice = message.content
-                sent.notice_at = message.time
+                sent.take_notice(message.content, message.time)
             else:
                 steps.append((sent.first_group.tasks[0], message.content))
         return steps

@@ -32,7 +32,7 @@ from causal_tasks.llm.gateway.local import open_local_chat, replay
 from causal_tasks.runtime.workers import WORKER_VARIABLES
 from cluster.execution.batching import Message, QueueKey
 from cluster.execution.executor import Executor, ExecutorSettings
-from cluster.execution.worker import Batch, BatchOutput, Notice, run_batch
+from cluster.execution.worker import Batch, BatchOutput, run_batch, start_up
 from cluster.processes import watchdog
 from cluster.resources import Node, Resources
 from cluster.task import CRASHED, MAX_CRASHES, Failure, Services, TaskError
@@ -213,7 +213,7 @@ def _serve(pipe: Connection) -> None:
         result: Any
         try:
             if isinstance(work, Batch):
-                startup.run(warms_up=True, announce=partial(send, work.number, Notice.STARTING))
+                start_up(startup, partial(send, work.number), warms_up=True)
                 result = run_batch(work, Services(tables.__getitem__), send)
             else:
                 result = work()

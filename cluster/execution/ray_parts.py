@@ -2,7 +2,6 @@
 
 import math
 import pickle
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -13,7 +12,8 @@ from typing import Any
 import cloudpickle
 import ray
 
-from causal_tasks.runtime.workers import Item, Submit, TimedFunction, Value, WorkerPool
+from causal_tasks.runtime.loading import read_process_cpu_seconds
+from causal_tasks.runtime.workers import Item, Part, PartFunction, Submit, Value, WorkerPool, compute_part
 from cluster.execution.limits import limit_memory
 from cluster.execution.ray_errors import diagnose_ray_error
 from cluster.ray_internals import get_object_ref
@@ -90,20 +90,26 @@ class RayWorkers(WorkerPool):
 
 def _compute_chunk(function: Callable[[Item], Value], items: list[Item]) -> tuple[list[Value], float]:
     """Return the function's value for each item, and the CPU seconds that they took together."""
-    start = time.process_time()
+    start = read_process_cpu_seconds()
     values = list(map(function, items))
-    return values, time.process_time() - start
+    return values, read_process_cpu_seconds() - start
 
 
-def _run_part(references: list[Any], memory_bytes: int, item: Any) -> tuple[Any, float]:
-    job = _load_job(*references)
+def _run_part(references: list[Any], memory_bytes: int, item: Any) -> Part:
+    def load() -> Callable[[Any], Any]:
+        return partial(_run_within_memory, _load_job(*references), memory_bytes)
+
+    return compute_part(load, item)
+
+
+def _run_within_memory(job: PartFunction, memory_bytes: int, item: Any) -> Any:
     with limit_memory(memory_bytes):
         return job(item)
 
 
 @lru_cache(2)
-def _load_job(prepare_reference: Any, function_reference: Any) -> TimedFunction:
+def _load_job(prepare_reference: Any, function_reference: Any) -> PartFunction:
     """Prepare this process and unpickle the function, once for all the parts that the process runs."""
     prepare = prepare_reference.future().result()
     prepare()
-    return TimedFunction(pickle.loads(function_reference.future().result()))
+    return PartFunction(pickle.loads(function_reference.future().result()))

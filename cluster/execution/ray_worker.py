@@ -21,7 +21,7 @@ from cluster import software
 from cluster.connection import Connection
 from cluster.execution.ray_parts import RayWorkers
 from cluster.execution.startup import Startup
-from cluster.execution.worker import Batch, BatchOutput, Notice, run_batch
+from cluster.execution.worker import Batch, BatchOutput, run_batch, start_up
 from cluster.processes.watchdog import watch_this_process
 from cluster.task import Failure, Services, Task, TaskError
 
@@ -106,7 +106,7 @@ def run_tasks(setup: list[Any], batch: Batch, keys: Sequence[str], *values: Any)
         *values: The value or `Failure` of each of those. Ray fetches them, since each is an argument of its own.
     """
     run_setup = prepare_process(setup)
-    run_setup.startup.run(warms_up=True, announce=partial(run_setup.send, batch.number, Notice.STARTING))
+    start_up(run_setup.startup, partial(run_setup.send, batch.number), warms_up=True)
     known_values = {key: value for key, value in zip(keys, values, strict=True) if not isinstance(value, Failure)}
     resources = batch.tasks[0].resources
     worker_count = min(resources.cpus, run_setup.max_cpus or resources.cpus)
@@ -138,7 +138,7 @@ def run_io_bound_tasks(setup: list[Any], batch: Batch, chats: Sequence[Chat], tr
         return list(fetch(trainer.train_with_setup.remote(setup, list(families))))
 
     run_setup = prepare_process(setup)
-    run_setup.startup.run(warms_up=False, announce=partial(run_setup.send, batch.number, Notice.STARTING))
+    start_up(run_setup.startup, partial(run_setup.send, batch.number), warms_up=False)
     return run_batch(batch, Services(run_setup.fetch_table, chats, train), run_setup.send)
 
 

@@ -4,8 +4,8 @@ import math
 import os
 import pickle
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import partial
@@ -14,7 +14,10 @@ from typing import Any
 from causal_tasks.errors import InputError
 from causal_tasks.llm.chat import Blocked
 from causal_tasks.plug_ins.loading import find_edited_file, has_installed_sources
+from causal_tasks.runtime.loading import read_working_seconds, watch_compiling
+from causal_tasks.runtime.progress import hide_progress
 from cluster.execution.limits import count_leaked_bytes, exit_after, limit_memory
+from cluster.execution.startup import Startup
 from cluster.processes.subprocesses import count_subprocess_seconds
 from cluster.task import Failure, Services, Task, TaskError
 
@@ -25,6 +28,8 @@ BatchOutput = tuple[Results, bytes]
 
 # A task in a process of its own may run this long past its time limit before the process is ended.
 GRACE_SECONDS = 1
+# Compiling does not count towards a task's time limit. It has this limit instead, with any wait for another worker.
+MAX_COMPILING_SECONDS = 600
 # The results of short tasks are collected for this long before they are sent.
 _REPORT_EVERY_SECONDS = 2
 # A process that has leaked this share of a task's memory does not even try the task.
@@ -63,6 +68,15 @@ class Notice(Enum):
     STARTING = auto()
     # The worker is about to end, to give back the memory that earlier tasks leaked. No task is to blame.
     RETIRING = auto()
+    # The worker has begun to compile code, or to wait for another worker that does, and then has finished.
+    COMPILING = auto()
+    COMPILED = auto()
+
+
+def start_up(startup: Startup, send: Callable[[Any], None], warms_up: bool) -> None:
+    """Take the steps of `startup` that this worker has not taken yet, and tell the driver of them through `send`."""
+    with hide_progress(), watch_compiling(partial(_announce_compiling, send, None)):
+        startup.run(warms_up, announce=partial(send, Notice.STARTING))
 
 
 def run_batch(batch: Batch, services: Services, send: Callable[[int, Any], None]) -> BatchOutput:
@@ -156,9 +170,13 @@ def _run_task(task: Task, services: Services, batch: Batch, send: Callable[[Any]
         leaked_bytes = count_leaked_bytes(resources.memory_bytes)
         if leaked_bytes > _MAX_LEAKED_SHARE * resources.memory_bytes:
             return Notice.RETIRING
-        start = time.monotonic()
+        start = read_working_seconds()
         exit_after(hard_limit)
-        with limit_memory(resources.memory_bytes - leaked_bytes):
+        with (
+            hide_progress(),
+            watch_compiling(partial(_announce_compiling, send, hard_limit)),
+            limit_memory(resources.memory_bytes - leaked_bytes),
+        ):
             value = task.run(services)
     except (Exception, SystemExit) as error:
         # Libraries report a lack of memory in many ways, so only a task that had its whole allowance can fail.
@@ -169,9 +187,23 @@ def _run_task(task: Task, services: Services, batch: Batch, send: Callable[[Any]
         return Failure.from_error(error)
     finally:
         exit_after(None)
-    if limit and not resources.io_bound and time.monotonic() - start > limit:
+    if limit and not resources.io_bound and read_working_seconds() - start > limit:
         return Failure.timeout(limit)
     return value
+
+
+@contextmanager
+def _announce_compiling(send: Callable[[Any], None], hard_limit: float | None) -> Iterator[None]:
+    """Tell the driver that the block compiles code, and start the task's hard time limit afresh once it has."""
+    if hard_limit:
+        exit_after(MAX_COMPILING_SECONDS)
+    send(Notice.COMPILING)
+    try:
+        yield
+    finally:
+        send(Notice.COMPILED)
+        if hard_limit:
+            exit_after(hard_limit)
 
 
 def _make_io_bound_services(

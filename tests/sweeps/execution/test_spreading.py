@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import time
 from functools import partial
 
@@ -58,7 +59,8 @@ def test_the_command_takes_cpus_and_tells_of_progress(cli, tmp_path, monkeypatch
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     status, out, err = cli("discover", path, "--method", "pc", "--set", "bootstrap=4", "--cpus", "2")
     assert (status, out) == cli("discover", path, "--method", "pc", "--set", "bootstrap=4")[:2]
-    assert err == "Resampling: 25%\n"
+    # If the workers are slow to start, a line comes before the first resample has ended.
+    assert re.fullmatch(r"((Resampling: \d+%|Running pc: .*)\n)+", err)
     assert cli("discover", path, "--cpus", "0")[0] == 2
 
 

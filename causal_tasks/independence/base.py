@@ -113,6 +113,22 @@ class IndependenceTest(ABC):
         """
         return None
 
+    def search_neighbours(
+        self, is_adjacent: np.ndarray, is_tested: np.ndarray, size: int, log_alpha: float
+    ) -> SearchOutcome | None:
+        """Do what `search` does for a whole depth of PC, from matrices, or return None if that must be left to it.
+
+        Args:
+            is_adjacent: The symmetric boolean matrix of a graph. A pair's sets are drawn from either end's neighbours.
+            is_tested: The boolean matrix that marks, in its upper triangle, the pairs to separate.
+            size: The size of the conditioning sets.
+            log_alpha: The log p-value above which a set separates a pair.
+
+        Returns:
+            An outcome in which no pair is undecided, or None.
+        """
+        return None
+
     def prefetch(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
         """Return the same queries in the same order, with answers computed ahead where that can be done in parallel.
 

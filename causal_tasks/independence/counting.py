@@ -72,10 +72,13 @@ class CountedTest(IndependenceTest):
         self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool
     ) -> SearchOutcome | None:
         """Run the shared test's own search, if it has one, and count the tests that it makes."""
-        outcome = self._shared.search(candidates, size, log_alpha, union)
-        if outcome is not None:
-            self._test_count += outcome.tests
-        return outcome
+        return self._count(self._shared.search(candidates, size, log_alpha, union))
+
+    def search_neighbours(
+        self, is_adjacent: np.ndarray, is_tested: np.ndarray, size: int, log_alpha: float
+    ) -> SearchOutcome | None:
+        """Run the shared test's own search of a whole depth, if it has one, and count the tests that it makes."""
+        return self._count(self._shared.search_neighbours(is_adjacent, is_tested, size, log_alpha))
 
     def prefetch(self, groups: Iterable[list[Query]], floor: float) -> Iterable[list[Query]]:
         """Have the workers answer the queries ahead, unless there is only one worker or the test is vectorised."""
@@ -89,6 +92,11 @@ class CountedTest(IndependenceTest):
         if self.untested:
             metrics["untested"] = len(self.untested)
         return metrics
+
+    def _count(self, outcome: SearchOutcome | None) -> SearchOutcome | None:
+        if outcome is not None:
+            self._test_count += outcome.tests
+        return outcome
 
     def _complete_received(self, queries: Sequence[Query], floor: float) -> list[float]:
         """Return the received answers, and compute those that are missing."""

@@ -59,23 +59,22 @@ class FisherZ(IndependenceTest):
         self, candidates: Sequence[Candidates], size: int, log_alpha: float, union: bool
     ) -> SearchOutcome | None:
         """Search for separating sets in compiled code, or return None where queries are the better way."""
-        if self.columns < MIN_COLUMNS_COMPILED or not size or self.rows - size - 3 < 1:
+        if not self._can_search(size):
             return None
         # This import loads Numba, which narrow tables never need.
-        from causal_tasks.independence.subset_search import SEPARATED, UNDECIDED, search_subsets
+        from causal_tasks.independence.subset_search import SEPARATED, UNDECIDED, pack_candidates, search_subsets
 
         pools = [pool for pool in candidates if len(pool.columns) >= size and pool.pairs]
         if not pools:
             return SearchOutcome({}, set(), 0)
         freedom = self._count_freedom(size)
-        critical_correlation = math.tanh(ndtri_exp(log_alpha - math.log(2)) / math.sqrt(freedom))
         # A pair has an entry for each pool that it is searched in.
         pairs = [pair for pool in pools for pair in pool.pairs]
         subsets = search_subsets(
             self._correlation,
-            pools,
+            pack_candidates(pools),
             size,
-            max_squared_correlation=critical_correlation**2,
+            max_squared_correlation=_compute_critical_correlation(log_alpha, freedom) ** 2,
             min_variance=_NEARLY_COLLINEAR,
             union=union,
         )
@@ -96,6 +95,42 @@ class FisherZ(IndependenceTest):
         for pair in unions.keys() - undecided:
             separations[pair] = Separation(tuple(sorted(unions[pair])), separations[pair].log_p)
         return SearchOutcome(separations, undecided, subsets.tests)
+
+    def search_neighbours(
+        self, is_adjacent: np.ndarray, is_tested: np.ndarray, size: int, log_alpha: float
+    ) -> SearchOutcome | None:
+        """Search a whole depth in compiled code, and make Python objects only for the pairs that are separated."""
+        if not self._can_search(size):
+            return None
+        from causal_tasks.independence.subset_search import SEPARATED, UNDECIDED, pack_neighbours, search_subsets
+
+        freedom = self._count_freedom(size)
+        x, y = is_tested.nonzero()
+        subsets = search_subsets(
+            self._correlation,
+            pack_neighbours(is_adjacent, x, y),
+            size,
+            max_squared_correlation=_compute_critical_correlation(log_alpha, freedom) ** 2,
+            min_variance=_NEARLY_COLLINEAR,
+            union=False,
+        )
+        if (subsets.outcomes == UNDECIDED).any():
+            return None
+
+        is_separated_at_x, is_separated_at_y = (subsets.outcomes == SEPARATED).reshape(2, -1)
+        sets_at_x, sets_at_y = subsets.first_sets.reshape(2, -1, size)
+        takes_y = is_separated_at_y & (~is_separated_at_x | _precedes(sets_at_y, sets_at_x))
+        separated = np.flatnonzero(is_separated_at_x | is_separated_at_y)
+        entries = separated + len(x) * takes_y[separated]
+        pairs = zip(x[separated].tolist(), y[separated].tolist(), strict=True)
+        first_sets = map(tuple, subsets.first_sets[entries].tolist())
+        log_ps = _convert_to_log_p(subsets.correlations[entries], freedom).tolist()
+        separations = dict(zip(pairs, map(Separation, first_sets, log_ps), strict=True))
+        return SearchOutcome(separations, set(), subsets.tests)
+
+    def _can_search(self, size: int) -> bool:
+        """Return whether compiled code is the better way to try sets of this size."""
+        return self.columns >= MIN_COLUMNS_COMPILED and size > 0 and self.rows - size - 3 >= 1
 
     def _count_freedom(self, size: int) -> int:
         """Return the degrees of freedom given `size` columns, or raise `InputError` if none are left."""
@@ -121,6 +156,18 @@ class FisherZ(IndependenceTest):
         if lengths.min() < _ROUNDING_ERROR:
             return 0.0
         return float(residuals[:, 0] @ residuals[:, 1] / lengths.prod())
+
+
+def _precedes(first_sets: np.ndarray, second_sets: np.ndarray) -> np.ndarray:
+    """Return for each row whether the first set comes before the second in lexicographic order."""
+    differences = first_sets - second_sets
+    first_difference = (differences != 0).argmax(axis=1)
+    return np.asarray(differences[np.arange(len(differences)), first_difference] < 0)
+
+
+def _compute_critical_correlation(log_alpha: float, freedom: int) -> float:
+    """Return the size of the partial correlation whose two-sided p-value is alpha."""
+    return -math.tanh(ndtri_exp(log_alpha - math.log(2)) / math.sqrt(freedom))
 
 
 def _convert_to_log_p(correlations: np.ndarray, freedom: int) -> np.ndarray:

@@ -26,7 +26,7 @@ _CHOLESKY = 3
 
 
 class SubsetResults(NamedTuple):
-    """`SubsetResults` have an entry for each pair of each pool, in the order in which those were given.
+    """`SubsetResults` have a result for each entry of the `Pools` that were searched, in their order.
 
     Args:
         outcomes: Each entry's outcome: `DEPENDENT`, `SEPARATED` or `UNDECIDED`.
@@ -44,9 +44,44 @@ class SubsetResults(NamedTuple):
     tests: int
 
 
+class Pools(NamedTuple):
+    """`Pools` hold pairs, and the sorted columns to draw their subsets from, as arrays.
+
+    Args:
+        entries: A row for each search, which holds x, y and the number of a pool.
+        columns: The columns of all pools, end to end.
+        starts: The position in `columns` at which each pool starts, and then the length of `columns`.
+    """
+
+    entries: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
+
+
+def pack_candidates(pools: Sequence[Candidates]) -> Pools:
+    """Return the pools as arrays, with an entry for each pair of each pool, in the order given."""
+    pairs = chain.from_iterable(pool.pairs for pool in pools)
+    ends = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
+    pool_numbers = np.repeat(np.arange(len(pools)), [len(pool.pairs) for pool in pools])
+    columns = np.fromiter(chain.from_iterable(pool.columns for pool in pools), np.int64)
+    starts = np.cumsum([0, *(len(pool.columns) for pool in pools)])
+    return Pools(np.column_stack([ends, pool_numbers]), columns, starts)
+
+
+def pack_neighbours(is_adjacent: np.ndarray, x: np.ndarray, y: np.ndarray) -> Pools:
+    """Return each node's neighbours as a pool. Every pair has an entry for its x, and after all those one for its y."""
+    entries = np.empty((2, len(x), 3), np.int64)
+    entries[:, :, 0] = x
+    entries[:, :, 1] = y
+    entries[:, :, 2] = x, y
+    columns = np.flatnonzero(is_adjacent) % len(is_adjacent)
+    starts = np.concatenate([[0], is_adjacent.sum(axis=1).cumsum()])
+    return Pools(entries.reshape(-1, 3), columns, starts)
+
+
 def search_subsets(
     correlation: np.ndarray,
-    pools: Sequence[Candidates],
+    pools: Pools,
     size: int,
     *,
     max_squared_correlation: float,
@@ -63,13 +98,8 @@ def search_subsets(
         min_variance: The residual variance below which rounding errors leave a pair undecided.
         union: Whether to go on after a pair's first separating subset.
     """
-    pairs = chain.from_iterable(pool.pairs for pool in pools)
-    ends = np.fromiter(chain.from_iterable(pairs), np.int64).reshape(-1, 2)
-    pool_numbers = np.repeat(np.arange(len(pools)), [len(pool.pairs) for pool in pools])
-    entries = np.column_stack([ends, pool_numbers])
-    columns = np.fromiter(chain.from_iterable(pool.columns for pool in pools), np.int64)
-    starts = np.cumsum([0, *(len(pool.columns) for pool in pools)])
-    width = int(np.diff(starts).max())
+    entries, columns, starts = pools
+    width = max(int(np.diff(starts).max()), size)
 
     # The compiled code makes no arrays, so it is handed both its outputs and its working memory.
     outcomes = np.zeros(len(entries), np.int64)
@@ -92,7 +122,7 @@ def search_subsets(
         pair_moments=np.zeros((size, 3)),
     )
     member_entries, places = np.nonzero(is_in_union)
-    member_columns = columns[starts[pool_numbers[member_entries]] + places]
+    member_columns = columns[starts[entries[member_entries, 2]] + places]
     union_members = list(zip(member_entries.tolist(), member_columns.tolist(), strict=True))
     return SubsetResults(outcomes, first_sets, correlations, union_members, tests)
 

@@ -9,13 +9,15 @@ import math
 from collections import ChainMap
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations, count, groupby, islice
+from itertools import chain, combinations, count, groupby, islice
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.independence.base import Candidates, IndependenceTest, Link, Query, Separation
+from causal_tasks.runtime.progress import track
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,27 @@ class _MarginalSeparations(Mapping[Link, Separation]):
             raise KeyError(pair)
         return Separation((), float(self._log_p_matrix[pair]))
 
+    def __contains__(self, pair: Any) -> bool:
+        return bool(self.is_separated[pair])
+
     def __iter__(self) -> Iterator[Link]:
         return _iterate_links(self.is_separated)
 
     def __len__(self) -> int:
         return int(self.is_separated.sum())
+
+
+class _Separations(ChainMap[Link, Separation]):
+    """This chain has quicker look-ups than its base, since directing a skeleton asks about every triple."""
+
+    def __contains__(self, pair: object) -> bool:
+        return pair in self.maps[0] or any(pair in mapping for mapping in self.maps[1:])
+
+    def __getitem__(self, pair: Link) -> Separation:
+        for mapping in self.maps:
+            if pair in mapping:
+                return mapping[pair]
+        raise KeyError(pair)
 
 
 def make_link(a: int, b: int) -> Link:
@@ -75,7 +93,7 @@ def find_skeleton(
     """
     is_linked = np.triu(~_build_link_matrix(removed, test.columns), 1)
     is_protected = _build_link_matrix(protected, test.columns)
-    separations = ChainMap[Link, Separation]()
+    separations = _Separations()
     first_depth = 0
     marginal = _separate_marginally(test, alpha, is_linked & ~is_protected)
     if marginal is not None:
@@ -83,20 +101,27 @@ def find_skeleton(
         is_linked &= ~marginal.is_separated
         first_depth = 1
 
-    links = set(_iterate_links(is_linked))
     depths = count(first_depth) if max_depth is None else range(first_depth, max_depth + 1)
     for depth in depths:
-        neighbours: list[set[int]] = [set() for _ in range(test.columns)]
-        for a, b in links:
-            neighbours[a].add(b)
-            neighbours[b].add(a)
-        testable = [pair for pair in links if pair not in protected]
-        if not any(len(neighbours[end]) > depth for pair in testable for end in pair):
+        is_adjacent = is_linked | is_linked.T
+        is_tested = is_linked & ~is_protected
+        has_tested_link = is_tested.any(axis=0) | is_tested.any(axis=1)
+        if not (is_adjacent.sum(axis=1)[has_tested_link] > depth).any():
             break
-        new_separations = separate_by_neighbours(test, alpha, testable, neighbours, depth, union)
-        links.difference_update(new_separations)
-        separations |= new_separations
-    return Skeleton(links, separations)
+        new_separations = _separate_at_depth(test, alpha, is_adjacent, is_tested, depth, union)
+        is_linked &= ~_build_link_matrix(new_separations, test.columns)
+        separations.maps[0].update(new_separations)
+    return Skeleton(set(_iterate_links(is_linked)), separations)
+
+
+def _separate_at_depth(
+    test: IndependenceTest, alpha: float, is_adjacent: np.ndarray, is_tested: np.ndarray, depth: int, union: bool
+) -> dict[Link, Separation]:
+    """Do what `separate_by_neighbours` does for pairs and neighbours that matrices mark, at once if the test can."""
+    if not union and (searched := test.search_neighbours(is_adjacent, is_tested, depth, math.log(alpha))):
+        return searched.separations
+    neighbours = [set(np.flatnonzero(row).tolist()) for row in is_adjacent]
+    return separate_by_neighbours(test, alpha, list(_iterate_links(is_tested)), neighbours, depth, union)
 
 
 def separate_removed(
@@ -177,7 +202,10 @@ def separate_among(
     # The queries are made lazily, so a pair drops out as soon as it is separated, unless all its sets are wanted.
     finished = {} if union else separations
     groups = test.prefetch(_group_queries_by_set(candidates, size, finished), log_alpha)
-    queries = (pair_query for group in groups for pair_query in group if pair_query[:2] not in finished)
+    queries: Iterator[Query] = (query for group in groups for query in group if query[:2] not in finished)
+    if size == 0:
+        # All pairs share the one empty set, so progress is counted in pairs and not in sets.
+        queries = iter(track("Testing pairs", queries, sum(len(pairs) for _, pairs in candidates)))
     while batch := list(islice(queries, test.batch_size)):
         for (x, y, conditions), log_p in zip(batch, test.log_p_values(batch, log_alpha), strict=True):
             if log_p > log_alpha and (x, y) not in finished:
@@ -203,6 +231,9 @@ def _group_queries_by_set(
     """Yield the queries of one conditioning set at a time, so that a kernel test factorises each set only once."""
     subsets = [_iterate_subsets(columns, pairs, size, finished) for columns, pairs in candidates]
     merged = heapq.merge(*subsets, key=itemgetter(0))
+    if size > 0:
+        set_count = sum(math.comb(len(columns), size) for columns, pairs in candidates if pairs)
+        merged = track(f"Testing given {size} of the other columns", merged, set_count)
     for conditions, entries in groupby(merged, key=itemgetter(0)):
         testable = {(x, y) for _, pairs in entries for x, y in pairs if x not in conditions and y not in conditions}
         yield [(x, y, conditions) for x, y in sorted(testable)]
@@ -222,7 +253,7 @@ def _iterate_subsets(
 def _build_link_matrix(links: Collection[Link], size: int) -> np.ndarray:
     """Return a boolean matrix that marks the links in its upper triangle."""
     matrix = np.zeros((size, size), bool)
-    rows, columns = np.array(list(links), int).reshape(-1, 2).T
+    rows, columns = np.fromiter(chain.from_iterable(links), int).reshape(-1, 2).T
     matrix[rows, columns] = True
     return matrix
 

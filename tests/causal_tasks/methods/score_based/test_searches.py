@@ -48,12 +48,13 @@ def bic(frame, found, penalty):
     return total
 
 
-@pytest.mark.parametrize("union", [False, True])
+@pytest.mark.parametrize(("union", "is_collinear"), [(False, False), (False, True), (True, True)])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_compiled_search_finds_the_separating_sets_that_queries_do(seed, union, monkeypatch):
+def test_the_compiled_search_finds_the_separating_sets_that_queries_do(seed, union, is_collinear, monkeypatch):
     values = table(seed, scale=["raw", "per_node"][seed % 2]).to_numpy()
-    # Given the first two columns, the last is left to rounding in the correlation matrix.
-    values = np.c_[values, values[:, 0] + values[:, 1] + 1e-6 * np.random.default_rng(0).normal(size=len(values))]
+    # With so little noise, the last column is left to rounding in the correlation matrix, given the first two.
+    spread = 1e-6 if is_collinear else 1
+    values = np.c_[values, values[:, 0] + values[:, 1] + spread * np.random.default_rng(0).normal(size=len(values))]
     compiled = find_skeleton(make_test("fisherz", values), 0.05, union=union)
     monkeypatch.setattr(fisher_z, "MIN_COLUMNS_COMPILED", 100)
     monkeypatch.setattr(fisher_z.FisherZ, "marginal_log_p_values", lambda self, asked: None)

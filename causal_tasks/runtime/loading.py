@@ -18,7 +18,7 @@ from causal_tasks.runtime.progress import display_interruption
 # A watcher returns the context manager within which code is compiled.
 CompilingWatcher = Callable[[], AbstractContextManager[object]]
 
-COMPILING_NOTICE = "Compiling code for its first use (up to a minute, once)"
+COMPILING_NOTICE = "Compiling code for its first use (once, often half a minute)"
 
 
 class _LoadingTime(threading.local):

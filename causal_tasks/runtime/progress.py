@@ -85,6 +85,8 @@ class _Display:
                 self._log_if_due(status)
             else:
                 _update_bar(self._bar, status, self._opened_at)
+                # This does nothing to a bar that has started already.
+                self._bar.start()
 
     def hide(self) -> None:
         """Take the bar off the screen, and show nothing until `is_hidden` is cleared."""
@@ -235,7 +237,7 @@ def _is_turned_off() -> bool:
 
 
 def _open_bar() -> "rich.progress.Progress | None":
-    """Start a bar on standard error, or return None if that is neither a terminal nor a notebook with widgets."""
+    """Return a bar for standard error, or None if that is neither a terminal nor a notebook with widgets."""
     from rich import console, progress
 
     screen = console.Console(stderr=True)
@@ -255,7 +257,6 @@ def _open_bar() -> "rich.progress.Progress | None":
         get_time=time.monotonic,
     )
     bar.add_task("")
-    bar.start()
     return bar
 
 

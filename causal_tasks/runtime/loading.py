@@ -96,7 +96,7 @@ class _ImportTimer(AbstractContextManager[None]):
     """
 
     def __init__(self) -> None:
-        self._machinery: Any = importlib._bootstrap  # type: ignore[attr-defined]
+        self._machinery: Any = importlib._bootstrap
         self._lock = threading.Lock()
         self._users = 0
         self._find_and_load = self._machinery._find_and_load

@@ -7,7 +7,7 @@ its conditioning set.
 import heapq
 import math
 from collections import ChainMap
-from collections.abc import Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations, count, groupby, islice
 from operator import itemgetter
@@ -57,13 +57,14 @@ class _Separations(ChainMap[Link, Separation]):
     """This chain has quicker look-ups than its base, since directing a skeleton asks about every triple."""
 
     def __contains__(self, pair: object) -> bool:
-        return pair in self.maps[0] or any(pair in mapping for mapping in self.maps[1:])
+        return self.get(pair) is not None
 
-    def __getitem__(self, pair: Link) -> Separation:
+    def get(self, pair: Any, default: Any = None) -> Any:
+        """Return the pair's separation, or the default if it has none."""
         for mapping in self.maps:
             if pair in mapping:
                 return mapping[pair]
-        raise KeyError(pair)
+        return default
 
 
 def make_link(a: int, b: int) -> Link:
@@ -230,7 +231,7 @@ def _group_queries_by_set(
 ) -> Iterator[list[Query]]:
     """Yield the queries of one conditioning set at a time, so that a kernel test factorises each set only once."""
     subsets = [_iterate_subsets(columns, pairs, size, finished) for columns, pairs in candidates]
-    merged = heapq.merge(*subsets, key=itemgetter(0))
+    merged: Iterable[tuple[tuple[int, ...], list[Link]]] = heapq.merge(*subsets, key=itemgetter(0))
     if size > 0:
         set_count = sum(math.comb(len(columns), size) for columns, pairs in candidates if pairs)
         merged = track(f"Testing given {size} of the other columns", merged, set_count)

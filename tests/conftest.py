@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 import shutil
 import sys
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from causal_tasks.errors import InputError
+from causal_tasks.runtime import progress
 from cluster.connection import connect
 from dashboards.mlflow.store import Tracking
 from sweeps.cli import main
@@ -41,6 +43,14 @@ def _mlflow_schema_built_once(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Tracking, "_create_database", copy)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_progress_unless_asked():
+    """Or what a command prints would depend on how busy the machine is."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(progress, "_QUIET_SECONDS", math.inf)
         yield
 
 

@@ -79,6 +79,14 @@ def check_shape(rows: int, columns: int, min_columns: int = 2) -> None:
         )
 
 
+def find_measurements(frame: pd.DataFrame) -> set[str]:
+    """Return the columns whose first cell has a fraction. They need no `check_is_variable`, since IDs are whole."""
+    first_row = frame.iloc[:1].select_dtypes(np.float64)
+    with np.errstate(invalid="ignore"):
+        has_fraction = (first_row.to_numpy(np.float64, na_value=np.nan) % 1 > 0).any(axis=0)
+    return set(first_row.columns[has_fraction])
+
+
 def check_is_variable(name: str, column: pd.Series, is_series: bool = False) -> None:
     """Refuse a column that dates or identifies its rows.
 
@@ -138,7 +146,12 @@ def check_has_no_total(frame: pd.DataFrame) -> None:
     """Raise `InputError` if the last row holds the sums of the other rows, as it may in a spreadsheet."""
     numbers = frame.select_dtypes("number").to_numpy(np.float64, na_value=np.nan)
     last_row = numbers[-1]
-    matches_sum = np.isclose(last_row, np.nansum(numbers[:-1], axis=0), rtol=1e-3, atol=0)
+    sums = numbers[:-1].sum(axis=0)
+    if np.isnan(sums).any():
+        sums = np.nansum(numbers[:-1], axis=0)
+    matches_sum = np.isclose(last_row, sums, rtol=1e-3, atol=0)
+    if matches_sum.sum() < 2:
+        return
     # A sum of very few terms, or of 0, can match by chance.
     has_many_terms = np.count_nonzero(numbers[:-1], axis=0) > 3
     is_total = matches_sum & has_many_terms & (last_row != 0)
@@ -149,10 +162,13 @@ def check_has_no_total(frame: pd.DataFrame) -> None:
 
 def check_columns(dataset: Dataset) -> None:
     """Raise `InputError` for a column that is constant, or holds a number too large to compute with."""
-    for name, column in zip(dataset.names, dataset.values.T, strict=True):
-        if not np.abs(column).max() < MAX_MAGNITUDE:
+    lows = dataset.values.min(axis=0).tolist()
+    highs = dataset.values.max(axis=0).tolist()
+    for name, column, low, high in zip(dataset.names, dataset.values.T, lows, highs, strict=True):
+        magnitude = max(abs(low), abs(high))
+        if not magnitude < MAX_MAGNITUDE:
             raise InputError(f"Column {name!r} holds {column[np.abs(column).argmax()]}. Correct it or leave it empty.")
-        if np.ptp(column) <= _CONSTANT_TOLERANCE * np.abs(column).max():
+        if high - low <= _CONSTANT_TOLERANCE * magnitude:
             raise UselessColumnError(name, "is constant")
 
 

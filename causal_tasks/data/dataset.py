@@ -127,10 +127,11 @@ def compute_mean_ranks(values: np.ndarray) -> np.ndarray:
     """
     columns = np.ascontiguousarray(values.T).reshape(-1, len(values))
     ranks = np.empty(columns.shape)
+    untied_ranks = np.arange(1.0, len(values) + 1)
     for column_ranks, column, order in zip(ranks, columns, np.argsort(columns), strict=True):
         ordered = column[order]
         if (ordered[1:] > ordered[:-1]).all():
-            column_ranks[order] = np.arange(1, len(column) + 1)
+            column_ranks[order] = untied_ranks
         else:
             column_ranks[order] = (ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right") + 1) / 2
     return ranks.T.reshape(values.shape)

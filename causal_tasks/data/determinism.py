@@ -13,6 +13,11 @@ from causal_tasks.data.dataset import Dataset, compute_correlation_root
 
 # A column counts as a combination of others if they leave less than this share of its spread unexplained.
 _MAX_UNEXPLAINED = 1e-7
+# No column has a smaller share of unexplained variance than the smallest eigenvalue of the correlation matrix. This
+# bound is far above both that matrix's rounding errors and the square of the share above.
+_MIN_EIGENVALUE = 1e-9
+# The products of a shorter column lose digits to underflow.
+_MIN_LENGTH = 1e-100
 # A weight below this share of the largest one is rounding error.
 _MIN_RELATIVE_WEIGHT = 1e-4
 _MAX_INDICATORS = 2000
@@ -69,7 +74,10 @@ def _find_linear_columns(dataset: Dataset) -> Iterator[Determined]:
     if len(blocks) < 2:
         return
     owners = np.repeat(list(blocks), [block.shape[1] for block in blocks.values()])
-    root = compute_correlation_root(np.hstack(list(blocks.values())).astype(np.float64))
+    encoded = np.concatenate([block.T for block in blocks.values()], dtype=np.float64).T
+    if _is_clearly_independent(encoded):
+        return
+    root = compute_correlation_root(encoded)
     is_dependent = np.abs(root.diagonal()) < _MAX_UNEXPLAINED
     for name in blocks:
         is_in_block = owners == name
@@ -81,6 +89,21 @@ def _find_linear_columns(dataset: Dataset) -> Iterator[Determined]:
         contributing = earlier[weights > _MIN_RELATIVE_WEIGHT * weights.max()]
         others = list(dict.fromkeys(owners[contributing].tolist()))
         yield Determined(name, others, is_linear=not _may_be_disjunction(dataset, name, others))
+
+
+def _is_clearly_independent(values: np.ndarray) -> bool:
+    """Return whether the correlation matrix is far from singular, which is much quicker to find than a QR."""
+    centred = values - values.mean(axis=0)
+    products = centred.T @ centred
+    lengths = np.sqrt(products.diagonal())
+    if not (np.isfinite(lengths) & (lengths > _MIN_LENGTH)).all():
+        return False
+    correlation = products / np.outer(lengths, lengths)
+    try:
+        np.linalg.cholesky(correlation - _MIN_EIGENVALUE * np.eye(len(correlation)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _encode_columns(dataset: Dataset) -> dict[str, np.ndarray]:

@@ -23,6 +23,7 @@ from causal_tasks.dscm.training.families import train_families
 from causal_tasks.errors import InputError
 from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.randomness import check_seed
+from causal_tasks.runtime.progress import display_progress
 
 _logger = logging.getLogger(__name__)
 
@@ -82,7 +83,8 @@ def fit_dataset(dataset: Dataset, description: Description, training: Training, 
     """Fit a description to a data set whose columns have the names of its nodes."""
     trainer = partial(train_locally, choose_device(device))
     fitter = Fitter(dataset, training, check_seed(seed), trainer)
-    fitted = fitter.fit(description)
+    with display_progress("Fitting"):
+        fitted = fitter.fit(description)
     if note := fitted.describe_gaps():
         _logger.warning("%s", note)
     return Model(fitted)

@@ -14,6 +14,7 @@ from causal_tasks.effects.questions.table_question import Question
 from causal_tasks.effects.result import Effect
 from causal_tasks.effects.uncertainty import compute_mixture_quantile
 from causal_tasks.graphs.graph import Graph
+from causal_tasks.runtime.progress import track
 
 # If a larger share of the discovered graphs gives no estimate, the answer has none.
 _MAX_UNIDENTIFIED_SHARE = 0.2
@@ -70,7 +71,7 @@ def answer_over_graphs(question: Question, graphs: Counter[Graph], origin: str) 
     lowest = Counter[Estimate]()
     highest = Counter[Estimate]()
     failures = Counter[str]()
-    for graph, count in graphs.items():
+    for graph, count in track("Estimating under each graph", graphs.items()):
         adjustments, reason = question.identify(graph, trusts_paths=graph.ancestral_kind is not None)
         try:
             graph_estimates = question.estimate_all(graph, adjustments)

@@ -24,6 +24,7 @@ from causal_tasks.names import NameMatcher, tidy
 from causal_tasks.parameters import validate
 from causal_tasks.priors.conversion import PriorLike
 from causal_tasks.randomness import check_seed
+from causal_tasks.runtime.progress import display_progress, track
 
 # A comparison names the reference level of the cause and another level. None stands for one unit more of a number.
 _Comparison = tuple[str, str] | None
@@ -155,7 +156,7 @@ def estimate_table_effect(
         selected.add(NameMatcher(frame.columns).require(table.options.group, "`group`", "the table"))
 
     # Threads reorder sums, and a result must not depend on the number of cores.
-    with threadpool_limits(1):
+    with threadpool_limits(1), display_progress("Estimating the effect"):
         result = _answer_all(study, source, selected, population, subgroups)
     return replace(result, notes=list(dict.fromkeys([*study.notes, *result.notes, *source.notes])))
 
@@ -193,7 +194,7 @@ def _answer_all(
     contrasts = []
     if has_many_levels:
         contrasts = [_make_contrast_row(None, level, result) for level, result in zip(levels[1:], overall, strict=True)]
-    for subgroup, comparison in product(subgroups, comparisons):
+    for subgroup, comparison in track("Estimating in each subgroup", list(product(subgroups, comparisons))):
         level = comparison[1] if comparison and has_many_levels else None
         try:
             contrasts.append(_make_contrast_row(subgroup.label, level, answer(subgroup, comparison)))

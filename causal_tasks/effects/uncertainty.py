@@ -15,6 +15,7 @@ from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.graphs.graph import Graph, Pair
 from causal_tasks.priors.prior import Prior
 from causal_tasks.randomness import derive_rng
+from causal_tasks.runtime.progress import track
 
 _DRAWS = 400
 
@@ -61,7 +62,7 @@ def discover_in_resamples(
 ) -> Counter[Graph]:
     """Run a method on `count` resamples, and count how often it finds each graph. `run` takes rows and a seed."""
     graphs: Counter[Graph] = Counter()
-    for number in range(count):
+    for number in track("Discovering in resamples", range(count)):
         rng = derive_rng(seed, "resamples of an effect", str(number))
         resample = dataset.take(draw_resample_rows(dataset.rows, resampling, rng))
         result = run(resample, int(rng.integers(2**63)))

@@ -12,6 +12,7 @@ from causal_tasks.dscm.fitting import Fit
 from causal_tasks.dscm.groups import compute_standard_error
 from causal_tasks.dscm.model import Model
 from causal_tasks.dscm.structure.variables import Variable
+from causal_tasks.runtime.progress import track
 
 _EFFECT_COLUMNS = ["node", "measure", "observed", "counterfactual", "effect", "effect_low", "effect_high"]
 _TEST_COLUMNS = ["cohens_d", "welch_t", "welch_p"]
@@ -126,7 +127,7 @@ class Counterfactuals:
         effects: dict[tuple[str, str], list[float]] = {}
         drawn = self._completed[self._is_drawn]
         own_log_probs = self._model.log_likelihood(drawn) if refits and len(drawn) else None
-        for seed, refit in enumerate(refits):
+        for seed, refit in enumerate(track("Computing the effects under each refit", refits)):
             model = _build_quiet_model(refit)
             weights = self._weights if own_log_probs is None else self._reweight(model, drawn, own_log_probs)
             changed = model.counterfactual(self._completed, self._do, seed, extrapolate=True)

@@ -8,6 +8,7 @@ import pandas as pd
 from causal_tasks.data.simulation.description import list_simulation_notes
 from causal_tasks.io.cells import format_frame_csv
 from causal_tasks.records import PENDING
+from causal_tasks.runtime.progress import track
 from dashboards.blocks import Block, Report, Text
 from dashboards.plots.figures import use_report_style
 from dashboards.report import standings
@@ -61,7 +62,7 @@ def build_sweep_report(sweep: Sweep, results: pd.DataFrame) -> Report:
     sections = {}
     with use_report_style():
         opening = [*_report_findings(sweep), *_report_status(sweep), *list_sweep_warnings(sweep)]
-        for heading, parts in _SECTIONS.items():
+        for heading, parts in track("Writing the report's sections", _SECTIONS.items()):
             if blocks := [block for report_part in parts for block in report_part(sweep)]:
                 sections[heading] = blocks
     files = {"results.csv": format_frame_csv(results), "spec.yaml": reproduction.format_spec(sweep)}

@@ -27,6 +27,7 @@ from pydantic import BaseModel, ValidationError
 
 from causal_tasks.errors import InputError
 from causal_tasks.io.disk_space import is_write_failure
+from causal_tasks.runtime.progress import track
 from sweeps.storage.inputs.record import check_relative_name
 from sweeps.tasks.plug_ins import hash_path
 
@@ -95,7 +96,7 @@ def write_archive(path: Path, manifest: Manifest, members: Mapping[str, Content]
         path.parent.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(partial, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
             archive.writestr(_MANIFEST_FILE, json.dumps(fields, indent=1))
-            for name, content in members.items():
+            for name, content in track("Writing the archive", members.items()):
                 if isinstance(content, Path):
                     archive.write(content, name)
                 else:

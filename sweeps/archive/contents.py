@@ -13,6 +13,7 @@ from causal_tasks.plug_ins.command_line import RUN_KEY, join_command, split_comm
 from causal_tasks.plug_ins.folders import list_files
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.records import TrialRecord
+from causal_tasks.runtime.progress import display_progress
 from dashboards.report.formats.folder import PAGE_FILE, write_folder
 from sweeps.archive.container import INPUTS_FOLDER, UnpackedArchive, describe_damage, unpack_archive
 from sweeps.archive.ledger_copy import report_damage, restore_ledger
@@ -167,6 +168,7 @@ def _place_inputs(archive: UnpackedArchive, inputs: SweepInputs) -> Path:
     return (archive.folder / INPUTS_FOLDER).rename(folder)
 
 
+@display_progress("Writing the report")
 def rebuild_report(path: Path, folder: Path, metric: str | None, with_inputs: bool) -> Path:
     """Write the report of an archive to a folder, and return the path of its page. Nothing goes to MLflow.
 

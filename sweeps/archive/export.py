@@ -16,6 +16,7 @@ from causal_tasks.io.yaml_files import format_yaml, parse_yaml
 from causal_tasks.llm.credential_finder import CredentialFinder
 from causal_tasks.llm.gateway.cache import ReplyCache
 from causal_tasks.priors.reasons import REASONS_FILE
+from causal_tasks.runtime.progress import display_progress
 from sweeps.archive.container import INPUTS_FOLDER, Content, Manifest, read_manifest, write_archive
 from sweeps.archive.ledger_copy import LEDGER_FORMAT, format_rows, read_sweep_rows
 from sweeps.archive.privacy import RowCleaner
@@ -55,6 +56,7 @@ class ExportSummary:
     warnings: Sequence[str]
 
 
+@display_progress("Exporting")
 def export_sweep(name: str, workspace: Workspace, path: Path, with_tables: bool = False) -> ExportSummary:
     """Write a sweep, or a search with its final test, to an archive.
 

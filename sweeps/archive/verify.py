@@ -13,6 +13,7 @@ from causal_tasks.errors import InputError, quote_names
 from causal_tasks.llm.settings import Llm
 from causal_tasks.plug_ins.loading import collect_sources
 from causal_tasks.records import Labels, Outcome, TrialRecord
+from causal_tasks.runtime.progress import display_progress, hide_progress
 from cluster.software import read_versions
 from sweeps.archive.contents import ArchivedSweep
 from sweeps.archive.rerunning import Rerun, import_replies, isolate, rerun_trials
@@ -99,11 +100,12 @@ def verify_archive(
     workspace = Workspace(sweep.archive.folder.with_name("rerun"))
     with isolate(sweep.folder, workspace):
         verifier = _Verifier(sweep, workspace)
-        verifier.load_replies()
-        verifier.load_tables(data_folder)
-        verifier.plan_spec()
-        trials = verifier.prepare_trials()
-        verifier.compare_with_plan([sweep.records[key] for key in trials])
+        with display_progress("Planning the archive's trials") if shows_progress else hide_progress():
+            verifier.load_replies()
+            verifier.load_tables(data_folder)
+            verifier.plan_spec()
+            trials = verifier.prepare_trials()
+            verifier.compare_with_plan([sweep.records[key] for key in trials])
         records = sample_records([sweep.records[key] for key in trials], sample or len(trials), seed)
         if records:
             seconds = sum(record.outcome.metrics.get("seconds", 0) for record in records)

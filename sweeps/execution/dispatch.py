@@ -275,12 +275,14 @@ def _make_failure_outcome(trial: Trial, failure: Failure) -> Outcome:
 
 
 def _describe_activity(executor: Executor) -> list[str]:
-    """Return phrases on the executor's training, on work that waits for a node, and on slow imports."""
+    """Return phrases on the executor's training, on work that waits for a node, on compiling and on slow imports."""
     notes = []
     if executor.training.trained:
         notes.append(f"{executor.training.trained:,} families trained")
     notes.extend(dict.fromkeys(f"waiting for a node with {resources}" for resources in executor.unplaced))
     seconds = executor.starting_seconds
-    if seconds > SLOW_IMPORT_SECONDS:
+    if executor.is_compiling:
+        notes.append("compiling code for its first use (once for each node)")
+    elif seconds > SLOW_IMPORT_SECONDS:
         notes.append(f"a worker has been importing {executor.settings.startup.subject} for {seconds:.0f} s")
     return notes

@@ -11,6 +11,7 @@ from causal_tasks.evaluation.controls.metric_names import CONTROL_F1
 from causal_tasks.graphs.graph import Graph
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import TrialRecord
+from causal_tasks.runtime.progress import display_progress
 from dashboards.mlflow.mirror import Mirror
 from dashboards.mlflow.runs import Run
 from dashboards.mlflow.store import Tracking
@@ -164,6 +165,7 @@ def _read_trials_with_llms(sweep: Sweep, workspace: Workspace) -> list[Trial]:
     return [trial for trial in trials if trial.model or trial.prior_tasks]
 
 
+@display_progress("Writing the report")
 def write_report(
     name: str, workspace: Workspace, folder: Path | None, metric: str | None = None, with_inputs: bool = False
 ) -> tuple[Path, str | None]:

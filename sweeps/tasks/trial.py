@@ -1,7 +1,6 @@
 """This module defines what all kinds of trial share."""
 
 import os
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.llm.settings import Model
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.records import Labels, Outcome, Step
+from causal_tasks.runtime.loading import count_imports, read_thread_cpu_seconds
 from cluster.processes.memory import MemoryMeter
 from cluster.resources import Resources
 from cluster.task import Failure, Services, Task, TaskError
@@ -121,7 +121,8 @@ class Trial(Task):
         timer = _WorkTimer(services, self.resources.seconds)
         timed_services = replace(services, train=timer.train, report=timer.report, untimed=timer.pause)
         try:
-            outcome = self.compute_outcome(timed_services)
+            with count_imports():
+                outcome = self.compute_outcome(timed_services)
         except InputError as error:
             raise TaskError(replace(Failure.from_error(error), cause=str(error))) from error
         seconds = timer.check_time()
@@ -132,7 +133,7 @@ class Trial(Task):
         """Return the outcome with its peak memory. Only a trial that has a process to itself can be measured."""
         data: TrialData = services.get_value(self.needs[0])
         input_bytes = sum(array.nbytes for array in (data.dataset.values, *data.dataset.images.values()))
-        with MemoryMeter(input_bytes) as meter:
+        with MemoryMeter(input_bytes) as meter, count_imports():
             outcome = self.compute_outcome(replace(services, untimed=meter.load_code))
         # Shared work can move to another process, whose size is another.
         size_before_sharing = services.shared.setdefault(f"size of process {os.getpid()}", meter.start_bytes)
@@ -158,12 +159,12 @@ class _WorkTimer:
         self.used_shared_work = False
         self._services = services
         self._limit = limit
-        self._start = time.thread_time()
+        self._start = read_thread_cpu_seconds()
         self._training_seconds = 0.0
 
     def check_time(self) -> float:
         """Return the seconds counted so far. Raise `TaskError` if they exceed the limit."""
-        seconds = self._training_seconds + time.thread_time() - self._start
+        seconds = self._training_seconds + read_thread_cpu_seconds() - self._start
         if self._limit and seconds > self._limit:
             raise TaskError(Failure.timeout(self._limit))
         return seconds
@@ -171,11 +172,11 @@ class _WorkTimer:
     @contextmanager
     def pause(self) -> Iterator[None]:
         """Leave the time of the block out of the count."""
-        paused = time.thread_time()
+        paused = read_thread_cpu_seconds()
         try:
             yield
         finally:
-            self._start += time.thread_time() - paused
+            self._start += read_thread_cpu_seconds() - paused
 
     def train(self, families: Sequence[Family]) -> Sequence[tuple[FittedMechanism, bool]]:
         """Have these families trained, and count the time of those that were not reused."""

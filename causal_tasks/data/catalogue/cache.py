@@ -19,6 +19,7 @@ from causal_tasks.errors import InputError
 from causal_tasks.graphs.builtin_graphs import load_graph
 from causal_tasks.graphs.reference import ReferenceGraph
 from causal_tasks.io.text import write_bytes
+from causal_tasks.runtime.progress import display_progress
 
 # Raise this number when a conversion or the descriptions of a graph change, so that caches are converted again.
 CONVERSION_VERSION = 1
@@ -54,7 +55,7 @@ def fetch(name: str) -> Path:
         return folder
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "converting.lock"):
+        with display_progress(f"Fetching {name}"), FileLock(folder / "converting.lock"):
             if not _is_intact(folder):
                 sys.stderr.write(f"Fetching {name}. Source: {entry.source}. Licence: {entry.licence}.\n")
                 _store(_convert(entry, download_files(entry)), folder)

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from causal_tasks.data.catalogue.entries import Entry
 from causal_tasks.errors import InputError, count_shown
+from causal_tasks.runtime.progress import track
 
 CACHE_VARIABLE = "CAUSAL_SWEEPS_CACHE"
 MIRROR_VARIABLE = "CAUSAL_SWEEPS_MIRROR"
@@ -43,7 +44,7 @@ def download_files(entry: Entry) -> list[Path]:
     base = (mirror or PUBLISHERS).rstrip("/")
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
     pooch.get_logger().setLevel("WARNING")
-    for path in _list_missing(entry):
+    for path in track(f"Downloading {entry.name}", _list_missing(entry)):
         target = _locate_file(path)
         try:
             pooch.retrieve(

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_object_dtype
 
 from causal_tasks.data.checks import (
     UselessColumnError,
@@ -14,6 +15,7 @@ from causal_tasks.data.checks import (
     check_has_no_total,
     check_is_variable,
     check_shape,
+    find_measurements,
     report_determined_columns,
 )
 from causal_tasks.data.dataset import Dataset
@@ -59,21 +61,27 @@ def build_dataset(
     matcher = NameMatcher(full_frame.columns)
     types = {matcher.require(name, "`types`", "the table"): kind for name, kind in (types or {}).items()}
     excluded = [matcher.require(name, "`exclude`", "the table") for name in exclude]
-    frame = full_frame.drop(columns=[*excluded, *design_columns.match(full_frame.columns).values()])
+    # pandas copies the table at each step, so a step that would change nothing is skipped.
+    unused = [*excluded, *design_columns.match(full_frame.columns).values()]
+    frame = full_frame.drop(columns=unused) if unused else full_frame
     check_shape(len(frame), len(frame.columns), min_columns)
-    frame = frame.infer_objects()
+    frame = _infer_types(frame)
     check_has_no_total(frame)
 
-    image_names = [name for name, column in frame.items() if is_image_column(column)]
+    # Taking a column out of a DataFrame costs more than most checks, so plain measurements are picked out at once.
+    measurements = find_measurements(frame)
+    image_names = [name for name in frame if name not in measurements and is_image_column(frame[name])]
     scalar_names = [name for name in frame if name not in image_names]
     for name in scalar_names:
-        if name not in types:
+        if name not in types and name not in measurements:
             check_is_variable(name, frame[name], is_series=design_columns.time is not None)
 
-    order, design = read_design(full_frame.infer_objects(), design_columns, scalar_names)
-    frame, code_warnings = mask_missing_codes(frame.iloc[order], types)
+    order, design = read_design(_infer_types(full_frame), design_columns, scalar_names)
+    if design_columns.time is not None:
+        frame = frame.iloc[order]
+    frame, code_warnings = mask_missing_codes(frame, types)
     is_kept = _find_kept_rows(frame, missing, code_warnings)
-    frame = frame[is_kept].copy()
+    frame = frame.copy(deep=False) if is_kept.all() else frame[is_kept].copy()
     design = design.take(is_kept)
     check_shape(len(frame), len(frame.columns), min_columns)
 
@@ -95,11 +103,20 @@ def build_dataset(
     return LoadedTable(dataset.names, dataset.values, levels, images, dataset.design, determined, order[is_kept], codes)
 
 
+def _infer_types(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with a more exact type for each column of Python objects that can have one."""
+    return frame.infer_objects() if any(map(is_object_dtype, set(frame.dtypes))) else frame
+
+
 def _encode_columns(frame: pd.DataFrame, types: Mapping[str, str]) -> tuple[np.ndarray, dict[str, tuple[str, ...]]]:
     """Return the table as numbers, and the levels of its categorical columns.
 
     A gap gets a placeholder: the column's median, or its most frequent level.
     """
+    if "categorical" not in types.values() and all(dtype == np.float64 for dtype in frame.dtypes):
+        values = frame.to_numpy(np.float64)
+        if not np.isnan(values).any():
+            return values, {}
     columns = []
     levels = {}
     for name, cells in frame.items():

@@ -29,10 +29,10 @@ def mask_missing_codes(frame: pd.DataFrame, declared: Collection[str]) -> tuple[
     """
     masked = {}
     sentences = {}
-    for name, column in frame.items():
-        if name in declared or column.dtype.kind not in "iuf":
-            continue
-        values = column.to_numpy(np.float64, na_value=np.nan)
+    is_checked = [name not in declared and dtype.kind in "iuf" for name, dtype in frame.dtypes.items()]
+    numbers = frame if all(is_checked) else frame.loc[:, is_checked]
+    columns = np.ascontiguousarray(numbers.to_numpy(np.float64, na_value=np.nan).T)
+    for name, values in zip(numbers.columns, columns, strict=True):
         if codes := find_missing_codes(values):
             is_code = np.isin(values, codes)
             masked[name] = np.where(is_code, np.nan, values)
@@ -49,7 +49,11 @@ def mask_missing_codes(frame: pd.DataFrame, declared: Collection[str]) -> tuple[
 
 def find_missing_codes(column: np.ndarray) -> list[float]:
     """Return the values at either end of a column that look like codes, and lie apart from all its other values."""
-    values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    finite = column[np.isfinite(column)]
+    # Most columns have no code at either end, which shows without sorting them.
+    if not finite.size or not (_has_form_of_code(float(finite.min())) or _has_form_of_code(float(finite.max()))):
+        return []
+    values, counts = np.unique(finite, return_counts=True)
     max_low = 0 if _is_two_sided_scale(values, counts) else _count_leading_codes(values)
     max_high = _count_leading_codes(values[::-1])
     # A choice says how many of the lowest and of the highest values are codes. The largest choices are tried first.
@@ -80,10 +84,14 @@ def _is_long_code(value: float) -> bool:
     return abs(value) >= _FILL_VALUE or bool(_LONG_CODE.fullmatch(written))
 
 
+def _has_form_of_code(value: float) -> bool:
+    return _is_long_code(value) or value in _SHORT_NEGATIVE_CODES or value in _SHORT_POSITIVE_CODES
+
+
 def _count_leading_codes(values: np.ndarray) -> int:
     """Return how many of the first values have the form of a code."""
     for position, value in enumerate(values[:_MAX_CODES].tolist()):
-        if not (_is_long_code(value) or value in _SHORT_NEGATIVE_CODES or value in _SHORT_POSITIVE_CODES):
+        if not _has_form_of_code(value):
             return position
     return min(len(values), _MAX_CODES)
 

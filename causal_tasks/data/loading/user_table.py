@@ -79,7 +79,7 @@ class UserTable:
     def load_dataset(self, only: Collection[str] | None = None) -> LoadedTable:
         """Load all variables, or `only` some of them. The other columns are not checked, and so may hold anything."""
         options = self.options
-        unused = [name for name in self.get_columns() if only is not None and name not in only]
+        unused = [] if only is None else [name for name in self.get_columns() if name not in only]
         exclude = [*options.exclude, *unused]
         return build_dataset(
             self.frame, exclude, options.missing, self.variables.types, design_columns=options.get_design_columns()

@@ -16,6 +16,7 @@ from causal_tasks.dscm.mechanisms.inputs import Inputs
 from causal_tasks.dscm.training.stack import describe_divergence
 from causal_tasks.io.arrays import pack, unpack
 from causal_tasks.randomness import derive_rng
+from causal_tasks.runtime.progress import track
 
 _MAX_GRADIENT_NORM = 1.0
 _WARM_UP_STEPS = 20
@@ -170,7 +171,9 @@ def train_image(family: Family, device: str, team: WorkerGroup | None = None) ->
     run = _TrainingRun(family, device, team)
     if not run.losses:
         run.record_epoch(run.compute_mean_loss(run.split.training))
-    while len(run.losses) <= family.training.image_epochs and math.isfinite(run.losses[-1][0]):
+    for _ in track("Training on the images", range(len(run.losses), family.training.image_epochs + 1)):
+        if not math.isfinite(run.losses[-1][0]):
+            break
         run.record_epoch(run.train_epoch())
         if team.keep:
             team.keep(run.make_checkpoint())

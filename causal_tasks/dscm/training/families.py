@@ -18,6 +18,7 @@ from causal_tasks.dscm.training.parts import Part
 from causal_tasks.dscm.training.patterns import finds_changing_shape
 from causal_tasks.dscm.training.stack import Problem, Solution, solve
 from causal_tasks.randomness import derive_rng
+from causal_tasks.runtime.progress import track
 from causal_tasks.runtime.torch_runs import compute_repeatably, use_one_thread
 
 # Levels lose their order only if that gains this many standard errors on the validation rows.
@@ -27,7 +28,7 @@ _MIN_UNORDERED_GAIN = 1.0
 def train_families(families: Sequence[Family], device: str = "cpu") -> list[FittedMechanism]:
     """Train any families, and return their mechanisms in the same order."""
     fitted_by_key = {}
-    for stack in group_into_stacks(families):
+    for stack in track("Training", list(group_into_stacks(families))):
         for family, fitted in zip(stack, train_stack(stack, device), strict=True):
             fitted_by_key[family.key] = fitted
     return [fitted_by_key[family.key] for family in families]

@@ -17,6 +17,7 @@ from causal_tasks.dscm.training.families import train_families
 from causal_tasks.dscm.verdict.fitted_table import check_same_table
 from causal_tasks.errors import InputError
 from causal_tasks.randomness import derive_rng
+from causal_tasks.runtime.progress import display_progress
 
 
 class _Half(NamedTuple):
@@ -98,7 +99,8 @@ def _draw_half(columns: Mapping[str, Column], rows: int, groups: np.ndarray | No
 def _train_together(families_by_half: Sequence[Mapping[str, Family]]) -> list[dict[str, FittedMechanism]]:
     """Train the families of all halves in one call, so that they share stacks, and return each half's mechanisms."""
     try:
-        mechanisms = train_families([family for families in families_by_half for family in families.values()])
+        with display_progress("Refitting"):
+            mechanisms = train_families([family for families in families_by_half for family in families.values()])
     except InputError as error:
         raise InputError(f"Half of the table is too small: {error}") from None
     for fitted in mechanisms:

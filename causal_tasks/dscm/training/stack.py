@@ -17,6 +17,7 @@ from torch import Tensor
 from causal_tasks.dscm.mechanisms.network import CategoryLoss, FlowLoss, IntervalLoss, Weights
 from causal_tasks.dscm.settings import Training
 from causal_tasks.randomness import derive_rng
+from causal_tasks.runtime.progress import track
 
 # AdamW's weight decay is this over the number of training rows, so that it acts as a prior, which more rows outweigh.
 _DECAY_IN_ROWS = 1000
@@ -234,7 +235,7 @@ def solve(problems: Sequence[Problem], loss_type: type[Loss], settings: Training
     last_epochs = np.zeros_like(active)
     losses = np.full((len(problems), settings.epochs + 1, 2), np.nan)
     patience = settings.patience or math.inf
-    for epoch in range(settings.epochs + 1):
+    for epoch in track("Training, which may stop early", range(settings.epochs + 1)):
         if epoch == 0:
             training_loss = stack.compute_mean_loss(stack.training)
         else:

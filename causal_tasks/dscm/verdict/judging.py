@@ -20,6 +20,7 @@ from causal_tasks.dscm.verdict.checks.outcome import SIGNIFICANCE_LEVEL, Outcome
 from causal_tasks.dscm.verdict.fitted_table import read_fitted_table
 from causal_tasks.dscm.verdict.node_rows import NodeRows, collect_node_rows
 from causal_tasks.dscm.verdict.results import GOOD, NOT_JUDGED, POOR, UNDECIDED, NodeVerdict, Verdict
+from causal_tasks.runtime.progress import display_progress, track
 
 # With fewer held-out rows or groups than this, a standard error cannot be trusted.
 _MIN_UNITS = 10
@@ -75,10 +76,11 @@ def judge_fit(fit: Fit, frame: pd.DataFrame) -> Verdict:
         InputError: If `frame` is another table.
     """
     fit, columns = read_fitted_table(fit, frame)
-    with _lock, threadpool_limits(1), warnings.catch_warnings():
+    with _lock, threadpool_limits(1), warnings.catch_warnings(), display_progress("Judging the fit"):
         # A baseline that stops a little short of its optimum is still a baseline.
         warnings.simplefilter("ignore", ConvergenceWarning)
-        evidence = {name: _examine_node(rows, fit) for name, rows in collect_node_rows(fit, columns).items()}
+        node_rows = track("Judging the fit", collect_node_rows(fit, columns).items())
+        evidence = {name: _examine_node(rows, fit) for name, rows in node_rows}
     check_count = sum(len(found.outcomes) for found in evidence.values())
     nodes = {}
     for chain in fit.description.list_components():

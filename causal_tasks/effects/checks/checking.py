@@ -174,7 +174,7 @@ def check_table(table: UserTable, graph: GraphLike, settings: CheckSettings, see
             "dependence, so it can miss a missing edge, or find a true edge unsupported."
         )
     # NumPy and SciPy each have their own threads, which would hinder each other over many small matrices.
-    with threadpool_limits(1), display_progress() as progress:
+    with threadpool_limits(1), display_progress("Checking the graph") as progress:
         return check_dataset(dataset, matched.graph, settings, check_seed(seed), notes, matched.selected, progress)
 
 

@@ -20,6 +20,7 @@ from causal_tasks.methods.cma.feedback.findings import count_findings
 from causal_tasks.methods.cma.parameters import CmaParameters, describe_llm_use, tag_cma
 from causal_tasks.methods.cma.reports import format_feedback_files, format_iteration_files, format_table_files
 from causal_tasks.priors.prior import Prior
+from causal_tasks.runtime.progress import track
 
 # Raise this whenever prompts change, or the same replies and fits give another graph.
 _AGENT_VERSION = 2
@@ -55,7 +56,7 @@ def _run_agent(
     history: list[ScoredDraft] = []
     memory = ""
     last_progress = 0
-    for iteration in range(parameters.max_iterations):
+    for iteration in track("Revising the graph, which may stop early", range(parameters.max_iterations)):
         findings = history[-1].findings if history else None
         changes = agent.amend(iteration, memory, findings or ())
         current = agent.score_draft(iteration)

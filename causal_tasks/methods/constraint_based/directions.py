@@ -87,11 +87,11 @@ class EdgeOrienter:
 
         The separation with the largest p-value goes first. A triple whose ends have no separating set stays as it is.
         """
-        colliders = [
-            (-round(separations[a, b].log_p, RANKING_DECIMALS), a, middle, b)
-            for a, middle, b in self._orientation.find_unshielded_triples()
-            if (a, b) in separations and middle not in separations[a, b].given
-        ]
+        colliders = []
+        for a, middle, b in self._orientation.find_unshielded_triples():
+            separation = separations.get((a, b))
+            if separation and middle not in separation.given:
+                colliders.append((-round(separation.log_p, RANKING_DECIMALS), a, middle, b))
         for _, a, middle, b in sorted(colliders):
             if self._check_direction(a, middle) and self._check_direction(b, middle):
                 self._orientation.direct(a, middle)

@@ -17,6 +17,7 @@ from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 from causal_tasks.methods.constraint_based.directions import EdgeOrienter
 from causal_tasks.priors.constraints import Arrow, Constraints
 from causal_tasks.priors.prior import Prior
+from causal_tasks.runtime.progress import track
 from causal_tasks.search.skeleton import find_skeleton
 
 # The Gaussian process chooses its settings from this grid.
@@ -64,7 +65,7 @@ def anm(dataset: Dataset, prior: Prior | None, parameters: AnmParameters, contex
 def _test_both_directions(values: np.ndarray, orientation: Orientation) -> dict[Arrow, float]:
     """Return the log p-value of an additive noise model in each direction of each undirected edge."""
     log_ps = {}
-    for cause, adjacent in enumerate(orientation.undirected):
+    for cause, adjacent in enumerate(track("Testing both directions of each edge", orientation.undirected)):
         effects = sorted(adjacent)
         for effect, log_p in zip(effects, compute_residual_log_ps(values, cause, effects), strict=True):
             log_ps[cause, effect] = log_p

@@ -16,6 +16,7 @@ from causal_tasks.methods.score_based.shared_scores import get_shared_table
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
 from causal_tasks.runtime.compilation import compile_in_place_kernel, to_index
+from causal_tasks.runtime.progress import track
 from causal_tasks.search.family_arrays import (
     STRONG,
     FamilyArrays,
@@ -58,7 +59,7 @@ def run_boss(dataset: Dataset, prior: Prior | None, parameters: BossParameters, 
         optima = run_reference_boss(dataset, parameters, constraints, streams)
     else:
         climb = partial(_climb_from_random_order, get_shared_table(parameters, context), constraints)
-        optima = context.services.workers.map(climb, streams)
+        optima = iter(track("Searching from each start", context.services.workers.map(climb, streams), len(streams)))
     _, adjacency = max(optima, key=lambda optimum: round(optimum[0], _SCORE_DECIMALS))
     dag = Graph(dataset.names, constraints.name_edges(adjacency))
     return Result(constraints.find_equivalence_class(dag))

@@ -13,6 +13,7 @@ from causal_tasks.methods.score_based.parameters import FlopParameters, tag_scor
 from causal_tasks.methods.score_based.shared_scores import get_shared_table
 from causal_tasks.priors.constraints import Constraints
 from causal_tasks.priors.prior import Prior
+from causal_tasks.runtime.progress import track
 from causal_tasks.search.order_moves import MIN_GAIN
 from causal_tasks.search.order_search import OrderSearch
 
@@ -40,7 +41,7 @@ def run_flop(dataset: Dataset, prior: Prior | None, parameters: FlopParameters, 
 
     best_state = search.state
     best_score = -math.inf
-    for restart in range(parameters.restarts + 1):
+    for restart in track("Searching from each start", range(parameters.restarts + 1)):
         search.state = best_state.copy()
         if restart > 0:
             _swap_random_nodes(search, rng)

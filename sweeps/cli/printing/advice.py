@@ -41,10 +41,9 @@ class _MessageHandler(logging.Handler):
 
 @contextmanager
 def show_library_messages(reword: Callable[[str], str] = replace_keywords_with_flags) -> Iterator[None]:
-    """Print the library's warnings and progress within this block, and pass them and its errors through `reword`."""
+    """Print the library's warnings within this block, and pass them and its errors through `reword`."""
     logger = logging.getLogger("causal_tasks")
     handler = _MessageHandler(reword)
-    logging.getLogger("causal_tasks.runtime.progress").setLevel(logging.INFO)
     logger.addHandler(handler)
     try:
         yield

@@ -30,6 +30,7 @@ from causal_tasks.plug_ins.programs import Program
 from causal_tasks.priors.elicitation.recipe import ElicitedPrior
 from causal_tasks.priors.prior import Prior
 from causal_tasks.records import Outcome
+from causal_tasks.runtime.loading import read_process_cpu_seconds
 from cluster.processes.subprocesses import count_subprocess_seconds
 from cluster.resources import Resources
 from cluster.task import Failure, Services, TaskError
@@ -248,7 +249,7 @@ class DiscoveryTrial(Trial):
     def _count_cpu_seconds(self, services: Services) -> float:
         """Return what this process has spent, with its workers and any processes that a plug-in started."""
         subprocess_seconds = count_subprocess_seconds() if self.runs_own_method else 0
-        return time.process_time() + services.workers.cpu_seconds + subprocess_seconds
+        return read_process_cpu_seconds() + services.workers.cpu_seconds + subprocess_seconds
 
     def _list_warnings(self, data: TrialData, run: PreparedRun, shared: dict[str, Any]) -> list[str]:
         """Return a warning if a real table looks like a time series, and the method takes its rows as independent."""
@@ -289,11 +290,11 @@ class _LoadingTimer:
     def pause(self) -> Iterator[None]:
         """Count the time of the block, and keep it out of the worker's other measures too."""
         start = time.monotonic()
-        cpu_start = time.process_time()
+        cpu_start = read_process_cpu_seconds()
         with self._untimed():
             yield
         self.seconds += time.monotonic() - start
-        self.cpu_seconds += time.process_time() - cpu_start
+        self.cpu_seconds += read_process_cpu_seconds() - cpu_start
 
 
 def _list_probabilities(result: Result) -> list[tuple[str, str, float]] | None:

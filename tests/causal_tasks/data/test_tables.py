@@ -175,3 +175,10 @@ def test_bands_of_a_number_and_either_of_two_rare_events_are_told_of(caplog):
     build_dataset(frame.assign(a=frame.index < 6, b=frame.index > 290).eval("either = a | b"))
     assert "'high' is determined by 'y'" in caplog.text
     assert "'either' is determined by 'a', 'b'" in caplog.text
+
+
+def test_a_loaded_table_shares_no_memory_with_the_users_frame():
+    frame = pd.DataFrame(np.asfortranarray(np.random.default_rng(0).normal(size=(30, 3))), columns=list("abc"))
+    dataset = build_dataset(frame)
+    assert np.array_equal(dataset.values, frame.to_numpy())
+    assert not np.shares_memory(dataset.values, frame.to_numpy())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from causal_tasks.errors import InputError, quote_names
+from causal_tasks.runtime.progress import display_progress
 from sweeps.cli.arguments import options
 from sweeps.cli.command import Command, ExitStatus
 from sweeps.cli.printing.output import say, write
@@ -79,7 +80,8 @@ def _run(arguments: Namespace) -> int:
     observed = _select_rows(all_rows, arguments.where)
     do = parse_interventions(arguments.do, observed, variables)
     try:
-        answer = Counterfactuals(fit, observed, do, arguments.seed, arguments.extrapolate)
+        with display_progress("Computing the counterfactuals"):
+            answer = Counterfactuals(fit, observed, do, arguments.seed, arguments.extrapolate)
     except BeyondData as error:
         # The library's advice names the keyword `extrapolate`, which is a flag here.
         raise InputError(str(error).replace("set `extrapolate`", "add `--extrapolate`")) from None
@@ -87,12 +89,14 @@ def _run(arguments: Namespace) -> int:
         _logger.warning("%s", warning)
     if answer.incomplete_rows:
         say(f"{answer.incomplete_rows:,} of {len(observed):,} rows have gaps, whose values are inferred by the model.")
-    effects = _tabulate_with_intervals(fit, all_rows, answer, do, arguments)
+    with display_progress("Computing the intervals"):
+        effects = _tabulate_with_intervals(fit, all_rows, answer, do, arguments)
     effects_csv = format_frame_csv(effects)
     write(effects_csv)
     _report_assumptions(fit, do, has_intervals=bool(effects.effect_low.notna().any()))
     if arguments.out:
-        _write_files(arguments, variables, answer, effects_csv)
+        with display_progress("Drawing the plots"):
+            _write_files(arguments, variables, answer, effects_csv)
     return ExitStatus.OK
 
 

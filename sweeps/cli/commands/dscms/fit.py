@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causal_tasks.errors import InputError, quote_names
+from causal_tasks.runtime.progress import display_progress
 from sweeps.cli.arguments import options
 from sweeps.cli.command import Command, ExitStatus
 from sweeps.cli.printing.output import say, write
@@ -98,7 +99,8 @@ def _fit_and_save(arguments: Namespace) -> None:
     if verdict:
         say(f"\n{verdict}")
     if arguments.plots:
-        _write_plots(arguments.plots, model, dataset, verdict, arguments.seed)
+        with display_progress("Drawing the plots"):
+            _write_plots(arguments.plots, model, dataset, verdict, arguments.seed)
 
 
 def _load_data_and_description(arguments: Namespace, undirected: str | None) -> "tuple[Dataset, Description]":

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from causal_tasks.runtime.progress import display_progress, track
 from sweeps.cli.command import Command, ExitStatus
 from sweeps.cli.printing.output import say, write_table
 
@@ -19,7 +20,8 @@ def _run(arguments: Namespace) -> int:
 
     # Every name is looked up first, so that a wrong one is refused before any download.
     entries = [find_entry(name) for name in dict.fromkeys(arguments.names or list_entries())]
-    rows = [[entry.name, cache.fetch(entry.name), entry.licence] for entry in entries]
+    with display_progress():
+        rows = [[entry.name, cache.fetch(entry.name), entry.licence] for entry in track("Fetching", entries)]
     write_table(["dataset", "folder", "licence"], rows)
     say(f"For a machine without a network, copy {find_cache_folder()} to it, and name the copy in {CACHE_VARIABLE}.")
     return ExitStatus.OK

@@ -87,5 +87,6 @@ def rank_candidates(strengths: np.ndarray, node: int, parents: int) -> list[list
         parents: The bit mask of its parents.
     """
     strengths[[node, *iterate_columns(parents)]] = 0
-    ranking = np.argsort(-strengths, kind="stable")
-    return [ranking[strengths[ranking] > threshold].tolist() for threshold in (STRONG_CHI_SQUARED, WEAK_CHI_SQUARED)]
+    candidates = np.flatnonzero(strengths > WEAK_CHI_SQUARED)
+    ranking = candidates[np.argsort(-strengths[candidates], kind="stable")].tolist()
+    return [ranking[: np.count_nonzero(strengths > STRONG_CHI_SQUARED)], ranking]

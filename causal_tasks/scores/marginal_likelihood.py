@@ -1,6 +1,7 @@
 """This module scores a family by its approximate log marginal likelihood, or evidence, under the best regression."""
 
 import math
+from collections import OrderedDict
 from typing import NamedTuple
 
 import numpy as np
@@ -11,21 +12,29 @@ from causal_tasks.scores.local_score import LocalScore, rank_candidates
 from causal_tasks.scores.regression.categories import CategoricalFamily
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE
-from causal_tasks.scores.regression.mean_models import fit_best_mean
-from causal_tasks.scores.regression.single_index import compute_residual_and_slope
+from causal_tasks.scores.regression.mean_models import compute_residual, fit_best_mean
+from causal_tasks.scores.regression.single_index import is_straight
 from causal_tasks.scores.regression.student_noise import compute_mean_log_density
 
 # This is taken from a hinge's chi-squared as a candidate, because each column has several hinges.
 _HINGE_HANDICAP = 3.0
 # This is added to the parents' variances, so that their covariance matrix can always be inverted.
 _JITTER = 1e-12
+# A search mostly asks for a family's candidates soon after its score, so this many of the latest fits are kept.
+_MAX_KEPT_FITS = 2048
+# The covariances of a residual with less variance would lose too many digits if they came from the features' own.
+_MIN_VARIANCE_TO_DERIVE = 1e-6
 
 
 class _NumericFit(NamedTuple):
-    """A `_NumericFit` holds the result of `fit_best_mean`, with the score tempered by the rows' weight."""
+    """A `_NumericFit` holds the result of `fit_best_mean`, with the score tempered by the rows' weight.
+
+    `used` has the numbers of the parents' features, and last that of the node.
+    """
 
     score: float
-    residual: np.ndarray
+    variance: float
+    used: np.ndarray
     weights: np.ndarray
     curve: np.ndarray
 
@@ -56,11 +65,12 @@ class MarginalLikelihoodScore(LocalScore):
         self._weight = weight
         # Fits are made on all rows and then scaled, so a parameter's price is in nats of all rows.
         self._price = penalty * math.log(weight * self.features.rows) / 2 / weight
-        self._first_features = [column_features[0] for column_features in self.features.linear]
+        self._first_features = np.array([column_features[0] for column_features in self.features.linear])
         self._handicaps = np.zeros(len(self.features.values))
         self._handicaps[self.features.list_hinges(make_mask(range(self.columns)))] = _HINGE_HANDICAP
         self._scores: list[dict[int, float]] = [{} for _ in range(self.columns)]
         self._candidates: list[dict[int, list[list[int]]]] = [{} for _ in range(self.columns)]
+        self._latest_fits: OrderedDict[tuple[int, int], _NumericFit] = OrderedDict()
 
     def score_family(self, node: int, parents: int) -> float:
         """Return the family's log marginal likelihood."""
@@ -83,7 +93,7 @@ class MarginalLikelihoodScore(LocalScore):
 
     def compute_residuals(self, node: int, parents: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions of the rows that a numeric family is fitted to, and the standardised node's residual."""
-        return np.arange(self.features.rows), self._fit_numeric_family(node, parents).residual
+        return np.arange(self.features.rows), self._compute_residual(self._fit_numeric_family(node, parents))
 
     def compute_held_out_log_likelihood(self, node: int, parents: int) -> float:
         """Return the family's mean log-likelihood over the held-out rows. A numeric node is standardised."""
@@ -91,11 +101,9 @@ class MarginalLikelihoodScore(LocalScore):
         if node in features.codes:
             return float(CategoricalFamily(features, node, parents).compute_held_out_log_likelihoods().mean())
         fit = self._fit_numeric_family(node, parents)
-        held_out = features.values[:, features.rows :]
-        inputs = features.list_linear(parents) + features.list_hinges(parents)
-        target = held_out[self._first_features[node]].copy()
-        errors, _ = compute_residual_and_slope(fit.weights @ held_out[inputs], target, fit.curve)
-        return compute_mean_log_density(fit.residual, errors)
+        held_out = np.ascontiguousarray(features.values[fit.used, features.rows :])
+        errors = compute_residual(held_out, np.arange(len(held_out)), fit.weights, fit.curve)
+        return compute_mean_log_density(self._compute_residual(fit), errors)
 
     def _score_numeric_family(self, node: int, parents: int) -> float:
         return self._fit_numeric_family(node, parents).score
@@ -110,8 +118,8 @@ class MarginalLikelihoodScore(LocalScore):
         else:
             fit = self._fit_numeric_family(node, parents)
             self._scores[node][parents] = fit.score
-            covariances = (features.fitted @ fit.residual)[None] / features.rows
-            variance = fit.residual @ fit.residual / features.rows
+            covariances = self._compute_residual_covariances(fit)[None]
+            variance = fit.variance
         inputs = features.list_linear(parents)
         input_covariances = features.covariance[inputs]
         slopes = np.linalg.inv(input_covariances[:, inputs] + _JITTER * np.eye(len(inputs))) @ input_covariances
@@ -121,12 +129,33 @@ class MarginalLikelihoodScore(LocalScore):
         chi_squared = self._weight * features.rows * explained / max(variance, MIN_VARIANCE)
         return np.maximum.reduceat(chi_squared - self._handicaps, self._first_features)
 
+    def _compute_residual_covariances(self, fit: _NumericFit) -> np.ndarray:
+        """Return the covariance of a fit's residual with every feature.
+
+        Without a curve the residual is a weighted sum of features, so the data rows need not be read.
+        """
+        if not is_straight(fit.curve) or fit.variance < _MIN_VARIANCE_TO_DERIVE:
+            return self.features.compute_covariances(self._compute_residual(fit))
+        covariance = self.features.covariance
+        positions = np.flatnonzero(fit.weights)
+        return np.asarray(covariance[fit.used[-1]] - fit.weights[positions] @ covariance[fit.used[positions]])
+
+    def _compute_residual(self, fit: _NumericFit) -> np.ndarray:
+        residual: np.ndarray = compute_residual(self.features.fitted, fit.used, fit.weights, fit.curve)
+        return residual
+
     def _fit_numeric_family(self, node: int, parents: int) -> _NumericFit:
+        if (node, parents) in self._latest_fits:
+            return self._latest_fits[node, parents]
         features = self.features
         linear = features.list_linear(parents)
         used = np.array(linear + features.list_hinges(parents) + features.linear[node])
         fits_density = self._flexible and features.has_density[node]
-        log_evidence, residual, weights, curve = fit_best_mean(
+        log_evidence, variance, weights, curve = fit_best_mean(
             features.fitted, features.covariance, used, len(linear), self._price, self._flexible, fits_density
         )
-        return _NumericFit(self._weight * log_evidence, residual, weights, curve)
+        fit = _NumericFit(self._weight * log_evidence, variance, used, weights, curve)
+        self._latest_fits[node, parents] = fit
+        if len(self._latest_fits) > _MAX_KEPT_FITS:
+            self._latest_fits.popitem(last=False)
+        return fit

@@ -108,7 +108,10 @@ def compile_kernels() -> None:
     """
     rng = np.random.default_rng(0)
     table = Dataset(("a", "b"), rng.normal(size=(9, 2)))
-    ExactSampler(MarginalLikelihoodScore(table)).step(np.zeros((2, 2)), rng)
+    score = MarginalLikelihoodScore(table)
+    ExactSampler(score).step(np.zeros((2, 2)), rng)
+    # Only a curved fit needs this kernel, and so few rows show no curve.
+    score.features.compute_covariances(np.zeros(table.rows))
     series = Dataset(("a", "b"), rng.normal(size=(20, 2)), design=Design(np.arange(20)))
     for dataset in (table, series):
         calibrated(dataset, None, CalibratedParameters(samples=1), Context(dataset, 0))

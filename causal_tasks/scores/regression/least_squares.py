@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from causal_tasks.runtime.compilation import compile_kernel
+from causal_tasks.runtime.compilation import compile_in_place_kernel, compile_kernel
 
 # A smaller variance of a standardised feature is only rounding error.
 MIN_VARIANCE = 1e-13
@@ -109,6 +109,29 @@ def compute_mean_product(first: np.ndarray, second: np.ndarray) -> float:
     return total / len(first)
 
 
+@compile_in_place_kernel
+def add_products(totals: np.ndarray, vector: np.ndarray, others: np.ndarray, count: int) -> None:
+    """Add to each of the first `count` totals the inner product of a vector with that row of `others`."""
+    # Four products are made at once, so that the vector is read less often.
+    grouped_count = count - count % 4
+    for row in range(0, grouped_count, 4):
+        first = second = third = fourth = 0.0
+        for i in range(len(vector)):
+            first += vector[i] * others[row, i]
+            second += vector[i] * others[row + 1, i]
+            third += vector[i] * others[row + 2, i]
+            fourth += vector[i] * others[row + 3, i]
+        totals[row] += first
+        totals[row + 1] += second
+        totals[row + 2] += third
+        totals[row + 3] += fourth
+    for row in range(grouped_count, count):
+        total = 0.0
+        for i in range(len(vector)):
+            total += vector[i] * others[row, i]
+        totals[row] += total
+
+
 @compile_kernel
 def add_multiple(total: np.ndarray, factor: float, feature: np.ndarray) -> None:
     """Add `factor * feature` to `total`, in place."""
@@ -137,12 +160,23 @@ def compute_shape_evidence(residual: np.ndarray, price: float) -> float:
     scale = 1 / (_BIN_WIDTH * math.sqrt(max(compute_mean_product(residual, residual), MIN_VARIANCE)))
     # No value lies further from 0 than the root of the sum of all squares.
     middle_bin = int(math.sqrt(rows) / _BIN_WIDTH) + 2
+    # Finding the bins in a loop of its own lets that loop use vector instructions.
+    lower_bins = np.empty(rows, np.uint32)
+    upper_shares = np.empty(rows)
+    for i in range(rows):
+        position = residual[i] * scale + middle_bin
+        lower_bin = np.int32(position)
+        lower_bins[i] = lower_bin
+        upper_shares[i] = position - lower_bin
+    # Each value counts for its lower bin, which then passes a share of it on to the next.
     counts = np.zeros(2 * middle_bin + 2)
-    for value in residual:
-        position = value * scale + middle_bin
-        lower_bin = int(position)
-        counts[lower_bin] += lower_bin + 1 - position
-        counts[lower_bin + 1] += position - lower_bin
+    passed_on = np.zeros(len(counts))
+    for i in range(rows):
+        counts[lower_bins[i]] += 1
+        passed_on[lower_bins[i]] += upper_shares[i]
+    for lower in range(len(counts) - 1):
+        counts[lower] -= passed_on[lower]
+        counts[lower + 1] += passed_on[lower]
     # Linear binning adds a sixth of a bin's squared width to the variance.
     gain = 0.5 * rows * math.log(2 * math.pi * math.e * (1 + _BIN_WIDTH**2 / 6))
     for count in counts:

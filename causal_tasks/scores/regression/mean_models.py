@@ -19,6 +19,7 @@ from causal_tasks.scores.regression.least_squares import (
 from causal_tasks.scores.regression.single_index import (
     compute_residual_and_slope,
     fit_single_index,
+    is_straight,
     make_straight_line,
 )
 
@@ -34,7 +35,7 @@ def fit_best_mean(
     price: float,
     fits_curves: bool,
     fits_density: bool,
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[float, float, np.ndarray, np.ndarray]:
     """Fit each form of mean, and return the one with the greatest evidence.
 
     Args:
@@ -47,7 +48,7 @@ def fit_best_mean(
         fits_density: Whether to add what a free noise density gains over a normal one.
 
     Returns:
-        The evidence, the residual, the weights of the features, and the curve of their weighted sum.
+        The evidence, the residual variance, the weights of the features, and the curve of their weighted sum.
     """
     rows = features.shape[1]
     target = features[used[-1]]
@@ -58,7 +59,7 @@ def fit_best_mean(
     linear_weights, parameters = select_features(matrix.copy(), linear_count, float(linear_count), rows, math.inf)
     weights = linear_weights
     curve = make_straight_line()
-    best_fit = (-math.inf, target, weights, curve)
+    best_fit = (-math.inf, 1.0, weights, curve)
     last_form = _SINGLE_INDEX if fits_curves and linear_count else _LINEAR
     for form in range(last_form + 1):
         if form == _ADDITIVE:
@@ -67,10 +68,25 @@ def fit_best_mean(
             weights, curve, parameters = fit_single_index(features, used[:linear_count], target, linear_weights, price)
         # A form that found no bend is the linear one again.
         if form == _LINEAR or parameters > linear_count:
-            residual = compute_residual_and_slope(compute_weighted_sum(features, used, weights), target, curve)[0]
-            log_evidence = compute_evidence(compute_mean_product(residual, residual), parameters, rows, price)
+            residual = compute_residual(features, used, weights, curve)
+            variance = compute_mean_product(residual, residual)
+            log_evidence = compute_evidence(variance, parameters, rows, price)
             if fits_density:
                 log_evidence += compute_shape_evidence(residual, price)
             if log_evidence > best_fit[0]:
-                best_fit = (log_evidence, residual, weights, curve)
+                best_fit = (log_evidence, variance, weights, curve)
     return best_fit
+
+
+@compile_kernel
+def compute_residual(features: np.ndarray, used: np.ndarray, weights: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """Return the residual of a fit of `fit_best_mean`, on the data rows that `features` holds."""
+    target = features[used[-1]]
+    index = compute_weighted_sum(features, used, weights)
+    if not is_straight(curve):
+        return compute_residual_and_slope(index, target, curve)[0]
+    # The same memory holds the residual once the index has been read.
+    residual = index
+    for i in range(len(index)):
+        residual[i] = target[i] - index[i]
+    return residual

@@ -1,5 +1,7 @@
 """This module turns each column into a few features, so that a linear test also sees curves and categories."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import eval_legendre
 
@@ -35,7 +37,7 @@ def make_column_basis(dataset: Dataset, column: int, degree: int = 4) -> np.ndar
     is_categorical = dataset.names[column] in dataset.levels
     features = _make_indicators(values) if is_categorical else _make_curves(values, degree)
     features, _ = orthonormalise(standardise(features), _MIN_NEW_VARIANCE)
-    basis = np.zeros((dataset.rows, features.shape[1]))
+    basis = np.zeros((dataset.rows, features.shape[1]), order="F")
     basis[is_present] = features
     return basis
 
@@ -55,9 +57,21 @@ def _make_curves(values: np.ndarray, degree: int) -> np.ndarray:
     polynomials = [eval_legendre(power, positions) for power in range(2, degree + 1)]
     if np.mean(scaled * scores) >= _NEAR_NORMAL:
         # Ranks would only add noise, which matters where one column is nearly a sum of others.
-        return np.column_stack([scaled, *polynomials])
+        return np.array([scaled, *polynomials]).T
     # An effect may follow a skewed column's own values, whose extremes the ranks hide.
-    return np.column_stack([scores, *polynomials, scaled])
+    return np.array([scores, *polynomials, scaled]).T
+
+
+def stack_features(blocks: Sequence[np.ndarray], is_kept: np.ndarray | None = None) -> np.ndarray:
+    """Join arrays of rows by features side by side, in the rows that a mask marks or else in all.
+
+    Each feature of the result lies together in memory. On long tables that is several times faster to build and to use.
+    """
+    by_feature = np.empty((sum(block.shape[1] for block in blocks), len(blocks[0])))
+    np.concatenate([block.T for block in blocks], out=by_feature)
+    if is_kept is None or is_kept.all():
+        return by_feature.T
+    return by_feature.compress(is_kept, axis=1).T
 
 
 def orthonormalise(features: np.ndarray, min_variance: float) -> tuple[np.ndarray, list[int]]:
@@ -70,12 +84,15 @@ def orthonormalise(features: np.ndarray, min_variance: float) -> tuple[np.ndarra
     Returns:
         Uncorrelated features of variance 1, and the positions of the features that they came from.
     """
-    basis = np.zeros((len(features), 0))
-    positions = []
-    for position, feature in enumerate(features.T):
-        residual = feature - basis @ (basis.T @ feature) / len(feature)
-        variance = np.mean(residual**2)
+    rows = len(features)
+    # The features lie in rows here, which keeps each one together in memory.
+    basis = np.empty(features.T.shape)
+    positions: list[int] = []
+    for position, feature in enumerate(np.ascontiguousarray(features.T)):
+        earlier = basis[: len(positions)]
+        residual = feature - (earlier @ feature / rows) @ earlier if positions else feature
+        variance = residual @ residual / rows
         if variance > min_variance:
-            basis = np.column_stack([basis, residual / np.sqrt(variance)])
+            basis[len(positions)] = residual / np.sqrt(variance)
             positions.append(position)
-    return basis, positions
+    return basis[: len(positions)].T, positions

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, chndtrinc
 
-from causal_tasks.independence.pair_evidence.bases import orthonormalise
+from causal_tasks.independence.pair_evidence.bases import orthonormalise, stack_features
 
 # A feature that keeps less of its variance than this is determined by the conditioning variables.
 _MIN_VARIANCE = 1e-10
@@ -53,13 +53,13 @@ def compute_dependence(first: Side, second: Side, given: np.ndarray, absorbed: i
     Returns:
         The outcome, or None if there are too few rows or the conditioning variables determine either variable.
     """
-    design = np.column_stack([np.ones(len(given)), given])
+    design = stack_features([np.ones((len(given), 1)), given])
     spare_rows = len(design) - design.shape[1] - absorbed
     if spare_rows < _MIN_SPARE_ROWS:
         return None
-    both = np.hstack([first.features, second.features])
+    both = stack_features([first.features, second.features])
     slopes = np.linalg.lstsq(design.T @ design, design.T @ both, rcond=_SINGULAR_VALUE_CUTOFF)[0]
-    residuals = both - design @ slopes
+    residuals = both - (slopes.T @ design.T).T
     split = first.features.shape[1]
     left = _whiten(residuals[:, :split], first.linear)
     right = _whiten(residuals[:, split:], second.linear)
@@ -89,7 +89,7 @@ def _test_products(left: np.ndarray, right: np.ndarray, is_tested: np.ndarray, s
     statistic where values are rare. The smaller of the two is safe in both cases.
     """
     left_positions, right_positions = np.nonzero(is_tested)
-    products = left[:, left_positions] * right[:, right_positions]
+    products = (left.T[left_positions] * right.T[right_positions]).T
     means = products.mean(axis=0)
     freedom = len(means)
     classical = spare_rows * float(means @ means)
@@ -101,21 +101,29 @@ def _test_products(left: np.ndarray, right: np.ndarray, is_tested: np.ndarray, s
     return Dependence(float(chdtrc(freedom, min(classical, sandwich))), float(size), float(min(bound, 1)))
 
 
-def compute_interaction_p_value(first: np.ndarray, second: np.ndarray, others: np.ndarray) -> float:
-    """Test the hypothesis that no third variable changes the sign of the link between two features.
+class InteractionTest:
+    """An `InteractionTest` tests the hypothesis that no third variable changes the sign of the link between two others.
 
     An exclusive or, or a product of two causes, leaves each cause uncorrelated with its effect.
 
     Args:
-        first: One variable's feature, with mean 0.
-        second: The other variable's feature, with mean 0.
-        others: The features of the remaining variables, rows by features, with mean 0.
+        features: One feature of each variable, rows by variables, with mean 0.
     """
-    if not others.size:
-        return 1.0
-    product = first * second
-    classical = np.mean(product**2) * (others**2).sum(axis=0)
-    sandwich = product**2 @ others**2
-    statistics = (product @ others) ** 2 / np.maximum(np.maximum(classical, sandwich), _MIN_VARIANCE)
-    # Bonferroni's correction allows for the choice of the largest statistic.
-    return min(float(chdtrc(1, statistics.max())) * others.shape[1], 1.0)
+
+    def __init__(self, features: np.ndarray) -> None:
+        self._features = features
+        self._squares = features**2
+        self._sums_of_squares = self._squares.sum(axis=0)
+
+    def compute_p_value(self, first: int, second: int) -> float:
+        """Return the p-value for the two variables at these positions."""
+        other_count = self._features.shape[1] - 2
+        if not other_count:
+            return 1.0
+        product = self._features[:, first] * self._features[:, second]
+        classical = np.mean(product**2) * self._sums_of_squares
+        sandwich = product**2 @ self._squares
+        statistics = (product @ self._features) ** 2 / np.maximum(np.maximum(classical, sandwich), _MIN_VARIANCE)
+        statistics[[first, second]] = 0
+        # Bonferroni's correction allows for the choice of the largest statistic.
+        return min(float(chdtrc(1, statistics.max())) * other_count, 1.0)

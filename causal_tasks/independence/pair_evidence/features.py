@@ -70,7 +70,11 @@ class TableFeatures:
     def get_basis(self, variable: int) -> np.ndarray:
         """Return the variable's features, centred within batches, for the rows that have all lags."""
         lag, column = divmod(variable, self.columns)
-        return self._within_batches[column][self._window_ends - lag]
+        basis = self._within_batches[column]
+        if self.is_series:
+            return np.asarray(np.take(basis.T, self._window_ends - lag, axis=1).T)
+        # The windows of a table follow one another, so its rows need not be copied.
+        return basis[self.max_lag - lag : len(basis) - lag]
 
     def count_linear(self, variable: int) -> int:
         """Return how many of the variable's first features are not curves."""

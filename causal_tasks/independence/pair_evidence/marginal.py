@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 from scipy.ndimage import maximum_filter1d
-from scipy.stats import rankdata
 
 # This many of a feature's earlier values are regressed out of it.
 _OWN_LAGS = 3
@@ -42,8 +41,13 @@ def compute_shift_p_value(views: Sequence[tuple[np.ndarray, np.ndarray]], max_la
         by_shift = maximum_filter1d(by_shift, width, mode="wrap", axis=1)
         # A window that overlaps the unshifted one is no sample of independence.
         by_shift = np.column_stack([by_shift[:, 0], by_shift[:, width : 1 - width]])
-    best_ranks = rankdata(-by_shift, "max", axis=1).min(axis=0)
-    return float(np.mean(best_ranks <= best_ranks[0]))
+    # A shift's rank in a statistic is the number of shifts that reach its value.
+    best_rank = (by_shift >= by_shift[:, :1]).sum(axis=1).min()
+    if best_rank == by_shift.shape[1]:
+        return 1.0
+    # So a shift ranks at least that well if it exceeds the value that comes next in descending order.
+    next_values = -np.partition(-by_shift, best_rank, axis=1)[:, best_rank]
+    return float(np.mean((by_shift > next_values[:, None]).any(axis=0)))
 
 
 def remove_own_past(basis: np.ndarray) -> np.ndarray:

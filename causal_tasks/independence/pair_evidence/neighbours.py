@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from causal_tasks.independence.pair_evidence.bases import stack_features
+
 _MAX_NEIGHBOURS = 6
 _ROWS_PER_NEIGHBOUR = 25
 _MAX_SEPARATORS = 5
@@ -28,7 +30,7 @@ class FeatureCovariance:
 
     def __init__(self, bases: Sequence[np.ndarray], numeric: Collection[int]) -> None:
         self._numeric = numeric
-        stacked = np.hstack(bases)
+        stacked = stack_features(bases)
         self._rows = len(stacked)
         self._matrix = stacked.T @ stacked / self._rows
         self._owners = np.repeat(np.arange(len(bases)), [basis.shape[1] for basis in bases])
@@ -89,13 +91,11 @@ class FeatureCovariance:
             candidates: Variables that are added one at a time, while that weakens the dependence.
         """
         chosen: list[int] = []
-        weakest = self._measure_dependence(sources, target, given)
+        (weakest,) = self._measure_dependences(sources, target, [given])
         while len(chosen) < min(_MAX_SEPARATORS, len(candidates)):
-            strength, best = min(
-                (self._measure_dependence(sources, target, [*given, *chosen, candidate]), candidate)
-                for candidate in candidates
-                if candidate not in chosen
-            )
+            remaining = [candidate for candidate in candidates if candidate not in chosen]
+            conditions = [[*given, *chosen, candidate] for candidate in remaining]
+            strength, best = min(zip(self._measure_dependences(sources, target, conditions), remaining, strict=True))
             if strength >= weakest:
                 break
             weakest = strength
@@ -113,35 +113,59 @@ class FeatureCovariance:
         chi_squared[np.isin(self._owners, [target, *given])] = 0
         return np.asarray(chi_squared)
 
-    def _measure_dependence(self, sources: Sequence[int], target: int, given: Sequence[int]) -> float:
-        """Return the sum of the squared canonical correlations, or infinity if `given` determines either side."""
-        products = self._compute_canonical_matrix(sources, target, given)
-        return np.inf if products is None else float(products.trace())
+    def _measure_dependences(
+        self, sources: Sequence[int], target: int, conditions: Sequence[Sequence[int]]
+    ) -> list[float]:
+        """Return the sum of the squared canonical correlations given each set of variables.
+
+        It is infinite where the set determines either side.
+        """
+        regressors = [self._list_features(given) for given in conditions]
+        sizes = np.array([len(features) for features in regressors])
+        dependences = np.full(len(conditions), np.inf)
+        # The matrices are so small that calls cost more than arithmetic, so those of one size are solved together.
+        for size in set(sizes.tolist()):
+            positions = np.flatnonzero(sizes == size)
+            stacked = np.array([regressors[position] for position in positions])
+            is_defined, products = self._compute_canonical_matrices(sources, target, stacked)
+            dependences[positions[is_defined]] = products.trace(axis1=1, axis2=2)
+        return list(dependences.tolist())
 
     def _compute_canonical_matrix(self, sources: Sequence[int], target: int, given: Sequence[int]) -> np.ndarray | None:
         """Return a matrix whose eigenvalues are the squared canonical correlations, or None if they are undefined."""
+        is_defined, products = self._compute_canonical_matrices(sources, target, self._list_features(given)[None])
+        return products[0] if is_defined[0] else None
+
+    def _compute_canonical_matrices(
+        self, sources: Sequence[int], target: int, regressors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return whether each row of regressor features leaves a canonical matrix, and the matrices that there are."""
         source_features = self._list_features(sources)
         tested = np.concatenate([source_features, self._features[target]])
-        regressors = self._list_features(given)
-        covariances = self._matrix[regressors[:, None], tested]
-        slopes = self._solve(regressors, covariances)
-        residual = self._matrix[tested[:, None], tested] - covariances.T @ slopes + _RIDGE * np.eye(len(tested))
-        split = len(source_features)
-        source_block = residual[:split, :split]
-        target_block = residual[split:, split:]
-        variances = residual.diagonal()
-        if min(variances[:split].max(initial=0), variances[split:].max(initial=0)) < _MIN_VARIANCE:
-            return None
-        for variable, block in ((sources[0], source_block), (target, target_block)):
-            if variable in self._numeric and np.linalg.eigvalsh(block)[0] < _MIN_VARIANCE:
-                return None
-        forwards = np.linalg.solve(source_block, residual[:split, split:])
-        backwards = np.linalg.solve(target_block, residual[split:, :split])
-        return np.asarray(backwards @ forwards)
+        covariances = self._matrix[regressors[:, :, None], tested]
+        explained = covariances.swapaxes(1, 2) @ self._solve(regressors, covariances)
+        residuals = self._matrix[tested[:, None], tested] - explained + _RIDGE * np.eye(len(tested))
+
+        source_part = slice(len(source_features))
+        target_part = slice(len(source_features), None)
+        is_defined = np.ones(len(regressors), bool)
+        for variable, part in ((sources[0], source_part), (target, target_part)):
+            blocks = residuals[:, part, part]
+            is_defined &= blocks.diagonal(axis1=1, axis2=2).max(axis=1, initial=0) >= _MIN_VARIANCE
+            if variable in self._numeric and is_defined.any():
+                is_defined &= np.linalg.eigvalsh(blocks)[:, 0] >= _MIN_VARIANCE
+
+        residuals = residuals[is_defined]
+        forwards = np.linalg.solve(residuals[:, source_part, source_part], residuals[:, source_part, target_part])
+        backwards = np.linalg.solve(residuals[:, target_part, target_part], residuals[:, target_part, source_part])
+        return is_defined, backwards @ forwards
 
     def _solve(self, regressors: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-        """Return the slopes on the regressor features of whatever has these covariances with them."""
-        gram = self._matrix[regressors[:, None], regressors] + _RIDGE * np.eye(len(regressors))
+        """Return the slopes on the regressor features of whatever has these covariances with them.
+
+        Both arguments may have a first axis for several regressions.
+        """
+        gram = self._matrix[regressors[..., :, None], regressors[..., None, :]] + _RIDGE * np.eye(regressors.shape[-1])
         return np.linalg.solve(gram, covariances)
 
     def _list_features(self, variables: Sequence[int]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """This module judges, from the data alone, whether two columns depend directly on each other."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.design.series import Series
 from causal_tasks.graphs.verdicts import CONTRADICTED, SUPPORTED, UNDECIDED, UNTESTED
+from causal_tasks.independence.pair_evidence.bases import stack_features
 from causal_tasks.independence.pair_evidence.conditional import (
     Dependence,
+    InteractionTest,
     Side,
     compute_dependence,
-    compute_interaction_p_value,
 )
 from causal_tasks.independence.pair_evidence.features import TableFeatures
 from causal_tasks.independence.pair_evidence.marginal import compute_shift_p_value, remove_own_past
@@ -165,32 +167,35 @@ class PairTests:
                 self._innovations[column] = remove_own_past(features.within_groups[column])
             views.append((self._innovations[cause], self._innovations[effect]))
         rows = features.design.find_usable_rows(len(views[0][0]), (), [effect])
-        views = [(first[rows], second[rows]) for first, second in views]
+        views = [(stack_features([first], rows), stack_features([second], rows)) for first, second in views]
         max_lag = min(features.max_lag, int(rows.sum()) // _MIN_ROWS) if features.is_series else 0
         return compute_shift_p_value(views, max_lag, absorbed=features.group_means)
 
     def _test_interactions(self, cause: int, effect: int) -> float:
-        features = self._features
-        if features.is_serial:
+        if self._features.is_serial:
             # The test needs independent rows.
             return 1.0
-        others = [column for column in range(features.columns) if column not in (cause, effect)]
-        no_features = features.get_basis(effect)[:, :0]
-        stacked = np.hstack([no_features, *(features.get_basis(column)[:, :1] for column in others)])
-        return compute_interaction_p_value(features.get_basis(cause)[:, 0], features.get_basis(effect)[:, 0], stacked)
+        varying_columns, test = self._interaction_test
+        return test.compute_p_value(varying_columns.index(cause), varying_columns.index(effect))
+
+    @cached_property
+    def _interaction_test(self) -> tuple[list[int], InteractionTest]:
+        """These are the columns that are not constant, and the test on the first feature of each."""
+        columns = [column for column in range(self.columns) if self._features.get_basis(column).size]
+        return columns, InteractionTest(stack_features([self._features.get_basis(column)[:, :1] for column in columns]))
 
     def _test_given(self, sources: Sequence[int], effect: int, given: Sequence[int]) -> Dependence | None:
         features = self._features
         rows = features.mark_usable_rows(effect, [*sources, effect, *given])
         no_features = features.get_basis(effect)[:, :0]
-        conditions = np.hstack([no_features, *map(features.get_basis, given)])[rows]
+        conditions = stack_features([no_features, *map(features.get_basis, given)], rows)
         source_side = self._make_side(sources, rows)
         effect_side = self._make_side([effect], rows)
         return compute_dependence(source_side, effect_side, conditions, absorbed=features.batch_means)
 
     def _make_side(self, variables: Sequence[int], rows: np.ndarray) -> Side:
         """Put the variables' linear features first, and then their curves."""
-        bases = [self._features.get_basis(variable)[rows] for variable in variables]
+        bases = [self._features.get_basis(variable) for variable in variables]
         linear = self._features.count_linear(variables[0])
-        stacked = np.hstack([basis[:, :linear] for basis in bases] + [basis[:, linear:] for basis in bases])
+        stacked = stack_features([basis[:, :linear] for basis in bases] + [basis[:, linear:] for basis in bases], rows)
         return Side(stacked, linear * len(variables))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2_contingency, rankdata
 
 from causal_tasks import Dataset, Method, Result, discover
 from causal_tasks.data.loading.frames import build_dataset
@@ -143,3 +143,22 @@ def test_rows_in_time_keep_their_order_even_beside_a_sorted_column():
     settled = settle_row_order(table)
     assert settled.is_serial
     assert np.array_equal(settled.dataset.values, table.values)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_shift_test_counts_ranks_as_scipy_does_even_with_ties(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.choice([-1.0, 1.0], size=(2, 50, 2))
+    squares = np.array([(first.T @ np.roll(second, -shift, axis=0)) ** 2 for shift in range(50)])
+    statistics = np.array([squares[:, 0, 0], squares.sum(axis=(1, 2))])
+    best_ranks = rankdata(-statistics, "max", axis=1).min(axis=0)
+    assert compute_shift_p_value([(first, second)]) == np.mean(best_ranks <= best_ranks[0])
+
+
+def test_an_exclusive_or_shows_beside_a_constant_column_and_only_for_its_own_pairs():
+    rng = np.random.default_rng(1)
+    first, second, unrelated = rng.integers(2, size=(3, ROWS))
+    values = np.column_stack([np.zeros(ROWS), unrelated, first, second, first ^ second])
+    tests = PairTests(Dataset(tuple("abcde"), values))
+    assert tests.test(2, 4).masked_p < 1e-20
+    assert tests.test(1, 4).masked_p > 0.01

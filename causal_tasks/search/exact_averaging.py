@@ -32,7 +32,7 @@ class ExactSampler:
         # This matrix has a row for each set, with 1 in the columns of its members.
         self._membership = (np.array(sets)[:, None] >> np.array(nodes) & 1).astype(float)
 
-    def explore(self, weights: np.ndarray, rng: np.random.Generator) -> None:
+    def explore(self, weights: np.ndarray, rng: np.random.Generator, work: str = "") -> None:
         """Do nothing, since every family is known from the start."""
 
     def step(self, weights: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

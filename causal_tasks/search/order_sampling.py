@@ -53,11 +53,14 @@ class OrderSampler:
             sampler._pooled_families = np.arange(0)
         return sampler
 
-    def explore(self, weights: np.ndarray, rng: np.random.Generator) -> None:
-        """Search on from the last graph drawn, under these log weights of edges, and pool the families visited."""
+    def explore(self, weights: np.ndarray, rng: np.random.Generator, work: str = "Searching for graphs") -> None:
+        """Search on from the last graph drawn, under these log weights of edges, and pool the families visited.
+
+        `work` names the search where its progress is shown.
+        """
         size = len(self._order)
         search = OrderSearch(self._table, weights, self._order, self._graph)
-        search.climb(rng, np.arange(size))
+        search.climb(rng, np.arange(size), work)
         if size <= _MAX_SMALL_GRAPH:
             for node in rng.integers(size, size=_PERTURBATIONS).tolist():
                 search.perturb(rng, node)

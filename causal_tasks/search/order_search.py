@@ -5,6 +5,7 @@ As in FLOP (Wienöbst, Henckel and Weichwald, 2025), a move updates the parents 
 
 import numpy as np
 
+from causal_tasks.runtime.progress import track
 from causal_tasks.search.family_table import FamilyTable
 from causal_tasks.search.order_moves import (
     FAMILIES,
@@ -24,6 +25,8 @@ _MAX_PASSES = 30
 _MIN_PASS_GAIN = 1
 # An edge whose log weight is this far above the median is favoured: it is tried whatever the data suggest.
 _FAVOURED_MARGIN = 1.5
+# A pass reports its progress after this many nodes.
+_NODES_PER_REPORT = 16
 
 
 class OrderSearch:
@@ -78,11 +81,17 @@ class OrderSearch:
         """Move each of these nodes in turn to its best place, and return the gain."""
         return float(self._table.run(reinsert_nodes, self.state, self._prior, nodes))
 
-    def climb(self, rng: np.random.Generator, nodes: np.ndarray) -> None:
-        """Reinsert these nodes, and then those whose edges that changes, until little is gained."""
-        for _ in range(_MAX_PASSES):
+    def climb(self, rng: np.random.Generator, nodes: np.ndarray, work: str = "Searching for a graph") -> None:
+        """Reinsert these nodes, and then those whose edges that changes, until little is gained.
+
+        `work` names the climb where its progress is shown.
+        """
+        for number in range(1, _MAX_PASSES + 1):
             old_graph = self.graph
-            if self.reinsert(rng.permutation(nodes)) < _MIN_PASS_GAIN:
+            shuffled = rng.permutation(nodes)
+            starts = track(f"{work}, pass {number}", range(0, len(nodes), _NODES_PER_REPORT))
+            gain = sum(self.reinsert(shuffled[start : start + _NODES_PER_REPORT]) for start in starts)
+            if gain < _MIN_PASS_GAIN:
                 break
             nodes = self._find_changed_nodes(old_graph)
 

@@ -11,6 +11,7 @@ from causal_tasks.data.preprocessing.groups import centre_within_groups
 from causal_tasks.data.preprocessing.ranks import compute_normal_scores, find_discrete_columns, find_numeric_columns
 from causal_tasks.data.preprocessing.row_order import settle_row_order
 from causal_tasks.independence.pair_evidence.bases import make_column_basis
+from causal_tasks.runtime.progress import track
 
 # Beyond this many variables, lags included, each has fewer curves so that their covariance stays small.
 _MAX_VARIABLES_WITH_CURVES = 300
@@ -63,7 +64,8 @@ class TableFeatures:
         self._is_categorical = [name in table.levels for name in table.names]
         variable_count = self.columns * (self.max_lag + 1)
         degree = _FULL_DEGREE if variable_count <= _MAX_VARIABLES_WITH_CURVES else _REDUCED_DEGREE
-        bases = [make_column_basis(table, column, degree) for column in range(self.columns)]
+        columns = track("Preparing the tests of pairs", range(self.columns))
+        bases = [make_column_basis(table, column, degree) for column in columns]
         self.within_groups = [self._centre(basis, column, groups) for column, basis in enumerate(bases)]
         self._within_batches = [self._centre(basis, column, batches) for column, basis in enumerate(bases)]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
+from causal_tasks.runtime.progress import track
 from causal_tasks.search.exact_averaging import ExactSampler
 from causal_tasks.search.order_sampling import OrderSampler
 
@@ -19,6 +20,7 @@ def draw_graphs(
     *,
     searches: int,
     steps: int,
+    work: str,
     penalties: np.ndarray | None = None,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Draw in turn a graph given the weights of edges, and new weights given the graph.
@@ -30,6 +32,7 @@ def draw_graphs(
         rng: The generator of all draws.
         searches: The number of searches for likely families. Each is followed by a few steps of burn-in.
         steps: The number of steps to yield after the burn-in.
+        work: The words under which progress is shown.
         penalties: The nats to take off each edge's weight throughout, if any.
 
     Yields:
@@ -39,12 +42,12 @@ def draw_graphs(
     def penalise(weights: np.ndarray) -> np.ndarray:
         return weights if penalties is None else weights - penalties
 
-    for _ in range(searches):
-        sampler.explore(penalise(weights), rng)
+    for search in range(1, searches + 1):
+        sampler.explore(penalise(weights), rng, f"{work}, search {search} of {searches}")
         for _ in range(_BURN_IN_STEPS_PER_SEARCH):
             graph = sampler.step(penalise(weights), rng)[0]
             weights = noise_model.draw_weights(graph, rng)
-    for _ in range(steps):
+    for _ in track(f"{work}, sampling", range(steps)):
         graph, edge_probabilities = sampler.step(penalise(weights), rng)
         weights = noise_model.draw_weights(graph, rng)
         yield graph, edge_probabilities

@@ -14,6 +14,7 @@ from causal_tasks.data.preprocessing.ranks import compute_normal_scores, measure
 from causal_tasks.independence.pair_evidence.conditional import Dependence
 from causal_tasks.independence.pair_evidence.pairs import PairEvidence, PairTests
 from causal_tasks.methods.calibrated.expert_noise import ExpertNoiseModel
+from causal_tasks.runtime.progress import track
 
 # The data are scored in two views: as normal scores of their ranks, and as they are.
 VIEWS = ("ranks", "values")
@@ -122,7 +123,7 @@ def measure_tests(tests: PairTests, pairs: np.ndarray, is_joined: np.ndarray) ->
     is_strongest = _mark_strongest_partners(tests)
     names = [*_flatten_evidence(PairEvidence()), "strength if strongest", "strength alone if strongest"]
     measurements = {name: np.zeros(pairs.shape) for name in names}
-    for index, cause, effect in iterate_edges(pairs):
+    for index, cause, effect in track("Testing pairs", iterate_edges(pairs), pairs.size):
         if is_strongest[cause, effect]:
             neighbours = np.flatnonzero(is_joined[: tests.columns, effect]).tolist()
             others = [neighbour for neighbour in neighbours if neighbour != cause]

@@ -60,7 +60,7 @@ class SeriesAnalysis:
         for view, dataset in views.items():
             curved = flexible and view == "values"
             score = LagScore(series.build_windows(source=dataset), constraints, curved, penalty, _MAX_ROWS[view], rng)
-            self.posteriors[view] = LagPosterior(score, constraints.forbidden, steps, rng)
+            self.posteriors[view] = LagPosterior(score, view, constraints.forbidden, steps, rng)
 
         variables = len(series.names)
         steadiness = measure_steadiness(self.posteriors["ranks"].score.standardised_windows, variables)

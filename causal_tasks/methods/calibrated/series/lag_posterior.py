@@ -8,6 +8,7 @@ from scipy.special import expit
 from causal_tasks.methods.calibrated.expert_noise import CONSTRAINT_NATS_PER_ROW, ExpertNoiseModel
 from causal_tasks.methods.calibrated.sampling import draw_graphs
 from causal_tasks.methods.calibrated.series.lag_scores import LagScore
+from causal_tasks.runtime.progress import track
 from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.search.order_sampling import OrderSampler
 
@@ -24,6 +25,7 @@ class LagPosterior:
 
     Args:
         score: The score of the families within one step.
+        view: The name of the view of the data that the score takes, for showing progress.
         forbidden: A mask of the edges that no lag may have.
         steps: The number of graphs to draw.
         rng: The generator for the search and the sampler.
@@ -37,7 +39,7 @@ class LagPosterior:
         sizes: The mean size of each edge's partial correlation, by lag.
     """
 
-    def __init__(self, score: LagScore, forbidden: np.ndarray, steps: int, rng: np.random.Generator) -> None:
+    def __init__(self, score: LagScore, view: str, forbidden: np.ndarray, steps: int, rng: np.random.Generator) -> None:
         self.score = score
         shape = (score.columns, score.columns)
         self.summary = np.zeros(shape)
@@ -46,7 +48,8 @@ class LagPosterior:
         self.lag_shares = np.zeros((score.window_length, *shape))
         self.sizes = np.zeros((score.window_length, *shape))
 
-        for (node, parents), count in _count_drawn_families(score, forbidden, steps, rng).items():
+        families = _count_drawn_families(score, forbidden, steps, rng, work=f"Graphs of the {view}")
+        for (node, parents), count in track(f"Lags of the {view}", families.items()):
             share = count / steps
             lags = score.weigh_lags(node, parents)
             lagged = expit(lags.log_odds)
@@ -62,7 +65,7 @@ class LagPosterior:
 
 
 def _count_drawn_families(
-    score: LagScore, forbidden: np.ndarray, steps: int, rng: np.random.Generator
+    score: LagScore, forbidden: np.ndarray, steps: int, rng: np.random.Generator, work: str
 ) -> Counter[tuple[int, int]]:
     """Draw graphs within one step, and count how often each node has each bit mask of parents."""
     nodes = range(score.columns)
@@ -72,7 +75,10 @@ def _count_drawn_families(
     weights = no_prior.compute_initial_weights()
 
     families: Counter[tuple[int, int]] = Counter()
-    for graph, _ in draw_graphs(sampler, no_prior, weights, rng, searches=_SEARCHES, steps=steps, penalties=penalties):
+    draws = draw_graphs(
+        sampler, no_prior, weights, rng, searches=_SEARCHES, steps=steps, work=work, penalties=penalties
+    )
+    for graph, _ in draws:
         for node in nodes:
             families[node, make_mask(np.flatnonzero(graph[:, node]).tolist())] += 1
     return families

@@ -42,12 +42,12 @@ class TableAnalysis:
         adjusted = self.row_structure.adjusted
         rank_weight = min(_MAX_RANK_ROWS / adjusted.rows, 1)
         rank_score = make_score_on_usable_rows(adjusted, flexible=False, penalty=penalty, weight=rank_weight, rng=rng)
-        self.ranks = ScorePosterior(rank_score, dataset.names, steps, rng)
+        self.ranks = ScorePosterior(rank_score, "ranks", dataset.names, steps, rng)
 
         effective_rows = max(self.row_structure.effective_rows, _MIN_EFFECTIVE_ROWS)
         value_weight = min(effective_rows / dataset.rows, 1)
         value_score = make_score_on_usable_rows(dataset, flexible, penalty, value_weight, rng)
-        self.values = ScorePosterior(value_score, dataset.names, steps, rng, start=self.ranks)
+        self.values = ScorePosterior(value_score, "values", dataset.names, steps, rng, start=self.ranks)
 
         self.rank_checks = check_fit(rank_score, self.ranks.without_prior)
         self.value_checks = check_fit(value_score, self.values.without_prior)

@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 from causal_tasks.data.dataset import standardise
 from causal_tasks.data.preprocessing.ranks import compute_normal_scores
 from causal_tasks.methods.calibrated.decision import mark_likely_edges
+from causal_tasks.runtime.progress import track
 from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.regression.features import Features
@@ -67,7 +68,7 @@ def check_fit(score: MarginalLikelihoodScore, edge_probabilities: np.ndarray) ->
 
     curvature, varying_noise, non_normality, explained = np.zeros((4, score.columns))
     is_misfit = np.zeros(score.columns, bool)
-    for node in range(score.columns):
+    for node in track("Checking each column's model", range(score.columns)):
         if node in features.codes:
             continue
         parents = np.flatnonzero(is_likely[:, node]).tolist()

@@ -51,6 +51,7 @@ from causal_tasks.methods.calibrated.tables.side_effects import (
 from causal_tasks.methods.calibrated.tables.single_score import sample_edge_probabilities
 from causal_tasks.priors.prior import Belief, Prior
 from causal_tasks.randomness import derive_rng
+from causal_tasks.runtime.progress import track
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.usable_rows import make_score_on_usable_rows
 
@@ -172,7 +173,7 @@ def fit_table_with_restarts(
     seeds = [context.seed, *context.stream("restarts").integers(2**63, size=further_runs).tolist()]
     single_run = parameters.model_copy(update={"restarts": None})
     fit_under_seed = partial(_fit_under_seed, context.dataset, prior, noise_model, single_run)
-    estimates = context.services.workers.map(fit_under_seed, seeds)
+    estimates = iter(track("Restarts", context.services.workers.map(fit_under_seed, seeds), len(seeds)))
 
     first = next(estimates)
     total = first.edge_probabilities

@@ -28,6 +28,7 @@ class ScorePosterior:
 
     Args:
         score: The score of the families.
+        view: The name of the view of the data that the score takes, for showing progress.
         names: The names of the columns.
         steps: The number of steps of the sampler in each average.
         rng: The generator for the search and the sampler.
@@ -41,12 +42,14 @@ class ScorePosterior:
     def __init__(
         self,
         score: MarginalLikelihoodScore,
+        view: str,
         names: Sequence[str],
         steps: int,
         rng: np.random.Generator,
         start: "ScorePosterior | None" = None,
     ) -> None:
         self.score = score
+        self._view = view
         self._steps = steps
         if start is None:
             self._sampler = OrderSampler(score, rng.permutation(score.columns).tolist())
@@ -55,7 +58,8 @@ class ScorePosterior:
 
         no_prior = ExpertNoiseModel(None, names, constraint_weight=0)
         searches = _SMALL_GRAPH_SEARCHES if score.columns <= _MAX_SMALL_GRAPH else _SEARCHES
-        sample = self._average(self._sampler, no_prior, no_prior.compute_initial_weights(), rng, searches)
+        weights = no_prior.compute_initial_weights()
+        sample = self._average(self._sampler, no_prior, weights, rng, searches, f"Graphs of the {view}")
         self.without_prior = sample.edge_probabilities
         self._last_graph = sample.graphs[-1]
 
@@ -63,7 +67,9 @@ class ScorePosterior:
         """Sample again under a prior, whose reliability is first judged against a graph from the data alone."""
         sampler = self._sampler.fork(noise_model.constraints.required)
         weights = noise_model.draw_weights(self._last_graph, rng)
-        return self._average(sampler, noise_model, weights, rng, searches=1)
+        return self._average(
+            sampler, noise_model, weights, rng, searches=1, work=f"Graphs of the {self._view} and prior"
+        )
 
     def _average(
         self,
@@ -72,10 +78,11 @@ class ScorePosterior:
         weights: np.ndarray,
         rng: np.random.Generator,
         searches: int,
+        work: str,
     ) -> PosteriorSample:
         total = np.zeros_like(weights)
         graphs = []
-        draws = draw_graphs(sampler, noise_model, weights, rng, searches=searches, steps=self._steps)
+        draws = draw_graphs(sampler, noise_model, weights, rng, searches=searches, steps=self._steps, work=work)
         for graph, edge_probabilities in draws:
             total += edge_probabilities
             graphs.append(graph)

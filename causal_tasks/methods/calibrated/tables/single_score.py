@@ -22,7 +22,8 @@ def sample_edge_probabilities(
     # The first search ignores the prior's beliefs, so that a confident prior cannot lead it straight to its own graph.
     weights = noise_model.compute_initial_weights()
     total = np.zeros((score.columns, score.columns))
-    for _, edge_probabilities in draw_graphs(sampler, noise_model, weights, rng, searches=_SEARCHES, steps=samples):
+    draws = draw_graphs(sampler, noise_model, weights, rng, searches=_SEARCHES, steps=samples, work="Graphs")
+    for _, edge_probabilities in draws:
         total += edge_probabilities
     return np.clip(total / samples, 0, 1).round(6)
 

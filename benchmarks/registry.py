@@ -13,6 +13,7 @@ _NAMES_BY_PACKAGE = {
     "baselines": ["andrey_parity", "continuous_parity", "leaderboard"],
     "scale": [
         "calibrated_scale",
+        "calibrated_large_table",
         "rcot_scale",
         "one_run_scaling",
         "core_scaling",

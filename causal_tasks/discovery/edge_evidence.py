@@ -14,6 +14,7 @@ from causal_tasks.graphs.verdicts import UNTESTED
 from causal_tasks.independence.imputation import draw_informative_gaps
 from causal_tasks.independence.pair_evidence.pairs import PairTests
 from causal_tasks.priors.prior import Prior
+from causal_tasks.runtime.progress import track
 
 # A prior states an edge if it gives it at least this probability.
 _MIN_STATED_PROBABILITY = 0.5
@@ -53,7 +54,7 @@ def compute_edge_verdicts(
         tests = share_pair_tests(parameters, context)
     except InputError:
         return verdicts
-    for source, target in testable:
+    for source, target in track("Testing the graph's edges", testable):
         verdicts[source, target] = tests.test(positions[source], positions[target]).verdict
     return verdicts
 

@@ -81,7 +81,9 @@ def has_serial_dependence(values: np.ndarray, batches: np.ndarray) -> bool:
 def _order_by_values(dataset: Dataset) -> Dataset:
     """Sort the rows by all that is known of them, and then shuffle them in a fixed way."""
     everything = np.column_stack([dataset.values, *dataset.design.get_arrays().values()])
-    order = np.lexsort(everything.T)
+    # The last column is the first key. If it has no ties, the others need not be sorted.
+    has_ties = len(np.unique(everything[:, -1])) < dataset.rows
+    order = np.lexsort(everything.T) if has_ties else np.argsort(everything[:, -1])
     return dataset.take(order[np.random.default_rng(0).permutation(dataset.rows)])
 
 

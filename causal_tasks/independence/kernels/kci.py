@@ -4,36 +4,36 @@ Its settings are causal-learn's defaults.
 """
 
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from causal_tasks.data.dataset import standardise
 from causal_tasks.independence.base import IndependenceTest, Query
-from causal_tasks.independence.gamma_tail import compute_log_gamma_tail
-from causal_tasks.independence.kernels.byte_cache import ByteCache
-from causal_tasks.independence.kernels.low_rank import Factor, compute_squared_hadamard_norm, factorise_gaussian_kernel
+from causal_tasks.independence.kernels.kci_kernels import RIDGE, SINGLE_COLUMN_ERROR, KciKernels
+from causal_tasks.independence.kernels.kci_null import (
+    bound_log_p,
+    bound_mean,
+    compute_log_p,
+    compute_squared_hadamard_norm,
+    compute_statistic,
+)
+from causal_tasks.independence.kernels.low_rank import Factor, factorise_gaussian_kernel
 from causal_tasks.independence.kernels.ridge import DenseRidgeRegression, RidgeRegression
 
-_RIDGE = 1e-3
-_CACHE_BYTES = 256 * 2**20
+if TYPE_CHECKING:
+    from causal_tasks.independence.kernels.kci_screen import KciScreen
 
-# These are the trace errors allowed per row. A conditioning kernel's error competes with the ridge, so it must be tiny.
-_SINGLE_COLUMN_ERROR = 1e-11
+# This is the trace error allowed per row. A conditioning kernel's error competes with the ridge, so it must be tiny.
 _CONDITIONING_ERROR = 1e-9
-# The joint kernel's error competes with what regression leaves of it, so these are shares of that.
+# The joint kernel's error competes with what regression leaves of it, so this is a share of that.
 _JOINT_ERROR = 1e-4
-_ROUGH_JOINT_ERROR = 3e-2
-# Regression in single precision is accurate enough only if it leaves more than this per row.
-_MIN_RESIDUAL_FOR_SINGLE_PRECISION = 1e-3
+# The joint kernel may be regressed in single precision if that leaves more than this per row. The rounding errors are
+# smooth in the conditioning columns, so they are nearly orthogonal to y's residual, which is always found in double.
+_MIN_RESIDUAL_FOR_SINGLE_PRECISION = 0.05
 # A kernel on this many columns has nearly full rank, so with few rows it is faster to form it whole.
 _MIN_DENSE_DEPTH = 4
 _MAX_DENSE_ROWS = 3000
-# The kernel widths are for fewer than 200 rows, for fewer than 1,200, and for more.
-_ROW_THRESHOLDS = (200, 1200)
-_MARGINAL_WIDTHS = (0.8, 0.5, 0.3)
-_CONDITIONAL_WIDTHS = (1.2, 0.7, 0.4)
 
 _Regression = RidgeRegression | DenseRidgeRegression
 
@@ -42,7 +42,8 @@ class Kci(IndependenceTest):
     """KCI tests whether the kernel matrices of two columns are related after regression on the conditioning set's.
 
     For residual kernel matrices A and B, the statistic tr(AB) is compared with a gamma distribution of mean tr(A∘B)
-    and variance 2‖A∘B‖². Every matrix is held as a low-rank factor, and factors and results are cached.
+    and variance 2‖A∘B‖². Every matrix is held as a low-rank factor, and results are cached. A caller that only
+    compares p with a threshold gets an upper bound instead, wherever a cheap one is already below the threshold.
 
     The test is asymmetric: the conditioning columns join the lower-numbered of the two columns tested, in a joint
     kernel.
@@ -50,11 +51,14 @@ class Kci(IndependenceTest):
 
     def __init__(self, values: np.ndarray) -> None:
         super().__init__(*values.shape)
-        self._values = standardise(values)
-        self._factors = ByteCache(_CACHE_BYTES)
-        self._latest_regression: dict[tuple[int, ...], _Regression] = {}
+        self._kernels = KciKernels(values)
+        # The screen, regression and joint residual in use are held outside the cache, which they may outgrow.
+        self._latest_given: tuple[int, ...] = ()
+        self._screen: KciScreen | None = None
+        self._regression: _Regression | None = None
+        self._latest_joint: dict[int, Factor] = {}
         self._answers: dict[Query, float] = {}
-        self._upper_bounds: dict[tuple[Query, float], float] = {}
+        self._upper_bounds: dict[Query, list[float]] = {}
 
     def log_p_values(self, queries: Sequence[Query], floor: float = -math.inf) -> list[float]:
         """Return the log p-value of each query, or a cheaper upper bound on it where that is below `floor`."""
@@ -62,113 +66,106 @@ class Kci(IndependenceTest):
 
     def __getstate__(self) -> dict[str, object]:
         """Return the state to pickle: the results, without the large factors that only speed up new ones."""
-        return vars(self) | {"_factors": ByteCache(_CACHE_BYTES), "_latest_regression": {}}
+        return vars(self) | {"_screen": None, "_regression": None, "_latest_joint": {}}
 
     def _answer(self, query: Query, floor: float) -> float:
+        """Return the first of ever dearer answers that suffices. None depends on the floor, so all are kept."""
         if query in self._answers:
             return self._answers[query]
         x, y, given = query
+        if given != self._latest_given:
+            self._latest_given = given
+            self._screen = None
+            self._regression = None
+            self._latest_joint.clear()
+            self._kernels.set_cache.release()
         if given and floor > -math.inf:
-            for error in (_ROUGH_JOINT_ERROR, _JOINT_ERROR):
-                if (query, error) not in self._upper_bounds:
-                    self._upper_bounds[query, error] = self._bound_log_p(query, error)
-                if self._upper_bounds[query, error] < floor:
-                    return self._upper_bounds[query, error]
+            bounds = self._upper_bounds.setdefault(query, [])
+            for stage, compute_bound in enumerate((self._bound_by_columns, self._bound_roughly, self._bound_finely)):
+                if stage == len(bounds):
+                    bounds.append(compute_bound(query))
+                if bounds[stage] < floor:
+                    return bounds[stage]
         self._answers[query] = self._test_conditionally(query) if given else self._test_marginally(x, y)
         return self._answers[query]
 
     def _test_marginally(self, x: int, y: int) -> float:
-        a = self._factorise_column(x, depth=0)
-        b = self._factorise_column(y, depth=0)
-        mean = a.diagonal.sum() * b.diagonal.sum() / self.rows
+        a = self._kernels.factorise_column(x, depth=0)
+        b = self._kernels.factorise_column(y, depth=0)
+        mean = a.trace * b.trace / self.rows
         variance = 2 * a.squared_norm * b.squared_norm / self.rows**2
-        return _compute_log_p(_compute_statistic(a, b), float(mean), variance)
+        return compute_log_p(compute_statistic(a, b), mean, variance)
 
     def _test_conditionally(self, query: Query) -> float:
-        a, b = self._compute_residuals(query, _JOINT_ERROR)
+        a, b = self._compute_residuals(query)
         mean = float(a.diagonal @ b.diagonal)
         variance = 2 * compute_squared_hadamard_norm(a, b) if mean > 0 else 0.0
-        return _compute_log_p(_compute_statistic(a, b), mean, variance)
+        return compute_log_p(compute_statistic(a, b), mean, variance)
 
-    def _bound_log_p(self, query: Query, relative_error: float) -> float:
-        """Return an upper bound on log p that needs no variance. Even from a rough factor it settles most PC tests.
+    def _bound_by_columns(self, query: Query) -> float:
+        x, y, given = query
+        screen = self._get_screen(given)
+        if screen.is_capped():
+            self.approximated.add(query)
+        return screen.bound_by_columns(x, y)
 
-        What the factor omits can only raise the statistic, and adds at most its trace times B's largest diagonal
-        entry to the mean. The null's shape is at least 1/2, and past twice the mean that shape has the heaviest tail.
-        """
-        a, b = self._compute_residuals(query, relative_error)
-        max_mean = float(a.diagonal @ b.diagonal + a.error * b.diagonal.max())
-        statistic = _compute_statistic(a, b)
-        if statistic > 2 * max_mean > 0:
-            return compute_log_gamma_tail(0.5, 0.5 * statistic / max_mean)
-        return 0.0
+    def _bound_roughly(self, query: Query) -> float:
+        x, y, given = query
+        return self._get_screen(given).bound_by_joint_kernel(x, y)
 
-    def _compute_residuals(self, query: Query, relative_error: float) -> tuple[Factor, Factor]:
+    def _bound_finely(self, query: Query) -> float:
+        """Return an upper bound on log p from the full factors, which saves computing the variance."""
+        a, b = self._compute_residuals(query)
+        return bound_log_p(compute_statistic(a, b), bound_mean(a, b), a, b)
+
+    def _get_screen(self, given: tuple[int, ...]) -> "KciScreen":
+        if self._screen is None:
+            # This import loads Numba.
+            from causal_tasks.independence.kernels.kci_screen import KciScreen
+
+            self._screen = KciScreen(self._kernels, given)
+        return self._screen
+
+    def _compute_residuals(self, query: Query) -> tuple[Factor, Factor]:
         """Return the factors of the residual matrices: A of x joined with the conditioning set, and B of y."""
         x, y, given = query
-        joint = self._factors.get(
-            ("joint residual", x, given, relative_error),
-            lambda: self._compute_joint_residual(x, given, relative_error),
-        )
+        if x not in self._latest_joint:
+            self._latest_joint.clear()
+            key = ("joint residual", x, given)
+            self._latest_joint[x] = self._kernels.set_cache.get(key, lambda: self._compute_joint_residual(x, given))
+        joint = self._latest_joint[x]
         if joint.is_capped:
             self.approximated.add(query)
         return joint, self._compute_column_residual(y, given)
 
-    def _compute_joint_residual(self, x: int, given: tuple[int, ...], relative_error: float) -> Factor:
-        unexplained = float(self._compute_column_residual(x, given).diagonal.sum())
-        allowed_error = max(relative_error * unexplained, _SINGLE_COLUMN_ERROR * self.rows)
-        points = np.column_stack([self._values[:, x], 0.5 * self._values[:, given]]) / self._choose_width(len(given))
-        is_rough = relative_error == _ROUGH_JOINT_ERROR and unexplained > _MIN_RESIDUAL_FOR_SINGLE_PRECISION * self.rows
-        regression = self._get_regression(given)
-        return regression.compute_residual(factorise_gaussian_kernel(points, allowed_error), is_rough=is_rough)
+    def _compute_joint_residual(self, x: int, given: tuple[int, ...]) -> Factor:
+        unexplained = self._compute_column_residual(x, given).trace
+        allowed_error = max(_JOINT_ERROR * unexplained, SINGLE_COLUMN_ERROR * self.rows)
+        is_large = unexplained > _MIN_RESIDUAL_FOR_SINGLE_PRECISION * self.rows
+        points = self._kernels.make_joint_points(x, given)
+        joint = factorise_gaussian_kernel(points, allowed_error, is_single_precision=is_large)
+        return self._get_regression(given).compute_residual(joint)
 
     def _compute_column_residual(self, column: int, given: tuple[int, ...]) -> Factor:
-        return self._factors.get(
-            ("single residual", column, given),
-            lambda: self._get_regression(given).compute_residual(self._factorise_column(column, len(given))),
+        return self._kernels.set_cache.get(
+            ("column residual", column, given),
+            lambda: self._get_regression(given).compute_residual(self._kernels.factorise_column(column, len(given))),
         )
-
-    def _factorise_column(self, column: int, depth: int) -> Factor:
-        """Return the factor of one column's kernel, at the width for a test given `depth` columns."""
-
-        def factorise() -> Factor:
-            points = self._values[:, [column]] / self._choose_width(depth)
-            return factorise_gaussian_kernel(points, _SINGLE_COLUMN_ERROR * self.rows)
-
-        return self._factors.get(("single", column, depth), factorise)
 
     def _get_regression(self, given: tuple[int, ...]) -> _Regression:
         """Return the regression on the conditioning set, fitting it if it is not cached."""
-        # The set in use is held outside the cache, which it may outgrow. The one before it is freed first.
-        if given not in self._latest_regression:
-            self._latest_regression.clear()
-            regression = self._factors.get(("regression", given), lambda: self._fit_regression(given))
-            self._latest_regression[given] = regression
-        return self._latest_regression[given]
+        if self._regression is None:
+            self._regression = self._kernels.set_cache.get(("regression", given), lambda: self._fit_regression(given))
+        return self._regression
 
     def _fit_regression(self, given: tuple[int, ...]) -> _Regression:
-        points = self._values[:, given] / self._choose_width(len(given))
+        points = self._kernels.make_conditioning_points(given)
         if len(given) >= _MIN_DENSE_DEPTH and self.rows <= _MAX_DENSE_ROWS:
-            return DenseRidgeRegression(points, _RIDGE)
-        return RidgeRegression(factorise_gaussian_kernel(points, _CONDITIONING_ERROR * self.rows), _RIDGE)
-
-    def _choose_width(self, depth: int) -> float:
-        """Return the kernel width for a test given `depth` columns."""
-        size_class = bisect_right(_ROW_THRESHOLDS, self.rows)
-        if depth:
-            return _CONDITIONAL_WIDTHS[size_class] * math.sqrt(depth)
-        return _MARGINAL_WIDTHS[size_class]
+            return DenseRidgeRegression(points, RIDGE)
+        return RidgeRegression(factorise_gaussian_kernel(points, _CONDITIONING_ERROR * self.rows), RIDGE)
 
 
-def _compute_statistic(a: Factor, b: Factor) -> float:
-    """Return tr(AB) for the matrices that the two factors stand for."""
-    products = (a.rows @ b.rows.T).astype(np.float64, copy=False).ravel()
-    return float(products @ products)
-
-
-def _compute_log_p(statistic: float, mean: float, variance: float) -> float:
-    """Return the statistic's log p-value under the gamma distribution with that mean and variance."""
-    # A constant column leaves nothing to depend on.
-    if variance <= 0:
-        return 0.0
-    return compute_log_gamma_tail(mean**2 / variance, statistic * mean / variance)
+def load_kci_code() -> None:
+    """Load all the compiled code that KCI uses, by taking one test on a tiny table through every stage."""
+    values = np.random.default_rng(0).normal(size=(20, 3))
+    Kci(values).log_p_values([(0, 1, (2,))], floor=-1e9)

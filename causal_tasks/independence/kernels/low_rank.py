@@ -1,5 +1,6 @@
 """This module computes low-rank factors of centred Gaussian kernel matrices, without forming the matrices."""
 
+import math
 import threading
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,9 +20,6 @@ _MIN_BLOCK_ROWS = 32
 _MAX_UNBLOCKED_VALUES = 130_000
 # Pivots below this share of the mean remainder wait for a later block: they add little and ill-condition the triangle.
 _MIN_RELATIVE_PIVOT = 0.1
-# A tile of this shape fits in the processor's cache.
-_TILE_HEIGHT = 256
-_TILE_WIDTH = 1024
 
 _reused_memory = threading.local()
 
@@ -55,16 +53,27 @@ class Factor:
         """This is the diagonal of the kernel matrix."""
         return np.einsum("ij,ij->j", self.rows, self.rows).astype(np.float64)
 
+    @cached_property
+    def max_diagonal(self) -> float:
+        """This is the largest entry on the diagonal of the kernel matrix."""
+        return float(self.diagonal.max())
 
-def factorise_gaussian_kernel(points: np.ndarray, allowed_error: float) -> Factor:
+    @cached_property
+    def trace(self) -> float:
+        """This is the trace of the kernel matrix."""
+        return float(self.diagonal.sum())
+
+
+def factorise_gaussian_kernel(points: np.ndarray, allowed_error: float, *, is_single_precision: bool = False) -> Factor:
     """Factorise the centred matrix of exp(-|points[i] - points[j]|^2 / 2) by pivoted Cholesky.
 
     Args:
         points: An array with a row for each observation, already divided by the kernel's width.
         allowed_error: The trace that the factor may leave unexplained.
+        is_single_precision: Whether to round the finished factor to single precision.
     """
     # This import loads Numba, which only the kernel tests and scores need.
-    from causal_tasks.independence.kernels.pivoted_cholesky import add_single_pivots
+    from causal_tasks.independence.kernels.pivoted_cholesky import add_single_pivots, centre_rows
 
     size = len(points)
     max_rank = min(size, MAX_FACTOR_VALUES // size)
@@ -80,13 +89,21 @@ def factorise_gaussian_kernel(points: np.ndarray, allowed_error: float) -> Facto
     error = float(remainder.sum())
     is_capped = error > allowed_error and rank == max_rank < size
 
-    if rows.base is None:
-        # A large factor owns its memory, so it is shrunk and centred in place.
-        rows.resize((rank, size), refcheck=False)
-        rows -= rows.mean(axis=1, keepdims=True)
-    else:
-        rows = rows[:rank] - rows[:rank].mean(axis=1, keepdims=True)
-    return Factor(rows, error, is_capped)
+    precision = np.dtype(np.float32 if is_single_precision else np.float64)
+    if rows.base is not None:
+        centred = np.empty((rank, size), precision)
+        centre_rows(rows[:rank], centred)
+        return Factor(centred, error, is_capped)
+
+    # A large factor owns its memory, so it is centred into the front of that, and the rest is given back.
+    centre_rows(rows[:rank], _view_front(rows, rank, precision))
+    rows.resize((math.ceil(rank * precision.itemsize / rows.itemsize), size), refcheck=False)
+    return Factor(_view_front(rows, rank, precision), error, is_capped)
+
+
+def _view_front(memory: np.ndarray, rank: int, precision: np.dtype) -> np.ndarray:
+    """Return the start of a matrix's memory as `rank` rows of the same length, in that precision."""
+    return np.ndarray((rank, memory.shape[1]), precision, buffer=memory)
 
 
 def _allocate_rows(rank: int, size: int) -> np.ndarray:
@@ -97,6 +114,8 @@ def _allocate_rows(rank: int, size: int) -> np.ndarray:
     if rank * size > MAX_SMALL_FACTOR_VALUES:
         return np.empty((rank, size))
     if not hasattr(_reused_memory, "values"):
+        # Once glibc has seen so large a block freed, it reuses the memory of temporary arrays and stops remapping it.
+        np.empty(MAX_SMALL_FACTOR_VALUES)
         _reused_memory.values = np.empty(MAX_SMALL_FACTOR_VALUES)
     return np.reshape(_reused_memory.values[: rank * size], (rank, size))
 
@@ -139,30 +158,3 @@ def _add_pivot_blocks(
         rank += accepted
         error = float(remainder.sum())
     return rank
-
-
-def compute_squared_hadamard_norm(first: Factor, second: Factor) -> float:
-    """Return the sum over i and j of (A[i, j] B[i, j])^2, for the matrices that the two factors stand for.
-
-    Only one tile of the upper triangle is formed at a time.
-    """
-    size = first.rows.shape[1]
-    # Each matrix is scaled to a mean diagonal of 1, so that fourth powers stay within single precision.
-    first_scale = float(first.diagonal.mean())
-    second_scale = float(second.diagonal.mean())
-    a = first.rows / np.float32(np.sqrt(first_scale))
-    b = second.rows / np.float32(np.sqrt(second_scale))
-
-    def sum_tile(strip: slice, columns: slice) -> float:
-        tile = a[:, strip].T @ a[:, columns]
-        tile *= b[:, strip].T @ b[:, columns]
-        return float(np.vdot(tile, tile))
-
-    total = 0.0
-    for top in range(0, size, _TILE_HEIGHT):
-        strip = slice(top, top + _TILE_HEIGHT)
-        total += sum_tile(strip, strip)
-        for start in range(top + _TILE_HEIGHT, size, _TILE_WIDTH):
-            # A tile above the diagonal also stands for its mirror image.
-            total += 2 * sum_tile(strip, slice(start, start + _TILE_WIDTH))
-    return total * (first_scale * second_scale) ** 2

@@ -39,31 +39,45 @@ def add_single_pivots(
 
         pivot = to_index(0)
         mass_to_skip = (0.5 + rank * _GOLDEN_RATIO) % 1 * error
+        min_pivot = min_relative_pivot * error / size
         for i in range(size):
             mass_to_skip -= remainder[i]
-            if remainder[i] >= min_relative_pivot * error / size:
+            if remainder[i] >= min_pivot:
                 pivot = i
                 if mass_to_skip <= 0:
                     break
 
         new_row = rows[rank]
         _fill_kernel_row(coordinates, pivot, new_row)
-        # The earlier rows are taken off two at a time, which halves the passes over the new row.
-        for earlier in range(0, rank - 1, 2):
-            first = rows[earlier]
-            second = rows[earlier + 1]
-            first_weight = first[pivot]
-            second_weight = second[pivot]
+        # The earlier rows are taken off four at a time, which saves passes over the new row.
+        blocked = rank - rank % 4
+        for j in range(0, blocked, 4):
+            weights = (rows[j, pivot], rows[j + 1, pivot], rows[j + 2, pivot], rows[j + 3, pivot])
             for i in range(size):
-                new_row[i] -= first_weight * first[i] + second_weight * second[i]
-        # An odd rank leaves one earlier row over, which is taken off in the pass that scales the new row.
+                early = weights[0] * rows[j, i] + weights[1] * rows[j + 1, i]
+                new_row[i] -= early + weights[2] * rows[j + 2, i] + weights[3] * rows[j + 3, i]
+        for j in range(blocked, rank):
+            weight = rows[j, pivot]
+            for i in range(size):
+                new_row[i] -= weight * rows[j, i]
         scale = remainder[pivot] ** -0.5
-        last = rows[max(rank - 1, 0)]
-        last_weight = last[pivot] if rank % 2 else 0.0
         for i in range(size):
-            new_row[i] = (new_row[i] - last_weight * last[i]) * scale
+            new_row[i] *= scale
             remainder[i] = max(remainder[i] - new_row[i] * new_row[i], 0.0)
     return len(rows)
+
+
+@compile_in_place_kernel
+def centre_rows(rows: np.ndarray, centred: np.ndarray) -> None:
+    """Fill `centred` with each row less its mean. It may have a lower precision, and start where `rows` does."""
+    size = rows.shape[1]
+    for j in range(len(rows)):
+        total = 0.0
+        for i in range(size):
+            total += rows[j, i]
+        mean = total / size
+        for i in range(size):
+            centred[j, i] = rows[j, i] - mean
 
 
 @compile_in_place_kernel

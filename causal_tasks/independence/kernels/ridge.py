@@ -7,10 +7,13 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cholesky
-from scipy.linalg.blas import dsymm
+from scipy.linalg.blas import dsymm, dtrmm
 from scipy.linalg.lapack import dpotri, dtrtri
 
-from causal_tasks.independence.kernels.low_rank import MAX_BLOCK_ROWS, MAX_SMALL_FACTOR_VALUES, Factor
+from causal_tasks.independence.kernels.low_rank import MAX_BLOCK_ROWS, Factor
+
+# A factor of more values than this is not copied in single precision, which would take over 100 MB.
+_MAX_COPIED_VALUES = 25_000_000
 
 
 class RidgeRegression:
@@ -18,35 +21,43 @@ class RidgeRegression:
 
     def __init__(self, kernel: Factor, ridge: float) -> None:
         self._kernel = kernel
-        self._is_small = kernel.rows.size <= MAX_SMALL_FACTOR_VALUES
         gram = kernel.rows @ kernel.rows.T
         lower = _factorise_with_ridge(gram, ridge)
         # Products with the inverse of the Cholesky factor are faster than solving, and as exact as is needed here.
         self._inverse = dtrtri(lower, lower=1, overwrite_c=1)[0] if len(gram) else gram
+        self._can_copy = kernel.rows.size <= _MAX_COPIED_VALUES
         self.nbytes = kernel.nbytes + gram.nbytes
-        if self._is_small:
-            # This allows for the copy in single precision.
-            self.nbytes += self.nbytes // 2
+        if self._can_copy:
+            self.nbytes += kernel.nbytes // 2
 
     @cached_property
     def _single_precision_basis(self) -> np.ndarray:
         return self._kernel.rows.astype(np.float32)
 
-    def compute_residual(self, target: Factor, *, is_rough: bool = False) -> Factor:
+    def compute_residual(self, target: Factor) -> Factor:
         """Return the factor of the target's residual, in single precision, which is enough once the fit is out.
 
-        Args:
-            target: The factor of the kernel to regress.
-            is_rough: Whether the fit may be taken out in single precision too, which leaves errors of about 1e-3.
+        If the target is in single precision, the fit may be taken out in single precision too.
         """
-        basis = self._single_precision_basis if is_rough and self._is_small else self._kernel.rows
+        # This import loads Numba.
+        from causal_tasks.independence.kernels.thin_products import multiply_rows, subtract_combinations
+
+        is_single_precision = target.rows.dtype == np.float32
+        basis = self._single_precision_basis if is_single_precision and self._can_copy else self._kernel.rows
         residual = np.empty(target.rows.shape, np.float32)
         for start in range(0, len(residual), MAX_BLOCK_ROWS):
             span = slice(start, start + MAX_BLOCK_ROWS)
             block = target.rows[span].astype(basis.dtype, copy=False)
-            weights = (block @ basis.T @ self._inverse.T @ self._inverse).astype(basis.dtype, copy=False)
-            np.subtract(block, weights @ basis, out=residual[span], casting="same_kind")
+            weights = self._solve(multiply_rows(block, basis))
+            residual[span] = subtract_combinations(block, weights.astype(basis.dtype, copy=False), basis)
         return Factor(residual, target.error, is_capped=target.is_capped or self._kernel.is_capped)
+
+    def _solve(self, products: np.ndarray) -> np.ndarray:
+        """Return the regression's weights from the targets' products with the basis. Each target has a row."""
+        if not products.size:
+            return products
+        coordinates = dtrmm(1.0, self._inverse, products.T, lower=1, overwrite_b=1)
+        return np.asarray(dtrmm(1.0, self._inverse, coordinates, lower=1, trans_a=1, overwrite_b=1).T)
 
 
 class DenseRidgeRegression:
@@ -62,8 +73,8 @@ class DenseRidgeRegression:
         self._ridge = ridge
         self.nbytes = kernel.nbytes
 
-    def compute_residual(self, target: Factor, *, is_rough: bool = False) -> Factor:
-        """Return the factor of the target's residual, in single precision. `is_rough` makes no difference here."""
+    def compute_residual(self, target: Factor) -> Factor:
+        """Return the factor of the target's residual, in single precision. The fit is always taken out in double."""
         rows = target.rows
         if len(rows):
             rows = dsymm(self._ridge, self._inverse, rows.T, lower=1).T

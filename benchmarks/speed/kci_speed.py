@@ -1,145 +1,71 @@
-"""PC runs with the kernel test KCI on 1,000 rows, beside causal-learn.
-
-The peer takes minutes a run, so its time is an **estimate**. Its own search, answered by our test, lists the distinct
-tests that it would run, and four at each depth are then timed with its own test. One run is also timed whole, to check
-the estimate. "Max Δp" is the largest difference between the two programs' p-values, on the timed tests and on up to
-twelve more with p > 0.001.
+"""PC runs with the kernel test KCI on 1,000 rows, beside Andrey's PC with its own KCI on the CPU. Each random graph has
+as many edges as nodes. Both programs run to the end on one thread, after a warm-up on a small table, and times are CPU
+seconds. KCI is asymmetric, so Andrey is told to order each pair by position, as we do.
 """
 
 import argparse
-from collections import defaultdict
 from collections.abc import Iterator
-from statistics import fmean, geometric_mean
-from typing import NamedTuple
+from itertools import product
+from statistics import geometric_mean
 
-import numpy as np
-
-from benchmarks.cases import CASES, simulate_dataset
+from benchmarks.cases import MECHANISMS, simulate_dataset
 from benchmarks.measuring import time_call
-from benchmarks.speed.causal_learn_pc import ALPHA, compare_whole_runs
 from benchmarks.tables import Table
-from causal_tasks import discover
-from causal_tasks.independence import make_test
-from causal_tasks.independence.base import Query, make_query
+from causal_tasks import Dataset, Graph, discover
+from causal_tasks.graphs.random_dag import RandomDag
 
 TITLE = "PC with KCI, 1,000 rows"
-PEERS = ("causal-learn",)
+PEERS = ("andrey-core",)
 
-_TIMED_TESTS_PER_DEPTH = 4
-# Most p-values are 0 to many digits and agree trivially, so some larger ones are compared as well.
-_LARGE_P_VALUE = 1e-3
-_LARGE_P_VALUES_COMPARED = 12
-
-
-class _PeerEstimate(NamedTuple):
-    seconds: float
-    tests: int
-    p_differences: list[float]
-
-
-class _RecordingTest:
-    """A `_RecordingTest` answers causal-learn's search with our p-values, and records what it was asked."""
-
-    method = "kci"
-
-    def __init__(self, values: np.ndarray) -> None:
-        self._test = make_test("kci", values)
-        self.p_values: dict[Query, float] = {}
-
-    def __call__(self, x: int, y: int, conditioning: tuple[int, ...]) -> float:
-        query = make_query(int(x), int(y), map(int, conditioning))
-        return self.p_values.setdefault(query, self._test.p_value(x, y, conditioning))
+_ALPHA = 0.05
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Declare the benchmark's options."""
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--no-whole-run", action="store_true", help="do not check the estimate")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[8, 14, 20])
+    parser.add_argument("--seeds", type=int, default=1, help="the draws of each size and mechanism")
 
 
-def run(seeds: int, no_whole_run: bool) -> Iterator[Table]:
-    """Time our PC on each case, and estimate the peer's time."""
-    table = Table(
-        ["graph", "mechanism", "ours (s)", "peer (s, est.)", "peer's tests", "speed-up", "least", "max Δp"],
-        caption=f"Each row covers {seeds} seeds.",
-    )
-    # This run loads the compiled kernels, which should not be timed.
-    discover(simulate_dataset("asia", 0, rows=100).to_frame(), "pc", test="kci")
-    all_speed_ups = []
-    all_differences = []
-    estimates_by_case = {}
-    for graph, mechanism in CASES:
-        our_seconds = []
-        estimates = []
-        for seed in range(seeds):
-            dataset = simulate_dataset(graph, seed, mechanism=mechanism)
-            _, seconds = time_call(discover, dataset.to_frame(), "pc", test="kci", alpha=ALPHA)
-            our_seconds.append(seconds)
-            estimates.append(_estimate_peer(np.array(dataset.values), seed))
-        speed_ups = [peer.seconds / ours for peer, ours in zip(estimates, our_seconds, strict=True)]
-        differences = [difference for peer in estimates for difference in peer.p_differences]
-        all_speed_ups += speed_ups
-        all_differences += differences
-        estimates_by_case[graph, mechanism] = estimates
+def run(nodes: list[int], seeds: int) -> Iterator[Table]:
+    """Time both programs on each draw."""
+    table = Table(["nodes", "mechanism", "seed", "ours (s)", "Andrey (s)", "speed-up", "edges", "same skeleton"])
+    small = simulate_dataset("asia", 0, rows=100)
+    _run_ours(small)
+    _run_andrey(small)
+    speed_ups = []
+    # Each draw has a seed of its own, so that the mechanisms do not share a graph.
+    for seed, (_, size, mechanism) in enumerate(product(range(seeds), nodes, MECHANISMS)):
+        dataset = simulate_dataset(RandomDag(nodes=size, edges=size).draw(seed), seed, mechanism=mechanism)
+        ours, our_seconds = time_call(_run_ours, dataset)
+        peers, peer_seconds = time_call(_run_andrey, dataset)
+        speed_ups.append(peer_seconds / our_seconds)
         table.add_row(
-            graph,
+            size,
             mechanism,
-            f"{fmean(our_seconds):.2f}",
-            f"{fmean(peer.seconds for peer in estimates):.0f}",
-            f"{fmean(peer.tests for peer in estimates):.0f}",
-            f"{geometric_mean(speed_ups):.0f}x",
-            f"{min(speed_ups):.0f}x",
-            f"{max(differences):.0e}",
+            seed,
+            f"{our_seconds:.3f}",
+            f"{peer_seconds:.1f}",
+            f"{speed_ups[-1]:.0f}x",
+            len(ours.edges),
+            "yes" if _list_links(ours) == _list_links(peers) else "no",
         )
-    table.note = (
-        f"The geometric mean is {geometric_mean(all_speed_ups):.0f}x and the least {min(all_speed_ups):.0f}x. "
-        f"The largest difference in p over {len(all_differences)} tests is {max(all_differences):.1e}."
-    )
+    table.note = f"The geometric mean is {geometric_mean(speed_ups):.0f}x and the least {min(speed_ups):.0f}x."
     yield table
-    if not no_whole_run:
-        graph, mechanism = CASES[0]
-        yield _check_estimate(graph, mechanism, estimates_by_case[graph, mechanism][0])
 
 
-def _estimate_peer(values: np.ndarray, seed: int) -> _PeerEstimate:
-    from causallearn.utils.cit import CIT
-    from causallearn.utils.PCUtils.SkeletonDiscovery import skeleton_discovery
-
-    our_test = _RecordingTest(values)
-    peer_test = CIT(values, "kci")
-    skeleton_discovery(values, ALPHA, our_test, stable=True, show_progress=False)
-    queries = list(our_test.p_values)
-    queries = [queries[index] for index in np.random.default_rng(seed).permutation(len(queries))]
-
-    queries_by_depth = defaultdict(list)
-    with_large_p = []
-    for query in queries:
-        _, _, conditioning = query
-        queries_by_depth[len(conditioning)].append(query)
-        if conditioning and our_test.p_values[query] > _LARGE_P_VALUE:
-            with_large_p.append(query)
-
-    seconds = 0.0
-    compared = set(with_large_p[:_LARGE_P_VALUES_COMPARED])
-    for same_depth in queries_by_depth.values():
-        sample = same_depth[:_TIMED_TESTS_PER_DEPTH]
-        seconds += len(same_depth) * fmean(time_call(peer_test, *query)[1] for query in sample)
-        compared.update(sample)
-    differences = [abs(peer_test(*query) - our_test.p_values[query]) for query in compared]
-    return _PeerEstimate(seconds, len(queries), differences)
+def _run_ours(dataset: Dataset) -> Graph:
+    return discover(dataset.to_frame(), "pc", test="kci", alpha=_ALPHA).graph
 
 
-def _check_estimate(graph: str, mechanism: str, estimate: _PeerEstimate) -> Table:
-    whole = compare_whole_runs(simulate_dataset(graph, 0, mechanism=mechanism), "kci")
-    table = Table(
-        ["ours (s)", "peer (s)", "peer (s, est.)", "speed-up", "same skeleton"],
-        caption=f"The peer also ran whole on `{graph}`, {mechanism}, seed 0.",
-    )
-    table.add_row(
-        f"{whole.our_seconds:.2f}",
-        f"{whole.peer_seconds:.0f}",
-        f"{estimate.seconds:.0f}",
-        f"{whole.peer_seconds / whole.our_seconds:.0f}x",
-        "yes" if whole.has_same_skeleton else "no",
-    )
-    return table
+def _run_andrey(dataset: Dataset) -> Graph:
+    import andrey
+
+    from causal_tasks.methods.adapters.andrey import convert_andrey_graph, fix_andrey_settings
+
+    with fix_andrey_settings(), andrey.config(tie_break="position"):
+        found = andrey.pc(dataset.values, alpha=_ALPHA, indep_test="kci")
+    return convert_andrey_graph(dataset.names, found.structure)
+
+
+def _list_links(graph: Graph) -> set[frozenset[str]]:
+    return {frozenset((a, b)) for a, b, _ in graph.edges}

@@ -5,6 +5,7 @@ Its settings are causal-learn's defaults.
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -165,6 +166,7 @@ class Kci(IndependenceTest):
         return RidgeRegression(factorise_gaussian_kernel(points, _CONDITIONING_ERROR * self.rows), RIDGE)
 
 
+@cache
 def load_kci_code() -> None:
     """Load all the compiled code that KCI uses, by taking one test on a tiny table through every stage."""
     values = np.random.default_rng(0).normal(size=(20, 3))

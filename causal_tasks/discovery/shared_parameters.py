@@ -1,5 +1,6 @@
 """This module defines the parameter classes that several methods inherit from, and the tags that go with them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Annotated, ClassVar, Self
@@ -20,6 +21,7 @@ from causal_tasks.independence import TestName
 from causal_tasks.independence.base import Candidates
 from causal_tasks.independence.contingency import MAX_LEVELS
 from causal_tasks.independence.fisher_z import MIN_COLUMNS_COMPILED, FisherZ
+from causal_tasks.independence.kernels.kci import load_kci_code
 from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 
 Alpha = Annotated[float, Field(gt=0, lt=1, description="an edge goes when a test gives a larger p-value")]
@@ -112,9 +114,9 @@ def tag_test_based(parameters: IndependenceTestParameters, dataset: Dataset) -> 
     """Return the tags of a method whose work is its conditional independence tests."""
     test = parameters.test
     is_compiled = dataset.design.steps is not None or len(dataset.names) >= MIN_COLUMNS_COMPILED
-    warm_up = None
+    warm_up: Callable[[], None] | None = None
     if test == "kci":
-        warm_up = load_kernel_code
+        warm_up = load_kci_code
     elif test == "fisherz" and is_compiled:
         warm_up = _load_fisher_z_code
     return Tags(

@@ -8,11 +8,11 @@ from causal_tasks.data.dataset import Dataset, standardise
 from causal_tasks.discovery.context import Context
 from causal_tasks.discovery.method import Method
 from causal_tasks.discovery.results.result import Result
-from causal_tasks.discovery.shared_parameters import Alpha, DeterministicParameters, MaxDepth, load_kernel_code
+from causal_tasks.discovery.shared_parameters import Alpha, DeterministicParameters, MaxDepth
 from causal_tasks.discovery.tags import Tags
 from causal_tasks.graphs.algorithms.orientation import Orientation
 from causal_tasks.independence.counting import CountedTest
-from causal_tasks.independence.kernels.kci import Kci
+from causal_tasks.independence.kernels.kci import Kci, load_kci_code
 from causal_tasks.independence.kernels.low_rank import factorise_gaussian_kernel
 from causal_tasks.methods.constraint_based.directions import EdgeOrienter
 from causal_tasks.priors.constraints import Arrow, Constraints
@@ -115,7 +115,7 @@ def _compute_gaussian_process_residuals(inputs: np.ndarray, targets: np.ndarray)
 
 
 def _tag(parameters: AnmParameters, dataset: Dataset) -> Tags:
-    return Tags(shared_work="kci", is_parallel=True, resampling="half", warm_up=load_kernel_code)
+    return Tags(shared_work="kci", is_parallel=True, resampling="half", warm_up=load_kci_code)
 
 
 ANM = Method(anm, AnmParameters, tags=_tag, handles=("constraints",))

@@ -8,6 +8,7 @@ import json
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -27,16 +28,19 @@ def stored(tmp_path):
     return tmp_path / "ws"
 
 
+# These methods have new mechanisms, so their stored results must not stand in for new ones.
+RUN_AGAIN = ("dscm", "cma")
+
+
 @pytest.mark.parametrize("name", ["tests", "counts"])
-def test_every_stored_trial_is_reused_with_its_files(stored, name, cli):
-    spec = stored.parent / f"{name}.yaml"
+def test_stored_trials_keep_their_files_and_are_reused_unless_their_method_changed(stored, name):
     before = load_results(name, stored)
-    assert "0 to run" in cli("plan", spec, "--workspace", stored)[1]
-    after = run_sweep(spec, stored, cpus=1, offline=True, progress=False)
-    # Equal times show that nothing ran again.
-    pd.testing.assert_frame_equal(after[["method", "status", "seconds"]], before[["method", "status", "seconds"]])
+    after = run_sweep(stored.parent / f"{name}.yaml", stored, cpus=1, offline=True, progress=False)
+    pd.testing.assert_frame_equal(after[["method", "status"]], before[["method", "status"]])
+    # An equal time shows that a trial did not run again.
+    assert list(after.seconds == before.seconds) == list(~before.method.isin(RUN_AGAIN))
     assert list(after.trial) != list(before.trial)
-    for key in after.trial[after.method == "dscm"]:
+    for key in (*before.trial[before.method == "dscm"], *after.trial[after.method == "dscm"]):
         assert dscm.load(stored / "trials" / key / "model.dscm").graph.arrows == [("x", "visits")]
 
 
@@ -44,7 +48,11 @@ def test_stored_trials_get_the_tags_that_a_new_plan_gives_them(stored):
     planned = make_plan(load_spec(stored.parent / "counts.yaml")).trials
     with Ledger(Workspace(stored)) as ledger:
         migrated = [record.labels for record in ledger.read_records("counts")]
-    assert migrated == [trial.labels for trial in planned]
+    for labels, trial in zip(migrated, planned, strict=True):
+        # The agent has gained parameters since.
+        new_parameters = {name: trial.labels.parameters[name] for name in labels.parameters}
+        is_agent = labels.method == "cma"
+        assert labels == (replace(trial.labels, parameters=new_parameters) if is_agent else trial.labels)
     assert {labels.role for labels in migrated} == {"competitor", "prior_alone", "agent"}
 
 

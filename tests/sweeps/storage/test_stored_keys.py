@@ -68,7 +68,7 @@ def test_its_trials_run_again_to_the_same_graphs(stored, cli):
             )
 
 
-def test_its_spec_has_the_same_keys_and_finds_its_replies_and_families(stored, tmp_path):
+def test_its_spec_has_the_same_keys_and_finds_its_replies(stored, tmp_path):
     (fresh := tmp_path / "fresh").mkdir()
     for name in ("llm_cache.db", "families.db"):
         shutil.copy(stored / name, fresh)
@@ -79,8 +79,8 @@ def test_its_spec_has_the_same_keys_and_finds_its_replies_and_families(stored, t
         entry["decide"] = "sample"
     found = run_sweep(write_spec(tmp_path, document), fresh, cpus=1, offline=True, progress=False)
     # The default of `calibrated` is another method now, whose results must not be taken from the old one's.
-    # The agent has a new version too.
-    same = ~before.method.isin(["calibrated", "cma"])
+    # The agent and deep SCMs have new versions too.
+    same = ~before.method.isin(["calibrated", "cma", "dscm"])
     assert list(found.trial == before.trial) == list(same)
     # The agent's stored replies are all unusable, which is no longer a result.
     answered = before.method != "cma"
@@ -88,7 +88,8 @@ def test_its_spec_has_the_same_keys_and_finds_its_replies_and_families(stored, t
     assert list(found.f1[same & answered]) == list(before.f1[same & answered])
     assert keys_in(fresh / "ledger.db", "asked_priors") == {"fc27733cb9b99edf"}
     assert keys_in(fresh / "ledger.db", "recipes") == keys_in(stored / "ledger.db", "recipes")
-    assert (found.families_trained.sum(), found.families_reused.sum() > 0) == (0, True)
+    assert found.families_trained.sum() > 0
+    assert keys_in(fresh / "families.db", "families") > keys_in(stored / "families.db", "families")
 
 
 @pytest.mark.parametrize(

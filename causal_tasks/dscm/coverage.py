@@ -13,6 +13,7 @@ from causal_tasks.dscm.mechanisms.inputs import Inputs
 _PREFIX = "coverage."
 # Parents that are exactly collinear count as having this spread across their line.
 _MIN_SPREAD = 1e-9
+_MAX_PIXELS = 64
 
 
 class Distances(NamedTuple):
@@ -100,10 +101,14 @@ def measure_coverage(family: Family, arrays: Mapping[str, np.ndarray]) -> dict[s
 
 
 def _estimate_noise_share(family: Family, rows: np.ndarray, whitened: np.ndarray) -> float:
-    """Return the spread that a line leaves, as a share of the child's own. It is taken as 1 unless that is a number."""
-    if not family.child.variable.is_number:
+    """Return the spread that a line leaves, as a share of the child's own. For a category it is taken as 1."""
+    if family.child.variable.levels:
         return 1.0
-    child = family.child.values[rows] - family.child.values[rows].mean()
+    pixels = family.child.values.reshape(len(family.child.values), -1)
+    # A number is one pixel. An image is judged by the few that vary most.
+    chosen = pixels[rows[:_MAX_PIXELS]].var(axis=0).argsort()[-_MAX_PIXELS:]
+    child = pixels[np.ix_(rows, chosen)]
+    child = child - child.mean(axis=0)
     residuals = child - whitened.T @ (whitened @ child) / len(rows)
     # Even a child without noise says nothing about a direction in which its parents never varied.
     return max(float(residuals.std() / (child.std() or 1.0)), 1e3 * _MIN_SPREAD)

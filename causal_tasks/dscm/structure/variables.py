@@ -225,7 +225,7 @@ def _infer_support_of_type(node: Node, values: np.ndarray) -> Support:
     name = node.name
     distinct = np.unique(values)
     if node.type == "continuous":
-        return infer_plain_support(values)
+        return Support() if node.positive is False else infer_plain_support(values)
     if node.type == "ordinal":
         if len(distinct) > _MAX_LEVELS:
             raise InputError(f"{name!r} has {len(distinct)} values; an ordinal node may have {_MAX_LEVELS}.")

@@ -10,7 +10,7 @@ from statsmodels.datasets import fair
 
 from causal_tasks import InputError, dscm
 from causal_tasks.dscm.mechanisms.links import Link
-from causal_tasks.dscm.structure.support import infer_support
+from causal_tasks.dscm.structure.support import Support, infer_support
 
 ROWS = 1200
 GRID = np.array([0, 1, 2, 3, 4, 5.5])
@@ -215,3 +215,9 @@ def test_a_link_can_be_inverted_and_knows_its_slope(bounds, softness):
     torch.testing.assert_close(log_slopes.exp(), torch.autograd.grad(mapped.sum(), values)[0])
     lowest, highest = link.invert(torch.tensor([-1e6, 1e6], dtype=torch.float64))
     assert bounds[0] < lowest < highest < bounds[1]
+
+
+@pytest.mark.parametrize("name", ["tobit", "clipped", "share", "score"])
+def test_a_node_can_be_described_as_a_plain_density(frame, name):
+    model = dscm.fit(frame, {name: {"type": "continuous", "positive": False}}, form="linear")
+    assert model.variables[name].support == Support()

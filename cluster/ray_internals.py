@@ -23,14 +23,43 @@ from ray._private import ray_constants, services
 
 def start_local_ray(cpus: int | None, folder: Path) -> None:
     """Start a new Ray on this machine and connect to it. Ray keeps its sockets and logs in `folder`."""
-    ray.init(
-        address="local",
-        num_cpus=cpus,
-        include_dashboard=False,
-        log_to_driver=False,
-        configure_logging=False,
-        _temp_dir=str(folder),
-    )
+    with _omit_unused_services():
+        ray.init(
+            address="local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            log_to_driver=False,
+            configure_logging=False,
+            _temp_dir=str(folder),
+        )
+
+
+@contextmanager
+def _omit_unused_services() -> Iterator[None]:
+    """Have Ray start its head without three processes that one machine does not need, and that cost seconds.
+
+    They are the autoscaler, the log monitor and the API server, which without a dashboard only gathers usage
+    statistics. `ray.init` has no option for any of them.
+    """
+    from ray._private import node
+
+    full_node = node.Node
+
+    class LeanNode(full_node):  # type: ignore[valid-type,misc]
+        def start_monitor(self) -> None:
+            pass
+
+        def start_log_monitor(self) -> None:
+            pass
+
+        def start_api_server(self, **options: Any) -> None:
+            pass
+
+    node.Node = LeanNode
+    try:
+        yield
+    finally:
+        node.Node = full_node
 
 
 def has_started_head() -> bool:

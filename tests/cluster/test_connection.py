@@ -69,6 +69,23 @@ def test_two_private_clusters_in_turn_leave_the_environment_as_it_was():
 
 
 @pytest.mark.slow
+def test_a_private_ray_starts_no_service_that_it_does_not_need_and_leaves_rays_own_code_as_it_was():
+    script = (
+        "import os, psutil, ray\n"
+        "from ray._private import node\n"
+        "from cluster.connection import connect\n"
+        "before = node.Node\n"
+        "with connect(cpus=1):\n"
+        "    assert node.Node is before\n"
+        "    print(*(os.path.basename(word) for child in psutil.Process().children() for word in child.cmdline()))\n"
+    )
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=240, check=True)
+    programs = set(finished.stdout.split())
+    assert {"raylet", "gcs_server"} <= programs
+    assert not programs & {"monitor.py", "log_monitor.py", "dashboard.py"}
+
+
+@pytest.mark.slow
 def test_workers_of_a_named_cluster_need_none_of_the_drivers_files(tmp_path):
     """The head runs in a mount namespace in which the driver's folder is empty."""
     driver, home, port = tmp_path / "driver", tmp_path / "home", free_port()

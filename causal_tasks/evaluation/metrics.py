@@ -26,6 +26,8 @@ _ADJUSTMENT_METRICS = ("sid", "parent_aid", "ancestor_aid", "oset_aid")
 _OPPOSITE_ARROWS = {(1, 0), (0, 1)}
 _GADJID_DIRECTED = 1
 _GADJID_UNDIRECTED = 2
+# A score reads the two graphs and their classes several times, and many trials in a row have the same truth.
+_CACHED_GRAPHS = 6
 
 
 @dataclass
@@ -100,18 +102,18 @@ def score(predicted: GraphLike, truth: GraphLike) -> Scores:
     return scores
 
 
-def compute_scorable_weights(predicted: Graph, truth: Graph) -> dict[Pair, float]:
+def compute_scorable_weights(predicted: Graph, truth: Graph) -> Mapping[Pair, float]:
     """Return the weights of the predicted arrows about which the truth says something."""
-    weights = compute_arrow_weights(predicted)
+    weights = _describe_edges(predicted).weights
     if truth.forbidden is None:
         return weights
-    settled_pairs = {*compute_arrow_weights(truth), *truth.forbidden}
+    settled_pairs = {*_describe_edges(truth).weights, *truth.forbidden}
     return {pair: weight for pair, weight in weights.items() if pair in settled_pairs}
 
 
 def _add_arrow_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
     predicted_weights = compute_scorable_weights(predicted, truth)
-    true_weights = compute_arrow_weights(truth)
+    true_weights = _describe_edges(truth).weights
     shared = scores.add_overlap("", predicted_weights, true_weights)
     scores.values.update(
         true_positives=shared,
@@ -125,8 +127,8 @@ def _add_arrow_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
 
 def _add_skeleton_and_hamming_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
     """Add the skeleton's scores and the Hamming distances. The arrow scores must be there already."""
-    predicted_pairs = _compute_pair_states(predicted)
-    true_pairs = _compute_pair_states(truth)
+    predicted_pairs = _describe_edges(predicted).pair_states
+    true_pairs = _describe_edges(truth).pair_states
     scores.add_overlap("skeleton_", dict.fromkeys(predicted_pairs, 1), dict.fromkeys(true_pairs, 1))
     reversed_edges = sum({state, true_pairs.get(pair)} == _OPPOSITE_ARROWS for pair, state in predicted_pairs.items())
     scores.values.update(
@@ -150,8 +152,7 @@ class _EquivalenceClass(NamedTuple):
     is_valid: bool
 
 
-# The trials of a sweep come data set by data set, so that many in a row have the same truth.
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=_CACHED_GRAPHS)
 def _find_class(graph: Graph) -> _EquivalenceClass:
     if not graph.is_dag and is_cpdag(graph):
         return _EquivalenceClass(graph, is_valid=True)
@@ -159,8 +160,10 @@ def _find_class(graph: Graph) -> _EquivalenceClass:
 
 
 def _add_cpdag_scores(scores: Scores, predicted: Graph, truth: Graph) -> None:
-    scores.add_overlap("cpdag_", compute_arrow_weights(predicted), compute_arrow_weights(truth))
-    scores.values["cpdag_shd"] = _count_differing_pairs(_compute_pair_states(predicted), _compute_pair_states(truth))
+    predicted_edges = _describe_edges(predicted)
+    true_edges = _describe_edges(truth)
+    scores.add_overlap("cpdag_", predicted_edges.weights, true_edges.weights)
+    scores.values["cpdag_shd"] = _count_differing_pairs(predicted_edges.pair_states, true_edges.pair_states)
 
 
 def _add_adjustment_distances(scores: Scores, predicted: Graph, truth: Graph) -> None:
@@ -195,11 +198,23 @@ def _collect_endpoints(graph: Graph) -> dict[tuple[str, str, str], float]:
     return endpoints
 
 
-def _compute_pair_states(graph: Graph) -> dict[Pair, tuple[float, float]]:
-    """Return the arrow weights, forwards and backwards, of each adjacent pair in the order of its names."""
+class _Edges(NamedTuple):
+    """This holds a graph's edges in the two forms that the scores compare.
+
+    Attributes:
+        weights: The weight of each arrow.
+        pair_states: The arrow weights, forwards and backwards, of each adjacent pair in the order of its names.
+    """
+
+    weights: Mapping[Pair, float]
+    pair_states: Mapping[Pair, tuple[float, float]]
+
+
+@lru_cache(maxsize=_CACHED_GRAPHS)
+def _describe_edges(graph: Graph) -> _Edges:
     weights = compute_arrow_weights(graph)
-    pairs = {(min(edge[:2]), max(edge[:2])) for edge in graph.edges}
-    return {(a, b): (weights.get((a, b), 0), weights.get((b, a), 0)) for a, b in pairs}
+    pairs = {(a, b) if a < b else (b, a) for a, b, _ in graph.edges}
+    return _Edges(weights, {(a, b): (weights.get((a, b), 0), weights.get((b, a), 0)) for a, b in pairs})
 
 
 def _count_differing_pairs(first: Mapping[Pair, object], second: Mapping[Pair, object]) -> int:

@@ -164,8 +164,8 @@ class Graph:
     def has_cycle(self) -> bool:
         """This is true if the directed edges form a cycle."""
         try:
-            self.causal_order()
-        except InputError:
+            TopologicalSorter(self.parents()).prepare()
+        except CycleError:
             return True
         return False
 

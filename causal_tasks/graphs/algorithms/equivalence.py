@@ -15,23 +15,18 @@ def is_pdag(graph: Graph) -> bool:
 
 def compute_cpdag(graph: Graph) -> Graph:
     """Return the CPDAG of a DAG or PDAG: its skeleton and unshielded colliders, with every direction they imply."""
-    position = {name: number for number, name in enumerate(graph.nodes)}
-    arrows = {(position[cause], position[effect]) for cause, effect in graph.arrows}
-    orientation = Orientation(len(position), [(position[a], position[b]) for a, b, _ in graph.edges])
-    for a, middle, b in orientation.find_unshielded_triples():
-        if (a, middle) in arrows and (b, middle) in arrows:
-            orientation.direct(a, middle)
-            orientation.direct(b, middle)
-    orientation.propagate()
-    return orientation.to_graph(graph.nodes)
+    return _orient_by_colliders(graph).to_graph(graph.nodes)
 
 
 def is_cpdag(graph: Graph) -> bool:
     """Return whether the graph is exactly the equivalence class of some DAG."""
-    if not is_pdag(graph):
+    if not is_pdag(graph) or not _has_consistent_extension(graph):
         return False
-    member = _find_consistent_extension(graph)
-    return member is not None and compute_cpdag(member).edges == graph.edges
+    # A consistent extension has the graph's skeleton and unshielded colliders, so these give its class.
+    parents = _orient_by_colliders(graph).parents
+    names = graph.nodes
+    implied_arrows = {(names[cause], names[effect]) for effect, causes in enumerate(parents) for cause in causes}
+    return implied_arrows == set(graph.arrows)
 
 
 def extend_to_dag(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:
@@ -59,8 +54,21 @@ def extend_to_dag(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:
     return parents
 
 
-def _find_consistent_extension(graph: Graph) -> Graph | None:
-    """Return a DAG with the PDAG's arrows and no new collider, or None if there is none (Dor and Tarsi, 1992)."""
+def _orient_by_colliders(graph: Graph) -> Orientation:
+    """Return the graph's skeleton with its unshielded colliders, and with every direction that they imply."""
+    position = {name: number for number, name in enumerate(graph.nodes)}
+    orientation = Orientation(len(position), [(position[a], position[b]) for a, b, _ in graph.edges])
+    for middle, names in enumerate(graph.parents().values()):
+        for a, b in combinations([position[name] for name in names], 2):
+            if b not in orientation.neighbours[a]:
+                orientation.direct(a, middle)
+                orientation.direct(b, middle)
+    orientation.propagate()
+    return orientation
+
+
+def _has_consistent_extension(graph: Graph) -> bool:
+    """Return whether some DAG has the PDAG's skeleton and arrows, and no new collider (Dor and Tarsi, 1992)."""
     neighbours = _find_neighbours(graph, graph.nodes)
     arrows = set(graph.arrows)
 
@@ -68,20 +76,19 @@ def _find_consistent_extension(graph: Graph) -> Graph | None:
         for other in neighbours[node]:
             if (other, node) in arrows:
                 continue
-            is_shielded = neighbours[node] - {other} <= neighbours[other]
-            if (node, other) in arrows or not is_shielded:
+            if (node, other) in arrows or not neighbours[node] - {other} <= neighbours[other]:
                 return False
         return True
 
-    directed_edges = []
-    while neighbours:
-        sink = next(filter(can_be_sink, neighbours), None)
-        if sink is None:
-            return None
-        for parent in neighbours.pop(sink):
-            neighbours[parent].remove(sink)
-            directed_edges.append((parent, sink))
-    return Graph(graph.nodes, directed_edges)
+    # Taking a sink off can make only its own neighbours into sinks, so only they are tried again.
+    candidates = set(neighbours)
+    while candidates:
+        node = candidates.pop()
+        if can_be_sink(node):
+            for other in neighbours.pop(node):
+                neighbours[other].remove(node)
+                candidates.add(other)
+    return not neighbours
 
 
 def _find_neighbours(graph: Graph, names: Sequence[str]) -> dict[str, set[str]]:

@@ -41,10 +41,17 @@ class Orientation:
             self.undirected[cause].remove(effect)
             self.undirected[effect].remove(cause)
             self.parents[effect].add(cause)
-            gained = self._descendants[effect]
-            # The cause and all its ancestors gain the descendants of the effect.
-            self._descendants = [bits | gained if bits >> cause & 1 else bits for bits in self._descendants]
+            self._pass_descendants_up(cause, self._descendants[effect])
         return True
+
+    def _pass_descendants_up(self, node: int, gained: int) -> None:
+        """Give descendants to a node and its ancestors. The ancestors of a node that has them all have them too."""
+        pending = [node]
+        while pending:
+            ancestor = pending.pop()
+            if gained & ~self._descendants[ancestor]:
+                self._descendants[ancestor] |= gained
+                pending.extend(self.parents[ancestor])
 
     def remove_undirected(self, a: int, b: int) -> None:
         """Remove an undirected edge from the skeleton."""
@@ -84,6 +91,9 @@ class Orientation:
         # Rule 1: c --> a, where c and b are not adjacent.
         if self.parents[a] - shielded[b]:
             return True
+        # The other two rules need an arrow into b.
+        if not self.parents[b]:
+            return False
         # Rule 3: a --- c --> b and a --- d --> b, where c and d are not adjacent.
         middles = self.undirected[a] & self.parents[b]
         if any(d not in shielded[c] for c, d in combinations(middles, 2)):

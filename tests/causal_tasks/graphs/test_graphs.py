@@ -1,6 +1,8 @@
 import json
-from itertools import permutations
+import random
+from itertools import combinations, permutations, product
 
+import networkx as nx
 import pytest
 
 from causal_tasks import Graph, InputError
@@ -86,6 +88,28 @@ def test_meek_rules_are_complete_under_background_knowledge():
 @pytest.mark.parametrize("text", ["a-->b b---c", "a---b b---c c---d d---a", "a-->b", "a<->b"])
 def test_a_mere_pdag_is_not_a_cpdag(text):
     assert not is_cpdag(graph(text))
+
+
+def test_of_all_graphs_on_four_nodes_only_the_185_equivalence_classes_are_cpdags():
+    choices = [[(), ((a, b),), ((b, a),), ((a, b, "---"),)] for a, b in combinations("abcd", 2)]
+    graphs = [Graph("abcd", [edge for edges in chosen for edge in edges]) for chosen in product(*choices)]
+    classes = {shared_directions(equivalent_dags(each)) for each in graphs if each.is_dag}
+    assert len(classes) == 185
+    assert set(filter(is_cpdag, graphs)) == classes
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_orientation_knows_each_directed_path_whatever_the_order_of_its_arrows(seed):
+    dag = random_dag(seed, nodes=12, edges=22)
+    arrows = [(dag.nodes.index(a), dag.nodes.index(b)) for a, b in dag.arrows]
+    random.Random(seed).shuffle(arrows)
+    orientation = Orientation(12, arrows)
+    so_far = nx.empty_graph(12, nx.DiGraph)
+    for arrow in arrows:
+        assert orientation.direct(*arrow)
+        so_far.add_edge(*arrow)
+        for start, end in permutations(range(12), 2):
+            assert orientation.has_directed_path(start, end) == nx.has_path(so_far, start, end)
 
 
 def test_random_dags_have_the_size_asked_for_and_hide_their_order():

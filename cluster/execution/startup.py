@@ -1,5 +1,6 @@
 """This module gets a worker process ready for a run."""
 
+import gc
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -63,6 +64,9 @@ class Startup:
                 raise TaskError(Failure(message, "fatal")) from None
             finally:
                 exit_after(None)
+            # The libraries are now loaded. Searching their objects for cycles would add 0.1 s to some trial's time.
+            if warms_up and not gc.get_freeze_count():
+                gc.freeze()
 
     def describe_hang(self) -> Failure:
         """Return the failure that ends a run whose worker has taken too long."""

@@ -2,11 +2,10 @@
 changes three edges at random in each later iteration. Our time is the whole agent's, which trains a family (a node with
 its parents) only when it is new.
 
-The peer, in plain Pyro, retrains every node in each iteration, for as many steps as we gave that family. Its time is an
-**estimate** from the first two iterations.
+The peer, in plain Pyro, retrains every node in each iteration, for as many steps as we gave that family. Both sides
+run all ten iterations, and both stop a family's training early.
 """
 
-import argparse
 import json
 from collections.abc import Iterator, Sequence
 
@@ -32,6 +31,7 @@ from causal_tasks.methods.cma.parameters import CmaParameters
 TITLE = "The agent's fitting time"
 PEERS = ("pyro-ppl", "torch")
 
+_CASES = (("alzheimers", "linear"), ("alzheimers", "mlp"), ("covid_respiratory", "mlp"))
 _ITERATIONS = 10
 _ACTIONS = ("remove", "reverse", "add")
 
@@ -56,24 +56,12 @@ class _Recorder:
         return iteration
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    """Declare the benchmark's options."""
-    parser.add_argument("--sampled", type=int, default=2, help="how many of the 10 iterations the peer runs")
-
-
-def run(sampled: int) -> Iterator[Table]:
-    """Time both sides on three cases with early stopping, and on one without."""
+def run() -> Iterator[Table]:
+    """Time both sides on each case."""
     prepare_timing()
-    table = Table(["graph", "stops early", "families trained", "ours (s)", "Pyro (s)", "speed-up"])
-    default_patience = CmaParameters().build_training_settings().patience
-    for graph, mechanism, patience in (
-        ("alzheimers", "linear", default_patience),
-        ("alzheimers", "mlp", default_patience),
-        ("covid_respiratory", "mlp", default_patience),
-        ("alzheimers", "mlp", 0),
-    ):
-        cells = _compare(graph, mechanism, patience, sampled)
-        table.add_row(f"{graph}, {mechanism}", "yes" if patience else "no", *cells)
+    table = Table(["graph", "families trained", "ours (s)", "Pyro (s)", "speed-up"])
+    for graph, mechanism in _CASES:
+        table.add_row(f"{graph}, {mechanism}", *_compare(graph, mechanism))
     yield table
 
 
@@ -97,7 +85,7 @@ def _script_revisions(truth: Graph) -> list[list[Move]]:
     return revisions
 
 
-def _compare(graph: str, mechanism: str, patience: int, sampled: int) -> list[str]:
+def _compare(graph: str, mechanism: str) -> list[str]:
     truth = load_graph(graph).graph
     dataset = simulate_dataset(graph, 0, mechanism=mechanism)
     replies = (Reply(json.dumps({"changes": [move._asdict() for move in moves]})) for moves in _script_revisions(truth))
@@ -108,9 +96,7 @@ def _compare(graph: str, mechanism: str, patience: int, sampled: int) -> list[st
         trainer=recorder.train,
         on_iteration=recorder.record_iteration,
     )
-    parameters = CmaParameters(
-        decide="sample", local_phase=False, memory=False, patience=_ITERATIONS, training={"patience": patience}
-    )
+    parameters = CmaParameters(decide="sample", local_phase=False, memory=False, patience=_ITERATIONS)
     result, our_seconds = time_call(run_method, CMA, None, parameters, Context(dataset, 0, services=services))
     if [step["changes"] for step in result.steps[1:]] != [len(_ACTIONS)] * (_ITERATIONS - 1):
         raise RuntimeError("The agent did not make the scripted changes, so the times are not comparable.")
@@ -119,11 +105,10 @@ def _compare(graph: str, mechanism: str, patience: int, sampled: int) -> list[st
     for iteration_graph in recorder.graphs:
         families += build_families(dataset, iteration_graph, parameters.build_training_settings(), 0)
     epochs = [recorder.epochs_by_key[family.key] for family in families]
-    _, peer_seconds = time_pyro(families, epochs, sampled * len(truth.nodes))
-    mark = " (est.)" if sampled < _ITERATIONS else ""
+    _, peer_seconds = time_pyro(families, epochs)
     return [
         f"{len(recorder.epochs_by_key)} of {len(families)}",
         f"{our_seconds:.1f}",
-        f"{peer_seconds:.0f}{mark}",
+        f"{peer_seconds:.0f}",
         f"{peer_seconds / our_seconds:.0f}x",
     ]

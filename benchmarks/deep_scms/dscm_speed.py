@@ -28,7 +28,7 @@ def run() -> Iterator[Table]:
     for (graph, mechanism), training in runs:
         families = build_families(simulate_dataset(graph, 0, mechanism=mechanism), load_graph(graph).graph, training, 0)
         mechanisms, our_seconds = time_call(train_families, families)
-        peer_total, peer_seconds = time_pyro(families, list(map(count_epochs, mechanisms)), len(families))
+        peer_total, peer_seconds = time_pyro(families, list(map(count_epochs, mechanisms)))
         table.add_row(
             f"{graph}, {mechanism}",
             "yes" if training.patience else "no",

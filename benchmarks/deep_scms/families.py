@@ -31,15 +31,13 @@ def count_epochs(mechanism: FittedMechanism) -> int:
     return len(mechanism.losses) - 1
 
 
-def time_pyro(families: Sequence[Family], epochs: Sequence[int], sampled: int) -> tuple[float, float]:
-    """Train the first `sampled` families in plain Pyro, each for its number of epochs.
+def time_pyro(families: Sequence[Family], epochs: Sequence[int]) -> tuple[float, float]:
+    """Train each family in plain Pyro for its number of epochs.
 
     Returns:
-        The sum of their held-out likelihoods, and the CPU seconds for all the families, estimated in proportion to the
-        epochs.
+        The sum of their held-out likelihoods, and the CPU seconds that they took.
     """
-    likelihood, seconds = time_call(lambda: sum(map(compute_held_out_likelihood, families[:sampled], epochs)))
-    return likelihood, seconds * sum(epochs) / sum(epochs[:sampled])
+    return time_call(lambda: sum(map(compute_held_out_likelihood, families, epochs)))
 
 
 def prepare_timing() -> None:

@@ -8,7 +8,7 @@ Both sides run to the end on the same rows and the same two cores, with one thre
 Ray in the same way, and creates its own SQLite store of MLflow. Wall seconds last from the command's start until it
 ends, with every run in MLflow. CPU seconds are those of all its processes, Ray's included, read four times a second.
 Our compiled code is already on disk, as it is after its first use. Starting takes the same time for a sweep of any
-size, so the ratios depend on the size.
+size, so each test has a small sweep and one that is five times as large.
 """
 
 import argparse
@@ -52,37 +52,44 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--kci-graphs", nargs="+", default=["alzheimers", "sweden_transport"], help="the built-in graphs for KCI"
     )
-    parser.add_argument("--kci-seeds", type=int, default=1, help="the seeds of each of those and each mechanism")
+    parser.add_argument(
+        "--kci-seeds", nargs="+", type=int, default=[1, 5], help="the number of seeds in each sweep with KCI"
+    )
     parser.add_argument(
         "--fisherz-nodes", nargs="+", type=int, default=[20, 63], help="the sizes of the random graphs for Fisher's z"
     )
-    parser.add_argument("--fisherz-seeds", type=int, default=100, help="the graphs of each size")
+    parser.add_argument("--fisherz-seeds", nargs="+", type=int, default=[100, 500], help="the same for Fisher's z")
     parser.add_argument("--rows", type=int, default=1000, help="the rows of each data set")
 
 
 def run(
-    tests: list[str], kci_graphs: list[str], kci_seeds: int, fisherz_nodes: list[int], fisherz_seeds: int, rows: int
+    tests: list[str],
+    kci_graphs: list[str],
+    kci_seeds: list[int],
+    fisherz_nodes: list[int],
+    fisherz_seeds: list[int],
+    rows: int,
 ) -> Iterator[Table]:
     """Run each sweep with our command and with the peer's script, and compare their times and skeletons."""
-    specs = {
-        "kci": _make_spec("kci", _describe_built_in_data(kci_graphs, rows), kci_seeds),
-        "fisherz": _make_spec("fisherz", _describe_random_data(fisherz_nodes, rows), fisherz_seeds),
-    }
+    datasets = {"kci": _describe_built_in_data(kci_graphs, rows), "fisherz": _describe_random_data(fisherz_nodes, rows)}
+    seed_counts = {"kci": kci_seeds, "fisherz": fisherz_seeds}
     grids = {
-        "kci": f"KCI has linear and MLP rows from {_join(kci_graphs)}, with {_count_seeds(kci_seeds)}.",
+        "kci": f"KCI has linear and MLP rows from {_join(kci_graphs)}.",
         "fisherz": f"Fisher's z has linear rows from random graphs of {_join(fisherz_nodes)} nodes and mean degree "
-        f"{_MEAN_DEGREE}, with {_count_seeds(fisherz_seeds)}.",
+        f"{_MEAN_DEGREE}.",
     }
     times = ["ours (s)", "peer (s)", "speed-up", "our CPU (s)", "peer's CPU (s)", "CPU ratio"]
     table = Table(
-        ["test", "trials", *times, "same skeleton", "shared edges"],
+        ["test", "seeds", "trials", *times, "same skeleton", "shared edges"],
         caption=" ".join(grids[test] for test in tests),
         note="The last column counts the edges that both skeletons have, of those that either has, over all trials.",
     )
     for test in tests:
         # This compiles our code, if nothing has used it since it was installed.
         discover(simulate_dataset("sweden_transport", 0, rows=rows).to_frame(), "pc", test=test)
-        table.add_row(_TESTS[test], *_compare_sweeps(specs[test]))
+        for seeds in seed_counts[test]:
+            cells = _compare_sweeps(_make_spec(test, datasets[test], seeds))
+            table.add_row(_TESTS[test], seeds, *cells)
     yield table
 
 
@@ -111,10 +118,6 @@ def _make_spec(test: str, datasets: list[dict[str, Any]], seeds: int) -> dict[st
 
 def _join(items: list[Any]) -> str:
     return " and ".join(f"`{item}`" if isinstance(item, str) else str(item) for item in items)
-
-
-def _count_seeds(seeds: int) -> str:
-    return "one seed" if seeds == 1 else f"{seeds} seeds"
 
 
 def _compare_sweeps(spec: dict[str, Any]) -> list[str]:

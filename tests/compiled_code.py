@@ -1,6 +1,7 @@
 """A small kernel in a folder of its own, and a method that loads it while the clocks jump."""
 
 import importlib
+import os
 import sys
 import time
 from contextlib import contextmanager
@@ -116,4 +117,13 @@ def _run(dataset, prior, parameters, context):
     return Result(Graph(dataset.names), metrics={"jumped": jumped})
 
 
+def _run_kernel(dataset, prior, parameters, context):
+    from causal_tasks.runtime import compilation  # noqa: F401
+
+    Path(parameters.folder, f"arrived-{os.getpid()}").touch()
+    call_kernel(parameters.folder)
+    return Result(Graph(dataset.names))
+
+
 LOADING = Method(_run, LoadingParameters)
+COMPILING = Method(_run_kernel, LoadingParameters)

@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,11 @@ from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE
 from ray.autoscaler._private.util import prepare_config
 
 from sweeps import load_results
+from tests.compiled_code import list_pids, write_kernel
 from tests.processes import ROOT, Started, wait_until
 from tests.real_cluster.network import HEAD, Cluster
 from tests.real_cluster.sweeping import GRID, Sweep
-from tests.specs import assert_mirrored_once, assert_same_results, write_spec
+from tests.specs import assert_mirrored_once, assert_same_results, spec, write_spec
 
 TEMPLATES = ROOT / "cluster" / "templates"
 FAKE_PROVIDER = {
@@ -87,6 +89,30 @@ def test_a_node_with_other_versions_is_named_before_any_trial(project, cluster, 
     finally:
         cluster.kill(node)
     assert sweep.done() == 0
+
+
+def test_each_node_compiles_once_for_all_its_workers(project, cluster, tmp_path):
+    while cluster.nodes:
+        cluster.kill(cluster.nodes[0])
+    folder = write_kernel(tmp_path / "package", is_held=True)
+    document = spec({"method": "tests.compiled_code:COMPILING", "folder": str(folder)}, seeds=8)
+    try:
+        for name in ("first", "second"):
+            cluster.add_node("--num-cpus=2", NUMBA_CACHE_DIR=str(tmp_path / name))
+        run = Sweep(project, cluster, document).run()
+        with run:
+            wait_until(lambda: len(list_pids(folder, "arrived")) == 4 and len(list_pids(folder, "compiled")) >= 2)
+            wait_until(lambda: "compiling code for its first use" in run.stderr)
+            # A worker that did not wait for its turn would begin to compile within this time.
+            time.sleep(5)
+            (folder / "hold").unlink()
+            assert run.process.wait(400) == 0, run.stdout + run.stderr
+        compilers = set(list_pids(folder, "compiled"))
+        assert len(compilers) == 2
+        assert all(list((tmp_path / name).rglob("kernel.*.nbi")) for name in ("first", "second"))
+    finally:
+        while cluster.nodes:
+            cluster.kill(cluster.nodes[0])
 
 
 def autoscaled(project, folder, monkeypatch, **kinds):

@@ -5,7 +5,7 @@ Times are the CPU seconds of a whole call on one core, with the table's checks a
 each edge. Code is compiled beforehand. Memory is the peak of a new process. Both graphs are scored by the present code.
 
 The present code leaves an edge undirected if nothing favours a direction, and F1 counts that against it. The release
-directs every edge.
+directs every edge. Skeleton F1 ignores directions.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def run(rows: int, linear_columns: int, linear_draws: int, mlp_columns: int, mlp
     cases = [_Case("linear", linear_columns, seed) for seed in range(linear_draws)]
     cases += [_Case("mlp", mlp_columns, seed) for seed in range(mlp_draws)]
     table = Table(
-        ["mechanism", "columns", "seed", "seconds", "times faster", "F1", "peak GB"],
+        ["mechanism", "columns", "seed", "seconds", "times faster", "F1", "skeleton F1", "peak GB"],
         caption=f"Each pair of figures has the present code / {EARLIER_RELEASE}.",
     )
     for case in cases:
@@ -69,7 +69,8 @@ def run(rows: int, linear_columns: int, linear_draws: int, mlp_columns: int, mlp
             *case,
             f"{_format_seconds(present)} / {_format_seconds(earlier)}",
             _format_ratio(present, earlier),
-            f"{_format_f1(present, truth)} / {_format_f1(earlier, truth)}",
+            f"{_format_score(present, truth, 'f1')} / {_format_score(earlier, truth, 'f1')}",
+            f"{_format_score(present, truth, 'skeleton_f1')} / {_format_score(earlier, truth, 'skeleton_f1')}",
             f"{present.peak_bytes / 2**30:.2f} / {earlier.peak_bytes / 2**30:.2f}",
         )
     yield table
@@ -97,7 +98,7 @@ def _format_ratio(present: Measurement[_Edges], earlier: Measurement[_Edges]) ->
     return ratio if earlier.is_finished else f"more than {ratio}"
 
 
-def _format_f1(measurement: Measurement[_Edges], truth: Graph) -> str:
+def _format_score(measurement: Measurement[_Edges], truth: Graph, metric: str) -> str:
     if measurement.value is None:
         return "unfinished"
-    return f"{score(Graph(truth.nodes, measurement.value), truth).values['f1']:.3f}"
+    return f"{score(Graph(truth.nodes, measurement.value), truth).values[metric]:.3f}"

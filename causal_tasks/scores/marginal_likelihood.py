@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
+from causal_tasks.runtime.compilation import compile_kernel
 from causal_tasks.scores.column_sets import make_mask
 from causal_tasks.scores.local_score import LocalScore, rank_candidates
 from causal_tasks.scores.regression.categories import CategoricalFamily
 from causal_tasks.scores.regression.features import Features
-from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE
+from causal_tasks.scores.regression.least_squares import MIN_PARTIAL_VARIANCE, MIN_VARIANCE, add_multiple
 from causal_tasks.scores.regression.mean_models import compute_residual, fit_best_mean
 from causal_tasks.scores.regression.single_index import is_straight
 from causal_tasks.scores.regression.student_noise import compute_mean_log_density
@@ -120,12 +121,8 @@ class MarginalLikelihoodScore(LocalScore):
             self._scores[node][parents] = fit.score
             covariances = self._compute_residual_covariances(fit)[None]
             variance = fit.variance
-        inputs = features.list_linear(parents)
-        input_covariances = features.covariance[inputs]
-        slopes = np.linalg.inv(input_covariances[:, inputs] + _JITTER * np.eye(len(inputs))) @ input_covariances
-        partial_variances = np.maximum(1 - (slopes * input_covariances).sum(axis=0), MIN_PARTIAL_VARIANCE)
-        partial_covariances = covariances - covariances[:, inputs] @ slopes
-        explained = (partial_covariances**2).max(axis=0) / partial_variances
+        inputs = np.array(features.list_linear(parents), np.intp)
+        explained = _compute_explained_variances(features.covariance, inputs, covariances)
         chi_squared = self._weight * features.rows * explained / max(variance, MIN_VARIANCE)
         return np.maximum.reduceat(chi_squared - self._handicaps, self._first_features)
 
@@ -159,3 +156,39 @@ class MarginalLikelihoodScore(LocalScore):
         if len(self._latest_fits) > _MAX_KEPT_FITS:
             self._latest_fits.popitem(last=False)
         return fit
+
+
+@compile_kernel
+def _compute_explained_variances(covariance: np.ndarray, inputs: np.ndarray, with_targets: np.ndarray) -> np.ndarray:
+    """Return the most variance that each feature explains of any target, beyond what the inputs explain.
+
+    Args:
+        covariance: The covariance matrix of all features, which have variance 1.
+        inputs: The numbers of the features to condition on.
+        with_targets: The covariances of each target, in rows, with all features.
+    """
+    size = len(covariance)
+    variances = np.ones(size)
+    remaining = with_targets.copy()
+    # Row k holds each feature's covariance with the k-th input, given those before it.
+    partials = np.empty((len(inputs), size))
+    input_variances = np.empty(len(inputs))
+    for step in range(len(inputs)):
+        pivot = inputs[step]
+        partial = partials[step]
+        for feature in range(size):
+            partial[feature] = covariance[pivot, feature]
+        for earlier in range(step):
+            add_multiple(partial, -partials[earlier, pivot] / input_variances[earlier], partials[earlier])
+        input_variances[step] = partial[pivot] + _JITTER
+        precision = 1 / input_variances[step]
+        for feature in range(size):
+            variances[feature] -= precision * partial[feature] ** 2
+        for target in range(len(remaining)):
+            add_multiple(remaining[target], -precision * remaining[target, pivot], partial)
+    explained = np.zeros(size)
+    for target in range(len(remaining)):
+        for feature in range(size):
+            part = remaining[target, feature] ** 2 / max(variances[feature], MIN_PARTIAL_VARIANCE)
+            explained[feature] = max(explained[feature], part)
+    return explained

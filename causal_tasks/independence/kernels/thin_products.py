@@ -19,7 +19,7 @@ def multiply_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     if len(left) > _MAX_THIN_ROWS:
         return np.asarray(left @ right.T)
     products = np.empty((len(left), len(right)), left.dtype)
-    _fill_products(left, right, products)
+    fill_products(left, right, products)
     return products
 
 
@@ -34,8 +34,8 @@ def subtract_combinations(rows: np.ndarray, weights: np.ndarray, basis: np.ndarr
 
 
 @compile_in_place_kernel
-def _fill_products(left: np.ndarray, right: np.ndarray, products: np.ndarray) -> None:
-    """Set `products` to `left @ right.T`, three rows by four at a time."""
+def fill_products(left: np.ndarray, right: np.ndarray, products: np.ndarray) -> None:
+    """Set the top left corner of `products` to `left @ right.T`, three rows by four at a time."""
     zero = products.dtype.type(0)
     # A row past the end is replaced by the last one, whose products are then written more than once.
     last_left = len(left) - 1

@@ -36,71 +36,98 @@ def compute_evidence(variance: float, parameters: float, rows: int, price: float
 
 
 @compile_kernel
-def _sweep(matrix: np.ndarray, pivot: int) -> None:
-    """Regress everything else in a covariance matrix on one more feature, in place, unless that adds nothing.
-
-    In the last column, the rows swept so far then hold the target's coefficients, and the last row its variance.
-    """
-    variance = matrix[pivot, pivot]
-    if variance > MIN_VARIANCE:
-        for row in range(len(matrix)):
-            if row != pivot:
-                factor = matrix[row, pivot] / variance
-                for column in range(len(matrix)):
-                    matrix[row, column] -= factor * matrix[pivot, column]
-    for column in range(len(matrix)):
-        matrix[pivot, column] = matrix[pivot, column] / variance if variance > MIN_VARIANCE else 0.0
-
-
-@compile_kernel
 def select_features(
-    matrix: np.ndarray, forced: int, parameters: float, rows: int, price: float
-) -> tuple[np.ndarray, float]:
-    """Regress the last feature on the first few, and on each other one that raises the evidence, best first.
+    covariance: np.ndarray, used: np.ndarray, forced: int, parameters: float, rows: int, price: float
+) -> tuple[np.ndarray, float, float]:
+    """Regress a target on its first few features, and on each other one that raises the evidence, best first.
+
+    This is Gaussian elimination that reads only the covariances of the features that it chooses.
 
     Args:
-        matrix: The covariance matrix of the features and then the target. It is overwritten.
+        covariance: The covariance matrix of all features.
+        used: The numbers of the features to choose from, and last that of the target.
         forced: The number of leading features that are always used.
         parameters: The number of parameters counted so far, including those of the forced features.
         rows: The number of data rows.
-        price: The cost of a parameter. At infinity only the forced features are used.
+        price: The cost of a parameter.
 
     Returns:
-        Each feature's coefficient, and the new count of parameters. A selected feature counts as more than one
-        parameter, since it was chosen from among several.
+        Each feature's coefficient, the new count of parameters, and the residual variance. A selected feature counts as
+        more than one parameter, since it was chosen from among several.
     """
-    target = len(matrix) - 1
-    is_chosen = np.zeros(target, np.bool_)
-    for feature in range(forced):
-        _sweep(matrix, feature)
-        is_chosen[feature] = True
+    target = len(used) - 1
+    # These hold each feature's variance, and its covariance with the target, given the features chosen so far.
+    variances = np.empty(len(used))
+    with_target = np.empty(len(used))
+    for feature in range(len(used)):
+        variances[feature] = covariance[used[feature], used[feature]]
+        with_target[feature] = covariance[used[target], used[feature]]
+    # Row k holds each feature's covariance with the k-th chosen one, given those chosen before it.
+    partials = np.empty((forced + _MAX_SELECTED, len(used)))
+    chosen = np.empty(len(partials), np.int64)
+    count = 0
     parameters_per_choice = 1 + math.log(max(target - forced, 1)) / math.log(rows)
-    for _ in range(_MAX_SELECTED):
-        best_feature = -1
-        best_explained = 0.0
-        for feature in range(forced, target):
-            if not is_chosen[feature] and matrix[feature, feature] > _MIN_SELECTABLE_VARIANCE:
-                explained = matrix[feature, target] ** 2 / matrix[feature, feature]
-                if explained > best_explained:
-                    best_feature = feature
-                    best_explained = explained
-        if best_feature < 0:
-            break
-        variance = matrix[target, target]
-        evidence_with = compute_evidence(variance - best_explained, parameters + parameters_per_choice, rows, price)
-        if evidence_with <= compute_evidence(variance, parameters, rows, price):
-            break
-        _sweep(matrix, best_feature)
-        is_chosen[best_feature] = True
-        parameters += parameters_per_choice
+    for step in range(len(partials)):
+        pivot = step
+        if step >= forced:
+            pivot, explained = _find_best_feature(variances, with_target, forced)
+            variance = variances[target]
+            evidence_with = compute_evidence(variance - explained, parameters + parameters_per_choice, rows, price)
+            if pivot < 0 or evidence_with <= compute_evidence(variance, parameters, rows, price):
+                break
+            parameters += parameters_per_choice
+        if variances[pivot] > MIN_VARIANCE:
+            chosen[count] = pivot
+            count += 1
+            _eliminate(covariance[used[pivot]], used, chosen[:count], partials, variances, with_target)
+
     coefficients = np.zeros(target)
-    for feature in range(target):
-        if is_chosen[feature]:
-            coefficients[feature] = matrix[feature, target]
-    return coefficients, parameters
+    for step in range(count - 1, -1, -1):
+        remainder = partials[step, target]
+        for later in chosen[step + 1 : count]:
+            remainder -= partials[step, later] * coefficients[later]
+        coefficients[chosen[step]] = remainder / partials[step, chosen[step]]
+    return coefficients, parameters, variances[target]
 
 
-@compile_kernel
+@compile_in_place_kernel
+def _find_best_feature(variances: np.ndarray, with_target: np.ndarray, start: int) -> tuple[int, float]:
+    """Return the feature from `start` on that explains most of the target, or -1 if none can, and how much that is."""
+    best_feature = -1
+    best_explained = 0.0
+    for feature in range(start, len(variances) - 1):
+        if variances[feature] > _MIN_SELECTABLE_VARIANCE:
+            explained = with_target[feature] ** 2 / variances[feature]
+            if explained > best_explained:
+                best_feature = feature
+                best_explained = explained
+    return best_feature, best_explained
+
+
+@compile_in_place_kernel
+def _eliminate(
+    covariances: np.ndarray,
+    used: np.ndarray,
+    chosen: np.ndarray,
+    partials: np.ndarray,
+    variances: np.ndarray,
+    with_target: np.ndarray,
+) -> None:
+    """Bring the arrays of `select_features` up to date with the last chosen feature, which has these covariances."""
+    pivot = chosen[-1]
+    partial = partials[len(chosen) - 1]
+    for feature in range(len(used)):
+        partial[feature] = covariances[used[feature]]
+    for step in range(len(chosen) - 1):
+        add_multiple(partial, -partials[step, pivot] / partials[step, chosen[step]], partials[step])
+    partial[pivot] = variances[pivot]
+    add_multiple(with_target, -partial[-1] / partial[pivot], partial)
+    for feature in range(len(used)):
+        variances[feature] -= partial[feature] ** 2 / partial[pivot]
+    variances[pivot] = 0.0
+
+
+@compile_in_place_kernel
 def compute_mean_product(first: np.ndarray, second: np.ndarray) -> float:
     """Return the mean of the elementwise product of two vectors."""
     total = 0.0
@@ -110,29 +137,6 @@ def compute_mean_product(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @compile_in_place_kernel
-def add_products(totals: np.ndarray, vector: np.ndarray, others: np.ndarray, count: int) -> None:
-    """Add to each of the first `count` totals the inner product of a vector with that row of `others`."""
-    # Four products are made at once, so that the vector is read less often.
-    grouped_count = count - count % 4
-    for row in range(0, grouped_count, 4):
-        first = second = third = fourth = 0.0
-        for i in range(len(vector)):
-            first += vector[i] * others[row, i]
-            second += vector[i] * others[row + 1, i]
-            third += vector[i] * others[row + 2, i]
-            fourth += vector[i] * others[row + 3, i]
-        totals[row] += first
-        totals[row + 1] += second
-        totals[row + 2] += third
-        totals[row + 3] += fourth
-    for row in range(grouped_count, count):
-        total = 0.0
-        for i in range(len(vector)):
-            total += vector[i] * others[row, i]
-        totals[row] += total
-
-
-@compile_kernel
 def add_multiple(total: np.ndarray, factor: float, feature: np.ndarray) -> None:
     """Add `factor * feature` to `total`, in place."""
     for i in range(len(total)):
@@ -143,10 +147,33 @@ def add_multiple(total: np.ndarray, factor: float, feature: np.ndarray) -> None:
 def compute_weighted_sum(features: np.ndarray, used: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return the weighted sum of the features that `used` numbers. Those beyond the last weight are left out."""
     total = np.zeros(features.shape[1])
+    # Four features are added at once, so that the total is written less often.
+    group = np.empty(4, np.int64)
+    count = 0
     for position in range(min(len(used), len(weights))):
         if weights[position]:
-            add_multiple(total, weights[position], features[used[position]])
+            group[count] = position
+            count += 1
+        if count == len(group):
+            _add_four_features(total, features, used, weights, group)
+            count = 0
+    for position in group[:count]:
+        add_multiple(total, weights[position], features[used[position]])
     return total
+
+
+@compile_in_place_kernel
+def _add_four_features(
+    total: np.ndarray, features: np.ndarray, used: np.ndarray, weights: np.ndarray, positions: np.ndarray
+) -> None:
+    """Add to `total` the terms of `compute_weighted_sum` at four positions."""
+    a, b, c, d = positions
+    factors = (weights[a], weights[b], weights[c], weights[d])
+    terms = (features[used[a]], features[used[b]], features[used[c]], features[used[d]])
+    for i in range(len(total)):
+        first_half = factors[0] * terms[0][i] + factors[1] * terms[1][i]
+        second_half = factors[2] * terms[2][i] + factors[3] * terms[3][i]
+        total[i] += first_half + second_half
 
 
 @compile_kernel

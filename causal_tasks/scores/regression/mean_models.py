@@ -17,10 +17,10 @@ from causal_tasks.scores.regression.least_squares import (
     select_features,
 )
 from causal_tasks.scores.regression.single_index import (
-    compute_residual_and_slope,
     fit_single_index,
     is_straight,
     make_straight_line,
+    subtract_curve,
 )
 
 _LINEAR, _ADDITIVE, _SINGLE_INDEX = range(3)
@@ -51,21 +51,20 @@ def fit_best_mean(
         The evidence, the residual variance, the weights of the features, and the curve of their weighted sum.
     """
     rows = features.shape[1]
-    target = features[used[-1]]
-    matrix = np.empty((len(used), len(used)))
-    for row in range(len(used)):
-        for column in range(len(used)):
-            matrix[row, column] = covariance[used[row], used[column]]
-    linear_weights, parameters = select_features(matrix.copy(), linear_count, float(linear_count), rows, math.inf)
+    linear_used = used[: linear_count + 1].copy()
+    linear_used[-1] = used[-1]
+    linear_weights, parameters, _ = select_features(
+        covariance, linear_used, linear_count, float(linear_count), rows, price
+    )
     weights = linear_weights
     curve = make_straight_line()
     best_fit = (-math.inf, 1.0, weights, curve)
     last_form = _SINGLE_INDEX if fits_curves and linear_count else _LINEAR
     for form in range(last_form + 1):
         if form == _ADDITIVE:
-            weights, parameters = select_features(matrix, linear_count, float(linear_count), rows, price)
+            weights, parameters, _ = select_features(covariance, used, linear_count, float(linear_count), rows, price)
         elif form == _SINGLE_INDEX:
-            weights, curve, parameters = fit_single_index(features, used[:linear_count], target, linear_weights, price)
+            weights, curve, parameters = fit_single_index(features, covariance, linear_used, linear_weights, price)
         # A form that found no bend is the linear one again.
         if form == _LINEAR or parameters > linear_count:
             residual = compute_residual(features, used, weights, curve)
@@ -84,7 +83,7 @@ def compute_residual(features: np.ndarray, used: np.ndarray, weights: np.ndarray
     target = features[used[-1]]
     index = compute_weighted_sum(features, used, weights)
     if not is_straight(curve):
-        return compute_residual_and_slope(index, target, curve)[0]
+        return subtract_curve(target, index, curve)
     # The same memory holds the residual once the index has been read.
     residual = index
     for i in range(len(index)):

@@ -13,12 +13,12 @@ from causal_tasks.scores.regression.features import MIN_ROWS_BEYOND_KNOT
 from causal_tasks.scores.regression.least_squares import (
     MIN_VARIANCE,
     add_multiple,
-    add_products,
     compute_evidence,
     compute_mean_product,
     compute_weighted_sum,
     select_features,
 )
+from causal_tasks.scores.regression.tails import make_tails, update_tail
 
 # The knots lie on a fixed grid, in standard deviations of the index.
 _KNOT_COUNT = 21
@@ -32,8 +32,6 @@ _DAMPING = 1e-7
 # These are the sums over rows that `_fit_curve` needs.
 _SUM_COUNT = 5
 _ROWS, _INDEX, _INDEX_SQUARED, _TARGET, _PRODUCT = range(_SUM_COUNT)
-# A Gauss-Newton step takes this many data rows at a time, so that its regressors stay in the processor's cache.
-_BLOCK_ROWS = 512
 
 
 @compile_kernel
@@ -55,21 +53,24 @@ def is_straight(curve: np.ndarray) -> bool:
 
 @compile_kernel
 def fit_single_index(
-    features: np.ndarray, inputs: np.ndarray, target: np.ndarray, first_weights: np.ndarray, price: float
+    features: np.ndarray, covariance: np.ndarray, used: np.ndarray, first_weights: np.ndarray, price: float
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """Fit the curve and the weights of the index by turns.
 
     Args:
         features: All features, one in each row.
-        inputs: The numbers of the features in the index.
-        target: The standardised values to explain.
+        covariance: The covariance matrix of all features.
+        used: The numbers of the features in the index, and last that of the standardised target.
         first_weights: The weights to start from.
         price: The cost of a parameter, in nats.
 
     Returns:
         The best weights, their curve, and the number of parameters. That number is 0 if no bend pays its price.
     """
+    inputs = used[:-1]
+    target = features[used[-1]]
     rows = len(target)
+    tails = make_tails(covariance, used, rows, _KNOT_COUNT)
     weights = first_weights.copy()
     best_evidence = -math.inf
     best_fit = (first_weights, make_straight_line(), 0.0)
@@ -78,43 +79,38 @@ def fit_single_index(
         deviation = math.sqrt(max(compute_mean_product(index, index), MIN_VARIANCE))
         index *= 1 / deviation
         weights *= 1 / deviation
-        sums = _sum_beyond_knots(index, target)
-        curve, parameters = _fit_curve(sums, rows, float(len(inputs)), price)
+        segments = _count_knots_below(index)
+        sums = _sum_beyond_knots(index, target, segments)
+        curve, parameters, variance = _fit_curve(sums, rows, float(len(inputs)), price)
         if parameters == len(inputs):
             break
-        residual, slope = compute_residual_and_slope(index, target, curve)
-        log_evidence = compute_evidence(compute_mean_product(residual, residual), parameters, rows, price)
+        log_evidence = compute_evidence(variance, parameters, rows, price)
         gain = log_evidence - best_evidence
         if gain > 0:
             best_evidence = log_evidence
             best_fit = (weights.copy(), curve, parameters)
         if gain < _MIN_GAIN or len(inputs) == 1 or step == _MAX_STEPS:
             break
-        _update_weights(weights, features, inputs, index, sums, curve, residual, slope)
+        for knot in range(1, _KNOT_COUNT + 1):
+            if curve[knot]:
+                update_tail(tails, features, segments, knot, sums[knot, _ROWS])
+        _update_weights(weights, tails.sums, sums, curve)
     return best_fit
 
 
 @compile_kernel
-def compute_residual_and_slope(
-    index: np.ndarray, target: np.ndarray, curve: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each data row, the target less the curve of the index, and the curve's slope there."""
-    segment_slopes = np.empty(_KNOT_COUNT + 1)
-    segment_intercepts = np.empty(_KNOT_COUNT + 1)
-    running_slope = 0.0
-    running_intercept = curve[-1]
-    for knot in range(_KNOT_COUNT + 1):
-        running_slope += curve[knot]
-        running_intercept -= curve[knot] * _locate_knot(knot)
-        segment_slopes[knot] = running_slope
-        segment_intercepts[knot] = running_intercept
+def subtract_curve(target: np.ndarray, index: np.ndarray, curve: np.ndarray) -> np.ndarray:
+    """Return, for each data row, the target less the curve of the index."""
     residual = np.empty(len(index))
-    slope = np.empty(len(index))
-    segments = _count_knots_below(index)
     for i in range(len(index)):
-        slope[i] = segment_slopes[segments[i]]
-        residual[i] = target[i] - segment_intercepts[segments[i]] - slope[i] * index[i]
-    return residual, slope
+        residual[i] = target[i] - curve[-1] - curve[0] * index[i]
+    for knot in range(1, _KNOT_COUNT + 1):
+        change = curve[knot]
+        if change:
+            position = _locate_knot(knot)
+            for i in range(len(index)):
+                residual[i] -= change * max(index[i] - position, 0.0)
+    return residual
 
 
 @compile_in_place_kernel
@@ -133,8 +129,8 @@ def _count_knots_below(index: np.ndarray) -> np.ndarray:
 
 
 @compile_kernel
-def _fit_curve(sums: np.ndarray, rows: int, parameters: float, price: float) -> tuple[np.ndarray, float]:
-    """Choose knots by forward selection. Return the curve, and `parameters` plus those of its knots.
+def _fit_curve(sums: np.ndarray, rows: int, parameters: float, price: float) -> tuple[np.ndarray, float, float]:
+    """Choose knots by forward selection. Return the curve, the new count of parameters, and the residual variance.
 
     The covariance matrix of all the hinges follows from the result of `_sum_beyond_knots`.
     """
@@ -153,19 +149,20 @@ def _fit_curve(sums: np.ndarray, rows: int, parameters: float, price: float) -> 
             if earlier == knot or matrix[earlier, earlier]:
                 product = _sum_hinge_product(sums, earlier, knot)
                 matrix[earlier, knot] = matrix[knot, earlier] = product / rows - means[earlier] * means[knot]
-    coefficients, total_parameters = select_features(matrix, 1, parameters, rows, price)
+    coefficients, total_parameters, variance = select_features(
+        matrix, np.arange(len(matrix)), 1, parameters, rows, price
+    )
     curve = np.zeros(_KNOT_COUNT + 2)
     for knot in range(_KNOT_COUNT + 1):
         curve[knot] = coefficients[knot]
         curve[-1] -= coefficients[knot] * means[knot]
-    return curve, total_parameters
+    return curve, total_parameters, variance
 
 
 @compile_kernel
-def _sum_beyond_knots(index: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _sum_beyond_knots(index: np.ndarray, target: np.ndarray, segments: np.ndarray) -> np.ndarray:
     """Return the five sums over the data rows beyond each knot, with a row for each knot."""
     sums = np.zeros((_KNOT_COUNT + 1, _SUM_COUNT))
-    segments = _count_knots_below(index)
     for i in range(len(index)):
         index_value = index[i]
         target_value = target[i]
@@ -194,18 +191,13 @@ def _sum_hinge_product(sums: np.ndarray, earlier: int, knot: int) -> float:
 
 
 @compile_kernel
-def _update_weights(
-    weights: np.ndarray,
-    features: np.ndarray,
-    inputs: np.ndarray,
-    index: np.ndarray,
-    sums: np.ndarray,
-    curve: np.ndarray,
-    residual: np.ndarray,
-    slope: np.ndarray,
-) -> None:
-    """Take a Gauss-Newton step for the weights, in place, with the curve's heights free to follow."""
-    rows = len(index)
+def _update_weights(weights: np.ndarray, tail_sums: np.ndarray, sums: np.ndarray, curve: np.ndarray) -> None:
+    """Take a Gauss-Newton step for the weights, in place, with the curve's heights free to follow.
+
+    The curve's derivative by a weight is its slope times that input. The slope changes only at the knots, so all that
+    the step needs follows from the sums over their tails, which must be up to date.
+    """
+    rows = int(sums[0, _ROWS])
     knots = np.empty(_KNOT_COUNT + 1, np.int64)
     knot_count = 0
     for knot in range(_KNOT_COUNT + 1):
@@ -214,45 +206,65 @@ def _update_weights(
             knot_count += 1
     # The regressors are a constant, the hinges in use, and the curve's derivative by each weight. The residual follows.
     first_derivative = 1 + knot_count
-    size = first_derivative + len(inputs)
+    size = first_derivative + len(weights)
 
-    # Only the lower triangle is summed. The part without derivatives needs no pass over the data.
+    # Only the lower triangle is summed. The residual is already orthogonal to the constant and the hinges.
     matrix = np.zeros((size + 1, size + 1))
     matrix[0, 0] = rows
     for later in range(knot_count):
         matrix[1 + later, 0] = _sum_hinge(sums, knots[later])
         for earlier in range(later + 1):
             matrix[1 + later, 1 + earlier] = _sum_hinge_product(sums, knots[earlier], knots[later])
-    block = np.empty((size, _BLOCK_ROWS))
-    block[0].fill(1.0)
-    for start in range(0, rows, _BLOCK_ROWS):
-        stop = min(start + _BLOCK_ROWS, rows)
-        for offset in range(knot_count):
-            _write_hinge(block[1 + offset], index[start:stop], knots[offset])
-        for offset in range(len(inputs)):
-            row = first_derivative + offset
-            _write_product(block[row], slope[start:stop], features[inputs[offset], start:stop])
-            add_products(matrix[row], block[row, : stop - start], block, row + 1)
-        add_products(matrix[size], residual[start:stop], block, size)
+    used_knots = knots[:knot_count]
+    for feature in range(len(weights)):
+        row = first_derivative + feature
+        matrix[size, row] = _sum_derivative_products(matrix[row], feature, weights, tail_sums, curve, used_knots)
 
     for row in range(size + 1):
         for column in range(row + 1):
             matrix[row, column] = matrix[column, row] = matrix[row, column] / rows
         matrix[row, row] *= 1 + _DAMPING
-    step = select_features(matrix, size, 0.0, rows, math.inf)[0]
-    for offset in range(len(inputs)):
+    step = select_features(matrix, np.arange(size + 1), size, 0.0, rows, math.inf)[0]
+    for offset in range(len(weights)):
         weights[offset] += step[first_derivative + offset]
 
 
 @compile_in_place_kernel
-def _write_hinge(hinge: np.ndarray, index: np.ndarray, knot: int) -> None:
-    position = _locate_knot(knot)
-    floor = 0.0 if knot else -math.inf
-    for i in range(len(index)):
-        hinge[i] = max(index[i] - position, floor)
+def _sum_derivative_products(
+    products: np.ndarray, feature: int, weights: np.ndarray, tail_sums: np.ndarray, curve: np.ndarray, knots: np.ndarray
+) -> float:
+    """Add to `products` the inner products of one weight's derivative with each regressor of `_update_weights`.
 
+    Args:
+        products: The derivative's row of the lower triangle.
+        feature: The position of its weight.
+        weights: The weights of the index.
+        tail_sums: For each knot, the sums of products of the inputs, the target and 1 over the data rows beyond it.
+        curve: The curve.
+        knots: The knots that the curve uses, in increasing order.
 
-@compile_in_place_kernel
-def _write_product(product: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
-    for i in range(len(first)):
-        product[i] = first[i] * second[i]
+    Returns:
+        The derivative's inner product with the residual.
+    """
+    first_derivative = 1 + len(knots)
+    with_residual = 0.0
+    slope = 0.0
+    for later in range(len(knots)):
+        tail = tail_sums[knots[later], feature]
+        with_target = tail[-2]
+        with_constant = tail[-1]
+        with_index = compute_mean_product(weights, tail) * len(weights)
+        change = curve[knots[later]]
+        products[0] += change * with_constant
+        with_residual += change * with_target
+        change_in_square = change * (2 * slope + change)
+        add_multiple(products[first_derivative : first_derivative + feature + 1], change_in_square, tail)
+        slope += change
+        # In this tail the knot's own hinge meets the whole slope so far, and each earlier hinge meets the change in it.
+        for earlier in range(later + 1):
+            factor = slope if earlier == later else change
+            products[1 + earlier] += factor * (with_index - _locate_knot(knots[earlier]) * with_constant)
+    with_residual -= curve[-1] * products[0]
+    for offset in range(len(knots)):
+        with_residual -= curve[knots[offset]] * products[1 + offset]
+    return with_residual

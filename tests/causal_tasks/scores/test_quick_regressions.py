@@ -10,7 +10,6 @@ from causal_tasks.scores.local_score import WEAK_CHI_SQUARED
 from causal_tasks.scores.marginal_likelihood import MarginalLikelihoodScore
 from causal_tasks.scores.regression.features import Features
 
-# The rows fill two blocks of a Gauss-Newton step, and part of a third.
 ROWS = 1300
 MEANS = {
     "linear": lambda a, b: a + b,
@@ -63,6 +62,28 @@ def test_candidates_are_ranked_as_regressions_on_the_rows_rank_them(form):
     expected = [column for column in ranked if strengths[column] > WEAK_CHI_SQUARED]
     assert len(expected) >= 4
     assert score.find_candidates(0, parents, include_weak=True) == expected
+
+
+def test_the_candidates_of_a_category_are_ranked_by_its_best_explained_indicator():
+    score = MarginalLikelihoodScore(make_table(MEANS["linear"]))
+    features = score.features
+    inputs = features.fitted[features.list_linear(make_mask([1, 2]))].T
+    indicators = features.fitted[features.linear[7]]
+
+    def compute_chi_squared(number):
+        feature = features.fitted[number]
+        new_part = feature - inputs @ np.linalg.lstsq(inputs, feature)[0]
+        return ((indicators @ new_part) ** 2).max() / (new_part @ new_part)
+
+    others = [0, 3, 4, 5, 6, 8]
+    expected = [
+        max(
+            [compute_chi_squared(number) for number in features.linear[column]]
+            + [compute_chi_squared(number) - 3 for number in features.hinges[column]]
+        )
+        for column in others
+    ]
+    assert score._compute_strengths(7, make_mask([1, 2]))[others] == pytest.approx(expected)
 
 
 def test_a_single_index_is_found_from_a_linear_fit_that_points_elsewhere():

@@ -3,7 +3,8 @@
 The first table sets it beside the release at commit `e4c4fb6`, on the same tables of 1,000 rows. Each time is that of a
 whole call, in CPU seconds, in a fresh process that has one thread and has made one small call. The answers count as the
 same if they name the same violations and unsupported edges, and their p-values and scores agree to six digits.
-Categories and gaps gain less, because their tests skip the quick form that clears most independences.
+Narrow tables gain less, because the edges and violations, which need the full test, are more of their work. Gaps gain
+less, because almost every test then has its own rows, and so its own regression.
 
 The second table shows how time and memory grow, with the true graph of linear data. Memory is the peak of the whole
 process, libraries included.
@@ -27,7 +28,8 @@ TITLE = "Speed of `check`"
 
 _EDGES_PER_NODE = 1.5
 _LIMIT_SECONDS = 600
-_WARM_UP_COLUMNS = 5
+# This many columns have enough independences to be screened, so the warm-up loads all the compiled code.
+_WARM_UP_COLUMNS = 22
 _TOLERANCE = 1e-6
 # These are pairs of columns and rows.
 _LARGE_SIZES = ((300, 1_000), (30, 25_000), (30, 50_000), (30, 100_000))
@@ -54,6 +56,8 @@ class _Case(NamedTuple):
 _CASES = (
     _Case("linear, with the true graph", 100, {}),
     _Case("from MLPs, with a tenth of the edges left out", 100, {"mechanism": "mlp"}, omitted_share=0.1),
+    _Case("a third of the columns categorical", 100, {}, categorical_share=1 / 3),
+    _Case("5% of the values missing", 100, {"missing": 0.05}),
     _Case("a third of the columns categorical", 25, {}, categorical_share=1 / 3),
     _Case("5% of the values missing", 25, {"missing": 0.05}),
 )

@@ -1,6 +1,6 @@
 """This module tests whether a graph fits better than it does with its nodes shuffled (after Eulig et al., 2025)."""
 
-from collections import defaultdict
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.groups import remove_group_effects
 from causal_tasks.data.preprocessing.ranks import rank_dataset
 from causal_tasks.independence.graph_claims.claims import Claim
+from causal_tasks.independence.graph_claims.matrices import condition_on_first
+from causal_tasks.runtime.compilation import compile_in_place_kernel
 from causal_tasks.runtime.progress import Progress
 from causal_tasks.scores.regression.features import Features
 from causal_tasks.scores.usable_rows import fill_gaps
@@ -58,17 +60,14 @@ def compare_with_shuffled(
     """
     correlations = _compute_rank_correlations(dataset, rng)
     sampled_claims = [claims[position] for position in rng.permutation(len(claims))[:_MAX_CLAIMS]]
-    stacks = _stack_claims(sampled_claims, names)
+    terms, term_counts = _tabulate_terms(sampled_claims, names)
+    workspace = np.empty((term_counts.max(), term_counts.max()))
 
     def compute_misfit(node_order: np.ndarray) -> float:
-        squared_correlations = []
-        for terms in stacks:
-            columns = node_order[terms[..., 0]] + len(names) * terms[..., 1]
-            # The last row of a Cholesky factor splits what the conditions leave of y into x's part and the rest.
-            factors = np.linalg.cholesky(correlations[columns[:, :, None], columns[:, None]])
-            explained, unexplained = factors[:, -1, -2:].T ** 2
-            squared_correlations.append(explained / (explained + unexplained))
-        return float(np.sqrt(np.concatenate(squared_correlations).mean()))
+        # The columns of each lag follow those of the lag before.
+        column_order = (np.arange(0, len(correlations), len(names))[:, None] + node_order).ravel()
+        square_sum = _sum_squared_partial_correlations(correlations, column_order[terms], term_counts, workspace)
+        return math.sqrt(square_sum / len(terms))
 
     misfit = compute_misfit(np.arange(len(names)))
     shuffled_misfits = np.empty(permutations)
@@ -80,17 +79,32 @@ def compare_with_shuffled(
     return PermutationResult(misfit, float(np.median(shuffled_misfits)), p_value)
 
 
-def _stack_claims(claims: Sequence[Claim], names: Sequence[str]) -> list[np.ndarray]:
-    """Return an array for each size of conditioning set, so that the claims of one size are computed together.
-
-    An array's axes are the claim, the term (the conditions, x and then y), and the term's variable and lag.
-    """
+def _tabulate_terms(claims: Sequence[Claim], names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a row for each claim, which starts with the columns of its conditions, x and y, and how many those are."""
     positions = {name: position for position, name in enumerate(names)}
-    by_size = defaultdict(list)
-    for claim in claims:
+    term_counts = np.array([len(claim.given) + 2 for claim in claims])
+    columns = np.zeros((len(claims), term_counts.max()), int)
+    for row, claim in zip(columns, claims, strict=True):
         terms = [*claim.given, (claim.x, claim.lag), (claim.y, 0)]
-        by_size[len(claim.given)].append([(positions[name], lag) for name, lag in terms])
-    return [np.array(stack) for stack in by_size.values()]
+        row[: len(terms)] = [positions[name] + len(names) * lag for name, lag in terms]
+    return columns, term_counts
+
+
+@compile_in_place_kernel
+def _sum_squared_partial_correlations(
+    correlations: np.ndarray, terms: np.ndarray, term_counts: np.ndarray, workspace: np.ndarray
+) -> float:
+    """Return the sum, over all claims, of the squared correlation of the last two terms given the others."""
+    square_sum = 0.0
+    for claim, size in enumerate(term_counts):
+        for row in range(size):
+            for column in range(row + 1):
+                workspace[row, column] = correlations[terms[claim, row], terms[claim, column]]
+        x = size - 2
+        y = size - 1
+        condition_on_first(workspace, x, size)
+        square_sum += workspace[y, x] ** 2 / (workspace[x, x] * workspace[y, y])
+    return square_sum
 
 
 def _compute_rank_correlations(dataset: Dataset, rng: np.random.Generator) -> np.ndarray:

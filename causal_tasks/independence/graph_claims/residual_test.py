@@ -5,21 +5,19 @@ its level if either regression is good, and under uneven noise, where Fisher's z
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from causal_tasks.data.dataset import Dataset
 from causal_tasks.data.preprocessing.groups import add_group_column, remove_group_effects
+from causal_tasks.independence.graph_claims.encoder import ColumnPair, Encoder
 from causal_tasks.independence.graph_claims.products import Residuals, score_products
 from causal_tasks.independence.graph_claims.smoother import Smoother
-from causal_tasks.independence.graph_claims.variables import Variable, encode_variable
+from causal_tasks.independence.graph_claims.variables import Variable
 from causal_tasks.independence.imputation import ImputedTables
-
-ColumnPair = tuple[int, int]
 
 # A test needs this many rows beyond the number of its conditions.
 _MIN_SPARE_ROWS = 10
@@ -27,13 +25,8 @@ _MIN_SPARE_ROWS = 10
 _MAX_CONDITIONED_GROUPS = 50
 # Three tests share the level: that of both variables' straight parts, and one for the curve of either.
 LEVEL_SHARES = (0.6, 0.2, 0.2)
-
-# Encoded columns are kept within this memory. A column is encoded anew for each set of usable rows.
+# Encoded columns are kept within this memory, and those of all imputations together within as much again.
 _CACHE_BYTES = 256 << 20
-_ENCODED_BYTES_PER_ROW = 25
-_CACHED_ENCODINGS_PER_COLUMN = 4
-# The ends that are regressed together take about this much memory at most.
-_TARGET_BYTES = 48 << 20
 
 
 class Dependence(NamedTuple):
@@ -56,11 +49,15 @@ class ResidualTest:
     Args:
         dataset: The table, or the windows of a series.
         is_serial: Whether the rows follow each other in time.
+
+    Attributes:
+        encoder: The source of the encoded columns, which a `Screen` can share.
     """
 
     def __init__(self, dataset: Dataset, is_serial: bool = False) -> None:
         self._is_serial = is_serial
         self._testwise = _TestwiseResidualTest(dataset, is_serial, _CACHE_BYTES)
+        self.encoder = self._testwise.encoder
         self._imputed = ImputedTables(dataset)
 
     @cached_property
@@ -94,71 +91,34 @@ class ResidualTest:
 
 
 class _TestwiseResidualTest:
-    """This test works within groups, on the rows that are complete for it and in which neither end was set.
-
-    A mask of rows is passed as packed bits, so that it can be a key.
-    """
+    """This test works within groups, on the rows that are complete for it and in which neither end was set."""
 
     def __init__(self, dataset: Dataset, is_serial: bool, cache_bytes: int) -> None:
         self._is_serial = is_serial
         groups = dataset.design.groups
         if groups is not None and (dataset.levels or len(np.unique(groups)) <= _MAX_CONDITIONED_GROUPS):
-            self._data = add_group_column(dataset)
+            data = add_group_column(dataset)
         else:
-            self._data = remove_group_effects(dataset)
-        self._group_columns = tuple(range(len(dataset.names), len(self._data.names)))
-        affordable_count = cache_bytes // (_ENCODED_BYTES_PER_ROW * self._data.rows)
-        useful_count = _CACHED_ENCODINGS_PER_COLUMN * len(self._data.names)
-        self._get_variable = lru_cache(min(affordable_count, useful_count))(self._encode_column)
+            data = remove_group_effects(dataset)
+        self._group_columns = tuple(range(len(dataset.names), len(data.names)))
+        self.encoder = Encoder(data, cache_bytes)
 
     def test_pairs(
         self, pairs: Sequence[ColumnPair], given: Sequence[int]
     ) -> Iterator[tuple[ColumnPair, Dependence | None]]:
         """Yield each pair with its dependence given other columns, or with None if too few rows are left."""
         conditions = (*sorted(given), *self._group_columns)
-        pairs_by_mask = defaultdict(list)
-        for pair in pairs:
-            is_usable = self._data.design.find_usable_rows(self._data.rows, (*pair, *conditions), pair)
-            rows = int(np.count_nonzero(is_usable))
+        for row_set, sharing_pairs in self.encoder.group_by_rows(pairs, conditions).items():
+            rows = row_set.bit_count()
             if rows < len(conditions) + _MIN_SPARE_ROWS:
-                yield pair, None
-            else:
-                pairs_by_mask[np.packbits(is_usable).tobytes(), rows].append(pair)
-
-        for (mask, rows), sharing_pairs in pairs_by_mask.items():
-            smoother = Smoother([self._get_variable(column, mask) for column in conditions], rows)
-            for batch, ends in self._split_into_batches(sharing_pairs, mask, rows):
+                yield from ((pair, None) for pair in sharing_pairs)
+                continue
+            smoother = Smoother([self.encoder.get_variable(column, row_set) for column in conditions], rows)
+            for batch, ends in self.encoder.split_into_batches(sharing_pairs, row_set):
                 residuals = _regress_ends(smoother, ends)
                 for x, y in batch:
                     log_p, correlation = self._test_parts(residuals[x], residuals[y], smoother.rank)
                     yield (x, y), Dependence(log_p, correlation, rows)
-
-    def _encode_column(self, column: int, mask: bytes) -> Variable:
-        is_usable = np.unpackbits(np.frombuffer(mask, np.uint8), count=self._data.rows).view(bool)
-        has_levels = self._data.names[column] in self._data.levels
-        return encode_variable(self._data.values[:, column][is_usable], has_levels)
-
-    def _split_into_batches(
-        self, pairs: Sequence[ColumnPair], mask: bytes, rows: int
-    ) -> Iterator[tuple[list[ColumnPair], dict[int, Variable]]]:
-        """Yield batches of pairs whose ends fit into memory together, each with those ends."""
-        max_features = _TARGET_BYTES // (np.dtype(float).itemsize * rows)
-        batch: list[ColumnPair] = []
-        ends: dict[int, Variable] = {}
-        feature_count = 0
-        for pair in pairs:
-            new_columns = [column for column in pair if column not in ends]
-            if batch and new_columns and feature_count >= max_features:
-                yield batch, ends
-                batch = []
-                ends = {}
-                feature_count = 0
-                new_columns = list(pair)
-            for column in new_columns:
-                ends[column] = self._get_variable(column, mask)
-                feature_count += ends[column].feature_count
-            batch.append(pair)
-        yield batch, ends
 
     def _test_parts(self, x: "_End", y: "_End", rank: int) -> tuple[float, float]:
         """Return the log p-value of the three tests together, and the correlation in the strongest of them."""

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 
 import networkx as nx
@@ -20,7 +19,8 @@ from causal_tasks.graphs.algorithms.undirected import (
 )
 from causal_tasks.graphs.graph import DIRECTED, UNDIRECTED, Graph
 from causal_tasks.independence.graph_claims.claims import Claim, make_unlagged_claim
-from causal_tasks.independence.graph_claims.residual_test import ColumnPair, Dependence, ResidualTest
+from causal_tasks.independence.graph_claims.encoder import ColumnPair
+from causal_tasks.independence.graph_claims.residual_test import Dependence, ResidualTest
 from causal_tasks.independence.graph_claims.screening import Screen
 from causal_tasks.runtime.progress import Progress
 
@@ -66,16 +66,12 @@ class ClaimTester:
     """
 
     def __init__(self, dataset: Dataset, is_serial: bool) -> None:
-        self._dataset = dataset
         self._can_screen = not is_serial and dataset.design.groups is None
         self._test = ResidualTest(dataset, is_serial)
+        self._screen = Screen(self._test.encoder)
         self._positions = {name: position for position, name in enumerate(dataset.names)}
         self._results: dict[tuple[str, ...], dict[ColumnPair, Dependence | None]] = defaultdict(dict)
         self._limits: dict[Claim, float] = {}
-
-    @cached_property
-    def _screen(self) -> Screen:
-        return Screen(self._dataset)
 
     def find_suspects(self, claims: Sequence[Claim], alpha: float, progress: Progress) -> Sequence[Claim]:
         """Return the independences that need the full test, because Holm's method might reject them.
@@ -89,7 +85,7 @@ class ClaimTester:
         for number, (given, sharing_claims) in enumerate(groups.items(), start=1):
             pairs = [self._locate_ends(claim) for claim in sharing_claims]
             limits = self._screen.limit_p_values(pairs, [positions[name] for name in given])
-            self._limits.update(zip(sharing_claims, limits.tolist(), strict=True))
+            self._limits.update(zip(sharing_claims, limits, strict=True))
             progress("Screening independences", number / len(groups))
         ordered = sorted(claims, key=self._limits.__getitem__)
         adjusted_limits = _adjust_by_holm(np.array([self._limits[claim] for claim in ordered]))

@@ -34,8 +34,7 @@ class _Case(NamedTuple):
     seed: int
 
 
-# The earlier release would take much longer on 300 columns of MLP data. `--mlp-columns` asks for that.
-_COLUMNS = {"linear": 300, "mlp": 100}
+_COLUMNS = {"linear": 300, "mlp": 300}
 _DRAWS = {"linear": 2, "mlp": 1}
 _ROWS = 10_000
 _EDGES_PER_COLUMN = 2

@@ -138,7 +138,7 @@ def test_a_value_outlives_a_release_only_once_it_has_been_needed_again():
 
 
 def test_each_kernel_is_compiled_for_two_precisions_and_one_layout():
-    kernels = [thin_products._fill_products, thin_products._subtract_in_place, pivoted_cholesky.centre_rows]
+    kernels = [thin_products.fill_products, thin_products._subtract_in_place, pivoted_cholesky.centre_rows]
     load_kci_code()
     for depth in (1, 4):
         check_every_bound(*draw_confounded(100, depth, leak=1))
